@@ -1,0 +1,52 @@
+//! Generates the C headers into `OUT_DIR` and sets the library's link and build settings.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+/// Each generated header, and the source that declares its contents.
+const HEADERS: &[(&str, &str)] = &[("libpq-fe", "src/capi/mod.rs")];
+
+fn main() -> Outcome {
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");
+    set_directories();
+    generate_headers(&PathBuf::from(env::var("OUT_DIR")?).join("include"))
+}
+
+/// Compiles in the directories of the platform's own libpq, unless the builder names others.
+fn set_directories() {
+    let exists = |path| Path::new(path).exists();
+    let (sockets, configuration) = if exists("/etc/debian_version") {
+        ("/var/run/postgresql", "/etc/postgresql-common")
+    } else if exists("/etc/redhat-release") {
+        ("/var/run/postgresql", "/etc")
+    } else {
+        ("/tmp", "/usr/local/pgsql/etc")
+    };
+    for (name, default) in [
+        ("OXIPQ_SOCKET_DIR", sockets),
+        ("OXIPQ_SYSCONF_DIR", configuration),
+    ] {
+        let value = env::var(name).unwrap_or_else(|_| default.to_owned());
+        println!("cargo::rerun-if-env-changed={name}");
+        println!("cargo::rustc-env={name}={value}");
+    }
+}
+
+fn generate_headers(directory: &Path) -> Outcome {
+    println!("cargo::rerun-if-changed=src/capi");
+    println!("cargo::rerun-if-changed=cbindgen");
+    fs::create_dir_all(directory)?;
+    for (name, source) in HEADERS {
+        cbindgen::Builder::new()
+            .with_config(cbindgen::Config::from_file(format!(
+                "cbindgen/{name}.toml"
+            ))?)
+            .with_src(source)
+            .generate()?
+            .write_to_file(directory.join(format!("{name}.h")));
+    }
+    Ok(())
+}

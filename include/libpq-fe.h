@@ -1,0 +1,106 @@
+/* The public interface of oxipq, a replacement for libpq 18. */
+
+#ifndef LIBPQ_FE_H
+#define LIBPQ_FE_H
+
+/* Generated from src/capi by cbindgen: change the source, then run `make headers`. */
+
+#include <stdint.h>
+#include <stdio.h>
+#include "postgres_ext.h"
+
+/** A connection to a server. */
+typedef struct pg_conn PGconn;
+/** The outcome of one command. It outlives its connection, until PQclear(). */
+typedef struct pg_result PGresult;
+/** A connection that carries one cancel request. */
+typedef struct pg_cancel_conn PGcancelConn;
+/** What PQcancel() needs, in a form that is safe to use from a signal handler. */
+typedef struct pg_cancel PGcancel;
+
+/** The error text when the server wants a password. Prefer PQconnectionNeedsPassword(). */
+#define PQnoPasswordSupplied "fe_sendauth: no password supplied\n"
+/** PQsetdbLogin() with the default user and password. */
+#define PQsetdb(host, port, options, tty, dbname) PQsetdbLogin(host, port, options, tty, dbname, NULL, NULL)
+/** The old name for freeing a PGnotify. */
+#define PQfreeNotify(notification) PQfreemem(notification)
+
+/**
+ * Feature test: pipeline mode.
+ */
+#define LIBPQ_HAS_PIPELINING 1
+
+/**
+ * Feature test: PQsetTraceFlags().
+ */
+#define LIBPQ_HAS_TRACE_FLAGS 1
+
+/**
+ * Feature test: PQsslAttribute(NULL, "library").
+ */
+#define LIBPQ_HAS_SSL_LIBRARY_DETECTION 1
+
+/**
+ * Feature test: PQcancelCreate() and its family.
+ */
+#define LIBPQ_HAS_ASYNC_CANCEL 1
+
+/**
+ * Feature test: PQchangePassword().
+ */
+#define LIBPQ_HAS_CHANGE_PASSWORD 1
+
+/**
+ * Feature test: PQsetChunkedRowsMode().
+ */
+#define LIBPQ_HAS_CHUNK_MODE 1
+
+/**
+ * Feature test: PQclosePrepared() and PQclosePortal().
+ */
+#define LIBPQ_HAS_CLOSE_PREPARED 1
+
+/**
+ * Feature test: PQsendPipelineSync().
+ */
+#define LIBPQ_HAS_SEND_PIPELINE_SYNC 1
+
+/**
+ * Feature test: PQsocketPoll().
+ */
+#define LIBPQ_HAS_SOCKET_POLL 1
+
+/**
+ * Feature test: PQfullProtocolVersion().
+ */
+#define LIBPQ_HAS_FULL_PROTOCOL_VERSION 1
+
+/**
+ * Feature test: the OAuth hooks.
+ */
+#define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The libpq release that this library matches: major * 10000 + minor.
+ */
+int PQlibVersion(void);
+
+/**
+ * Always 1: different threads may use different connections at once.
+ */
+int PQisthreadsafe(void);
+
+/**
+ * Frees memory that the library handed out. The same as free().
+ */
+void PQfreemem(void *ptr);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* LIBPQ_FE_H */

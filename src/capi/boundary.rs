@@ -1,0 +1,87 @@
+//! What every entry point needs to cross from C: the panic guard and the pointer conversions.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::{mem, process, ptr, slice, thread};
+
+use crate::sys::memory::MallocBytes;
+use crate::text::message::render;
+
+pub type Oid = u32;
+
+/// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
+/// Rust panic aborts, because C frames are not prepared for one.
+#[inline(always)]
+pub fn entry<T>(body: impl FnOnce() -> T) -> T {
+    struct AbortOnPanic;
+
+    impl Drop for AbortOnPanic {
+        fn drop(&mut self) {
+            if thread::panicking() {
+                process::abort();
+            }
+        }
+    }
+
+    let guard = AbortOnPanic;
+    let value = body();
+    mem::forget(guard);
+    value
+}
+
+/// # Safety
+/// `text` is NULL or a C string that lives for `'a`.
+#[inline]
+pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
+}
+
+/// # Safety
+/// `items` is NULL or points to `count` items that live for `'a`.
+#[inline]
+pub unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
+    // SAFETY: the caller's promise.
+    (!items.is_null()).then(|| unsafe { slice::from_raw_parts(items, count) })
+}
+
+/// Stores `value` through an optional output argument.
+///
+/// # Safety
+/// `out` is NULL or writable.
+#[inline]
+pub unsafe fn store<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { out.write(value) }
+    }
+}
+
+/// Reads an enum argument as the integer that it is: C may pass any value.
+///
+/// # Safety
+/// `value` came from C, and so is initialised.
+#[inline]
+pub unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
+    const { assert!(size_of::<E>() == size_of::<c_int>()) };
+    // SAFETY: the caller's promise, and the sizes agree.
+    unsafe { value.as_ptr().cast::<c_int>().read() }
+}
+
+/// Lends a string to C. Many libpq functions return `char *` for what callers must not change.
+#[inline]
+pub fn lend(text: Option<&CStr>) -> *mut c_char {
+    text.map_or(ptr::null_mut(), |text| text.as_ptr().cast_mut())
+}
+
+/// A copy for the caller to free, or NULL without memory.
+pub fn give(text: &[u8]) -> *mut c_char {
+    MallocBytes::terminated(text).map_or(ptr::null_mut(), MallocBytes::into_raw)
+}
+
+/// An error as a line for the caller to free, or NULL without memory.
+pub fn give_message(error: impl Display) -> *mut c_char {
+    let mut line = Vec::new();
+    render(format_args!("{error}\n"), &mut line).map_or(ptr::null_mut(), |()| give(&line))
+}

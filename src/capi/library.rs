@@ -1,0 +1,45 @@
+//! Facts about the library itself.
+
+use std::ffi::{c_int, c_void};
+
+/// Feature test: pipeline mode.
+pub const LIBPQ_HAS_PIPELINING: c_int = 1;
+/// Feature test: PQsetTraceFlags().
+pub const LIBPQ_HAS_TRACE_FLAGS: c_int = 1;
+/// Feature test: PQsslAttribute(NULL, "library").
+pub const LIBPQ_HAS_SSL_LIBRARY_DETECTION: c_int = 1;
+/// Feature test: PQcancelCreate() and its family.
+pub const LIBPQ_HAS_ASYNC_CANCEL: c_int = 1;
+/// Feature test: PQchangePassword().
+pub const LIBPQ_HAS_CHANGE_PASSWORD: c_int = 1;
+/// Feature test: PQsetChunkedRowsMode().
+pub const LIBPQ_HAS_CHUNK_MODE: c_int = 1;
+/// Feature test: PQclosePrepared() and PQclosePortal().
+pub const LIBPQ_HAS_CLOSE_PREPARED: c_int = 1;
+/// Feature test: PQsendPipelineSync().
+pub const LIBPQ_HAS_SEND_PIPELINE_SYNC: c_int = 1;
+/// Feature test: PQsocketPoll().
+pub const LIBPQ_HAS_SOCKET_POLL: c_int = 1;
+/// Feature test: PQfullProtocolVersion().
+pub const LIBPQ_HAS_FULL_PROTOCOL_VERSION: c_int = 1;
+/// Feature test: the OAuth hooks.
+pub const LIBPQ_HAS_PROMPT_OAUTH_DEVICE: c_int = 1;
+
+/// The libpq release that this library matches: major * 10000 + minor.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQlibVersion() -> c_int {
+    18_00_06
+}
+
+/// Always 1: different threads may use different connections at once.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQisthreadsafe() -> c_int {
+    1
+}
+
+/// Frees memory that the library handed out. The same as free().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfreemem(ptr: *mut c_void) {
+    // SAFETY: the contract; all that we hand out comes from malloc.
+    unsafe { libc::free(ptr) }
+}

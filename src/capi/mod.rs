@@ -1,0 +1,18 @@
+//! The C entry points, a file per topic of the libpq manual. They convert pointers, call down,
+//! and run the application's callbacks. Their doc comments become the comments of the header.
+//!
+//! # The pointer contract
+//!
+//! Every entry point trusts its caller as C's libpq does, and each `SAFETY: the contract` comment
+//! refers to this list:
+//!
+//! - A handle is NULL, or came from this library and has not been freed.
+//! - One thread at a time changes a connection or a result.
+//! - A string is NULL or ends in NUL. An array or buffer is NULL or as long as its count says.
+//! - None of them changes during the call, except through the call.
+#![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc)]
+
+/// cbindgen:ignore
+mod boundary;
+
+mod library;

@@ -1,0 +1,13 @@
+//! A replacement for libpq, PostgreSQL's C client library.
+//!
+//! The modules form layers, and each uses only those below it: see `docs/architecture.md`.
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+mod capi;
+
+mod text;
+
+#[allow(unsafe_code)]
+mod sys;

@@ -1,0 +1,50 @@
+//! Operating-system error numbers, worded as `strerror` words them.
+
+use std::ffi::{CStr, c_int};
+use std::{fmt, io};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub c_int);
+
+impl Errno {
+    pub fn last() -> Self {
+        io::Error::last_os_error().into()
+    }
+
+    /// Makes this the calling thread's `errno`.
+    pub fn set(self) {
+        // SAFETY: libc returns the address of this thread's errno.
+        unsafe { *libc::__errno_location() = self.0 }
+    }
+
+    /// Turns libc's negative-on-failure convention into a `Result`.
+    pub fn check<T: PartialOrd + Default>(returned: T) -> Result<T, Self> {
+        if returned < T::default() {
+            Err(Self::last())
+        } else {
+            Ok(returned)
+        }
+    }
+}
+
+impl From<io::Error> for Errno {
+    fn from(error: io::Error) -> Self {
+        Self(error.raw_os_error().unwrap_or(match error.kind() {
+            io::ErrorKind::OutOfMemory => libc::ENOMEM,
+            io::ErrorKind::InvalidInput => libc::EINVAL,
+            _ => libc::EIO,
+        }))
+    }
+}
+
+impl fmt::Display for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = [0u8; 256];
+        // SAFETY: the length passed leaves the buffer's last NUL in place.
+        unsafe { libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len() - 1) };
+        let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+        out.write_str(&text.to_string_lossy())
+    }
+}
+
+impl std::error::Error for Errno {}

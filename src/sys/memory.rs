@@ -1,0 +1,149 @@
+//! Allocation that reports failure, and memory that C callers may `free`.
+
+use std::collections::TryReserveError;
+use std::ffi::{CStr, CString};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use bytes::BufMut;
+use bytes::buf::UninitSlice;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("out of memory")]
+pub struct OutOfMemory;
+
+impl From<TryReserveError> for OutOfMemory {
+    fn from(_: TryReserveError) -> Self {
+        Self
+    }
+}
+
+/// `Vec` operations that fail instead of aborting the process.
+pub trait TryGrow<T> {
+    fn try_push(&mut self, item: T) -> Result<(), OutOfMemory>;
+    fn try_extend(&mut self, items: &[T]) -> Result<(), OutOfMemory>
+    where
+        T: Clone;
+}
+
+impl<T> TryGrow<T> for Vec<T> {
+    fn try_push(&mut self, item: T) -> Result<(), OutOfMemory> {
+        self.try_reserve(1)?;
+        self.push(item);
+        Ok(())
+    }
+
+    fn try_extend(&mut self, items: &[T]) -> Result<(), OutOfMemory>
+    where
+        T: Clone,
+    {
+        self.try_reserve(items.len())?;
+        self.extend_from_slice(items);
+        Ok(())
+    }
+}
+
+pub fn try_to_vec<T: Clone>(items: &[T]) -> Result<Vec<T>, OutOfMemory> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(items.len())?;
+    copy.extend_from_slice(items);
+    Ok(copy)
+}
+
+/// Copies `text` up to its first NUL, as C would read it.
+pub fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
+    let text = CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes);
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(text.len() + 1)?;
+    copy.extend_from_slice(text);
+    // SAFETY: `text` was cut at its first NUL.
+    Ok(unsafe { CString::from_vec_unchecked(copy) })
+}
+
+/// Bytes in a `malloc` block of fixed capacity, which can be handed to a C caller.
+#[derive(Debug)]
+pub struct MallocBytes {
+    start: NonNull<u8>,
+    len: usize,
+    capacity: usize,
+}
+
+impl MallocBytes {
+    #[inline]
+    pub fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
+        isize::try_from(capacity).map_err(|_| OutOfMemory)?;
+        // SAFETY: malloc has no preconditions. Asking for a byte keeps NULL a sign of failure.
+        let start = NonNull::new(unsafe { libc::malloc(capacity.max(1)) }).ok_or(OutOfMemory)?;
+        Ok(Self {
+            start: start.cast(),
+            len: 0,
+            capacity,
+        })
+    }
+
+    /// A copy of `bytes` with a NUL after it.
+    #[inline]
+    pub fn terminated(bytes: &[u8]) -> Result<Self, OutOfMemory> {
+        let mut copy = Self::with_capacity(bytes.len() + 1)?;
+        // SAFETY: the new block has room for the bytes and the NUL.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), copy.start.as_ptr(), bytes.len());
+            copy.start.add(bytes.len()).write(0);
+        }
+        copy.len = copy.capacity;
+        Ok(copy)
+    }
+
+    pub fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
+        // SAFETY: `len..capacity` lies within the block.
+        unsafe {
+            let spare = self.start.add(self.len).cast();
+            slice::from_raw_parts_mut(spare.as_ptr(), self.capacity - self.len)
+        }
+    }
+
+    /// Gives the block up; its new owner calls `free`.
+    pub fn into_raw<T>(self) -> *mut T {
+        ManuallyDrop::new(self).start.as_ptr().cast()
+    }
+}
+
+impl Deref for MallocBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the first `len` bytes are initialised.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for MallocBytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the first `len` bytes are initialised, and ours alone.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+// SAFETY: `chunk_mut` is exactly the `remaining_mut` bytes that follow the initialised ones.
+unsafe impl BufMut for MallocBytes {
+    fn remaining_mut(&self) -> usize {
+        self.capacity - self.len
+    }
+
+    unsafe fn advance_mut(&mut self, count: usize) {
+        self.len += count;
+    }
+
+    fn chunk_mut(&mut self) -> &mut UninitSlice {
+        self.spare().into()
+    }
+}
+
+impl Drop for MallocBytes {
+    fn drop(&mut self) {
+        // SAFETY: the block came from malloc and is still ours.
+        unsafe { libc::free(self.start.as_ptr().cast()) }
+    }
+}

@@ -1,0 +1,4 @@
+//! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
+
+pub mod errno;
+pub mod memory;

@@ -1,0 +1,3 @@
+//! Encodings, escaping, and the bytes of error messages.
+
+pub mod message;
