@@ -1,4 +1,5 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
 
+pub mod cache;
 pub mod errno;
 pub mod memory;

@@ -1,0 +1,92 @@
+//! Small process-wide caches of values that are costly to derive.
+
+use std::env;
+use std::sync::{Mutex, MutexGuard};
+
+/// Keeps the `N` most recently used values.
+///
+/// Nobody ever waits for the lock: a busy cache is a miss. So a child that was forked while
+/// another thread held the lock goes without the cache, instead of hanging.
+pub struct Cache<K, V, const N: usize> {
+    most_recent_first: Mutex<[Option<(K, V)>; N]>,
+}
+
+impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
+    pub const fn new() -> Self {
+        Self {
+            most_recent_first: Mutex::new([const { None }; N]),
+        }
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        let mut entries = self.entries()?;
+        let index = position(&*entries, key)?;
+        let (_, value) = promote(&mut *entries, index)?.as_ref()?;
+        Some(value.clone())
+    }
+
+    /// Replaces the entry for `key`, or else the least recently used one.
+    pub fn insert(&self, key: K, value: V) {
+        let Some(mut entries) = self.entries() else {
+            return;
+        };
+        let index = position(&*entries, &key).unwrap_or(N - 1);
+        if let Some(entry) = promote(&mut *entries, index) {
+            *entry = Some((key, value));
+        }
+    }
+
+    fn entries(&self) -> Option<MutexGuard<'_, [Option<(K, V)>; N]>> {
+        if env::var_os("OXIPQ_CACHES").is_some_and(|setting| setting == "0") {
+            return None;
+        }
+        self.most_recent_first.try_lock().ok()
+    }
+}
+
+fn position<K: PartialEq, V>(entries: &[Option<(K, V)>], wanted: &K) -> Option<usize> {
+    entries
+        .iter()
+        .position(|entry| entry.as_ref().is_some_and(|(key, _)| key == wanted))
+}
+
+fn promote<T>(entries: &mut [T], index: usize) -> Option<&mut T> {
+    entries.get_mut(..=index)?.rotate_right(1);
+    entries.first_mut()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_entry_goes_first() {
+        let cache = Cache::<_, _, 2>::new();
+        cache.insert('a', 1);
+        cache.insert('b', 2);
+        assert_eq!(cache.get(&'a'), Some(1));
+        cache.insert('c', 3);
+        assert_eq!(
+            ['a', 'b', 'c'].map(|key| cache.get(&key)),
+            [Some(1), None, Some(3)]
+        );
+    }
+
+    #[test]
+    fn a_key_has_one_entry() {
+        let cache = Cache::<_, _, 2>::new();
+        cache.insert('a', 1);
+        cache.insert('b', 2);
+        cache.insert('b', 3);
+        assert_eq!(['a', 'b'].map(|key| cache.get(&key)), [Some(1), Some(3)]);
+    }
+
+    #[test]
+    fn a_lock_that_is_never_released_makes_nobody_wait() {
+        let cache = Cache::<_, _, 2>::new();
+        cache.insert('a', 1);
+        std::mem::forget(cache.most_recent_first.lock());
+        cache.insert('b', 2);
+        assert_eq!(cache.get(&'a'), None);
+    }
+}
