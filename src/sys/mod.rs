@@ -2,4 +2,5 @@
 
 pub mod cache;
 pub mod errno;
+pub mod locale;
 pub mod memory;

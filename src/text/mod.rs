@@ -1,3 +1,5 @@
 //! Encodings, escaping, and the bytes of error messages.
 
+pub mod caret;
+pub mod encoding;
 pub mod message;
