@@ -1,0 +1,1 @@
+"""What the tests share. capi-tests/README.md is the introduction."""

@@ -1,0 +1,55 @@
+"""Builds the C programs in capi-tests/ on first use."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from support.library import Library
+from support.project import CAPI_TESTS, output_of
+
+CC = os.environ.get("CC", "cc")
+CXX = os.environ.get("CXX", "c++")
+FLAGS = ["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-g", "-O1", "-pthread"]
+
+
+def source_of(name: str) -> Path:
+    """A bare name is capi-tests/NAME.c. One with a suffix is a path from capi-tests/."""
+    return CAPI_TESTS / (name if Path(name).suffix else f"{name}.c")
+
+
+def scenarios(name: str) -> list[str]:
+    """The names in a program's scenario table, for pytest.mark.parametrize."""
+    names = re.findall(r"\bSCENARIO\((\w+)\)", source_of(name).read_text())
+    assert names, f"{name} has no scenarios"
+    return names
+
+
+class Compiler:
+    def __init__(self, library: Library, directory: Path) -> None:
+        self._library = library
+        self._directory = directory
+        self._flags = [*FLAGS, f"-I{library.includedir}", f"-I{CAPI_TESTS}"]
+        self._built: dict[tuple[str, ...], Path] = {}
+
+    def build(self, names: Sequence[str], flags: Sequence[str]) -> Path:
+        key = (*names, *flags)
+        if key not in self._built:
+            sources = [source_of(name) for name in names]
+            executable = self._directory / str(len(self._built)) / sources[0].stem
+            executable.parent.mkdir(exist_ok=True)
+            compiler = CXX if sources[0].suffix == ".cpp" else CC
+            inputs = [*sources, self._support, self._library.libdir / "libpq.so"]
+            output_of(compiler, *self._flags, "-rdynamic", "-o", executable, *inputs, *flags)
+            self._built[key] = executable
+        return self._built[key]
+
+    @cached_property
+    def _support(self) -> Path:
+        """An archive, so that a program gets only the parts that it calls."""
+        sources = sorted((CAPI_TESTS / "support").glob("*.c"))
+        output_of(CC, *self._flags, "-c", *sources, cwd=self._directory)
+        objects = [f"{source.stem}.o" for source in sources]
+        output_of("ar", "rcs", "support.a", *objects, cwd=self._directory)
+        return self._directory / "support.a"
