@@ -7,6 +7,9 @@
 #[allow(unsafe_code)]
 mod capi;
 
+mod transport;
+
+mod protocol;
 mod text;
 
 #[allow(unsafe_code)]

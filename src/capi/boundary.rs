@@ -5,10 +5,9 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::{mem, process, ptr, slice, thread};
 
+pub use crate::protocol::Oid;
 use crate::sys::memory::MallocBytes;
 use crate::text::message::render;
-
-pub type Oid = u32;
 
 /// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
 /// Rust panic aborts, because C frames are not prepared for one.

@@ -1,5 +1,6 @@
 //! Allocation that reports failure, and memory that C callers may `free`.
 
+use std::alloc::{self, Layout};
 use std::collections::TryReserveError;
 use std::ffi::{CStr, CString};
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -50,6 +51,17 @@ pub fn try_to_vec<T: Clone>(items: &[T]) -> Result<Vec<T>, OutOfMemory> {
     copy.try_reserve_exact(items.len())?;
     copy.extend_from_slice(items);
     Ok(copy)
+}
+
+pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
+    const { assert!(size_of::<T>() > 0) };
+    // SAFETY: the layout is not empty.
+    let place = NonNull::new(unsafe { alloc::alloc(Layout::new::<T>()) }).ok_or(OutOfMemory)?;
+    // SAFETY: the block is fresh from the global allocator, with `T`'s layout.
+    unsafe {
+        place.cast().write(value);
+        Ok(Box::from_raw(place.cast().as_ptr()))
+    }
 }
 
 /// Copies `text` up to its first NUL, as C would read it.

@@ -4,3 +4,6 @@ pub mod cache;
 pub mod errno;
 pub mod locale;
 pub mod memory;
+pub mod pages;
+pub mod poll;
+pub mod socket;

@@ -25,6 +25,12 @@ impl From<&[u8]> for Text {
     }
 }
 
+impl From<u8> for Text {
+    fn from(byte: u8) -> Self {
+        [byte].as_slice().into()
+    }
+}
+
 impl From<Vec<u8>> for Text {
     fn from(bytes: Vec<u8>) -> Self {
         Self(bytes)

@@ -1,0 +1,310 @@
+//! The messages that a client sends.
+//!
+//! Each describes itself to a [`Sink`]. One sink measures, one copies, and one notes where the
+//! large payloads lie, so that they can be sent from there.
+
+use std::ffi::{CStr, c_int};
+
+use super::Oid;
+
+/// The server drops a connection that sends a longer message.
+pub const MAX_MESSAGE_LEN: usize = (1 << 30) - 2;
+
+pub trait Sink<'a> {
+    /// Adds a few bytes of framing.
+    fn put(&mut self, bytes: &[u8]);
+
+    /// Adds the application's data, which may be large.
+    fn payload(&mut self, bytes: &'a [u8]);
+
+    /// Adds a length, and then the `body` that it counts.
+    fn sized(&mut self, body: impl FnOnce(&mut Self));
+
+    #[inline]
+    fn message(&mut self, tag: u8, body: impl FnOnce(&mut Self)) {
+        self.put(&[tag]);
+        self.sized(body);
+    }
+
+    #[inline]
+    fn c_str(&mut self, text: &'a CStr) {
+        self.payload(text.to_bytes_with_nul());
+    }
+
+    /// The protocol counts in 16 bits; callers keep within them.
+    #[inline]
+    fn count(&mut self, count: usize) {
+        self.put(&(count as u16).to_be_bytes());
+    }
+
+    #[inline]
+    fn formats(&mut self, formats: &[c_int]) {
+        self.count(formats.len());
+        for &format in formats {
+            self.put(&(format as i16).to_be_bytes());
+        }
+    }
+
+    #[inline]
+    fn values(&mut self, values: &[Option<&'a [u8]>]) {
+        self.count(values.len());
+        for value in values {
+            self.put(&value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
+            if let Some(bytes) = value {
+                self.payload(bytes);
+            }
+        }
+    }
+}
+
+/// One or more messages that are queued together or not at all.
+pub trait Request {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>);
+
+    #[inline]
+    fn extent(&self) -> Extent {
+        let mut extent = Extent::default();
+        self.encode(&mut extent);
+        extent
+    }
+}
+
+impl<R: Request> Request for Option<R> {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        if let Some(request) = self {
+            request.encode(sink);
+        }
+    }
+}
+
+impl<A: Request, B: Request> Request for (A, B) {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        self.0.encode(sink);
+        self.1.encode(sink);
+    }
+}
+
+/// The sizes that decide whether and how a request is sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    pub total: usize,
+    pub largest_message: usize,
+    pub largest_payload: usize,
+}
+
+impl Sink<'_> for Extent {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.total = self.total.saturating_add(bytes.len());
+    }
+
+    #[inline]
+    fn payload(&mut self, bytes: &[u8]) {
+        self.put(bytes);
+        self.largest_payload = self.largest_payload.max(bytes.len());
+    }
+
+    #[inline]
+    fn sized(&mut self, body: impl FnOnce(&mut Self)) {
+        let start = self.total;
+        self.put(&[0; 4]);
+        body(self);
+        self.largest_message = self.largest_message.max(self.total - start);
+    }
+}
+
+/// Copies the request. Reserve its [`Extent`] first, so that this cannot fail.
+impl Sink<'_> for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn payload(&mut self, bytes: &[u8]) {
+        self.put(bytes);
+    }
+
+    #[inline]
+    fn sized(&mut self, body: impl FnOnce(&mut Self)) {
+        let start = self.len();
+        self.put(&[0; 4]);
+        body(self);
+        let length = self.len() - start;
+        fill_in_length(self, start, length);
+    }
+}
+
+#[inline]
+pub fn fill_in_length(bytes: &mut [u8], at: usize, length: usize) {
+    if let Some(field) = bytes.get_mut(at..at + 4) {
+        field.copy_from_slice(&(length as u32).to_be_bytes());
+    }
+}
+
+/// The body of a startup, encryption or cancel request, which have no type byte.
+pub struct Untyped<'a>(pub &'a [u8]);
+
+impl Request for Untyped<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.sized(|sink| sink.put(self.0));
+    }
+}
+
+/// The body of any answer to an authentication request.
+pub struct AuthenticationReply<'a>(pub &'a [u8]);
+
+impl Request for AuthenticationReply<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'p', |sink| sink.put(self.0));
+    }
+}
+
+pub struct Query<'a>(pub &'a CStr);
+
+impl Request for Query<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'Q', |sink| sink.c_str(self.0));
+    }
+}
+
+pub struct Parse<'a> {
+    pub statement: &'a CStr,
+    pub query: &'a CStr,
+    pub types: &'a [Oid],
+}
+
+impl Request for Parse<'_> {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'P', |sink| {
+            sink.c_str(self.statement);
+            sink.c_str(self.query);
+            sink.count(self.types.len());
+            for oid in self.types {
+                sink.put(&oid.to_be_bytes());
+            }
+        });
+    }
+}
+
+/// Binds a statement to the unnamed portal, then describes the portal and runs it to its end.
+pub struct Run<'a> {
+    pub statement: &'a CStr,
+    /// Empty when all are text.
+    pub formats: &'a [c_int],
+    pub values: &'a [Option<&'a [u8]>],
+    pub result_format: c_int,
+}
+
+impl Request for Run<'_> {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        const UNNAMED_PORTAL: &[u8] = b"\0";
+        const ALL_ROWS: &[u8] = &[0; 4];
+        sink.message(b'B', |sink| {
+            sink.put(UNNAMED_PORTAL);
+            sink.c_str(self.statement);
+            sink.formats(self.formats);
+            sink.values(self.values);
+            sink.formats(&[self.result_format]);
+        });
+        sink.message(b'D', |sink| {
+            sink.put(&[Target::Portal as u8]);
+            sink.put(UNNAMED_PORTAL);
+        });
+        sink.message(b'E', |sink| {
+            sink.put(UNNAMED_PORTAL);
+            sink.put(ALL_ROWS);
+        });
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Target {
+    Statement = b'S',
+    Portal = b'P',
+}
+
+pub struct Describe<'a>(pub Target, pub &'a CStr);
+
+impl Request for Describe<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        encode_named(b'D', self.0, self.1, sink);
+    }
+}
+
+pub struct Close<'a>(pub Target, pub &'a CStr);
+
+impl Request for Close<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        encode_named(b'C', self.0, self.1, sink);
+    }
+}
+
+fn encode_named<'a>(tag: u8, target: Target, name: &'a CStr, sink: &mut impl Sink<'a>) {
+    sink.message(tag, |sink| {
+        sink.put(&[target as u8]);
+        sink.c_str(name);
+    });
+}
+
+pub struct CopyData<'a>(pub &'a [u8]);
+
+impl Request for CopyData<'_> {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'd', |sink| sink.payload(self.0));
+    }
+}
+
+pub enum CopyEnd<'a> {
+    Done,
+    Fail(&'a CStr),
+}
+
+impl Request for CopyEnd<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        match self {
+            Self::Done => sink.message(b'c', |_| {}),
+            Self::Fail(reason) => sink.message(b'f', |sink| sink.c_str(reason)),
+        }
+    }
+}
+
+/// A fast-path call, with binary arguments and a binary result.
+pub struct FunctionCall<'a> {
+    pub function: Oid,
+    pub arguments: &'a [Option<&'a [u8]>],
+}
+
+impl Request for FunctionCall<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        const BINARY: i16 = 1;
+        sink.message(b'F', |sink| {
+            sink.put(&self.function.to_be_bytes());
+            sink.formats(&[BINARY.into()]);
+            sink.values(self.arguments);
+            sink.put(&BINARY.to_be_bytes());
+        });
+    }
+}
+
+/// The messages that have no body.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Signal {
+    Flush = b'H',
+    Sync = b'S',
+    Terminate = b'X',
+}
+
+impl Request for Signal {
+    #[inline]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(*self as u8, |_| {});
+    }
+}

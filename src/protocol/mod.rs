@@ -1,0 +1,8 @@
+//! PostgreSQL's wire protocol as pure code: framing, encoding and the trace format.
+
+pub mod backend;
+pub mod frontend;
+pub mod reader;
+
+/// Identifies a database object.
+pub type Oid = u32;

@@ -1,0 +1,82 @@
+//! Reads the fields of one message body, never past its end.
+
+use std::ffi::CStr;
+
+/// The body's length and its contents disagree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+#[derive(Clone, Debug)]
+pub struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn new(body: &'a [u8]) -> Self {
+        Self(body)
+    }
+
+    /// What has not been read yet.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Checks that the whole body was read.
+    #[inline]
+    pub fn finish(&self) -> Result<(), Malformed> {
+        self.0.is_empty().then_some(()).ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..count).ok_or(Malformed)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (array, rest) = self.0.split_first_chunk().ok_or(Malformed)?;
+        self.0 = rest;
+        Ok(*array)
+    }
+
+    #[inline]
+    pub fn u8(&mut self) -> Result<u8, Malformed> {
+        self.array().map(u8::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn u16(&mut self) -> Result<u16, Malformed> {
+        self.array().map(u16::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn i16(&mut self) -> Result<i16, Malformed> {
+        self.array().map(i16::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn u32(&mut self) -> Result<u32, Malformed> {
+        self.array().map(u32::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn i32(&mut self) -> Result<i32, Malformed> {
+        self.array().map(i32::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn c_str(&mut self) -> Result<&'a CStr, Malformed> {
+        let text = CStr::from_bytes_until_nul(self.0).map_err(|_| Malformed)?;
+        self.bytes(text.count_bytes() + 1)?;
+        Ok(text)
+    }
+
+    /// A value with its length before it. A negative length means SQL's NULL.
+    #[inline]
+    pub fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+        match usize::try_from(self.i32()?) {
+            Ok(length) => self.bytes(length).map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+}

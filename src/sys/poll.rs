@@ -1,0 +1,45 @@
+//! Waiting for one descriptor.
+
+use std::ffi::c_int;
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use super::errno::Errno;
+
+// A cancellation point, so `pthread_cancel` may unwind out of it.
+unsafe extern "C-unwind" {
+    fn poll(fds: *mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i16)]
+pub enum Interest {
+    Read = libc::POLLIN,
+    Write = libc::POLLOUT,
+    Either = libc::POLLIN | libc::POLLOUT,
+}
+
+/// Whether `fd` became ready within `timeout`. A signal ends the wait with `EINTR`.
+pub fn poll_once(fd: RawFd, interest: Interest, timeout: Option<Duration>) -> Result<bool, Errno> {
+    let milliseconds = timeout.map_or(-1, |timeout| {
+        c_int::try_from(timeout.as_millis()).unwrap_or(c_int::MAX)
+    });
+    let mut watched = libc::pollfd {
+        fd,
+        events: interest as i16,
+        revents: 0,
+    };
+    // SAFETY: `watched` is the one entry that the count announces.
+    Errno::check(unsafe { poll(&mut watched, 1, milliseconds) }).map(|ready| ready > 0)
+}
+
+/// Whether `fd` became ready before `deadline`. Signals do not end the wait.
+pub fn wait(fd: RawFd, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno> {
+    loop {
+        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        match poll_once(fd, interest, timeout) {
+            Err(Errno(libc::EINTR)) => {}
+            outcome => return outcome,
+        }
+    }
+}

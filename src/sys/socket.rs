@@ -1,0 +1,81 @@
+//! A non-blocking stream socket that never raises SIGPIPE.
+
+use std::ffi::{c_int, c_void};
+use std::io::IoSlice;
+use std::mem;
+use std::os::fd::{AsRawFd, RawFd};
+
+use bytes::BufMut;
+
+use super::errno::Errno;
+
+/// The most parts that one write carries.
+pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
+
+// These are cancellation points, so `pthread_cancel` may unwind out of them.
+unsafe extern "C-unwind" {
+    fn close(fd: c_int) -> c_int;
+    fn recv(fd: c_int, buffer: *mut c_void, len: usize, flags: c_int) -> isize;
+    fn send(fd: c_int, buffer: *const c_void, len: usize, flags: c_int) -> isize;
+    fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize;
+}
+
+/// Not an `OwnedFd`: applications do close the descriptor behind our back, and must get an error.
+#[derive(Debug)]
+pub struct Socket(RawFd);
+
+impl Socket {
+    pub fn open(family: c_int) -> Result<Self, Errno> {
+        let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+        // SAFETY: no pointers are involved.
+        Errno::check(unsafe { libc::socket(family, kind, 0) }).map(Self)
+    }
+
+    /// Appends what has arrived to `into`, which must have room. Zero means end of file.
+    pub fn receive(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
+        let room = into.chunk_mut();
+        let (start, len) = (room.as_mut_ptr(), room.len());
+        // SAFETY: the kernel writes at most `len` bytes at `start`.
+        let count = uninterrupted(|| unsafe { recv(self.0, start.cast(), len, 0) })?;
+        // SAFETY: the kernel initialised that many.
+        unsafe { into.advance_mut(count) };
+        Ok(count)
+    }
+
+    /// Sends as much of `parts` as the kernel takes in one call.
+    pub fn send(&self, parts: &[IoSlice<'_>]) -> Result<usize, Errno> {
+        if let [only] = parts {
+            let (start, len) = (only.as_ptr().cast(), only.len());
+            // SAFETY: the pointer and length are a slice's.
+            return uninterrupted(|| unsafe { send(self.0, start, len, libc::MSG_NOSIGNAL) });
+        }
+        // SAFETY: all zeroes is an empty message header.
+        let mut message: libc::msghdr = unsafe { mem::zeroed() };
+        message.msg_iov = parts.as_ptr().cast_mut().cast();
+        message.msg_iovlen = parts.len().min(MOST_PARTS) as _;
+        // SAFETY: `IoSlice` has the layout of `iovec`, and the kernel only reads them.
+        uninterrupted(|| unsafe { sendmsg(self.0, &message, libc::MSG_NOSIGNAL) })
+    }
+}
+
+fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
+    loop {
+        match Errno::check(call()) {
+            Err(Errno(libc::EINTR)) => {}
+            outcome => return outcome.map(isize::unsigned_abs),
+        }
+    }
+}
+
+impl AsRawFd for Socket {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours, and is not used again.
+        unsafe { close(self.0) };
+    }
+}

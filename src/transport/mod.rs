@@ -1,0 +1,9 @@
+//! Moves bytes: the stream to the server, and the buffers on either side of it.
+
+mod inbox;
+mod outbox;
+mod stream;
+
+pub use inbox::{Appetite, Inbox, Landed};
+pub use outbox::{Outbox, Parcel};
+pub use stream::{Stream, StreamError, Transfer};

@@ -1,0 +1,127 @@
+//! The byte stream to the server, in the clear or encrypted.
+
+use std::io::IoSlice;
+use std::os::fd::{AsRawFd, RawFd};
+
+use bytes::BufMut;
+
+use crate::sys::errno::Errno;
+use crate::sys::socket::Socket;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error(
+        "server closed the connection unexpectedly\n\
+         \tThis probably means the server terminated abnormally\n\
+         \tbefore or while processing the request."
+    )]
+    Closed,
+    #[error("could not receive data from server: {0}")]
+    Receive(Errno),
+    #[error("could not send data to server: {0}")]
+    Send(Errno),
+    #[error("connection not open")]
+    NotOpen,
+    #[error("cannot allocate memory for input buffer")]
+    InboxFull,
+}
+
+impl StreamError {
+    /// Whether a read that failed this way leaves no hope for the connection.
+    pub fn is_fatal(&self) -> bool {
+        use libc::{
+            ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETRESET, ENETUNREACH, ETIMEDOUT,
+        };
+        match self {
+            Self::Closed => true,
+            Self::Receive(Errno(code)) => [
+                ECONNABORTED,
+                EHOSTDOWN,
+                EHOSTUNREACH,
+                ENETDOWN,
+                ENETRESET,
+                ENETUNREACH,
+                ETIMEDOUT,
+            ]
+            .contains(code),
+            Self::Send(_) | Self::NotOpen | Self::InboxFull => false,
+        }
+    }
+
+    fn classify(errno: Errno, otherwise: fn(Errno) -> Self) -> Result<usize, Self> {
+        match errno.0 {
+            libc::EAGAIN => Ok(0),
+            libc::EPIPE | libc::ECONNRESET => Err(Self::Closed),
+            _ => Err(otherwise(errno)),
+        }
+    }
+}
+
+/// Reads and writes that never block: they move zero bytes instead.
+pub trait Transfer {
+    /// Appends to `into`, which must have room. End of file is an error.
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError>;
+
+    /// Takes bytes from the front of `parts` and says how many. Those are never offered again.
+    /// It takes fewer than all only when the socket is full or there are too many parts.
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError>;
+
+    /// Whether `read` has more to give that polling the descriptor would not reveal.
+    fn holds_input(&self) -> bool {
+        false
+    }
+
+    /// Whether bytes that `write` took have yet to reach the socket. Any `write`, even of
+    /// nothing, moves them on.
+    fn holds_output(&self) -> bool {
+        false
+    }
+}
+
+impl Transfer for Socket {
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
+        match self.receive(into) {
+            Ok(0) => Err(StreamError::Closed),
+            Ok(count) => Ok(count),
+            Err(errno) => StreamError::classify(errno, StreamError::Receive),
+        }
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        self.send(parts)
+            .or_else(|errno| StreamError::classify(errno, StreamError::Send))
+    }
+}
+
+#[derive(Debug)]
+pub enum Stream {
+    Plain(Socket),
+}
+
+impl Stream {
+    pub fn socket(&self) -> &Socket {
+        match self {
+            Self::Plain(socket) => socket,
+        }
+    }
+}
+
+impl AsRawFd for Stream {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket().as_raw_fd()
+    }
+}
+
+impl Transfer for Stream {
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
+        match self {
+            Self::Plain(socket) => socket.read(into),
+        }
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        match self {
+            Self::Plain(socket) => socket.write(parts),
+        }
+    }
+}
