@@ -80,9 +80,65 @@ typedef struct pg_cancel PGcancel;
  */
 #define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
 
+/**
+ * One connection option. An array of them ends with an entry whose keyword is NULL.
+ */
+typedef struct _PQconninfoOption {
+    /**
+     * The option's name in a connection string.
+     */
+    char *keyword;
+    /**
+     * The environment variable that supplies it, or NULL.
+     */
+    char *envvar;
+    /**
+     * Its built-in default, or NULL.
+     */
+    char *compiled;
+    /**
+     * Its value, or NULL.
+     */
+    char *val;
+    /**
+     * A caption for it in a dialog.
+     */
+    char *label;
+    /**
+     * How a dialog should show it: "" as it is, "*" hidden, "D" only when debugging.
+     */
+    char *dispchar;
+    /**
+     * The width of its field in a dialog, in characters.
+     */
+    int dispsize;
+} _PQconninfoOption;
+
+typedef struct _PQconninfoOption PQconninfoOption;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Every option, with the value that it would have now if a connection string left it out.
+ * Returns NULL without memory. Free the array with PQconninfoFree().
+ */
+PQconninfoOption *PQconndefaults(void);
+
+/**
+ * Every option, with the value that `conninfo` gives it; defaults are not applied. Free the array
+ * with PQconninfoFree().
+ *
+ * Returns NULL on failure. Unless `errmsg` is NULL, `*errmsg` is then a message to free with
+ * PQfreemem(), or NULL if there was no memory for one.
+ */
+PQconninfoOption *PQconninfoParse(const char *conninfo, char **errmsg);
+
+/**
+ * Frees an array of options, first wiping its values. NULL is allowed.
+ */
+void PQconninfoFree(PQconninfoOption *connOptions);
 
 /**
  * The libpq release that this library matches: major * 10000 + minor.

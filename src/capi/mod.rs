@@ -15,4 +15,5 @@
 /// cbindgen:ignore
 mod boundary;
 
+mod conninfo;
 mod library;

@@ -1,0 +1,216 @@
+//! Checks the options, and gives them their types.
+//!
+//! The first fault is the one reported, so the order of the checks is part of the interface.
+
+use std::ffi::CStr;
+use std::time::Duration;
+
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use base64::{Engine, alphabet};
+use zeroize::Zeroizing;
+
+use super::choices::*;
+use super::syntax::integer;
+use super::{Error, Host, Key, Options, RequireAuth, Value, hosts, passfile};
+use crate::sys::memory::{OutOfMemory, try_to_vec};
+use crate::sys::{environment, user};
+use crate::text::encoding::Encoding;
+
+const DEFAULT_SEND_BUFFER: usize = 64 * 1024;
+
+pub type ScramKey = Zeroizing<[u8; 32]>;
+
+/// Options that passed every check made before connecting. Those that are plain text, such as
+/// names and paths, are read from `options`.
+#[derive(Debug, Default)]
+pub struct Config {
+    /// With `user`, `dbname` and `client_encoding=auto` resolved.
+    pub options: Options,
+    /// In the order written; at least one.
+    pub hosts: Vec<Host>,
+    pub require_auth: Option<RequireAuth>,
+    pub channel_binding: ChannelBinding,
+    pub ssl_mode: SslMode,
+    pub ssl_negotiation: SslNegotiation,
+    pub min_tls_version: Option<TlsVersion>,
+    pub max_tls_version: Option<TlsVersion>,
+    pub ssl_cert_mode: SslCertMode,
+    pub gss_enc_mode: GssEncMode,
+    pub target_session: TargetSession,
+    pub scram_client_key: Option<ScramKey>,
+    pub scram_server_key: Option<ScramKey>,
+    pub load_balance: LoadBalance,
+    pub min_protocol: ProtocolVersion,
+    pub max_protocol: ProtocolVersion,
+    /// How many bytes of small messages gather before they are sent.
+    pub send_buffer: usize,
+}
+
+impl Config {
+    /// Takes the outcome of gathering the options, so that either step fails in the same way.
+    pub fn new(options: Result<Options, Error>) -> Result<Self, Box<Rejected>> {
+        let mut config = Self::default();
+        let checked = options.and_then(|options| {
+            config.options = options;
+            config.check()
+        });
+        match checked {
+            Ok(()) => Ok(config),
+            Err(error) => Err(Box::new(Rejected { error, config })),
+        }
+    }
+
+    fn check(&mut self) -> Result<(), Error> {
+        hosts::list(&self.options, &mut self.hosts)?;
+        self.resolve_identity()?;
+        passfile::find_passwords(&mut self.options, &mut self.hosts)?;
+        let list = self.options.get(Key::RequireAuth).map(CStr::to_bytes);
+        self.require_auth = list.map(RequireAuth::parse).transpose()?;
+        self.channel_binding = self.choice(Key::ChannelBinding)?;
+        self.check_tls()?;
+        self.gss_enc_mode = self.choice(Key::GssEncMode)?;
+        self.target_session = self.choice(Key::TargetSessionAttrs)?;
+        self.scram_client_key = self.scram_key(Key::ScramClientKey, "client")?;
+        self.scram_server_key = self.scram_key(Key::ScramServerKey, "server")?;
+        self.load_balance = self.choice(Key::LoadBalanceHosts)?;
+        self.check_protocol()?;
+        self.resolve_encoding()?;
+        self.send_buffer = send_buffer()?;
+        Ok(())
+    }
+
+    fn choice<C: Choice + Default>(&self, key: Key) -> Result<C, Error> {
+        Ok(self.options.choice(key)?.unwrap_or_default())
+    }
+
+    fn resolve_identity(&mut self) -> Result<(), Error> {
+        if self.options.non_empty(Key::User).is_none() {
+            self.options.unset(Key::User);
+            let name = user::name(user::effective_id())?;
+            self.options.set(Key::User, name.to_bytes())?;
+        }
+        if self.options.non_empty(Key::DbName).is_none() {
+            let user = Value::new(self.options.bytes(Key::User))?;
+            self.options.put(Key::DbName, user);
+        }
+        Ok(())
+    }
+
+    fn check_tls(&mut self) -> Result<(), Error> {
+        self.ssl_mode = self.choice(Key::SslMode)?;
+        self.ssl_negotiation = self.choice(Key::SslNegotiation)?;
+        if self.ssl_negotiation == SslNegotiation::Direct && self.ssl_mode < SslMode::Require {
+            return Err(Error::WeakForDirectTls(self.ssl_mode));
+        }
+        if self.options.trusts_system_roots() && self.ssl_mode != SslMode::VerifyFull {
+            return Err(Error::WeakForSystemRoots(self.ssl_mode));
+        }
+        self.min_tls_version = self.tls_version(Key::SslMinProtocolVersion)?;
+        self.max_tls_version = self.tls_version(Key::SslMaxProtocolVersion)?;
+        if self.max_tls_version.is_some() && self.min_tls_version > self.max_tls_version {
+            return Err(Error::EmptyTlsRange);
+        }
+        // This default is not in the table, yet `PQconninfo` shows it from here on.
+        self.options.fill(Key::SslCertMode, b"allow")?;
+        self.ssl_cert_mode = self.choice(Key::SslCertMode)?;
+        Ok(())
+    }
+
+    fn tls_version(&self, key: Key) -> Result<Option<TlsVersion>, Error> {
+        let parse = |text: &CStr| {
+            TlsVersion::spelled_in_any_case(text.to_bytes())
+                .ok_or_else(|| Error::InvalidTlsVersion(key, text.into()))
+        };
+        self.options.non_empty(key).map(parse).transpose()
+    }
+
+    fn scram_key(&self, key: Key, side: &'static str) -> Result<Option<ScramKey>, Error> {
+        const BASE64: GeneralPurpose = GeneralPurpose::new(
+            &alphabet::STANDARD,
+            GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+        );
+        let Some(text) = self.options.get(key).map(CStr::to_bytes) else {
+            return Ok(None);
+        };
+        let mut scratch = Zeroizing::new(try_to_vec(text)?);
+        let decoded = BASE64.decode_slice(text, &mut scratch);
+        scratch.truncate(decoded.map_err(|_| Error::ScramKeyEncoding(side))?);
+        match scratch.as_slice().try_into() {
+            Ok(key) => Ok(Some(Zeroizing::new(key))),
+            Err(_) => Err(Error::ScramKeyLength(side, scratch.len())),
+        }
+    }
+
+    fn check_protocol(&mut self) -> Result<(), Error> {
+        self.min_protocol = self.choice(Key::MinProtocolVersion)?;
+        let max = self.options.choice(Key::MaxProtocolVersion)?;
+        self.max_protocol = max.unwrap_or(self.min_protocol);
+        if self.min_protocol > self.max_protocol {
+            return Err(Error::EmptyProtocolRange);
+        }
+        Ok(())
+    }
+
+    fn resolve_encoding(&mut self) -> Result<(), OutOfMemory> {
+        if self.options.get(Key::ClientEncoding) != Some(c"auto") {
+            return Ok(());
+        }
+        let name = Encoding::from_locale().map_or(c"", Encoding::name);
+        self.options.set(Key::ClientEncoding, name.to_bytes())
+    }
+}
+
+/// Options that cannot be connected with.
+#[derive(Debug)]
+pub struct Rejected {
+    pub error: Error,
+    /// Its `options` and `hosts` are as far as they got, which `PQdb` and its kin still show.
+    /// Both are empty if the options could not even be gathered.
+    pub config: Config,
+}
+
+/// Options that are checked only when a connection gets as far as needing them.
+impl Config {
+    /// How long a blocking call may spend on each address; `None` is for ever.
+    pub fn connect_timeout(&self) -> Result<Option<Duration>, Error> {
+        let seconds = self
+            .options
+            .integer(Key::ConnectTimeout)?
+            .filter(|&s| s > 0);
+        Ok(seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())))
+    }
+
+    pub fn keepalives(&self) -> Result<bool, Error> {
+        Ok(self.options.integer(Key::Keepalives)? != Some(0))
+    }
+
+    /// The value for `setsockopt` of a `keepalives_*` option or of `tcp_user_timeout`, if set.
+    pub fn tcp_setting(&self, key: Key) -> Result<Option<i32>, Error> {
+        Ok(self.options.integer(key)?.map(|value| value.max(0)))
+    }
+}
+
+/// Switches, of which only the first character counts.
+impl Config {
+    pub fn ssl_sni(&self) -> bool {
+        self.options.bytes(Key::SslSni).starts_with(b"1")
+    }
+
+    pub fn ssl_compression(&self) -> bool {
+        !self.options.bytes(Key::SslCompression).starts_with(b"0")
+    }
+
+    pub fn gss_delegation(&self) -> bool {
+        self.options.bytes(Key::GssDelegation).starts_with(b"1")
+    }
+}
+
+fn send_buffer() -> Result<usize, Error> {
+    let parse = |text: &[u8]| match text {
+        [] => Ok(DEFAULT_SEND_BUFFER),
+        _ => integer(text)
+            .and_then(|bytes| bytes.try_into().ok())
+            .ok_or_else(|| Error::InvalidSendBuffer(text.into())),
+    };
+    environment::read(c"OXIPQ_SEND_BUFFER", parse).unwrap_or(Ok(DEFAULT_SEND_BUFFER))
+}

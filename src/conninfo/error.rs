@@ -1,0 +1,68 @@
+//! What can be wrong with connection options.
+
+use super::{Key, SslMode, ldap, service, uri};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::user::UserError;
+use crate::text::message::Text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+    #[error(transparent)]
+    Uri(#[from] uri::Malformed),
+    #[error(transparent)]
+    Service(#[from] service::Problem),
+    #[error(transparent)]
+    Ldap(#[from] ldap::Problem),
+    #[error(transparent)]
+    User(#[from] UserError),
+
+    #[error("connection string is a null pointer")]
+    NullString,
+    #[error("missing \"=\" after \"{0}\" in connection info string")]
+    MissingEquals(Text),
+    #[error("unterminated quoted string in connection info string")]
+    UnterminatedQuote,
+    #[error("invalid connection option \"{0}\"")]
+    UnknownOption(Text),
+
+    #[error("could not match {names} host names to {addresses} hostaddr values")]
+    HostCount { names: usize, addresses: usize },
+    #[error("could not match {ports} port numbers to {hosts} hosts")]
+    PortCount { ports: usize, hosts: usize },
+    /// Rules out one host; the others are still tried.
+    #[error("invalid port number: \"{0}\"")]
+    PortOutOfRange(Text),
+    #[error("invalid integer value \"{1}\" for connection option \"{0}\"")]
+    InvalidInteger(Key, Text),
+    #[error("invalid {0} value: \"{1}\"")]
+    InvalidChoice(Key, Text),
+
+    #[error("negative require_auth method \"{0}\" cannot be mixed with non-negative methods")]
+    NegativeAmongPositive(Text),
+    #[error("require_auth method \"{0}\" cannot be mixed with negative methods")]
+    PositiveAmongNegative(Text),
+    #[error("require_auth method \"{0}\" is specified more than once")]
+    RepeatedMethod(Text),
+
+    #[error(
+        "weak sslmode \"{0}\" may not be used with sslnegotiation=direct \
+         (use \"require\", \"verify-ca\", or \"verify-full\")"
+    )]
+    WeakForDirectTls(SslMode),
+    #[error("weak sslmode \"{0}\" may not be used with sslrootcert=system (use \"verify-full\")")]
+    WeakForSystemRoots(SslMode),
+    #[error("invalid \"{0}\" value: \"{1}\"")]
+    InvalidTlsVersion(Key, Text),
+    #[error("invalid SSL protocol version range")]
+    EmptyTlsRange,
+    #[error("invalid SCRAM {0} key")]
+    ScramKeyEncoding(&'static str),
+    #[error("invalid SCRAM {0} key length: {1}")]
+    ScramKeyLength(&'static str, usize),
+    #[error("\"min_protocol_version\" is greater than \"max_protocol_version\"")]
+    EmptyProtocolRange,
+    #[error("invalid OXIPQ_SEND_BUFFER value: \"{0}\" (use a number of bytes, at most {max})", max = i32::MAX)]
+    InvalidSendBuffer(Text),
+}

@@ -1,0 +1,120 @@
+//! Pairs up the `host`, `hostaddr` and `port` lists.
+
+use std::ffi::CStr;
+
+use super::syntax::{comma_separated, integer};
+use super::{DEFAULT_PORT, Error, FilePassword, Key, Options, Value};
+use crate::sys::memory::{OutOfMemory, TryGrow};
+
+pub(super) const DEFAULT_SOCKET_DIRECTORY: &[u8] = env!("OXIPQ_SOCKET_DIR").as_bytes();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostKind {
+    /// `host` is to be looked up.
+    Name,
+    /// `hostaddr` is a numeric address; `host`, if given, serves authentication only.
+    Address,
+    /// `host` is a socket's directory or, after `@`, its place in the abstract namespace.
+    UnixSocket,
+}
+
+/// One server to try. A part that was not given is empty.
+#[derive(Debug, Default)]
+pub struct Host {
+    pub host: Value,
+    pub hostaddr: Value,
+    port: Value,
+    /// Sought only when the `password` option is empty.
+    pub password: Option<FilePassword>,
+}
+
+impl Host {
+    pub fn kind(&self) -> HostKind {
+        if !self.hostaddr.is_empty() {
+            HostKind::Address
+        } else if is_socket_path(self.host.to_bytes()) {
+            HostKind::UnixSocket
+        } else {
+            HostKind::Name
+        }
+    }
+
+    /// What `PQhost` shows: the name, or failing that the address.
+    pub fn name(&self) -> &CStr {
+        if self.host.is_empty() {
+            &self.hostaddr
+        } else {
+            &self.host
+        }
+    }
+
+    /// The port as written, or the default: what `PQport` and error messages show.
+    pub fn port_text(&self) -> &CStr {
+        if self.port.is_empty() {
+            DEFAULT_PORT
+        } else {
+            &self.port
+        }
+    }
+
+    /// A port is checked only when its host's turn comes.
+    pub fn port(&self) -> Result<u16, Error> {
+        let text = self.port_text();
+        let number = integer(text.to_bytes())
+            .ok_or_else(|| Error::InvalidInteger(Key::Port, text.into()))?;
+        let port = u16::try_from(number).ok().filter(|&port| port != 0);
+        port.ok_or_else(|| Error::PortOutOfRange(text.into()))
+    }
+}
+
+pub(super) fn is_socket_path(host: &[u8]) -> bool {
+    matches!(host, [b'/' | b'@', ..])
+}
+
+/// Fills `hosts` as far as the lists agree: `PQhost` and `PQport` show that much after an error.
+pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error> {
+    let count = |key| {
+        let list = options.non_empty(key);
+        list.map(|list| comma_separated(list.to_bytes()).count())
+    };
+    let total = count(Key::HostAddr).or(count(Key::Host)).unwrap_or(1);
+    (0..total).try_for_each(|_| hosts.try_push(Host::default()))?;
+
+    let items = |key| comma_separated(options.bytes(key));
+    deal(items(Key::HostAddr), hosts, |host| &mut host.hostaddr)?;
+    deal(items(Key::Host), hosts, |host| &mut host.host)?;
+    if let Some(names) = count(Key::Host).filter(|&names| names != total) {
+        return Err(Error::HostCount {
+            names,
+            addresses: total,
+        });
+    }
+    for unnamed in hosts.iter_mut().filter(|host| host.name().is_empty()) {
+        unnamed.host = Value::new(match DEFAULT_SOCKET_DIRECTORY {
+            [] => b"localhost",
+            directory => directory,
+        })?;
+    }
+
+    // A single port serves every host.
+    let ports = (0..total).flat_map(|_| items(Key::Port));
+    deal(ports, hosts, |host| &mut host.port)?;
+    match count(Key::Port) {
+        Some(ports) if ports != 1 && ports != total => Err(Error::PortCount {
+            ports,
+            hosts: total,
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn deal<'a>(
+    items: impl Iterator<Item = &'a [u8]>,
+    hosts: &mut [Host],
+    part: fn(&mut Host) -> &mut Value,
+) -> Result<(), OutOfMemory> {
+    for (host, item) in hosts.iter_mut().zip(items) {
+        *part(host) = Value::new(item)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! The text of every option, before any of it is checked.
+
+use std::ffi::CStr;
+use std::path::Path;
+
+use super::syntax::integer;
+use super::{Error, Key, Value};
+use crate::sys::memory::OutOfMemory;
+
+/// An option may be unset, which is not the same as empty: only an unset one takes a default.
+#[derive(Debug)]
+pub struct Options([Option<Value>; Key::ALL.len()]);
+
+impl Default for Options {
+    fn default() -> Self {
+        Self([const { None }; Key::ALL.len()])
+    }
+}
+
+impl Options {
+    pub fn get(&self, key: Key) -> Option<&CStr> {
+        self.value(key).map(|value| &**value)
+    }
+
+    /// The option's text, unless it is unset or empty.
+    pub fn non_empty(&self, key: Key) -> Option<&CStr> {
+        self.get(key).filter(|text| !text.is_empty())
+    }
+
+    /// The file that the option names, unless it is unset or empty.
+    pub fn path(&self, key: Key) -> Option<&Path> {
+        let name = self.value(key).filter(|name| !name.is_empty());
+        name.map(Value::as_path)
+    }
+
+    /// Whether `sslrootcert` is the word `system` rather than a file.
+    pub fn trusts_system_roots(&self) -> bool {
+        self.bytes(Key::SslRootCert) == b"system"
+    }
+
+    /// The option's text, or nothing if it is unset.
+    pub(super) fn bytes(&self, key: Key) -> &[u8] {
+        self.get(key).unwrap_or_default().to_bytes()
+    }
+
+    pub(super) fn integer(&self, key: Key) -> Result<Option<i32>, Error> {
+        let parse = |text: &CStr| {
+            integer(text.to_bytes()).ok_or_else(|| Error::InvalidInteger(key, text.into()))
+        };
+        self.get(key).map(parse).transpose()
+    }
+
+    pub(super) fn put(&mut self, key: Key, value: Value) {
+        self.store(key, Some(value));
+    }
+
+    pub(super) fn unset(&mut self, key: Key) {
+        self.store(key, None);
+    }
+
+    pub(super) fn set(&mut self, key: Key, text: &[u8]) -> Result<(), OutOfMemory> {
+        Value::new(text).map(|value| self.put(key, value))
+    }
+
+    /// Sets the option unless it is set already.
+    pub(super) fn fill(&mut self, key: Key, text: &[u8]) -> Result<(), OutOfMemory> {
+        match self.value(key) {
+            Some(_) => Ok(()),
+            None => self.set(key, text),
+        }
+    }
+
+    /// Stores a pair from a connection string, which may use the obsolete `requiressl`.
+    pub(super) fn put_named(&mut self, keyword: &[u8], value: Value) -> Result<(), Error> {
+        match (keyword, value.to_bytes()) {
+            (b"requiressl", [b'1', ..]) => self.set(Key::SslMode, b"require")?,
+            (b"requiressl", _) => self.set(Key::SslMode, b"prefer")?,
+            _ => self.put(known(keyword)?, value),
+        }
+        Ok(())
+    }
+
+    /// Takes over every option that `stronger` sets.
+    pub(super) fn override_with(&mut self, stronger: Self) {
+        for (slot, value) in self.0.iter_mut().zip(stronger.0) {
+            *slot = value.or(slot.take());
+        }
+    }
+
+    fn value(&self, key: Key) -> Option<&Value> {
+        self.0.get(key as usize)?.as_ref()
+    }
+
+    fn store(&mut self, key: Key, value: Option<Value>) {
+        if let Some(slot) = self.0.get_mut(key as usize) {
+            *slot = value;
+        }
+    }
+}
+
+pub(super) fn known(keyword: &[u8]) -> Result<Key, Error> {
+    Key::named(keyword).ok_or_else(|| Error::UnknownOption(keyword.into()))
+}

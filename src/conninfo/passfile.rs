@@ -1,0 +1,189 @@
+//! The password file: lines of `host:port:database:user:password`, of which the first match wins.
+
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
+use super::saved_text::{self, Reading};
+use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
+use super::{Host, Key, Options, Value};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::user;
+use crate::text::message::{Text, render};
+
+/// A password from the file.
+#[derive(Debug)]
+pub struct FilePassword {
+    pub value: Value,
+    line: usize,
+    reading: Reading,
+    doubt: Option<Doubt>,
+}
+
+/// Why a password may not be the one that the file's author meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Doubt {
+    CutAtColon,
+    TrailingBlank,
+    /// This line comes first and would match, but only when read generously.
+    PassedOver(usize),
+}
+
+impl FilePassword {
+    /// Whether libpq would have found nothing, so that a program would have prompted.
+    pub fn is_guess(&self) -> bool {
+        self.reading == Reading::Generous
+    }
+
+    /// A line to add once the server has refused this password, if there is a likely cause.
+    pub fn hint(&self) -> Option<impl Display + use<>> {
+        self.doubt.map(|doubt| Hint(self.line, doubt))
+    }
+}
+
+struct Hint(usize, Doubt);
+
+impl Display for Hint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "\tThe password on line {} ", self.0)?;
+        match self.1 {
+            Doubt::CutAtColon => write!(out, "stops at a \":\". Write \"\\:\" to include one."),
+            Doubt::TrailingBlank => write!(out, "ends in a blank, which counts as part of it."),
+            Doubt::PassedOver(line) => write!(
+                out,
+                "was used. Line {line} was passed over for a byte-order mark, \
+                 a leading blank or the case of its host name."
+            ),
+        }
+    }
+}
+
+/// Unless a password was given, looks one up for each host.
+pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Result<(), OutOfMemory> {
+    if options.non_empty(Key::Password).is_some() {
+        return Ok(());
+    }
+    if options.path(Key::PassFile).is_none()
+        && let Some(path) = user::in_home(".pgpass")
+    {
+        options.set(Key::PassFile, path.as_os_str().as_bytes())?;
+    }
+    let Some(path) = options.path(Key::PassFile) else {
+        return Ok(());
+    };
+    for host in hosts {
+        if let Some(file) = open_private(path) {
+            host.password = Wanted::new(options, host).find(&saved_text::read(file)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Opens the file if it is a plain one that only its owner can reach.
+fn open_private(path: &Path) -> Option<File> {
+    let file = File::open(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    let fault = if !metadata.is_file() {
+        "is not a plain file"
+    } else if metadata.permissions().mode() & 0o077 != 0 {
+        "has group or world access; permissions should be u=rw (0600) or less"
+    } else {
+        return Some(file);
+    };
+    let (path, mut line) = (Text::from(path), Vec::new());
+    let warning = format_args!("WARNING: password file \"{path}\" {fault}\n");
+    render(warning, &mut line).ok()?;
+    io::stderr().write_all(&line).ok()?;
+    None
+}
+
+/// The four fields that a line has to match.
+struct Wanted<'a> {
+    host: &'a [u8],
+    port: &'a [u8],
+    dbname: &'a [u8],
+    user: &'a [u8],
+}
+
+impl<'a> Wanted<'a> {
+    fn new(options: &'a Options, host: &'a Host) -> Self {
+        Self {
+            host: match host.name().to_bytes() {
+                DEFAULT_SOCKET_DIRECTORY => b"localhost",
+                name => name,
+            },
+            port: host.port_text().to_bytes(),
+            dbname: options.bytes(Key::DbName),
+            user: options.bytes(Key::User),
+        }
+    }
+
+    fn find(&self, contents: &[u8]) -> Result<Option<FilePassword>, OutOfMemory> {
+        let strict = self.first_match(contents, Reading::Strict)?;
+        let generous = self.first_match(&saved_text::normalized(contents)?, Reading::Generous)?;
+        Ok(match (strict, generous) {
+            (Some(mut used), Some(meant)) if meant.line < used.line => {
+                used.doubt = Some(Doubt::PassedOver(meant.line));
+                Some(used)
+            }
+            (strict, generous) => strict.or(generous),
+        })
+    }
+
+    fn first_match(
+        &self,
+        text: &[u8],
+        reading: Reading,
+    ) -> Result<Option<FilePassword>, OutOfMemory> {
+        let mut lines = text.split(|&byte| byte == b'\n').zip(1..);
+        let found = lines.find_map(|(text, line)| Some((self.after_key(text, reading)?, line)));
+        let Some((text, line)) = found else {
+            return Ok(None);
+        };
+        let (password, doubt) = match take_escaped(text, |byte| byte == b':') {
+            (password, [_, ..]) => (password, Some(Doubt::CutAtColon)),
+            ([.., last], []) if is_blank(*last) => (text, Some(Doubt::TrailingBlank)),
+            _ => (text, None),
+        };
+        Ok(Some(FilePassword {
+            value: unescape(password, Some(b'\\'))?,
+            line,
+            reading,
+            doubt,
+        }))
+    }
+
+    /// What follows the four fields, if they match.
+    fn after_key<'l>(&self, line: &'l [u8], reading: Reading) -> Option<&'l [u8]> {
+        let generous = reading == Reading::Generous;
+        let line = trim_end(before_nul(line), |byte| byte == b'\r');
+        let line = trim_start(line, |byte| generous && is_blank(byte));
+        if line.starts_with(b"#") {
+            return None;
+        }
+        let rest = if generous && !is_socket_path(self.host) {
+            after_field(line, self.host, u8::eq_ignore_ascii_case)?
+        } else {
+            after_field(line, self.host, u8::eq)?
+        };
+        [self.port, self.dbname, self.user]
+            .into_iter()
+            .try_fold(rest, |rest, wanted| after_field(rest, wanted, u8::eq))
+    }
+}
+
+/// Matches against `wanted` instead of splitting first, so an IPv6 address needs no escapes.
+fn after_field<'l>(line: &'l [u8], wanted: &[u8], same: fn(&u8, &u8) -> bool) -> Option<&'l [u8]> {
+    if let Some(rest) = line.strip_prefix(b"*:") {
+        return Some(rest);
+    }
+    let rest = wanted.iter().try_fold(line, |line, wanted| match line {
+        [b'\\', byte, rest @ ..] | [byte, rest @ ..] => same(byte, wanted).then_some(rest),
+        [] => None,
+    });
+    rest?.strip_prefix(b":")
+}

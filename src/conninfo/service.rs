@@ -1,0 +1,223 @@
+//! Service files: `[name]` sections of `keyword=value` lines, in the user's file and the system's.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::{env, mem};
+
+use super::saved_text::{self, Contents, Reading};
+use super::syntax::{before_nul, split_once, trim};
+use super::{Error, Key, Options, Value, ldap};
+use crate::sys::memory::try_to_vec;
+use crate::sys::{environment, user};
+use crate::text::message::Text;
+
+/// libpq refuses a line of this many bytes, counting its end.
+const LINE_LIMIT: usize = 1023;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("service file \"{0}\" not found")]
+    NoFile(Text),
+    #[error("definition of service \"{0}\" not found")]
+    Undefined(Text),
+    #[error("line {1} too long in service file \"{0}\"")]
+    LongLine(Text, usize),
+    #[error("syntax error in service file \"{0}\", line {1}")]
+    Syntax(Text, usize),
+    #[error("nested service specifications not supported in service file \"{0}\", line {1}")]
+    Nested(Text, usize),
+    #[error("{strict}\n\tDid you mean \"{name}\", in service file \"{file}\"?")]
+    NearMatch {
+        strict: Box<Problem>,
+        name: Text,
+        file: Text,
+    },
+    /// The strict reading stopped at something harmless, and the generous one at a real fault.
+    #[error("{strict}\n\tReading past that: {generous}")]
+    Further {
+        strict: Box<Problem>,
+        generous: Box<Error>,
+    },
+}
+
+/// Fills unset options from the service that they or the environment name. After an error,
+/// `options` has the lines before it, which `PQconndefaults` shows.
+pub fn apply(options: &mut Options) -> Result<(), Error> {
+    let name = match options.get(Key::Service) {
+        Some(name) => Some(Value::new(name.to_bytes())),
+        None => environment::read(c"PGSERVICE", Value::new),
+    };
+    let Some(name) = name.transpose()? else {
+        return Ok(());
+    };
+    let mut defined = Options::default();
+    let outcome = Lookup::new(name.to_bytes()).run(&mut defined);
+    defined.override_with(mem::take(options));
+    *options = defined;
+    outcome
+}
+
+struct Lookup<'a> {
+    name: &'a [u8],
+    files: [Option<ServiceFile>; 2],
+}
+
+impl<'a> Lookup<'a> {
+    fn new(name: &'a [u8]) -> Self {
+        let personal = match env::var_os("PGSERVICEFILE") {
+            Some(path) => Some(path.into()),
+            None => user::in_home(".pg_service.conf").filter(|path| path.exists()),
+        };
+        let mut system = env::var_os("PGSYSCONFDIR").unwrap_or(env!("OXIPQ_SYSCONF_DIR").into());
+        system.push("/pg_service.conf");
+        let system = Some(PathBuf::from(system)).filter(|path| path.exists());
+        let unread = |path| ServiceFile {
+            path,
+            contents: None,
+        };
+        Self {
+            name,
+            files: [personal.map(unread), system.map(unread)],
+        }
+    }
+
+    fn run(mut self, defined: &mut Options) -> Result<(), Error> {
+        let strict = match self.search(Reading::Strict, defined) {
+            Err(Error::Service(
+                problem @ (Problem::Undefined(_) | Problem::LongLine(..) | Problem::Syntax(..)),
+            )) => problem,
+            outcome => return outcome,
+        };
+        let mut understood = Options::default();
+        match self.search(Reading::Generous, &mut understood) {
+            Ok(()) => {
+                *defined = understood;
+                Ok(())
+            }
+            Err(generous) => Err(self.explain(strict, generous)?.into()),
+        }
+    }
+
+    fn search(&mut self, reading: Reading, defined: &mut Options) -> Result<(), Error> {
+        for file in self.files.iter_mut().flatten() {
+            let text = file.text(reading)?;
+            let section = Section {
+                name: self.name,
+                path: &file.path,
+                reading,
+            };
+            if section.read(&text, defined)? {
+                return Ok(());
+            }
+        }
+        Err(Problem::Undefined(self.name.into()).into())
+    }
+
+    /// libpq's own complaint, followed by whatever more the generous reading can tell.
+    fn explain(mut self, strict: Problem, generous: Error) -> Result<Problem, Error> {
+        if matches!(generous, Error::Service(Problem::Undefined(_))) {
+            for file in self.files.iter_mut().flatten() {
+                if let Some(name) = near_match(&file.text(Reading::Generous)?, self.name) {
+                    return Ok(Problem::NearMatch {
+                        strict: strict.into(),
+                        name,
+                        file: file.path.as_path().into(),
+                    });
+                }
+            }
+        }
+        if generous.to_string() == strict.to_string() {
+            return Ok(strict);
+        }
+        Ok(Problem::Further {
+            strict: strict.into(),
+            generous: generous.into(),
+        })
+    }
+}
+
+struct ServiceFile {
+    path: PathBuf,
+    /// Kept for the second reading, since the file may be a pipe.
+    contents: Option<Contents>,
+}
+
+impl ServiceFile {
+    fn text(&mut self, reading: Reading) -> Result<Contents, Error> {
+        let contents = match &self.contents {
+            Some(contents) => contents,
+            None => {
+                let file = File::open(&self.path)
+                    .map_err(|_| Problem::NoFile(self.path.as_path().into()))?;
+                self.contents.insert(saved_text::read(file)?)
+            }
+        };
+        Ok(match reading {
+            Reading::Strict => try_to_vec(contents)?.into(),
+            Reading::Generous => saved_text::normalized(contents)?,
+        })
+    }
+}
+
+/// The section that is sought in one file.
+struct Section<'a> {
+    name: &'a [u8],
+    path: &'a Path,
+    reading: Reading,
+}
+
+impl Section<'_> {
+    /// Returns whether the file has the section. Of the others, only the headings are looked at.
+    fn read(&self, text: &[u8], defined: &mut Options) -> Result<bool, Error> {
+        let generous = self.reading == Reading::Generous;
+        let mut inside = false;
+        for (line, number) in lines(text).zip(1..) {
+            if !generous && line.len() >= LINE_LIMIT {
+                return Err(Problem::LongLine(self.path.into(), number).into());
+            }
+            match trim(line) {
+                [] | [b'#', ..] => {}
+                [b';', ..] if generous => {}
+                [b'[', ..] if inside => break,
+                [b'[', heading @ ..] => inside = self.has_heading(heading),
+                _ if !inside => {}
+                url @ [b'l', b'd', b'a', b'p', ..] => match ldap::look_up(url, defined)? {
+                    ldap::Outcome::Answered => break,
+                    ldap::Outcome::Unreachable => {}
+                },
+                setting => self.set(setting, number, defined)?,
+            }
+        }
+        Ok(inside)
+    }
+
+    fn has_heading(&self, heading: &[u8]) -> bool {
+        let rest = heading.strip_prefix(self.name);
+        rest.is_some_and(|rest| rest.starts_with(b"]"))
+    }
+
+    /// The first value for a keyword wins. Quotes and `#` in it are ordinary characters.
+    fn set(&self, line: &[u8], number: usize, defined: &mut Options) -> Result<(), Error> {
+        let setting = split_once(line, b'=').and_then(|(keyword, value)| match self.reading {
+            Reading::Strict => Some((Key::named(keyword)?, value)),
+            Reading::Generous => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
+        });
+        match setting {
+            None => Err(Problem::Syntax(self.path.into(), number).into()),
+            Some((Key::Service, _)) => Err(Problem::Nested(self.path.into(), number).into()),
+            Some((key, value)) => Ok(defined.fill(key, value)?),
+        }
+    }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n').map(before_nul)
+}
+
+/// A section's name that differs from `name` only in case or in blanks around it.
+fn near_match(text: &[u8], name: &[u8]) -> Option<Text> {
+    lines(text)
+        .filter_map(|line| split_once(trim(line).strip_prefix(b"[")?, b']'))
+        .find(|(heading, _)| trim(heading).eq_ignore_ascii_case(trim(name)))
+        .map(|(heading, _)| heading.into())
+}

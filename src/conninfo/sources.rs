@@ -1,0 +1,131 @@
+//! Gathers options from the application's arguments, and fills the gaps from everywhere else.
+
+use std::ffi::CStr;
+
+use super::options::known;
+use super::{Error, Key, Options, keywords, service, uri};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::{environment, user};
+
+/// The arguments of `PQsetdbLogin`.
+pub struct Login<'a> {
+    pub host: Option<&'a CStr>,
+    pub port: Option<&'a CStr>,
+    pub options: Option<&'a CStr>,
+    pub dbname: Option<&'a CStr>,
+    pub user: Option<&'a CStr>,
+    pub password: Option<&'a CStr>,
+}
+
+impl Options {
+    /// Only what a keyword string or a URI itself says.
+    pub fn parse(text: &[u8]) -> Result<Self, Error> {
+        match uri::after_scheme(text) {
+            Some(rest) => uri::parse(text, rest),
+            None => keywords::parse(text),
+        }
+    }
+
+    /// What an empty connection string would come to, overlooking any trouble with its service.
+    pub fn defaults() -> Result<Self, OutOfMemory> {
+        let mut options = Self::default();
+        if let Err(Error::OutOfMemory(error)) = service::apply(&mut options) {
+            return Err(error);
+        }
+        options.fill_from_environment()?;
+        Ok(options)
+    }
+
+    /// The options of `PQconnectdb`.
+    pub fn from_string(text: &[u8]) -> Result<Self, Error> {
+        Self::parse(text)?.completed()
+    }
+
+    /// The options of `PQconnectdbParams`. Later pairs override earlier ones. With `expand_dbname`,
+    /// the first `dbname` may be a connection string, whose options then stand in its place.
+    pub fn from_pairs<'a>(
+        pairs: impl Iterator<Item = (&'a CStr, Option<&'a CStr>)> + Clone,
+        expand_dbname: bool,
+    ) -> Result<Self, Error> {
+        let pairs = pairs.filter_map(|(keyword, value)| Some((keyword, value?.to_bytes())));
+        let dbname = pairs.clone().find(|&(keyword, _)| keyword == c"dbname");
+        let mut expansion = dbname
+            .filter(|(_, value)| expand_dbname && is_connection_string(value))
+            .map(|(_, value)| Self::parse(value))
+            .transpose()?;
+
+        let mut options = Self::default();
+        for (keyword, value) in pairs.filter(|(_, value)| !value.is_empty()) {
+            let key = known(keyword.to_bytes())?;
+            match expansion.take_if(|_| key == Key::DbName) {
+                Some(expansion) => options.override_with(expansion),
+                None => options.set(key, value)?,
+            }
+        }
+        options.completed()
+    }
+
+    /// The options of `PQsetdbLogin`, whose `dbname` may be a connection string.
+    pub fn from_login(login: &Login) -> Result<Self, Error> {
+        let (string, dbname) = match login.dbname {
+            Some(text) if is_connection_string(text.to_bytes()) => (text, None),
+            name => (c"", name),
+        };
+        let mut options = Self::from_string(string.to_bytes())?;
+        for (key, argument) in [
+            (Key::DbName, dbname),
+            (Key::Host, login.host),
+            (Key::Port, login.port),
+            (Key::Options, login.options),
+            (Key::User, login.user),
+            (Key::Password, login.password),
+        ] {
+            if let Some(text) = argument.filter(|text| !text.is_empty()) {
+                options.set(key, text.to_bytes())?;
+            }
+        }
+        Ok(options)
+    }
+
+    fn completed(mut self) -> Result<Self, Error> {
+        service::apply(&mut self)?;
+        self.fill_from_environment()?;
+        Ok(self)
+    }
+
+    /// Gives each unset option its variable's value or, failing that, its default.
+    fn fill_from_environment(&mut self) -> Result<(), OutOfMemory> {
+        for &key in Key::ALL {
+            if let Some(name) = key.declaration().variable {
+                environment::read(name, |value| self.fill(key, value)).transpose()?;
+            }
+        }
+        self.fill_computed_defaults()?;
+        for &key in Key::ALL {
+            if let Some(default) = key.declaration().default {
+                self.fill(key, default.to_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_computed_defaults(&mut self) -> Result<(), OutOfMemory> {
+        if environment::read(c"PGREQUIRESSL", |flag| flag.starts_with(b"1")) == Some(true) {
+            self.fill(Key::SslMode, b"require")?;
+        }
+        if self.trusts_system_roots() {
+            self.fill(Key::SslMode, b"verify-full")?;
+        }
+        // A failed lookup is not an error yet: `PQsetdbLogin` may still supply the user.
+        if self.get(Key::User).is_none()
+            && let Ok(name) = user::name(user::effective_id())
+        {
+            self.set(Key::User, name.to_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+fn is_connection_string(dbname: &[u8]) -> bool {
+    uri::after_scheme(dbname).is_some() || dbname.contains(&b'=')
+}

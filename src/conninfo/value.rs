@@ -1,0 +1,54 @@
+//! The text of one option.
+
+use std::ffi::{CStr, OsStr};
+use std::fmt;
+use std::ops::Deref;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use zeroize::Zeroizing;
+
+use super::syntax::before_nul;
+use crate::sys::memory::OutOfMemory;
+
+/// A C string whose bytes never move, so that they can be lent out, and are wiped on drop.
+#[derive(Default)]
+pub struct Value(Zeroizing<Vec<u8>>);
+
+impl Value {
+    /// Copies `text` up to its first NUL.
+    pub fn new(text: &[u8]) -> Result<Self, OutOfMemory> {
+        let text = before_nul(text);
+        Self::collect(text.len(), text.iter().copied())
+    }
+
+    /// Takes up to `limit` bytes. Allocating once leaves no stray copy of a secret behind.
+    pub(super) fn collect(
+        limit: usize,
+        bytes: impl Iterator<Item = u8>,
+    ) -> Result<Self, OutOfMemory> {
+        let mut value = Self::default();
+        value.0.try_reserve_exact(limit.saturating_add(1))?;
+        value.0.extend(bytes.take(limit).chain([0]));
+        Ok(value)
+    }
+
+    pub fn as_path(&self) -> &Path {
+        OsStr::from_bytes(self.to_bytes()).as_ref()
+    }
+}
+
+impl Deref for Value {
+    type Target = CStr;
+
+    fn deref(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
+/// Shows nothing: any value may be a secret.
+impl fmt::Debug for Value {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Value").finish_non_exhaustive()
+    }
+}

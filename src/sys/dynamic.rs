@@ -1,0 +1,117 @@
+//! Libraries that are opened on first use, so that programs which never need them neither pay for
+//! loading them nor have to have them installed.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("could not load library \"{library}\": {reason}")]
+pub struct LoadError {
+    library: String,
+    reason: String,
+}
+
+/// An open library. It is never closed, so its functions stay valid for good.
+pub struct Library {
+    handle: NonNull<c_void>,
+    name: &'static CStr,
+}
+
+impl Library {
+    /// Tries each name in turn. If none loads, the error is about the preferred one.
+    pub fn open(preferred: &'static CStr, others: &[&'static CStr]) -> Result<Self, LoadError> {
+        Self::open_one(preferred).or_else(|error| {
+            let mut opened = others.iter().filter_map(|name| Self::open_one(name).ok());
+            opened.next().ok_or(error)
+        })
+    }
+
+    fn open_one(name: &'static CStr) -> Result<Self, LoadError> {
+        // SAFETY: `name` is a C string, and names a system library that is fit to be loaded.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        let handle = NonNull::new(handle).ok_or_else(|| last_error(name))?;
+        Ok(Self { handle, name })
+    }
+
+    /// The address of a function or a variable, in this library or in one that it needs.
+    pub fn symbol(&self, name: &CStr) -> Result<NonNull<c_void>, LoadError> {
+        // SAFETY: the handle is open, and `name` is a C string.
+        let address = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
+        NonNull::new(address).ok_or_else(|| last_error(self.name))
+    }
+}
+
+fn last_error(library: &CStr) -> LoadError {
+    // SAFETY: dlerror returns NULL or this thread's message, which is copied at once.
+    let reason = unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr())) };
+    LoadError {
+        library: library.to_string_lossy().into_owned(),
+        reason: reason.unwrap_or_default().to_string_lossy().into_owned(),
+    }
+}
+
+/// Declares a struct of a library's functions, and its `get()`, which loads them once. A failure is
+/// not remembered, and no lock is held while loading, so a `fork` meanwhile does no harm.
+///
+/// Whoever writes a declaration vouches for its signatures, as with an `extern` block.
+macro_rules! dynamic_library {
+    (
+        $visibility:vis struct $name:ident from [$preferred:expr $(, $other:expr)* $(,)?];
+        $(fn $function:ident $parameters:tt $(-> $returned:ty)?;)*
+    ) => {
+        $visibility struct $name {
+            $(pub $function: unsafe extern "C-unwind" fn $parameters $(-> $returned)?,)*
+        }
+
+        impl $name {
+            $visibility fn get() -> Result<&'static Self, $crate::sys::dynamic::LoadError> {
+                static LOADED: std::sync::OnceLock<$name> = std::sync::OnceLock::new();
+                if let Some(functions) = LOADED.get() {
+                    return Ok(functions);
+                }
+                let library = $crate::sys::dynamic::Library::open($preferred, &[$($other),*])?;
+                let functions = Self {$(
+                    $function: {
+                        let name = concat!(stringify!($function), "\0").as_bytes();
+                        let name = std::ffi::CStr::from_bytes_until_nul(name).unwrap_or_default();
+                        let address = library.symbol(name)?;
+                        type Function = unsafe extern "C-unwind" fn $parameters $(-> $returned)?;
+                        // SAFETY: the declaration gives the function's true signature.
+                        unsafe { std::mem::transmute::<std::ptr::NonNull<_>, Function>(address) }
+                    },
+                )*};
+                Ok(LOADED.get_or_init(|| functions))
+            }
+        }
+    };
+}
+
+pub(crate) use dynamic_library;
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::c_int;
+
+    use super::*;
+
+    #[test]
+    fn a_later_name_serves_when_the_first_is_missing() {
+        dynamic_library! {
+            struct Libc from [c"liboxipq-absent.so.1", c"libc.so.6"];
+            fn abs(number: c_int) -> c_int;
+        }
+        // SAFETY: abs has no preconditions.
+        assert_eq!(unsafe { (Libc::get().unwrap().abs)(-3) }, 3);
+    }
+
+    #[test]
+    fn errors_name_what_is_missing() {
+        let error = Library::open(c"liboxipq-absent.so.1", &[c"liboxipq-absent.so.0"]);
+        let message = error.err().unwrap().to_string();
+        assert!(message.starts_with("could not load library \"liboxipq-absent.so.1\": "));
+
+        let libc = Library::open(c"libc.so.6", &[]).unwrap();
+        let message = libc.symbol(c"no_such_function").unwrap_err().to_string();
+        assert!(message.contains("\"libc.so.6\"") && message.contains("no_such_function"));
+    }
+}

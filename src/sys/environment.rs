@@ -1,0 +1,14 @@
+//! Environment variables, read in place: a copy could fail, or leave a password behind.
+
+use std::ffi::CStr;
+
+/// Shows the variable's value to `reader`, if it is set.
+pub fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    // SAFETY: getenv returns NULL or a C string. As with any C library, the application must not
+    // change the environment from another thread meanwhile.
+    let value = unsafe {
+        let value = libc::getenv(name.as_ptr());
+        (!value.is_null()).then(|| CStr::from_ptr(value))
+    };
+    value.map(|value| reader(value.to_bytes()))
+}

@@ -1,0 +1,70 @@
+//! The operating system's user accounts.
+
+use std::env;
+use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::ptr;
+
+use libc::{passwd, uid_t};
+
+use super::errno::Errno;
+
+// The lookup may wait on a network service, and the thread may be cancelled there.
+unsafe extern "C-unwind" {
+    fn getpwuid_r(
+        id: uid_t,
+        entry: *mut passwd,
+        strings: *mut c_char,
+        size: usize,
+        found: *mut *mut passwd,
+    ) -> c_int;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UserError {
+    #[error("could not look up local user ID {0}: {1}")]
+    Lookup(uid_t, Errno),
+    #[error("local user with ID {0} does not exist")]
+    Unknown(uid_t),
+}
+
+pub fn effective_id() -> uid_t {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+pub fn name(id: uid_t) -> Result<CString, UserError> {
+    account_field(id, |account| account.pw_name)
+}
+
+/// The path of `file` in `$HOME` or, failing that, in the account's home directory.
+pub fn in_home(file: &str) -> Option<PathBuf> {
+    let mut path = match env::var_os("HOME") {
+        Some(home) if !home.is_empty() => home,
+        _ => {
+            let home = account_field(effective_id(), |account| account.pw_dir).ok()?;
+            OsString::from_vec(home.into_bytes())
+        }
+    };
+    // Not `Path::join`, which would tidy the path that messages show.
+    path.push("/");
+    path.push(file);
+    Some(path.into())
+}
+
+fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString, UserError> {
+    let mut account = MaybeUninit::uninit();
+    let mut strings = [0; 4096];
+    let mut found = ptr::null_mut();
+    let (room, size) = (strings.as_mut_ptr(), strings.len());
+    // SAFETY: each pointer is writable for the size that goes with it.
+    let code = unsafe { getpwuid_r(id, account.as_mut_ptr(), room, size, &raw mut found) };
+    if code != 0 {
+        return Err(UserError::Lookup(id, Errno(code)));
+    }
+    // SAFETY: `found` is NULL or the filled-in account, whose fields are C strings in `strings`.
+    let text = unsafe { found.as_ref().map(|account| CStr::from_ptr(field(account))) };
+    text.map(CStr::to_owned).ok_or(UserError::Unknown(id))
+}
