@@ -3,6 +3,7 @@
 pub mod backend;
 pub mod frontend;
 pub mod reader;
+pub mod trace;
 
 /// Identifies a database object.
 pub type Oid = u32;

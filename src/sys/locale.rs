@@ -5,6 +5,8 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::memory::OutOfMemory;
+
 /// Shows `look` the name of the process's character set, such as `UTF-8`.
 pub fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     // LC_GLOBAL_LOCALE: what setlocale() chose, whatever this thread has chosen since.
@@ -40,4 +42,45 @@ pub fn local_time() -> (libc::tm, u32) {
         time.assume_init()
     };
     (time, now.subsec_micros())
+}
+
+/// A number as `printf` shows it under `%e`, `%E`, `%g`, `%G` or else `%f`, with the locale's
+/// decimal point.
+pub fn format_double(
+    number: f64,
+    style: u8,
+    precision: Option<usize>,
+) -> Result<Vec<u8>, OutOfMemory> {
+    /// The digits of the largest double, with room to spare for a sign, a point and a NUL.
+    const ROOM_BESIDE_FRACTION: usize = f64::MAX_10_EXP as usize + 32;
+
+    let format = match style {
+        b'e' => c"%.*e",
+        b'E' => c"%.*E",
+        b'g' => c"%.*g",
+        b'G' => c"%.*G",
+        _ => c"%.*f",
+    };
+    let precision = precision.unwrap_or(6);
+    let digits = c_int::try_from(precision).or(Err(OutOfMemory))?;
+    let mut text: Vec<u8> = Vec::new();
+    text.try_reserve_exact(precision + ROOM_BESIDE_FRACTION)?;
+    let room = text.capacity();
+    // SAFETY: the format takes an int and a double, and at most `room` bytes are written.
+    let length = unsafe {
+        libc::snprintf(
+            text.as_mut_ptr().cast(),
+            room,
+            format.as_ptr(),
+            digits,
+            number,
+        )
+    };
+    let length = usize::try_from(length)
+        .ok()
+        .filter(|&length| length < room)
+        .ok_or(OutOfMemory)?;
+    // SAFETY: snprintf wrote that many.
+    unsafe { text.set_len(length) };
+    Ok(text)
 }
