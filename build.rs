@@ -12,6 +12,9 @@ const HEADERS: &[(&str, &str)] = &[("libpq-fe", "src/capi/mod.rs")];
 fn main() -> Outcome {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");
     set_directories();
+    cc::Build::new()
+        .file("src/capi/expbuffer/variadic.c")
+        .try_compile("variadic")?;
     generate_headers(&PathBuf::from(env::var("OUT_DIR")?).join("include"))
 }
 

@@ -141,6 +141,41 @@ PQconninfoOption *PQconninfoParse(const char *conninfo, char **errmsg);
 void PQconninfoFree(PQconninfoOption *connOptions);
 
 /**
+ * The length in bytes that the character at `s` claims, even if the string ends sooner.
+ */
+int PQmblen(const char *s, int encoding);
+
+/**
+ * The length in bytes of the character at `s`, but no further than the end of the string.
+ */
+int PQmblenBounded(const char *s, int encoding);
+
+/**
+ * The columns that the character at `s` takes on a terminal; -1 for a control character.
+ */
+int PQdsplen(const char *s, int encoding);
+
+/**
+ * The number of the encoding that PGCLIENTENCODING names, or else that of SQL_ASCII.
+ */
+int PQenv2encoding(void);
+
+/**
+ * The number of the encoding with this name or alias, or -1. Case and punctuation are ignored.
+ */
+int pg_char_to_encoding(const char *name);
+
+/**
+ * The name of the encoding with this number, or "".
+ */
+const char *pg_encoding_to_char(int encoding);
+
+/**
+ * 1 if a database can be stored in the encoding with this number, otherwise 0.
+ */
+int pg_valid_server_encoding_id(int encoding);
+
+/**
  * The libpq release that this library matches: major * 10000 + minor.
  */
 int PQlibVersion(void);

@@ -37,6 +37,17 @@ pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
+/// The bytes of `text` up to its NUL, but no more than `limit`.
+///
+/// # Safety
+/// `text` is NULL, or has a NUL or `limit` bytes, and lives for `'a`.
+#[inline]
+pub unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!text.is_null())
+        .then(|| unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)) })
+}
+
 /// # Safety
 /// `items` is NULL or points to `count` items that live for `'a`.
 #[inline]

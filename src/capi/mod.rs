@@ -14,6 +14,11 @@
 
 /// cbindgen:ignore
 mod boundary;
+/// cbindgen:ignore
+mod expbuffer;
+/// cbindgen:ignore
+mod signal;
 
 mod conninfo;
+mod encoding;
 mod library;

@@ -3,3 +3,4 @@
 pub mod caret;
 pub mod encoding;
 pub mod message;
+pub mod printf;

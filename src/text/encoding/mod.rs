@@ -8,9 +8,6 @@ use std::ffi::{CStr, c_int};
 use crate::sys::locale;
 use scheme::Scheme::{self, *};
 
-/// The longest character of any encoding, in bytes.
-pub const LONGEST_CHARACTER: usize = 4;
-
 /// Each encoding's name and scheme, in the order of their numbers.
 const ENCODINGS: [(&CStr, Scheme); 42] = [
     (c"SQL_ASCII", SingleByte),
@@ -140,6 +137,11 @@ impl Encoding {
     /// How many bytes the character that starts `text` claims, which may be more than there are.
     pub fn char_len(self, text: &[u8]) -> usize {
         self.scheme().char_len(text)
+    }
+
+    /// Whether [`Self::char_len`] looks beyond the first byte of a character that starts so.
+    pub fn length_needs_second_byte(self, lead: u8) -> bool {
+        self.scheme() == Gb18030 && !lead.is_ascii()
     }
 
     /// The columns taken by the character that starts `text`; `None` for a control character.

@@ -30,7 +30,7 @@ use Scheme::*;
 impl Scheme {
     pub fn char_len(self, text: &[u8]) -> usize {
         match (self, text) {
-            (SingleByte, _) | (_, [] | [..0x80, ..]) => 1,
+            (SingleByte, _) | (_, [] | [..=0x7F, ..]) => 1,
             (Utf8, [0xC0..=0xDF, ..]) => 2,
             (Utf8, [0xE0..=0xEF, ..]) => 3,
             (Utf8, [0xF0..=0xF7, ..]) => 4,
@@ -49,8 +49,8 @@ impl Scheme {
             (Mule, [0x90..=0x99 | 0x9C | 0x9D, ..]) => Some(2),
             (Mule, _) => Some(1),
             (_, [] | [0, ..]) => Some(0),
-            (_, [..0x20 | 0x7F, ..]) => None,
-            (SingleByte, _) | (_, [..0x80, ..]) => Some(1),
+            (_, [..=0x1F | 0x7F, ..]) => None,
+            (SingleByte, _) | (_, [..=0x7F, ..]) => Some(1),
             // Half-width katakana.
             (EucJp, [SHIFT_2, ..]) | (ShiftJis, [0xA1..=0xDF, ..]) => Some(1),
             (Utf8, _) => width::of_code_point(decode_leniently(text)?),
