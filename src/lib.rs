@@ -9,6 +9,7 @@ mod capi;
 
 mod transport;
 
+mod auth;
 mod conninfo;
 mod protocol;
 mod text;

@@ -1,7 +1,8 @@
 //! Small process-wide caches of values that are costly to derive.
 
-use std::env;
 use std::sync::{Mutex, MutexGuard};
+
+use super::environment;
 
 /// Keeps the `N` most recently used values.
 ///
@@ -37,7 +38,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     fn entries(&self) -> Option<MutexGuard<'_, [Option<(K, V)>; N]>> {
-        if env::var_os("OXIPQ_CACHES").is_some_and(|setting| setting == "0") {
+        if environment::read(c"OXIPQ_CACHES", |setting| setting == b"0") == Some(true) {
             return None;
         }
         self.most_recent_first.try_lock().ok()

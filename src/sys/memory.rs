@@ -64,6 +64,14 @@ pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
     }
 }
 
+/// Allocates once, so that a secret leaves no stray copy behind.
+pub fn try_concat(parts: &[&[u8]]) -> Result<Vec<u8>, OutOfMemory> {
+    let mut whole = Vec::new();
+    whole.try_reserve_exact(parts.iter().map(|part| part.len()).sum())?;
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    Ok(whole)
+}
+
 /// Copies `text` up to its first NUL, as C would read it.
 pub fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
     let text = CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes);

@@ -1,13 +1,18 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
 
+pub mod address;
 pub mod cache;
+pub mod dial;
 pub mod dynamic;
 pub mod environment;
 pub mod errno;
+pub mod events;
 pub mod ldap;
 pub mod locale;
+pub mod lookup;
 pub mod memory;
 pub mod pages;
 pub mod poll;
+pub mod random;
 pub mod socket;
 pub mod user;

@@ -1,0 +1,64 @@
+use super::scram;
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::Text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("fe_sendauth: no password supplied")]
+    NoPassword,
+    #[error("fe_sendauth: error sending password authentication")]
+    NoSalt,
+    #[error("{0} authentication not supported")]
+    Unsupported(&'static str),
+    #[error("authentication method {0} not supported")]
+    UnknownRequest(u32),
+
+    #[error("server did not request an SSL certificate")]
+    CertificateNotRequested,
+    #[error("server accepted connection without a valid SSL certificate")]
+    CertificateNotSent,
+    #[error("authentication method requirement \"{0}\" failed: server {1}")]
+    RequestRefused(Text, &'static str),
+    #[error(
+        "authentication method requirement \"{0}\" failed: server requested {1} authentication"
+    )]
+    MechanismRefused(Text, Text),
+
+    #[error("channel binding required, but SSL not in use")]
+    BindingWithoutTls,
+    #[error("channel binding required but not supported by server's authentication request")]
+    RequestCannotBind,
+    #[error(
+        "channel binding is required, but server did not offer an authentication method that \
+         supports channel binding"
+    )]
+    MechanismCannotBind,
+    #[error("channel binding required, but server authenticated client without channel binding")]
+    LetInUnbound,
+    #[error("server offered SCRAM-SHA-256-PLUS authentication over a non-SSL connection")]
+    PlusWithoutTls,
+
+    #[error("duplicate SASL authentication request")]
+    RepeatedSasl,
+    #[error(
+        "fe_sendauth: invalid authentication request from server: \
+         invalid list of authentication mechanisms"
+    )]
+    MechanismList,
+    #[error("none of the server's SASL authentication mechanisms are supported")]
+    NoMechanism,
+    #[error(
+        "fe_sendauth: invalid authentication request from server: \
+         AUTH_REQ_SASL_CONT without AUTH_REQ_SASL"
+    )]
+    SaslNotBegun,
+    #[error(
+        "AuthenticationSASLFinal received from server, but SASL authentication was not completed"
+    )]
+    SaslCutShort,
+    #[error(transparent)]
+    Scram(#[from] scram::Error),
+
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}

@@ -1,0 +1,214 @@
+//! Answers the server's authentication requests. There is no I/O here: a request's bytes go in,
+//! and a reply's bytes come out.
+
+mod error;
+pub mod md5;
+mod policy;
+mod request;
+pub mod scram;
+
+use std::ffi::CStr;
+
+use zeroize::Zeroizing;
+
+pub use error::Error;
+pub use request::Request;
+
+use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
+use crate::protocol::reader::Reader;
+use crate::sys::memory::{OutOfMemory, try_concat};
+use scram::{Binding, Scram};
+
+/// The body of a message to the server.
+pub type Reply = Zeroizing<Vec<u8>>;
+
+/// What the client has to log in with.
+pub struct Login<'a> {
+    pub config: &'a Config,
+    /// Empty if there is none.
+    pub password: &'a CStr,
+    pub channel: Channel<'a>,
+}
+
+/// What protects the connection.
+#[derive(Clone, Copy)]
+pub enum Channel<'a> {
+    Clear,
+    Tls {
+        /// Hashes the server's certificate, for `tls-server-end-point` binding.
+        end_point: &'a dyn Fn() -> Result<Vec<u8>, Error>,
+        client_certificate: ClientCertificate,
+    },
+    /// GSSAPI encryption, which has already authenticated both sides.
+    Gss,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificate {
+    NotRequested,
+    NotSent,
+    Sent,
+}
+
+impl Login<'_> {
+    fn password(&self) -> Result<&CStr, Error> {
+        let password = Some(self.password).filter(|password| !password.is_empty());
+        password.ok_or(Error::NoPassword)
+    }
+
+    fn is_tls(&self) -> bool {
+        matches!(self.channel, Channel::Tls { .. })
+    }
+}
+
+/// One login to one server.
+#[derive(Default)]
+pub struct Authenticator {
+    sasl: Option<Sasl>,
+    /// The client has done its part of some method, so the server did not just wave it through.
+    has_authenticated: bool,
+    was_asked_for_password: bool,
+}
+
+/// A SASL exchange that has begun.
+enum Sasl {
+    Scram(Scram),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mechanism {
+    Scram,
+    ScramPlus,
+}
+
+impl Mechanism {
+    fn name(self) -> &'static CStr {
+        match self {
+            Self::Scram => c"SCRAM-SHA-256",
+            Self::ScramPlus => c"SCRAM-SHA-256-PLUS",
+        }
+    }
+
+    fn method(self) -> AuthMethod {
+        match self {
+            Self::Scram | Self::ScramPlus => AuthMethod::Scram,
+        }
+    }
+}
+
+impl Authenticator {
+    pub fn was_asked_for_password(&self) -> bool {
+        self.was_asked_for_password
+    }
+
+    /// Takes a request and the `data` that came with it. Not every request has a reply.
+    pub fn answer(
+        &mut self,
+        request: Request,
+        data: &[u8],
+        login: &Login<'_>,
+    ) -> Result<Option<Reply>, Error> {
+        policy::check(request, self, login)?;
+        match request {
+            Request::Ok => Ok(None),
+            Request::Cleartext | Request::Md5 => self.send_password(request, data, login).map(Some),
+            Request::Sasl => self.begin_sasl(data, login).map(Some),
+            Request::SaslContinue | Request::SaslFinal => self.continue_sasl(request, data, login),
+            Request::Gss | Request::GssContinue => Err(Error::Unsupported("GSSAPI")),
+            Request::Sspi => Err(Error::Unsupported("SSPI")),
+            Request::Retired(name) => Err(Error::Unsupported(name)),
+            Request::Unknown(code) => Err(Error::UnknownRequest(code)),
+        }
+    }
+
+    fn send_password(
+        &mut self,
+        request: Request,
+        data: &[u8],
+        login: &Login<'_>,
+    ) -> Result<Reply, Error> {
+        self.was_asked_for_password = true;
+        let password = login.password()?.to_bytes();
+        let reply = if request == Request::Md5 {
+            let salt = data.get(..md5::SALT_LEN).ok_or(Error::NoSalt)?;
+            let user = login.config.options.get(Key::User).unwrap_or_default();
+            let response = md5::response(password, user.to_bytes(), salt);
+            reply(&[response.as_bytes(), b"\0"])
+        } else {
+            reply(&[password, b"\0"])
+        }?;
+        self.has_authenticated = true;
+        Ok(reply)
+    }
+
+    fn begin_sasl(&mut self, offer: &[u8], login: &Login<'_>) -> Result<Reply, Error> {
+        let binding = login.config.channel_binding;
+        if binding == ChannelBinding::Require && !login.is_tls() {
+            return Err(Error::BindingWithoutTls);
+        }
+        if self.sasl.is_some() {
+            return Err(Error::RepeatedSasl);
+        }
+        let mechanism = choose_mechanism(offer, login)?;
+        self.was_asked_for_password = mechanism.method() == AuthMethod::Scram;
+        policy::check_mechanism(mechanism, login.config)?;
+
+        let binding = match mechanism {
+            Mechanism::ScramPlus => Binding::EndPoint,
+            _ if login.is_tls() && binding != ChannelBinding::Disable => Binding::NotOffered,
+            _ => Binding::Unsupported,
+        };
+        let (scram, first) = Scram::begin(binding, login)?;
+        self.sasl = Some(Sasl::Scram(scram));
+        let length = (first.len() as u32).to_be_bytes();
+        let name = mechanism.name().to_bytes_with_nul();
+        Ok(reply(&[name, &length, &first])?)
+    }
+
+    fn continue_sasl(
+        &mut self,
+        request: Request,
+        challenge: &[u8],
+        login: &Login<'_>,
+    ) -> Result<Option<Reply>, Error> {
+        let reply = match self.sasl.as_mut().ok_or(Error::SaslNotBegun)? {
+            Sasl::Scram(scram) => scram.answer(challenge, login)?,
+        };
+        match reply {
+            Some(_) if request == Request::SaslFinal => return Err(Error::SaslCutShort),
+            Some(_) => {}
+            None => self.has_authenticated = true,
+        }
+        Ok(reply)
+    }
+
+    fn is_channel_bound(&self) -> bool {
+        matches!(&self.sasl, Some(Sasl::Scram(scram)) if scram.is_channel_bound())
+    }
+}
+
+/// Channel binding if it can be had, and otherwise the server's first choice.
+fn choose_mechanism(offer: &[u8], login: &Login<'_>) -> Result<Mechanism, Error> {
+    let mut names = Reader::new(offer);
+    let mut chosen = None;
+    loop {
+        let name = names.c_str().map_err(|_| Error::MechanismList)?;
+        if name.is_empty() {
+            return chosen.ok_or(Error::NoMechanism);
+        } else if name == Mechanism::ScramPlus.name() {
+            // Somebody in the middle may have stripped the encryption off.
+            if !login.is_tls() {
+                return Err(Error::PlusWithoutTls);
+            }
+            if login.config.channel_binding != ChannelBinding::Disable {
+                chosen = Some(Mechanism::ScramPlus);
+            }
+        } else if name == Mechanism::Scram.name() {
+            chosen.get_or_insert(Mechanism::Scram);
+        }
+    }
+}
+
+fn reply(parts: &[&[u8]]) -> Result<Reply, OutOfMemory> {
+    try_concat(parts).map(Zeroizing::new)
+}

@@ -1,0 +1,112 @@
+//! The keys that SCRAM derives from a password (RFC 5802, section 3), and their cache.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+use super::saslprep;
+use crate::sys::cache::Cache;
+use crate::sys::memory::OutOfMemory;
+
+pub const KEY_LEN: usize = 32;
+
+/// A secret that is wiped when dropped and compared in constant time.
+#[derive(Clone)]
+pub struct Key(Zeroizing<[u8; KEY_LEN]>);
+
+impl Key {
+    pub fn new(bytes: [u8; KEY_LEN]) -> Self {
+        Self(Zeroizing::new(bytes))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &*self.0
+    }
+
+    pub fn digest(&self) -> Self {
+        Self::new(Sha256::digest(self.as_bytes()).into())
+    }
+
+    /// The HMAC of the concatenated `parts`.
+    pub fn sign(&self, parts: &[&[u8]]) -> Self {
+        let mut block = Zeroizing::new([0; 2 * KEY_LEN]);
+        block.split_at_mut(KEY_LEN).0.copy_from_slice(&*self.0);
+        let mut mac = Hmac::<Sha256>::new((&*block).into());
+        parts.iter().for_each(|part| mac.update(part));
+        Self::new(mac.finalize().into_bytes().into())
+    }
+
+    pub fn xor(mut self, other: &Self) -> Self {
+        for (byte, mask) in self.0.iter_mut().zip(other.as_bytes()) {
+            *byte ^= mask;
+        }
+        self
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        openssl::memcmp::eq(self.as_bytes(), other.as_bytes())
+    }
+}
+
+/// A password after PBKDF2: the costly step, and the source of both keys.
+#[derive(Clone)]
+pub struct SaltedPassword {
+    key: Key,
+    /// Stands for the password, the salt and the iteration count together.
+    inputs: Key,
+}
+
+static CACHE: Cache<Key, Key, 16> = Cache::new();
+
+impl SaltedPassword {
+    pub fn derive(password: &[u8], salt: &[u8], iterations: u32) -> Result<Self, OutOfMemory> {
+        let password = saslprep::prepare(password)?;
+        let inputs =
+            Key::new(Sha256::digest(&*password).into()).sign(&[&iterations.to_be_bytes(), salt]);
+        let key = CACHE.get(&inputs).unwrap_or_else(|| {
+            let mut key = Key::new([0; KEY_LEN]);
+            pbkdf2::pbkdf2_hmac::<Sha256>(&password, salt, iterations, &mut *key.0);
+            key
+        });
+        Ok(Self { key, inputs })
+    }
+
+    /// Spares the next connection the derivation. Only for a password that a server has proved
+    /// to know, so that wrong guesses cannot push right ones out.
+    pub fn remember(self) {
+        CACHE.insert(self.inputs, self.key);
+    }
+
+    pub fn client_key(&self) -> Key {
+        self.key.sign(&[b"Client Key"])
+    }
+
+    pub fn server_key(&self) -> Key {
+        self.key.sign(&[b"Server Key"])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_answers_only_for_the_same_password_salt_and_count() {
+        let marker = Key::new([7; KEY_LEN]);
+        let mut planted = SaltedPassword::derive(b"cached", b"salt", 2).unwrap();
+        planted.key = marker.clone();
+        planted.remember();
+
+        let hits = |password: &[u8], salt: &[u8], iterations| {
+            let derived = SaltedPassword::derive(password, salt, iterations).unwrap();
+            derived.key == marker
+        };
+        assert!(hits(b"cached", b"salt", 2));
+        assert!(!hits(b"Cached", b"salt", 2));
+        assert!(!hits(b"cached", b"Salt", 2));
+        assert!(!hits(b"cached", b"salt", 3));
+        assert!(!hits(b"cacheds", b"alt", 2));
+    }
+}

@@ -1,0 +1,68 @@
+//! Parses the server's two SCRAM messages. Extensions after the known attributes are ignored.
+
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use base64::{Engine, alphabet};
+
+use super::Error;
+use super::keys::{KEY_LEN, Key};
+
+pub const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
+
+pub struct ServerFirst<'a> {
+    pub nonce: &'a [u8],
+    pub salt: Vec<u8>,
+    pub iterations: u32,
+}
+
+impl<'a> ServerFirst<'a> {
+    pub fn parse(message: &'a [u8], client_nonce: &[u8]) -> Result<Self, Error> {
+        let mut attributes = Attributes(message);
+        let nonce = attributes.expect(b'r')?;
+        let echo = nonce.get(..client_nonce.len());
+        if !echo.is_some_and(|echo| openssl::memcmp::eq(echo, client_nonce)) {
+            return Err(Error::NonceMismatch);
+        }
+        let salt = BASE64.decode(attributes.expect(b's')?);
+        let salt = salt.map_err(|_| Error::Malformed("invalid salt"))?;
+        let iterations = positive_integer(attributes.expect(b'i')?);
+        let iterations = iterations.ok_or(Error::Malformed("invalid iteration count"))?;
+        Ok(Self {
+            nonce,
+            salt,
+            iterations,
+        })
+    }
+}
+
+/// The signature in the server's final message.
+pub fn server_signature(message: &[u8]) -> Result<Key, Error> {
+    let mut attributes = Attributes(message);
+    if message.starts_with(b"e") {
+        return Err(Error::FromServer(attributes.expect(b'e')?.into()));
+    }
+    let signature = BASE64.decode(attributes.expect(b'v')?).ok();
+    let signature = signature.and_then(|bytes| <[u8; KEY_LEN]>::try_from(bytes).ok());
+    (signature.map(Key::new)).ok_or(Error::Malformed("invalid server signature"))
+}
+
+fn positive_integer(text: &[u8]) -> Option<u32> {
+    let number: i32 = str::from_utf8(text.trim_ascii_start()).ok()?.parse().ok()?;
+    (number > 0).then_some(number.unsigned_abs())
+}
+
+/// What is left of a list like `a=1,b=2`.
+struct Attributes<'a>(&'a [u8]);
+
+impl<'a> Attributes<'a> {
+    fn expect(&mut self, name: u8) -> Result<&'a [u8], Error> {
+        let rest = (self.0.strip_prefix(&[name])).ok_or(Error::NoAttribute(name.into()))?;
+        let rest = (rest.strip_prefix(b"=")).ok_or(Error::NoEquals(name.into()))?;
+        let mut parts = rest.splitn(2, |&byte| byte == b',');
+        let value = parts.next().unwrap_or_default();
+        self.0 = parts.next().unwrap_or_default();
+        Ok(value)
+    }
+}

@@ -1,0 +1,175 @@
+//! The client's side of SCRAM-SHA-256 and SCRAM-SHA-256-PLUS (RFC 5802 and 7677).
+
+mod keys;
+mod message;
+mod saslprep;
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+
+use base64::Engine;
+
+use super::{Channel, Error as AuthError, Login, Reply, reply};
+use crate::conninfo::ScramKey;
+use crate::sys::memory::OutOfMemory;
+use crate::sys::random;
+use crate::text::message::Text;
+use keys::{Key, SaltedPassword};
+use message::{BASE64, ServerFirst, server_signature};
+
+const NONCE_LEN: usize = 18;
+const SALT_LEN: usize = 16;
+/// The user's name is left empty: the server takes it from the startup packet.
+const BEFORE_NONCE: &[u8] = b"n=,r=";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("could not generate nonce")]
+    NoNonce,
+    #[error("could not generate random salt")]
+    NoSalt,
+    #[error("malformed SCRAM message ({0})")]
+    Malformed(&'static str),
+    #[error("malformed SCRAM message (attribute \"{0}\" expected)")]
+    NoAttribute(char),
+    #[error("malformed SCRAM message (expected character \"=\" for attribute \"{0}\")")]
+    NoEquals(char),
+    #[error("invalid SCRAM response (nonce mismatch)")]
+    NonceMismatch,
+    #[error("error received from server in SCRAM exchange: {0}")]
+    FromServer(Text),
+    #[error("incorrect server signature")]
+    WrongSignature,
+    #[error("invalid SCRAM exchange state")]
+    AlreadyOver,
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+/// What the client says about channel binding. The proof covers it, so a downgrade shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Binding {
+    Unsupported,
+    NotOffered,
+    EndPoint,
+}
+
+impl Binding {
+    fn header(self) -> &'static [u8] {
+        match self {
+            Self::Unsupported => b"n,,",
+            Self::NotOffered => b"y,,",
+            Self::EndPoint => b"p=tls-server-end-point,,",
+        }
+    }
+
+    /// The header, followed by the data that binds the channel.
+    fn encode(self, channel: Channel<'_>) -> Result<String, AuthError> {
+        let data = match (self, channel) {
+            (Self::EndPoint, Channel::Tls { end_point, .. }) => end_point()?,
+            _ => Vec::new(),
+        };
+        Ok(BASE64.encode([self.header(), &data].concat()))
+    }
+}
+
+pub(super) struct Scram {
+    binding: Binding,
+    stage: Stage,
+}
+
+enum Stage {
+    NonceSent(String),
+    ProofSent {
+        /// Absent when there is no server key to check by, and then nothing convinces.
+        expected_signature: Option<Key>,
+        salted: Option<SaltedPassword>,
+    },
+    Verified,
+    Failed,
+}
+
+impl Scram {
+    /// The exchange, and its first message.
+    pub fn begin(binding: Binding, login: &Login<'_>) -> Result<(Self, Reply), AuthError> {
+        if login.config.scram_client_key.is_none() {
+            login.password()?;
+        }
+        let nonce = random::bytes::<NONCE_LEN>().map_err(|_| Error::NoNonce)?;
+        let nonce = BASE64.encode(nonce);
+        let first = reply(&[binding.header(), BEFORE_NONCE, nonce.as_bytes()])?;
+        let stage = Stage::NonceSent(nonce);
+        Ok((Self { binding, stage }, first))
+    }
+
+    /// No reply means that the server has proved itself, and the exchange is over.
+    pub fn answer(
+        &mut self,
+        message: &[u8],
+        login: &Login<'_>,
+    ) -> Result<Option<Reply>, AuthError> {
+        match mem::replace(&mut self.stage, Stage::Failed) {
+            _ if message.is_empty() => Err(Error::Malformed("empty message").into()),
+            _ if message.contains(&0) => Err(Error::Malformed("length mismatch").into()),
+            Stage::NonceSent(nonce) => self.prove(nonce.as_bytes(), message, login).map(Some),
+            Stage::ProofSent {
+                expected_signature,
+                salted,
+            } => {
+                if Some(server_signature(message)?) != expected_signature {
+                    return Err(Error::WrongSignature.into());
+                }
+                if let Some(salted) = salted {
+                    salted.remember();
+                }
+                self.stage = Stage::Verified;
+                Ok(None)
+            }
+            Stage::Verified | Stage::Failed => Err(Error::AlreadyOver.into()),
+        }
+    }
+
+    pub fn is_channel_bound(&self) -> bool {
+        self.binding == Binding::EndPoint && matches!(self.stage, Stage::Verified)
+    }
+
+    fn prove(&mut self, nonce: &[u8], first: &[u8], login: &Login<'_>) -> Result<Reply, AuthError> {
+        let server = ServerFirst::parse(first, nonce)?;
+        let binding = self.binding.encode(login.channel)?;
+        let unproved = reply(&[b"c=", binding.as_bytes(), b",r=", server.nonce])?;
+        let transcript = [BEFORE_NONCE, nonce, b",", first, b",", &unproved];
+
+        let given = |key: &Option<ScramKey>| key.as_deref().copied().map(Key::new);
+        let (client_key, salted) = match given(&login.config.scram_client_key) {
+            Some(key) => (key, None),
+            None => {
+                let password = login.password.to_bytes();
+                let salted = SaltedPassword::derive(password, &server.salt, server.iterations)?;
+                (salted.client_key(), Some(salted))
+            }
+        };
+        let server_key = given(&login.config.scram_server_key)
+            .or_else(|| salted.as_ref().map(SaltedPassword::server_key));
+        self.stage = Stage::ProofSent {
+            expected_signature: server_key.map(|key| key.sign(&transcript)),
+            salted,
+        };
+
+        let proof = client_key.digest().sign(&transcript).xor(&client_key);
+        let proof = BASE64.encode(proof.as_bytes());
+        Ok(reply(&[&unproved, b",p=", proof.as_bytes()])?)
+    }
+}
+
+/// What `pg_authid` holds for `password`, under a fresh salt.
+pub fn verifier(password: &[u8], iterations: u32) -> Result<String, Error> {
+    let salt = random::bytes::<SALT_LEN>().map_err(|_| Error::NoSalt)?;
+    let salted = SaltedPassword::derive(password, &salt, iterations)?;
+    Ok(format!(
+        "SCRAM-SHA-256${iterations}:{}${}:{}",
+        BASE64.encode(salt),
+        BASE64.encode(salted.client_key().digest().as_bytes()),
+        BASE64.encode(salted.server_key().as_bytes()),
+    ))
+}

@@ -1,0 +1,19 @@
+//! Randomness from the kernel, which needs no set-up and is not shared with a forked child.
+
+use super::errno::Errno;
+
+pub fn bytes<const N: usize>() -> Result<[u8; N], Errno> {
+    const { assert!(N <= 256, "getentropy gives at most 256 bytes") };
+    let mut bytes = [0; N];
+    // SAFETY: the buffer has N bytes.
+    Errno::check(unsafe { libc::getentropy(bytes.as_mut_ptr().cast(), N) })?;
+    Ok(bytes)
+}
+
+/// Puts `items` in a random order. Should randomness fail, any order will do.
+pub fn shuffle<T>(items: &mut [T]) {
+    for last in 1..items.len() {
+        let draw = bytes().map_or(last, usize::from_ne_bytes);
+        items.swap(last, draw % (last + 1));
+    }
+}
