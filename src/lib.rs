@@ -7,6 +7,7 @@
 #[allow(unsafe_code)]
 mod capi;
 
+mod result;
 mod transport;
 
 mod auth;

@@ -2,9 +2,30 @@
 
 use std::ffi::CStr;
 
+use crate::sys::memory::OutOfMemory;
+
 /// The body's length and its contents disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;
+
+/// Why a body could not be read and stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyError {
+    Malformed,
+    OutOfMemory,
+}
+
+impl From<Malformed> for BodyError {
+    fn from(_: Malformed) -> Self {
+        Self::Malformed
+    }
+}
+
+impl From<OutOfMemory> for BodyError {
+    fn from(_: OutOfMemory) -> Self {
+        Self::OutOfMemory
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Reader<'a>(&'a [u8]);
@@ -19,6 +40,12 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.0
+    }
+
+    /// Takes all that is left.
+    #[inline]
+    pub fn take_rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
     }
 
     /// Checks that the whole body was read.

@@ -124,6 +124,11 @@ impl MallocBytes {
         }
     }
 
+    /// The start of the whole block, not only of its initialised part.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
     /// Gives the block up; its new owner calls `free`.
     pub fn into_raw<T>(self) -> *mut T {
         ManuallyDrop::new(self).start.as_ptr().cast()

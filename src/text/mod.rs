@@ -4,3 +4,4 @@ pub mod caret;
 pub mod encoding;
 pub mod message;
 pub mod printf;
+pub mod number;

@@ -1,0 +1,113 @@
+//! The memory behind a result's rows: slabs that never move, all freed together.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::sys::pages::{HUGE_PAGE, HugePages};
+
+/// Everything handed out starts at a multiple of this.
+pub const ALIGNMENT: usize = 8;
+const SMALLEST_SLAB: usize = 2048;
+const LARGEST_SLAB: usize = 16 * HUGE_PAGE;
+
+enum Slab {
+    Heap(MallocBytes),
+    Mapped(HugePages),
+}
+
+impl Slab {
+    fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
+        match self {
+            Self::Heap(block) => block.spare(),
+            Self::Mapped(pages) => pages.spare(),
+        }
+    }
+}
+
+pub struct Arena {
+    /// The unused end of the current slab. `next` is aligned.
+    next: *mut u8,
+    room: usize,
+    size: usize,
+    slabs: Vec<Slab>,
+}
+
+impl Arena {
+    pub const EMPTY: Self = Self {
+        next: ptr::dangling_mut::<u64>().cast(),
+        room: 0,
+        size: 0,
+        slabs: Vec::new(),
+    };
+
+    /// # Safety
+    /// `start` is aligned, and its `room` bytes are the arena's alone for as long as it lives.
+    #[inline]
+    pub unsafe fn starting_in(start: *mut u8, room: usize) -> Self {
+        Self {
+            next: start,
+            room: room - room % ALIGNMENT,
+            size: room,
+            slabs: Vec::new(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Space for `size` bytes, of which the caller may [`Self::claim`] fewer.
+    #[inline]
+    pub fn offer(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        if size > self.room {
+            self.grow(size)?;
+        }
+        Ok(self.next)
+    }
+
+    /// Keeps the first `size` bytes of the last offer.
+    #[inline]
+    pub fn claim(&mut self, size: usize) {
+        let size = size.next_multiple_of(ALIGNMENT).min(self.room);
+        self.next = self.next.wrapping_add(size);
+        self.room -= size;
+    }
+
+    #[inline]
+    pub fn allocate(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        let start = self.offer(size)?;
+        self.claim(size);
+        Ok(start)
+    }
+
+    /// Takes over a block that is already filled, and says where it starts.
+    pub fn adopt(&mut self, mut block: MallocBytes) -> Result<*mut u8, OutOfMemory> {
+        self.slabs.try_reserve(1)?;
+        self.size += block.len();
+        let start = block.as_mut_ptr();
+        self.slabs.push(Slab::Heap(block));
+        Ok(start)
+    }
+
+    /// Grows by half each time, which bounds both the number of slabs and the unused share.
+    #[cold]
+    fn grow(&mut self, needed: usize) -> Result<(), OutOfMemory> {
+        let needed = needed
+            .checked_next_multiple_of(ALIGNMENT)
+            .ok_or(OutOfMemory)?;
+        let wanted = (self.size / 2).clamp(SMALLEST_SLAB, LARGEST_SLAB);
+        let size = wanted.next_multiple_of(ALIGNMENT).max(needed);
+        self.slabs.try_reserve(1)?;
+        let mut slab = if self.size.max(size) < HUGE_PAGE {
+            Slab::Heap(MallocBytes::with_capacity(size)?)
+        } else {
+            Slab::Mapped(HugePages::map(size)?)
+        };
+        let spare = slab.spare();
+        (self.next, self.room) = (spare.as_mut_ptr().cast(), spare.len());
+        self.size += self.room;
+        self.slabs.push(slab);
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! One value of a result.
+
+use std::ffi::{c_char, c_int};
+use std::{ptr, slice};
+
+/// Ends in NUL, and lives as long as its table.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Cell {
+    /// -1 for SQL's NULL.
+    len: c_int,
+    value: *const c_char,
+}
+
+impl Cell {
+    pub(super) const NULL: Self = Self {
+        len: -1,
+        // A whole word, because binary values are aligned.
+        value: ptr::from_ref(&0u64).cast(),
+    };
+
+    /// A value that stays where it is.
+    ///
+    /// # Safety
+    /// `len` bytes at `value`, and one more for [`Self::terminate`], live as long as the table.
+    pub(super) unsafe fn at(value: *mut u8, len: usize) -> Self {
+        Self {
+            len: len as c_int,
+            value: value.cast(),
+        }
+    }
+
+    pub(super) fn terminate(&self) {
+        if let Ok(len) = usize::try_from(self.len) {
+            // SAFETY: both ways to make a value give it a byte for this.
+            unsafe { self.value.cast_mut().add(len).write(0) };
+        }
+    }
+
+    /// # Safety
+    /// `place` has room for `bytes` and a NUL, and lives as long as the table.
+    #[inline]
+    pub(super) unsafe fn write(bytes: &[u8], place: *mut u8) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            copy_value(bytes, place);
+            place.add(bytes.len()).write(0);
+            Self::at(place, bytes.len())
+        }
+    }
+
+    #[inline]
+    pub fn as_ptr(&self) -> *const c_char {
+        self.value
+    }
+
+    /// `None` for SQL's NULL.
+    #[inline]
+    pub fn bytes(&self) -> Option<&[u8]> {
+        let len = usize::try_from(self.len).ok()?;
+        // SAFETY: a cell is only lent out by its table, which holds the value.
+        Some(unsafe { slice::from_raw_parts(self.value.cast(), len) })
+    }
+}
+
+/// Most values are short, and two overlapping moves beat a call to `memcpy`.
+///
+/// # Safety
+/// `to` has room for `bytes`, and is apart from them.
+#[inline]
+unsafe fn copy_value(bytes: &[u8], to: *mut u8) {
+    #[inline]
+    unsafe fn ends<const N: usize>(bytes: &[u8], to: *mut u8) {
+        let last = bytes.len() - N;
+        // SAFETY: the caller's promise, and `bytes` has at least `N`.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), to, N);
+            ptr::copy_nonoverlapping(bytes.as_ptr().add(last), to.add(last), N);
+        }
+    }
+    // SAFETY: the caller's promise; each arm has from `N` to `2 * N` bytes.
+    unsafe {
+        match bytes.len() {
+            0 => {}
+            1 => ends::<1>(bytes, to),
+            2..4 => ends::<2>(bytes, to),
+            4..8 => ends::<4>(bytes, to),
+            8..16 => ends::<8>(bytes, to),
+            16..=32 => ends::<16>(bytes, to),
+            len => ptr::copy_nonoverlapping(bytes.as_ptr(), to, len),
+        }
+    }
+}

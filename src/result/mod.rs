@@ -1,0 +1,205 @@
+//! The outcome of a command: its storage, and its error report.
+
+#[allow(unsafe_code)]
+mod arena;
+#[allow(unsafe_code)]
+mod boxed;
+#[allow(unsafe_code)]
+mod cell;
+#[allow(unsafe_code)]
+mod columns;
+#[allow(unsafe_code)]
+mod table;
+
+mod hooks;
+mod report;
+mod tag;
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_int};
+use std::fmt::Display;
+use std::sync::Arc;
+
+pub use boxed::ResultBox;
+pub use cell::Cell;
+pub use columns::{Column, Columns};
+pub use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
+pub use report::{ContextVisibility, Report, Style, Verbosity};
+pub use table::{RowError, Table};
+pub use tag::CommandTag;
+
+use self::arena::Arena;
+use crate::protocol::Oid;
+use crate::sys::memory::{OutOfMemory, try_box, try_c_string};
+use crate::text::encoding::Encoding;
+use crate::text::message::{Text, render};
+
+pub const OUT_OF_MEMORY: &CStr = c"out of memory\n";
+
+/// `ExecStatusType`. Not an enum, because an application may make a result with any number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub c_int);
+
+impl Status {
+    pub const EMPTY_QUERY: Self = Self(0);
+    pub const COMMAND_OK: Self = Self(1);
+    pub const TUPLES_OK: Self = Self(2);
+    pub const COPY_OUT: Self = Self(3);
+    pub const COPY_IN: Self = Self(4);
+    pub const NONFATAL_ERROR: Self = Self(6);
+    pub const FATAL_ERROR: Self = Self(7);
+    pub const COPY_BOTH: Self = Self(8);
+    pub const SINGLE_TUPLE: Self = Self(9);
+    pub const PIPELINE_SYNC: Self = Self(10);
+    pub const PIPELINE_ABORTED: Self = Self(11);
+    pub const TUPLES_CHUNK: Self = Self(12);
+
+    pub fn is_copy(self) -> bool {
+        matches!(self, Self::COPY_IN | Self::COPY_OUT | Self::COPY_BOTH)
+    }
+
+    /// Whether a result made with this status starts out with its connection's error message.
+    #[inline]
+    pub fn inherits_message(self) -> bool {
+        let is_data = matches!(
+            self,
+            Self::TUPLES_OK | Self::SINGLE_TUPLE | Self::TUPLES_CHUNK
+        );
+        !(is_data || self.is_copy() || matches!(self, Self::EMPTY_QUERY | Self::COMMAND_OK))
+    }
+}
+
+/// What C knows as `PGresult`.
+#[repr(C)]
+pub struct QueryResult {
+    /// First, because psycopg reads the start of a result directly.
+    pub table: Table,
+    pub status: Status,
+    /// What `PQbinaryTuples` answers.
+    pub binary: c_int,
+    pub encoding: Encoding,
+    pub tag: CommandTag,
+    pub parameter_types: Vec<Oid>,
+    pub notice_hooks: NoticeHooks,
+    pub events: Vec<EventSlot>,
+    message: Cow<'static, CStr>,
+    report: Option<Box<Report>>,
+}
+
+impl QueryResult {
+    #[inline]
+    const fn new(status: Status, encoding: Encoding, table: Table, message: &'static CStr) -> Self {
+        Self {
+            table,
+            status,
+            binary: 0,
+            encoding,
+            tag: CommandTag::EMPTY,
+            parameter_types: Vec::new(),
+            notice_hooks: NoticeHooks::NONE,
+            events: Vec::new(),
+            message: Cow::Borrowed(message),
+            report: None,
+        }
+    }
+
+    /// The error to hand out when there is no memory to make one.
+    pub const fn out_of_memory() -> Self {
+        Self::new(
+            Status::FATAL_ERROR,
+            Encoding::SQL_ASCII,
+            Table::new(Arena::EMPTY),
+            OUT_OF_MEMORY,
+        )
+    }
+
+    pub fn message(&self) -> &CStr {
+        &self.message
+    }
+
+    #[inline]
+    pub fn set_message(&mut self, message: &[u8]) {
+        if !message.is_empty() {
+            self.message = try_c_string(message).map_or(Cow::Borrowed(OUT_OF_MEMORY), Cow::Owned);
+        }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_deref()
+    }
+
+    /// The message as it reads in `style`.
+    pub fn render(&self, style: Style) -> Result<Vec<u8>, OutOfMemory> {
+        let mut text = Vec::new();
+        match self.report().filter(|report| !report.is_empty()) {
+            Some(report) => report.render(
+                style,
+                self.status == Status::FATAL_ERROR,
+                self.encoding,
+                &mut text,
+            ),
+            None if self.message.is_empty() => render("no error message available\n", &mut text),
+            None => render(Text::from(self.message()), &mut text),
+        }?;
+        Ok(text)
+    }
+
+    pub fn memory_size(&self) -> usize {
+        size_of::<Self>()
+            + self.table.memory_size()
+            + size_of_val(self.parameter_types.as_slice())
+            + size_of_val(self.events.as_slice())
+            + self.message.count_bytes()
+            + self.report().map_or(0, Report::memory_size)
+    }
+
+    /// A `TUPLES_OK` result with the same tag, and the columns or the whole table if asked.
+    pub fn copy(&self, columns: bool, rows: bool) -> Result<ResultBox, RowError> {
+        let mut copy = ResultBox::new(Status::TUPLES_OK, self.encoding)?;
+        copy.tag = self.tag;
+        if let Some(shared) = self.table.shared_columns().filter(|_| columns || rows) {
+            copy.set_columns(shared);
+        }
+        if rows {
+            copy.table.copy_rows(&self.table)?;
+        }
+        Ok(copy)
+    }
+
+    #[inline]
+    pub fn set_columns(&mut self, columns: &Arc<Columns>) {
+        self.binary = columns.are_all_binary().into();
+        self.table.set_columns(columns);
+    }
+}
+
+impl ResultBox {
+    /// An error or notice, with its message worded in `style`.
+    pub fn from_report(
+        status: Status,
+        encoding: Encoding,
+        report: Report,
+        style: Style,
+    ) -> Result<Self, OutOfMemory> {
+        let mut result = Self::new(status, encoding)?;
+        result.report = Some(try_box(report)?);
+        match result.render(style) {
+            Ok(message) => result.set_message(&message),
+            Err(OutOfMemory) => result.message = Cow::Borrowed(OUT_OF_MEMORY),
+        }
+        Ok(result)
+    }
+
+    /// A notice from the library itself.
+    pub fn notice(text: impl Display) -> Result<Self, OutOfMemory> {
+        const LONGEST: usize = 1023;
+        let mut line = Vec::new();
+        render(text, &mut line)?;
+        line.truncate(LONGEST);
+        let mut result = Self::new(Status::NONFATAL_ERROR, Encoding::SQL_ASCII)?;
+        result.report = Some(try_box(Report::notice(&line)?)?);
+        render('\n', &mut line)?;
+        result.set_message(&line);
+        Ok(result)
+    }
+}

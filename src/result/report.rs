@@ -1,0 +1,210 @@
+//! The fields of an error or notice, and their wording at each verbosity.
+
+use std::ffi::{CStr, c_int};
+use std::iter;
+
+use crate::protocol::reader::{BodyError, Malformed, Reader};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
+use crate::text::caret::point_at;
+use crate::text::encoding::Encoding;
+use crate::text::number::leading_int;
+
+const SEVERITY: u8 = b'S';
+const SQLSTATE: u8 = b'C';
+const MESSAGE: u8 = b'M';
+const POSITION: u8 = b'P';
+const INTERNAL_POSITION: u8 = b'p';
+const INTERNAL_QUERY: u8 = b'q';
+const CONTEXT: u8 = b'W';
+const SOURCE_FILE: u8 = b'F';
+const SOURCE_LINE: u8 = b'L';
+const SOURCE_FUNCTION: u8 = b'R';
+
+const EXPLANATIONS: [(u8, &str); 3] = [(b'D', "DETAIL"), (b'H', "HINT"), (INTERNAL_QUERY, "QUERY")];
+const OBJECT_NAMES: [(u8, &str); 5] = [
+    (b's', "SCHEMA NAME"),
+    (b't', "TABLE NAME"),
+    (b'c', "COLUMN NAME"),
+    (b'd', "DATATYPE NAME"),
+    (b'n', "CONSTRAINT NAME"),
+];
+
+/// `PGVerbosity`. An unknown number is kept, and reads as the default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verbosity(pub c_int);
+
+impl Verbosity {
+    const TERSE: Self = Self(0);
+    const DEFAULT: Self = Self(1);
+    const VERBOSE: Self = Self(2);
+    const SQLSTATE: Self = Self(3);
+}
+
+/// `PGContextVisibility`. An unknown number is kept, and reads as never.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContextVisibility(pub c_int);
+
+impl ContextVisibility {
+    const ERRORS: Self = Self(1);
+    const ALWAYS: Self = Self(2);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    pub verbosity: Verbosity,
+    pub context: ContextVisibility,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self {
+            verbosity: Verbosity::DEFAULT,
+            context: ContextVisibility::ERRORS,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// As on the wire: a code and a C string each.
+    fields: Vec<u8>,
+    /// The statement that the position field points into.
+    query: Option<Vec<u8>>,
+}
+
+impl Report {
+    /// Reads an ErrorResponse or a NoticeResponse.
+    pub fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
+        let body = message.rest();
+        while message.u8()? != 0 {
+            message.c_str()?;
+        }
+        let fields = try_to_vec(body.strip_suffix(message.rest()).ok_or(Malformed)?)?;
+        Ok(Self {
+            fields,
+            query: None,
+        })
+    }
+
+    pub(super) fn notice(message: &[u8]) -> Result<Self, OutOfMemory> {
+        let mut fields = Vec::new();
+        append(&mut fields, &[b"SNOTICE\0VNOTICE\0M", message, b"\0"])?;
+        Ok(Self {
+            fields,
+            query: None,
+        })
+    }
+
+    pub fn points_into_query(&self) -> bool {
+        self.field(POSITION).is_some()
+    }
+
+    pub fn set_query(&mut self, query: Option<Vec<u8>>) {
+        self.query = query;
+    }
+
+    /// Where a code is repeated, the last one counts.
+    pub fn field(&self, code: u8) -> Option<&CStr> {
+        let matching = self.all_fields().filter(|&(found, _)| found == code);
+        matching.last().map(|(_, value)| value)
+    }
+
+    pub fn sqlstate(&self) -> Option<&CStr> {
+        self.field(SQLSTATE)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.all_fields().next().is_none()
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        size_of::<Self>() + self.fields.len() + self.query.as_ref().map_or(0, Vec::len)
+    }
+
+    fn all_fields(&self) -> impl Iterator<Item = (u8, &CStr)> {
+        let mut fields = Reader::new(&self.fields);
+        iter::from_fn(move || Some((fields.u8().ok()?, fields.c_str().ok()?)))
+    }
+
+    fn text(&self, code: u8) -> Option<&[u8]> {
+        self.field(code).map(CStr::to_bytes)
+    }
+
+    pub(super) fn render(
+        &self,
+        style: Style,
+        is_error: bool,
+        encoding: Encoding,
+        out: &mut Vec<u8>,
+    ) -> Result<(), OutOfMemory> {
+        if let Some(severity) = self.text(SEVERITY) {
+            append(out, &[severity, b":  "])?;
+        }
+        match (style.verbosity, self.text(SQLSTATE)) {
+            (Verbosity::SQLSTATE, Some(code)) => return append(out, &[code, b"\n"]),
+            (Verbosity::VERBOSE, Some(code)) => append(out, &[code, b": "])?,
+            _ => {}
+        }
+        out.try_extend(self.text(MESSAGE).unwrap_or_default())?;
+
+        let is_terse = matches!(style.verbosity, Verbosity::TERSE | Verbosity::SQLSTATE);
+        match self.place() {
+            Some((position, Some(query))) if !is_terse => {
+                out.try_push(b'\n')?;
+                let position = leading_int(position).map_or(0, |(number, _)| number);
+                point_at(out, query, position, encoding)?;
+            }
+            Some((position, _)) => append(out, &[b" at character ", position, b"\n"])?,
+            None => out.try_push(b'\n')?,
+        }
+        if is_terse {
+            return Ok(());
+        }
+
+        self.render_labelled(&EXPLANATIONS, out)?;
+        if style.context == ContextVisibility::ALWAYS
+            || style.context == ContextVisibility::ERRORS && is_error
+        {
+            self.render_labelled(&[(CONTEXT, "CONTEXT")], out)?;
+        }
+        if style.verbosity == Verbosity::VERBOSE {
+            self.render_labelled(&OBJECT_NAMES, out)?;
+            self.render_source(out)?;
+        }
+        Ok(())
+    }
+
+    /// The position of the fault, and the query that it counts in, if we have that.
+    fn place(&self) -> Option<(&[u8], Option<&[u8]>)> {
+        match self.text(POSITION) {
+            Some(position) => Some((position, self.query.as_deref())),
+            None => Some((self.text(INTERNAL_POSITION)?, self.text(INTERNAL_QUERY))),
+        }
+    }
+
+    fn render_labelled(&self, labels: &[(u8, &str)], out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
+        labels
+            .iter()
+            .filter_map(|&(code, label)| Some((label, self.text(code)?)))
+            .try_for_each(|(label, value)| append(out, &[label.as_bytes(), b":  ", value, b"\n"]))
+    }
+
+    fn render_source(&self, out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
+        let source = [SOURCE_FUNCTION, SOURCE_FILE, SOURCE_LINE].map(|code| self.text(code));
+        if source == [None; 3] {
+            return Ok(());
+        }
+        out.try_extend(b"LOCATION:  ")?;
+        if let [Some(function), ..] = source {
+            append(out, &[function, b", "])?;
+        }
+        if let [_, Some(file), Some(line)] = source {
+            append(out, &[file, b":", line])?;
+        }
+        out.try_push(b'\n')
+    }
+}
+
+fn append(out: &mut Vec<u8>, parts: &[&[u8]]) -> Result<(), OutOfMemory> {
+    parts.iter().try_for_each(|part| out.try_extend(part))
+}

@@ -1,0 +1,65 @@
+//! The tag that ends a command, such as `INSERT 0 3`.
+
+use std::ffi::CStr;
+
+use crate::protocol::Oid;
+use crate::text::message::Text;
+use crate::text::number::split_digits;
+
+#[derive(Clone, Copy)]
+pub struct CommandTag([u8; 64]);
+
+#[derive(Debug, thiserror::Error)]
+#[error("could not interpret result from server: {0}")]
+pub struct OddTag(Text);
+
+impl CommandTag {
+    pub const EMPTY: Self = Self([0; _]);
+
+    /// Keeps as much of `tag` as fits.
+    #[inline]
+    pub fn new(tag: &CStr) -> Self {
+        let mut stored = Self::EMPTY;
+        let len = tag.count_bytes().min(stored.0.len() - 1);
+        if let (Some(to), Some(from)) = (stored.0.get_mut(..len), tag.to_bytes().get(..len)) {
+            to.copy_from_slice(from);
+        }
+        stored
+    }
+
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    /// How many rows the command touched, in digits; empty for a command that does not count.
+    pub fn row_count(&self) -> Result<&CStr, OddTag> {
+        let text = self.as_c_str().to_bytes_with_nul();
+        let mut words = text.splitn(2, |&byte| byte == b' ');
+        let count = match (words.next(), words.next()) {
+            (Some(b"INSERT"), Some(rest)) => rest.splitn(2, |&byte| byte == b' ').nth(1),
+            (
+                Some(b"SELECT" | b"DELETE" | b"UPDATE" | b"FETCH" | b"MERGE" | b"MOVE" | b"COPY"),
+                Some(rest),
+            ) => Some(rest),
+            _ => return Ok(c""),
+        };
+        count
+            .filter(|count| matches!(split_digits(count), ([_, ..], [0])))
+            .and_then(|count| CStr::from_bytes_with_nul(count).ok())
+            .ok_or_else(|| OddTag(self.as_c_str().into()))
+    }
+
+    /// The digits of an INSERT's object id, and what follows them.
+    pub fn oid_digits(&self) -> Option<(&[u8], &[u8])> {
+        let rest = self.as_c_str().to_bytes().strip_prefix(b"INSERT ")?;
+        Some(split_digits(rest))
+    }
+
+    pub fn oid(&self) -> Option<Oid> {
+        let (digits @ [_, ..], [] | [b' ', ..]) = self.oid_digits()? else {
+            return None;
+        };
+        let number = str::from_utf8(digits).ok()?.parse().unwrap_or(u64::MAX);
+        Some(number as Oid)
+    }
+}
