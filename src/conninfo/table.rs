@@ -53,6 +53,7 @@ macro_rules! options {
     ($($key:ident = $declaration:expr;)*) => {
         /// Names a connection option.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(clippy::enum_variant_names, reason = "each is named after its keyword")]
         pub enum Key {
             $($key),*
         }

@@ -1,0 +1,60 @@
+"""An OpenLDAP server on loopback."""
+
+import base64
+import contextlib
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cluster import free_port
+from support.project import output_of, require_command
+
+SUFFIX = "o=test"
+
+# The LDIF backend is built in, and this much schema saves looking for the distribution's.
+CONFIGURATION = """
+attributetype (2.5.4.10 NAME 'o' SUP name)
+objectclass (2.5.6.4 NAME 'organization' STRUCTURAL MUST o)
+objectclass (2.5.6.14 NAME 'device' STRUCTURAL MUST cn MAY description)
+database ldif
+suffix {suffix}
+directory {data}
+"""
+
+
+@contextlib.contextmanager
+def slapd(directory: Path, descriptions: Mapping[str, Sequence[str]]) -> Iterator[int]:
+    """Serves an entry `cn=NAME,o=test` for each name, and yields the port."""
+    configuration, data, entries = (directory / name for name in ["slapd.conf", "data", "ldif"])
+    data.mkdir()
+    configuration.write_text(CONFIGURATION.format(suffix=SUFFIX, data=data))
+    entries.write_text(_as_ldif(descriptions))
+    output_of(require_command("slapadd"), "-f", configuration, "-l", entries)
+
+    port = free_port()
+    listen = ["-h", f"ldap://127.0.0.1:{port}", "-d", "0"]
+    with subprocess.Popen([require_command("slapd"), "-f", configuration, *listen]) as process:
+        try:
+            _wait_until_listening(process, port)
+            yield port
+        finally:
+            process.kill()
+
+
+def _as_ldif(descriptions: Mapping[str, Sequence[str]]) -> str:
+    lines = [f"dn: {SUFFIX}", "objectClass: organization", "o: test"]
+    for name, values in descriptions.items():
+        lines += ["", f"dn: cn={name},{SUFFIX}", "objectClass: device", f"cn: {name}"]
+        lines += [f"description:: {base64.b64encode(value.encode()).decode()}" for value in values]
+    return "\n".join(lines) + "\n"
+
+
+def _wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + 30
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.01)
+    raise RuntimeError("slapd did not start")
