@@ -1,6 +1,7 @@
 /* PQconndefaults, PQconninfoParse and PQconninfoFree. Nothing here connects. */
 
 #include <link.h>
+#include <pthread.h>
 
 #include "support/options.h"
 
@@ -56,6 +57,23 @@ static void ldap_is_loaded(void)
 {
     PQconninfoFree(PQconndefaults());
     print_string("loaded", dl_iterate_phdr(is_libldap, NULL) ? "yes" : "no");
+}
+
+static void *read_defaults_once_cancelled(void *unused)
+{
+    pthread_cancel(pthread_self());
+    PQconninfoFree(PQconndefaults());
+    pthread_testcancel();
+    return unused;
+}
+
+static void cancelled_thread(void)
+{
+    pthread_t thread;
+    void *outcome;
+    CHECK_INT(pthread_create(&thread, NULL, read_defaults_once_cancelled, NULL), 0);
+    CHECK_INT(pthread_join(thread, &outcome), 0);
+    CHECK(outcome == PTHREAD_CANCELED);
 }
 
 /* Prints the options or the error, and returns whether there were options. */
@@ -194,5 +212,5 @@ static void random_uris(void)
 }
 
 SCENARIOS(SCENARIO(declarations), SCENARIO(every_variable), SCENARIO(defaults),
-          SCENARIO(ldap_is_loaded), SCENARIO(examples), SCENARIO(null_string),
-          SCENARIO(random_keyword_strings), SCENARIO(random_uris))
+          SCENARIO(ldap_is_loaded), SCENARIO(cancelled_thread), SCENARIO(examples),
+          SCENARIO(null_string), SCENARIO(random_keyword_strings), SCENARIO(random_uris))

@@ -136,6 +136,11 @@ def test_defaults_overlook_a_broken_service(program, personal):
     assert (got["host"], got.get("dbname")) == ("db", None)
 
 
+def test_a_thread_may_be_cancelled_while_it_reads(program, personal):
+    save(personal, PLAIN)
+    program("conninfo").compare("cancelled_thread", env={"PGSERVICE": "prod"})
+
+
 def test_a_generously_read_service_connects(options, personal, server):
     lines = "\n".join([*server.conninfo().replace("'", "").split(), "Application_Name=saved"])
     save(personal, with_byte_order_mark(f"[prod]\n{lines}".replace("=", " = "), "utf-16-le"))

@@ -2,17 +2,16 @@
 
 use std::fmt::{self, Display};
 use std::fs::File;
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
-use super::saved_text::{self, Reading};
+use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::{Host, Key, Options, Value};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::user;
+use crate::sys::{cancellation, stderr, user};
 use crate::text::message::{Text, render};
 
 /// A password from the file.
@@ -76,29 +75,33 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
         return Ok(());
     };
     for host in hosts {
-        if let Some(file) = open_private(path) {
-            host.password = Wanted::new(options, host).find(&saved_text::read(file)?)?;
+        if let Some(contents) = cancellation::postponed(|| read_private(path))? {
+            host.password = Wanted::new(options, host).find(&contents)?;
         }
     }
     Ok(())
 }
 
-/// Opens the file if it is a plain one that only its owner can reach.
-fn open_private(path: &Path) -> Option<File> {
-    let file = File::open(path).ok()?;
-    let metadata = file.metadata().ok()?;
+/// Reads the file if it is a plain one that only its owner can reach.
+fn read_private(path: &Path) -> Result<Option<Contents>, OutOfMemory> {
+    let Ok((metadata, file)) = File::open(path).and_then(|file| Ok((file.metadata()?, file)))
+    else {
+        return Ok(None);
+    };
     let fault = if !metadata.is_file() {
         "is not a plain file"
     } else if metadata.permissions().mode() & 0o077 != 0 {
         "has group or world access; permissions should be u=rw (0600) or less"
     } else {
-        return Some(file);
+        return saved_text::read(file).map(Some);
     };
     let (path, mut line) = (Text::from(path), Vec::new());
-    let warning = format_args!("WARNING: password file \"{path}\" {fault}\n");
-    render(warning, &mut line).ok()?;
-    io::stderr().write_all(&line).ok()?;
-    None
+    render(
+        format_args!("WARNING: password file \"{path}\" {fault}\n"),
+        &mut line,
+    )?;
+    stderr::write(&line);
+    Ok(None)
 }
 
 /// The four fields that a line has to match.

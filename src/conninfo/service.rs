@@ -8,7 +8,7 @@ use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, split_once, trim};
 use super::{Error, Key, Options, Value, ldap};
 use crate::sys::memory::try_to_vec;
-use crate::sys::{environment, user};
+use crate::sys::{cancellation, environment, user};
 use crate::text::message::Text;
 
 /// libpq refuses a line of this many bytes, counting its end.
@@ -147,9 +147,9 @@ impl ServiceFile {
         let contents = match &self.contents {
             Some(contents) => contents,
             None => {
-                let file = File::open(&self.path)
-                    .map_err(|_| Problem::NoFile(self.path.as_path().into()))?;
-                self.contents.insert(saved_text::read(file)?)
+                let read = cancellation::postponed(|| File::open(&self.path).map(saved_text::read));
+                let contents = read.map_err(|_| Problem::NoFile(self.path.as_path().into()))?;
+                self.contents.insert(contents?)
             }
         };
         Ok(match reading {

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod cache;
+pub mod cancellation;
 pub mod dial;
 pub mod dynamic;
 pub mod environment;
@@ -15,4 +16,5 @@ pub mod pages;
 pub mod poll;
 pub mod random;
 pub mod socket;
+pub mod stderr;
 pub mod user;
