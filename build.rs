@@ -1,5 +1,8 @@
 //! Generates the C headers into `OUT_DIR` and sets the library's link and build settings.
 
+#[path = "build/widths.rs"]
+mod widths;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -15,7 +18,9 @@ fn main() -> Outcome {
     cc::Build::new()
         .file("src/capi/expbuffer/variadic.c")
         .try_compile("variadic")?;
-    generate_headers(&PathBuf::from(env::var("OUT_DIR")?).join("include"))
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("widths.rs"), widths::table())?;
+    generate_headers(&out.join("include"))
 }
 
 /// Compiles in the directories of the platform's own libpq, unless the builder names others.

@@ -2,6 +2,7 @@
 
 pub mod caret;
 pub mod encoding;
+pub mod escape;
 pub mod message;
 pub mod printf;
 pub mod number;

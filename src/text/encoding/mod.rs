@@ -154,6 +154,29 @@ impl Encoding {
         self.scheme().valid_char_len(text)
     }
 
+    /// The length of the longest start of `text` that is valid.
+    pub fn valid_len(self, text: &[u8]) -> usize {
+        match self.scheme() {
+            SingleByte => text.len(),
+            Utf8 => {
+                simdutf8::compat::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len)
+            }
+            _ => text.len() - self.skip_valid(text).len(),
+        }
+    }
+
+    fn skip_valid(self, mut text: &[u8]) -> &[u8] {
+        loop {
+            text = match text.split_first_chunk::<16>() {
+                Some((block, rest)) if block.is_ascii() => rest,
+                _ => match self.valid_char_len(text).and_then(|len| text.get(len..)) {
+                    Some(rest) => rest,
+                    None => return text,
+                },
+            };
+        }
+    }
+
     /// Splits `text` by [`Self::char_len`]. The last character may be cut short.
     pub fn chars(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
         std::iter::from_fn(move || {

@@ -1,19 +1,16 @@
-//! The columns that a terminal gives a Unicode character, by PostgreSQL 18's rule and Unicode 16.
+//! The columns that a terminal gives a Unicode character.
 
-use unicode_general_category::{GeneralCategory, get_general_category};
-use unicode_width::UnicodeWidthChar;
+/// The first code point and the width of each run, from `build/widths.rs`.
+static RUNS: &[(u32, u8)] = &include!(concat!(env!("OUT_DIR"), "/widths.rs"));
 
 /// `None` for a control character, and beyond the end of Unicode.
 pub fn of_code_point(code: u32) -> Option<u8> {
-    let Some(character) = char::from_u32(code) else {
-        let is_surrogate = code <= u32::from(char::MAX);
-        return is_surrogate.then_some(1);
-    };
-    match get_general_category(character) {
-        GeneralCategory::Control => (character == '\0').then_some(0),
-        GeneralCategory::NonspacingMark
-        | GeneralCategory::EnclosingMark
-        | GeneralCategory::Format => Some(0),
-        _ => Some(if character.width() == Some(2) { 2 } else { 1 }),
+    match code {
+        0 => Some(0),
+        0x01..=0x1F | 0x7F..=0x9F | 0x11_0000.. => None,
+        _ => {
+            let run = RUNS.partition_point(|&(first, _)| first <= code) - 1;
+            RUNS.get(run).map(|&(_, columns)| columns)
+        }
     }
 }

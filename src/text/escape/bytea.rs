@@ -1,0 +1,110 @@
+//! The two text formats of `bytea`: `\x6869`, and the older `hi\000`.
+
+use bytes::BufMut;
+use memchr::memchr;
+
+use super::{Backslash, EscapeError, hex};
+use crate::sys::memory::{MallocBytes, OutOfMemory};
+
+/// The inside of a string literal in the hex format, ending in NUL.
+pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
+    let backslash = backslash.spelling();
+    let mut out = allocate(
+        bytes
+            .len()
+            .checked_mul(2)
+            .and_then(|digits| digits.checked_add(backslash.len() + 1)),
+    )?;
+    out.put_slice(backslash);
+    out.put_u8(b'x');
+    hex::encode(&mut out, bytes);
+    out.put_u8(0);
+    Ok(out)
+}
+
+/// The inside of a string literal in the older format, ending in NUL.
+pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
+    let backslash = backslash.spelling();
+    let size = bytes.iter().try_fold(0, |size: usize, &byte| {
+        size.checked_add(spell(byte, backslash).1)
+    });
+    let mut out = allocate(size)?;
+    let mut scratch = [0; 256 * LONGEST_SPELLING];
+    for block in bytes.chunks(scratch.len() / LONGEST_SPELLING) {
+        let mut filled = 0;
+        for &byte in block {
+            let (spelling, length) = spell(byte, backslash);
+            if let Some(place) = scratch.get_mut(filled..filled + LONGEST_SPELLING) {
+                place.copy_from_slice(&spelling);
+            }
+            filled += length;
+        }
+        out.put_slice(scratch.split_at(filled).0);
+    }
+    out.put_u8(0);
+    Ok(out)
+}
+
+const LONGEST_SPELLING: usize = 5;
+
+/// One byte in the older format, and how much of the array that takes.
+#[inline]
+fn spell(byte: u8, backslash: &[u8]) -> ([u8; LONGEST_SPELLING], usize) {
+    let [high, middle, low] = [6, 3, 0].map(|shift| b'0' + (byte >> shift & 7));
+    match (byte, backslash.len()) {
+        (b'\'', _) => ([byte; LONGEST_SPELLING], 2),
+        (b'\\', one) => ([byte; LONGEST_SPELLING], 2 * one),
+        (b' '..=b'~', _) => ([byte; LONGEST_SPELLING], 1),
+        (_, 1) => ([b'\\', high, middle, low, 0], 4),
+        _ => ([b'\\', b'\\', high, middle, low], 5),
+    }
+}
+
+/// Room for `size` bytes and a NUL; `None` is a size that overflowed.
+fn allocate(size: Option<usize>) -> Result<MallocBytes, EscapeError> {
+    let size = size.and_then(|size| size.checked_add(1));
+    Ok(MallocBytes::with_capacity(
+        size.ok_or(EscapeError::ByteaTooLong)?,
+    )?)
+}
+
+/// The bytes that `text` spells in either format, and a NUL. What makes no sense is skipped.
+pub fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
+    let digits = text.strip_prefix(br"\x");
+    let mut out =
+        MallocBytes::with_capacity(digits.map_or(text.len(), |digits| digits.len() / 2) + 1)?;
+    match digits {
+        Some(digits) => hex::decode(&mut out, digits),
+        None => decode_octal(&mut out, text),
+    }
+    out.put_u8(0);
+    Ok(out)
+}
+
+fn decode_octal(out: &mut impl BufMut, mut text: &[u8]) {
+    loop {
+        text = match text {
+            [] => return,
+            [b'\\', b'\\', rest @ ..] => {
+                out.put_u8(b'\\');
+                rest
+            }
+            [
+                b'\\',
+                high @ b'0'..=b'3',
+                middle @ b'0'..=b'7',
+                low @ b'0'..=b'7',
+                rest @ ..,
+            ] => {
+                out.put_u8((high & 7) << 6 | (middle & 7) << 3 | low & 7);
+                rest
+            }
+            [b'\\', rest @ ..] => rest,
+            _ => {
+                let (plain, rest) = text.split_at(memchr(b'\\', text).unwrap_or(text.len()));
+                out.put_slice(plain);
+                rest
+            }
+        };
+    }
+}

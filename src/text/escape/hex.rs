@@ -1,0 +1,46 @@
+//! Hex digits, a block at a time with the widest vector instructions that the processor has.
+
+use bytes::BufMut;
+
+/// Bytes converted at once: enough to amortise a call, few enough to stay in the nearest cache.
+const BLOCK: usize = 1024;
+
+/// Writes two digits for each byte.
+pub fn encode(out: &mut impl BufMut, bytes: &[u8]) {
+    let mut scratch = [0; 2 * BLOCK];
+    for block in bytes.chunks(BLOCK) {
+        let (digits, _) = scratch.split_at_mut(2 * block.len());
+        // The only possible error is a wrong length.
+        if const_hex::encode_to_slice(block, digits).is_ok() {
+            out.put_slice(digits);
+        }
+    }
+}
+
+/// Writes a byte for each pair of digits, and skips whatever else there is.
+pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
+    let mut scratch = [0; BLOCK];
+    while !text.is_empty() {
+        let (bytes, _) = scratch.split_at_mut(BLOCK.min(text.len().div_ceil(2)));
+        match text.split_at_checked(2 * bytes.len()) {
+            // The crate would drop a leading "0x", and then object to the length.
+            Some((digits, rest)) if const_hex::decode_to_slice(digits, bytes).is_ok() => {
+                out.put_slice(bytes);
+                text = rest;
+            }
+            _ => return decode_leniently(out, text),
+        }
+    }
+}
+
+/// The scalar path. What cannot start a pair is skipped alone; what cannot end one, with its start.
+pub fn decode_leniently(out: &mut impl BufMut, text: &[u8]) {
+    let mut digits = text.iter().map(|&byte| char::from(byte).to_digit(16));
+    while let Some(first) = digits.next() {
+        if let Some(high) = first
+            && let Some(Some(low)) = digits.next()
+        {
+            out.put_u8((high << 4 | low) as u8);
+        }
+    }
+}

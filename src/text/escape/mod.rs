@@ -1,0 +1,49 @@
+//! Makes text and binary data safe to put into SQL.
+
+pub mod bytea;
+mod hex;
+pub mod string;
+
+#[cfg(test)]
+mod tests;
+
+use crate::sys::memory::OutOfMemory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EscapeError {
+    #[error("incomplete multibyte character")]
+    IncompleteCharacter,
+    #[error("invalid multibyte character")]
+    InvalidCharacter,
+    #[error("escaped string size exceeds the maximum allowed ({})", usize::MAX)]
+    StringTooLong,
+    #[error("escaped bytea size exceeds the maximum allowed ({})", usize::MAX)]
+    ByteaTooLong,
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+/// What a backslash means in a plain string literal: the server's `standard_conforming_strings`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backslash {
+    Ordinary,
+    Escapes,
+}
+
+impl Backslash {
+    pub fn under(standard_conforming_strings: bool) -> Self {
+        if standard_conforming_strings {
+            Self::Ordinary
+        } else {
+            Self::Escapes
+        }
+    }
+
+    /// How a literal spells one backslash.
+    fn spelling(self) -> &'static [u8] {
+        match self {
+            Self::Ordinary => br"\",
+            Self::Escapes => br"\\",
+        }
+    }
+}
