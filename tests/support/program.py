@@ -121,7 +121,7 @@ class Program:
         return {name: str(value) for name, value in variables.items() if value is not None}
 
 
-def assert_same_text(stock: str, ours: str) -> None:
+def assert_same_text(stock: str, ours: str, what: str = "the outputs") -> None:
     """Fails with the lines around the first difference."""
     if stock == ours:
         return
@@ -130,7 +130,7 @@ def assert_same_text(stock: str, ours: str) -> None:
     before, after = (side[max(first - 40, 0) : first + 30] for side in sides)
     lines = difflib.unified_diff(before, after, "stock", "ours", n=40)
     shown = "\n".join(line.rstrip("\n")[:400] for line in lines)
-    pytest.fail(f"the outputs differ from line {first + 1}:\n{shown}", pytrace=False)
+    pytest.fail(f"{what} differ from line {first + 1}:\n{shown}", pytrace=False)
 
 
 def _as_bytes(text: str | bytes) -> bytes:

@@ -1,0 +1,61 @@
+/* Seeded random walks over the query, pipeline, row-mode and COPY calls, misuse included. */
+
+#include "network.h"
+#include "steps.h"
+
+enum {
+    STEPS = 150,
+    STEPS_ON_A_LOST_CONNECTION = 12,
+    /* Stock also writes whenever 8 kB are pending, and we do not. A step adds under 250 bytes. */
+    MOST_STEPS_WITHOUT_A_WRITE = 30,
+};
+
+/* Only calls that change nothing. */
+static void print_state(const PGconn *conn)
+{
+    printf("  status %d, pipeline %d, transaction %d, non-blocking %d, written %zu, name %s\n",
+           PQstatus(conn), PQpipelineStatus(conn), PQtransactionStatus(conn),
+           PQisnonblocking(conn), bytes_written(), PQparameterStatus(conn, "application_name"));
+    if (*PQerrorMessage(conn))
+        print_string("  PQerrorMessage", PQerrorMessage(conn));
+}
+
+static void walk(long seed, PGconn *observer)
+{
+    PGconn *conn = connect_to_server();
+    int steps_while_lost = 0, steps_without_a_write = 0;
+
+    printf("=== seed %ld\n", seed);
+    seed_random(seed);
+    forget_last_walk();
+    EXEC(conn, "TRUNCATE items; LISTEN channel; PREPARE known (text) AS VALUES ($1), ('second')");
+    /* Tracing changes the paths that bytes take through the library, so try both. */
+    if (seed % 2)
+        start_trace(conn);
+    control_network(conn, observer);
+    for (int step = 0; step < STEPS && steps_while_lost < STEPS_ON_A_LOST_CONNECTION; step++) {
+        size_t written = bytes_written();
+
+        take_random_step(conn);
+        print_state(conn);
+        steps_while_lost += PQstatus(conn) == CONNECTION_BAD;
+        steps_without_a_write = bytes_written() == written ? steps_without_a_write + 1 : 0;
+        if (steps_without_a_write % MOST_STEPS_WITHOUT_A_WRITE == MOST_STEPS_WITHOUT_A_WRITE - 1)
+            SHOW_INT(PQflush(conn));
+    }
+    /* Still under control, so that what it flushes cannot notify the next walk. */
+    PQfinish(conn);
+    release_network();
+}
+
+/* Arguments: the first seed, and how many. */
+static void walks(void)
+{
+    PGconn *observer = connect_to_server();
+
+    for (long i = 0; i < number_argument(1); i++)
+        walk(number_argument(0) + i, observer);
+    PQfinish(observer);
+}
+
+SCENARIOS(SCENARIO(walks))
