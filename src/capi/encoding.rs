@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 
 use super::boundary::{c_str, c_str_within, entry};
+use crate::sys::environment;
 use crate::text::encoding::Encoding;
 
 /// The length in bytes that the character at `s` claims, even if the string ends sooner.
@@ -33,9 +34,9 @@ pub unsafe extern "C-unwind" fn PQdsplen(s: *const c_char, encoding: c_int) -> c
 /// The number of the encoding that PGCLIENTENCODING names, or else that of SQL_ASCII.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PQenv2encoding() -> c_int {
-    // SAFETY: getenv returns NULL or a string.
     entry(|| {
-        unsafe { named(libc::getenv(c"PGCLIENTENCODING".as_ptr())) }
+        environment::read(c"PGCLIENTENCODING", Encoding::from_name)
+            .flatten()
             .unwrap_or_default()
             .id()
     })

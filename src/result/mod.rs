@@ -12,6 +12,7 @@ mod columns;
 mod table;
 
 mod hooks;
+pub mod print;
 mod report;
 mod tag;
 

@@ -17,4 +17,5 @@ pub mod poll;
 pub mod random;
 pub mod socket;
 pub mod stderr;
+pub mod stdio;
 pub mod user;

@@ -4,5 +4,5 @@ pub mod caret;
 pub mod encoding;
 pub mod escape;
 pub mod message;
-pub mod printf;
 pub mod number;
+pub mod printf;

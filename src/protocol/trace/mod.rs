@@ -2,6 +2,8 @@
 
 mod fields;
 mod layout;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::{c_char, c_int};
 

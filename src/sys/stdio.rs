@@ -1,0 +1,161 @@
+//! The application's C streams, and the pager that may stand in for its standard output.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io::{self, Write};
+use std::mem::{self, MaybeUninit};
+use std::ptr::{self, NonNull};
+
+use libc::FILE;
+
+// A thread may be cancelled in any of these.
+unsafe extern "C-unwind" {
+    fn fwrite(bytes: *const c_void, size: usize, count: usize, file: *mut FILE) -> usize;
+    fn fflush(file: *mut FILE) -> c_int;
+    fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE;
+    fn pclose(file: *mut FILE) -> c_int;
+}
+
+unsafe extern "C" {
+    static mut stdin: *mut FILE;
+    static mut stdout: *mut FILE;
+}
+
+/// An open `FILE` that belongs to someone else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CFile(NonNull<FILE>);
+
+impl CFile {
+    /// # Safety
+    /// `file` is NULL, or stays open for as long as it is used.
+    pub unsafe fn new(file: *mut FILE) -> Option<Self> {
+        NonNull::new(file).map(Self)
+    }
+
+    pub fn stdout() -> Option<Self> {
+        // SAFETY: the standard streams are the C library's to keep.
+        unsafe { Self::new(stdout) }
+    }
+
+    /// The screen's size, if this is the standard output of someone at a terminal.
+    pub fn screen(self) -> Option<Screen> {
+        // SAFETY: both streams are open.
+        let (input, output) = unsafe { (libc::fileno(stdin), libc::fileno(self.0.as_ptr())) };
+        // SAFETY: isatty accepts any number.
+        let is_terminal = |descriptor| unsafe { libc::isatty(descriptor) } == 1;
+        if Some(self) != Self::stdout() || !is_terminal(input) || !is_terminal(output) {
+            return None;
+        }
+        let mut size = MaybeUninit::<libc::winsize>::zeroed();
+        // SAFETY: the request fills in a winsize, for which zeroes are valid too.
+        let size = unsafe {
+            libc::ioctl(output, libc::TIOCGWINSZ, size.as_mut_ptr());
+            size.assume_init()
+        };
+        Some(match (size.ws_row.into(), size.ws_col.into()) {
+            (0, _) | (_, 0) => Screen {
+                rows: 24,
+                columns: 80,
+            },
+            (rows, columns) => Screen { rows, columns },
+        })
+    }
+}
+
+impl Write for CFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // SAFETY: the stream is open.
+        Ok(unsafe { fwrite(bytes.as_ptr().cast(), 1, bytes.len(), self.0.as_ptr()) })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        // SAFETY: the stream is open.
+        match unsafe { fflush(self.0.as_ptr()) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+/// Neither dimension is 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Screen {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// A command that reads what we write. Dropping it waits for the command to end.
+pub struct Pager {
+    pipe: CFile,
+    _quiet: SigpipeHeld,
+}
+
+impl Pager {
+    pub fn start(command: &CStr) -> Option<Self> {
+        // SAFETY: flushing NULL flushes every stream, and the pipe stays open until `drop`.
+        let pipe = unsafe {
+            fflush(ptr::null_mut());
+            CFile::new(popen(command.as_ptr(), c"w".as_ptr()))?
+        };
+        // Not sooner, or the command would inherit the mask.
+        Some(Self {
+            pipe,
+            _quiet: SigpipeHeld::new(),
+        })
+    }
+
+    pub fn input(&mut self) -> &mut dyn Write {
+        &mut self.pipe
+    }
+}
+
+impl Drop for Pager {
+    fn drop(&mut self) {
+        // SAFETY: the stream came from popen.
+        unsafe { pclose(self.pipe.0.as_ptr()) };
+    }
+}
+
+/// While it lives, a reader who quits early does not kill the process.
+struct SigpipeHeld {
+    previous_mask: libc::sigset_t,
+    /// Then it is the application's, and must be left for it.
+    was_pending: bool,
+}
+
+impl SigpipeHeld {
+    fn new() -> Self {
+        // SAFETY: zeroes are a valid set, and each call gets valid sets.
+        unsafe {
+            let [mut previous_mask, mut pending] = mem::zeroed::<[libc::sigset_t; 2]>();
+            libc::pthread_sigmask(libc::SIG_BLOCK, &only_sigpipe(), &mut previous_mask);
+            libc::sigpending(&mut pending);
+            let was_pending = libc::sigismember(&pending, libc::SIGPIPE) == 1;
+            Self {
+                previous_mask,
+                was_pending,
+            }
+        }
+    }
+}
+
+impl Drop for SigpipeHeld {
+    fn drop(&mut self) {
+        // SAFETY: zeroes are a valid timeout, and each call gets valid sets.
+        unsafe {
+            if !self.was_pending {
+                libc::sigtimedwait(&only_sigpipe(), ptr::null_mut(), &mem::zeroed());
+            }
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.previous_mask, ptr::null_mut());
+        }
+    }
+}
+
+fn only_sigpipe() -> libc::sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    // SAFETY: sigemptyset initialises the set.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        libc::sigaddset(set.as_mut_ptr(), libc::SIGPIPE);
+        set.assume_init()
+    }
+}
