@@ -2,7 +2,9 @@
 
 mod inbox;
 mod outbox;
+mod records;
 mod stream;
+pub mod tls;
 
 pub use inbox::{Appetite, Inbox, Landed};
 pub use outbox::{Outbox, Parcel};

@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use bytes::BufMut;
 
+use super::tls::{TlsError, TlsStream};
 use crate::sys::errno::Errno;
 use crate::sys::socket::Socket;
 
@@ -24,6 +25,10 @@ pub enum StreamError {
     NotOpen,
     #[error("cannot allocate memory for input buffer")]
     InboxFull,
+    #[error("cannot allocate memory for output buffer")]
+    OutboxFull,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
 }
 
 impl StreamError {
@@ -33,8 +38,7 @@ impl StreamError {
             ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETRESET, ENETUNREACH, ETIMEDOUT,
         };
         match self {
-            Self::Closed => true,
-            Self::Receive(Errno(code)) => [
+            Self::Receive(Errno(code)) | Self::Tls(TlsError::Receive(Errno(code))) => [
                 ECONNABORTED,
                 EHOSTDOWN,
                 EHOSTUNREACH,
@@ -44,8 +48,14 @@ impl StreamError {
                 ETIMEDOUT,
             ]
             .contains(code),
-            Self::Send(_) | Self::NotOpen | Self::InboxFull => false,
+            Self::Closed | Self::Tls(_) => true,
+            Self::Send(_) | Self::NotOpen | Self::InboxFull | Self::OutboxFull => false,
         }
+    }
+
+    /// What a failed read means.
+    pub(super) fn receiving(errno: Errno) -> Self {
+        (Self::classify(errno, Self::Receive).err()).unwrap_or(Self::Receive(errno))
     }
 
     fn classify(errno: Errno, otherwise: fn(Errno) -> Self) -> Result<usize, Self> {
@@ -96,12 +106,30 @@ impl Transfer for Socket {
 #[derive(Debug)]
 pub enum Stream {
     Plain(Socket),
+    Tls(TlsStream),
 }
 
 impl Stream {
     pub fn socket(&self) -> &Socket {
         match self {
             Self::Plain(socket) => socket,
+            Self::Tls(tls) => tls.socket(),
+        }
+    }
+
+    pub fn tls(&self) -> Option<&TlsStream> {
+        match self {
+            Self::Tls(tls) => Some(tls),
+            Self::Plain(_) => None,
+        }
+    }
+
+    /// Gives back the memory of a burst, once nothing is in flight.
+    #[inline]
+    pub fn rest(&mut self) {
+        match self {
+            Self::Plain(_) => {}
+            Self::Tls(tls) => tls.rest(),
         }
     }
 }
@@ -116,12 +144,30 @@ impl Transfer for Stream {
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
         match self {
             Self::Plain(socket) => socket.read(into),
+            Self::Tls(tls) => tls.read(into),
         }
     }
 
     fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
         match self {
             Self::Plain(socket) => socket.write(parts),
+            Self::Tls(tls) => tls.write(parts),
+        }
+    }
+
+    #[inline]
+    fn holds_input(&self) -> bool {
+        match self {
+            Self::Plain(_) => false,
+            Self::Tls(tls) => tls.holds_input(),
+        }
+    }
+
+    #[inline]
+    fn holds_output(&self) -> bool {
+        match self {
+            Self::Plain(_) => false,
+            Self::Tls(tls) => tls.holds_output(),
         }
     }
 }

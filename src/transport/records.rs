@@ -1,0 +1,207 @@
+//! What every encrypted stream shares: ciphertext buffers that carry many records per system call,
+//! and the cutting of plaintext into whole records.
+
+use std::io::IoSlice;
+
+use bytes::BufMut;
+
+use super::stream::{StreamError, Transfer};
+use crate::sys::errno::Errno;
+use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::socket::Socket;
+
+/// The most ciphertext that one system call carries, give or take a record. It stays in the CPU's
+/// cache between the copy and the cipher.
+const BATCH: usize = 128 * 1024;
+/// Reading this much more than the caller has room for makes up for the records' own overhead.
+const READ_MARGIN: usize = 2 * 1024;
+/// Only a peer that provokes replies and never reads them can push the backlog this far.
+const MOST_UNSENT: usize = 4 * BATCH;
+/// An idle connection keeps a buffer only up to this size.
+const RESTING_CAPACITY: usize = 1024;
+
+/// A socket with a buffer of ciphertext in each direction.
+#[derive(Debug)]
+pub struct Wire {
+    socket: Socket,
+    incoming: Vec<u8>,
+    consumed: usize,
+    outgoing: Vec<u8>,
+    sent: usize,
+}
+
+impl Wire {
+    pub fn new(socket: Socket) -> Self {
+        Self {
+            socket,
+            incoming: Vec::new(),
+            consumed: 0,
+            outgoing: Vec::new(),
+            sent: 0,
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
+    pub fn unread(&self) -> &[u8] {
+        self.incoming.get(self.consumed..).unwrap_or_default()
+    }
+
+    pub fn consume(&mut self, count: usize) {
+        self.consumed += count.min(self.unread().len());
+    }
+
+    /// Makes room to [receive](Self::receive) about `plaintext` bytes' worth of records.
+    pub fn make_room(&mut self, plaintext: usize) -> Result<usize, OutOfMemory> {
+        self.incoming.drain(..self.consumed);
+        self.consumed = 0;
+        let room = plaintext.saturating_add(READ_MARGIN).min(BATCH);
+        self.incoming.try_reserve_exact(room)?;
+        Ok(room)
+    }
+
+    /// Reads once, with the outcomes of [`Socket::receive`].
+    pub fn receive(&mut self, room: usize) -> Result<usize, Errno> {
+        self.socket.receive(&mut (&mut self.incoming).limit(room))
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        self.outgoing.get(self.sent..).unwrap_or_default()
+    }
+
+    pub fn queue(&mut self, ciphertext: &[u8]) -> Result<(), OutOfMemory> {
+        if self.outgoing.len() >= MOST_UNSENT {
+            return Err(OutOfMemory);
+        }
+        self.outgoing.try_extend(ciphertext)
+    }
+
+    /// Writes once if anything is queued, and says whether all has left. A failure drops the rest.
+    pub fn flush(&mut self) -> Result<bool, StreamError> {
+        let unsent = self.outgoing.get(self.sent..).unwrap_or_default();
+        if unsent.is_empty() {
+            return Ok(true);
+        }
+        let outcome = self.socket.write(&[IoSlice::new(unsent)]);
+        match outcome {
+            Ok(count) if count < unsent.len() => self.sent += count,
+            _ => {
+                self.outgoing.clear();
+                self.sent = 0;
+            }
+        }
+        outcome.map(|_| self.outgoing.is_empty())
+    }
+
+    /// Gives back the memory of a burst, once nothing is in flight.
+    pub fn rest(&mut self) {
+        if self.unread().is_empty() {
+            self.incoming = Vec::new();
+            self.consumed = 0;
+        }
+        if self.outgoing.is_empty() && self.outgoing.capacity() > RESTING_CAPACITY {
+            self.outgoing = Vec::new();
+        }
+    }
+}
+
+/// A cipher that turns plaintext into records on a [`Wire`].
+pub trait Seal {
+    fn wire(&mut self) -> &mut Wire;
+
+    /// The most plaintext that one record holds.
+    fn record_len(&self) -> usize;
+
+    /// Queues `plaintext` as one record, or says that the cipher must hear from the peer first.
+    fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError>;
+
+    /// [`Transfer::write`]. Plaintext counts as taken once it is sealed, so that no caller ever has
+    /// to offer the same bytes again.
+    fn write_records(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        if !self.wire().flush()? {
+            return Ok(0);
+        }
+        let mut records = Records::new(parts, self.record_len());
+        let mut taken = 0;
+        while let Some(record) = records.next().map_err(|_| StreamError::OutboxFull)? {
+            if !self.seal(record)? {
+                break;
+            }
+            taken += record.len();
+            if self.wire().unsent().len() >= BATCH && !self.wire().flush()? {
+                return Ok(taken);
+            }
+        }
+        self.wire().flush().map(|_| taken)
+    }
+}
+
+/// Cuts parts into records of equal length. Only a record that spans parts is copied.
+struct Records<'a> {
+    front: &'a [u8],
+    behind: &'a [IoSlice<'a>],
+    record_len: usize,
+    joined: Vec<u8>,
+}
+
+impl<'a> Records<'a> {
+    fn new(parts: &'a [IoSlice<'a>], record_len: usize) -> Self {
+        Self {
+            front: &[],
+            behind: parts,
+            record_len,
+            joined: Vec::new(),
+        }
+    }
+
+    fn next(&mut self) -> Result<Option<&[u8]>, OutOfMemory> {
+        let Some(mut piece) = self.piece(self.record_len) else {
+            return Ok(None);
+        };
+        if piece.len() == self.record_len || self.behind.is_empty() {
+            return Ok(Some(piece));
+        }
+        self.joined.clear();
+        self.joined.try_reserve_exact(self.record_len)?;
+        loop {
+            self.joined.extend_from_slice(piece);
+            match self.piece(self.record_len - self.joined.len()) {
+                Some(next) => piece = next,
+                None => return Ok(Some(&self.joined)),
+            }
+        }
+    }
+
+    /// The next bytes that lie together: at least one, and at most `limit`.
+    fn piece(&mut self, limit: usize) -> Option<&'a [u8]> {
+        while self.front.is_empty() {
+            self.front = self.behind.split_off_first()?;
+        }
+        let piece = self.front.split_off(..limit.min(self.front.len()));
+        piece.filter(|piece| !piece.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn records_ignore_the_seams_between_parts(
+            parts in vec(vec(any::<u8>(), 0..40), 0..8),
+            record_len in 1..20usize,
+        ) {
+            let slices: Vec<_> = parts.iter().map(|part| IoSlice::new(part)).collect();
+            let mut records = Records::new(&slices, record_len);
+            for expected in parts.concat().chunks(record_len) {
+                prop_assert_eq!(records.next().unwrap(), Some(expected));
+            }
+            prop_assert_eq!(records.next().unwrap(), None);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What can go wrong under TLS, in stock's words.
+
+use std::ffi::{c_int, c_ulong};
+use std::fmt;
+
+use openssl_sys::{ERR_GET_LIB, ERR_GET_REASON, ERR_LIB_SYS};
+
+use super::names::NameError;
+use super::raw;
+use crate::sys::errno::Errno;
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::Text;
+use crate::transport::StreamError;
+
+const HOW_TO_TRUST: &str = "Either provide the file, use the system's trusted roots with \
+    sslrootcert=system, or change sslmode to disable server certificate verification.";
+
+/// The first entry of OpenSSL's error queue, or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reason(pub(super) c_ulong);
+
+impl Reason {
+    /// The alert `no_application_protocol`, for which older releases have no words.
+    const NO_APPLICATION_PROTOCOL: c_int = 1120;
+    /// The `SSL_R_*` codes that a disagreement about protocol versions leads to.
+    const ABOUT_VERSIONS: [c_int; 11] = [116, 166, 191, 252, 254, 258, 259, 266, 267, 396, 1070];
+
+    pub(super) fn is_about_versions(self) -> bool {
+        Self::ABOUT_VERSIONS.contains(&ERR_GET_REASON(self.0))
+    }
+}
+
+impl From<openssl::error::ErrorStack> for Reason {
+    fn from(stack: openssl::error::ErrorStack) -> Self {
+        Self(stack.errors().first().map_or(0, |error| error.code()))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(code) = *self;
+        match (raw::reason_text(code), ERR_GET_REASON(code)) {
+            _ if code == 0 => out.write_str("no SSL error reported"),
+            (Some(text), _) => Text::from(text).fmt(out),
+            (None, errno) if ERR_GET_LIB(code) == ERR_LIB_SYS => Errno(errno).fmt(out),
+            (None, Self::NO_APPLICATION_PROTOCOL) => out.write_str("no application protocol"),
+            (None, _) => write!(out, "SSL error code {code}"),
+        }
+    }
+}
+
+/// A failure to move bytes.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("SSL error: {0}")]
+    Protocol(Reason),
+    #[error("SSL connection has been closed unexpectedly")]
+    Closed,
+    #[error("SSL SYSCALL error: EOF detected")]
+    Unexplained,
+    #[error("SSL error: unexpected eof while reading")]
+    Truncated,
+    /// Stock reports this once from its socket layer and once from its TLS layer.
+    #[error("{0}\n{0}", StreamError::Closed)]
+    Reset,
+    #[error("{}\nSSL SYSCALL error: {}", StreamError::receiving(*.0), .0)]
+    Receive(Errno),
+}
+
+/// A failure to set up an encrypted connection.
+#[derive(Debug, thiserror::Error)]
+pub enum HandshakeError {
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+    #[error("could not create SSL context: {0}")]
+    Context(Reason),
+    #[error("could not establish SSL connection: {0}")]
+    Session(Reason),
+    #[error("could not set {0} SSL protocol version: {1}")]
+    VersionBound(&'static str, Reason),
+    #[error("could not set SSL Server Name Indication (SNI): {0}")]
+    ServerName(Reason),
+    #[error("could not set SSL ALPN extension: {0}")]
+    Alpn(Reason),
+
+    #[error("could not get home directory to locate root certificate file\n{HOW_TO_TRUST}")]
+    NoHome,
+    #[error("root certificate file \"{0}\" does not exist\n{HOW_TO_TRUST}")]
+    NoRoots(Text),
+    #[error("could not read root certificate file \"{0}\": {1}")]
+    Roots(Text, Reason),
+    #[error("could not load system root certificate paths: {0}")]
+    SystemRoots(Reason),
+
+    #[error("could not open certificate file \"{0}\": {1}")]
+    OpenCertificate(Text, Errno),
+    #[error("could not read certificate file \"{0}\": {1}")]
+    ReadCertificate(Text, Reason),
+    #[error("certificate present, but not private key file \"{0}\"")]
+    NoKey(Text),
+    #[error("could not stat private key file \"{0}\": {1}")]
+    StatKey(Text, Errno),
+    #[error("private key file \"{0}\" is not a regular file")]
+    IrregularKey(Text),
+    #[error(
+        "private key file \"{0}\" has group or world access; file must have permissions u=rw \
+         (0600) or less if owned by the current user, or permissions u=rw,g=r (0640) or less if \
+         owned by root"
+    )]
+    ExposedKey(Text),
+    #[error("could not load private key file \"{0}\": {1}")]
+    LoadKey(Text, Reason),
+    #[error("certificate does not match private key file \"{0}\": {1}")]
+    WrongKey(Text, Reason),
+    #[error("could not {0} SSL engine \"{1}\": {2}")]
+    Engine(&'static str, Text, Reason),
+    #[error("could not {action} private SSL key \"{key}\" from engine \"{engine}\": {reason}")]
+    EngineKey {
+        action: &'static str,
+        key: Text,
+        engine: Text,
+        reason: Reason,
+    },
+
+    #[error(transparent)]
+    Transfer(#[from] TlsError),
+    #[error(
+        "SSL error: {reason}\nThis may indicate that the server does not support any SSL protocol \
+         version between {min} and {max}."
+    )]
+    Versions {
+        reason: Reason,
+        min: Text,
+        max: Text,
+    },
+    #[error("direct SSL connection was established without ALPN protocol negotiation extension")]
+    NoAlpn,
+    #[error("SSL connection was established with unexpected ALPN protocol")]
+    WrongAlpn,
+    #[error("certificate could not be obtained: no SSL error reported")]
+    NoCertificate,
+    #[error(transparent)]
+    Name(#[from] NameError),
+
+    #[error("could not determine server certificate signature algorithm")]
+    UnknownSignature,
+    #[error("could not find digest for NID {0}")]
+    UnknownDigest(&'static str),
+    #[error("could not generate peer certificate hash")]
+    CertificateHash,
+}

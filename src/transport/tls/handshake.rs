@@ -1,0 +1,217 @@
+//! From a connected socket to a verified session.
+
+use std::ffi::CStr;
+
+use openssl::hash::{DigestBytes, MessageDigest};
+use openssl::nid::Nid;
+use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslOptions, SslVerifyMode, SslVersion};
+use openssl::x509::X509Ref;
+
+use super::error::{HandshakeError, Reason, TlsError};
+use super::identity::{self, LockedKey, Passphrase};
+use super::names;
+use super::raw::{self, Session};
+use super::stream::{Phase, TlsStream};
+use super::trust::Trust;
+use crate::conninfo::{self, Config, Key, SslNegotiation, TlsVersion};
+use crate::sys::cache::Cache;
+use crate::sys::cancellation;
+use crate::sys::memory::TryGrow;
+use crate::sys::socket::Socket;
+use crate::transport::records::Wire;
+
+pub(super) const ALPN_PROTOCOL: &CStr = c"postgresql";
+const ALPN_OFFER: &[u8] = b"\x0apostgresql";
+/// Holds most flights of a server's in one read.
+const FLIGHT: usize = 16 * 1024;
+
+/// A context is costly to build. All that differs between connections is set on the session, but
+/// for whether keys are logged, which is the cache's key.
+static CONTEXTS: Cache<bool, SslContext, 2> = Cache::new();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Reading,
+    Writing,
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificate {
+    NotRequested,
+    NotSent,
+    Sent,
+}
+
+impl TlsStream {
+    /// Loads all that the options name. A locked key is to be [unlocked](Self::unlock) next.
+    pub fn new(
+        socket: Socket,
+        config: &Config,
+        host: &CStr,
+    ) -> Result<(Self, Option<LockedKey>), HandshakeError> {
+        let (session, locked_key) = cancellation::postponed(|| {
+            raw::clear_errors();
+            let mut session = new_session(Wire::new(socket), config, host)?;
+            let locked_key = identity::load(&mut session, config)?;
+            Ok::<_, HandshakeError>((session, locked_key))
+        })?;
+        Ok((Self::from(session), locked_key))
+    }
+
+    pub fn unlock(
+        &mut self,
+        key: LockedKey,
+        passphrase: &Passphrase,
+    ) -> Result<(), HandshakeError> {
+        raw::clear_errors();
+        cancellation::postponed(|| key.unlock(&mut self.session, passphrase))
+    }
+
+    /// Goes as far as it can without waiting.
+    pub fn handshake(&mut self, config: &Config, host: &CStr) -> Result<Progress, HandshakeError> {
+        raw::clear_errors();
+        if matches!(self.phase, Phase::Negotiating) {
+            let room = self.session.wire_mut().make_room(FLIGHT)?;
+            self.receive(room)?;
+        }
+        // Verifying may read files, and signing may ask an engine.
+        let outcome = cancellation::postponed(|| self.session.connect());
+        self.phase = match outcome {
+            Ok(false) => Phase::Negotiating,
+            Ok(true) => Phase::Open,
+            Err(error) => Phase::Failed(error),
+        };
+        // When a write fails, the next read has the better explanation.
+        let is_sent = self.session.wire_mut().flush().unwrap_or(true);
+        match outcome.map_err(|error| explain(error, config))? {
+            _ if !is_sent => Ok(Progress::Writing),
+            false => Ok(Progress::Reading),
+            true => self.check_server(config, host).map(|()| Progress::Done),
+        }
+    }
+
+    fn check_server(&self, config: &Config, host: &CStr) -> Result<(), HandshakeError> {
+        let ssl = self.session.ssl();
+        // With no request before the handshake, only ALPN shows that the peer speaks our protocol.
+        if config.ssl_negotiation == SslNegotiation::Direct {
+            let protocol = ssl.selected_alpn_protocol().ok_or(HandshakeError::NoAlpn)?;
+            if protocol != ALPN_PROTOCOL.to_bytes() {
+                return Err(HandshakeError::WrongAlpn);
+            }
+        }
+        let certificate = ssl.peer_certificate();
+        let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;
+        if config.ssl_mode == conninfo::SslMode::VerifyFull {
+            check_names(&certificate, host)?;
+        }
+        Ok(())
+    }
+
+    pub fn client_certificate(&self) -> ClientCertificate {
+        match self.session.ssl().certificate() {
+            _ if !self.session.was_asked_for_certificate() => ClientCertificate::NotRequested,
+            None => ClientCertificate::NotSent,
+            Some(_) => ClientCertificate::Sent,
+        }
+    }
+
+    /// The channel binding `tls-server-end-point` of RFC 5929.
+    pub fn certificate_hash(&self) -> Result<DigestBytes, HandshakeError> {
+        let certificate = self.session.ssl().peer_certificate();
+        let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;
+        let digest = match raw::signature_digest(&certificate) {
+            Ok(Nid::MD5 | Nid::SHA1) => MessageDigest::sha256(),
+            Ok(nid) => MessageDigest::from_nid(nid)
+                .ok_or_else(|| HandshakeError::UnknownDigest(nid.short_name().unwrap_or("")))?,
+            Err(_) => return Err(HandshakeError::UnknownSignature),
+        };
+        (certificate.digest(digest)).map_err(|_| HandshakeError::CertificateHash)
+    }
+}
+
+fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
+    let key_log = config.options.path(Key::SslKeyLogFile);
+    let context = context(key_log.is_some()).map_err(HandshakeError::Context)?;
+    let mut ssl = raw::new_ssl(&context).map_err(HandshakeError::Session)?;
+    bound_versions(&mut ssl, config)?;
+    (ssl.set_alpn_protos(ALPN_OFFER)).map_err(|stack| HandshakeError::Alpn(stack.into()))?;
+    let trust = Trust::load(config)?;
+    if trust.is_some() {
+        ssl.set_verify(SslVerifyMode::PEER);
+    }
+    let mut session = Session::new(ssl, wire, key_log).map_err(HandshakeError::Session)?;
+    if let Some(trust) = trust {
+        (session.use_roots(trust.store())).map_err(HandshakeError::Session)?;
+    }
+    if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
+        (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;
+    }
+    if config.ssl_compression() {
+        session.allow_compression();
+    }
+    Ok(session)
+}
+
+fn context(logs_keys: bool) -> Result<SslContext, Reason> {
+    if let Some(context) = CONTEXTS.get(&logs_keys) {
+        return Ok(context);
+    }
+    let mut builder = SslContext::builder(SslMethod::tls_client())?;
+    builder.set_options(SslOptions::NO_SSLV3 | SslOptions::NO_COMPRESSION);
+    builder.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::RELEASE_BUFFERS);
+    if logs_keys {
+        raw::enable_key_log(&mut builder);
+    }
+    let context = builder.build();
+    CONTEXTS.insert(logs_keys, context.clone());
+    Ok(context)
+}
+
+/// A bound that the options leave out stays as the system's OpenSSL configuration has it.
+fn bound_versions(ssl: &mut Ssl, config: &Config) -> Result<(), HandshakeError> {
+    let number = |version| match version {
+        TlsVersion::V1_0 => SslVersion::TLS1,
+        TlsVersion::V1_1 => SslVersion::TLS1_1,
+        TlsVersion::V1_2 => SslVersion::TLS1_2,
+        TlsVersion::V1_3 => SslVersion::TLS1_3,
+    };
+    if let Some(version) = config.min_tls_version {
+        (ssl.set_min_proto_version(Some(number(version))))
+            .map_err(|stack| HandshakeError::VersionBound("minimum", stack.into()))?;
+    }
+    if let Some(version) = config.max_tls_version {
+        (ssl.set_max_proto_version(Some(number(version))))
+            .map_err(|stack| HandshakeError::VersionBound("maximum", stack.into()))?;
+    }
+    Ok(())
+}
+
+/// RFC 6066 allows only names in SNI. No host at all counts as an address, too.
+fn looks_like_address(host: &[u8]) -> bool {
+    host.contains(&b':') || host.iter().all(|&b| b.is_ascii_digit() || b == b'.')
+}
+
+fn explain(error: TlsError, config: &Config) -> HandshakeError {
+    let bound = |key, default| config.options.get(key).unwrap_or(default).into();
+    match error {
+        TlsError::Protocol(reason) if reason.is_about_versions() => HandshakeError::Versions {
+            reason,
+            min: bound(Key::SslMinProtocolVersion, c"TLSv1"),
+            max: bound(Key::SslMaxProtocolVersion, c"TLSv1.3"),
+        },
+        _ => error.into(),
+    }
+}
+
+fn check_names(certificate: &X509Ref, host: &CStr) -> Result<(), HandshakeError> {
+    let extension = certificate.subject_alt_names();
+    raw::clear_errors();
+    let mut alternatives = Vec::new();
+    for name in extension.iter().flatten().filter_map(raw::name_of) {
+        alternatives.try_push(name)?;
+    }
+    let mut common_names = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
+    let common_name = common_names.next().map(|entry| entry.data().as_slice());
+    Ok(names::verify(host, &alternatives, common_name)?)
+}

@@ -1,0 +1,150 @@
+//! The client's certificate and its private key.
+
+use std::ffi::CStr;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use openssl::ssl::SslFiletype;
+use zeroize::Zeroizing;
+
+use super::error::HandshakeError;
+use super::raw::{Engine, Session};
+use crate::conninfo::{Config, Key, SslCertMode};
+use crate::sys::memory::try_c_string;
+use crate::sys::user;
+use crate::text::message::Text;
+
+/// What an encrypted key is opened with.
+pub enum Passphrase {
+    Given(Zeroizing<Vec<u8>>),
+    Withheld,
+    /// OpenSSL asks on the terminal.
+    Prompt,
+}
+
+impl Passphrase {
+    /// The size of the buffer that OpenSSL offers for one.
+    pub const ROOM: usize = 1024;
+}
+
+/// A key file that needs a passphrase. The application may have to be asked, which cannot happen
+/// from inside OpenSSL.
+#[derive(Debug)]
+pub struct LockedKey(PathBuf);
+
+/// Gives `session` the client certificate, if there is one, and its key, unless that is locked.
+pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
+    let file = |key, default| {
+        let named = config.options.path(key).map(Path::to_owned);
+        named.or_else(|| user::in_home(default))
+    };
+    if config.ssl_cert_mode == SslCertMode::Disable {
+        return Ok(None);
+    }
+    match file(Key::SslCert, ".postgresql/postgresql.crt") {
+        Some(path) if is_present(&path)? => (session.use_certificates(&path))
+            .map_err(|reason| HandshakeError::ReadCertificate(path.as_path().into(), reason))?,
+        _ => return Ok(None),
+    }
+    let named_key = config.options.get(Key::SslKey).unwrap_or_default();
+    if let Some(colon) = memchr::memchr(b':', named_key.to_bytes()) {
+        let (engine, key) = named_key.to_bytes().split_at(colon);
+        let key = key.get(1..).unwrap_or_default();
+        load_from_engine(session, &try_c_string(engine)?, &try_c_string(key)?)?;
+    } else if let Some(path) = file(Key::SslKey, ".postgresql/postgresql.key") {
+        check_key_file(&path)?;
+        return match load_from_file(session, &path, &Passphrase::Withheld) {
+            Err(_) if session.was_asked_for_passphrase() => Ok(Some(LockedKey(path))),
+            outcome => outcome.map(|()| None),
+        };
+    }
+    check_pair(session, Text::default()).map(|()| None)
+}
+
+impl LockedKey {
+    pub(super) fn unlock(
+        self,
+        session: &mut Session,
+        passphrase: &Passphrase,
+    ) -> Result<(), HandshakeError> {
+        load_from_file(session, &self.0, passphrase)
+    }
+}
+
+fn is_present(certificate: &Path) -> Result<bool, HandshakeError> {
+    match fs::metadata(certificate) {
+        Ok(_) => Ok(true),
+        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(false),
+        Err(e) => Err(HandshakeError::OpenCertificate(
+            certificate.into(),
+            e.into(),
+        )),
+    }
+}
+
+fn check_key_file(path: &Path) -> Result<(), HandshakeError> {
+    let metadata = fs::metadata(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => HandshakeError::NoKey(path.into()),
+        _ => HandshakeError::StatKey(path.into(), error.into()),
+    })?;
+    if !metadata.is_file() {
+        return Err(HandshakeError::IrregularKey(path.into()));
+    }
+    if is_exposed(metadata.uid(), metadata.mode()) {
+        return Err(HandshakeError::ExposedKey(path.into()));
+    }
+    Ok(())
+}
+
+/// Root may let a group read a key, which is how services are given the machine's own.
+fn is_exposed(owner: u32, mode: u32) -> bool {
+    let forbidden = if owner == 0 { 0o037 } else { 0o077 };
+    mode & forbidden != 0
+}
+
+/// Tries PEM and then DER. What was wrong with it as PEM is the more telling reason.
+fn load_from_file(
+    session: &mut Session,
+    path: &Path,
+    passphrase: &Passphrase,
+) -> Result<(), HandshakeError> {
+    if let Err(reason) = session.use_key_file(path, SslFiletype::PEM, passphrase) {
+        (session.use_key_file(path, SslFiletype::ASN1, passphrase))
+            .map_err(|_| HandshakeError::LoadKey(path.into(), reason))?;
+    }
+    check_pair(session, path.into())
+}
+
+fn load_from_engine(session: &mut Session, name: &CStr, key: &CStr) -> Result<(), HandshakeError> {
+    let engine_error = |action| move |reason| HandshakeError::Engine(action, name.into(), reason);
+    let key_error = |action| {
+        move |reason| HandshakeError::EngineKey {
+            action,
+            key: key.into(),
+            engine: name.into(),
+            reason,
+        }
+    };
+    let mut engine = Engine::find(name).map_err(engine_error("load"))?;
+    engine.start().map_err(engine_error("initialize"))?;
+    let key = engine.key(key).map_err(key_error("read"))?;
+    (session.use_engine_key(engine, &key)).map_err(key_error("load"))
+}
+
+fn check_pair(session: &Session, key_file: Text) -> Result<(), HandshakeError> {
+    (session.check_key()).map_err(|reason| HandshakeError::WrongKey(key_file, reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_key_of_roots_may_be_read_by_its_group() {
+        let exposed = |owner| [0o600, 0o640, 0o660, 0o650, 0o604].map(|m| is_exposed(owner, m));
+        assert_eq!(exposed(0), [false, false, true, true, true]);
+        assert_eq!(exposed(1000), [false, true, true, true, true]);
+    }
+}

@@ -1,0 +1,155 @@
+//! Certificates, and the stores that hold them.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_long, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use foreign_types::{ForeignType, ForeignTypeRef};
+use openssl::asn1::Asn1StringRef;
+use openssl::nid::Nid;
+use openssl::x509::store::X509StoreBuilder;
+use openssl::x509::{GeneralNameRef, X509, X509Ref};
+use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
+
+use super::{Reason, c_path, check, clear_errors, constant, non_null};
+use crate::transport::tls::names::Name;
+
+const X509_FILETYPE_DEFAULT: c_long = 3;
+const X509_L_ADD_DIR: c_int = 2;
+const X509_L_ADD_STORE: c_int = 3;
+
+/// The start of `X509_INFO`.
+#[repr(C)]
+struct PemItem {
+    certificate: *mut ffi::X509,
+    revocation_list: *mut c_void,
+}
+
+unsafe extern "C" {
+    fn PEM_X509_INFO_read_bio(
+        bio: *mut ffi::BIO,
+        onto: *mut OPENSSL_STACK,
+        callback: ffi::pem_password_cb,
+        data: *const c_char,
+    ) -> *mut OPENSSL_STACK;
+    fn X509_INFO_free(item: *mut c_void);
+    fn X509_LOOKUP_store() -> *mut ffi::X509_LOOKUP_METHOD;
+    fn X509_STORE_load_locations(
+        store: *mut X509_STORE,
+        file: *const c_char,
+        directory: *const c_char,
+    ) -> c_int;
+    fn X509_get_signature_info(
+        certificate: *mut ffi::X509,
+        digest: *mut c_int,
+        key: *mut c_int,
+        bits: *mut c_int,
+        flags: *mut u32,
+    ) -> c_int;
+    fn secure_getenv(name: *const c_char) -> *const c_char;
+}
+
+/// The certificates in `pem`, with any trust settings, provided that there are some and that it
+/// holds no revocation list.
+pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
+    let mut certificates = Vec::new();
+    let mut is_plain = true;
+    // SAFETY: the BIO is freed while `pem` lives. The stack holds `X509_INFO`s; each certificate
+    // gains a reference before they are freed.
+    unsafe {
+        let bio = non_null(ffi::BIO_new_mem_buf(
+            pem.as_ptr().cast(),
+            pem.len().try_into().ok()?,
+        ));
+        let bio = bio.ok()?.as_ptr();
+        let items = PEM_X509_INFO_read_bio(bio, ptr::null_mut(), None, c"".as_ptr());
+        ffi::BIO_free_all(bio);
+        let items = non_null(items).ok()?.as_ptr();
+        for index in 0..ffi::OPENSSL_sk_num(items) {
+            let item = &*ffi::OPENSSL_sk_value(items, index).cast::<PemItem>();
+            is_plain &= item.revocation_list.is_null() && certificates.try_reserve(1).is_ok();
+            if is_plain && !item.certificate.is_null() {
+                certificates.push(X509Ref::from_ptr(item.certificate).to_owned());
+            }
+        }
+        ffi::OPENSSL_sk_pop_free(items, Some(X509_INFO_free));
+    }
+    (is_plain && !certificates.is_empty()).then_some(certificates)
+}
+
+/// Adds the certificates and revocation lists of a file and of a hashed directory. Fails if there
+/// is neither.
+pub fn load_locations(
+    store: &mut X509StoreBuilder,
+    file: Option<&Path>,
+    directory: Option<&Path>,
+) -> Result<(), Reason> {
+    let paths = [file, directory].map(|path| path.map(c_path));
+    let [file, directory] =
+        (paths.each_ref()).map(|p| p.as_deref().map_or(ptr::null(), CStr::as_ptr));
+    // SAFETY: a store, and C strings or NULLs.
+    check(unsafe { X509_STORE_load_locations(store.as_ptr(), file, directory) })
+}
+
+/// The file of roots that OpenSSL would load by default.
+pub fn system_bundle() -> PathBuf {
+    // SAFETY: the names are constants, and the variable's value is copied at once.
+    let file = unsafe {
+        constant(secure_getenv(ffi::X509_get_default_cert_file_env()))
+            .or(constant(ffi::X509_get_default_cert_file()))
+    };
+    OsStr::from_bytes(file.unwrap_or_default().to_bytes()).into()
+}
+
+/// Adds the other places where OpenSSL looks for roots by default.
+pub fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> {
+    // SAFETY: the store owns its lookups. NULL asks for the default place, which need not exist.
+    unsafe {
+        for (method, command) in [
+            (ffi::X509_LOOKUP_hash_dir(), X509_L_ADD_DIR),
+            (X509_LOOKUP_store(), X509_L_ADD_STORE),
+        ] {
+            let lookup = non_null(ffi::X509_STORE_add_lookup(store.as_ptr(), method))?.as_ptr();
+            ffi::X509_LOOKUP_ctrl(
+                lookup,
+                command,
+                ptr::null(),
+                X509_FILETYPE_DEFAULT,
+                ptr::null_mut(),
+            );
+        }
+    }
+    clear_errors();
+    Ok(())
+}
+
+/// The crate would hide a DNS name that is not UTF-8, and so revive the common name.
+pub fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
+    // SAFETY: the tag says that the value is a string, which lives as long as the name.
+    unsafe {
+        let name = &*name.as_ptr();
+        let bytes = || Asn1StringRef::from_ptr(name.d.cast()).as_slice();
+        match name.type_ {
+            ffi::GEN_DNS => Some(Name::Dns(bytes())),
+            ffi::GEN_IPADD => Some(Name::Ip(bytes())),
+            _ => None,
+        }
+    }
+}
+
+/// The digest in the certificate's signature, which for RSA-PSS is one of its parameters.
+pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
+    let (mut digest, unwanted) = (0, ptr::null_mut());
+    // SAFETY: each output is writable or NULL.
+    check(unsafe {
+        X509_get_signature_info(
+            certificate.as_ptr(),
+            &raw mut digest,
+            unwanted,
+            unwanted,
+            unwanted.cast(),
+        )
+    })?;
+    Ok(Nid::from_raw(digest))
+}

@@ -1,0 +1,58 @@
+//! The OpenSSL calls that the `openssl` crate lacks, and those that can fail over a file: the crate
+//! panics on an error that quotes a path which is not UTF-8. Each leaves the error queue empty.
+
+mod certificates;
+mod engine;
+mod session;
+
+use std::ffi::{CStr, CString, c_char, c_int, c_ulong};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::NonNull;
+
+use openssl_sys as ffi;
+
+pub use certificates::*;
+pub use engine::Engine;
+pub use session::{Session, enable_key_log, new_ssl};
+
+use super::error::Reason;
+
+/// Others on this thread may have left errors, which OpenSSL would take for ours.
+pub fn clear_errors() {
+    // SAFETY: no preconditions.
+    unsafe { ffi::ERR_clear_error() }
+}
+
+fn take_reason() -> Reason {
+    // SAFETY: no preconditions.
+    let reason = Reason(unsafe { ffi::ERR_get_error() });
+    clear_errors();
+    reason
+}
+
+fn check(returned: c_int) -> Result<(), Reason> {
+    let reason = take_reason();
+    if returned == 1 { Ok(()) } else { Err(reason) }
+}
+
+fn non_null<T>(pointer: *mut T) -> Result<NonNull<T>, Reason> {
+    NonNull::new(pointer).ok_or(take_reason())
+}
+
+/// Paths come from C strings, so they hold no NUL.
+fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
+}
+
+/// # Safety
+/// `text` is NULL or a C string that is never freed.
+unsafe fn constant(text: *const c_char) -> Option<&'static CStr> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
+}
+
+pub fn reason_text(code: c_ulong) -> Option<&'static CStr> {
+    // SAFETY: the text is one of OpenSSL's constants.
+    unsafe { constant(ffi::ERR_reason_error_string(code)) }
+}

@@ -1,0 +1,188 @@
+//! Reading and writing over an established session.
+
+use std::ffi::{CStr, c_void};
+use std::fmt;
+use std::io::IoSlice;
+
+use bytes::BufMut;
+
+use super::error::TlsError;
+use super::handshake::ALPN_PROTOCOL;
+use super::raw::{self, Session};
+use crate::sys::errno::Errno;
+use crate::sys::socket::Socket;
+use crate::transport::records::{Seal, Wire};
+use crate::transport::{StreamError, Transfer};
+
+const RECORD_LEN: usize = 16 * 1024;
+
+pub struct TlsStream {
+    pub(super) session: Session,
+    pub(super) phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Phase {
+    Fresh,
+    Negotiating,
+    Open,
+    /// Kept, because data that arrived together with the failure is handed over first.
+    Failed(TlsError),
+}
+
+impl From<Session> for TlsStream {
+    fn from(session: Session) -> Self {
+        Self {
+            session,
+            phase: Phase::Fresh,
+        }
+    }
+}
+
+impl TlsStream {
+    pub fn socket(&self) -> &Socket {
+        self.session.wire().socket()
+    }
+
+    pub fn rest(&mut self) {
+        self.session.wire_mut().rest();
+    }
+
+    /// OpenSSL's `SSL *`.
+    pub fn handle(&self) -> *mut c_void {
+        self.session.as_ptr().cast()
+    }
+
+    pub fn cipher(&self) -> Option<&'static CStr> {
+        self.session.cipher_name()
+    }
+
+    pub fn key_bits(&self) -> i32 {
+        let cipher = self.session.ssl().current_cipher();
+        cipher.map_or(0, |cipher| cipher.bits().algorithm)
+    }
+
+    pub fn protocol(&self) -> Option<&'static CStr> {
+        self.session.version_name()
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.session.is_compressed()
+    }
+
+    /// The one protocol that we offer, if the server chose it.
+    pub fn alpn(&self) -> Option<&'static CStr> {
+        let chosen = self.session.ssl().selected_alpn_protocol()?;
+        (chosen == ALPN_PROTOCOL.to_bytes()).then_some(ALPN_PROTOCOL)
+    }
+
+    /// Reads the socket once, and says whether anything had arrived.
+    pub(super) fn receive(&mut self, room: usize) -> Result<bool, TlsError> {
+        match self.session.wire_mut().receive(room) {
+            Ok(0) => Err(TlsError::Truncated),
+            Ok(_) => Ok(true),
+            Err(Errno(libc::EAGAIN)) => Ok(false),
+            Err(errno) => Err(TlsError::Receive(errno)),
+        }
+    }
+
+    fn has_undelivered(&self) -> bool {
+        !self.session.wire().unread().is_empty() || self.session.ssl().pending() > 0
+    }
+
+    /// Decrypts until `into` is full or only part of a record is left.
+    fn decrypt(&mut self, into: &mut impl BufMut) -> usize {
+        raw::clear_errors();
+        let mut total = 0;
+        while into.has_remaining_mut() && self.has_undelivered() {
+            match self.session.read(into) {
+                Ok(count) => total += count,
+                Err(error) => {
+                    self.phase = Phase::Failed(error);
+                    break;
+                }
+            }
+        }
+        total
+    }
+
+    fn failure(&self) -> Result<(), TlsError> {
+        match self.phase {
+            Phase::Failed(error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Transfer for TlsStream {
+    /// Turns to the socket only when nothing is held, so that draining the layer comes to an end.
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
+        self.failure()?;
+        if !self.has_undelivered() {
+            let room = self.session.wire_mut().make_room(into.remaining_mut());
+            match self.receive(room.map_err(|_| StreamError::InboxFull)?) {
+                Ok(true) => {}
+                Ok(false) => return Ok(0),
+                Err(TlsError::Receive(Errno(libc::ECONNRESET | libc::EPIPE))) => {
+                    return Err(TlsError::Reset.into());
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let was_flushed = !self.holds_output();
+        let count = self.decrypt(into);
+        // What the peer's own messages provoked has no caller to flush it.
+        if was_flushed {
+            let _ = self.session.wire_mut().flush();
+        }
+        if count == 0 {
+            self.failure()?;
+        }
+        Ok(count)
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        self.failure()?;
+        raw::clear_errors();
+        self.write_records(parts)
+    }
+
+    fn holds_input(&self) -> bool {
+        self.failure().is_err() || self.has_undelivered()
+    }
+
+    fn holds_output(&self) -> bool {
+        !self.session.wire().unsent().is_empty()
+    }
+}
+
+impl Seal for TlsStream {
+    fn wire(&mut self) -> &mut Wire {
+        self.session.wire_mut()
+    }
+
+    fn record_len(&self) -> usize {
+        RECORD_LEN
+    }
+
+    fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError> {
+        let outcome = self.session.write(plaintext);
+        let count = outcome.inspect_err(|&error| self.phase = Phase::Failed(error))?;
+        Ok(count > 0)
+    }
+}
+
+impl Drop for TlsStream {
+    fn drop(&mut self) {
+        if matches!(self.phase, Phase::Open | Phase::Failed(TlsError::Closed)) {
+            self.session.close();
+            let _ = self.session.wire_mut().flush();
+        }
+    }
+}
+
+impl fmt::Debug for TlsStream {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "TlsStream({:?}, {:?})", self.socket(), self.phase)
+    }
+}

@@ -1,0 +1,155 @@
+//! The root certificates and revocation lists that the server's certificate is checked against.
+//!
+//! Parsing a CA bundle costs many times as much as a handshake, so parsed bundles are cached. The
+//! key is the whole file, read anew for each connection: no change to it can go unnoticed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use openssl::x509::X509;
+use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
+use openssl::x509::verify::X509VerifyFlags;
+
+use super::error::{HandshakeError, Reason};
+use super::raw;
+use crate::conninfo::{Config, Key, Options, SslMode};
+use crate::sys::cache::Cache;
+use crate::sys::user;
+
+/// Far above any real bundle. It bounds the cache's memory.
+const LARGEST_CACHED_FILE: u64 = 4 * 1024 * 1024;
+
+static BUNDLES: Cache<Vec<u8>, Arc<Bundle>, 4> = Cache::new();
+
+/// A file that holds certificates and no revocation list.
+pub struct Bundle {
+    certificates: Vec<X509>,
+    store: X509Store,
+}
+
+pub enum Trust {
+    Shared(Arc<Bundle>),
+    /// OpenSSL remembers what it finds in a directory, and prefers a revocation list that it
+    /// remembers to a newer one. So a store with either serves one connection only.
+    Private(X509Store),
+}
+
+impl Trust {
+    /// `None` if there are no roots and `sslmode` can do without.
+    pub fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
+        let options = &config.options;
+        if options.trusts_system_roots() {
+            let trust = Self::of_system(&Revocations::named_in(options));
+            return trust.map(Some).map_err(HandshakeError::SystemRoots);
+        }
+        let named = options.path(Key::SslRootCert).map(Path::to_owned);
+        match named.or_else(|| user::in_home(".postgresql/root.crt")) {
+            Some(path) if path.exists() => {
+                let trust = Self::of_file(&path, &Revocations::named_in(options).or_default());
+                let explain = |reason| HandshakeError::Roots(path.as_path().into(), reason);
+                trust.map(Some).map_err(explain)
+            }
+            _ if config.ssl_mode < SslMode::VerifyCa => Ok(None),
+            Some(path) => Err(HandshakeError::NoRoots(path.as_path().into())),
+            None => Err(HandshakeError::NoHome),
+        }
+    }
+
+    pub fn store(&self) -> &X509StoreRef {
+        match self {
+            Self::Shared(bundle) => &bundle.store,
+            Self::Private(store) => store,
+        }
+    }
+
+    fn of_file(path: &Path, revocations: &Revocations<'_>) -> Result<Self, Reason> {
+        let store = match Bundle::read(path) {
+            Some(bundle) if revocations.is_empty() => return Ok(Self::Shared(bundle)),
+            Some(bundle) => store_of(&bundle.certificates)?,
+            None => {
+                let mut store = X509StoreBuilder::new()?;
+                raw::load_locations(&mut store, Some(path), None)?;
+                store
+            }
+        };
+        revocations.apply(store).map(Self::Private)
+    }
+
+    fn of_system(revocations: &Revocations<'_>) -> Result<Self, Reason> {
+        let file = raw::system_bundle();
+        let mut store = match Bundle::read(&file) {
+            Some(bundle) => store_of(&bundle.certificates)?,
+            None => {
+                let mut store = X509StoreBuilder::new()?;
+                // A system may have only the directory.
+                let _ = raw::load_locations(&mut store, Some(&file), None);
+                store
+            }
+        };
+        raw::add_system_directory(&mut store)?;
+        revocations.apply(store).map(Self::Private)
+    }
+}
+
+impl Bundle {
+    /// `None` leaves the file to OpenSSL, which then also finds the words for what is wrong with it.
+    fn read(path: &Path) -> Option<Arc<Self>> {
+        let metadata = fs::metadata(path).ok()?;
+        if !metadata.is_file() || metadata.len() > LARGEST_CACHED_FILE {
+            return None;
+        }
+        let contents = fs::read(path).ok()?;
+        if let Some(bundle) = BUNDLES.get(&contents) {
+            return Some(bundle);
+        }
+        let certificates = raw::only_certificates(&contents)?;
+        let bundle = Arc::new(Self {
+            store: store_of(&certificates).ok()?.build(),
+            certificates,
+        });
+        BUNDLES.insert(contents, Arc::clone(&bundle));
+        Some(bundle)
+    }
+}
+
+fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
+    let mut store = X509StoreBuilder::new()?;
+    for certificate in certificates {
+        store.add_cert(certificate.clone())?;
+    }
+    Ok(store)
+}
+
+struct Revocations<'a> {
+    file: Option<PathBuf>,
+    directory: Option<&'a Path>,
+}
+
+impl<'a> Revocations<'a> {
+    fn named_in(options: &'a Options) -> Self {
+        Self {
+            file: options.path(Key::SslCrl).map(Path::to_owned),
+            directory: options.path(Key::SslCrlDir),
+        }
+    }
+
+    fn or_default(mut self) -> Self {
+        if self.is_empty() {
+            self.file = user::in_home(".postgresql/root.crl").filter(|path| path.exists());
+        }
+        self
+    }
+
+    fn is_empty(&self) -> bool {
+        self.file.is_none() && self.directory.is_none()
+    }
+
+    /// As in stock, a file that is not there or holds no list turns the check off.
+    fn apply(&self, mut store: X509StoreBuilder) -> Result<X509Store, Reason> {
+        if raw::load_locations(&mut store, self.file.as_deref(), self.directory).is_ok() {
+            store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)?;
+        }
+        Ok(store.build())
+    }
+}
