@@ -16,6 +16,8 @@ from support.library import Libraries, Library
 from support.program import Program
 from support.project import make, missing
 
+pytest_plugins = ["support.tls"]
+
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 
 

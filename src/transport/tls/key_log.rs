@@ -1,11 +1,12 @@
 //! `sslkeylogfile`: session secrets for a packet analyser.
 
 use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::sys::errno::Errno;
+use crate::sys::stderr;
 use crate::text::message::{Text, render};
 
 /// A failure is a warning on standard error, since the connection itself goes on.
@@ -22,6 +23,6 @@ pub fn append(path: &Path, line: &[u8]) {
             format_args!("WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"),
             &mut warning,
         );
-        let _ = io::stderr().write_all(&warning);
+        stderr::write(&warning);
     }
 }
