@@ -10,7 +10,10 @@ use std::{env, fs};
 type Outcome = Result<(), Box<dyn Error>>;
 
 /// Each generated header, and the source that declares its contents.
-const HEADERS: &[(&str, &str)] = &[("libpq-fe", "src/capi/mod.rs")];
+const HEADERS: &[(&str, &str)] = &[
+    ("libpq-fe", "src/capi/mod.rs"),
+    ("libpq-events", "src/capi/events.rs"),
+];
 
 fn main() -> Outcome {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");

@@ -26,6 +26,21 @@ typedef struct pg_cancel PGcancel;
 #define PQfreeNotify(notification) PQfreemem(notification)
 
 /**
+ * PQsetTraceFlags(): leave out the time stamps.
+ */
+#define PQTRACE_SUPPRESS_TIMESTAMPS (1 << 0)
+
+/**
+ * PQsetTraceFlags(): mask what differs from run to run, such as object ids.
+ */
+#define PQTRACE_REGRESS_MODE (1 << 1)
+
+/**
+ * The most parameters that a statement can have.
+ */
+#define PQ_QUERY_PARAM_MAX_LIMIT 65535
+
+/**
  * Feature test: pipeline mode.
  */
 #define LIBPQ_HAS_PIPELINING 1
@@ -81,6 +96,100 @@ typedef struct pg_cancel PGcancel;
 #define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
 
 /**
+ * PQcopyResult(): copy the column descriptions.
+ */
+#define PG_COPYRES_ATTRS 1
+
+/**
+ * PQcopyResult(): copy the rows, and so the column descriptions too.
+ */
+#define PG_COPYRES_TUPLES 2
+
+/**
+ * PQcopyResult(): copy the event procedures, without their instance data.
+ */
+#define PG_COPYRES_EVENTS 4
+
+/**
+ * PQcopyResult(): copy the notice hooks.
+ */
+#define PG_COPYRES_NOTICEHOOKS 8
+
+typedef enum PGVerbosity {
+    /**
+     * Severity, message and position, on one line.
+     */
+    PQERRORS_TERSE,
+    /**
+     * Also the detail, the hint and the context.
+     */
+    PQERRORS_DEFAULT,
+    /**
+     * Every field.
+     */
+    PQERRORS_VERBOSE,
+    /**
+     * Severity and SQLSTATE alone.
+     */
+    PQERRORS_SQLSTATE,
+} PGVerbosity;
+
+typedef enum PGContextVisibility {
+    PQSHOW_CONTEXT_NEVER,
+    /**
+     * In errors but not in notices, which is the default.
+     */
+    PQSHOW_CONTEXT_ERRORS,
+    PQSHOW_CONTEXT_ALWAYS,
+} PGContextVisibility;
+
+typedef enum ExecStatusType {
+    PGRES_EMPTY_QUERY,
+    /**
+     * A command that returns no rows has succeeded.
+     */
+    PGRES_COMMAND_OK,
+    /**
+     * A query has succeeded. In a row mode this result ends the rows, and has none.
+     */
+    PGRES_TUPLES_OK,
+    PGRES_COPY_OUT,
+    PGRES_COPY_IN,
+    PGRES_BAD_RESPONSE,
+    /**
+     * A notice.
+     */
+    PGRES_NONFATAL_ERROR,
+    PGRES_FATAL_ERROR,
+    PGRES_COPY_BOTH,
+    /**
+     * One row, in single-row mode.
+     */
+    PGRES_SINGLE_TUPLE,
+    /**
+     * A sync point in a pipeline.
+     */
+    PGRES_PIPELINE_SYNC,
+    /**
+     * A command that was skipped, because an earlier one in the pipeline failed.
+     */
+    PGRES_PIPELINE_ABORTED,
+    /**
+     * Some rows, in chunked mode.
+     */
+    PGRES_TUPLES_CHUNK,
+} ExecStatusType;
+
+typedef enum PGpipelineStatus {
+    PQ_PIPELINE_OFF,
+    PQ_PIPELINE_ON,
+    /**
+     * A command has failed, and the server skips the rest up to the next sync point.
+     */
+    PQ_PIPELINE_ABORTED,
+} PGpipelineStatus;
+
+/**
  * One connection option. An array of them ends with an entry whose keyword is NULL.
  */
 typedef struct _PQconninfoOption {
@@ -116,6 +225,101 @@ typedef struct _PQconninfoOption {
 
 typedef struct _PQconninfoOption PQconninfoOption;
 
+typedef union PQArgValue {
+    /**
+     * The bytes, in the server's binary format.
+     */
+    int *ptr;
+    int integer;
+} PQArgValue;
+
+/**
+ * An argument for PQfn().
+ */
+typedef struct PQArgBlock {
+    /**
+     * The size in bytes, which is 2 or 4 for an integer; -1 for NULL.
+     */
+    int len;
+    /**
+     * Nonzero if the value is `u.integer`.
+     */
+    int isint;
+    union PQArgValue u;
+} PQArgBlock;
+
+/**
+ * Microseconds since the Unix epoch.
+ */
+typedef int64_t pg_usec_time_t;
+
+/**
+ * Describes a column, for PQsetResultAttrs().
+ */
+typedef struct pgresAttDesc {
+    char *name;
+    /**
+     * As PQftable() gives it.
+     */
+    Oid tableid;
+    /**
+     * As PQftablecol() gives it.
+     */
+    int columnid;
+    /**
+     * As PQfformat() gives it.
+     */
+    int format;
+    /**
+     * As PQftype() gives it.
+     */
+    Oid typid;
+    /**
+     * As PQfsize() gives it.
+     */
+    int typlen;
+    /**
+     * As PQfmod() gives it.
+     */
+    int atttypmod;
+} pgresAttDesc;
+
+typedef struct pgresAttDesc PGresAttDesc;
+
+/**
+ * Receives each notice as a result, which is freed when it returns.
+ */
+typedef void (*PQnoticeReceiver)(void *arg, const PGresult *res);
+
+/**
+ * Receives the text of each notice from the default receiver.
+ */
+typedef void (*PQnoticeProcessor)(void *arg, const char *message);
+
+/**
+ * A NOTIFY that has arrived. It is one block: free it with PQfreemem().
+ */
+typedef struct pgNotify {
+    /**
+     * The channel.
+     */
+    char *relname;
+    /**
+     * The server process that sent it.
+     */
+    int be_pid;
+    /**
+     * The payload.
+     */
+    char *extra;
+    /**
+     * Always NULL.
+     */
+    struct pgNotify *next;
+} pgNotify;
+
+typedef struct pgNotify PGnotify;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -139,6 +343,87 @@ PQconninfoOption *PQconninfoParse(const char *conninfo, char **errmsg);
  * Frees an array of options, first wiping its values. NULL is allowed.
  */
 void PQconninfoFree(PQconninfoOption *connOptions);
+
+/**
+ * The id of the connection's client encoding, or -1 if it is not connected.
+ */
+int PQclientEncoding(const PGconn *conn);
+
+/**
+ * Asks the server for another client encoding; "auto" means the locale's. Returns 0, or -1.
+ */
+int PQsetClientEncoding(PGconn *conn, const char *encoding);
+
+/**
+ * Sets how much later errors and notices say, and returns the old setting.
+ */
+enum PGVerbosity PQsetErrorVerbosity(PGconn *conn, enum PGVerbosity verbosity);
+
+/**
+ * Sets when later errors and notices show their CONTEXT, and returns the old setting.
+ */
+enum PGContextVisibility PQsetErrorContextVisibility(PGconn *conn,
+                                                     enum PGContextVisibility show_context);
+
+/**
+ * Writes a line to `debug_port` for each protocol message, and clears the trace flags.
+ */
+void PQtrace(PGconn *conn, FILE *debug_port);
+
+/**
+ * Stops tracing, and flushes the file.
+ */
+void PQuntrace(PGconn *conn);
+
+/**
+ * Sets the PQTRACE flags. Call it after PQtrace().
+ */
+void PQsetTraceFlags(PGconn *conn, int flags);
+
+/**
+ * Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
+ * as the call returns. Returns 1, or -1 on error.
+ */
+int PQputCopyData(PGconn *conn, const char *buffer, int nbytes);
+
+/**
+ * Ends a COPY FROM STDIN, or makes it fail with `errormsg`. Returns 1, or -1 on error. In
+ * non-blocking mode, follow it with PQflush(). PQgetResult() gives the outcome.
+ */
+int PQputCopyEnd(PGconn *conn, const char *errormsg);
+
+/**
+ * Stores the next row in `*buffer`, to be freed with PQfreemem(), and returns its length. Returns
+ * -1 after the last row, -2 on error, and 0 if `nowait` is set and no whole row has arrived.
+ */
+int PQgetCopyData(PGconn *conn, char **buffer, int nowait);
+
+/**
+ * Obsolete. Reads a line of a text COPY, without its newline; the line after the last is `\.`.
+ * Returns 0, or 1 if the line is longer than the buffer, or EOF on error.
+ */
+int PQgetline(PGconn *conn, char *buffer, int length);
+
+/**
+ * Obsolete. Reads as much of a row as fits, without waiting and without adding a NUL. Returns its
+ * length, 0 if no whole row has arrived, or -1 after the last.
+ */
+int PQgetlineAsync(PGconn *conn, char *buffer, int bufsize);
+
+/**
+ * Obsolete. PQputCopyData() for a string; returns 0, or EOF on error.
+ */
+int PQputline(PGconn *conn, const char *string);
+
+/**
+ * Obsolete. PQputCopyData(), but returns 0, or EOF on error.
+ */
+int PQputnbytes(PGconn *conn, const char *buffer, int nbytes);
+
+/**
+ * Obsolete. Ends a COPY in either direction and takes its result. Returns 0 if it succeeded.
+ */
+int PQendcopy(PGconn *conn);
 
 /**
  * The length in bytes that the character at `s` claims, even if the string ends sooner.
@@ -176,6 +461,111 @@ const char *pg_encoding_to_char(int encoding);
 int pg_valid_server_encoding_id(int encoding);
 
 /**
+ * Runs one or more SQL statements, and returns the last one's result. Returns NULL if they could
+ * not be sent; see PQerrorMessage(). Not allowed in pipeline mode, nor is any call of this kind.
+ */
+PGresult *PQexec(PGconn *conn, const char *query);
+
+/**
+ * Runs one statement with the parameters $1, $2 and so on. Any of the arrays may be NULL: then the
+ * server infers the types, all values are NULL, or all are text. Format 1 means binary, and only
+ * binary values need a length.
+ */
+PGresult *PQexecParams(PGconn *conn,
+                       const char *command,
+                       int nParams,
+                       const Oid *paramTypes,
+                       const char *const *paramValues,
+                       const int *paramLengths,
+                       const int *paramFormats,
+                       int resultFormat);
+
+/**
+ * Prepares a statement under a name; "" replaces the unnamed one.
+ */
+PGresult *PQprepare(PGconn *conn,
+                    const char *stmtName,
+                    const char *query,
+                    int nParams,
+                    const Oid *paramTypes);
+
+/**
+ * Runs a prepared statement, with parameters as for PQexecParams().
+ */
+PGresult *PQexecPrepared(PGconn *conn,
+                         const char *stmtName,
+                         int nParams,
+                         const char *const *paramValues,
+                         const int *paramLengths,
+                         const int *paramFormats,
+                         int resultFormat);
+
+/**
+ * Fetches a prepared statement's parameter types and columns.
+ */
+PGresult *PQdescribePrepared(PGconn *conn, const char *stmt);
+
+/**
+ * Fetches the columns of a portal, such as a cursor.
+ */
+PGresult *PQdescribePortal(PGconn *conn, const char *portal);
+
+/**
+ * Frees a prepared statement on the server. An unknown name is no error.
+ */
+PGresult *PQclosePrepared(PGconn *conn, const char *stmt);
+
+/**
+ * Closes a portal on the server. An unknown name is no error.
+ */
+PGresult *PQclosePortal(PGconn *conn, const char *portal);
+
+/**
+ * Obsolete. Calls the server function `fnid`, and stores its value in `result_buf`, which must be
+ * large enough, and its length in `*result_len` (-1 for NULL).
+ */
+PGresult *PQfn(PGconn *conn,
+               int fnid,
+               int *result_buf,
+               int *result_len,
+               int result_is_int,
+               const struct PQArgBlock *args,
+               int nargs);
+
+/**
+ * Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error.
+ */
+int PQconsumeInput(PGconn *conn);
+
+/**
+ * Sends what is buffered. Returns 0 when all has gone, -1 on error, and 1 if some remains, which
+ * only happens in non-blocking mode: then wait for the socket to be writable or readable.
+ */
+int PQflush(PGconn *conn);
+
+/**
+ * In non-blocking mode, sending buffers what the socket will not take instead of waiting.
+ * Returns 0, or -1 if the connection is bad or its buffer could not be flushed first.
+ */
+int PQsetnonblocking(PGconn *conn, int arg);
+
+/**
+ * Returns 1 in non-blocking mode.
+ */
+int PQisnonblocking(const PGconn *conn);
+
+/**
+ * Waits for a socket until `end_time`; -1 waits for ever and 0 not at all. Returns 1 if it is
+ * ready, 0 if not, and -1 with errno set on an error or a signal.
+ */
+int PQsocketPoll(int sock, int forRead, int forWrite, pg_usec_time_t end_time);
+
+/**
+ * The time on the clock that PQsocketPoll() goes by.
+ */
+pg_usec_time_t PQgetCurrentTimeUSec(void);
+
+/**
  * The libpq release that this library matches: major * 10000 + minor.
  */
 int PQlibVersion(void);
@@ -189,6 +579,299 @@ int PQisthreadsafe(void);
  * Frees memory that the library handed out. The same as free().
  */
 void PQfreemem(void *ptr);
+
+/**
+ * Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
+ * status, its error message. Returns NULL without memory.
+ */
+PGresult *PQmakeEmptyPGresult(PGconn *conn, enum ExecStatusType status);
+
+/**
+ * Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name.
+ */
+PGresult *PQcopyResult(const PGresult *src, int flags);
+
+/**
+ * Gives a result that has no columns a copy of these. Returns 0 on failure.
+ */
+int PQsetResultAttrs(PGresult *res, int numAttributes, PGresAttDesc *attDescs);
+
+/**
+ * Sets a value to a copy of `len` bytes, or to NULL if `len` is -1 or `value` is NULL. A `tup_num`
+ * equal to PQntuples() adds a row. Earlier values stay where they are. Returns 0 on failure.
+ */
+int PQsetvalue(PGresult *res, int tup_num, int field_num, char *value, int len);
+
+/**
+ * Aligned memory that is freed with the result, or NULL.
+ */
+void *PQresultAlloc(PGresult *res, size_t nBytes);
+
+/**
+ * The bytes that the result holds, counting column descriptions that it shares with others.
+ */
+size_t PQresultMemorySize(const PGresult *res);
+
+/**
+ * Installs a notice receiver and returns the old one. With a NULL `proc`, only returns it.
+ */
+PQnoticeReceiver PQsetNoticeReceiver(PGconn *conn, PQnoticeReceiver proc, void *arg);
+
+/**
+ * Installs a notice processor and returns the old one. With a NULL `proc`, only returns it.
+ * The default one prints to stderr.
+ */
+PQnoticeProcessor PQsetNoticeProcessor(PGconn *conn, PQnoticeProcessor proc, void *arg);
+
+/**
+ * The result's status; PGRES_FATAL_ERROR for NULL.
+ */
+enum ExecStatusType PQresultStatus(const PGresult *res);
+
+/**
+ * The name of a status.
+ */
+char *PQresStatus(enum ExecStatusType status);
+
+/**
+ * The error's text, or "" if there was none.
+ */
+char *PQresultErrorMessage(const PGresult *res);
+
+/**
+ * The error's text at another verbosity. Free it with PQfreemem().
+ */
+char *PQresultVerboseErrorMessage(const PGresult *res,
+                                  enum PGVerbosity verbosity,
+                                  enum PGContextVisibility show_context);
+
+/**
+ * One of the error's PG_DIAG fields, or NULL if it has no such field.
+ */
+char *PQresultErrorField(const PGresult *res, int fieldcode);
+
+/**
+ * The command's tag, such as "INSERT 0 3".
+ */
+char *PQcmdStatus(PGresult *res);
+
+/**
+ * The number of rows that the command touched, in digits; "" for a command that has no count.
+ */
+char *PQcmdTuples(PGresult *res);
+
+/**
+ * The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid.
+ */
+Oid PQoidValue(const PGresult *res);
+
+/**
+ * Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands.
+ */
+char *PQoidStatus(const PGresult *res);
+
+/**
+ * Frees a result, and with it every pointer that came from it.
+ */
+void PQclear(PGresult *res);
+
+/**
+ * Allows commands to be sent without waiting for earlier results. Returns 0 if one is running.
+ */
+int PQenterPipelineMode(PGconn *conn);
+
+/**
+ * Leaves pipeline mode. Returns 0 while there are results to collect.
+ */
+int PQexitPipelineMode(PGconn *conn);
+
+/**
+ * The state of the pipeline, as of the last result that was parsed.
+ */
+enum PGpipelineStatus PQpipelineStatus(const PGconn *conn);
+
+/**
+ * Adds a sync point, which ends an implicit transaction and any abort, and flushes.
+ * Its result is PGRES_PIPELINE_SYNC. Returns 0 on failure, and then no result will come.
+ */
+int PQpipelineSync(PGconn *conn);
+
+/**
+ * PQpipelineSync() without the flush, and so without a system call. Follow a batch with PQflush().
+ */
+int PQsendPipelineSync(PGconn *conn);
+
+/**
+ * Asks the server to send the results so far, without a sync point. The request has no result of
+ * its own, and waits in the buffer like any other.
+ */
+int PQsendFlushRequest(PGconn *conn);
+
+/**
+ * Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.
+ */
+PGresult *PQgetResult(PGconn *conn);
+
+/**
+ * Returns 1 if PQgetResult() would have to wait. It reads nothing: see PQconsumeInput().
+ */
+int PQisBusy(PGconn *conn);
+
+/**
+ * Has the current query's rows come one to a result. Call it before any of its reply is parsed;
+ * later it returns 0.
+ */
+int PQsetSingleRowMode(PGconn *conn);
+
+/**
+ * Like PQsetSingleRowMode(), with up to `chunkSize` rows to a result.
+ */
+int PQsetChunkedRowsMode(PGconn *conn, int chunkSize);
+
+/**
+ * Takes the oldest notification, or returns NULL. It reads nothing: see PQconsumeInput().
+ */
+PGnotify *PQnotifies(PGconn *conn);
+
+/**
+ * The number of rows.
+ */
+int PQntuples(const PGresult *res);
+
+/**
+ * The number of columns.
+ */
+int PQnfields(const PGresult *res);
+
+/**
+ * Returns 1 if every column is binary, or for a binary COPY.
+ */
+int PQbinaryTuples(const PGresult *res);
+
+/**
+ * A column's name. Rows and columns count from 0.
+ */
+char *PQfname(const PGresult *res, int field_num);
+
+/**
+ * The number of the first column with this name, or -1. As in SQL, case counts only in quotes.
+ */
+int PQfnumber(const PGresult *res, const char *field_name);
+
+/**
+ * The table that a column comes from, or InvalidOid.
+ */
+Oid PQftable(const PGresult *res, int field_num);
+
+/**
+ * A column's number in the table that it comes from, counting from 1; or 0.
+ */
+int PQftablecol(const PGresult *res, int field_num);
+
+/**
+ * A column's format: 0 for text, 1 for binary.
+ */
+int PQfformat(const PGresult *res, int field_num);
+
+/**
+ * A column's data type.
+ */
+Oid PQftype(const PGresult *res, int field_num);
+
+/**
+ * The size of a column's type on the server; negative if that varies.
+ */
+int PQfsize(const PGresult *res, int field_num);
+
+/**
+ * A column's type modifier, such as a length limit; -1 if it has none.
+ */
+int PQfmod(const PGresult *res, int field_num);
+
+/**
+ * A value, valid until PQclear(). Every value ends in NUL, a binary one is aligned to 8 bytes,
+ * and SQL's NULL reads as "".
+ */
+char *PQgetvalue(const PGresult *res, int tup_num, int field_num);
+
+/**
+ * A value's length in bytes, without the NUL.
+ */
+int PQgetlength(const PGresult *res, int tup_num, int field_num);
+
+/**
+ * Returns 1 if a value is SQL's NULL.
+ */
+int PQgetisnull(const PGresult *res, int tup_num, int field_num);
+
+/**
+ * The number of parameters, in a result from PQdescribePrepared().
+ */
+int PQnparams(const PGresult *res);
+
+/**
+ * A parameter's data type, in a result from PQdescribePrepared().
+ */
+Oid PQparamtype(const PGresult *res, int param_num);
+
+/**
+ * PQexec() without the wait. Call PQgetResult() until it returns NULL. Not allowed in pipeline
+ * mode. Every call of this kind returns 1 if the command is sent or queued, and otherwise 0. Its
+ * arguments may be overwritten as soon as it returns.
+ */
+int PQsendQuery(PGconn *conn, const char *query);
+
+/**
+ * PQexecParams() without the wait.
+ */
+int PQsendQueryParams(PGconn *conn,
+                      const char *command,
+                      int nParams,
+                      const Oid *paramTypes,
+                      const char *const *paramValues,
+                      const int *paramLengths,
+                      const int *paramFormats,
+                      int resultFormat);
+
+/**
+ * PQprepare() without the wait.
+ */
+int PQsendPrepare(PGconn *conn,
+                  const char *stmtName,
+                  const char *query,
+                  int nParams,
+                  const Oid *paramTypes);
+
+/**
+ * PQexecPrepared() without the wait.
+ */
+int PQsendQueryPrepared(PGconn *conn,
+                        const char *stmtName,
+                        int nParams,
+                        const char *const *paramValues,
+                        const int *paramLengths,
+                        const int *paramFormats,
+                        int resultFormat);
+
+/**
+ * PQdescribePrepared() without the wait.
+ */
+int PQsendDescribePrepared(PGconn *conn, const char *stmt);
+
+/**
+ * PQdescribePortal() without the wait.
+ */
+int PQsendDescribePortal(PGconn *conn, const char *portal);
+
+/**
+ * PQclosePrepared() without the wait.
+ */
+int PQsendClosePrepared(PGconn *conn, const char *stmt);
+
+/**
+ * PQclosePortal() without the wait.
+ */
+int PQsendClosePortal(PGconn *conn, const char *portal);
 
 #ifdef __cplusplus
 }  // extern "C"

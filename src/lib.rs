@@ -7,10 +7,17 @@
 #[allow(unsafe_code)]
 mod capi;
 
+mod client;
+
+mod auth;
+
+mod link;
+
+mod session;
+
 mod result;
 mod transport;
 
-mod auth;
 mod conninfo;
 mod protocol;
 mod text;

@@ -79,6 +79,16 @@ pub unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
     unsafe { value.as_ptr().cast::<c_int>().read() }
 }
 
+/// The reverse of [`enum_value`]: an enum for C, holding a number that C may have chosen.
+#[inline]
+pub fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
+    const { assert!(size_of::<E>() == size_of::<c_int>()) };
+    let mut value = MaybeUninit::<E>::uninit();
+    // SAFETY: the sizes agree, and `MaybeUninit` may hold any bits.
+    unsafe { value.as_mut_ptr().cast::<c_int>().write_unaligned(number) };
+    value
+}
+
 /// Lends a string to C. Many libpq functions return `char *` for what callers must not change.
 #[inline]
 pub fn lend(text: Option<&CStr>) -> *mut c_char {

@@ -12,13 +12,36 @@
 //! - None of them changes during the call, except through the call.
 #![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc)]
 
+// What the entry points share.
+/// cbindgen:ignore
+mod arguments;
 /// cbindgen:ignore
 mod boundary;
+/// cbindgen:ignore
+mod connection;
+/// cbindgen:ignore
+mod published;
+
+// Exported, but not declared in libpq-fe.h.
+/// cbindgen:ignore
+mod events;
 /// cbindgen:ignore
 mod expbuffer;
 /// cbindgen:ignore
 mod signal;
 
 mod conninfo;
+mod control;
+mod copy;
 mod encoding;
+mod exec;
+mod fast_path;
+mod io;
 mod library;
+mod make_result;
+mod notice;
+mod outcome;
+mod pipeline;
+mod receive;
+mod rows;
+mod send;

@@ -11,11 +11,20 @@ pub struct Hook<F> {
     pub argument: *mut c_void,
 }
 
-impl<F> Hook<F> {
+impl<F: Copy> Hook<F> {
     const NONE: Self = Self {
         function: None,
         argument: ptr::null_mut(),
     };
+
+    /// Installs `function` if there is one, and returns the old one.
+    pub fn replace(&mut self, function: Option<F>, argument: *mut c_void) -> Option<F> {
+        let old = self.function;
+        if function.is_some() {
+            *self = Self { function, argument };
+        }
+        old
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -41,4 +50,15 @@ pub struct EventSlot {
     pub data: *mut c_void,
     /// Whether the procedure accepted the result, and so must hear of its end.
     pub has_accepted: bool,
+}
+
+impl EventSlot {
+    pub fn new(procedure: EventProc, pass_through: *mut c_void) -> Self {
+        Self {
+            procedure,
+            pass_through,
+            data: ptr::null_mut(),
+            has_accepted: false,
+        }
+    }
 }

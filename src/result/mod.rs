@@ -31,7 +31,7 @@ pub use tag::CommandTag;
 
 use self::arena::Arena;
 use crate::protocol::Oid;
-use crate::sys::memory::{OutOfMemory, try_box, try_c_string};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
 use crate::text::encoding::Encoding;
 use crate::text::message::{Text, render};
 
@@ -123,6 +123,15 @@ impl QueryResult {
         if !message.is_empty() {
             self.message = try_c_string(message).map_or(Cow::Borrowed(OUT_OF_MEMORY), Cow::Owned);
         }
+    }
+
+    /// Takes on the event procedures of a connection or another result, none of which knows it yet.
+    #[inline]
+    pub fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
+        events.iter().try_for_each(|slot| {
+            self.events
+                .try_push(EventSlot::new(slot.procedure, slot.pass_through))
+        })
     }
 
     pub fn report(&self) -> Option<&Report> {

@@ -69,6 +69,11 @@ impl Inbox {
         self.parsed += count.min(self.unparsed().len());
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.parsed == self.buffer.len() && self.landing.is_none()
+    }
+
     /// The next message, or as much of it as has arrived.
     #[inline]
     pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
@@ -133,10 +138,12 @@ impl Inbox {
         (self.landing.as_ref()).is_some_and(|landing| landing.missing == 0)
     }
 
-    /// Removes the front message, if it has wholly arrived in a block of its own.
+    /// Removes the front message, if it has this `tag` and has wholly arrived in a block of its own.
     #[inline]
-    pub fn take_landed(&mut self) -> Option<Landed> {
-        let landing = self.landing.take_if(|landing| landing.missing == 0)?;
+    pub fn take_landed(&mut self, tag: u8) -> Option<Landed> {
+        let landing = self
+            .landing
+            .take_if(|landing| landing.missing == 0 && landing.tag == tag)?;
         Some(landing.message)
     }
 

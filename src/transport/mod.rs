@@ -1,11 +1,13 @@
 //! Moves bytes: the stream to the server, and the buffers on either side of it.
 
+mod channel;
 mod inbox;
 mod outbox;
 mod records;
 mod stream;
 pub mod tls;
 
+pub use channel::{Channel, Flushed, Urgency};
 pub use inbox::{Appetite, Inbox, Landed};
-pub use outbox::{Outbox, Parcel};
+pub use outbox::Outbox;
 pub use stream::{Stream, StreamError, Transfer};

@@ -65,13 +65,12 @@ impl Outbox {
         extent.largest_payload >= self.smallest_direct_payload()
     }
 
-    /// Copies in the whole of `request`, or none of it. Returns its bytes.
+    /// Copies in the whole of `request`, or none of it.
     #[inline]
-    pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<&[u8], OutOfMemory> {
+    pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<(), OutOfMemory> {
         self.reserve(extent.total)?;
-        let start = self.buffer.len();
         request.encode(&mut self.buffer);
-        Ok(self.buffer.get(start..).unwrap_or_default())
+        Ok(())
     }
 
     /// Lays `request` out for sending from where its large payloads lie.

@@ -29,6 +29,10 @@ pub enum StreamError {
     OutboxFull,
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error("invalid socket")]
+    InvalidSocket,
+    #[error("select() failed: {0}")]
+    Wait(Errno),
 }
 
 impl StreamError {
@@ -49,7 +53,7 @@ impl StreamError {
             ]
             .contains(code),
             Self::Closed | Self::Tls(_) => true,
-            Self::Send(_) | Self::NotOpen | Self::InboxFull | Self::OutboxFull => false,
+            _ => false,
         }
     }
 

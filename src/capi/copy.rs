@@ -1,0 +1,197 @@
+//! The rows of a COPY.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use bytes::BufMut;
+use libc::EOF;
+
+use super::boundary::{c_array, c_str, store};
+use super::connection::{Conn, PGconn, on_conn, on_link};
+use crate::client::Handle;
+use crate::client::copy::{end_copy, read_line};
+use crate::protocol::frontend::CopyEnd;
+use crate::session::{CopyOut, Logged, Misuse};
+
+/// Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
+/// as the call returns. Returns 1, or -1 on error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQputCopyData(
+    conn: *mut PGconn,
+    buffer: *const c_char,
+    nbytes: c_int,
+) -> c_int {
+    // SAFETY: the contract.
+    if unsafe { put(conn, bytes_at(buffer, nbytes)) } {
+        1
+    } else {
+        -1
+    }
+}
+
+/// Ends a COPY FROM STDIN, or makes it fail with `errormsg`. Returns 1, or -1 on error. In
+/// non-blocking mode, follow it with PQflush(). PQgetResult() gives the outcome.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQputCopyEnd(conn: *mut PGconn, errormsg: *const c_char) -> c_int {
+    // SAFETY: the contract.
+    unsafe {
+        let end = c_str(errormsg).map_or(CopyEnd::Done, CopyEnd::Fail);
+        on_link(conn, -1, |link| link.put_copy_end(end).map_or(-1, |_| 1))
+    }
+}
+
+/// Stores the next row in `*buffer`, to be freed with PQfreemem(), and returns its length. Returns
+/// -1 after the last row, -2 on error, and 0 if `nowait` is set and no whole row has arrived.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetCopyData(
+    conn: *mut PGconn,
+    buffer: *mut *mut c_char,
+    nowait: c_int,
+) -> c_int {
+    let get = |conn: Conn| {
+        if buffer.is_null() {
+            return Err(conn.link(|link| link.fail(Misuse::NullData)));
+        }
+        conn.run(|link| link.get_copy_data(nowait == 0))
+    };
+    // SAFETY: the contract.
+    let (row, outcome) = match unsafe { on_conn(conn, Err(Logged), get) } {
+        Ok(CopyOut::Row(row)) => {
+            let len = row.len() - 1;
+            (row.into_raw(), len as c_int)
+        }
+        Ok(CopyOut::NeedInput) => (ptr::null_mut(), 0),
+        Ok(CopyOut::Ended) => (ptr::null_mut(), -1),
+        Err(Logged) => (ptr::null_mut(), -2),
+    };
+    // SAFETY: the contract.
+    unsafe { store(buffer, row) };
+    outcome
+}
+
+/// Obsolete. Reads a line of a text COPY, without its newline; the line after the last is `\.`.
+/// Returns 0, or 1 if the line is longer than the buffer, or EOF on error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetline(
+    conn: *mut PGconn,
+    buffer: *mut c_char,
+    length: c_int,
+) -> c_int {
+    const END_MARK: &[u8] = b"\\.\0";
+    // SAFETY: the contract.
+    let mut room = unsafe { room_at(buffer, length) };
+    let Some(first) = room.first_mut() else {
+        return EOF;
+    };
+    first.write(0);
+    if room.len() < END_MARK.len() {
+        return EOF;
+    }
+    let text_room = room.len() - 1;
+    // SAFETY: the contract.
+    match unsafe {
+        on_conn(conn, Err(Logged), |conn| {
+            read_line(conn, &mut (&mut *room).limit(text_room))
+        })
+    } {
+        Err(Logged) => EOF,
+        Ok(None) => {
+            room.put_slice(END_MARK);
+            0
+        }
+        // SAFETY: `len` bytes were just written, at least one, and the buffer has room for more.
+        Ok(Some(len)) => unsafe {
+            let is_whole = buffer.add(len - 1).read() as u8 == b'\n';
+            buffer.add(len - usize::from(is_whole)).write(0);
+            (!is_whole).into()
+        },
+    }
+}
+
+/// Obsolete. Reads as much of a row as fits, without waiting and without adding a NUL. Returns its
+/// length, 0 if no whole row has arrived, or -1 after the last.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetlineAsync(
+    conn: *mut PGconn,
+    buffer: *mut c_char,
+    bufsize: c_int,
+) -> c_int {
+    // SAFETY: the contract.
+    let mut room = unsafe { room_at(buffer, bufsize) };
+    let read = |conn: Conn| {
+        conn.link(|link| link.session.check_copy_out()).ok()?;
+        match conn
+            .run(|link| link.read_copy_data(&mut room, false))
+            .ok()?
+        {
+            CopyOut::Row(len) => Some(len as c_int),
+            CopyOut::NeedInput => Some(0),
+            CopyOut::Ended => None,
+        }
+    };
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, None, read) }.unwrap_or(-1)
+}
+
+/// Obsolete. PQputCopyData() for a string; returns 0, or EOF on error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQputline(conn: *mut PGconn, string: *const c_char) -> c_int {
+    // SAFETY: the contract.
+    if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } {
+        0
+    } else {
+        EOF
+    }
+}
+
+/// Obsolete. PQputCopyData(), but returns 0, or EOF on error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQputnbytes(
+    conn: *mut PGconn,
+    buffer: *const c_char,
+    nbytes: c_int,
+) -> c_int {
+    // SAFETY: the contract.
+    if unsafe { put(conn, bytes_at(buffer, nbytes)) } {
+        0
+    } else {
+        EOF
+    }
+}
+
+/// Obsolete. Ends a COPY in either direction and takes its result. Returns 0 if it succeeded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQendcopy(conn: *mut PGconn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, 0, |conn| (!end_copy(conn)).into()) }
+}
+
+#[inline]
+unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> bool {
+    let data = data.ok_or(Misuse::NullData);
+    // SAFETY: the contract.
+    unsafe {
+        on_conn(conn, false, |conn| {
+            conn.run(|link| link.put_copy_data(data)).is_ok()
+        })
+    }
+}
+
+/// `None` if there should be bytes and the pointer is NULL.
+#[inline]
+unsafe fn bytes_at<'a>(buffer: *const c_char, count: c_int) -> Option<&'a [u8]> {
+    match usize::try_from(count) {
+        // SAFETY: the contract.
+        Ok(count @ 1..) => unsafe { c_array(buffer.cast(), count) },
+        _ => Some(&[]),
+    }
+}
+
+unsafe fn room_at<'a>(buffer: *mut c_char, size: c_int) -> &'a mut [MaybeUninit<u8>] {
+    match usize::try_from(size) {
+        // SAFETY: the contract.
+        Ok(size) if !buffer.is_null() => unsafe { slice::from_raw_parts_mut(buffer.cast(), size) },
+        _ => &mut [],
+    }
+}

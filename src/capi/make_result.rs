@@ -1,0 +1,176 @@
+//! Results that the application builds or copies.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::Arc;
+
+use super::boundary::{Oid, c_array, entry, enum_value};
+use super::connection::{Conn, PGconn, on_conn};
+use super::events::{PGEventId, PGEventResultCopy, fire};
+use super::notice::complain;
+use super::outcome::ExecStatusType;
+use super::published::{PGresult, Published, change_result, hand_out, offer, on_result};
+use super::rows::{checked_index, column_index};
+use crate::client::Handle;
+use crate::result::{Column, Columns, ResultBox, RowError, Status};
+use crate::sys::memory::OutOfMemory;
+use crate::text::encoding::Encoding;
+
+/// PQcopyResult(): copy the column descriptions.
+pub const PG_COPYRES_ATTRS: c_int = 0x01;
+/// PQcopyResult(): copy the rows, and so the column descriptions too.
+pub const PG_COPYRES_TUPLES: c_int = 0x02;
+/// PQcopyResult(): copy the event procedures, without their instance data.
+pub const PG_COPYRES_EVENTS: c_int = 0x04;
+/// PQcopyResult(): copy the notice hooks.
+pub const PG_COPYRES_NOTICEHOOKS: c_int = 0x08;
+
+/// Describes a column, for PQsetResultAttrs().
+#[repr(C)]
+pub struct pgresAttDesc {
+    pub name: *mut c_char,
+    /// As PQftable() gives it.
+    pub tableid: Oid,
+    /// As PQftablecol() gives it.
+    pub columnid: c_int,
+    /// As PQfformat() gives it.
+    pub format: c_int,
+    /// As PQftype() gives it.
+    pub typid: Oid,
+    /// As PQfsize() gives it.
+    pub typlen: c_int,
+    /// As PQfmod() gives it.
+    pub atttypmod: c_int,
+}
+
+pub type PGresAttDesc = pgresAttDesc;
+
+/// Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
+/// status, its error message. Returns NULL without memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQmakeEmptyPGresult(
+    conn: *mut PGconn,
+    status: MaybeUninit<ExecStatusType>,
+) -> *mut PGresult {
+    // SAFETY: the contract.
+    let status = Status(unsafe { enum_value(status) });
+    let for_conn = |conn: Conn| conn.adopt(conn.link(|link| link.session.empty_result(status))?);
+    let alone = || ResultBox::new(status, Encoding::SQL_ASCII).map(Published::from);
+    // SAFETY: the contract.
+    let made = unsafe { on_conn(conn, None, |conn| Some(for_conn(conn))) };
+    entry(|| hand_out(made.unwrap_or_else(alone).ok()))
+}
+
+/// Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcopyResult(src: *const PGresult, flags: c_int) -> *mut PGresult {
+    // SAFETY: the contract.
+    let Some(copy) = (unsafe { on_result(src, None, |source| copy_result(source, flags)) }) else {
+        return ptr::null_mut();
+    };
+    let mut event = PGEventResultCopy {
+        src,
+        dest: copy.as_ptr(),
+    };
+    // SAFETY: both results are live, and no borrow of either lasts into a callback.
+    entry(|| unsafe {
+        offer(copy.as_ptr(), |index, slot| {
+            let source = &*src;
+            let knows_source = source
+                .events
+                .get(index)
+                .is_some_and(|slot| slot.has_accepted);
+            knows_source && fire(slot, PGEventId::PGEVT_RESULTCOPY, &mut event)
+        })
+    });
+    hand_out(Some(copy))
+}
+
+fn copy_result(source: &PGresult, flags: c_int) -> Option<Published> {
+    let wants = |flag| flags & flag != 0;
+    let mut copy = source
+        .copy(wants(PG_COPYRES_ATTRS), wants(PG_COPYRES_TUPLES))
+        .ok()?;
+    if wants(PG_COPYRES_NOTICEHOOKS) {
+        copy.notice_hooks = source.notice_hooks;
+    }
+    if wants(PG_COPYRES_EVENTS) {
+        copy.inherit_events(&source.events).ok()?;
+    }
+    Some(copy.into())
+}
+
+/// Gives a result that has no columns a copy of these. Returns 0 on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQsetResultAttrs(
+    res: *mut PGresult,
+    numAttributes: c_int,
+    attDescs: *mut PGresAttDesc,
+) -> c_int {
+    const { assert!(size_of::<Column>() == size_of::<PGresAttDesc>()) };
+    let describe = |result: &mut PGresult| {
+        if result.table.column_count() > 0 {
+            return false;
+        }
+        let count = usize::try_from(numAttributes).unwrap_or(0);
+        // SAFETY: the contract, and `Column` has the layout of `PGresAttDesc`.
+        match unsafe { c_array(attDescs.cast::<Column>(), count).unwrap_or_default() } {
+            [] => true,
+            // SAFETY: the contract.
+            described => unsafe { Columns::copy_of(described) }
+                .map(|columns| result.set_columns(&Arc::new(columns)))
+                .is_ok(),
+        }
+    };
+    // SAFETY: the contract.
+    unsafe { change_result(res, false, describe) }.into()
+}
+
+/// Sets a value to a copy of `len` bytes, or to NULL if `len` is -1 or `value` is NULL. A `tup_num`
+/// equal to PQntuples() adds a row. Earlier values stay where they are. Returns 0 on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQsetvalue(
+    res: *mut PGresult,
+    tup_num: c_int,
+    field_num: c_int,
+    value: *mut c_char,
+    len: c_int,
+) -> c_int {
+    let locate = |result: &PGresult| {
+        let column = column_index(result, field_num)?;
+        let row = checked_index(result, "row", tup_num, result.table.row_count() + 1)?;
+        Some((row, column, result.notice_hooks))
+    };
+    // SAFETY: the contract.
+    let Some((row, column, hooks)) = (unsafe { on_result(res, None, locate) }) else {
+        return 0;
+    };
+    // SAFETY: the contract.
+    let stored = unsafe {
+        let bytes = c_array(value.cast(), len.try_into().unwrap_or(0)).filter(|_| len != -1);
+        change_result(res, Ok(()), |result| result.table.set(row, column, bytes))
+    };
+    entry(|| match stored {
+        Ok(()) => {}
+        Err(RowError::OutOfMemory) => complain(&hooks, OutOfMemory),
+        Err(error) => complain(&hooks, error),
+    });
+    stored.is_ok().into()
+}
+
+/// Aligned memory that is freed with the result, or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultAlloc(res: *mut PGresult, nBytes: usize) -> *mut c_void {
+    // SAFETY: the contract.
+    unsafe { change_result(res, None, |result| result.table.allocate(nBytes).ok()) }
+        .unwrap_or_default()
+        .cast()
+}
+
+/// The bytes that the result holds, counting column descriptions that it shares with others.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultMemorySize(res: *const PGresult) -> usize {
+    // SAFETY: the contract.
+    unsafe { on_result(res, 0, PGresult::memory_size) }
+}

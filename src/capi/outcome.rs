@@ -1,0 +1,193 @@
+//! What a result says about its command: status, error and tag.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use super::boundary::{Oid, entry, enum_holding, enum_value, give, lend};
+use super::control::{PGContextVisibility, PGVerbosity};
+use super::notice::complain;
+use super::published::{PGresult, Published, on_result};
+use crate::result::{ContextVisibility, OUT_OF_MEMORY, Status, Style, Verbosity};
+
+#[repr(C)]
+#[expect(
+    dead_code,
+    reason = "names for C; `result::Status` carries the numbers"
+)]
+pub enum ExecStatusType {
+    PGRES_EMPTY_QUERY,
+    /// A command that returns no rows has succeeded.
+    PGRES_COMMAND_OK,
+    /// A query has succeeded. In a row mode this result ends the rows, and has none.
+    PGRES_TUPLES_OK,
+    PGRES_COPY_OUT,
+    PGRES_COPY_IN,
+    PGRES_BAD_RESPONSE,
+    /// A notice.
+    PGRES_NONFATAL_ERROR,
+    PGRES_FATAL_ERROR,
+    PGRES_COPY_BOTH,
+    /// One row, in single-row mode.
+    PGRES_SINGLE_TUPLE,
+    /// A sync point in a pipeline.
+    PGRES_PIPELINE_SYNC,
+    /// A command that was skipped, because an earlier one in the pipeline failed.
+    PGRES_PIPELINE_ABORTED,
+    /// Some rows, in chunked mode.
+    PGRES_TUPLES_CHUNK,
+}
+
+/// cbindgen:ignore
+const STATUS_NAMES: [&CStr; 13] = [
+    c"PGRES_EMPTY_QUERY",
+    c"PGRES_COMMAND_OK",
+    c"PGRES_TUPLES_OK",
+    c"PGRES_COPY_OUT",
+    c"PGRES_COPY_IN",
+    c"PGRES_BAD_RESPONSE",
+    c"PGRES_NONFATAL_ERROR",
+    c"PGRES_FATAL_ERROR",
+    c"PGRES_COPY_BOTH",
+    c"PGRES_SINGLE_TUPLE",
+    c"PGRES_PIPELINE_SYNC",
+    c"PGRES_PIPELINE_ABORTED",
+    c"PGRES_TUPLES_CHUNK",
+];
+
+/// The same names as thin pointers, for programs that index the array themselves.
+///
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+#[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
+pub static pgresStatus: [&c_char; STATUS_NAMES.len()] = {
+    let mut names = [&0; _];
+    let mut index = 0;
+    while index < names.len() {
+        // SAFETY: a C string literal has at least one byte, and lives for ever.
+        names[index] = unsafe { &*STATUS_NAMES[index].as_ptr() };
+        index += 1;
+    }
+    names
+};
+
+/// The result's status; PGRES_FATAL_ERROR for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultStatus(
+    res: *const PGresult,
+) -> MaybeUninit<ExecStatusType> {
+    // SAFETY: the contract.
+    enum_holding(unsafe { on_result(res, Status::FATAL_ERROR, |result| result.status) }.0)
+}
+
+/// The name of a status.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresStatus(status: MaybeUninit<ExecStatusType>) -> *mut c_char {
+    // SAFETY: the contract.
+    let index = usize::try_from(unsafe { enum_value(status) }).ok();
+    let name = index.and_then(|index| STATUS_NAMES.get(index).copied());
+    lend(name.or(Some(c"invalid ExecStatusType code")))
+}
+
+/// The error's text, or "" if there was none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultErrorMessage(res: *const PGresult) -> *mut c_char {
+    // SAFETY: the contract.
+    unsafe { on_result(res, lend(Some(c"")), |result| lend(Some(result.message()))) }
+}
+
+/// The error's text at another verbosity. Free it with PQfreemem().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultVerboseErrorMessage(
+    res: *const PGresult,
+    verbosity: MaybeUninit<PGVerbosity>,
+    show_context: MaybeUninit<PGContextVisibility>,
+) -> *mut c_char {
+    // SAFETY: the contract.
+    let (result, style) = unsafe {
+        let style = Style {
+            verbosity: Verbosity(enum_value(verbosity)),
+            context: ContextVisibility(enum_value(show_context)),
+        };
+        (res.as_ref(), style)
+    };
+    let is_error =
+        |result: &&PGresult| matches!(result.status, Status::FATAL_ERROR | Status::NONFATAL_ERROR);
+    entry(
+        || match result.filter(is_error).map(|error| error.render(style)) {
+            Some(Ok(text)) => give(&text),
+            Some(Err(_)) => give(OUT_OF_MEMORY.to_bytes()),
+            None => give(b"PGresult is not an error result\n"),
+        },
+    )
+}
+
+/// One of the error's PG_DIAG fields, or NULL if it has no such field.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresultErrorField(
+    res: *const PGresult,
+    fieldcode: c_int,
+) -> *mut c_char {
+    let field = |result: &PGresult| {
+        let code = c_char::try_from(fieldcode).ok();
+        lend(code.and_then(|code| result.report()?.field(code as u8)))
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, ptr::null_mut(), field) }
+}
+
+/// The command's tag, such as "INSERT 0 3".
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcmdStatus(res: *mut PGresult) -> *mut c_char {
+    // SAFETY: the contract.
+    unsafe {
+        on_result(res, ptr::null_mut(), |result| {
+            lend(Some(result.tag.as_c_str()))
+        })
+    }
+}
+
+/// The number of rows that the command touched, in digits; "" for a command that has no count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcmdTuples(res: *mut PGresult) -> *mut c_char {
+    let count = |result: &PGresult| {
+        let digits = result.tag.row_count();
+        let digits = digits.map_err(|odd| complain(&result.notice_hooks, odd));
+        lend(Some(digits.unwrap_or_default()))
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, lend(Some(c"")), count) }
+}
+
+/// The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQoidValue(res: *const PGresult) -> Oid {
+    // SAFETY: the contract.
+    unsafe { on_result(res, None, |result| result.tag.oid()) }.unwrap_or(0)
+}
+
+/// Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQoidStatus(res: *const PGresult) -> *mut c_char {
+    thread_local!(static DIGITS: Cell<[u8; 24]> = const { Cell::new([0; _]) });
+    let copy = |result: &PGresult| {
+        let (digits, _) = result.tag.oid_digits().unwrap_or_default();
+        let mut text = [0; 24];
+        let [room @ .., _nul] = &mut text;
+        room.iter_mut()
+            .zip(digits)
+            .for_each(|(to, from)| *to = *from);
+        DIGITS.set(text);
+        DIGITS.with(Cell::as_ptr).cast()
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, lend(Some(c"")), copy) }
+}
+
+/// Frees a result, and with it every pointer that came from it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQclear(res: *mut PGresult) {
+    // SAFETY: the contract.
+    entry(|| drop(unsafe { Published::reclaim(res) }));
+}

@@ -1,0 +1,234 @@
+//! A result's rows, columns and parameter types. An index out of range raises a notice.
+
+use std::ffi::{c_char, c_int};
+use std::ptr;
+
+use super::boundary::{Oid, c_str, lend};
+use super::notice::complain;
+use super::published::{PGresult, on_result};
+use crate::result::{Cell, Column};
+
+/// The number of rows.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQntuples(res: *const PGresult) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_result(res, 0, |result| result.table.row_count() as c_int) }
+}
+
+/// The number of columns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQnfields(res: *const PGresult) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_result(res, 0, |result| result.table.column_count() as c_int) }
+}
+
+/// Returns 1 if every column is binary, or for a binary COPY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQbinaryTuples(res: *const PGresult) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_result(res, 0, |result| result.binary) }
+}
+
+/// A column's name. Rows and columns count from 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfname(res: *const PGresult, field_num: c_int) -> *mut c_char {
+    let name = |result: &PGresult| {
+        let index = column_index(result, field_num);
+        lend(index.and_then(|index| result.table.columns()?.name(index)))
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, ptr::null_mut(), name) }
+}
+
+/// The number of the first column with this name, or -1. As in SQL, case counts only in quotes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfnumber(
+    res: *const PGresult,
+    field_name: *const c_char,
+) -> c_int {
+    // SAFETY: the contract.
+    let position = unsafe {
+        let name = c_str(field_name).filter(|name| !name.is_empty());
+        on_result(res, None, |result| {
+            result.table.columns()?.position(name?.to_bytes())
+        })
+    };
+    position.map_or(-1, |index| index as c_int)
+}
+
+/// The table that a column comes from, or InvalidOid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQftable(res: *const PGresult, field_num: c_int) -> Oid {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.table) }
+}
+
+/// A column's number in the table that it comes from, counting from 1; or 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQftablecol(res: *const PGresult, field_num: c_int) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.number_in_table) }
+}
+
+/// A column's format: 0 for text, 1 for binary.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfformat(res: *const PGresult, field_num: c_int) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.format) }
+}
+
+/// A column's data type.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQftype(res: *const PGresult, field_num: c_int) -> Oid {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.type_oid) }
+}
+
+/// The size of a column's type on the server; negative if that varies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfsize(res: *const PGresult, field_num: c_int) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.type_size) }
+}
+
+/// A column's type modifier, such as a length limit; -1 if it has none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfmod(res: *const PGresult, field_num: c_int) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_column(res, field_num, |column| column.type_modifier) }
+}
+
+/// A value, valid until PQclear(). Every value ends in NUL, a binary one is aligned to 8 bytes,
+/// and SQL's NULL reads as "".
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetvalue(
+    res: *const PGresult,
+    tup_num: c_int,
+    field_num: c_int,
+) -> *mut c_char {
+    // SAFETY: the contract.
+    unsafe { on_cell(res, tup_num, field_num, ptr::null(), Cell::as_ptr) }.cast_mut()
+}
+
+/// A value's length in bytes, without the NUL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetlength(
+    res: *const PGresult,
+    tup_num: c_int,
+    field_num: c_int,
+) -> c_int {
+    let length = |cell: &Cell| cell.bytes().map_or(0, |bytes| bytes.len() as c_int);
+    // SAFETY: the contract.
+    unsafe { on_cell(res, tup_num, field_num, 0, length) }
+}
+
+/// Returns 1 if a value is SQL's NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetisnull(
+    res: *const PGresult,
+    tup_num: c_int,
+    field_num: c_int,
+) -> c_int {
+    // SAFETY: the contract.
+    unsafe {
+        on_cell(res, tup_num, field_num, 1, |cell| {
+            cell.bytes().is_none().into()
+        })
+    }
+}
+
+/// The number of parameters, in a result from PQdescribePrepared().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQnparams(res: *const PGresult) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_result(res, 0, |result| result.parameter_types.len() as c_int) }
+}
+
+/// A parameter's data type, in a result from PQdescribePrepared().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQparamtype(res: *const PGresult, param_num: c_int) -> Oid {
+    let type_of = |result: &PGresult| {
+        let types = &result.parameter_types;
+        types
+            .get(checked_index(result, "parameter", param_num, types.len())?)
+            .copied()
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, None, type_of) }.unwrap_or(0)
+}
+
+/// `number` as an index below `count`, or else a notice.
+#[inline]
+pub(super) fn checked_index(
+    result: &PGresult,
+    what: &str,
+    number: c_int,
+    count: usize,
+) -> Option<usize> {
+    let index = usize::try_from(number).ok().filter(|&index| index < count);
+    if index.is_none() {
+        let last = count as isize - 1;
+        complain(
+            &result.notice_hooks,
+            format_args!("{what} number {number} is out of range 0..{last}"),
+        );
+    }
+    index
+}
+
+#[inline]
+pub(super) fn column_index(result: &PGresult, number: c_int) -> Option<usize> {
+    checked_index(result, "column", number, result.table.column_count())
+}
+
+#[inline]
+unsafe fn on_column<T: Default>(
+    res: *const PGresult,
+    number: c_int,
+    read: impl FnOnce(&Column) -> T,
+) -> T {
+    let find = |result: &PGresult| {
+        let index = column_index(result, number)?;
+        result.table.columns()?.list().get(index).map(read)
+    };
+    // SAFETY: the contract.
+    unsafe { on_result(res, None, find) }.unwrap_or_default()
+}
+
+/// Drivers call the value accessors millions of times, so the usual path needs no stack frame.
+#[inline(always)]
+unsafe fn on_cell<T>(
+    res: *const PGresult,
+    row: c_int,
+    column: c_int,
+    otherwise: T,
+    read: impl FnOnce(&Cell) -> T,
+) -> T {
+    #[cold]
+    #[inline(never)]
+    unsafe fn refuse<T>(res: *const PGresult, row: c_int, column: c_int, otherwise: T) -> T {
+        let explain = |result: &PGresult| {
+            checked_index(result, "row", row, result.table.row_count())?;
+            column_index(result, column)
+        };
+        // SAFETY: the contract.
+        unsafe { on_result(res, None, explain) };
+        // Hidden from the optimiser, which would otherwise keep a frame to return it from.
+        std::hint::black_box(otherwise)
+    }
+    // A negative number becomes one that is out of range.
+    let (row_index, column_index) = (
+        row.cast_unsigned() as usize,
+        column.cast_unsigned() as usize,
+    );
+    // SAFETY: the contract.
+    unsafe {
+        match res
+            .as_ref()
+            .and_then(|result| result.table.cell(row_index, column_index))
+        {
+            Some(cell) => read(cell),
+            None => refuse(res, row, column, otherwise),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Running a command to its end.
+
+use std::ffi::{CStr, CString};
+
+use super::Handle;
+use crate::link::{Caller, Command};
+use crate::protocol::frontend::{CopyEnd, FunctionCall, Query};
+use crate::result::Status;
+use crate::session::{Logged, Misuse, PendingCall, Pipeline, Refusal};
+use crate::text::encoding::Encoding;
+
+/// `PQgetResult`.
+#[inline]
+pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
+    conn.publish(conn.run(|link| link.next_reply(None)))
+}
+
+/// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.
+pub fn execute<H: Handle>(conn: H, command: Result<Command<'_>, Misuse>) -> Option<H::Result> {
+    finish_earlier_command(conn).ok()?;
+    let query = command.as_ref().ok().and_then(Command::query);
+    conn.link(|link| link.send_command(command, Caller::Waits))
+        .ok()?;
+
+    let mut last = None;
+    while let Some(result) = conn.publish(conn.run(|link| link.next_reply(query))) {
+        let is_copy = result.status.is_copy();
+        last = Some(result);
+        if is_copy || conn.link(|link| link.is_broken()) {
+            break;
+        }
+    }
+    if let Some(query) = query {
+        conn.link(|link| link.session.end_loan(query));
+    }
+    last
+}
+
+/// Drops the results that the application did not fetch, and ends a COPY that it left open.
+fn finish_earlier_command(conn: impl Handle) -> Result<(), Logged> {
+    conn.link(|link| {
+        link.clear_old_errors();
+        match link.session.pipeline() {
+            Pipeline::Off => Ok(()),
+            Pipeline::On | Pipeline::Aborted => Err(link.fail(Misuse::SynchronousInPipeline)),
+        }
+    })?;
+    while let Some(status) = next_result(conn).map(|result| result.status) {
+        conn.link(|link| {
+            match status {
+                Status::COPY_IN => {
+                    link.put_copy_end(CopyEnd::Fail(c"COPY terminated by new PQexec"))?;
+                }
+                Status::COPY_OUT => link.session.leave_copy(),
+                Status::COPY_BOTH => return Err(link.fail(Misuse::ExecDuringCopyBoth)),
+                _ => {}
+            }
+            if link.is_broken() {
+                Err(Logged)
+            } else {
+                Ok(())
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// `PQfn`: hands the function's value to `accept`, and returns the outcome.
+pub fn call_function<H: Handle>(
+    conn: H,
+    call: Result<FunctionCall<'_>, Misuse>,
+    accept: impl FnMut(Option<&[u8]>) -> Result<(), Refusal>,
+) -> Option<H::Result> {
+    conn.link(|link| link.send_call(call)).ok()?;
+    let mut pending = PendingCall::new(accept);
+    conn.publish(conn.run(|link| link.await_call(&mut pending)))
+}
+
+/// `PQsetClientEncoding`: says whether the server agreed.
+pub fn set_client_encoding(conn: impl Handle, name: &CStr) -> bool {
+    const LONGEST_NAME: usize = 100;
+    let name = match name.to_bytes() {
+        b"auto" => Encoding::from_locale()
+            .map_or(c"", Encoding::name)
+            .to_bytes(),
+        name => name,
+    };
+    if name.len() > LONGEST_NAME || !conn.link(|link| link.is_open()) {
+        return false;
+    }
+    CString::new([b"set client_encoding to '", name, b"'"].concat()).is_ok_and(|query| {
+        let result = execute(conn, Ok(Command::Simple(Query(&query))));
+        result.is_some_and(|result| result.status == Status::COMMAND_OK)
+    })
+}

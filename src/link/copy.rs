@@ -1,0 +1,83 @@
+//! Sending and receiving the rows of a COPY.
+
+use bytes::BufMut;
+
+use super::{Link, Resumable};
+use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
+use crate::session::{CopyOut, Interruption, Logged, Misuse, Session};
+use crate::sys::memory::MallocBytes;
+use crate::transport::{Flushed, Inbox, Urgency};
+
+impl Link {
+    #[inline]
+    pub fn put_copy_data(&mut self, data: Result<&[u8], Misuse>) -> Resumable<Result<(), Logged>> {
+        let data = match self.session.check_copy_in().and(data) {
+            Ok(data) => data,
+            Err(misuse) => return Ok(Err(self.fail(misuse))),
+        };
+        // Notices that a long COPY raises must not pile up until its end.
+        self.parse(None)?;
+        if data.is_empty() {
+            return Ok(Ok(()));
+        }
+        Ok(self.send(&CopyData(data), Urgency::Later).map(drop))
+    }
+
+    pub fn put_copy_end(&mut self, end: CopyEnd<'_>) -> Result<Flushed, Logged> {
+        self.session
+            .check_copy_in()
+            .map_err(|misuse| self.fail(misuse))?;
+        let sync = self.session.copy_needs_sync().then_some(Signal::Sync);
+        let sent = self.send(&(end, sync), Urgency::Now);
+        // A refused message leaves the COPY open for another try; a lost connection does not.
+        if sent.is_ok() || self.is_broken() {
+            self.session.end_copy_in();
+        }
+        sent
+    }
+
+    /// The next row, with a NUL after it.
+    #[inline]
+    pub fn get_copy_data(
+        &mut self,
+        may_wait: bool,
+    ) -> Resumable<Result<CopyOut<MallocBytes>, Logged>> {
+        if let Err(misuse) = self.session.check_copy_out() {
+            return Ok(Err(self.fail(misuse)));
+        }
+        Ok(match self.copy_out(may_wait, Session::take_copy_row)? {
+            Ok(CopyOut::Row(row)) => row.map(CopyOut::Row).map_err(|error| self.fail(error)),
+            Ok(CopyOut::NeedInput) => Ok(CopyOut::NeedInput),
+            Ok(CopyOut::Ended) => Ok(CopyOut::Ended),
+            Err(logged) => Err(logged),
+        })
+    }
+
+    /// Appends as much of the next row as fits to `into`.
+    pub fn read_copy_data(
+        &mut self,
+        into: &mut impl BufMut,
+        may_wait: bool,
+    ) -> Resumable<Result<CopyOut<usize>, Logged>> {
+        self.copy_out(may_wait, |session, inbox| {
+            session.read_copy_row(inbox, into)
+        })
+    }
+
+    #[inline]
+    fn copy_out<T>(
+        &mut self,
+        may_wait: bool,
+        mut next: impl FnMut(&mut Session, &mut Inbox) -> Result<CopyOut<T>, Interruption>,
+    ) -> Resumable<Result<CopyOut<T>, Logged>> {
+        loop {
+            match self.step(&mut next)? {
+                Ok(CopyOut::NeedInput) if may_wait => {}
+                outcome => return Ok(outcome),
+            }
+            if let Err(logged) = self.flush_or_await_input() {
+                return Ok(Err(logged));
+            }
+        }
+    }
+}

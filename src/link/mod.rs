@@ -1,0 +1,231 @@
+//! A session joined to a channel: sends what the one admits, and feeds it what the other reads.
+//! Every failure goes into the session's error log here.
+
+mod commands;
+mod copy;
+mod replies;
+
+use std::ffi::c_int;
+use std::fmt::Display;
+use std::io::Write;
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Instant;
+
+pub use commands::{Caller, Command};
+
+use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request, Signal};
+use crate::session::{Logged, Notice, Session, Trace};
+use crate::sys::poll::Interest;
+use crate::sys::stdio::CFile;
+use crate::transport::{Appetite, Channel, Flushed, Inbox, StreamError, Urgency};
+
+/// The outcome of a step that may stop early with a notice. Deliver that with no borrow held, and
+/// take the same step again.
+pub type Resumable<T> = Result<T, Notice>;
+
+#[derive(Debug, Default)]
+enum State {
+    /// Starting up, or not yet begun.
+    #[default]
+    Opening,
+    Open,
+    /// The server is gone, but the replies that arrived before that are still being handed out.
+    Lost(StreamError),
+    Closed,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("message of {0} bytes was not sent, because the server accepts at most {MAX_MESSAGE_LEN}")]
+struct TooLong(usize);
+
+#[derive(Default)]
+pub struct Link {
+    pub session: Session,
+    pub channel: Channel,
+    state: State,
+    trace_file: Option<CFile>,
+}
+
+impl Link {
+    /// Whether queries may be sent.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Open)
+    }
+
+    /// Whether the status is `CONNECTION_BAD`.
+    #[inline]
+    pub fn is_broken(&self) -> bool {
+        matches!(self.state, State::Lost(_) | State::Closed)
+    }
+
+    pub fn socket(&self) -> Option<RawFd> {
+        self.channel.stream.as_ref().map(AsRawFd::as_raw_fd)
+    }
+
+    /// Drops the stream and all that was learnt through it, ready for another.
+    pub fn reset(&mut self) {
+        self.disconnect();
+        self.channel.write_failure = None;
+        self.session.reset();
+        self.state = State::Opening;
+    }
+
+    /// Ends the start-up.
+    pub fn mark_open(&mut self) {
+        self.state = State::Open;
+    }
+
+    /// Drops the stream and whatever is buffered, in either direction.
+    pub fn disconnect(&mut self) {
+        self.channel.stream = None;
+        self.channel.inbox = Inbox::default();
+        self.channel.outbox.clear();
+        self.session.forget_commands();
+        self.state = State::Closed;
+    }
+
+    /// Says goodbye if the server is listening, and leaves nothing of the connection behind.
+    pub fn close(&mut self) {
+        if self.is_open() {
+            // The server will notice the end of the stream anyway.
+            _ = self.send(&Signal::Terminate, Urgency::Now);
+        }
+        self.reset();
+        self.channel.is_nonblocking = false;
+        self.session.errors.clear();
+        self.state = State::Closed;
+    }
+
+    #[cold]
+    pub fn fail(&mut self, error: impl Display) -> Logged {
+        self.session.errors.push(error)
+    }
+
+    /// Begins a new request's error log, unless earlier commands may still add to the old one.
+    #[inline]
+    pub fn clear_old_errors(&mut self) {
+        if !self.session.has_commands() || self.is_broken() {
+            self.session.errors.clear();
+        }
+    }
+
+    #[inline]
+    pub fn send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, Logged> {
+        let extent = request.extent();
+        if extent.largest_message > MAX_MESSAGE_LEN {
+            return Err(self.fail(TooLong(extent.largest_message)));
+        }
+        if let Some(trace) = &mut self.session.trace {
+            trace.sent(request);
+            self.flush_trace();
+        }
+        let sent = self.channel.send(request, extent, urgency);
+        sent.map_err(|error| self.on_stream_error(error))
+    }
+
+    #[inline]
+    pub fn flush(&mut self) -> Result<Flushed, Logged> {
+        self.channel
+            .flush()
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Flushes everything, waiting if need be even in non-blocking mode.
+    pub fn flush_all(&mut self) -> Result<(), Logged> {
+        while self.flush()? == Flushed::Partly {
+            self.wait(Interest::Either, None)?;
+        }
+        Ok(())
+    }
+
+    /// Says whether anything had arrived.
+    pub fn read(&mut self, appetite: Appetite) -> Result<bool, Logged> {
+        self.channel
+            .read(appetite)
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Says whether the stream became ready before `deadline`.
+    pub fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Logged> {
+        self.channel
+            .wait(interest, deadline)
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Blocks until there may be more to parse. A flush counts, because it reads whenever the
+    /// socket is full, and the server need not send anything after that.
+    fn flush_or_await_input(&mut self) -> Result<(), Logged> {
+        if self.channel.has_unsent() && self.channel.write_failure.is_none() {
+            return self.flush_all();
+        }
+        if let State::Lost(cause) = &self.state
+            && self.session.errors.unreported().is_empty()
+        {
+            // The results that were handed out since have cleared it from the log.
+            return Err(self.session.errors.push(cause));
+        }
+        self.wait(Interest::Read, None)?;
+        self.read(Appetite::Once).map(drop)
+    }
+
+    #[cold]
+    fn on_stream_error(&mut self, error: StreamError) -> Logged {
+        let logged = self.fail(&error);
+        if error.is_fatal() {
+            self.channel.stream = None;
+            self.channel.outbox.clear();
+            self.state = State::Lost(error);
+        }
+        logged
+    }
+
+    /// `PQconsumeInput`: buffers, and parses nothing.
+    pub fn consume_input(&mut self) -> Result<(), Logged> {
+        if self.channel.is_nonblocking {
+            self.flush()?;
+        }
+        self.read(Appetite::Polite).map(drop)
+    }
+
+    /// Changes the mode, which is only possible with nothing left to send.
+    pub fn set_nonblocking(&mut self, is_nonblocking: bool) -> bool {
+        if self.channel.is_nonblocking != is_nonblocking {
+            self.clear_old_errors();
+            if self.flush() != Ok(Flushed::All) {
+                return false;
+            }
+            self.channel.is_nonblocking = is_nonblocking;
+        }
+        true
+    }
+
+    /// Traces to `file` from now on, with no flags; or stops tracing.
+    pub fn trace_to(&mut self, file: Option<CFile>) {
+        self.flush_trace();
+        self.trace_file = file;
+        self.session.trace = file.map(|_| Trace::default());
+    }
+
+    pub fn set_trace_flags(&mut self, flags: c_int) {
+        if let Some(trace) = &mut self.session.trace {
+            trace.tracer.flags = flags;
+        }
+    }
+
+    /// Passes on the lines that the session has traced.
+    #[inline]
+    pub fn write_trace(&mut self) {
+        if let (Some(file), Some(trace)) = (&mut self.trace_file, &mut self.session.trace) {
+            _ = file.write(&trace.take_lines());
+        }
+    }
+
+    #[cold]
+    fn flush_trace(&mut self) {
+        self.write_trace();
+        if let Some(file) = &mut self.trace_file {
+            _ = file.flush();
+        }
+    }
+}

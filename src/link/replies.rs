@@ -1,0 +1,132 @@
+//! Parsing what has been read, and reading more when a caller is prepared to wait.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use super::{Link, Resumable};
+use crate::protocol::frontend::FunctionCall;
+use crate::session::{Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session};
+use crate::transport::{Inbox, Urgency};
+
+#[derive(Debug, thiserror::Error)]
+#[error("internal error in libpq while reading the server's reply")]
+struct Panicked;
+
+impl Link {
+    /// Runs one of the session's parsers. They are pure, so a panic can be caught here without
+    /// also catching a C++ exception or a cancellation.
+    #[inline]
+    pub(super) fn step<T>(
+        &mut self,
+        parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
+    ) -> Resumable<Result<T, Logged>> {
+        self.write_trace();
+        let (session, inbox) = (&mut self.session, &mut self.channel.inbox);
+        let parsed = panic::catch_unwind(AssertUnwindSafe(|| parser(session, inbox)));
+        let parsed = parsed.unwrap_or_else(|_| Err(self.session.give_up(Panicked)));
+        self.write_trace();
+        match parsed {
+            Ok(value) => Ok(Ok(value)),
+            Err(Interruption::Notice(notice)) => Err(notice),
+            Err(Interruption::Fatal(logged)) => {
+                self.disconnect();
+                Ok(Err(logged))
+            }
+        }
+    }
+
+    /// Parses what is buffered. A fatal fault becomes the next result.
+    #[inline]
+    pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
+        if self.channel.inbox.is_empty() && self.trace_file.is_none() {
+            return Ok(());
+        }
+        self.parse_buffered(lent_query)
+    }
+
+    fn parse_buffered(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
+        _ = self.step(|session, inbox| session.parse(inbox, lent_query))?;
+        self.rest_if_idle();
+        Ok(())
+    }
+
+    /// `PQisBusy`.
+    #[inline]
+    pub fn is_busy(&mut self) -> Resumable<bool> {
+        self.parse(None)?;
+        Ok(self.session.is_busy() && !self.is_broken())
+    }
+
+    /// `PQgetResult`.
+    #[inline]
+    pub fn next_reply(&mut self, lent_query: Option<&[u8]>) -> Resumable<Reply> {
+        self.parse(lent_query)?;
+        if self.session.is_copying() && !self.is_open() {
+            return Ok(self.abandon(Logged));
+        }
+        loop {
+            if let Some(reply) = self.session.take_reply() {
+                self.rest_if_idle();
+                return Ok(reply);
+            }
+            if let Err(logged) = self.make_progress(lent_query)? {
+                return Ok(self.abandon(logged));
+            }
+        }
+    }
+
+    /// What arrived is parsed before any failure counts.
+    fn make_progress(&mut self, lent_query: Option<&[u8]>) -> Resumable<Result<(), Logged>> {
+        let had_write_failed = self.channel.write_failure.is_some();
+        let moved = self.flush_or_await_input();
+        self.parse(lent_query)?;
+        if !self.session.is_busy() {
+            return Ok(Ok(()));
+        }
+        Ok(moved.and_then(|()| match &self.channel.write_failure {
+            // The server had its chance to explain, and what we wait for was never sent.
+            Some(failure) if had_write_failed => Err(self.session.errors.push(failure)),
+            _ => Ok(()),
+        }))
+    }
+
+    #[cold]
+    fn abandon(&mut self, logged: Logged) -> Reply {
+        if self.is_broken() {
+            self.disconnect();
+        }
+        self.session.abandon(logged)
+    }
+
+    #[inline]
+    fn rest_if_idle(&mut self) {
+        if self.session.is_idle() {
+            self.channel.rest();
+        }
+    }
+
+    pub fn send_call(&mut self, call: Result<FunctionCall<'_>, Misuse>) -> Result<(), Logged> {
+        self.clear_old_errors();
+        let admitted = self.session.admit_call(self.socket().is_some()).and(call);
+        let call = admitted.map_err(|misuse| self.fail(misuse))?;
+        self.send(&call, Urgency::Now).map(drop)
+    }
+
+    /// Waits for the outcome of [`Self::send_call`].
+    pub fn await_call(
+        &mut self,
+        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
+    ) -> Resumable<Reply> {
+        loop {
+            let waited = match self.step(|session, inbox| session.parse_call(inbox, call))? {
+                Ok(true) => break,
+                Ok(false) => self.flush_or_await_input(),
+                Err(logged) => Err(logged),
+            };
+            if let Err(logged) = waited {
+                return Ok(self.abandon(logged));
+            }
+        }
+        self.rest_if_idle();
+        Ok(self.session.finish_call(call))
+    }
+}

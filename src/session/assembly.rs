@@ -1,0 +1,176 @@
+//! The result that is being put together from the server's messages.
+
+use std::mem;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use super::fault::Spoiled;
+use crate::protocol::reader::{BodyError, Reader};
+use crate::result::{Columns, QueryResult, ResultBox, RowError, Status, Table};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RowMode {
+    #[default]
+    Whole,
+    Single,
+    Chunks(NonZeroUsize),
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Empty,
+    Building {
+        result: ResultBox,
+        /// In a row mode the rows go here, and `result` follows them with none.
+        chunk: Option<ResultBox>,
+    },
+    /// The result will be an error made from the log. That needs no memory until then.
+    Failed,
+}
+
+#[derive(Default)]
+pub(super) struct Assembly {
+    state: State,
+    pub row_mode: RowMode,
+    pub limit: Option<usize>,
+    /// Most queries are repeated, and then their description need not be read again.
+    last_columns: Option<Arc<Columns>>,
+}
+
+impl Assembly {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.state, State::Empty)
+    }
+
+    /// Whether the outcome is an error already, so that the rest of the reply is of no use.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        match &self.state {
+            State::Empty => false,
+            State::Building { result, .. } => result.status == Status::FATAL_ERROR,
+            State::Failed => true,
+        }
+    }
+
+    #[inline]
+    pub fn expects_rows(&self) -> bool {
+        matches!(&self.state, State::Building { result, .. } if result.status == Status::TUPLES_OK)
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.state = State::Empty;
+    }
+
+    pub fn fail(&mut self) {
+        self.state = State::Failed;
+    }
+
+    #[inline]
+    pub fn start(&mut self, result: ResultBox) {
+        self.state = State::Building {
+            result,
+            chunk: None,
+        };
+    }
+
+    /// The result that the caller will get next.
+    #[inline]
+    pub fn current(&mut self) -> Option<&mut QueryResult> {
+        match &mut self.state {
+            State::Building { result, chunk } => Some(chunk.as_mut().unwrap_or(result)),
+            State::Empty | State::Failed => None,
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self) -> Option<ResultBox> {
+        if let State::Building {
+            chunk: chunk @ Some(_),
+            ..
+        } = &mut self.state
+        {
+            return chunk.take();
+        }
+        match mem::take(&mut self.state) {
+            State::Building { result, .. } => Some(result),
+            State::Empty | State::Failed => None,
+        }
+    }
+
+    /// Gives the current result the columns of a RowDescription.
+    #[inline]
+    pub fn describe(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
+        let columns = match self.last_columns.take() {
+            Some(last) if last.came_from(message.rest()) => {
+                message.take_rest();
+                last
+            }
+            _ => Arc::new(Columns::parse(message)?),
+        };
+        if let Some(result) = self.current() {
+            result.set_columns(&columns);
+        }
+        // A description with bytes left over must be refused each time that it comes.
+        self.last_columns = message.finish().is_ok().then_some(columns);
+        Ok(())
+    }
+
+    /// Has `store` add the row in `body` to the right table. Says whether that completed a chunk.
+    #[inline]
+    pub fn add_row(
+        &mut self,
+        body: &[u8],
+        store: impl FnOnce(&mut Table) -> Result<(), RowError>,
+    ) -> Result<bool, Spoiled> {
+        let State::Building { result, chunk } = &mut self.state else {
+            return Err(Spoiled::RowWithoutDescription);
+        };
+        let (target, chunk_size) = match (self.row_mode, chunk) {
+            (RowMode::Whole, _) => (result, usize::MAX),
+            (RowMode::Single, chunk) => {
+                let room = Table::room_for(result.table.column_count(), body);
+                let row = ResultBox::with_room(Status::SINGLE_TUPLE, result.encoding, room);
+                (
+                    chunk.insert(described_like(result, row.map_err(RowError::from)?)),
+                    1,
+                )
+            }
+            (RowMode::Chunks(size), Some(chunk)) => (chunk, size.get()),
+            (RowMode::Chunks(size), chunk) => {
+                let rows = ResultBox::for_rows(Status::TUPLES_CHUNK, result.encoding);
+                (
+                    chunk.insert(described_like(result, rows.map_err(RowError::from)?)),
+                    size.get(),
+                )
+            }
+        };
+        store(&mut target.table)?;
+        let is_full = target.table.row_count() >= chunk_size;
+        self.check_limit(0)?;
+        Ok(is_full)
+    }
+
+    /// Checks that the current result may grow by `additional` bytes.
+    #[inline]
+    pub fn check_limit(&mut self, additional: usize) -> Result<(), Spoiled> {
+        let Some(limit) = self.limit else {
+            return Ok(());
+        };
+        let size = self.current().map_or(0, |result| result.memory_size());
+        if size.saturating_add(additional) > limit {
+            return Err(Spoiled::OverLimit(limit));
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn described_like(model: &QueryResult, mut result: ResultBox) -> ResultBox {
+    if let Some(columns) = model.table.shared_columns() {
+        result.set_columns(columns);
+    }
+    result
+}

@@ -1,0 +1,92 @@
+//! What `PQerrorMessage` shows: every complaint since the current command began.
+
+use std::ffi::CStr;
+use std::fmt::Display;
+
+use crate::result::OUT_OF_MEMORY;
+use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::text::message::render;
+
+/// A failure whose reason is in the [`ErrorLog`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Logged;
+
+/// The log gives back any more than this when it is cleared.
+const RESTING_CAPACITY: usize = 16 * 1024;
+
+#[derive(Debug, Default)]
+pub struct ErrorLog {
+    /// Empty, or ends in NUL.
+    bytes: Vec<u8>,
+    /// How much of the text has gone out in a result already.
+    reported: usize,
+    is_out_of_memory: bool,
+}
+
+impl ErrorLog {
+    pub fn as_c_str(&self) -> &CStr {
+        if self.is_out_of_memory {
+            return OUT_OF_MEMORY;
+        }
+        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn text(&self) -> &[u8] {
+        if self.is_out_of_memory {
+            return OUT_OF_MEMORY.to_bytes();
+        }
+        self.bytes.strip_suffix(b"\0").unwrap_or_default()
+    }
+
+    /// Adds `error` and a newline.
+    #[cold]
+    pub fn push(&mut self, error: impl Display) -> Logged {
+        self.push_unended(format_args!("{error}\n"))
+    }
+
+    /// Adds `text` as it is.
+    #[cold]
+    pub fn push_unended(&mut self, text: impl Display) -> Logged {
+        self.append(|bytes| render(text, bytes))
+    }
+
+    /// Adds text that is worded already.
+    #[cold]
+    pub fn push_bytes(&mut self, text: &[u8]) -> Logged {
+        self.append(|bytes| bytes.try_extend(text))
+    }
+
+    fn append(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), OutOfMemory>) -> Logged {
+        self.bytes.pop();
+        if write(&mut self.bytes)
+            .and_then(|()| self.bytes.try_push(0))
+            .is_err()
+        {
+            self.clear();
+            self.is_out_of_memory = true;
+        }
+        Logged
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        // Programs keep the pointer that they were given, so leave it on an empty string.
+        if let Some(first) = self.bytes.first_mut() {
+            *first = 0;
+            self.bytes.truncate(1);
+            self.bytes.shrink_to(RESTING_CAPACITY);
+        }
+        self.reported = 0;
+        self.is_out_of_memory = false;
+    }
+
+    /// The text that no result has carried yet.
+    pub fn unreported(&self) -> &[u8] {
+        self.text().get(self.reported..).unwrap_or_default()
+    }
+
+    pub(super) fn mark_reported(&mut self) {
+        self.reported = self.text().len();
+    }
+}

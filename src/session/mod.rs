@@ -1,0 +1,134 @@
+//! The protocol's state machine, with no I/O. It is told which commands were sent, is handed the
+//! bytes that arrived, and yields one result or notice at a time.
+
+mod assembly;
+mod commands;
+mod copy;
+mod error_log;
+mod fault;
+mod function;
+mod pump;
+mod queue;
+mod replies;
+mod server;
+mod trace;
+
+pub use assembly::RowMode;
+pub use copy::CopyOut;
+pub use error_log::{ErrorLog, Logged};
+pub use fault::Misuse;
+pub use function::{PendingCall, Refusal};
+pub use pump::{Interruption, Notice};
+pub use queue::{CommandKind, QueryText};
+pub use server::{Notification, Server, Transaction, last_reported_dialect};
+pub use trace::Trace;
+
+use self::assembly::Assembly;
+use self::queue::CommandQueue;
+use crate::result::{ResultBox, Status, Style};
+use crate::sys::memory::OutOfMemory;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Idle,
+    /// Reading the reply to the first command in the queue.
+    Busy,
+    /// A result is complete. Parsing pauses until the caller takes it.
+    Ready,
+    /// A chunk of rows is complete, and more of the same reply follows.
+    ChunkReady,
+    /// In a pipeline: the caller has yet to see the NULL that ends a command's results.
+    BetweenCommands,
+    CopyIn,
+    CopyOut,
+    CopyBoth,
+}
+
+impl Phase {
+    #[inline]
+    fn is_copy(self) -> bool {
+        matches!(self, Self::CopyIn | Self::CopyOut | Self::CopyBoth)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pipeline {
+    #[default]
+    Off,
+    On,
+    /// The server skips every command up to the next Sync.
+    Aborted,
+}
+
+/// The answer to a request for the next result.
+pub enum Reply {
+    /// The command has no more results.
+    End,
+    Result(ResultBox),
+    /// One that event procedures do not hear of: a fast-path call's, or the error that stands in
+    /// for results that we gave up waiting for.
+    Unannounced(ResultBox),
+    OutOfMemory,
+}
+
+#[derive(Default)]
+pub struct Session {
+    pub errors: ErrorLog,
+    pub style: Style,
+    pub server: Server,
+    pub trace: Option<Trace>,
+    phase: Phase,
+    pipeline: Pipeline,
+    queue: CommandQueue,
+    assembly: Assembly,
+    copy: copy::Progress,
+}
+
+impl Session {
+    /// Forgets the server and all that was asked of it, but keeps the application's settings and
+    /// the error log.
+    pub fn reset(&mut self) {
+        self.server = Server::default();
+        self.phase = Phase::Idle;
+        self.pipeline = Pipeline::Off;
+        self.queue = CommandQueue::default();
+        self.assembly.clear();
+    }
+
+    /// Expects the messages that follow authentication, up to the first ReadyForQuery.
+    pub fn await_ready(&mut self) {
+        self.phase = Phase::Busy;
+    }
+
+    /// Refuses results that take more than `bytes` of memory.
+    pub fn limit_results(&mut self, bytes: Option<usize>) {
+        self.assembly.limit = bytes;
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.phase == Phase::Idle
+    }
+
+    /// Whether the next result needs more input.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.phase == Phase::Busy
+    }
+
+    #[inline]
+    pub fn pipeline(&self) -> Pipeline {
+        self.pipeline
+    }
+
+    /// A result as `PQmakeEmptyPGresult` makes it.
+    #[inline]
+    pub fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
+        let mut result = ResultBox::new(status, self.server.encoding)?;
+        if status.inherits_message() {
+            result.set_message(self.errors.text());
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,169 @@
+//! The loop that feeds whole messages to a handler, and the messages that may come at any time.
+
+use std::fmt::Display;
+
+use super::fault::{Fault, Spoiled};
+use super::{Logged, Phase, Pipeline, Session};
+use crate::protocol::backend::tag;
+use crate::protocol::reader::{BodyError, Malformed, Reader};
+use crate::result::{Report, ResultBox, Status};
+use crate::sys::memory::OutOfMemory;
+use crate::transport::Inbox;
+
+/// A result for the application's notice receiver.
+pub struct Notice(pub ResultBox);
+
+/// Why parsing returned early.
+pub enum Interruption {
+    /// Deliver it, and parse again.
+    Notice(Notice),
+    /// The connection must be closed.
+    Fatal(Logged),
+}
+
+/// What a handler wants done with its message.
+pub(super) enum Flow {
+    /// Drop it and go on.
+    Next,
+    /// Drop it and stop.
+    Last,
+    /// Leave it for later, and stop.
+    Hold,
+    /// Drop it and interrupt.
+    Notify(ResultBox),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    NeedInput,
+    /// The handler said so.
+    Asked,
+    /// A message was malformed, which has spoiled the result.
+    Malformed,
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn pump(
+        &mut self,
+        inbox: &mut Inbox,
+        mut handle: impl FnMut(&mut Self, u8, &mut Reader<'_>) -> Result<Flow, Fault>,
+    ) -> Result<Stop, Interruption> {
+        loop {
+            let frame = match inbox.front() {
+                Ok(Some(frame)) if frame.is_whole() => frame,
+                Ok(_) => return Ok(Stop::NeedInput),
+                Err(lost_sync) => return Err(self.give_up(lost_sync)),
+            };
+            let mut message = Reader::new(frame.body);
+            let flow = match handle(self, frame.tag, &mut message) {
+                Ok(Flow::Hold) => return Ok(Stop::Asked),
+                Ok(flow) if message.finish().is_ok() => flow,
+                Ok(_) | Err(Fault::Malformed) => {
+                    self.spoil(Spoiled::LengthMismatch(frame.tag.into()));
+                    inbox.pop(frame.body.len());
+                    return Ok(Stop::Malformed);
+                }
+                Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
+            };
+            if let Some(trace) = &mut self.trace {
+                trace.received(frame, matches!(flow, Flow::Notify(_)));
+            }
+            inbox.pop(frame.body.len());
+            match flow {
+                Flow::Next => {}
+                Flow::Last | Flow::Hold => return Ok(Stop::Asked),
+                Flow::Notify(notice) => return Err(Interruption::Notice(Notice(notice))),
+            }
+        }
+    }
+
+    /// Turns the result in progress into an error.
+    #[cold]
+    pub(super) fn spoil(&mut self, reason: impl Into<Spoiled>) {
+        self.errors.push(reason.into());
+        self.assembly.fail();
+    }
+
+    /// Makes `reason` the last result of a connection that cannot go on.
+    #[cold]
+    pub fn give_up(&mut self, reason: impl Display) -> Interruption {
+        self.assembly.fail();
+        self.phase = Phase::Ready;
+        self.forget_commands();
+        Interruption::Fatal(self.errors.push(reason))
+    }
+
+    /// Handles a notice, a notification or a changed parameter. `None` for any other message.
+    pub(super) fn on_aside(
+        &mut self,
+        tag: u8,
+        message: &mut Reader<'_>,
+        lent_query: Option<&[u8]>,
+    ) -> Option<Result<Flow, Fault>> {
+        Some(match tag {
+            tag::NOTICE_RESPONSE => self.on_notice(message, lent_query),
+            tag::NOTIFICATION_RESPONSE => {
+                self.server.read_notification(message).map(|()| Flow::Next)
+            }
+            tag::PARAMETER_STATUS => self.server.read_parameter(message).map(|()| Flow::Next),
+            _ => return None,
+        })
+    }
+
+    /// A notice that there is no memory for is dropped.
+    pub(super) fn on_notice(
+        &mut self,
+        message: &mut Reader<'_>,
+        lent_query: Option<&[u8]>,
+    ) -> Result<Flow, Fault> {
+        let notice = self.read_report(Status::NONFATAL_ERROR, message, lent_query)?;
+        Ok(notice.map_or(Flow::Next, Flow::Notify))
+    }
+
+    /// Makes an ErrorResponse the current result, and logs it.
+    pub fn on_error(
+        &mut self,
+        message: &mut Reader<'_>,
+        lent_query: Option<&[u8]>,
+    ) -> Result<(), Malformed> {
+        if self.pipeline == Pipeline::On {
+            self.pipeline = Pipeline::Aborted;
+        }
+        // The rows go first, in case it is their memory that the report needs.
+        self.assembly.clear();
+        match self.read_report(Status::FATAL_ERROR, message, lent_query)? {
+            Ok(error) => {
+                self.errors.push_bytes(error.message().to_bytes());
+                self.assembly.start(error);
+            }
+            Err(no_memory) => self.spoil(no_memory),
+        }
+        Ok(())
+    }
+
+    fn read_report(
+        &mut self,
+        status: Status,
+        message: &mut Reader<'_>,
+        lent_query: Option<&[u8]>,
+    ) -> Result<Result<ResultBox, OutOfMemory>, Malformed> {
+        let mut report = match Report::parse(message) {
+            Ok(report) => report,
+            Err(BodyError::Malformed) => return Err(Malformed),
+            Err(BodyError::OutOfMemory) => return Ok(Err(OutOfMemory)),
+        };
+        if let Some(code) = report.sqlstate() {
+            self.server.last_sqlstate = code.to_bytes().first_chunk().copied();
+        }
+        if report.points_into_query() {
+            report.set_query(self.queue.front_text(lent_query));
+        }
+        Ok(ResultBox::from_report(
+            status,
+            self.server.encoding,
+            report,
+            self.style,
+        ))
+    }
+}

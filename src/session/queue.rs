@@ -1,0 +1,136 @@
+//! The commands that have been sent and not yet answered, oldest first.
+
+use std::collections::VecDeque;
+
+use crate::sys::memory::{OutOfMemory, try_to_vec};
+
+/// An empty queue keeps room for this many commands, and for this many bytes of their text.
+const RESTING_CAPACITY: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandKind {
+    Simple,
+    Extended,
+    Prepare,
+    Describe,
+    Close,
+    Sync,
+}
+
+/// A command's SQL, which an error needs for its LINE display.
+#[derive(Clone, Copy, Debug)]
+pub enum QueryText<'a> {
+    None,
+    /// The caller returns before the reply, so the queue keeps a copy.
+    Keep(&'a [u8]),
+    /// The caller waits for the reply, and lends the text to each parse.
+    Lent,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stored {
+    None,
+    Kept(u32),
+    Lent,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Command {
+    kind: CommandKind,
+    text: Stored,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct CommandQueue {
+    commands: VecDeque<Command>,
+    /// The kept texts back to back, so that a command costs no allocation.
+    texts: VecDeque<u8>,
+}
+
+impl CommandQueue {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty()
+    }
+
+    #[inline]
+    pub fn front(&self) -> Option<CommandKind> {
+        self.commands.front().map(|command| command.kind)
+    }
+
+    /// Makes sure that a [`Self::push`] cannot fail once its command is on the wire.
+    #[inline]
+    pub fn reserve(&mut self) -> Result<(), OutOfMemory> {
+        Ok(self.commands.try_reserve(1)?)
+    }
+
+    #[inline]
+    pub fn push(&mut self, kind: CommandKind, text: QueryText<'_>) {
+        let text = match text {
+            QueryText::None => Stored::None,
+            QueryText::Keep(text) => self.keep(text),
+            QueryText::Lent => Stored::Lent,
+        };
+        self.commands.push_back(Command { kind, text });
+    }
+
+    /// Without memory for the text, an error merely lacks its LINE display.
+    fn keep(&mut self, text: &[u8]) -> Stored {
+        match (
+            u32::try_from(text.len()),
+            self.texts.try_reserve(text.len()),
+        ) {
+            (Ok(len), Ok(())) => {
+                self.texts.extend(text);
+                Stored::Kept(len)
+            }
+            _ => Stored::None,
+        }
+    }
+
+    /// Copies the text of a command that outlives the call that lent it.
+    pub fn end_loan(&mut self, lent: &[u8]) {
+        if let Some(&Command {
+            kind,
+            text: Stored::Lent,
+        }) = self.commands.back()
+        {
+            self.commands.pop_back();
+            self.push(kind, QueryText::Keep(lent));
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) {
+        if let Some(Command {
+            text: Stored::Kept(len),
+            ..
+        }) = self.commands.pop_front()
+        {
+            self.texts.drain(..len as usize);
+        }
+    }
+
+    /// A copy of the first command's text.
+    pub fn front_text(&self, lent: Option<&[u8]>) -> Option<Vec<u8>> {
+        match self.commands.front()?.text {
+            Stored::None => None,
+            Stored::Lent => try_to_vec(lent?).ok(),
+            Stored::Kept(len) => {
+                let mut text = Vec::new();
+                text.try_reserve_exact(len as usize).ok()?;
+                text.extend(self.texts.iter().take(len as usize));
+                Some(text)
+            }
+        }
+    }
+
+    /// Gives back the memory of a burst.
+    #[inline]
+    pub fn rest(&mut self) {
+        let capacity = self.commands.capacity().max(self.texts.capacity());
+        if capacity > RESTING_CAPACITY && self.is_empty() {
+            *self = Self::default();
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What the server has told us about itself, apart from results.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString, c_int};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+use super::fault::{Fatal, Fault};
+use crate::protocol::reader::{Malformed, Reader};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string, try_to_vec};
+use crate::text::encoding::Encoding;
+use crate::text::number::leading_int;
+
+static LAST_ENCODING: AtomicI32 = AtomicI32::new(0);
+static LAST_STANDARD_STRINGS: AtomicBool = AtomicBool::new(false);
+
+/// The encoding and `standard_conforming_strings` that any server last reported to this process,
+/// which is all that the escape functions without a connection have to go by.
+pub fn last_reported_dialect() -> (Encoding, bool) {
+    let encoding = Encoding::from_id(LAST_ENCODING.load(Relaxed));
+    (
+        encoding.unwrap_or_default(),
+        LAST_STANDARD_STRINGS.load(Relaxed),
+    )
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transaction {
+    #[default]
+    None,
+    Open,
+    Failed,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub struct Notification {
+    pub process_id: c_int,
+    pub channel: CString,
+    pub payload: CString,
+}
+
+#[derive(Debug, Default)]
+pub struct Server {
+    /// The minor version of protocol 3 that is in use.
+    pub protocol_minor: u16,
+    pub process_id: c_int,
+    /// Empty until the server sends one.
+    pub cancel_key: Vec<u8>,
+    pub encoding: Encoding,
+    pub has_standard_strings: bool,
+    /// As `PQserverVersion` gives it.
+    pub version: c_int,
+    pub transaction: Transaction,
+    pub notifications: VecDeque<Notification>,
+    /// The code of the last error or notice.
+    pub last_sqlstate: Option<[u8; 5]>,
+    parameters: Vec<(CString, CString)>,
+}
+
+impl Server {
+    pub fn parameter(&self, name: &CStr) -> Option<&CStr> {
+        let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
+        Some(value)
+    }
+
+    pub(super) fn read_parameter(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        let (name, value) = (message.c_str()?, message.c_str()?.to_bytes());
+        let entry = (try_c_string(name.to_bytes())?, try_c_string(value)?);
+        self.parameters.retain(|(known, _)| **known != *name);
+        self.parameters.try_push(entry)?;
+        match name.to_bytes() {
+            b"client_encoding" => {
+                self.encoding = Encoding::from_name(value).unwrap_or_default();
+                LAST_ENCODING.store(self.encoding.id(), Relaxed);
+            }
+            b"standard_conforming_strings" => {
+                self.has_standard_strings = value == b"on";
+                LAST_STANDARD_STRINGS.store(self.has_standard_strings, Relaxed);
+            }
+            b"server_version" => self.version = version_number(value),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_cancel_key(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        self.cancel_key.clear();
+        self.process_id = message.i32()?;
+        let key = message.take_rest();
+        let objection = match (key.len(), self.protocol_minor) {
+            (4, _) | (5..=256, 1..) => {
+                self.cancel_key = try_to_vec(key)?;
+                return Ok(());
+            }
+            (_, 0) => "not allowed in protocol version 3.0 (must be 4 bytes)",
+            (..4, _) => "is too short (minimum 4 bytes)",
+            _ => "is too long (maximum 256 bytes)",
+        };
+        Err(Fatal::CancelKey(key.len(), objection).into())
+    }
+
+    pub(super) fn read_notification(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        let notification = Notification {
+            process_id: message.i32()?,
+            channel: try_c_string(message.c_str()?.to_bytes())?,
+            payload: try_c_string(message.c_str()?.to_bytes())?,
+        };
+        self.notifications
+            .try_reserve(1)
+            .map_err(OutOfMemory::from)?;
+        self.notifications.push_back(notification);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn read_transaction(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
+        self.transaction = match message.u8()? {
+            b'I' => Transaction::None,
+            b'T' => Transaction::Open,
+            b'E' => Transaction::Failed,
+            _ => Transaction::Unknown,
+        };
+        Ok(())
+    }
+}
+
+/// Versions had three parts before 10, and have two since.
+fn version_number(text: &[u8]) -> c_int {
+    let first = leading_int(text);
+    let second = first.and_then(next_part);
+    let third = second.and_then(next_part);
+    let (major, minor, patch) =
+        match [first, second, third].map(|part| part.map(|(number, _)| number)) {
+            [Some(major @ 10..), Some(patch), None] => (major, 0, patch),
+            parts => parts.map(Option::unwrap_or_default).into(),
+        };
+    let join = |high: c_int, low| high.wrapping_mul(100).wrapping_add(low);
+    join(join(major, minor), patch)
+}
+
+fn next_part((_, rest): (i32, &[u8])) -> Option<(i32, &[u8])> {
+    leading_int(rest.strip_prefix(b".")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::version_number;
+
+    #[test]
+    fn versions_of_every_era_are_numbered() {
+        for (text, number) in [
+            ("18.6 (Debian 18.6-1)", 18_00_06),
+            ("19beta1", 19_00_00),
+            ("9.6.24", 9_06_24),
+            ("9.6devel", 9_06_00),
+            ("1.21.0/bouncer", 1_21_00),
+            ("unknown", 0),
+        ] {
+            assert_eq!(version_number(text.as_bytes()), number, "{text}");
+        }
+    }
+}

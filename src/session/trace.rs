@@ -1,0 +1,69 @@
+//! Collects the trace of a session, for whoever owns the file to write out.
+
+use crate::protocol::backend::{Frame, HEADER_LEN, Header};
+use crate::protocol::frontend::Request;
+use crate::protocol::trace::{Direction, Negotiation, Tracer};
+use crate::sys::memory::OutOfMemory;
+
+/// Lines that there is no memory for are left out: tracing never fails a command.
+#[derive(Debug, Default)]
+pub struct Trace {
+    pub tracer: Tracer,
+    lines: Vec<u8>,
+    /// A notice's line, which comes after whatever the notice receiver prints.
+    held: Vec<u8>,
+}
+
+impl Trace {
+    pub fn take_lines(&mut self) -> Vec<u8> {
+        std::mem::replace(&mut self.lines, std::mem::take(&mut self.held))
+    }
+
+    #[cold]
+    pub fn received(&mut self, frame: Frame<'_>, is_notice: bool) {
+        let mut message = Vec::new();
+        if message
+            .try_reserve_exact(HEADER_LEN + frame.body.len())
+            .is_ok()
+        {
+            message.push(frame.tag);
+            message.extend((frame.body.len() as u32 + 4).to_be_bytes());
+            message.extend(frame.body);
+            let out = if is_notice {
+                &mut self.held
+            } else {
+                &mut self.lines
+            };
+            _ = self.tracer.message(out, Direction::FromServer, &message);
+        }
+    }
+
+    pub fn negotiated(&mut self, request: Negotiation, reply: u8) {
+        _ = self
+            .tracer
+            .negotiation_reply(&mut self.lines, request, reply);
+    }
+
+    #[cold]
+    pub fn sent(&mut self, request: &impl Request) {
+        let mut bytes = Vec::new();
+        if bytes.try_reserve_exact(request.extent().total).is_ok() {
+            request.encode(&mut bytes);
+            _ = self.sent_bytes(&bytes);
+        }
+    }
+
+    fn sent_bytes(&mut self, mut bytes: &[u8]) -> Result<(), OutOfMemory> {
+        // A packet with no type byte starts with the high byte of its length, never a letter.
+        if !bytes.first().is_some_and(u8::is_ascii_alphabetic) {
+            return self.tracer.untyped(&mut self.lines, bytes);
+        }
+        while let Some((header, _)) = Header::split(bytes)
+            && let Some(message) = bytes.split_off(..1 + header.length as usize)
+        {
+            self.tracer
+                .message(&mut self.lines, Direction::ToServer, message)?;
+        }
+        Ok(())
+    }
+}
