@@ -296,6 +296,56 @@ typedef void (*PQnoticeReceiver)(void *arg, const PGresult *res);
  */
 typedef void (*PQnoticeProcessor)(void *arg, const char *message);
 
+typedef char pqbool;
+
+/**
+ * How PQprint() lays a result out.
+ */
+typedef struct _PQprintOpt {
+    /**
+     * Show the column names and the number of rows.
+     */
+    pqbool header;
+    /**
+     * Pad the values to line up.
+     */
+    pqbool align;
+    /**
+     * Draw a frame, and a rule under each row.
+     */
+    pqbool standard;
+    /**
+     * Write HTML tables. The values are not escaped.
+     */
+    pqbool html3;
+    /**
+     * Give each value a line of its own.
+     */
+    pqbool expanded;
+    /**
+     * Send long output for a terminal through the command in PAGER.
+     */
+    pqbool pager;
+    /**
+     * What stands between columns.
+     */
+    char *fieldSep;
+    /**
+     * Attributes for HTML's table element, or NULL.
+     */
+    char *tableOpt;
+    /**
+     * The HTML caption, or NULL.
+     */
+    char *caption;
+    /**
+     * Names to show for the first columns, ending in NULL; or NULL.
+     */
+    char **fieldName;
+} _PQprintOpt;
+
+typedef struct _PQprintOpt PQprintOpt;
+
 /**
  * A NOTIFY that has arrived. It is one block: free it with PQfreemem().
  */
@@ -459,6 +509,51 @@ const char *pg_encoding_to_char(int encoding);
  * 1 if a database can be stored in the encoding with this number, otherwise 0.
  */
 int pg_valid_server_encoding_id(int encoding);
+
+/**
+ * Quotes at most `len` bytes of `str` as a string literal. Free it with PQfreemem().
+ * Returns NULL, with the reason in PQerrorMessage(), if they are invalid in the client encoding.
+ */
+char *PQescapeLiteral(PGconn *conn, const char *str, size_t len);
+
+/**
+ * Like PQescapeLiteral(), but quotes a name, such as that of a table.
+ */
+char *PQescapeIdentifier(PGconn *conn, const char *str, size_t len);
+
+/**
+ * Escapes at most `length` bytes of `from` for use between single quotes, into `to`, which needs
+ * room for 2 * length + 1 bytes. Returns the length written, without the NUL. Sets `*error`, if
+ * given, to 1 for text that is invalid in the client encoding; the server will reject the output.
+ */
+size_t PQescapeStringConn(PGconn *conn, char *to, const char *from, size_t length, int *error);
+
+/**
+ * PQescapeStringConn() by the settings that any server last reported to this process, and with
+ * no report of errors. Unsafe in a program whose connections differ in those.
+ */
+size_t PQescapeString(char *to, const char *from, size_t length);
+
+/**
+ * Escapes binary data for use between single quotes, as a bytea. Free it with PQfreemem().
+ * `*to_length` counts the final NUL. Returns NULL, with the reason in PQerrorMessage(), on failure.
+ */
+unsigned char *PQescapeByteaConn(PGconn *conn,
+                                 const unsigned char *from,
+                                 size_t from_length,
+                                 size_t *to_length);
+
+/**
+ * PQescapeByteaConn() in the older, longer format, by the settings that any server last reported
+ * to this process. Unsafe in a program whose connections differ in those.
+ */
+unsigned char *PQescapeBytea(const unsigned char *from, size_t from_length, size_t *to_length);
+
+/**
+ * Turns the text of a bytea value, as PQgetvalue() gives it, into `*retbuflen` bytes.
+ * Free them with PQfreemem(). Returns NULL without memory.
+ */
+unsigned char *PQunescapeBytea(const unsigned char *strtext, size_t *retbuflen);
 
 /**
  * Runs one or more SQL statements, and returns the last one's result. Returns NULL if they could
@@ -706,6 +801,31 @@ int PQsendPipelineSync(PGconn *conn);
  * its own, and waits in the buffer like any other.
  */
 int PQsendFlushRequest(PGconn *conn);
+
+/**
+ * Prints a result to `fout`, or to stdout if that is NULL.
+ */
+void PQprint(FILE *fout, const PGresult *res, const PQprintOpt *po);
+
+/**
+ * Prints a result to `fp`, or to stdout if that is NULL, with `fieldSep` (a space if NULL) after
+ * each value. Unless `quiet`, the number of rows follows.
+ */
+void PQdisplayTuples(const PGresult *res,
+                     FILE *fp,
+                     int fillAlign,
+                     const char *fieldSep,
+                     int printHeader,
+                     int quiet);
+
+/**
+ * Prints a result to `fout` in columns of at least `colWidth`, with borders unless `TerseOutput`.
+ */
+void PQprintTuples(const PGresult *res,
+                   FILE *fout,
+                   int PrintAttNames,
+                   int TerseOutput,
+                   int colWidth);
 
 /**
  * Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.

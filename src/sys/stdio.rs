@@ -1,11 +1,14 @@
 //! The application's C streams, and the pager that may stand in for its standard output.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::io::{self, Write};
 use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use libc::FILE;
+
+use super::environment;
+use super::memory::try_c_string;
 
 // A thread may be cancelled in any of these.
 unsafe extern "C-unwind" {
@@ -90,7 +93,12 @@ pub struct Pager {
 }
 
 impl Pager {
-    pub fn start(command: &CStr) -> Option<Self> {
+    /// Runs the command that `PAGER` names, if it names one.
+    pub fn start() -> Option<Self> {
+        let command = environment::read(c"PAGER", try_c_string)?.ok()?;
+        if command.to_bytes().trim_ascii().is_empty() {
+            return None;
+        }
         // SAFETY: flushing NULL flushes every stream, and the pipe stays open until `drop`.
         let pipe = unsafe {
             fflush(ptr::null_mut());

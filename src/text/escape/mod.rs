@@ -19,6 +19,8 @@ pub enum EscapeError {
     StringTooLong,
     #[error("escaped bytea size exceeds the maximum allowed ({})", usize::MAX)]
     ByteaTooLong,
+    #[error("data is a null pointer")]
+    NullPointer,
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
 }
