@@ -115,6 +115,112 @@ typedef struct pg_cancel PGcancel;
  */
 #define PG_COPYRES_NOTICEHOOKS 8
 
+/**
+ * What a polling call wants next.
+ */
+typedef enum PostgresPollingStatusType {
+    PGRES_POLLING_FAILED = 0,
+    /**
+     * Call again once the socket is readable.
+     */
+    PGRES_POLLING_READING,
+    /**
+     * Call again once the socket is writable.
+     */
+    PGRES_POLLING_WRITING,
+    PGRES_POLLING_OK,
+    /**
+     * Never returned.
+     */
+    PGRES_POLLING_ACTIVE,
+} PostgresPollingStatusType;
+
+/**
+ * The state of a connection. All but the first two occur only while polling.
+ */
+typedef enum ConnStatusType {
+    CONNECTION_OK,
+    CONNECTION_BAD,
+    /**
+     * Waiting for the socket to connect.
+     */
+    CONNECTION_STARTED,
+    /**
+     * Connected, and about to send.
+     */
+    CONNECTION_MADE,
+    /**
+     * Waiting for the server's answer.
+     */
+    CONNECTION_AWAITING_RESPONSE,
+    /**
+     * Authenticated, and waiting for the session to begin.
+     */
+    CONNECTION_AUTH_OK,
+    /**
+     * Never returned.
+     */
+    CONNECTION_SETENV,
+    /**
+     * Negotiating TLS.
+     */
+    CONNECTION_SSL_STARTUP,
+    /**
+     * Never returned.
+     */
+    CONNECTION_NEEDED,
+    /**
+     * Asking whether the session is read-only.
+     */
+    CONNECTION_CHECK_WRITABLE,
+    /**
+     * Reading the rest of such an answer.
+     */
+    CONNECTION_CONSUME,
+    /**
+     * Negotiating GSSAPI encryption.
+     */
+    CONNECTION_GSS_STARTUP,
+    /**
+     * Never returned.
+     */
+    CONNECTION_CHECK_TARGET,
+    /**
+     * Asking whether the server is a standby.
+     */
+    CONNECTION_CHECK_STANDBY,
+    /**
+     * A cancel request that has not been started.
+     */
+    CONNECTION_ALLOCATED,
+    /**
+     * Waiting for a third party to authenticate us.
+     */
+    CONNECTION_AUTHENTICATING,
+} ConnStatusType;
+
+/**
+ * What PQping() found.
+ */
+typedef enum PGPing {
+    /**
+     * The server accepts connections, though perhaps not with these credentials.
+     */
+    PQPING_OK,
+    /**
+     * It is starting up, shutting down or recovering.
+     */
+    PQPING_REJECT,
+    /**
+     * It could not be reached.
+     */
+    PQPING_NO_RESPONSE,
+    /**
+     * The options were invalid, or there was no memory.
+     */
+    PQPING_NO_ATTEMPT,
+} PGPing;
+
 typedef enum PGVerbosity {
     /**
      * Severity, message and position, on one line.
@@ -188,6 +294,32 @@ typedef enum PGpipelineStatus {
      */
     PQ_PIPELINE_ABORTED,
 } PGpipelineStatus;
+
+/**
+ * Where a session is with its transaction.
+ */
+typedef enum PGTransactionStatusType {
+    /**
+     * Outside a transaction block.
+     */
+    PQTRANS_IDLE,
+    /**
+     * A command is running.
+     */
+    PQTRANS_ACTIVE,
+    /**
+     * In a transaction block.
+     */
+    PQTRANS_INTRANS,
+    /**
+     * In a failed transaction block.
+     */
+    PQTRANS_INERROR,
+    /**
+     * Not connected.
+     */
+    PQTRANS_UNKNOWN,
+} PGTransactionStatusType;
 
 /**
  * One connection option. An array of them ends with an entry whose keyword is NULL.
@@ -373,6 +505,159 @@ typedef struct pgNotify PGnotify;
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Prepares a request to cancel whatever `conn` is running when it arrives. It is encrypted as
+ * `conn` is, and may be used from another thread.
+ *
+ * Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
+ */
+PGcancelConn *PQcancelCreate(PGconn *conn);
+
+/**
+ * Sends the request and waits. 1 means that the server got it, not that it stopped anything.
+ */
+int PQcancelBlocking(PGcancelConn *cancelConn);
+
+/**
+ * Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll.
+ */
+int PQcancelStart(PGcancelConn *cancelConn);
+
+/**
+ * PQconnectPoll() for a cancel request.
+ */
+enum PostgresPollingStatusType PQcancelPoll(PGcancelConn *cancelConn);
+
+/**
+ * CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.
+ */
+enum ConnStatusType PQcancelStatus(const PGcancelConn *cancelConn);
+
+/**
+ * The descriptor to wait on, or -1. It may change between polls.
+ */
+int PQcancelSocket(const PGcancelConn *cancelConn);
+
+/**
+ * Why the request failed.
+ */
+char *PQcancelErrorMessage(const PGcancelConn *cancelConn);
+
+/**
+ * Makes the request ready to be sent again.
+ */
+void PQcancelReset(PGcancelConn *cancelConn);
+
+/**
+ * Frees the request. NULL is allowed.
+ */
+void PQcancelFinish(PGcancelConn *cancelConn);
+
+/**
+ * What PQcancel() needs, to free with PQfreeCancel(). NULL if `conn` is not open.
+ */
+PGcancel *PQgetCancel(PGconn *conn);
+
+/**
+ * Frees what PQgetCancel() returned. NULL is allowed.
+ */
+void PQfreeCancel(PGcancel *cancel);
+
+/**
+ * Sends a cancel request, unencrypted, and waits. It is safe in a signal handler and keeps errno.
+ *
+ * Returns 1, or 0 with a message in `errbuf`, for which 256 bytes are enough.
+ */
+int PQcancel(PGcancel *cancel, char *errbuf, int errbufsize);
+
+/**
+ * Obsolete: PQcancel() with its message in PQerrorMessage(), and so not safe in a signal handler.
+ */
+int PQrequestCancel(PGconn *conn);
+
+/**
+ * Connects with a keyword string or a URI, and waits for the outcome.
+ *
+ * Check PQstatus(), and call PQfinish() whatever it says. Returns NULL only without memory.
+ */
+PGconn *PQconnectdb(const char *conninfo);
+
+/**
+ * Like PQconnectdb(), with two arrays that end at the first NULL keyword. If `expand_dbname` is
+ * not 0, the first "dbname" may itself be a connection string.
+ */
+PGconn *PQconnectdbParams(const char *const *keywords,
+                          const char *const *values,
+                          int expand_dbname);
+
+/**
+ * Like PQconnectdb(), with a fixed set of options. NULL or "" means the default. `dbName` may be
+ * a connection string, and `pgtty` is ignored.
+ */
+PGconn *PQsetdbLogin(const char *pghost,
+                     const char *pgport,
+                     const char *pgoptions,
+                     const char *pgtty,
+                     const char *dbName,
+                     const char *login,
+                     const char *pwd);
+
+/**
+ * Begins PQconnectdb() without waiting. Unless PQstatus() is CONNECTION_BAD, wait until PQsocket()
+ * is writable, and call PQconnectPoll().
+ *
+ * Host names are still looked up with blocking calls, and connect_timeout is ignored, unless the
+ * environment has OXIPQ_ASYNC_CONNECT=1.
+ */
+PGconn *PQconnectStart(const char *conninfo);
+
+/**
+ * PQconnectStart() with the arguments of PQconnectdbParams().
+ */
+PGconn *PQconnectStartParams(const char *const *keywords,
+                             const char *const *values,
+                             int expand_dbname);
+
+/**
+ * Moves a connection on. Ask PQsocket() anew before each wait: it may have changed.
+ */
+enum PostgresPollingStatusType PQconnectPoll(PGconn *conn);
+
+/**
+ * Closes the connection and frees it. NULL is allowed.
+ */
+void PQfinish(PGconn *conn);
+
+/**
+ * Closes the connection, connects again with the same options, and waits for the outcome.
+ */
+void PQreset(PGconn *conn);
+
+/**
+ * Begins PQreset() without waiting. Returns 1 if PQresetPoll() is to follow, and 0 on failure.
+ */
+int PQresetStart(PGconn *conn);
+
+/**
+ * PQconnectPoll() for a reset.
+ */
+enum PostgresPollingStatusType PQresetPoll(PGconn *conn);
+
+/**
+ * Tells whether a server is up. The user, password and database need not be valid.
+ */
+enum PGPing PQping(const char *conninfo);
+
+/**
+ * PQping() with the arguments of PQconnectdbParams().
+ */
+enum PGPing PQpingParams(const char *const *keywords, const char *const *values, int expand_dbname);
+
+/**
+ * The options that a connection uses, to free with PQconninfoFree(). NULL without memory.
+ */
+PQconninfoOption *PQconninfo(PGconn *conn);
 
 /**
  * Every option, with the value that it would have now if a connection string left it out.
@@ -771,6 +1056,28 @@ char *PQoidStatus(const PGresult *res);
 void PQclear(PGresult *res);
 
 /**
+ * The MD5 form of a password, to free with PQfreemem(); NULL without memory.
+ * Prefer PQencryptPasswordConn().
+ */
+char *PQencryptPassword(const char *passwd, const char *user);
+
+/**
+ * The form of a password that the server stores, to free with PQfreemem(); NULL on failure.
+ *
+ * `algorithm` is "scram-sha-256" or "md5". If it is NULL, a blocking query asks the server.
+ */
+char *PQencryptPasswordConn(PGconn *conn,
+                            const char *passwd,
+                            const char *user,
+                            const char *algorithm);
+
+/**
+ * Sets a user's password, sending only its hash. Returns the result of ALTER USER, or NULL if
+ * that could not be sent.
+ */
+PGresult *PQchangePassword(PGconn *conn, const char *user, const char *passwd);
+
+/**
  * Allows commands to be sent without waiting for earlier results. Returns 0 if one is running.
  */
 int PQenterPipelineMode(PGconn *conn);
@@ -992,6 +1299,106 @@ int PQsendClosePrepared(PGconn *conn, const char *stmt);
  * PQclosePortal() without the wait.
  */
 int PQsendClosePortal(PGconn *conn, const char *portal);
+
+/**
+ * The name of the database.
+ */
+char *PQdb(const PGconn *conn);
+
+/**
+ * The name of the user.
+ */
+char *PQuser(const PGconn *conn);
+
+/**
+ * The password for the current host, or "".
+ */
+char *PQpass(const PGconn *conn);
+
+/**
+ * The current host: a name, an address or a socket directory. "" if there is none.
+ */
+char *PQhost(const PGconn *conn);
+
+/**
+ * The numeric address in use, or "". It is valid until another address is tried.
+ */
+char *PQhostaddr(const PGconn *conn);
+
+/**
+ * The port of the current host.
+ */
+char *PQport(const PGconn *conn);
+
+/**
+ * Obsolete: always "".
+ */
+char *PQtty(const PGconn *conn);
+
+/**
+ * The command-line options that were sent to the server.
+ */
+char *PQoptions(const PGconn *conn);
+
+/**
+ * Whether the connection works, has failed, or is still being made.
+ */
+enum ConnStatusType PQstatus(const PGconn *conn);
+
+/**
+ * Whether the session is in a transaction.
+ */
+enum PGTransactionStatusType PQtransactionStatus(const PGconn *conn);
+
+/**
+ * A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes.
+ */
+const char *PQparameterStatus(const PGconn *conn, const char *paramName);
+
+/**
+ * The major version of the protocol: 3, or 0 on a bad connection.
+ */
+int PQprotocolVersion(const PGconn *conn);
+
+/**
+ * The version of the protocol as major * 10000 + minor, or 0 on a bad connection.
+ */
+int PQfullProtocolVersion(const PGconn *conn);
+
+/**
+ * The version of the server, such as 180006 for 18.6, or 0 on a bad connection.
+ */
+int PQserverVersion(const PGconn *conn);
+
+/**
+ * Why the last call failed, in lines that end in newlines. It is valid until the next call.
+ */
+char *PQerrorMessage(const PGconn *conn);
+
+/**
+ * The descriptor to wait on, or -1. It may change while connecting.
+ */
+int PQsocket(const PGconn *conn);
+
+/**
+ * The process id of the server's backend, or 0 when not connected.
+ */
+int PQbackendPID(const PGconn *conn);
+
+/**
+ * 1 if the server wanted a password and there was none, so that prompting for one may help.
+ */
+int PQconnectionNeedsPassword(const PGconn *conn);
+
+/**
+ * 1 if the server asked for a password.
+ */
+int PQconnectionUsedPassword(const PGconn *conn);
+
+/**
+ * 1 if the connection was authenticated through GSSAPI.
+ */
+int PQconnectionUsedGSSAPI(const PGconn *conn);
 
 #ifdef __cplusplus
 }  // extern "C"

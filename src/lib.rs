@@ -10,6 +10,7 @@ mod capi;
 mod client;
 
 mod auth;
+mod connect;
 
 mod link;
 

@@ -13,6 +13,7 @@ import postgres
 from cluster import Cluster, initdb
 from support.compiler import Compiler
 from support.library import Libraries, Library
+from support.logins import Logins
 from support.program import Program
 from support.project import make, missing
 
@@ -176,3 +177,9 @@ def tool(installation, libraries, environment):
         return Program(installation.tool(name), libraries, environment, preload=True)
 
     return tool
+
+
+@pytest.fixture
+def logins(program):
+    """`logins.compare(conninfo, ...)` connects with each, and says how it went."""
+    return Logins(program("login", "resolver"))

@@ -30,6 +30,8 @@ mod expbuffer;
 /// cbindgen:ignore
 mod signal;
 
+mod cancel;
+mod connect;
 mod conninfo;
 mod control;
 mod copy;
@@ -42,8 +44,10 @@ mod library;
 mod make_result;
 mod notice;
 mod outcome;
+mod password;
 mod pipeline;
 mod print;
 mod receive;
 mod rows;
 mod send;
+mod status;

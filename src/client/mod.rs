@@ -1,18 +1,22 @@
 //! A live connection, and the operations on it that take several steps.
 
+pub mod cancel;
+pub mod connect;
 pub mod copy;
+pub mod password;
 pub mod query;
 
 use std::fmt::Display;
 use std::ops::Deref;
 
+use crate::connect::Connector;
 use crate::link::{Link, Resumable};
 use crate::result::{QueryResult, ResultBox};
 use crate::session::{Notice, Reply};
 
-#[derive(Default)]
 pub struct Client {
     pub link: Link,
+    pub connector: Connector,
 }
 
 /// A client that is shared with the application's callbacks. They may use the connection

@@ -76,6 +76,13 @@ impl Link {
         self.state = State::Open;
     }
 
+    /// Ends the start-up in failure. The stream stays, as an event loop may still be watching it.
+    pub fn mark_failed(&mut self) {
+        if !self.is_broken() {
+            self.state = State::Closed;
+        }
+    }
+
     /// Drops the stream and whatever is buffered, in either direction.
     pub fn disconnect(&mut self) {
         self.channel.stream = None;

@@ -1,0 +1,47 @@
+/*
+ * Whether derived SCRAM keys outlast their connection. The argument is the salted password in
+ * hexadecimal, which the test looks for among the library's global variables.
+ */
+
+#include "support/test.h"
+
+#include <link.h>
+
+enum { KEY_LENGTH = 32 };
+
+static int search_library(struct dl_phdr_info *object, size_t size, void *key)
+{
+    (void) size;
+    for (int i = 0; strstr(object->dlpi_name, "libpq") && i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        void *start = (void *) (object->dlpi_addr + segment->p_vaddr);
+
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
+            memmem(start, segment->p_memsz, key, KEY_LENGTH))
+            return 1;
+    }
+    return 0;
+}
+
+static void check_whether_kept(bool expected)
+{
+    unsigned char key[KEY_LENGTH];
+
+    for (int i = 0; i < KEY_LENGTH; i++)
+        CHECK_INT(sscanf(argument(0) + 2 * i, "%2hhx", &key[i]), 1);
+    CHECK(!dl_iterate_phdr(search_library, key));
+    PQfinish(connect_to_server());
+    CHECK_INT(dl_iterate_phdr(search_library, key), expected);
+}
+
+static void kept(void)
+{
+    check_whether_kept(true);
+}
+
+static void not_kept(void)
+{
+    check_whether_kept(false);
+}
+
+SCENARIOS(SCENARIO(kept), SCENARIO(not_kept))

@@ -1,0 +1,41 @@
+/*
+ * Takes the place of getaddrinfo(), so that no test asks a real name server.
+ *
+ *   loopback.test    127.0.0.1
+ *   via-PORT.test    two addresses: 127.0.0.1 on PORT, then on the port that was asked for
+ *   silent.test      never answers
+ *
+ * Numeric addresses work as ever, and no other name exists.
+ */
+
+#include "support/test.h"
+
+#include <dlfcn.h>
+#include <netdb.h>
+#include <unistd.h>
+
+static int parse_address(const char *node, const char *service, struct addrinfo **found)
+{
+    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+
+    return real(node, service, &hints, found);
+}
+
+int getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found)
+{
+    char port[6];
+
+    if (hints->ai_flags & AI_NUMERICHOST)
+        return parse_address(node, service, found);
+    if (strcmp(node, "loopback.test") == 0)
+        return parse_address("127.0.0.1", service, found);
+    if (sscanf(node, "via-%5[0-9].test", port) == 1) {
+        CHECK_INT(parse_address("127.0.0.1", port, found), 0);
+        return parse_address("127.0.0.1", service, &(*found)->ai_next);
+    }
+    while (strcmp(node, "silent.test") == 0)
+        pause();
+    return parse_address(node, service, found);
+}

@@ -1,0 +1,166 @@
+//! Cancelling queries in progress.
+
+use std::ffi::{c_char, c_int};
+use std::ptr;
+
+use super::boundary::{entry, lend};
+use super::connect::PostgresPollingStatusType;
+use super::connection::{PGconn, on_conn};
+use super::status::{ConnStatusType, NULL_CONNECTION};
+use crate::client::cancel::{
+    CancelConnection as PGcancelConn, PreparedCancel as PGcancel, SendError,
+};
+use crate::client::{Client, Handle};
+use crate::connect::{Progress, Status};
+use crate::sys::errno::Errno;
+use crate::sys::memory::try_box;
+
+/// Prepares a request to cancel whatever `conn` is running when it arrives. It is encrypted as
+/// `conn` is, and may be used from another thread.
+///
+/// Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelCreate(conn: *mut PGconn) -> *mut PGcancelConn {
+    let create = |client: &mut Client| Some(PGcancelConn::new(Some(client)));
+    // SAFETY: the contract.
+    let request = unsafe { on_conn(conn, None, |conn| conn.with(create)) };
+    entry(|| give_boxed(request.unwrap_or_else(|| PGcancelConn::new(None))))
+}
+
+/// Sends the request and waits. 1 means that the server got it, not that it stopped anything.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelBlocking(cancelConn: *mut PGcancelConn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_request(cancelConn, false, PGcancelConn::send_and_wait) }.into()
+}
+
+/// Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelStart(cancelConn: *mut PGcancelConn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_request(cancelConn, false, PGcancelConn::start) }.into()
+}
+
+/// PQconnectPoll() for a cancel request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelPoll(
+    cancelConn: *mut PGcancelConn,
+) -> PostgresPollingStatusType {
+    // SAFETY: the contract.
+    unsafe { on_request(cancelConn, Progress::Failed, PGcancelConn::poll) }.into()
+}
+
+/// CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelStatus(cancelConn: *const PGcancelConn) -> ConnStatusType {
+    // SAFETY: the contract.
+    unsafe { cancelConn.as_ref() }
+        .map_or(Status::Bad, PGcancelConn::status)
+        .into()
+}
+
+/// The descriptor to wait on, or -1. It may change between polls.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelSocket(cancelConn: *const PGcancelConn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { cancelConn.as_ref() }
+        .and_then(PGcancelConn::descriptor)
+        .unwrap_or(-1)
+}
+
+/// Why the request failed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
+    cancelConn: *const PGcancelConn,
+) -> *mut c_char {
+    // SAFETY: the contract.
+    let errors = unsafe { cancelConn.as_ref() }.map(|request| &request.link.session.errors);
+    lend(Some(
+        errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()),
+    ))
+}
+
+/// Makes the request ready to be sent again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelReset(cancelConn: *mut PGcancelConn) {
+    // SAFETY: the contract.
+    unsafe { on_request(cancelConn, (), PGcancelConn::reset) }
+}
+
+/// Frees the request. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancelFinish(cancelConn: *mut PGcancelConn) {
+    // SAFETY: the contract.
+    unsafe { free_boxed(cancelConn) }
+}
+
+/// What PQcancel() needs, to free with PQfreeCancel(). NULL if `conn` is not open.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel {
+    // SAFETY: the contract.
+    let cancel = unsafe { on_conn(conn, None, |conn| conn.with(PGcancel::new)) };
+    cancel.map_or(ptr::null_mut(), give_boxed)
+}
+
+/// Frees what PQgetCancel() returned. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfreeCancel(cancel: *mut PGcancel) {
+    // SAFETY: the contract.
+    unsafe { free_boxed(cancel) }
+}
+
+/// Sends a cancel request, unencrypted, and waits. It is safe in a signal handler and keeps errno.
+///
+/// Returns 1, or 0 with a message in `errbuf`, for which 256 bytes are enough.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQcancel(
+    cancel: *mut PGcancel,
+    errbuf: *mut c_char,
+    errbufsize: c_int,
+) -> c_int {
+    let errno = Errno::last();
+    // SAFETY: the contract.
+    let cancel = unsafe { cancel.as_ref() };
+    let sent = entry(|| cancel.ok_or(SendError::NoRequest)?.send());
+    if let (Err(error), Ok(size @ 1..)) = (&sent, usize::try_from(errbufsize))
+        && !errbuf.is_null()
+    {
+        let message = error.message(size - 1);
+        // SAFETY: the contract; the message and its NUL fit.
+        unsafe {
+            errbuf.copy_from_nonoverlapping(message.as_ptr().cast(), message.len());
+            errbuf.add(message.len()).write(0);
+        }
+    }
+    errno.set();
+    sent.is_ok().into()
+}
+
+/// Obsolete: PQcancel() with its message in PQerrorMessage(), and so not safe in a signal handler.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQrequestCancel(conn: *mut PGconn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, false, |conn| conn.with(Client::request_cancel)) }.into()
+}
+
+unsafe fn on_request<T>(
+    request: *mut PGcancelConn,
+    if_null: T,
+    body: fn(&mut PGcancelConn) -> T,
+) -> T {
+    // SAFETY: the contract.
+    unsafe { request.as_mut() }.map_or(if_null, |request| entry(|| body(request)))
+}
+
+fn give_boxed<T>(value: T) -> *mut T {
+    try_box(value).map_or(ptr::null_mut(), Box::into_raw)
+}
+
+/// # Safety
+/// `value` is NULL or came from [`give_boxed`], and is not used again.
+unsafe fn free_boxed<T>(value: *mut T) {
+    if !value.is_null() {
+        // SAFETY: the caller's promise.
+        entry(|| drop(unsafe { Box::from_raw(value) }));
+    }
+}

@@ -1,0 +1,261 @@
+//! Connection control.
+
+use std::ffi::{c_char, c_int};
+use std::ptr;
+
+use super::boundary::{c_str, entry};
+use super::connection::{Conn, PGconn, on_conn};
+use super::conninfo::{PQconninfoOption, give_options};
+use super::events::{announce_finish, announce_reset};
+use crate::client::connect::{self, Ping};
+use crate::client::{Client, Handle};
+use crate::connect::Progress;
+use crate::conninfo::{Error, Login, Options};
+use crate::sys::poll::Interest;
+
+/// What a polling call wants next.
+#[repr(C)]
+pub enum PostgresPollingStatusType {
+    PGRES_POLLING_FAILED = 0,
+    /// Call again once the socket is readable.
+    PGRES_POLLING_READING,
+    /// Call again once the socket is writable.
+    PGRES_POLLING_WRITING,
+    PGRES_POLLING_OK,
+    /// Never returned.
+    #[allow(dead_code)]
+    PGRES_POLLING_ACTIVE,
+}
+
+impl From<Progress> for PostgresPollingStatusType {
+    fn from(progress: Progress) -> Self {
+        match progress {
+            Progress::Failed => Self::PGRES_POLLING_FAILED,
+            Progress::Pending(Interest::Read) => Self::PGRES_POLLING_READING,
+            Progress::Pending(_) => Self::PGRES_POLLING_WRITING,
+            Progress::Done => Self::PGRES_POLLING_OK,
+        }
+    }
+}
+
+/// What PQping() found.
+#[repr(C)]
+pub enum PGPing {
+    /// The server accepts connections, though perhaps not with these credentials.
+    PQPING_OK,
+    /// It is starting up, shutting down or recovering.
+    PQPING_REJECT,
+    /// It could not be reached.
+    PQPING_NO_RESPONSE,
+    /// The options were invalid, or there was no memory.
+    PQPING_NO_ATTEMPT,
+}
+
+/// Connects with a keyword string or a URI, and waits for the outcome.
+///
+/// Check PQstatus(), and call PQfinish() whatever it says. Returns NULL only without memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconnectdb(conninfo: *const c_char) -> *mut PGconn {
+    // SAFETY: the contract.
+    entry(|| hand_over(open(unsafe { from_string(conninfo) })))
+}
+
+/// Like PQconnectdb(), with two arrays that end at the first NULL keyword. If `expand_dbname` is
+/// not 0, the first "dbname" may itself be a connection string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconnectdbParams(
+    keywords: *const *const c_char,
+    values: *const *const c_char,
+    expand_dbname: c_int,
+) -> *mut PGconn {
+    // SAFETY: the contract.
+    let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
+    entry(|| hand_over(open(options())))
+}
+
+/// Like PQconnectdb(), with a fixed set of options. NULL or "" means the default. `dbName` may be
+/// a connection string, and `pgtty` is ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQsetdbLogin(
+    pghost: *const c_char,
+    pgport: *const c_char,
+    pgoptions: *const c_char,
+    pgtty: *const c_char,
+    dbName: *const c_char,
+    login: *const c_char,
+    pwd: *const c_char,
+) -> *mut PGconn {
+    _ = pgtty;
+    // SAFETY: the contract.
+    let login = unsafe {
+        Login {
+            host: c_str(pghost),
+            port: c_str(pgport),
+            options: c_str(pgoptions),
+            dbname: c_str(dbName),
+            user: c_str(login),
+            password: c_str(pwd),
+        }
+    };
+    entry(|| hand_over(open(Options::from_login(&login))))
+}
+
+/// Begins PQconnectdb() without waiting. Unless PQstatus() is CONNECTION_BAD, wait until PQsocket()
+/// is writable, and call PQconnectPoll().
+///
+/// Host names are still looked up with blocking calls, and connect_timeout is ignored, unless the
+/// environment has OXIPQ_ASYNC_CONNECT=1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconnectStart(conninfo: *const c_char) -> *mut PGconn {
+    // SAFETY: the contract.
+    entry(|| hand_over(start(unsafe { from_string(conninfo) })))
+}
+
+/// PQconnectStart() with the arguments of PQconnectdbParams().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconnectStartParams(
+    keywords: *const *const c_char,
+    values: *const *const c_char,
+    expand_dbname: c_int,
+) -> *mut PGconn {
+    // SAFETY: the contract.
+    let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
+    entry(|| hand_over(start(options())))
+}
+
+/// Moves a connection on. Ask PQsocket() anew before each wait: it may have changed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconnectPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, Progress::Failed, connect::poll) }.into()
+}
+
+/// Closes the connection and frees it. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQfinish(conn: *mut PGconn) {
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, (), |conn| discard(conn)) }
+}
+
+/// Closes the connection, connects again with the same options, and waits for the outcome.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQreset(conn: *mut PGconn) {
+    let reset = |conn| {
+        if restart(conn) && connect::finish(conn) {
+            announce_reset(conn);
+        }
+    };
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, (), reset) }
+}
+
+/// Begins PQreset() without waiting. Returns 1 if PQresetPoll() is to follow, and 0 on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresetStart(conn: *mut PGconn) -> c_int {
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, false, restart) }.into()
+}
+
+/// PQconnectPoll() for a reset.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQresetPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
+    let poll = |conn| {
+        let progress = connect::poll(conn);
+        if progress == Progress::Done {
+            announce_reset(conn);
+        }
+        progress
+    };
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, Progress::Failed, poll) }.into()
+}
+
+/// Tells whether a server is up. The user, password and database need not be valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQping(conninfo: *const c_char) -> PGPing {
+    // SAFETY: the contract.
+    entry(|| ping(unsafe { from_string(conninfo) }))
+}
+
+/// PQping() with the arguments of PQconnectdbParams().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQpingParams(
+    keywords: *const *const c_char,
+    values: *const *const c_char,
+    expand_dbname: c_int,
+) -> PGPing {
+    // SAFETY: the contract.
+    entry(|| ping(unsafe { from_arrays(keywords, values, expand_dbname) }))
+}
+
+/// The options that a connection uses, to free with PQconninfoFree(). NULL without memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQconninfo(conn: *mut PGconn) -> *mut PQconninfoOption {
+    let options = |client: &mut Client| give_options(&client.connector.config().options);
+    // SAFETY: the contract.
+    unsafe { on_conn(conn, ptr::null_mut(), |conn| conn.with(options)) }
+}
+
+unsafe fn from_string(conninfo: *const c_char) -> Result<Options, Error> {
+    // SAFETY: the contract.
+    let text = unsafe { c_str(conninfo) }.ok_or(Error::NullString)?;
+    Options::from_string(text.to_bytes())
+}
+
+unsafe fn from_arrays(
+    keywords: *const *const c_char,
+    values: *const *const c_char,
+    expand_dbname: c_int,
+) -> Result<Options, Error> {
+    // SAFETY: the contract; neither array is read past the first NULL keyword.
+    let item = |array: *const *const c_char, index| unsafe {
+        (!array.is_null()).then(|| c_str(*array.add(index)))?
+    };
+    let pairs = (0..).map_while(|index| Some((item(keywords, index)?, item(values, index))));
+    Options::from_pairs(pairs, expand_dbname != 0)
+}
+
+fn start(options: Result<Options, Error>) -> Option<Conn> {
+    let mut client = Client::new(options).ok()?;
+    client.start();
+    Conn::create(client).ok()
+}
+
+fn open(options: Result<Options, Error>) -> Option<Conn> {
+    start(options).inspect(|&conn| _ = connect::finish(conn))
+}
+
+fn restart(conn: Conn) -> bool {
+    conn.with(|client| {
+        client.close();
+        client.start()
+    })
+}
+
+fn ping(options: Result<Options, Error>) -> PGPing {
+    let outcome = open(options).map(|conn| {
+        let outcome = conn.with(|client| client.ping_outcome());
+        // SAFETY: nobody else has seen the connection.
+        unsafe { discard(conn) };
+        outcome
+    });
+    match outcome {
+        Some(Ping::Accepting) => PGPing::PQPING_OK,
+        Some(Ping::NotReady) => PGPing::PQPING_REJECT,
+        Some(Ping::NoResponse) => PGPing::PQPING_NO_RESPONSE,
+        Some(Ping::NoAttempt) | None => PGPing::PQPING_NO_ATTEMPT,
+    }
+}
+
+/// # Safety
+/// No copy of `conn` is used again.
+unsafe fn discard(conn: Conn) {
+    conn.with(Client::close);
+    announce_finish(conn);
+    // SAFETY: the caller's promise.
+    unsafe { conn.destroy() }
+}
+
+fn hand_over(conn: Option<Conn>) -> *mut PGconn {
+    conn.map_or(ptr::null_mut(), Conn::as_ptr)
+}

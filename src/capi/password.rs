@@ -1,0 +1,64 @@
+//! Setting passwords without sending them in the clear.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use super::boundary::{c_str, entry, give};
+use super::connection::{PGconn, on_conn};
+use super::published::{PGresult, hand_out};
+use crate::auth::md5;
+use crate::client::password::{self, Credentials};
+
+/// The MD5 form of a password, to free with PQfreemem(); NULL without memory.
+/// Prefer PQencryptPasswordConn().
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQencryptPassword(
+    passwd: *const c_char,
+    user: *const c_char,
+) -> *mut c_char {
+    // SAFETY: the contract.
+    entry(|| match unsafe { (c_str(passwd), c_str(user)) } {
+        (Some(password), Some(user)) => {
+            give(md5::verifier(password.to_bytes(), user.to_bytes()).as_bytes())
+        }
+        _ => ptr::null_mut(),
+    })
+}
+
+/// The form of a password that the server stores, to free with PQfreemem(); NULL on failure.
+///
+/// `algorithm` is "scram-sha-256" or "md5". If it is NULL, a blocking query asks the server.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQencryptPasswordConn(
+    conn: *mut PGconn,
+    passwd: *const c_char,
+    user: *const c_char,
+    algorithm: *const c_char,
+) -> *mut c_char {
+    // SAFETY: the contract.
+    unsafe {
+        let (user, password) = (c_str(user), c_str(passwd));
+        on_conn(conn, ptr::null_mut(), |conn| {
+            let verifier =
+                password::encrypt(conn, Credentials { user, password }, c_str(algorithm));
+            verifier.map_or(ptr::null_mut(), |verifier| give(verifier.as_bytes()))
+        })
+    }
+}
+
+/// Sets a user's password, sending only its hash. Returns the result of ALTER USER, or NULL if
+/// that could not be sent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQchangePassword(
+    conn: *mut PGconn,
+    user: *const c_char,
+    passwd: *const c_char,
+) -> *mut PGresult {
+    // SAFETY: the contract.
+    unsafe {
+        let (user, password) = (c_str(user), c_str(passwd));
+        on_conn(conn, ptr::null_mut(), |conn| {
+            hand_out(password::change(conn, Credentials { user, password }))
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! Asking the server, over a second connection, to cancel what a session is running.
+
+use std::ffi::c_int;
+use std::io::{Cursor, IoSlice, Write};
+use std::mem;
+use std::os::fd::RawFd;
+
+use bytes::Buf;
+use smallvec::SmallVec;
+
+use super::Client;
+use crate::connect::{Connector, Keepalive, Progress, Status};
+use crate::link::Link;
+use crate::session::Server;
+use crate::sys::address::SocketAddress;
+use crate::sys::errno::Errno;
+use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::socket::Socket;
+
+/// Stands where a startup packet has its protocol version.
+const CANCEL_CODE: u32 = 1234 << 16 | 5678;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("connection pointer is NULL")]
+    NoConnection,
+    #[error("connection not open")]
+    NotOpen,
+    #[error("no cancellation key received")]
+    NoKey,
+    #[error("cancel request is already being sent on this connection")]
+    AlreadyStarted,
+    #[error("invalid connection state, probably indicative of memory corruption")]
+    NotStarted,
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
+    let (code, process) = (CANCEL_CODE.to_be_bytes(), server.process_id.to_be_bytes());
+    try_concat(&[&code, &process, &server.cancel_key])
+}
+
+/// A cancel request that travels as its session did, encryption included.
+pub struct CancelConnection {
+    pub link: Link,
+    /// Absent if there was nothing to cancel.
+    connector: Option<Connector>,
+    is_unused: bool,
+}
+
+impl CancelConnection {
+    pub fn new(session: Option<&Client>) -> Self {
+        let mut link = Link::default();
+        let connector = Self::connector_to(session).map_err(|error| {
+            link.fail(error);
+            link.mark_failed();
+        });
+        Self {
+            link,
+            is_unused: connector.is_ok(),
+            connector: connector.ok(),
+        }
+    }
+
+    fn connector_to(session: Option<&Client>) -> Result<Connector, Error> {
+        let Client { link, connector } = session.ok_or(Error::NoConnection)?;
+        link.socket().ok_or(Error::NotOpen)?;
+        if link.session.server.cancel_key.is_empty() {
+            return Err(Error::NoKey);
+        }
+        let request = request_body(&link.session.server)?;
+        connector.for_cancel(request).ok_or(Error::NotOpen)
+    }
+
+    pub fn status(&self) -> Status {
+        match &self.connector {
+            _ if self.is_unused => Status::Allocated,
+            Some(connector) => connector.status(&self.link),
+            None => Status::Bad,
+        }
+    }
+
+    pub fn descriptor(&self) -> Option<RawFd> {
+        self.connector.as_ref()?.descriptor(&self.link)
+    }
+
+    pub fn start(&mut self) -> bool {
+        let status = self.status();
+        self.is_unused = false;
+        match (status, &mut self.connector) {
+            (Status::Allocated, Some(connector)) => connector.start(&mut self.link),
+            (Status::Bad, _) | (_, None) => false,
+            _ => self.refuse(Error::AlreadyStarted),
+        }
+    }
+
+    /// The server sends no message on such a connection, so there are no notices to deliver.
+    pub fn poll(&mut self) -> Progress {
+        if mem::take(&mut self.is_unused) {
+            self.refuse(Error::NotStarted);
+        }
+        let progress = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
+        progress.unwrap_or(Progress::Failed)
+    }
+
+    pub fn send_and_wait(&mut self) -> bool {
+        self.start()
+            && (self.connector.as_mut())
+                .is_some_and(|to| matches!(to.finish(&mut self.link), Ok(true)))
+    }
+
+    pub fn reset(&mut self) {
+        self.link = Link::default();
+        self.is_unused = true;
+        if let Some(connector) = &mut self.connector {
+            connector.abandon();
+        }
+    }
+
+    fn refuse(&mut self, error: Error) -> bool {
+        self.link.fail(error);
+        self.link.mark_failed();
+        false
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    #[error("PQcancel() -- no cancel object supplied")]
+    NoRequest,
+    #[error("PQcancel() -- no cancellation key received")]
+    NoKey,
+    #[error("PQcancel() -- {0}() failed: ")]
+    Call(&'static str, Errno),
+    #[error("PQcancel() -- setsockopt({0}) failed: ")]
+    SocketOption(&'static str, Errno),
+}
+
+/// Inline, and longer than any [`SendError`], so that making one allocates nothing.
+type Message = SmallVec<[u8; 128]>;
+
+impl SendError {
+    /// At most `limit` bytes. The cause is a number, because `strerror` is not async-signal-safe.
+    pub fn message(&self, limit: usize) -> Message {
+        let mut buffer = [0; 128];
+        let mut text = Cursor::new(buffer.as_mut_slice());
+        _ = write!(text, "{self}");
+        let has_room = text.position() < limit as u64;
+        if let (Self::Call(_, Errno(code)) | Self::SocketOption(_, Errno(code)), true) =
+            (self, has_room)
+        {
+            _ = write!(text, "error {code}");
+            text.set_position(text.position().min(limit as u64 - 1));
+            _ = writeln!(text);
+        }
+        let len = limit.min(text.position() as usize);
+        Message::from_buf_and_len(buffer, len)
+    }
+}
+
+/// A cancel request that is ready to go in the clear, from anywhere: even a signal handler.
+///
+/// The first three fields lie where libpq had them before version 17, since old builds of ruby-pg
+/// read them from there.
+#[repr(C)]
+pub struct PreparedCancel {
+    address: SocketAddress,
+    process_id: c_int,
+    short_key: c_int,
+    keepalive: Keepalive,
+    /// Empty if the server gave no key.
+    packet: Vec<u8>,
+}
+
+impl PreparedCancel {
+    pub fn new(client: &mut Client) -> Option<Self> {
+        client.link.socket()?;
+        let keepalive = Keepalive::read(client.connector.config());
+        let keepalive = keepalive.map_err(|error| client.link.fail(error)).ok()?;
+        let server = &client.link.session.server;
+        let short_key = server.cancel_key.first_chunk().copied();
+        let packet = match short_key {
+            None => Vec::new(),
+            Some(_) => {
+                let body = request_body(server).ok()?;
+                try_concat(&[&(body.len() as u32 + 4).to_be_bytes(), &body]).ok()?
+            }
+        };
+        Some(Self {
+            address: client.connector.attempt()?.address,
+            process_id: server.process_id,
+            short_key: short_key.map_or(0, c_int::from_be_bytes),
+            keepalive,
+            packet,
+        })
+    }
+
+    /// Returns once the server has acted on it, so that it cannot hit a later query instead.
+    pub fn send(&self) -> Result<(), SendError> {
+        if self.packet.is_empty() {
+            return Err(SendError::NoKey);
+        }
+        let failed = |call| move |errno| SendError::Call(call, errno);
+        let socket = Socket::open(self.address.family()).map_err(failed("socket"))?;
+        socket.make_blocking().map_err(failed("socket"))?;
+        if !self.address.is_unix() {
+            let applied = self.keepalive.apply(&socket);
+            applied.map_err(|(name, errno)| SendError::SocketOption(name, errno))?;
+        }
+        while !socket.connect(&self.address).map_err(failed("connect"))? {}
+        let mut unsent = self.packet.as_slice();
+        while !unsent.is_empty() {
+            let count = socket
+                .send(&[IoSlice::new(unsent)])
+                .map_err(failed("send"))?;
+            unsent.advance(count);
+        }
+        // However the connection ends, the request is out.
+        _ = socket.receive(&mut [0].as_mut_slice());
+        Ok(())
+    }
+}
+
+impl Client {
+    /// `PQrequestCancel`, whose failure replaces the error log.
+    pub fn request_cancel(&mut self) -> bool {
+        let message: &[u8] = match PreparedCancel::new(self).map(|cancel| cancel.send()) {
+            Some(Ok(())) => return true,
+            Some(Err(error)) => &error.message(usize::MAX),
+            None if self.link.socket().is_none() => {
+                b"PQrequestCancel() -- connection is not open\n"
+            }
+            None => b"out of memory",
+        };
+        self.link.session.errors.clear();
+        self.link.session.errors.push_bytes(message);
+        false
+    }
+}

@@ -1,0 +1,85 @@
+//! Opening, reopening and closing a client's connection.
+
+use super::{Client, Handle};
+use crate::connect::{self, Connector, LoginState, Progress};
+use crate::conninfo::{Config, Error, Options};
+use crate::link::{Link, Resumable};
+use crate::sys::memory::OutOfMemory;
+use crate::transport::Outbox;
+
+/// What an attempt to connect has shown about the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ping {
+    Accepting,
+    NotReady,
+    NoResponse,
+    NoAttempt,
+}
+
+impl Client {
+    /// Not yet connecting. Bad options make a client too, whose log has the complaint.
+    pub fn new(options: Result<Options, Error>) -> Result<Self, OutOfMemory> {
+        let mut link = Link::default();
+        let connector = Connector::new(Config::new(options), &mut link)?;
+        link.channel.outbox = Outbox::new(connector.config().send_buffer);
+        Ok(Self { link, connector })
+    }
+
+    pub fn start(&mut self) -> bool {
+        self.connector.start(&mut self.link)
+    }
+
+    pub fn close(&mut self) {
+        self.connector.abandon();
+        self.link.close();
+    }
+
+    pub fn used_password(&self) -> bool {
+        (self.login()).is_some_and(|login| login.authenticator.was_asked_for_password())
+    }
+
+    pub fn needs_password(&self) -> bool {
+        let was_guess_refused = self.login().is_some_and(|login| login.was_guess_refused);
+        was_guess_refused || self.used_password() && self.connector.password().is_empty()
+    }
+
+    /// Any error but "not now" comes from a server that is up: a ping needs no valid login.
+    pub fn ping_outcome(&self) -> Ping {
+        let server = &self.link.session.server;
+        if !self.connector.has_valid_options() {
+            Ping::NoAttempt
+        } else if self.login().is_some_and(|login| login.has_heard_request) {
+            Ping::Accepting
+        } else if connect::is_not_ready(server) {
+            Ping::NotReady
+        } else if server.last_sqlstate.is_some() {
+            Ping::Accepting
+        } else {
+            Ping::NoResponse
+        }
+    }
+
+    fn login(&self) -> Option<&LoginState> {
+        self.connector.attempt().map(|attempt| &attempt.login)
+    }
+}
+
+/// `PQconnectPoll`.
+pub fn poll(conn: impl Handle) -> Progress {
+    drive(conn, Connector::poll)
+}
+
+/// Waits for a connect that has been started, and says whether it succeeded.
+pub fn finish(conn: impl Handle) -> bool {
+    drive(conn, Connector::finish)
+}
+
+/// The one place where a connect stops for the application's callbacks.
+fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Resumable<T>) -> T {
+    loop {
+        match conn.with(|client| step(&mut client.connector, &mut client.link)) {
+            Ok(outcome) => return outcome,
+            Err(notice) => conn.deliver(notice),
+        }
+    }
+}

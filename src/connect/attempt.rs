@@ -1,0 +1,69 @@
+//! What is known of the attempt at one address.
+
+use std::ffi::{CStr, CString};
+use std::fmt::Display;
+
+use super::Errand;
+use super::encryption::Plan;
+use super::stage::{Stage, Step};
+use crate::auth::Authenticator;
+use crate::conninfo::{Config, Host, Key, TargetSession};
+use crate::link::Link;
+use crate::sys::address::SocketAddress;
+
+pub struct Attempt {
+    pub address: SocketAddress,
+    /// The numeric address; empty for a Unix-domain socket.
+    pub ip: CString,
+    pub(super) encryption: Plan,
+    pub(super) sends_application_name: bool,
+    pub login: LoginState,
+}
+
+/// What happened on the current socket.
+#[derive(Default)]
+pub struct LoginState {
+    pub authenticator: Authenticator,
+    pub has_heard_request: bool,
+    /// The server refused a password that stock libpq would not have found.
+    pub was_guess_refused: bool,
+}
+
+impl Attempt {
+    pub(super) fn new(address: SocketAddress, config: &Config) -> Self {
+        let ip = address.ip().map(|ip| ip.to_string()).unwrap_or_default();
+        Self {
+            address,
+            ip: CString::new(ip).unwrap_or_default(),
+            encryption: Plan::new(&address, config),
+            sends_application_name: true,
+            login: LoginState::default(),
+        }
+    }
+
+    pub(super) fn forget_login(&mut self) {
+        self.login = LoginState::default();
+    }
+}
+
+/// All that a step at one address works with.
+pub(super) struct Context<'a> {
+    pub link: &'a mut Link,
+    pub config: &'a Config,
+    pub errand: &'a Errand,
+    pub host: &'a Host,
+    pub target: TargetSession,
+    pub attempt: &'a mut Attempt,
+}
+
+impl Context<'_> {
+    pub fn give_up_address(&mut self, reason: impl Display) -> Step {
+        self.link.fail(reason);
+        Step::Enter(Stage::NextAddress)
+    }
+}
+
+pub(super) fn password<'a>(config: &'a Config, host: Option<&'a Host>) -> &'a CStr {
+    let from_file = host.and_then(|host| Some(&*host.password.as_ref()?.value));
+    (from_file.or_else(|| config.options.get(Key::Password))).unwrap_or_default()
+}

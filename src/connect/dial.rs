@@ -1,0 +1,106 @@
+//! Opening the socket to one address.
+
+use std::ffi::c_int;
+
+use super::attempt::Context;
+use super::stage::{Leg, Step, Wait};
+use super::{Error, encryption, route};
+use crate::conninfo::{self, Config, Key};
+use crate::session::Logged;
+use crate::sys::address::SocketAddress;
+use crate::sys::dial::SocketOption;
+use crate::sys::errno::Errno;
+use crate::sys::poll::Interest;
+use crate::sys::socket::Socket;
+use crate::sys::user;
+use crate::transport::Stream;
+
+pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    cx.link.reset();
+    cx.attempt.forget_login();
+    encryption::check_possible(cx)?;
+    let preamble = route::preamble(cx.host, &cx.attempt.ip);
+    cx.link.session.errors.push_unended(preamble);
+    let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
+        Ok(opened) => opened,
+        Err(error) => return Ok(cx.give_up_address(error)),
+    };
+    cx.link.channel.stream = Some(Stream::Plain(socket));
+    cx.link.session.server.protocol_minor = cx.config.max_protocol.minor();
+    Ok(if is_connected {
+        Step::to(Leg::Dialing)
+    } else {
+        Step::after(Wait::Ready(Interest::Write), Leg::Dialing)
+    })
+}
+
+fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Error> {
+    let socket = Socket::open(address.family()).map_err(Error::NoSocket)?;
+    if !address.is_unix() {
+        (socket.set_option(SocketOption::NO_DELAY, 1)).map_err(Error::NoDelay)?;
+        let applied = Keepalive::read(config)?.apply(&socket);
+        applied.map_err(|(name, errno)| Error::SocketOption(name, errno))?;
+    }
+    let is_connected = (socket.connect(address)).map_err(|errno| unreachable(address, errno))?;
+    Ok((socket, is_connected))
+}
+
+pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    let address = cx.attempt.address;
+    let socket = cx.link.channel.stream.as_ref().ok_or(Logged)?.socket();
+    let checked = match socket.take_error() {
+        Ok(Some(errno)) => return Ok(cx.give_up_address(unreachable(&address, errno))),
+        Ok(None) if address.is_unix() => check_peer(socket, cx.config),
+        Ok(None) => Ok(()),
+        Err(errno) => Err(Error::SocketStatus(errno)),
+    };
+    checked.map_err(|error| cx.link.fail(error))?;
+    Ok(Step::after(Wait::Courtesy, Leg::Connected))
+}
+
+fn unreachable(address: &SocketAddress, errno: Errno) -> Error {
+    if address.is_unix() {
+        Error::LocalConnect(errno)
+    } else {
+        Error::TcpConnect(errno)
+    }
+}
+
+fn check_peer(socket: &Socket, config: &Config) -> Result<(), Error> {
+    let Some(wanted) = config.options.non_empty(Key::RequirePeer) else {
+        return Ok(());
+    };
+    let actual = user::name(socket.peer_user().map_err(Error::PeerCredentials)?)?;
+    if *actual == *wanted {
+        return Ok(());
+    }
+    let (wanted, actual) = (wanted.into(), (&actual).into());
+    Err(Error::WrongPeer { wanted, actual })
+}
+
+/// The options that tell a TCP socket when to give its peer up for dead.
+#[derive(Clone, Copy, Default)]
+pub struct Keepalive([Option<(SocketOption, c_int)>; 5]);
+
+impl Keepalive {
+    pub fn read(config: &Config) -> Result<Self, conninfo::Error> {
+        if !config.keepalives()? {
+            return Ok(Self::default());
+        }
+        let setting = |option, key| (config.tcp_setting(key)).map(|value| Some((option, value?)));
+        Ok(Self([
+            Some((SocketOption::KEEPALIVE, 1)),
+            setting(SocketOption::KEEPALIVE_IDLE, Key::KeepalivesIdle)?,
+            setting(SocketOption::KEEPALIVE_INTERVAL, Key::KeepalivesInterval)?,
+            setting(SocketOption::KEEPALIVE_COUNT, Key::KeepalivesCount)?,
+            setting(SocketOption::USER_TIMEOUT, Key::TcpUserTimeout)?,
+        ]))
+    }
+
+    /// On failure, names the option.
+    pub fn apply(&self, socket: &Socket) -> Result<(), (&'static str, Errno)> {
+        self.0.iter().flatten().try_for_each(|&(option, value)| {
+            (socket.set_option(option, value)).map_err(|errno| (option.name, errno))
+        })
+    }
+}

@@ -1,0 +1,58 @@
+use crate::conninfo;
+use crate::sys::address::{LONGEST_SOCKET_PATH, LookupError};
+use crate::sys::errno::Errno;
+use crate::sys::user::UserError;
+use crate::text::message::Text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("could not translate host name \"{0}\" to address: {1}")]
+    UnknownHost(Text, LookupError),
+    #[error("could not translate host name \"{0}\" to address: {1}")]
+    LookupNotStarted(Text, Errno),
+    #[error("could not translate host name \"{0}\" to address: timeout expired")]
+    LookupTimeout(Text),
+    #[error("could not parse network address \"{0}\": {1}")]
+    InvalidAddress(Text, LookupError),
+    #[error("Unix-domain socket path \"{0}\" is too long (maximum {LONGEST_SOCKET_PATH} bytes)")]
+    PathTooLong(Text),
+
+    #[error("could not create socket: {0}")]
+    NoSocket(Errno),
+    #[error("could not set socket to TCP no delay mode: {0}")]
+    NoDelay(Errno),
+    #[error("setsockopt({0}) failed: {1}")]
+    SocketOption(&'static str, Errno),
+    #[error("could not get socket error status: {0}")]
+    SocketStatus(Errno),
+    #[error("{0}\n\tIs the server running locally and accepting connections on that socket?")]
+    LocalConnect(Errno),
+    #[error("{0}\n\tIs the server running on that host and accepting TCP/IP connections?")]
+    TcpConnect(Errno),
+    #[error("could not get peer credentials: {0}")]
+    PeerCredentials(Errno),
+    #[error("requirepeer specifies \"{wanted}\", but actual peer user name is \"{actual}\"")]
+    WrongPeer { wanted: Text, actual: Text },
+    #[error("timeout expired")]
+    Timeout,
+    #[error("select() failed: {0}")]
+    Wait(Errno),
+    #[error("could not set up OXIPQ_ASYNC_CONNECT: {0}")]
+    Waker(Errno),
+
+    #[error("expected authentication request from server, but received {0}")]
+    NotARequest(Text),
+    #[error("received invalid {0}")]
+    Invalid(&'static str),
+    #[error("password retrieved from file \"{0}\"")]
+    PasswordFromFile(Text),
+    #[error("unexpected message from server during startup")]
+    ResultDuringStartup,
+    #[error("unexpected response from server")]
+    ReplyToCancel,
+
+    #[error(transparent)]
+    Option(#[from] conninfo::Error),
+    #[error(transparent)]
+    User(#[from] UserError),
+}

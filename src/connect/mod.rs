@@ -1,0 +1,377 @@
+//! Getting from options to ReadyForQuery. One resumable state machine serves blocking and polling
+//! connects, resets, pings and cancel requests.
+//!
+//! This file drives it; `stage` lists its states, and each of those has a file of its own.
+
+mod attempt;
+mod dial;
+mod encryption;
+mod error;
+mod route;
+mod stage;
+mod startup;
+mod target;
+mod version;
+mod waker;
+
+use std::ffi::CStr;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use attempt::{Attempt, LoginState};
+pub use dial::Keepalive;
+pub use stage::Status;
+pub use startup::is_not_ready;
+
+use crate::conninfo::{self, Config, Host, Rejected};
+use crate::link::{Link, Resumable};
+use crate::session::Logged;
+use crate::sys::address::SocketAddress;
+use crate::sys::memory::OutOfMemory;
+use crate::sys::poll::{self, Interest};
+use crate::transport::Appetite;
+use attempt::Context;
+use error::Error;
+use route::{Found, Route};
+use stage::{Stage, Step, Wait};
+use waker::Waker;
+
+/// What a connection is made for.
+enum Errand {
+    Session,
+    Cancel {
+        /// Where the session is. Its host's name might lead elsewhere by now.
+        address: SocketAddress,
+        request: Vec<u8>,
+    },
+    /// None: the options were rejected.
+    Impossible,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Pending(Interest),
+    Done,
+    Failed,
+}
+
+pub struct Connector {
+    config: Arc<Config>,
+    errand: Errand,
+    route: Route,
+    /// Replaced whole for each address, so that nothing learnt at one survives into the next.
+    attempt: Option<Attempt>,
+    stage: Stage,
+    /// What must happen before the stage can go on.
+    wait: Option<Wait>,
+    /// `connect_timeout`, once somebody is there to enforce it.
+    patience: Option<Duration>,
+    deadline: Option<Instant>,
+    waker: Option<Waker>,
+}
+
+impl Connector {
+    /// A complaint about the options goes into the log of `link`.
+    pub fn new(
+        config: Result<Config, Box<Rejected>>,
+        link: &mut Link,
+    ) -> Result<Self, OutOfMemory> {
+        let (config, errand) = match config {
+            Ok(config) => (config, Errand::Session),
+            Err(rejected) => {
+                link.fail(rejected.error);
+                link.mark_failed();
+                (rejected.config, Errand::Impossible)
+            }
+        };
+        let config = Arc::new(config);
+        let route = Route::new(&config)?;
+        Ok(Self::with(config, errand, route))
+    }
+
+    /// One that takes `request` to where this one has connected.
+    pub fn for_cancel(&self, request: Vec<u8>) -> Option<Self> {
+        let address = self.attempt.as_ref()?.address;
+        let errand = Errand::Cancel { address, request };
+        Some(Self::with(
+            self.config.clone(),
+            errand,
+            self.route.narrowed(),
+        ))
+    }
+
+    fn with(config: Arc<Config>, errand: Errand, route: Route) -> Self {
+        Self {
+            config,
+            errand,
+            route,
+            attempt: None,
+            stage: Stage::Over,
+            wait: None,
+            patience: None,
+            deadline: None,
+            waker: None,
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn has_valid_options(&self) -> bool {
+        !matches!(self.errand, Errand::Impossible)
+    }
+
+    pub fn host(&self) -> Option<&Host> {
+        self.route.host()
+    }
+
+    /// The current or last one.
+    pub fn attempt(&self) -> Option<&Attempt> {
+        self.attempt.as_ref()
+    }
+
+    /// The one for the current host; empty if there is none.
+    pub fn password(&self) -> &CStr {
+        attempt::password(&self.config, self.host())
+    }
+
+    pub fn status(&self, link: &Link) -> Status {
+        match &self.stage {
+            _ if link.is_broken() => Status::Bad,
+            stage => stage.status(),
+        }
+    }
+
+    /// What the application is to wait on.
+    pub fn descriptor(&self, link: &Link) -> Option<RawFd> {
+        (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| link.socket())
+    }
+
+    /// Begins, on a link that is new or closed. Says whether it is under way, in which case the
+    /// first wait is for writing.
+    pub fn start(&mut self, link: &mut Link) -> bool {
+        if !self.has_valid_options() {
+            return false;
+        }
+        link.reset();
+        self.abandon();
+        self.route.rewind();
+        self.attempt = None;
+        self.stage = Stage::NextHost;
+        // Nothing is read this early, so there is no notice to lose.
+        let is_under_way = self.enable_waker(link).is_ok()
+            && matches!(self.advance(link), Ok(Progress::Pending(_)));
+        if !is_under_way {
+            self.abandon();
+            link.disconnect();
+        }
+        is_under_way
+    }
+
+    /// Goes as far as is possible without waiting.
+    pub fn poll(&mut self, link: &mut Link) -> Resumable<Progress> {
+        if self.waker.is_none() {
+            return self.advance(link);
+        }
+        // The alarm does not say why it rang.
+        let progress = self.wait_and_advance(link, Some(Instant::now()))?;
+        let (Progress::Pending(interest), Some(fd)) = (progress, self.awaited_descriptor(link))
+        else {
+            return Ok(progress);
+        };
+        let deadline = self.deadline;
+        match (self.waker.as_mut()).map(|waker| waker.arm(fd, interest, deadline)) {
+            Some(Err(errno)) => Ok(self.fail_with(link, Error::Waker(errno))),
+            _ => Ok(Progress::Pending(Interest::Read)),
+        }
+    }
+
+    /// Goes to the end, waiting as need be. Says whether that is a success.
+    pub fn finish(&mut self, link: &mut Link) -> Resumable<bool> {
+        if self.patience.is_none()
+            && !link.is_broken()
+            && let Err(logged) = self.enforce_timeout(link)
+        {
+            self.fail(link, logged);
+        }
+        loop {
+            match self.wait_and_advance(link, self.deadline)? {
+                Progress::Pending(_) => {}
+                progress => return Ok(progress == Progress::Done),
+            }
+        }
+    }
+
+    /// Lets go of all that only serves a connect in progress.
+    pub fn abandon(&mut self) {
+        self.stage = Stage::Over;
+        self.wait = None;
+        self.waker = None;
+        self.patience = None;
+        self.deadline = None;
+    }
+
+    fn enable_waker(&mut self, link: &mut Link) -> Result<(), Logged> {
+        self.waker = Waker::if_enabled().map_err(|errno| link.fail(Error::Waker(errno)))?;
+        match self.waker {
+            Some(_) => self.enforce_timeout(link),
+            None => Ok(()),
+        }
+    }
+
+    fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {
+        self.patience = (self.config.connect_timeout()).map_err(|error| link.fail(error))?;
+        self.restart_clock();
+        Ok(())
+    }
+
+    fn restart_clock(&mut self) {
+        self.deadline = (self.patience).and_then(|patience| Instant::now().checked_add(patience));
+    }
+
+    fn awaited_descriptor(&self, link: &Link) -> Option<RawFd> {
+        match &self.stage {
+            Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
+            _ => link.socket(),
+        }
+    }
+
+    fn wait_and_advance(&mut self, link: &mut Link, until: Option<Instant>) -> Resumable<Progress> {
+        let (Some(wait), Some(fd)) = (self.wait, self.awaited_descriptor(link)) else {
+            return self.advance(link);
+        };
+        let disarmed = self.waker.as_mut().map_or(Ok(()), Waker::disarm);
+        let is_ready = disarmed.and_then(|()| match wait {
+            Wait::Courtesy => Ok(true),
+            _ => poll::wait(fd, wait.interest(), until),
+        });
+        match is_ready {
+            Ok(true) => {}
+            Ok(false) if self.deadline.is_some_and(|end| end <= Instant::now()) => {
+                self.time_out(link);
+            }
+            Ok(false) => return Ok(Progress::Pending(wait.interest())),
+            Err(errno) => return Ok(self.fail_with(link, Error::Wait(errno))),
+        }
+        self.advance(link)
+    }
+
+    fn time_out(&mut self, link: &mut Link) {
+        link.fail(match (&self.stage, self.host()) {
+            (Stage::Resolving(_), Some(host)) => Error::LookupTimeout(host.name().into()),
+            _ => Error::Timeout,
+        });
+        self.wait = None;
+        self.stage = Stage::NextAddress;
+    }
+
+    fn advance(&mut self, link: &mut Link) -> Resumable<Progress> {
+        if link.is_broken() {
+            return Ok(self.fail(link, Logged));
+        }
+        if self.wait.take() == Some(Wait::Input)
+            && let Err(logged) = link.read(Appetite::Once)
+        {
+            return Ok(self.fail(link, logged));
+        }
+        let wait = loop {
+            match self.step(link) {
+                Ok(Step::Enter(stage)) => self.stage = stage,
+                Ok(Step::EnterAfter(wait, stage)) => {
+                    self.stage = stage;
+                    break wait;
+                }
+                Ok(Step::Stay(wait)) => break wait,
+                Ok(Step::Notify(notice)) => return Err(notice),
+                Ok(Step::Done) => {
+                    self.abandon();
+                    return Ok(Progress::Done);
+                }
+                Err(logged) => return Ok(self.fail(link, logged)),
+            }
+        };
+        self.wait = Some(wait);
+        Ok(Progress::Pending(wait.interest()))
+    }
+
+    fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
+        match &mut self.stage {
+            Stage::Over => Ok(Step::Done),
+            Stage::NextHost => self.next_host(link),
+            Stage::Resolving(lookup) => match (lookup.take_answer(), self.route.host()) {
+                (Some(answer), Some(host)) => {
+                    let found = route::resolved(host, answer).map(Found::Addresses);
+                    Ok(self.on_found(found, link))
+                }
+                _ => Ok(Step::Stay(Wait::Ready(Interest::Read))),
+            },
+            Stage::NextAddress => Ok(self.next_address(link)),
+            Stage::At(leg) => leg.step(&mut Context {
+                link,
+                config: &self.config,
+                errand: &self.errand,
+                host: self.route.host().ok_or(Logged)?,
+                target: self.route.target(),
+                attempt: self.attempt.as_mut().ok_or(Logged)?,
+            }),
+        }
+    }
+
+    /// Once there is none, the log has what went wrong with each.
+    fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
+        self.restart_clock();
+        let host = self.route.next_host().ok_or(Logged)?;
+        let found = match (&self.errand, host.port()) {
+            (Errand::Cancel { address, .. }, _) => Ok(Found::Addresses(vec![*address])),
+            (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
+            (_, Err(error @ conninfo::Error::PortOutOfRange(_))) => {
+                link.fail(error);
+                return Ok(Step::Enter(Stage::NextHost));
+            }
+            (_, Err(error)) => return Err(link.fail(error)),
+        };
+        Ok(self.on_found(found, link))
+    }
+
+    fn on_found(&mut self, found: Result<Found, Error>, link: &mut Link) -> Step {
+        match found {
+            Ok(Found::Addresses(addresses)) => {
+                self.route.set_addresses(addresses);
+                Step::Enter(Stage::NextAddress)
+            }
+            Ok(Found::Pending(lookup)) => {
+                Step::EnterAfter(Wait::Ready(Interest::Read), Stage::Resolving(lookup))
+            }
+            Err(error) => {
+                link.fail(error);
+                Step::Enter(Stage::NextHost)
+            }
+        }
+    }
+
+    fn next_address(&mut self, link: &mut Link) -> Step {
+        link.reset();
+        self.restart_clock();
+        if let Some(attempt) = &mut self.attempt {
+            attempt.forget_login();
+        }
+        let Some(address) = self.route.next_address() else {
+            return Step::Enter(Stage::NextHost);
+        };
+        self.attempt = Some(Attempt::new(address, &self.config));
+        Step::redial()
+    }
+
+    fn fail_with(&mut self, link: &mut Link, error: Error) -> Progress {
+        let logged = link.fail(error);
+        self.fail(link, logged)
+    }
+
+    fn fail(&mut self, link: &mut Link, Logged: Logged) -> Progress {
+        self.abandon();
+        link.mark_failed();
+        Progress::Failed
+    }
+}

@@ -1,0 +1,157 @@
+//! The order in which hosts and their addresses are tried.
+
+use std::ffi::CStr;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::vec;
+
+use super::Error;
+use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
+use crate::sys::address::{self, Addresses, SocketAddress};
+use crate::sys::lookup::Lookup;
+use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::random;
+use crate::text::message::Text;
+
+pub struct Route {
+    config: Arc<Config>,
+    /// Indexes of `config.hosts`. It is drawn once, so a reset goes the same way.
+    order: Vec<usize>,
+    /// How many hosts have had their turn. With `prefer-standby`, each may have two.
+    turns: usize,
+    /// Those of the current host that are still to try.
+    addresses: vec::IntoIter<SocketAddress>,
+}
+
+/// What asking for a host's addresses led to.
+pub enum Found {
+    Addresses(Vec<SocketAddress>),
+    Pending(Lookup),
+}
+
+impl Route {
+    pub fn new(config: &Arc<Config>) -> Result<Self, OutOfMemory> {
+        let mut order = Vec::new();
+        order.try_reserve_exact(config.hosts.len())?;
+        order.extend(0..config.hosts.len());
+        if config.load_balance == LoadBalance::Random {
+            random::shuffle(&mut order);
+        }
+        Ok(Self::through(config, order))
+    }
+
+    fn through(config: &Arc<Config>, order: Vec<usize>) -> Self {
+        Self {
+            config: Arc::clone(config),
+            order,
+            turns: 0,
+            addresses: Default::default(),
+        }
+    }
+
+    /// A route to the current host alone.
+    pub fn narrowed(&self) -> Self {
+        Self::through(&self.config, self.host_index().into_iter().collect())
+    }
+
+    pub fn rewind(&mut self) {
+        self.turns = 0;
+    }
+
+    /// The host being tried, or last tried, or about to be tried first.
+    pub fn host(&self) -> Option<&Host> {
+        self.config.hosts.get(self.host_index()?)
+    }
+
+    fn host_index(&self) -> Option<usize> {
+        let position = self.turns.saturating_sub(1).checked_rem(self.order.len())?;
+        self.order.get(position).copied()
+    }
+
+    /// Moves on, unless every host has had its turn.
+    pub fn next_host(&mut self) -> Option<&Host> {
+        let passes = match self.config.target_session {
+            TargetSession::PreferStandby => 2,
+            _ => 1,
+        };
+        if self.turns == passes * self.order.len() {
+            return None;
+        }
+        self.turns += 1;
+        self.addresses = Default::default();
+        self.host()
+    }
+
+    /// The kind of server that will do now: once no standby was found, any.
+    pub fn target(&self) -> TargetSession {
+        match self.config.target_session {
+            TargetSession::PreferStandby if self.turns > self.order.len() => TargetSession::Any,
+            target => target,
+        }
+    }
+
+    pub fn set_addresses(&mut self, mut addresses: Vec<SocketAddress>) {
+        if self.config.load_balance == LoadBalance::Random {
+            random::shuffle(&mut addresses);
+        }
+        self.addresses = addresses.into_iter();
+    }
+
+    pub fn next_address(&mut self) -> Option<SocketAddress> {
+        self.addresses.next()
+    }
+}
+
+pub fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {
+    let addresses = match host.kind() {
+        HostKind::UnixSocket => {
+            let path = socket_path(host, port);
+            vec![SocketAddress::unix(&path).ok_or_else(|| Error::PathTooLong(path.into()))?]
+        }
+        HostKind::Address => address::parse(&host.hostaddr, port)
+            .map_err(|error| Error::InvalidAddress((&*host.hostaddr).into(), error))?,
+        HostKind::Name if may_block => resolved(host, address::resolve(&host.host, port))?,
+        HostKind::Name => match address::parse(&host.host, port) {
+            Ok(addresses) => addresses,
+            Err(_) => {
+                return Lookup::start(&host.host, port)
+                    .map(Found::Pending)
+                    .map_err(|errno| Error::LookupNotStarted(host.name().into(), errno));
+            }
+        },
+    };
+    Ok(Found::Addresses(addresses))
+}
+
+pub fn resolved(host: &Host, answer: Addresses) -> Result<Vec<SocketAddress>, Error> {
+    answer.map_err(|error| Error::UnknownHost(host.name().into(), error))
+}
+
+fn socket_path(host: &Host, port: u16) -> Vec<u8> {
+    let file = format!("/.s.PGSQL.{port}");
+    // Without memory for it the path is empty, and connecting to that fails.
+    try_concat(&[host.host.to_bytes(), file.as_bytes()]).unwrap_or_default()
+}
+
+/// How the messages about one address begin.
+#[derive(thiserror::Error, Debug)]
+enum Preamble {
+    #[error("connection to server on socket \"{0}\" failed: ")]
+    Local(Text),
+    #[error("connection to server at \"{0}\", port {1} failed: ")]
+    Tcp(Text, Text),
+    #[error("connection to server at \"{0}\" ({1}), port {2} failed: ")]
+    Resolved(Text, Text, Text),
+}
+
+pub fn preamble(host: &Host, ip: &CStr) -> impl Display + use<> {
+    let port = host.port_text().into();
+    match host.kind() {
+        HostKind::UnixSocket => {
+            Preamble::Local(socket_path(host, host.port().unwrap_or_default()).into())
+        }
+        HostKind::Address => Preamble::Tcp((&*host.hostaddr).into(), port),
+        HostKind::Name if host.name() == ip => Preamble::Tcp(ip.into(), port),
+        HostKind::Name => Preamble::Resolved(host.name().into(), ip.into(), port),
+    }
+}

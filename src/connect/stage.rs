@@ -1,0 +1,123 @@
+//! The states of a connect, and the moves between them.
+
+use super::attempt::Context;
+use super::target::Inquiry;
+use super::{dial, encryption, startup, target};
+use crate::session::{Logged, Notice};
+use crate::sys::lookup::Lookup;
+use crate::sys::poll::Interest;
+
+pub enum Stage {
+    NextHost,
+    Resolving(Lookup),
+    NextAddress,
+    At(Leg),
+    /// Connected or failed, as the link says.
+    Over,
+}
+
+/// How far the attempt at one address has got.
+pub enum Leg {
+    /// A new socket is needed: the first, or one to try something else on.
+    Dial,
+    Dialing,
+    /// Ready to ask for the encryption whose turn it is.
+    Connected,
+    /// As encrypted as it will be, and ready for the first packet.
+    Secured,
+    Authenticating {
+        has_negotiated: bool,
+    },
+    /// Let in, and hearing the server's parameters.
+    Starting,
+    Inquiring(Inquiry),
+    /// The server acts on a cancel request, and then hangs up.
+    Cancelling,
+}
+
+impl Leg {
+    pub fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
+        match self {
+            Self::Dial => dial::begin(cx),
+            Self::Dialing => dial::finish(cx),
+            Self::Connected => encryption::begin(cx),
+            Self::Secured => startup::send_first_packet(cx),
+            Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
+            Self::Starting => startup::await_ready(cx),
+            Self::Inquiring(inquiry) => target::await_answer(cx, inquiry),
+            Self::Cancelling => startup::await_hangup(cx),
+        }
+    }
+}
+
+pub enum Step {
+    Enter(Stage),
+    EnterAfter(Wait, Stage),
+    Stay(Wait),
+    /// Deliver it, and take the same step again.
+    Notify(Notice),
+    Done,
+}
+
+impl Step {
+    pub fn to(leg: Leg) -> Self {
+        Self::Enter(Stage::At(leg))
+    }
+
+    pub fn after(wait: Wait, leg: Leg) -> Self {
+        Self::EnterAfter(wait, Stage::At(leg))
+    }
+
+    /// Starts again at the same address.
+    pub fn redial() -> Self {
+        Self::to(Leg::Dial)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    /// For bytes from the server, which are then read into the inbox.
+    Input,
+    Ready(Interest),
+    /// For room to write, which there is. Only a polling caller is kept waiting, as it expects.
+    Courtesy,
+}
+
+impl Wait {
+    pub fn interest(self) -> Interest {
+        match self {
+            Self::Input => Interest::Read,
+            Self::Ready(interest) => interest,
+            Self::Courtesy => Interest::Write,
+        }
+    }
+}
+
+/// A stage as the application sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Ok,
+    Bad,
+    Allocated,
+    Started,
+    Made,
+    AwaitingResponse,
+    AuthOk,
+    CheckWritable,
+    CheckStandby,
+    Consume,
+}
+
+impl Stage {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Over => Status::Ok,
+            Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
+            Self::At(Leg::Dial | Leg::Dialing) => Status::Started,
+            Self::At(Leg::Connected | Leg::Secured) => Status::Made,
+            Self::At(Leg::Authenticating { .. } | Leg::Cancelling) => Status::AwaitingResponse,
+            Self::At(Leg::Starting) => Status::AuthOk,
+            Self::At(Leg::Inquiring(inquiry)) => inquiry.status(),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! From the first packet to the first ReadyForQuery.
+
+use std::ffi::CStr;
+use std::mem;
+use std::ops::RangeInclusive;
+
+use super::attempt::{Context, password};
+use super::stage::{Leg, Stage, Step, Wait};
+use super::{Errand, Error, target, version};
+use crate::auth::{Channel, Login, Request};
+use crate::conninfo::{Config, Key};
+use crate::protocol::backend::{Frame, HEADER_LEN, Header, tag};
+use crate::protocol::frontend::{AuthenticationReply, Untyped};
+use crate::protocol::reader::Reader;
+use crate::result::Status;
+use crate::session::{Logged, Reply, Server};
+use crate::sys::environment;
+use crate::sys::errno::Errno;
+use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
+use crate::sys::poll::Interest;
+use crate::text::message::Text;
+use crate::transport::{Appetite, Urgency};
+
+/// The lengths that we believe of a peer that has not shown itself to be PostgreSQL.
+const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
+const ERROR_LENGTHS: RangeInclusive<i32> = 8..=30_000;
+
+const CANNOT_CONNECT_NOW: [u8; 5] = *b"57P03";
+const INVALID_AUTHORIZATION: [u8; 5] = *b"28000";
+const INVALID_PASSWORD: [u8; 5] = *b"28P01";
+const UNDEFINED_OBJECT: [u8; 5] = *b"42704";
+
+pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    if let Errand::Cancel { request, .. } = cx.errand {
+        cx.link.send(&Untyped(request), Urgency::Now)?;
+        return Ok(Step::after(Wait::Ready(Interest::Read), Leg::Cancelling));
+    }
+    let packet = startup_packet(cx.config, cx.attempt.sends_application_name);
+    let packet = packet.map_err(|error| cx.link.fail(error))?;
+    cx.link.send(&Untyped(&packet), Urgency::Now)?;
+    let has_negotiated = false;
+    Ok(Step::after(
+        Wait::Input,
+        Leg::Authenticating { has_negotiated },
+    ))
+}
+
+fn application_name(config: &Config) -> Option<&CStr> {
+    let options = &config.options;
+    (options.get(Key::ApplicationName)).or_else(|| options.get(Key::FallbackApplicationName))
+}
+
+fn startup_packet(config: &Config, with_name: bool) -> Result<Vec<u8>, OutOfMemory> {
+    let mut packet = try_to_vec(&version::code(config.max_protocol.minor()).to_be_bytes())?;
+    let mut add = |name: &str, value: &[u8]| {
+        let parts = [name.as_bytes(), b"\0", value, b"\0"];
+        parts.iter().try_for_each(|part| packet.try_extend(part))
+    };
+    let option = |key| config.options.get(key);
+    for (name, value) in [
+        ("user", option(Key::User)),
+        ("database", option(Key::DbName)),
+        ("replication", option(Key::Replication)),
+        ("options", option(Key::Options)),
+        (
+            "application_name",
+            application_name(config).filter(|_| with_name),
+        ),
+        ("client_encoding", option(Key::ClientEncoding)),
+    ] {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            add(name, value.to_bytes())?;
+        }
+    }
+    for (name, variable) in [
+        ("datestyle", c"PGDATESTYLE"),
+        ("timezone", c"PGTZ"),
+        ("geqo", c"PGGEQO"),
+    ] {
+        let added = environment::read(variable, |value| {
+            (!value.eq_ignore_ascii_case(b"default")).then(|| add(name, value))
+        });
+        added.flatten().transpose()?;
+    }
+    packet.try_push(0)?;
+    Ok(packet)
+}
+
+/// What the server can say before it has let us in.
+enum Arrival<'a> {
+    Incomplete,
+    Message(Frame<'a>),
+    /// An error in the format of protocol 2, as from a postmaster that cannot fork.
+    BareError(&'a CStr),
+}
+
+fn first_arrival(bytes: &[u8]) -> Result<Arrival<'_>, Error> {
+    let Some((&kind, after_kind)) = bytes.split_first() else {
+        return Ok(Arrival::Incomplete);
+    };
+    let (name, lengths) = match kind {
+        tag::AUTHENTICATION => ("authentication request", REQUEST_LENGTHS),
+        tag::NEGOTIATE_PROTOCOL_VERSION => ("protocol negotiation message", REQUEST_LENGTHS),
+        tag::ERROR_RESPONSE => ("error message", ERROR_LENGTHS),
+        _ => return Err(Error::NotARequest(kind.into())),
+    };
+    match Header::split(bytes) {
+        None => Ok(Arrival::Incomplete),
+        Some((header, _)) if lengths.contains(&header.length) => {
+            let frame = Frame::first(bytes).ok().flatten().filter(Frame::is_whole);
+            Ok(frame.map_or(Arrival::Incomplete, Arrival::Message))
+        }
+        Some(_) if kind == tag::ERROR_RESPONSE => match CStr::from_bytes_until_nul(after_kind) {
+            Ok(text) => Ok(Arrival::BareError(text)),
+            Err(_) if after_kind.len() <= *lengths.end() as usize => Ok(Arrival::Incomplete),
+            Err(_) => Err(Error::Invalid(name)),
+        },
+        Some(_) => Err(Error::Invalid(name)),
+    }
+}
+
+/// Handles the server's messages until one ends the authentication, or more must be awaited.
+pub(super) fn authenticate(
+    cx: &mut Context<'_>,
+    has_negotiated: &mut bool,
+) -> Result<Step, Logged> {
+    loop {
+        let session = &mut cx.link.session;
+        let arrival = first_arrival(cx.link.channel.inbox.unparsed());
+        let frame = match arrival.map_err(|error| session.errors.push(error))? {
+            Arrival::Incomplete => return Ok(Step::Stay(Wait::Input)),
+            Arrival::BareError(text) => {
+                let line = text
+                    .to_bytes()
+                    .strip_suffix(b"\n")
+                    .unwrap_or(text.to_bytes());
+                return Err(session.errors.push(Text::from(line)));
+            }
+            Arrival::Message(frame) => frame,
+        };
+        if let Some(trace) = &mut session.trace {
+            trace.received(frame, false);
+        }
+        let kind = frame.tag;
+        let body = try_to_vec(frame.body).map_err(|error| session.errors.push(error))?;
+        cx.link.channel.inbox.advance(HEADER_LEN + body.len());
+        cx.link.write_trace();
+        match kind {
+            tag::ERROR_RESPONSE => return on_refusal(cx, &body),
+            tag::NEGOTIATE_PROTOCOL_VERSION => on_counter_offer(cx, &body, has_negotiated)?,
+            _ if on_request(cx, &body)? == Request::Ok => {
+                cx.link.session.await_ready();
+                return Ok(Step::to(Leg::Starting));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn on_counter_offer(
+    cx: &mut Context<'_>,
+    body: &[u8],
+    has_negotiated: &mut bool,
+) -> Result<(), Logged> {
+    if mem::replace(has_negotiated, true) {
+        return Err(cx.link.fail(version::Error::Repeated));
+    }
+    let agreed = version::negotiate(body, cx.config.max_protocol.minor(), cx.config.min_protocol);
+    cx.link.session.server.protocol_minor = agreed.map_err(|error| cx.link.fail(error))?;
+    Ok(())
+}
+
+fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
+    let mut message = Reader::new(body);
+    let invalid = |_| cx.link.fail(Error::Invalid("authentication request"));
+    let request = Request::from(message.u32().map_err(invalid)?);
+    let login = Login {
+        config: cx.config,
+        password: password(cx.config, Some(cx.host)),
+        channel: Channel::Clear,
+    };
+    let state = &mut cx.attempt.login;
+    state.has_heard_request = true;
+    let reply = (state.authenticator).answer(request, message.rest(), &login);
+    if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
+        cx.link.send(&AuthenticationReply(&reply), Urgency::Now)?;
+    }
+    Ok(request)
+}
+
+/// A server that is not ready is passed over. Any other refusal is final, unless the server might
+/// think better of another kind of encryption.
+fn on_refusal(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
+    let read = cx.link.session.on_error(&mut Reader::new(body), None);
+    read.map_err(|_| cx.link.fail(Error::Invalid("error message")))?;
+    if is_not_ready(&cx.link.session.server) {
+        return Ok(Step::Enter(Stage::NextHost));
+    }
+    blame_password_file(cx);
+    if cx.attempt.encryption.fall_back() {
+        return Ok(Step::redial());
+    }
+    Err(Logged)
+}
+
+/// Whether the server has said that it is starting up, shutting down or recovering.
+pub fn is_not_ready(server: &Server) -> bool {
+    server.last_sqlstate == Some(CANNOT_CONNECT_NOW)
+}
+
+fn blame_password_file(cx: &mut Context<'_>) {
+    let state = &mut cx.attempt.login;
+    let was_used = state.authenticator.was_asked_for_password();
+    let Some(password) = cx.host.password.as_ref().filter(|_| was_used) else {
+        return;
+    };
+    let code = cx.link.session.server.last_sqlstate;
+    state.was_guess_refused =
+        password.is_guess() && matches!(code, Some(INVALID_PASSWORD | INVALID_AUTHORIZATION));
+    if code == Some(INVALID_PASSWORD) {
+        let file = cx.config.options.get(Key::PassFile).unwrap_or_default();
+        cx.link.fail(Error::PasswordFromFile(file.into()));
+        if let Some(hint) = password.hint() {
+            cx.link.fail(hint);
+        }
+    }
+}
+
+pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    if let Err(notice) = cx.link.parse(None) {
+        return Ok(Step::Notify(notice));
+    }
+    match cx.link.session.take_reply() {
+        None => Ok(Step::Stay(Wait::Input)),
+        Some(Reply::End) => target::check(cx),
+        Some(Reply::Result(result)) if result.status != Status::FATAL_ERROR => {
+            Err(cx.link.fail(Error::ResultDuringStartup))
+        }
+        Some(Reply::OutOfMemory) => Err(cx.link.fail(OutOfMemory)),
+        // Some servers and poolers do not know `application_name`.
+        Some(_)
+            if cx.link.session.server.last_sqlstate == Some(UNDEFINED_OBJECT)
+                && application_name(cx.config).is_some()
+                && mem::take(&mut cx.attempt.sends_application_name) =>
+        {
+            Ok(Step::redial())
+        }
+        Some(_) => Err(Logged),
+    }
+}
+
+pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    // Only errno tells an orderly close from a reset, after which the request may be lost.
+    Errno(0).set();
+    match cx.link.channel.read(Appetite::Once) {
+        Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
+        Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),
+        Err(_) if Errno::last() == Errno(0) => {
+            cx.link.reset();
+            Ok(target::accept(cx))
+        }
+        Err(error) => {
+            cx.link.disconnect();
+            Err(cx.link.fail(error))
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! `target_session_attrs`: whether the server that has let us in is the kind that is wanted.
+
+use std::ffi::CStr;
+
+use super::attempt::Context;
+use super::stage::{Leg, Stage, Status, Step, Wait};
+use crate::conninfo::TargetSession;
+use crate::link::{Caller, Command};
+use crate::protocol::frontend::{Query, Signal};
+use crate::result::{self, QueryResult};
+use crate::session::{Logged, Reply, Server};
+use crate::transport::Urgency;
+
+#[derive(Clone, Copy)]
+enum Question {
+    IsReadOnly,
+    IsStandby,
+}
+
+impl Question {
+    /// What to ask, and the answer that `target` wants.
+    fn posed_by(target: TargetSession) -> Option<(Self, bool)> {
+        match target {
+            TargetSession::Any => None,
+            TargetSession::ReadWrite => Some((Self::IsReadOnly, false)),
+            TargetSession::ReadOnly => Some((Self::IsReadOnly, true)),
+            TargetSession::Primary => Some((Self::IsStandby, false)),
+            TargetSession::Standby | TargetSession::PreferStandby => Some((Self::IsStandby, true)),
+        }
+    }
+
+    /// Servers volunteer the answer since version 14, and had no standbys before 9.
+    fn known_answer(self, server: &Server) -> Option<bool> {
+        let is_on = |name| server.parameter(name).map(|value| value == c"on");
+        match self {
+            Self::IsReadOnly => {
+                Some(is_on(c"default_transaction_read_only")? | is_on(c"in_hot_standby")?)
+            }
+            Self::IsStandby if server.version < 9_00_00 => Some(false),
+            Self::IsStandby => is_on(c"in_hot_standby"),
+        }
+    }
+
+    fn query(self) -> &'static CStr {
+        match self {
+            Self::IsReadOnly => c"SHOW transaction_read_only",
+            Self::IsStandby => c"SELECT pg_catalog.pg_is_in_recovery()",
+        }
+    }
+
+    fn read_answer(self, result: &QueryResult) -> Option<bool> {
+        let yes: &[u8] = match self {
+            Self::IsReadOnly => b"on",
+            Self::IsStandby => b"t",
+        };
+        let is_one_row =
+            result.status == result::Status::TUPLES_OK && result.table.row_count() == 1;
+        let cell = result.table.cell(0, 0).filter(|_| is_one_row)?;
+        Some(cell.bytes().is_some_and(|value| value.starts_with(yes)))
+    }
+
+    fn complaint(self, answer: Option<bool>) -> &'static str {
+        match (self, answer) {
+            (Self::IsReadOnly, Some(true)) => "session is read-only",
+            (Self::IsReadOnly, Some(false)) => "session is not read-only",
+            (Self::IsReadOnly, None) => "\"SHOW transaction_read_only\" failed",
+            (Self::IsStandby, Some(true)) => "server is in hot standby mode",
+            (Self::IsStandby, Some(false)) => "server is not in hot standby mode",
+            (Self::IsStandby, None) => "\"SELECT pg_is_in_recovery()\" failed",
+        }
+    }
+}
+
+/// A question that has been put to the server.
+pub struct Inquiry {
+    question: Question,
+    wanted: bool,
+    answer: Option<bool>,
+}
+
+impl Inquiry {
+    pub fn status(&self) -> Status {
+        match (self.question, self.answer) {
+            (_, Some(_)) => Status::Consume,
+            (Question::IsReadOnly, None) => Status::CheckWritable,
+            (Question::IsStandby, None) => Status::CheckStandby,
+        }
+    }
+
+    fn conclude(&self, cx: &mut Context<'_>) -> Step {
+        if self.answer == Some(self.wanted) {
+            return accept(cx);
+        }
+        cx.link.fail(self.question.complaint(self.answer));
+        // A courtesy, which spares the server's log a complaint.
+        _ = cx.link.send(&Signal::Terminate, Urgency::Now);
+        Step::Enter(Stage::NextHost)
+    }
+}
+
+pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    let Some((question, wanted)) = Question::posed_by(cx.target) else {
+        return Ok(accept(cx));
+    };
+    let inquiry = Inquiry {
+        question,
+        wanted,
+        answer: question.known_answer(&cx.link.session.server),
+    };
+    if inquiry.answer.is_some() {
+        return Ok(inquiry.conclude(cx));
+    }
+    let query = Command::Simple(Query(question.query()));
+    cx.link.submit(Ok(query), Caller::Returns)?;
+    Ok(Step::after(Wait::Input, Leg::Inquiring(inquiry)))
+}
+
+pub(super) fn await_answer(cx: &mut Context<'_>, inquiry: &mut Inquiry) -> Result<Step, Logged> {
+    loop {
+        if let Err(notice) = cx.link.parse(None) {
+            return Ok(Step::Notify(notice));
+        }
+        match (cx.link.session.take_reply(), inquiry.answer) {
+            (None, _) => return Ok(Step::Stay(Wait::Input)),
+            (Some(Reply::Result(result)), None) => {
+                inquiry.answer = inquiry.question.read_answer(&result);
+            }
+            (Some(Reply::End), _) if !cx.link.is_broken() => return Ok(inquiry.conclude(cx)),
+            _ => {}
+        }
+        if cx.link.is_broken() {
+            return Err(Logged);
+        }
+        if inquiry.answer.is_none() {
+            return Ok(inquiry.conclude(cx));
+        }
+    }
+}
+
+/// Ends the connect in success, after which the failures on the way are of no interest.
+pub(super) fn accept(cx: &mut Context<'_>) -> Step {
+    cx.link.session.errors.clear();
+    cx.link.mark_open();
+    Step::Done
+}
