@@ -5,7 +5,7 @@ import pytest
 from support.certificates import rsa_key
 from support.compiler import CC, FLAGS, scenarios, source_of
 from support.project import output_of
-from support.tls import write_files
+from support.tls import WITH_OPENSSL, write_files
 
 ACCEPTED = "as /CN=by_cert"
 
@@ -151,5 +151,5 @@ def test_engine_keys(attempts, using, home):
 def test_functions(program, tls_server, openssl, scenario):
     options = {"sslmode": "verify-ca", "sslrootcert": "root.crt"} if scenario == "cancel" else {}
     conninfo = tls_server.conninfo(**{"sslmode": "require", **options})
-    api = program("tls_api", flags=["-lssl", "-lcrypto"])
+    api = program("tls_api", flags=WITH_OPENSSL)
     api.compare(scenario, conninfo=conninfo, env=openssl)

@@ -15,6 +15,8 @@ from support.program import Program, Run, assert_same_text
 from support.project import output_of
 from support.scripted import Client
 
+# Both halves, or the linker pairs the system's libcrypto with the libssl beside stock libpq.
+WITH_OPENSSL = ["-Wl,--no-as-needed", "-lssl", "-lcrypto"]
 PASSWORD = "secret"
 # Each user stands for a policy of the server's.
 RULES = """
@@ -129,4 +131,4 @@ def attempts(
 ) -> Attempts:
     """Its working directory has root.crt and stranger.crt."""
     write_files(home, {"root.crt": pki.root.pem, "stranger.crt": pki.stranger.pem})
-    return Attempts(program("tls_attempts", flags=["-lcrypto"]), openssl)
+    return Attempts(program("tls_attempts", flags=WITH_OPENSSL), openssl)
