@@ -73,8 +73,8 @@ pub extern "C-unwind" fn pg_valid_server_encoding_id(encoding: c_int) -> c_int {
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn pg_valid_server_encoding(name: *const c_char) -> c_int {
-    // SAFETY: the contract.
     entry(|| {
+        // SAFETY: the contract.
         unsafe { named(name) }
             .filter(|found| found.suits_server())
             .map_or(-1, Encoding::id)

@@ -154,8 +154,8 @@ pub unsafe extern "C-unwind" fn enlargePQExpBuffer(
     buffer: *mut PQExpBufferData,
     needed: usize,
 ) -> c_int {
-    // SAFETY: the contract.
     entry(|| {
+        // SAFETY: the contract.
         unsafe { buffer.as_mut() }
             .is_some_and(|buffer| buffer.reserve(needed))
             .into()
@@ -168,8 +168,8 @@ pub unsafe extern "C-unwind" fn appendPQExpBufferStr(
     buffer: *mut PQExpBufferData,
     data: *const c_char,
 ) {
-    // SAFETY: the contract.
     entry(|| {
+        // SAFETY: the contract.
         unsafe { buffer.as_mut().zip(c_str(data)) }
             .map(|(buffer, text)| buffer.append(text.to_bytes()))
     });

@@ -130,10 +130,6 @@ impl Encoding {
         self.0 < FIRST_CLIENT_ONLY
     }
 
-    pub fn is_multibyte(self) -> bool {
-        self.scheme() != SingleByte
-    }
-
     /// How many bytes the character that starts `text` claims, which may be more than there are.
     pub fn char_len(self, text: &[u8]) -> usize {
         self.scheme().char_len(text)

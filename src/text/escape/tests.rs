@@ -8,11 +8,7 @@ use super::*;
 use crate::text::encoding::Encoding;
 
 fn encodings() -> impl Strategy<Value = Encoding> {
-    let all = (0..).map_while(Encoding::from_id);
-    select(
-        all.filter(|found| found.is_multibyte() || found.id() == 0)
-            .collect::<Vec<_>>(),
-    )
+    select((0..).map_while(Encoding::from_id).collect::<Vec<_>>())
 }
 
 /// Plain runs of every alignment, with awkward bytes between them.
@@ -46,6 +42,8 @@ fn scalar_contents(mut text: &[u8], encoding: Encoding, backslash: Backslash) ->
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(500))]
+
     #[test]
     fn strings_match_the_scalar_path(text in awkward_text(), encoding in encodings(), backslash in backslashes()) {
         let mut out = Vec::new();
