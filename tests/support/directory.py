@@ -35,8 +35,8 @@ def slapd(directory: Path, descriptions: Mapping[str, Sequence[str]]) -> Iterato
 
     port = free_port()
     listen = ["-h", f"ldap://127.0.0.1:{port}", "-d", "0"]
-    command = ["setpriv", "--pdeathsig=KILL", require_command("slapd"), "-f", configuration]
-    with subprocess.Popen([*command, *listen]) as process:
+    command = ["setpriv", "--pdeathsig=KILL", str(require_command("slapd"))]
+    with subprocess.Popen([*command, "-f", str(configuration), *listen]) as process:
         try:
             _wait_until_listening(process, port)
             yield port
