@@ -38,11 +38,11 @@ install: all
 headers:
 	generated=$$(scripts/generated-headers) && cp "$$generated"/*.h include/
 
-demo: export PKG_CONFIG_PATH := $(DEMO)/lib/pkgconfig
 demo:
 	$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR=
 	$(CC) -O2 $(C_WARNINGS) -o "$(DEMO)/pipeline" examples/pipeline.c \
-		$$($(PKG_CONFIG) --cflags --libs libpq) -Wl,-rpath,"$(DEMO)/lib"
+		$$(PKG_CONFIG_PATH="$(DEMO)/lib/pkgconfig" $(PKG_CONFIG) --cflags --libs libpq) \
+		-Wl,-rpath,"$(DEMO)/lib"
 	$(PYTHON) scripts/with_server.py "$(DEMO)/pipeline" $(QUERIES)
 
 test: all venv
