@@ -502,6 +502,12 @@ typedef struct pgNotify {
 
 typedef struct pgNotify PGnotify;
 
+/**
+ * Writes the passphrase of an encrypted client key into `buf`, which holds `size` bytes, and
+ * returns its length.
+ */
+typedef int (*PQsslKeyPassHook_OpenSSL_type)(char *buf, int size, PGconn *conn);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1299,6 +1305,61 @@ int PQsendClosePrepared(PGconn *conn, const char *stmt);
  * PQclosePortal() without the wait.
  */
 int PQsendClosePortal(PGconn *conn, const char *portal);
+
+/**
+ * 1 if the connection is encrypted with TLS.
+ */
+int PQsslInUse(PGconn *conn);
+
+/**
+ * The connection's `SSL *` if `struct_name` is "OpenSSL" and TLS is in use, or else NULL.
+ * Connections share its `SSL_CTX`, which must not be changed.
+ */
+void *PQsslStruct(PGconn *conn, const char *struct_name);
+
+/**
+ * The same as PQsslStruct(conn, "OpenSSL").
+ */
+void *PQgetssl(PGconn *conn);
+
+/**
+ * One of the facts that PQsslAttributeNames() lists, or NULL for another name or without TLS.
+ * "library" can also be asked of a NULL connection.
+ */
+const char *PQsslAttribute(PGconn *conn, const char *attribute_name);
+
+/**
+ * The names that PQsslAttribute() knows, ending in NULL. There are none for a connection without
+ * TLS.
+ */
+const char *const *PQsslAttributeNames(PGconn *conn);
+
+/**
+ * Does nothing: OpenSSL initialises itself.
+ */
+void PQinitSSL(int do_init);
+
+/**
+ * Does nothing: OpenSSL initialises itself.
+ */
+void PQinitOpenSSL(int do_ssl, int do_crypto);
+
+/**
+ * The hook that PQsetSSLKeyPassHook_OpenSSL() installed, or NULL.
+ */
+PQsslKeyPassHook_OpenSSL_type PQgetSSLKeyPassHook_OpenSSL(void);
+
+/**
+ * Installs a hook for all connections, which takes the place of the `sslpassword` option and of
+ * OpenSSL's prompt. NULL removes it.
+ */
+void PQsetSSLKeyPassHook_OpenSSL(PQsslKeyPassHook_OpenSSL_type hook);
+
+/**
+ * A hook that answers with the `sslpassword` option, or with an empty string. Installing it keeps
+ * OpenSSL from ever prompting.
+ */
+int PQdefaultSSLKeyPassHook_OpenSSL(char *buf, int size, PGconn *conn);
 
 /**
  * The name of the database.

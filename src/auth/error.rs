@@ -1,6 +1,7 @@
 use super::scram;
 use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
+use crate::transport::tls::HandshakeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -13,6 +14,8 @@ pub enum Error {
     #[error("authentication method {0} not supported")]
     UnknownRequest(u32),
 
+    #[error(transparent)]
+    Tls(#[from] HandshakeError),
     #[error("server did not request an SSL certificate")]
     CertificateNotRequested,
     #[error("server accepted connection without a valid SSL certificate")]

@@ -17,6 +17,7 @@ pub use request::Request;
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
 use crate::protocol::reader::Reader;
 use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::transport::tls::{ClientCertificate, TlsStream};
 use scram::{Binding, Scram};
 
 /// The body of a message to the server.
@@ -34,20 +35,27 @@ pub struct Login<'a> {
 #[derive(Clone, Copy)]
 pub enum Channel<'a> {
     Clear,
-    Tls {
-        /// Hashes the server's certificate, for `tls-server-end-point` binding.
-        end_point: &'a dyn Fn() -> Result<Vec<u8>, Error>,
-        client_certificate: ClientCertificate,
-    },
+    Tls(&'a dyn TlsChannel),
     /// GSSAPI encryption, which has already authenticated both sides.
     Gss,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ClientCertificate {
-    NotRequested,
-    NotSent,
-    Sent,
+/// What a login needs to know of TLS.
+pub trait TlsChannel {
+    /// The hash of the server's certificate, for `tls-server-end-point` binding.
+    fn end_point(&self) -> Result<Vec<u8>, Error>;
+
+    fn client_certificate(&self) -> ClientCertificate;
+}
+
+impl TlsChannel for TlsStream {
+    fn end_point(&self) -> Result<Vec<u8>, Error> {
+        Ok(self.certificate_hash()?.to_vec())
+    }
+
+    fn client_certificate(&self) -> ClientCertificate {
+        self.client_certificate()
+    }
 }
 
 impl Login<'_> {
@@ -57,7 +65,7 @@ impl Login<'_> {
     }
 
     fn is_tls(&self) -> bool {
-        matches!(self.channel, Channel::Tls { .. })
+        matches!(self.channel, Channel::Tls(_))
     }
 }
 

@@ -44,9 +44,7 @@ pub(super) fn check_mechanism(mechanism: Mechanism, config: &Config) -> Result<(
 
 fn check_client_certificate(channel: Channel<'_>) -> Result<(), Error> {
     let certificate = match channel {
-        Channel::Tls {
-            client_certificate, ..
-        } => client_certificate,
+        Channel::Tls(tls) => tls.client_certificate(),
         Channel::Clear | Channel::Gss => ClientCertificate::NotRequested,
     };
     match certificate {

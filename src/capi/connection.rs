@@ -5,11 +5,13 @@ use std::ptr::NonNull;
 use super::boundary::entry;
 use super::notice::{DEFAULT_HOOKS, deliver};
 use super::published::Published;
+use super::ssl::ask_for_passphrase;
 use crate::client::{Client, Handle};
 use crate::link::Link;
 use crate::result::{EventSlot, NoticeHooks, ResultBox};
 use crate::session::{Notice, Reply};
 use crate::sys::memory::{OutOfMemory, try_box};
+use crate::transport::tls::Passphrase;
 
 pub struct PGconn {
     client: Client,
@@ -77,6 +79,10 @@ impl Handle for Conn {
         if let Ok(notice) = self.adopt(notice) {
             deliver(&notice);
         }
+    }
+
+    fn ask_for_passphrase(self) -> Passphrase {
+        ask_for_passphrase(self)
     }
 
     #[inline]

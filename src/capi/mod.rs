@@ -50,4 +50,5 @@ mod print;
 mod receive;
 mod rows;
 mod send;
+mod ssl;
 mod status;

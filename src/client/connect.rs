@@ -1,9 +1,9 @@
 //! Opening, reopening and closing a client's connection.
 
 use super::{Client, Handle};
-use crate::connect::{self, Connector, LoginState, Progress};
+use crate::connect::{self, Connector, LoginState, Pause, Progress};
 use crate::conninfo::{Config, Error, Options};
-use crate::link::{Link, Resumable};
+use crate::link::Link;
 use crate::sys::memory::OutOfMemory;
 use crate::transport::Outbox;
 
@@ -75,11 +75,15 @@ pub fn finish(conn: impl Handle) -> bool {
 }
 
 /// The one place where a connect stops for the application's callbacks.
-fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Resumable<T>) -> T {
+fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Result<T, Pause>) -> T {
     loop {
         match conn.with(|client| step(&mut client.connector, &mut client.link)) {
             Ok(outcome) => return outcome,
-            Err(notice) => conn.deliver(notice),
+            Err(Pause::Notice(notice)) => conn.deliver(notice),
+            Err(Pause::Passphrase) => {
+                let passphrase = conn.ask_for_passphrase();
+                conn.with(|client| client.connector.supply_passphrase(passphrase));
+            }
         }
     }
 }

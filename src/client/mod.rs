@@ -13,6 +13,7 @@ use crate::connect::Connector;
 use crate::link::{Link, Resumable};
 use crate::result::{QueryResult, ResultBox};
 use crate::session::{Notice, Reply};
+use crate::transport::tls::Passphrase;
 
 pub struct Client {
     pub link: Link,
@@ -29,6 +30,9 @@ pub trait Handle: Copy {
     fn with<T>(self, step: impl FnOnce(&mut Client) -> T) -> T;
 
     fn deliver(self, notice: Notice);
+
+    /// For the client's TLS key.
+    fn ask_for_passphrase(self) -> Passphrase;
 
     fn publish(self, reply: Reply) -> Option<Self::Result>;
 

@@ -10,6 +10,7 @@ use crate::auth::Authenticator;
 use crate::conninfo::{Config, Host, Key, TargetSession};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
+use crate::transport::tls::Passphrase;
 
 pub struct Attempt {
     pub address: SocketAddress,
@@ -27,6 +28,8 @@ pub struct LoginState {
     pub has_heard_request: bool,
     /// The server refused a password that stock libpq would not have found.
     pub was_guess_refused: bool,
+    /// What the application gave for the client's TLS key.
+    pub(super) passphrase: Option<Passphrase>,
 }
 
 impl Attempt {

@@ -2,6 +2,7 @@
 
 use super::attempt::Context;
 use super::stage::{Leg, Step};
+use super::tls;
 use crate::conninfo::{Config, GssEncMode, SslMode};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -12,8 +13,6 @@ enum Error {
     GssOverLocalSocket,
     #[error("GSSAPI encryption required but no credential cache")]
     NoGssCredentials,
-    #[error("sslmode value \"{0}\" invalid when SSL support is not compiled in")]
-    NoTls(SslMode),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,10 +27,11 @@ pub struct Plan(&'static [Method]);
 impl Plan {
     pub fn new(address: &SocketAddress, config: &Config) -> Self {
         Self(match config.ssl_mode {
-            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull if !address.is_unix() => {
-                &[Method::Tls]
-            }
-            _ => &[Method::Plain],
+            _ if address.is_unix() => &[Method::Plain],
+            SslMode::Disable => &[Method::Plain],
+            SslMode::Allow => &[Method::Plain, Method::Tls],
+            SslMode::Prefer => &[Method::Tls, Method::Plain],
+            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => &[Method::Tls],
         })
     }
 
@@ -60,6 +60,6 @@ pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     match cx.attempt.encryption.current().ok_or(Logged)? {
         Method::Plain => Ok(Step::to(Leg::Secured)),
-        Method::Tls => Err(cx.link.fail(Error::NoTls(cx.config.ssl_mode))),
+        Method::Tls => tls::begin(cx),
     }
 }

@@ -11,6 +11,7 @@ mod route;
 mod stage;
 mod startup;
 mod target;
+mod tls;
 mod version;
 mod waker;
 
@@ -21,16 +22,17 @@ use std::time::{Duration, Instant};
 
 pub use attempt::{Attempt, LoginState};
 pub use dial::Keepalive;
-pub use stage::Status;
+pub use stage::{Pause, Status};
 pub use startup::is_not_ready;
 
 use crate::conninfo::{self, Config, Host, Rejected};
-use crate::link::{Link, Resumable};
+use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::poll::{self, Interest};
 use crate::transport::Appetite;
+use crate::transport::tls::Passphrase;
 use attempt::Context;
 use error::Error;
 use route::{Found, Route};
@@ -44,6 +46,8 @@ enum Errand {
         /// Where the session is. Its host's name might lead elsewhere by now.
         address: SocketAddress,
         request: Vec<u8>,
+        /// The session's: the application's hook expects a connection, which this is not.
+        passphrase: Passphrase,
     },
     /// None: the options were rejected.
     Impossible,
@@ -92,8 +96,12 @@ impl Connector {
 
     /// One that takes `request` to where this one has connected.
     pub fn for_cancel(&self, request: Vec<u8>) -> Option<Self> {
-        let address = self.attempt.as_ref()?.address;
-        let errand = Errand::Cancel { address, request };
+        let Attempt { address, login, .. } = self.attempt.as_ref()?;
+        let errand = Errand::Cancel {
+            address: *address,
+            request,
+            passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
+        };
         Some(Self::with(
             self.config.clone(),
             errand,
@@ -137,6 +145,13 @@ impl Connector {
         attempt::password(&self.config, self.host())
     }
 
+    /// Answers [`Pause::Passphrase`].
+    pub fn supply_passphrase(&mut self, passphrase: Passphrase) {
+        if let Some(attempt) = &mut self.attempt {
+            attempt.login.passphrase = Some(passphrase);
+        }
+    }
+
     pub fn status(&self, link: &Link) -> Status {
         match &self.stage {
             _ if link.is_broken() => Status::Bad,
@@ -171,7 +186,7 @@ impl Connector {
     }
 
     /// Goes as far as is possible without waiting.
-    pub fn poll(&mut self, link: &mut Link) -> Resumable<Progress> {
+    pub fn poll(&mut self, link: &mut Link) -> Result<Progress, Pause> {
         if self.waker.is_none() {
             return self.advance(link);
         }
@@ -189,7 +204,7 @@ impl Connector {
     }
 
     /// Goes to the end, waiting as need be. Says whether that is a success.
-    pub fn finish(&mut self, link: &mut Link) -> Resumable<bool> {
+    pub fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
         if self.patience.is_none()
             && !link.is_broken()
             && let Err(logged) = self.enforce_timeout(link)
@@ -238,7 +253,11 @@ impl Connector {
         }
     }
 
-    fn wait_and_advance(&mut self, link: &mut Link, until: Option<Instant>) -> Resumable<Progress> {
+    fn wait_and_advance(
+        &mut self,
+        link: &mut Link,
+        until: Option<Instant>,
+    ) -> Result<Progress, Pause> {
         let (Some(wait), Some(fd)) = (self.wait, self.awaited_descriptor(link)) else {
             return self.advance(link);
         };
@@ -267,7 +286,7 @@ impl Connector {
         self.stage = Stage::NextAddress;
     }
 
-    fn advance(&mut self, link: &mut Link) -> Resumable<Progress> {
+    fn advance(&mut self, link: &mut Link) -> Result<Progress, Pause> {
         if link.is_broken() {
             return Ok(self.fail(link, Logged));
         }
@@ -284,7 +303,7 @@ impl Connector {
                     break wait;
                 }
                 Ok(Step::Stay(wait)) => break wait,
-                Ok(Step::Notify(notice)) => return Err(notice),
+                Ok(Step::Pause(pause)) => return Err(pause),
                 Ok(Step::Done) => {
                     self.abandon();
                     return Ok(Progress::Done);

@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::target::Inquiry;
-use super::{dial, encryption, startup, target};
+use super::{dial, encryption, startup, target, tls};
 use crate::session::{Logged, Notice};
 use crate::sys::lookup::Lookup;
 use crate::sys::poll::Interest;
@@ -23,6 +23,7 @@ pub enum Leg {
     Dialing,
     /// Ready to ask for the encryption whose turn it is.
     Connected,
+    Tls(tls::Phase),
     /// As encrypted as it will be, and ready for the first packet.
     Secured,
     Authenticating {
@@ -41,6 +42,7 @@ impl Leg {
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
             Self::Connected => encryption::begin(cx),
+            Self::Tls(phase) => phase.step(cx),
             Self::Secured => startup::send_first_packet(cx),
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
             Self::Starting => startup::await_ready(cx),
@@ -54,9 +56,15 @@ pub enum Step {
     Enter(Stage),
     EnterAfter(Wait, Stage),
     Stay(Wait),
-    /// Deliver it, and take the same step again.
-    Notify(Notice),
+    Pause(Pause),
     Done,
+}
+
+/// A call on the application. It is made with no borrow held, and then the same step is taken again.
+pub enum Pause {
+    Notice(Notice),
+    /// The client's TLS key is encrypted.
+    Passphrase,
 }
 
 impl Step {
@@ -101,6 +109,7 @@ pub enum Status {
     Allocated,
     Started,
     Made,
+    SslStartup,
     AwaitingResponse,
     AuthOk,
     CheckWritable,
@@ -115,6 +124,7 @@ impl Stage {
             Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
             Self::At(Leg::Dial | Leg::Dialing) => Status::Started,
             Self::At(Leg::Connected | Leg::Secured) => Status::Made,
+            Self::At(Leg::Tls(_)) => Status::SslStartup,
             Self::At(Leg::Authenticating { .. } | Leg::Cancelling) => Status::AwaitingResponse,
             Self::At(Leg::Starting) => Status::AuthOk,
             Self::At(Leg::Inquiring(inquiry)) => inquiry.status(),

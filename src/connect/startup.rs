@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
-use super::stage::{Leg, Stage, Step, Wait};
+use super::stage::{Leg, Pause, Stage, Step, Wait};
 use super::{Errand, Error, target, version};
 use crate::auth::{Channel, Login, Request};
 use crate::conninfo::{Config, Key};
@@ -19,7 +19,8 @@ use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
-use crate::transport::{Appetite, Urgency};
+use crate::transport::tls::TlsError;
+use crate::transport::{Appetite, StreamError, Transfer, Urgency};
 
 /// The lengths that we believe of a peer that has not shown itself to be PostgreSQL.
 const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
@@ -39,10 +40,12 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let packet = packet.map_err(|error| cx.link.fail(error))?;
     cx.link.send(&Untyped(&packet), Urgency::Now)?;
     let has_negotiated = false;
-    Ok(Step::after(
-        Wait::Input,
-        Leg::Authenticating { has_negotiated },
-    ))
+    let next = Leg::Authenticating { has_negotiated };
+    // What arrived together with the end of a handshake will not make the socket readable.
+    if (cx.link.channel.stream.as_ref()).is_some_and(Transfer::holds_input) {
+        return cx.link.read(Appetite::Once).map(|_| Step::to(next));
+    }
+    Ok(Step::after(Wait::Input, next))
 }
 
 fn application_name(config: &Config) -> Option<&CStr> {
@@ -177,7 +180,10 @@ fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
     let login = Login {
         config: cx.config,
         password: password(cx.config, Some(cx.host)),
-        channel: Channel::Clear,
+        channel: cx
+            .link
+            .tls()
+            .map_or(Channel::Clear, |tls| Channel::Tls(tls)),
     };
     let state = &mut cx.attempt.login;
     state.has_heard_request = true;
@@ -228,7 +234,7 @@ fn blame_password_file(cx: &mut Context<'_>) {
 
 pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if let Err(notice) = cx.link.parse(None) {
-        return Ok(Step::Notify(notice));
+        return Ok(Step::Pause(Pause::Notice(notice)));
     }
     match cx.link.session.take_reply() {
         None => Ok(Step::Stay(Wait::Input)),
@@ -249,13 +255,20 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
+/// After any other ending the request may be lost. In the clear, only errno tells a reset apart.
+fn is_orderly(ending: &StreamError) -> bool {
+    match ending {
+        StreamError::Tls(error) => matches!(error, TlsError::Closed),
+        _ => Errno::last() == Errno(0),
+    }
+}
+
 pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    // Only errno tells an orderly close from a reset, after which the request may be lost.
     Errno(0).set();
     match cx.link.channel.read(Appetite::Once) {
         Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),
-        Err(_) if Errno::last() == Errno(0) => {
+        Err(error) if is_orderly(&error) => {
             cx.link.reset();
             Ok(target::accept(cx))
         }

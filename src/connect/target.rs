@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::attempt::Context;
-use super::stage::{Leg, Stage, Status, Step, Wait};
+use super::stage::{Leg, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
 use crate::link::{Caller, Command};
 use crate::protocol::frontend::{Query, Signal};
@@ -118,7 +118,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
 pub(super) fn await_answer(cx: &mut Context<'_>, inquiry: &mut Inquiry) -> Result<Step, Logged> {
     loop {
         if let Err(notice) = cx.link.parse(None) {
-            return Ok(Step::Notify(notice));
+            return Ok(Step::Pause(Pause::Notice(notice)));
         }
         match (cx.link.session.take_reply(), inquiry.answer) {
             (None, _) => return Ok(Step::Stay(Wait::Input)),

@@ -17,6 +17,7 @@ use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request, Signal};
 use crate::session::{Logged, Notice, Session, Trace};
 use crate::sys::poll::Interest;
 use crate::sys::stdio::CFile;
+use crate::transport::tls::TlsStream;
 use crate::transport::{Appetite, Channel, Flushed, Inbox, StreamError, Urgency};
 
 /// The outcome of a step that may stop early with a notice. Deliver that with no borrow held, and
@@ -61,6 +62,10 @@ impl Link {
 
     pub fn socket(&self) -> Option<RawFd> {
         self.channel.stream.as_ref().map(AsRawFd::as_raw_fd)
+    }
+
+    pub fn tls(&self) -> Option<&TlsStream> {
+        self.channel.stream.as_ref()?.tls()
     }
 
     /// Drops the stream and all that was learnt through it, ready for another.

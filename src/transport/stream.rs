@@ -123,8 +123,8 @@ impl Stream {
 
     pub fn tls(&self) -> Option<&TlsStream> {
         match self {
-            Self::Tls(tls) => Some(tls),
-            Self::Plain(_) => None,
+            Self::Tls(tls) if !tls.is_abandoned() => Some(tls),
+            _ => None,
         }
     }
 

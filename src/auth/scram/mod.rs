@@ -67,7 +67,7 @@ impl Binding {
     /// The header, followed by the data that binds the channel.
     fn encode(self, channel: Channel<'_>) -> Result<String, AuthError> {
         let data = match (self, channel) {
-            (Self::EndPoint, Channel::Tls { end_point, .. }) => end_point()?,
+            (Self::EndPoint, Channel::Tls(tls)) => tls.end_point()?,
             _ => Vec::new(),
         };
         Ok(BASE64.encode([self.header(), &data].concat()))

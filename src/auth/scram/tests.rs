@@ -1,8 +1,20 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::auth::ClientCertificate;
+use crate::auth::{self, ClientCertificate, TlsChannel};
 use crate::conninfo::Config;
+
+struct KnownHash;
+
+impl TlsChannel for KnownHash {
+    fn end_point(&self) -> Result<Vec<u8>, auth::Error> {
+        Ok(b"hash".to_vec())
+    }
+
+    fn client_certificate(&self) -> ClientCertificate {
+        ClientCertificate::NotRequested
+    }
+}
 
 fn login<'a>(config: &'a Config, channel: Channel<'a>) -> Login<'a> {
     Login {
@@ -33,11 +45,7 @@ fn keys_match_the_example_of_rfc_7677() {
 #[test]
 fn the_channel_is_bound_only_once_the_server_has_proved_itself() {
     let config = Config::default();
-    let channel = Channel::Tls {
-        end_point: &|| Ok(b"hash".to_vec()),
-        client_certificate: ClientCertificate::NotRequested,
-    };
-    let login = login(&config, channel);
+    let login = login(&config, Channel::Tls(&KnownHash));
     let mut scram = after_nonce(Binding::EndPoint);
     let first = "r=abcdef,s=c2FsdA==,i=1";
     let proof = scram.answer(first.as_bytes(), &login).unwrap().unwrap();

@@ -1,10 +1,10 @@
 //! From a connected socket to a verified session.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use openssl::hash::{DigestBytes, MessageDigest};
 use openssl::nid::Nid;
-use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslOptions, SslVerifyMode, SslVersion};
+use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslOptions, SslVersion};
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
@@ -44,24 +44,27 @@ pub enum ClientCertificate {
 }
 
 impl TlsStream {
-    /// Loads all that the options name. A locked key is to be [unlocked](Self::unlock) next.
-    pub fn new(
-        socket: Socket,
-        config: &Config,
-        host: &CStr,
-    ) -> Result<(Self, Option<LockedKey>), HandshakeError> {
-        let (session, locked_key) = cancellation::postponed(|| {
-            raw::clear_errors();
-            let mut session = new_session(Wire::new(socket), config, host)?;
-            let locked_key = identity::load(&mut session, config)?;
-            Ok::<_, HandshakeError>((session, locked_key))
-        })?;
-        Ok((Self::from(session), locked_key))
+    /// Call [`Self::load_files`] next.
+    pub fn new(socket: Socket, config: &Config, host: &CStr) -> Result<Self, HandshakeError> {
+        let wire = Wire::new(socket);
+        raw::clear_errors();
+        // OpenSSL's first use reads its configuration file.
+        cancellation::postponed(|| new_session(wire, config, host)).map(Self::from)
+    }
+
+    /// Loads the certificates that the options name. A locked key is for [`Self::unlock`].
+    pub fn load_files(&mut self, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
+        cancellation::postponed(|| {
+            if let Some(trust) = Trust::load(config)? {
+                (self.session.verify_with(trust.store())).map_err(HandshakeError::Session)?;
+            }
+            identity::load(&mut self.session, config)
+        })
     }
 
     pub fn unlock(
         &mut self,
-        key: LockedKey,
+        key: &LockedKey,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {
         raw::clear_errors();
@@ -82,6 +85,14 @@ impl TlsStream {
             Ok(true) => Phase::Open,
             Err(error) => Phase::Failed(error),
         };
+        if matches!(self.phase, Phase::Open) {
+            let bits = self
+                .session
+                .ssl()
+                .current_cipher()
+                .map(|c| c.bits().algorithm);
+            self.key_bits = CString::new(bits.unwrap_or(0).to_string()).unwrap_or_default();
+        }
         // When a write fails, the next read has the better explanation.
         let is_sent = self.session.wire_mut().flush().unwrap_or(true);
         match outcome.map_err(|error| explain(error, config))? {
@@ -136,14 +147,7 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
     let mut ssl = raw::new_ssl(&context).map_err(HandshakeError::Session)?;
     bound_versions(&mut ssl, config)?;
     (ssl.set_alpn_protos(ALPN_OFFER)).map_err(|stack| HandshakeError::Alpn(stack.into()))?;
-    let trust = Trust::load(config)?;
-    if trust.is_some() {
-        ssl.set_verify(SslVerifyMode::PEER);
-    }
     let mut session = Session::new(ssl, wire, key_log).map_err(HandshakeError::Session)?;
-    if let Some(trust) = trust {
-        (session.use_roots(trust.store())).map_err(HandshakeError::Session)?;
-    }
     if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
         (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;
     }

@@ -12,11 +12,12 @@ use zeroize::Zeroizing;
 use super::error::HandshakeError;
 use super::raw::{Engine, Session};
 use crate::conninfo::{Config, Key, SslCertMode};
-use crate::sys::memory::try_c_string;
+use crate::sys::memory::{try_c_string, try_to_vec};
 use crate::sys::user;
 use crate::text::message::Text;
 
 /// What an encrypted key is opened with.
+#[derive(Clone)]
 pub enum Passphrase {
     Given(Zeroizing<Vec<u8>>),
     Withheld,
@@ -27,6 +28,10 @@ pub enum Passphrase {
 impl Passphrase {
     /// The size of the buffer that OpenSSL offers for one.
     pub const ROOM: usize = 1024;
+
+    pub fn given(bytes: &[u8]) -> Self {
+        try_to_vec(bytes).map_or(Self::Withheld, |bytes| Self::Given(bytes.into()))
+    }
 }
 
 /// A key file that needs a passphrase. The application may have to be asked, which cannot happen
@@ -65,7 +70,7 @@ pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>,
 
 impl LockedKey {
     pub(super) fn unlock(
-        self,
+        &self,
         session: &mut Session,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {

@@ -19,7 +19,7 @@ pub fn append(path: &Path, line: &[u8]) {
     if let Err((action, error)) = outcome {
         let (path, errno) = (Text::from(path), Errno::from(error));
         let mut warning = Vec::new();
-        let _ = render(
+        _ = render(
             format_args!("WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"),
             &mut warning,
         );

@@ -1,6 +1,6 @@
 //! Reading and writing over an established session.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::fmt;
 use std::io::IoSlice;
 
@@ -19,6 +19,7 @@ const RECORD_LEN: usize = 16 * 1024;
 pub struct TlsStream {
     pub(super) session: Session,
     pub(super) phase: Phase,
+    pub(super) key_bits: CString,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,7 @@ pub(super) enum Phase {
     Open,
     /// Kept, because data that arrived together with the failure is handed over first.
     Failed(TlsError),
+    Abandoned,
 }
 
 impl From<Session> for TlsStream {
@@ -35,6 +37,7 @@ impl From<Session> for TlsStream {
         Self {
             session,
             phase: Phase::Fresh,
+            key_bits: c"0".into(),
         }
     }
 }
@@ -48,6 +51,19 @@ impl TlsStream {
         self.session.wire_mut().rest();
     }
 
+    /// Ends the session but keeps its socket, which an event loop may still be watching.
+    pub fn abandon(&mut self) {
+        if matches!(self.phase, Phase::Open | Phase::Failed(TlsError::Closed)) {
+            self.session.close();
+            _ = self.session.wire_mut().flush();
+        }
+        self.phase = Phase::Abandoned;
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        matches!(self.phase, Phase::Abandoned)
+    }
+
     /// OpenSSL's `SSL *`.
     pub fn handle(&self) -> *mut c_void {
         self.session.as_ptr().cast()
@@ -57,9 +73,9 @@ impl TlsStream {
         self.session.cipher_name()
     }
 
-    pub fn key_bits(&self) -> i32 {
-        let cipher = self.session.ssl().current_cipher();
-        cipher.map_or(0, |cipher| cipher.bits().algorithm)
+    /// In decimal.
+    pub fn key_bits(&self) -> &CStr {
+        &self.key_bits
     }
 
     pub fn protocol(&self) -> Option<&'static CStr> {
@@ -106,10 +122,12 @@ impl TlsStream {
         total
     }
 
-    fn failure(&self) -> Result<(), TlsError> {
+    fn failure(&self) -> Result<(), StreamError> {
         match self.phase {
-            Phase::Failed(error) => Err(error),
-            _ => Ok(()),
+            Phase::Open => Ok(()),
+            Phase::Failed(error) => Err(error.into()),
+            // Nothing may travel before the server has been checked.
+            Phase::Fresh | Phase::Negotiating | Phase::Abandoned => Err(StreamError::NotOpen),
         }
     }
 }
@@ -133,7 +151,7 @@ impl Transfer for TlsStream {
         let count = self.decrypt(into);
         // What the peer's own messages provoked has no caller to flush it.
         if was_flushed {
-            let _ = self.session.wire_mut().flush();
+            _ = self.session.wire_mut().flush();
         }
         if count == 0 {
             self.failure()?;
@@ -148,7 +166,7 @@ impl Transfer for TlsStream {
     }
 
     fn holds_input(&self) -> bool {
-        self.failure().is_err() || self.has_undelivered()
+        matches!(self.phase, Phase::Failed(_)) || self.has_undelivered()
     }
 
     fn holds_output(&self) -> bool {
@@ -174,10 +192,7 @@ impl Seal for TlsStream {
 
 impl Drop for TlsStream {
     fn drop(&mut self) {
-        if matches!(self.phase, Phase::Open | Phase::Failed(TlsError::Closed)) {
-            self.session.close();
-            let _ = self.session.wire_mut().flush();
-        }
+        self.abandon();
     }
 }
 

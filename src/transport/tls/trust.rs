@@ -83,7 +83,7 @@ impl Trust {
             None => {
                 let mut store = X509StoreBuilder::new()?;
                 // A system may have only the directory.
-                let _ = raw::load_locations(&mut store, Some(&file), None);
+                _ = raw::load_locations(&mut store, Some(&file), None);
                 store
             }
         };

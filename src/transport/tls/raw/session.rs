@@ -152,7 +152,9 @@ impl Session {
     }
 
     /// Roots both verify the server's chain and complete our own.
-    pub fn use_roots(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
+    pub fn verify_with(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
+        // SAFETY: the session is ours.
+        unsafe { ffi::SSL_set_verify(self.as_ptr(), ffi::SSL_VERIFY_PEER, None) };
         let commands = [
             ffi::SSL_CTRL_SET_VERIFY_CERT_STORE,
             SSL_CTRL_SET_CHAIN_CERT_STORE,

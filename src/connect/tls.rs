@@ -1,0 +1,125 @@
+//! Asking for TLS, and seeing its handshake through.
+
+use super::attempt::Context;
+use super::stage::{Leg, Step, Wait};
+use super::{Errand, Pause};
+use crate::conninfo::SslNegotiation;
+use crate::protocol::frontend::Untyped;
+use crate::protocol::trace::Negotiation;
+use crate::session::Logged;
+use crate::sys::poll::Interest;
+use crate::text::message::Text;
+use crate::transport::tls::{HandshakeError, LockedKey, Progress, TlsStream};
+use crate::transport::{Stream, Urgency};
+
+/// Stands where a startup packet has its protocol version.
+const REQUEST_CODE: u32 = 1234 << 16 | 5679;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("server does not support SSL, but SSL was required")]
+    Declined,
+    #[error("server sent an error response during SSL exchange")]
+    Refused,
+    #[error("received invalid response to SSL negotiation: {0}")]
+    InvalidReply(Text),
+    #[error("received unencrypted data after SSL response")]
+    Injected,
+}
+
+pub enum Phase {
+    Requested,
+    Agreed,
+    Unlocking(LockedKey),
+    Handshaking,
+}
+
+pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    if cx.config.ssl_negotiation == SslNegotiation::Direct {
+        return Ok(Step::after(Wait::Courtesy, Leg::Tls(Phase::Agreed)));
+    }
+    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
+    Ok(Step::after(Wait::Input, Leg::Tls(Phase::Requested)))
+}
+
+impl Phase {
+    pub(super) fn step(&self, cx: &mut Context<'_>) -> Result<Step, Logged> {
+        let outcome = match self {
+            Self::Requested => return read_reply(cx),
+            Self::Agreed => set_up(cx),
+            Self::Unlocking(key) => unlock(cx, key),
+            Self::Handshaking => shake_hands(cx),
+        };
+        outcome.unwrap_or_else(|error| {
+            if let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream {
+                tls.abandon();
+            }
+            let logged = cx.link.fail(error);
+            (cx.attempt.encryption.fall_back())
+                .then(Step::redial)
+                .ok_or(logged)
+        })
+    }
+}
+
+fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    let reply = match cx.link.channel.inbox.unparsed().first() {
+        None => return Ok(Step::Stay(Wait::Input)),
+        Some(&reply @ (b'S' | b'N')) => reply,
+        // Anybody on the path could have written the error, so it is neither shown nor obeyed.
+        Some(b'E') => return Err(cx.link.fail(Error::Refused)),
+        Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
+    };
+    cx.link.channel.inbox.advance(1);
+    if let Some(trace) = &mut cx.link.session.trace {
+        trace.negotiated(Negotiation::Ssl, reply);
+        cx.link.write_trace();
+    }
+    match reply {
+        b'S' => Ok(Step::to(Leg::Tls(Phase::Agreed))),
+        _ if cx.attempt.encryption.fall_back() => Ok(Step::after(Wait::Courtesy, Leg::Connected)),
+        _ => Err(cx.link.fail(Error::Declined)),
+    }
+}
+
+/// A step's verdict, unless TLS itself has failed, after which another method may be tried.
+type Outcome = Result<Result<Step, Logged>, HandshakeError>;
+
+fn set_up(cx: &mut Context<'_>) -> Outcome {
+    let stream = &mut cx.link.channel.stream;
+    let Some(Stream::Plain(socket)) = stream.take() else {
+        return Ok(Err(Logged));
+    };
+    let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
+    let loaded = tls.load_files(cx.config);
+    *stream = Some(Stream::Tls(tls));
+    let next = loaded?.map_or(Phase::Handshaking, Phase::Unlocking);
+    Ok(Ok(Step::to(Leg::Tls(next))))
+}
+
+fn unlock(cx: &mut Context<'_>, key: &LockedKey) -> Outcome {
+    let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
+        return Ok(Err(Logged));
+    };
+    let passphrase = match (cx.errand, &cx.attempt.login.passphrase) {
+        (Errand::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
+        _ => return Ok(Ok(Step::Pause(Pause::Passphrase))),
+    };
+    tls.unlock(key, passphrase)?;
+    Ok(Ok(Step::to(Leg::Tls(Phase::Handshaking))))
+}
+
+fn shake_hands(cx: &mut Context<'_>) -> Outcome {
+    let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
+        return Ok(Err(Logged));
+    };
+    Ok(match tls.handshake(cx.config, &cx.host.host)? {
+        Progress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),
+        Progress::Writing => Ok(Step::Stay(Wait::Ready(Interest::Write))),
+        // What came in the clear behind the reply would pass for the server's first words.
+        Progress::Done if !cx.link.channel.inbox.unparsed().is_empty() => {
+            Err(cx.link.fail(Error::Injected))
+        }
+        Progress::Done => Ok(Step::after(Wait::Courtesy, Leg::Secured)),
+    })
+}
