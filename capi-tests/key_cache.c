@@ -9,6 +9,12 @@
 
 enum { KEY_LENGTH = 32 };
 
+/* Setting OpenSSL up costs more than a whole login, and one without TLS has no need of it. */
+int OPENSSL_init_ssl(uint64_t options, const void *settings)
+{
+    FAIL("OpenSSL was initialised with %llx and %p", (unsigned long long) options, settings);
+}
+
 static int search_library(struct dl_phdr_info *object, size_t size, void *key)
 {
     (void) size;

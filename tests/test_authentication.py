@@ -34,6 +34,7 @@ def cluster(pg18, new_cluster):
     with new_cluster(hba=HBA) as cluster:
         cluster.sql(
             "CREATE USER by_trust",
+            "SET scram_iterations = 64",
             "CREATE USER by_scram PASSWORD 'right'",
             "SET password_encryption = md5",
             "CREATE USER by_password PASSWORD 'right'",
@@ -128,6 +129,22 @@ def test_a_refused_password_from_the_file_names_the_file(logins, cluster, home):
     wrong, right = logins.compare(*(cluster.conninfo(user=u) for u in ("by_scram", "by_md5")))
     assert wrong.error.endswith(f'password retrieved from file "{passfile}"\n')
     assert (right.ok, right.password) == (True, "right")
+
+
+def test_a_refused_guess_from_the_file_still_lets_psql_prompt(logins, cluster, home):
+    passfile = home / ".pgpass"
+    passfile.write_text("  *:*:*:by_scram:wrong\n*:*:*:by_md5:right \n")
+    passfile.chmod(0o600)
+    guess, padded = logins.on_ours(*(cluster.conninfo(user=u) for u in ("by_scram", "by_md5")))
+    assert (guess.password, guess.needs_password) == ("wrong", True)
+    assert not padded.needs_password
+    assert "line 2" in padded.error.splitlines()[-1]
+
+
+def test_a_login_is_traced(program, cluster):
+    conninfo = cluster.conninfo(user="by_password", password="right")
+    run = program("connection").compare("traced_reset", conninfo=conninfo)
+    assert "AuthenticationCleartextPassword" in run.stdout
 
 
 def test_nothing_from_one_host_survives_into_the_next(logins, cluster, server):

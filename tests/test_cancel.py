@@ -32,7 +32,7 @@ def test_a_server_that_has_gone(program, server, home):
 
     def through_a_link():
         (home / name).symlink_to(server.socket_directory / name)
-        return server.conninfo(host=home)
+        return server.conninfo(host=home, target_session_attrs="prefer-standby")
 
     run = program("cancel").compare("after_the_socket_is_removed", conninfo=through_a_link)
     assert r"PQcancel() -- connect() failed: error 2\n" in run.stdout

@@ -34,9 +34,11 @@ def silent_port():
 @pytest.fixture
 def unreachable_port():
     """Connections to it are never made: its queue is full."""
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
-        with socket.create_connection(listener.getsockname()):
-            yield listener.getsockname()[1]
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as listener,
+        socket.create_connection(listener.getsockname()),
+    ):
+        yield listener.getsockname()[1]
 
 
 def across(server, *ports, **options):
@@ -178,6 +180,16 @@ def test_a_polling_caller_is_woken_past_silent_hosts(logins, server, silent_port
 @pytest.mark.parametrize("scenario", scenarios("async_connect"))
 def test_async_connect(program, server, scenario):
     program("async_connect", "resolver").on_ours(scenario, conninfo=server.conninfo(), env=ASYNC)
+
+
+def test_an_abandoned_lookup_keeps_the_library_loaded(program, server):
+    conninfo = server.conninfo(host="silent.test")
+    program("lookup_unload", "resolver").on_ours(conninfo=conninfo, env=ASYNC)
+
+
+@pytest.mark.parametrize("scenario", scenarios("connection_edges"))
+def test_where_stock_crashes_or_says_nothing(program, server, scenario):
+    program("connection_edges").on_ours(scenario, conninfo=server.conninfo())
 
 
 def test_requirepeer(logins, server):

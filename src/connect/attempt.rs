@@ -14,7 +14,7 @@ use crate::transport::tls::Passphrase;
 
 pub struct Attempt {
     pub address: SocketAddress,
-    /// The numeric address; empty for a Unix-domain socket.
+    /// The numeric address, once it has been dialled; empty for a Unix-domain socket.
     pub ip: CString,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
@@ -34,10 +34,9 @@ pub struct LoginState {
 
 impl Attempt {
     pub(super) fn new(address: SocketAddress, config: &Config) -> Self {
-        let ip = address.ip().map(|ip| ip.to_string()).unwrap_or_default();
         Self {
             address,
-            ip: CString::new(ip).unwrap_or_default(),
+            ip: CString::default(),
             encryption: Plan::new(&address, config),
             sends_application_name: true,
             login: LoginState::default(),

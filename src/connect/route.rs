@@ -17,7 +17,9 @@ pub struct Route {
     config: Arc<Config>,
     /// Indexes of `config.hosts`. It is drawn once, so a reset goes the same way.
     order: Vec<usize>,
-    /// How many hosts have had their turn. With `prefer-standby`, each may have two.
+    /// How often each host may be tried: twice with `prefer-standby`.
+    passes: usize,
+    /// How many hosts have had their turn.
     turns: usize,
     /// Those of the current host that are still to try.
     addresses: vec::IntoIter<SocketAddress>,
@@ -37,13 +39,18 @@ impl Route {
         if config.load_balance == LoadBalance::Random {
             random::shuffle(&mut order);
         }
-        Ok(Self::through(config, order))
+        let passes = match config.target_session {
+            TargetSession::PreferStandby => 2,
+            _ => 1,
+        };
+        Ok(Self::through(config, order, passes))
     }
 
-    fn through(config: &Arc<Config>, order: Vec<usize>) -> Self {
+    fn through(config: &Arc<Config>, order: Vec<usize>, passes: usize) -> Self {
         Self {
             config: Arc::clone(config),
             order,
+            passes,
             turns: 0,
             addresses: Default::default(),
         }
@@ -51,7 +58,7 @@ impl Route {
 
     /// A route to the current host alone.
     pub fn narrowed(&self) -> Self {
-        Self::through(&self.config, self.host_index().into_iter().collect())
+        Self::through(&self.config, self.host_index().into_iter().collect(), 1)
     }
 
     pub fn rewind(&mut self) {
@@ -70,11 +77,7 @@ impl Route {
 
     /// Moves on, unless every host has had its turn.
     pub fn next_host(&mut self) -> Option<&Host> {
-        let passes = match self.config.target_session {
-            TargetSession::PreferStandby => 2,
-            _ => 1,
-        };
-        if self.turns == passes * self.order.len() {
+        if self.turns == self.passes * self.order.len() {
             return None;
         }
         self.turns += 1;

@@ -141,7 +141,9 @@ pub(super) fn authenticate(
             }
             Arrival::Message(frame) => frame,
         };
-        if let Some(trace) = &mut session.trace {
+        // Stock leaves AuthenticationOk out of the trace.
+        let is_shown = frame.tag != tag::AUTHENTICATION || !frame.body.starts_with(&[0; 4]);
+        if let Some(trace) = session.trace.as_mut().filter(|_| is_shown) {
             trace.received(frame, false);
         }
         let kind = frame.tag;

@@ -4,12 +4,14 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::environment;
 
+type Entry<K, V> = Option<(K, V)>;
+
 /// Keeps the `N` most recently used values.
 ///
 /// Nobody ever waits for the lock: a busy cache is a miss. So a child that was forked while
 /// another thread held the lock goes without the cache, instead of hanging.
 pub struct Cache<K, V, const N: usize> {
-    most_recent_first: Mutex<[Option<(K, V)>; N]>,
+    most_recent_first: Mutex<[Entry<K, V>; N]>,
 }
 
 impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
@@ -37,7 +39,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
         }
     }
 
-    fn entries(&self) -> Option<MutexGuard<'_, [Option<(K, V)>; N]>> {
+    fn entries(&self) -> Option<MutexGuard<'_, [Entry<K, V>; N]>> {
         if environment::read(c"OXIPQ_CACHES", |setting| setting == b"0") == Some(true) {
             return None;
         }
@@ -45,7 +47,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 }
 
-fn position<K: PartialEq, V>(entries: &[Option<(K, V)>], wanted: &K) -> Option<usize> {
+fn position<K: PartialEq, V>(entries: &[Entry<K, V>], wanted: &K) -> Option<usize> {
     entries
         .iter()
         .position(|entry| entry.as_ref().is_some_and(|(key, _)| key == wanted))
