@@ -100,7 +100,8 @@ static void random_parameters(void)
         const char *keywords[6] = {0}, *values[6] = {0};
         for (size_t i = random_below(LENGTH(keywords)); i-- > 0;) {
             keywords[i] = RANDOM_PICK(names);
-            values[i] = strcmp(keywords[i], "dbname") ? RANDOM_PICK(VALUES) : RANDOM_PICK(DATABASES);
+            bool is_dbname = strcmp(keywords[i], "dbname") == 0;
+            values[i] = is_dbname ? RANDOM_PICK(DATABASES) : RANDOM_PICK(VALUES);
             print_string(keywords[i], values[i]);
         }
         print_and_finish(PQconnectStartParams(keywords, values, round % 4));

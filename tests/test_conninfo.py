@@ -137,13 +137,19 @@ def test_numbers_that_are_checked_while_connecting(program, server, option):
         assert "invalid integer value" in error_with(value)
 
 
-@pytest.mark.parametrize("value", ["64k", "-1", "1e6", str(2**31)])
-def test_a_bad_send_buffer_fails_the_connection(program, server, value):
-    run = program("options").on_ours("log_in", server.conninfo(), env={"OXIPQ_SEND_BUFFER": value})
-    assert shown(run)["error"].startswith(rf"invalid OXIPQ_SEND_BUFFER value: \"{value}\"")
+@pytest.mark.parametrize(
+    ("variable", "good", "bad"),
+    [
+        ("OXIPQ_SEND_BUFFER", ["", 0, 8192, 2**31 - 1], ["64k", -1, "1e6", 2**31]),
+        ("OXIPQ_MAX_RESULT_BYTES", ["", 1, 2**40], ["1GB", -1, 0, 2**64]),
+    ],
+)
+def test_our_own_variables_are_checked(program, server, variable, good, bad):
+    def error_with(value):
+        run = program("options").on_ours("log_in", server.conninfo(), env={variable: value})
+        return shown(run)["error"]
 
-
-@pytest.mark.parametrize("value", ["", "0", "8192", str(2**31 - 1)])
-def test_a_good_send_buffer_connects(program, server, value):
-    run = program("options").on_ours("log_in", server.conninfo(), env={"OXIPQ_SEND_BUFFER": value})
-    assert shown(run)["status"] == "ok"
+    for value in good:
+        assert error_with(value) == ""
+    for value in bad:
+        assert error_with(value).startswith(rf"invalid {variable} value: \"{value}\"")

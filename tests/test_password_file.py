@@ -154,13 +154,14 @@ def test_a_refused_password_is_traced_to_the_file(options, passfile, ann):
     [
         ("# note\ndb:*:*:ann:a:b\n", r"line 2 stops at a \":\". Write \"\\:\" to include one."),
         ("db:*:*:ann:a\\:b \n", "line 1 ends in a blank, which counts as part of it."),
+        ("db:*:*:ann:a\\:b\rother:*", "line 1 runs on past a CR. End lines with LF or CRLF."),
         (
             " db:*:*:ann:a\\:b\n*:*:*:*:other\n",
             "line 2 was used. Line 1 was passed over for a byte-order mark, a leading blank "
             "or the case of its host name.",
         ),
     ],
-    ids=["colon", "blank", "passed over"],
+    ids=["colon", "blank", "CR", "passed over"],
 )
 def test_a_hint_follows_stocks_message(options, passfile, ann, contents, hint):
     save(passfile, contents)

@@ -22,6 +22,8 @@ impl Client {
         let mut link = Link::default();
         let connector = Connector::new(Config::new(options), &mut link)?;
         link.channel.outbox = Outbox::new(connector.config().send_buffer);
+        link.session
+            .limit_results(connector.config().max_result_bytes);
         Ok(Self { link, connector })
     }
 

@@ -30,7 +30,10 @@ impl Options {
 }
 
 macro_rules! choices {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$mark:meta])* $choice:ident = $($word:literal)|+),* })*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$mark:meta])* $choice:ident = $($word:literal)|+),* }
+    )*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name {

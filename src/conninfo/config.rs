@@ -3,6 +3,7 @@
 //! The first fault is the one reported, so the order of the checks is part of the interface.
 
 use std::ffi::CStr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -17,6 +18,7 @@ use crate::sys::{environment, user};
 use crate::text::encoding::Encoding;
 
 const DEFAULT_SEND_BUFFER: usize = 64 * 1024;
+const MAX_SEND_BUFFER: usize = i32::MAX as usize;
 
 pub type ScramKey = Zeroizing<[u8; 32]>;
 
@@ -44,6 +46,8 @@ pub struct Config {
     pub max_protocol: ProtocolVersion,
     /// How many bytes of small messages gather before they are sent.
     pub send_buffer: usize,
+    /// The most memory that one result may take.
+    pub max_result_bytes: Option<usize>,
 }
 
 impl Config {
@@ -75,7 +79,9 @@ impl Config {
         self.load_balance = self.choice(Key::LoadBalanceHosts)?;
         self.check_protocol()?;
         self.resolve_encoding()?;
-        self.send_buffer = send_buffer()?;
+        let send_buffer = byte_count(c"OXIPQ_SEND_BUFFER", 0..=MAX_SEND_BUFFER)?;
+        self.send_buffer = send_buffer.unwrap_or(DEFAULT_SEND_BUFFER);
+        self.max_result_bytes = byte_count(c"OXIPQ_MAX_RESULT_BYTES", 1..=usize::MAX)?;
         Ok(())
     }
 
@@ -205,12 +211,16 @@ impl Config {
     }
 }
 
-fn send_buffer() -> Result<usize, Error> {
-    let parse = |text: &[u8]| match text {
-        [] => Ok(DEFAULT_SEND_BUFFER),
-        _ => integer(text)
-            .and_then(|bytes| bytes.try_into().ok())
-            .ok_or_else(|| Error::InvalidSendBuffer(text.into())),
+/// One of our own environment variables. An empty one counts as unset.
+fn byte_count(variable: &CStr, range: RangeInclusive<usize>) -> Result<Option<usize>, Error> {
+    let parse = |text: &[u8]| match integer(text) {
+        Some(count) if range.contains(&count) => Ok(Some(count)),
+        _ if text.is_empty() => Ok(None),
+        _ => Err(Error::InvalidByteCount {
+            variable: variable.into(),
+            value: text.into(),
+            range,
+        }),
     };
-    environment::read(c"OXIPQ_SEND_BUFFER", parse).unwrap_or(Ok(DEFAULT_SEND_BUFFER))
+    environment::read(variable, parse).unwrap_or(Ok(None))
 }

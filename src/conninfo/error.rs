@@ -1,5 +1,7 @@
 //! What can be wrong with connection options.
 
+use std::ops::RangeInclusive;
+
 use super::{Key, SslMode, ldap, service, uri};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
@@ -63,6 +65,14 @@ pub enum Error {
     ScramKeyLength(&'static str, usize),
     #[error("\"min_protocol_version\" is greater than \"max_protocol_version\"")]
     EmptyProtocolRange,
-    #[error("invalid OXIPQ_SEND_BUFFER value: \"{0}\" (use a number of bytes, at most {max})", max = i32::MAX)]
-    InvalidSendBuffer(Text),
+    #[error(
+        "invalid {variable} value: \"{value}\" (use a number of bytes from {} to {})",
+        range.start(),
+        range.end()
+    )]
+    InvalidByteCount {
+        variable: Text,
+        value: Text,
+        range: RangeInclusive<usize>,
+    },
 }

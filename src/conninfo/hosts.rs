@@ -60,7 +60,7 @@ impl Host {
     /// A port is checked only when its host's turn comes.
     pub fn port(&self) -> Result<u16, Error> {
         let text = self.port_text();
-        let number = integer(text.to_bytes())
+        let number: i32 = integer(text.to_bytes())
             .ok_or_else(|| Error::InvalidInteger(Key::Port, text.into()))?;
         let port = u16::try_from(number).ok().filter(|&port| port != 0);
         port.ok_or_else(|| Error::PortOutOfRange(text.into()))

@@ -130,7 +130,7 @@ impl Choice for Scope {
 
 fn parse_port(text: &[u8]) -> Option<u16> {
     let ends_in_digit = text.last()?.is_ascii_digit();
-    integer(text).filter(|_| ends_in_digit)?.try_into().ok()
+    integer(text).filter(|_| ends_in_digit)
 }
 
 /// The size of the values with a newline after each. The server chooses their lengths.

@@ -26,6 +26,7 @@ pub struct FilePassword {
 /// Why a password may not be the one that the file's author meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Doubt {
+    CarriageReturn,
     CutAtColon,
     TrailingBlank,
     /// This line comes first and would match, but only when read generously.
@@ -50,6 +51,7 @@ impl Display for Hint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "\tThe password on line {} ", self.0)?;
         match self.1 {
+            Doubt::CarriageReturn => write!(out, "runs on past a CR. End lines with LF or CRLF."),
             Doubt::CutAtColon => write!(out, "stops at a \":\". Write \"\\:\" to include one."),
             Doubt::TrailingBlank => write!(out, "ends in a blank, which counts as part of it."),
             Doubt::PassedOver(line) => write!(
@@ -148,6 +150,7 @@ impl<'a> Wanted<'a> {
             return Ok(None);
         };
         let (password, doubt) = match take_escaped(text, |byte| byte == b':') {
+            (password, _) if password.contains(&b'\r') => (password, Some(Doubt::CarriageReturn)),
             (password, [_, ..]) => (password, Some(Doubt::CutAtColon)),
             ([.., last], []) if is_blank(*last) => (text, Some(Doubt::TrailingBlank)),
             _ => (text, None),

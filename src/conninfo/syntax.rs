@@ -1,6 +1,7 @@
 //! The small rules that the parsers share, with C's idea of blanks, numbers and strings.
 
 use std::iter;
+use std::str::FromStr;
 
 use super::Value;
 use crate::sys::memory::OutOfMemory;
@@ -67,6 +68,6 @@ pub fn comma_separated(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// A decimal number with an optional sign, and blanks around it.
-pub fn integer(text: &[u8]) -> Option<i32> {
+pub fn integer<N: FromStr>(text: &[u8]) -> Option<N> {
     str::from_utf8(trim(text)).ok()?.parse().ok()
 }
