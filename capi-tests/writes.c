@@ -209,21 +209,25 @@ static void sync_past_the_threshold_flushes_once(void)
 
     CHECK_INT(PQsetnonblocking(conn, 1), 0);
     intercept(PQsocket(conn), (Hooks){.write = write_nothing});
-    SEND(conn, "SELECT length($1)", payload_of(2 * DEFAULT_THRESHOLD));
-    writes = 0;
+    for (int i = 0; i < DEFAULT_THRESHOLD / SYNC_SIZE; i++)
+        CHECK_INT(PQsendFlushRequest(conn), 1);
+    CHECK_INT(writes, 0);
     CHECK_INT(PQpipelineSync(conn), 1);
     CHECK_INT(writes, 1);
-    CHECK_INT(PQsendPipelineSync(conn), 1);
+
+    SEND(conn, "SELECT length($1)", payload_of(2 * DEFAULT_THRESHOLD));
     CHECK_INT(writes, 2);
+    CHECK_INT(PQpipelineSync(conn), 1);
+    CHECK_INT(writes, 3);
     CHECK_INT(PQflush(conn), 1);
 
     /* What could not leave was copied, so the caller may reuse its memory. */
-    payload_of(0);
+    memset(payload, 0, sizeof payload);
     count_from_here(conn);
     CHECK_INT(PQflush(conn), 0);
     CHECK_INT(bytes_from_payload, 0);
-    EXPECT_VALUE(conn, "131072");
     EXPECT_SYNC(conn);
+    EXPECT_VALUE(conn, "131072");
     EXPECT_SYNC(conn);
     finish_pipeline(conn);
 }
