@@ -1,6 +1,7 @@
 use super::scram;
 use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
+use crate::transport::gss;
 use crate::transport::tls::HandshakeError;
 
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +62,18 @@ pub enum Error {
     SaslCutShort,
     #[error(transparent)]
     Scram(#[from] scram::Error),
+
+    #[error("duplicate GSS authentication request")]
+    RepeatedGss,
+    #[error(
+        "GSSAPI continuation error: A required input parameter could not be read \
+         An invalid name was supplied: Unknown error"
+    )]
+    GssNotUnderWay,
+    #[error("GSSAPI continuation error:{0}")]
+    GssStep(Text),
+    #[error(transparent)]
+    Gss(#[from] gss::HandshakeError),
 
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),

@@ -2,6 +2,7 @@
 //! and a reply's bytes come out.
 
 mod error;
+mod gss;
 pub mod md5;
 mod policy;
 mod request;
@@ -16,6 +17,7 @@ pub use request::Request;
 
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
 use crate::protocol::reader::Reader;
+use crate::sys::gss::Context;
 use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::transport::tls::{ClientCertificate, TlsStream};
 use scram::{Binding, Scram};
@@ -26,6 +28,8 @@ pub type Reply = Zeroizing<Vec<u8>>;
 /// What the client has to log in with.
 pub struct Login<'a> {
     pub config: &'a Config,
+    /// The server's name. Empty if only its address was given.
+    pub host: &'a CStr,
     /// Empty if there is none.
     pub password: &'a CStr,
     pub channel: Channel<'a>,
@@ -73,6 +77,7 @@ impl Login<'_> {
 #[derive(Default)]
 pub struct Authenticator {
     sasl: Option<Sasl>,
+    gss: Option<Context>,
     /// The client has done its part of some method, so the server did not just wave it through.
     has_authenticated: bool,
     was_asked_for_password: bool,
@@ -122,8 +127,9 @@ impl Authenticator {
             Request::Cleartext | Request::Md5 => self.send_password(request, data, login).map(Some),
             Request::Sasl => self.begin_sasl(data, login).map(Some),
             Request::SaslContinue | Request::SaslFinal => self.continue_sasl(request, data, login),
-            Request::Gss | Request::GssContinue => Err(Error::Unsupported("GSSAPI")),
-            Request::Sspi => Err(Error::Unsupported("SSPI")),
+            // A Windows server accepts Kerberos tokens for its own method, too.
+            Request::Gss | Request::Sspi => self.begin_gss(login),
+            Request::GssContinue => self.continue_gss(data),
             Request::Retired(name) => Err(Error::Unsupported(name)),
             Request::Unknown(code) => Err(Error::UnknownRequest(code)),
         }

@@ -39,6 +39,7 @@ mod encoding;
 mod escape;
 mod exec;
 mod fast_path;
+mod gss;
 mod io;
 mod library;
 mod make_result;

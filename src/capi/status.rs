@@ -272,7 +272,7 @@ pub unsafe extern "C-unwind" fn PQconnectionUsedPassword(conn: *const PGconn) ->
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionUsedGSSAPI(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { read(conn, false, |_| false) }.into()
+    unsafe { read(conn, false, Client::used_gss) }.into()
 }
 
 #[inline]

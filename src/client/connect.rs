@@ -4,8 +4,9 @@ use super::{Client, Handle};
 use crate::connect::{self, Connector, LoginState, Pause, Progress};
 use crate::conninfo::{Config, Error, Options};
 use crate::link::Link;
+use crate::sys::gss::Context;
 use crate::sys::memory::OutOfMemory;
-use crate::transport::Outbox;
+use crate::transport::{Outbox, Stream};
 
 /// What an attempt to connect has shown about the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,25 @@ impl Client {
     pub fn needs_password(&self) -> bool {
         let was_guess_refused = self.login().is_some_and(|login| login.was_guess_refused);
         was_guess_refused || self.used_password() && self.connector.password().is_empty()
+    }
+
+    /// This stays true when the connection is lost.
+    pub fn used_gss(&self) -> bool {
+        self.login().is_some_and(|login| {
+            let context = login.authenticator.gss_context();
+            login.is_gss_encrypted || context.is_some_and(Context::is_established)
+        })
+    }
+
+    pub fn is_gss_encrypted(&self) -> bool {
+        (self.link.channel.stream.as_ref()).is_some_and(Stream::is_gss_encrypted)
+    }
+
+    pub fn gss_context(&self) -> Option<&Context> {
+        match self.link.channel.stream.as_ref()? {
+            Stream::Gss(stream) => Some(stream.context()),
+            _ => self.login()?.authenticator.gss_context(),
+        }
     }
 
     /// Any error but "not now" comes from a server that is up: a ping needs no valid login.

@@ -26,6 +26,7 @@ pub struct Attempt {
 pub struct LoginState {
     pub authenticator: Authenticator,
     pub has_heard_request: bool,
+    pub is_gss_encrypted: bool,
     /// The server refused a password that stock libpq would not have found.
     pub was_guess_refused: bool,
     /// What the application gave for the client's TLS key.

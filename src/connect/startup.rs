@@ -181,6 +181,7 @@ fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
     let request = Request::from(message.u32().map_err(invalid)?);
     let login = Login {
         config: cx.config,
+        host: &cx.host.host,
         password: password(cx.config, Some(cx.host)),
         channel: cx
             .link

@@ -1,6 +1,7 @@
 //! Moves bytes: the stream to the server, and the buffers on either side of it.
 
 mod channel;
+pub mod gss;
 mod inbox;
 mod outbox;
 mod records;

@@ -53,6 +53,13 @@ impl Wire {
         self.consumed += count.min(self.unread().len());
     }
 
+    /// Consumes `count` bytes, and lends them out to be decrypted in place.
+    pub fn take(&mut self, count: usize) -> &mut [u8] {
+        let start = self.consumed;
+        self.consume(count);
+        (self.incoming.get_mut(start..self.consumed)).unwrap_or_default()
+    }
+
     /// Makes room to [receive](Self::receive) about `plaintext` bytes' worth of records.
     pub fn make_room(&mut self, plaintext: usize) -> Result<usize, OutOfMemory> {
         self.incoming.drain(..self.consumed);

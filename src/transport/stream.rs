@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use bytes::BufMut;
 
+use super::gss::{GssError, GssStream};
 use super::tls::{TlsError, TlsStream};
 use crate::sys::errno::Errno;
 use crate::sys::socket::Socket;
@@ -29,6 +30,8 @@ pub enum StreamError {
     OutboxFull,
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error(transparent)]
+    Gss(#[from] GssError),
     #[error("invalid socket")]
     InvalidSocket,
     #[error("select() failed: {0}")]
@@ -52,7 +55,7 @@ impl StreamError {
                 ETIMEDOUT,
             ]
             .contains(code),
-            Self::Closed | Self::Tls(_) => true,
+            Self::Closed | Self::Tls(_) | Self::Gss(_) => true,
             _ => false,
         }
     }
@@ -111,6 +114,7 @@ impl Transfer for Socket {
 pub enum Stream {
     Plain(Socket),
     Tls(TlsStream),
+    Gss(GssStream),
 }
 
 impl Stream {
@@ -118,6 +122,7 @@ impl Stream {
         match self {
             Self::Plain(socket) => socket,
             Self::Tls(tls) => tls.socket(),
+            Self::Gss(gss) => gss.socket(),
         }
     }
 
@@ -128,12 +133,18 @@ impl Stream {
         }
     }
 
+    /// Once its handshake is done.
+    pub fn is_gss_encrypted(&self) -> bool {
+        matches!(self, Self::Gss(gss) if gss.context().is_established())
+    }
+
     /// Gives back the memory of a burst, once nothing is in flight.
     #[inline]
     pub fn rest(&mut self) {
         match self {
             Self::Plain(_) => {}
             Self::Tls(tls) => tls.rest(),
+            Self::Gss(gss) => gss.rest(),
         }
     }
 }
@@ -149,6 +160,7 @@ impl Transfer for Stream {
         match self {
             Self::Plain(socket) => socket.read(into),
             Self::Tls(tls) => tls.read(into),
+            Self::Gss(gss) => gss.read(into),
         }
     }
 
@@ -156,6 +168,7 @@ impl Transfer for Stream {
         match self {
             Self::Plain(socket) => socket.write(parts),
             Self::Tls(tls) => tls.write(parts),
+            Self::Gss(gss) => gss.write(parts),
         }
     }
 
@@ -164,6 +177,7 @@ impl Transfer for Stream {
         match self {
             Self::Plain(_) => false,
             Self::Tls(tls) => tls.holds_input(),
+            Self::Gss(gss) => gss.holds_input(),
         }
     }
 
@@ -172,6 +186,7 @@ impl Transfer for Stream {
         match self {
             Self::Plain(_) => false,
             Self::Tls(tls) => tls.holds_output(),
+            Self::Gss(gss) => gss.holds_output(),
         }
     }
 }

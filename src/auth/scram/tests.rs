@@ -18,6 +18,7 @@ impl TlsChannel for KnownHash {
 
 fn login<'a>(config: &'a Config, channel: Channel<'a>) -> Login<'a> {
     Login {
+        host: c"",
         config,
         password: c"pencil",
         channel,

@@ -1,0 +1,27 @@
+//! GSSAPI authentication: tokens go back and forth until the security context is established.
+
+use super::{Authenticator, Channel, Error, Login, Reply, reply};
+use crate::sys::gss::Context;
+use crate::transport::gss::new_context;
+
+impl Authenticator {
+    pub fn gss_context(&self) -> Option<&Context> {
+        self.gss.as_ref()
+    }
+
+    pub(super) fn begin_gss(&mut self, login: &Login<'_>) -> Result<Option<Reply>, Error> {
+        if self.gss.is_some() || matches!(login.channel, Channel::Gss) {
+            return Err(Error::RepeatedGss);
+        }
+        self.gss = Some(new_context(login.config, login.host, 0)?);
+        self.continue_gss(&[])
+    }
+
+    pub(super) fn continue_gss(&mut self, token: &[u8]) -> Result<Option<Reply>, Error> {
+        let context = self.gss.as_mut().filter(|gss| !gss.is_established());
+        let context = context.ok_or(Error::GssNotUnderWay)?;
+        let answer = (context.step(token)).map_err(|why| Error::GssStep(why.into()))?;
+        self.has_authenticated |= context.is_established();
+        Ok(answer.map(|token| reply(&[&token])).transpose()?)
+    }
+}

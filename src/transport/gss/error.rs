@@ -1,0 +1,55 @@
+//! What can go wrong under GSSAPI, in stock's words.
+
+use crate::sys::dynamic::LoadError;
+use crate::sys::gss::Failure;
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::Text;
+use crate::transport::StreamError;
+
+impl From<Failure> for Text {
+    fn from(Failure(account): Failure) -> Self {
+        account.into()
+    }
+}
+
+/// A failure to move bytes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GssError {
+    #[error("GSSAPI wrap error:{0}")]
+    Wrap(Text),
+    #[error("GSSAPI unwrap error:{0}")]
+    Unwrap(Text),
+    #[error("outgoing GSSAPI message would not use confidentiality")]
+    SendingInClear,
+    #[error("incoming GSSAPI message did not use confidentiality")]
+    ReceivedInClear,
+    #[error("client tried to send oversize GSSAPI packet ({length} > {limit})")]
+    SendingOversize { length: usize, limit: u32 },
+    #[error("oversize GSSAPI packet sent by the server ({length} > {limit})")]
+    ReceivedOversize { length: u32, limit: u32 },
+}
+
+/// A failure to establish a security context.
+#[derive(Debug, thiserror::Error)]
+pub enum HandshakeError {
+    #[error("host name must be specified")]
+    NoHost,
+    #[error("GSSAPI name import error:{0}")]
+    Name(Text),
+    #[error("could not initiate GSSAPI security context:{0}")]
+    Context(Text),
+    #[error("GSSAPI size check error:{0}")]
+    Capacity(Text),
+    /// Its text is not shown, since anybody on the way could have written it.
+    #[error("server sent an error response during GSS encryption exchange")]
+    ErrorResponse,
+    /// What a server does when it cannot accept the ticket. Only its log says why.
+    #[error("{}", StreamError::Closed)]
+    HungUp,
+    #[error(transparent)]
+    Library(#[from] LoadError),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}

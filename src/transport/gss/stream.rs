@@ -1,0 +1,142 @@
+//! Reading and writing under an established context.
+
+use std::fmt;
+use std::io::IoSlice;
+
+use bytes::BufMut;
+
+use super::GssError;
+use super::packet::{self, HEADER_LEN, LONGEST_TOKEN};
+use crate::sys::errno::Errno;
+use crate::sys::gss::{Buffer, Context};
+use crate::sys::socket::Socket;
+use crate::transport::records::{Seal, Wire};
+use crate::transport::{StreamError, Transfer};
+
+pub struct GssStream {
+    pub(super) wire: Wire,
+    pub(super) context: Context,
+    /// The plaintext that fits into a packet.
+    pub(super) capacity: usize,
+    /// The plaintext of a packet, and how much of it the reader has had.
+    opened: Option<(Buffer, usize)>,
+    /// Kept, because data that arrived together with the failure is handed over first.
+    failure: Option<GssError>,
+}
+
+impl GssStream {
+    /// It carries data once its [handshake](Self::handshake) is done.
+    pub fn new(socket: Socket, context: Context) -> Self {
+        Self {
+            wire: Wire::new(socket),
+            context,
+            capacity: 0,
+            opened: None,
+            failure: None,
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        self.wire.socket()
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub fn rest(&mut self) {
+        self.wire.rest();
+    }
+
+    /// Reads the socket once. The extra packet lets `wanted` be met wherever packets end.
+    fn receive(&mut self, wanted: usize) -> Result<(), StreamError> {
+        let room = (self.wire).make_room(wanted.saturating_add(LONGEST_TOKEN as usize));
+        match self.wire.receive(room.map_err(|_| StreamError::InboxFull)?) {
+            Ok(0) => Err(StreamError::Closed),
+            Ok(_) | Err(Errno(libc::EAGAIN)) => Ok(()),
+            Err(errno) => Err(StreamError::receiving(errno)),
+        }
+    }
+
+    /// Decrypts until `into` is full or only part of a packet is left.
+    fn deliver(&mut self, into: &mut impl BufMut) -> Result<(), GssError> {
+        while into.has_remaining_mut() {
+            let (plaintext, start) = match self.opened.take() {
+                Some(opened) => opened,
+                None => match self.open_packet()? {
+                    Some(plaintext) => (plaintext, 0),
+                    None => break,
+                },
+            };
+            let end = plaintext
+                .len()
+                .min(start.saturating_add(into.remaining_mut()));
+            into.put_slice(plaintext.get(start..end).unwrap_or_default());
+            self.opened = (end < plaintext.len()).then_some((plaintext, end));
+        }
+        Ok(())
+    }
+
+    fn open_packet(&mut self) -> Result<Option<Buffer>, GssError> {
+        let Some(token) = packet::first_token(self.wire.unread(), LONGEST_TOKEN)? else {
+            return Ok(None);
+        };
+        let packet = self.wire.take(HEADER_LEN + token.len());
+        let token = packet.get_mut(HEADER_LEN..).unwrap_or_default();
+        let plaintext = (self.context.unwrap(token)).map_err(|why| GssError::Unwrap(why.into()))?;
+        plaintext.ok_or(GssError::ReceivedInClear).map(Some)
+    }
+}
+
+impl Transfer for GssStream {
+    /// Turns to the socket only when nothing is held, so that draining the layer comes to an end.
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
+        let room = into.remaining_mut();
+        if !self.holds_input() {
+            self.receive(room)?;
+        }
+        if self.failure.is_none() {
+            self.failure = self.deliver(into).err();
+        }
+        match (room - into.remaining_mut(), &self.failure) {
+            (0, Some(failure)) => Err(failure.clone().into()),
+            (count, _) => Ok(count),
+        }
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        self.write_records(parts)
+    }
+
+    fn holds_input(&self) -> bool {
+        self.opened.is_some()
+            || self.failure.is_some()
+            || packet::first_token(self.wire.unread(), LONGEST_TOKEN) != Ok(None)
+    }
+
+    fn holds_output(&self) -> bool {
+        !self.wire.unsent().is_empty()
+    }
+}
+
+impl Seal for GssStream {
+    fn wire(&mut self) -> &mut Wire {
+        &mut self.wire
+    }
+
+    fn record_len(&self) -> usize {
+        self.capacity
+    }
+
+    fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError> {
+        let token = (self.context.wrap(plaintext)).map_err(|why| GssError::Wrap(why.into()))?;
+        let token = token.ok_or(GssError::SendingInClear)?;
+        packet::queue(&mut self.wire, &token, LONGEST_TOKEN).map(|()| true)
+    }
+}
+
+impl fmt::Debug for GssStream {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "GssStream({:?})", self.socket())
+    }
+}
