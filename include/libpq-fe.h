@@ -919,6 +919,17 @@ PGresult *PQfn(PGconn *conn,
                int nargs);
 
 /**
+ * 1 if the connection is encrypted by GSSAPI.
+ */
+int PQgssEncInUse(PGconn *conn);
+
+/**
+ * The `gss_ctx_id_t` that encrypts the connection or that authenticated it, or else NULL.
+ * It belongs to the connection.
+ */
+void *PQgetgssctx(PGconn *conn);
+
+/**
  * Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error.
  */
 int PQconsumeInput(PGconn *conn);

@@ -54,6 +54,7 @@ impl From<Status> for ConnStatusType {
             Status::Allocated => Self::CONNECTION_ALLOCATED,
             Status::Started => Self::CONNECTION_STARTED,
             Status::Made => Self::CONNECTION_MADE,
+            Status::GssStartup => Self::CONNECTION_GSS_STARTUP,
             Status::SslStartup => Self::CONNECTION_SSL_STARTUP,
             Status::AwaitingResponse => Self::CONNECTION_AWAITING_RESPONSE,
             Status::AuthOk => Self::CONNECTION_AUTH_OK,

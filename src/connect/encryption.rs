@@ -2,21 +2,14 @@
 
 use super::attempt::Context;
 use super::stage::{Leg, Step};
-use super::tls;
+use super::{gss, tls};
 use crate::conninfo::{Config, GssEncMode, SslMode};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("GSSAPI encryption required but it is not supported over a local socket")]
-    GssOverLocalSocket,
-    #[error("GSSAPI encryption required but no credential cache")]
-    NoGssCredentials,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Method {
+    Gss,
     Tls,
     Plain,
 }
@@ -26,13 +19,19 @@ pub struct Plan(&'static [Method]);
 
 impl Plan {
     pub fn new(address: &SocketAddress, config: &Config) -> Self {
-        Self(match config.ssl_mode {
-            _ if address.is_unix() => &[Method::Plain],
-            SslMode::Disable => &[Method::Plain],
-            SslMode::Allow => &[Method::Plain, Method::Tls],
-            SslMode::Prefer => &[Method::Tls, Method::Plain],
-            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => &[Method::Tls],
-        })
+        use Method::{Gss, Plain, Tls};
+        let mut plan = Self(match config.ssl_mode {
+            _ if config.gss_enc_mode == GssEncMode::Require => &[Gss],
+            _ if address.is_unix() => &[Gss, Plain],
+            SslMode::Disable => &[Gss, Plain],
+            SslMode::Allow => &[Gss, Plain, Tls],
+            SslMode::Prefer => &[Gss, Tls, Plain],
+            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => &[Gss, Tls],
+        });
+        if config.gss_enc_mode == GssEncMode::Disable {
+            plan.fall_back();
+        }
+        plan
     }
 
     fn current(&self) -> Option<Method> {
@@ -46,20 +45,21 @@ impl Plan {
     }
 }
 
-/// Fails before a socket is opened, if the options demand what cannot be had.
+/// Before a socket is opened, passes over what cannot be had, or fails if the options demand it.
 pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
-    match cx.config.gss_enc_mode {
-        GssEncMode::Require if cx.attempt.address.is_unix() => {
-            Err(cx.link.fail(Error::GssOverLocalSocket))
-        }
-        GssEncMode::Require => Err(cx.link.fail(Error::NoGssCredentials)),
-        GssEncMode::Prefer | GssEncMode::Disable => Ok(()),
+    if cx.attempt.encryption.current() == Some(Method::Gss)
+        && let Err(obstacle) = gss::check_possible(cx)
+        && !cx.attempt.encryption.fall_back()
+    {
+        return Err(cx.link.fail(obstacle));
     }
+    Ok(())
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     match cx.attempt.encryption.current().ok_or(Logged)? {
         Method::Plain => Ok(Step::to(Leg::Secured)),
+        Method::Gss => gss::begin(cx),
         Method::Tls => tls::begin(cx),
     }
 }

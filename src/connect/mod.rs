@@ -7,6 +7,7 @@ mod attempt;
 mod dial;
 mod encryption;
 mod error;
+mod gss;
 mod route;
 mod stage;
 mod startup;

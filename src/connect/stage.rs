@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::target::Inquiry;
-use super::{dial, encryption, startup, target, tls};
+use super::{dial, encryption, gss, startup, target, tls};
 use crate::session::{Logged, Notice};
 use crate::sys::lookup::Lookup;
 use crate::sys::poll::Interest;
@@ -23,6 +23,7 @@ pub enum Leg {
     Dialing,
     /// Ready to ask for the encryption whose turn it is.
     Connected,
+    Gss(gss::Phase),
     Tls(tls::Phase),
     /// As encrypted as it will be, and ready for the first packet.
     Secured,
@@ -42,6 +43,7 @@ impl Leg {
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
             Self::Connected => encryption::begin(cx),
+            Self::Gss(phase) => phase.step(cx),
             Self::Tls(phase) => phase.step(cx),
             Self::Secured => startup::send_first_packet(cx),
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
@@ -109,6 +111,7 @@ pub enum Status {
     Allocated,
     Started,
     Made,
+    GssStartup,
     SslStartup,
     AwaitingResponse,
     AuthOk,
@@ -124,6 +127,7 @@ impl Stage {
             Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
             Self::At(Leg::Dial | Leg::Dialing) => Status::Started,
             Self::At(Leg::Connected | Leg::Secured) => Status::Made,
+            Self::At(Leg::Gss(_)) => Status::GssStartup,
             Self::At(Leg::Tls(_)) => Status::SslStartup,
             Self::At(Leg::Authenticating { .. } | Leg::Cancelling) => Status::AwaitingResponse,
             Self::At(Leg::Starting) => Status::AuthOk,

@@ -183,10 +183,11 @@ fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
         config: cx.config,
         host: &cx.host.host,
         password: password(cx.config, Some(cx.host)),
-        channel: cx
-            .link
-            .tls()
-            .map_or(Channel::Clear, |tls| Channel::Tls(tls)),
+        channel: match cx.link.tls() {
+            Some(tls) => Channel::Tls(tls),
+            None if cx.attempt.login.is_gss_encrypted => Channel::Gss,
+            None => Channel::Clear,
+        },
     };
     let state = &mut cx.attempt.login;
     state.has_heard_request = true;

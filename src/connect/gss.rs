@@ -1,0 +1,124 @@
+//! Asking for GSSAPI encryption, and seeing its handshake through.
+
+use super::attempt::Context;
+use super::stage::{Leg, Step, Wait};
+use crate::conninfo::SslNegotiation;
+use crate::protocol::frontend::Untyped;
+use crate::protocol::trace::Negotiation;
+use crate::session::Logged;
+use crate::sys::dynamic::LoadError;
+use crate::sys::gss::Gssapi;
+use crate::text::message::Text;
+use crate::transport::gss::{GssStream, HandshakeError, Progress};
+use crate::transport::{Stream, Urgency};
+
+/// Stands where a startup packet has its protocol version.
+const REQUEST_CODE: u32 = 1234 << 16 | 5680;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("GSSAPI encryption required but it is not supported over a local socket")]
+    LocalSocket,
+    #[error("GSSAPI encryption required but no credential cache")]
+    NoCredentials,
+    #[error("GSSAPI encryption required but {0}")]
+    NoLibrary(#[from] LoadError),
+    #[error("server doesn't support GSSAPI encryption, but it was required")]
+    Declined,
+    #[error("received invalid response to GSSAPI negotiation: {0}")]
+    InvalidReply(Text),
+    #[error("received unencrypted data after GSSAPI encryption response")]
+    Injected,
+}
+
+pub enum Phase {
+    Requested,
+    Handshaking,
+}
+
+/// Says why not, if it is no use asking the server.
+pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
+    if cx.attempt.address.is_unix() {
+        return Err(Error::LocalSocket);
+    }
+    (Gssapi::load()?.has_credentials().then_some(())).ok_or(Error::NoCredentials)
+}
+
+pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
+    Ok(Step::after(Wait::Input, Leg::Gss(Phase::Requested)))
+}
+
+impl Phase {
+    pub(super) fn step(&self, cx: &mut Context<'_>) -> Result<Step, Logged> {
+        match self {
+            Self::Requested => read_reply(cx),
+            Self::Handshaking => shake_hands(cx),
+        }
+    }
+}
+
+fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    let reply = match cx.link.channel.inbox.unparsed().first() {
+        None => return Ok(Step::Stay(Wait::Input)),
+        Some(&reply @ (b'G' | b'N')) => reply,
+        // Servers before 12 answer so. The text is not shown, since anybody could have written it.
+        Some(b'E') => return give_up(cx, HandshakeError::ErrorResponse),
+        Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
+    };
+    cx.link.channel.inbox.advance(1);
+    if let Some(trace) = &mut cx.link.session.trace {
+        trace.negotiated(Negotiation::Gss, reply);
+        cx.link.write_trace();
+    }
+    match reply {
+        b'G' => set_up(cx),
+        _ if !cx.attempt.encryption.fall_back() => Err(cx.link.fail(Error::Declined)),
+        // A direct TLS handshake has to be the first thing on its socket.
+        _ if cx.config.ssl_negotiation == SslNegotiation::Direct => Ok(Step::redial()),
+        _ => Ok(Step::after(Wait::Courtesy, Leg::Connected)),
+    }
+}
+
+fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    // What came in the clear behind the reply would pass for the server's first words.
+    if !cx.link.channel.inbox.unparsed().is_empty() {
+        return Err(cx.link.fail(Error::Injected));
+    }
+    let context = match GssStream::context_for(cx.config, cx.host.name()) {
+        Ok(context) => context,
+        Err(error) => return give_up(cx, error),
+    };
+    let stream = &mut cx.link.channel.stream;
+    let Some(Stream::Plain(socket)) = stream.take() else {
+        return Err(Logged);
+    };
+    *stream = Some(Stream::Gss(GssStream::new(socket, context)));
+    Ok(Step::to(Leg::Gss(Phase::Handshaking)))
+}
+
+fn shake_hands(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    let Some(Stream::Gss(gss)) = &mut cx.link.channel.stream else {
+        return Err(Logged);
+    };
+    match gss.handshake() {
+        Ok(Progress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
+        Ok(Progress::Done) => {
+            cx.attempt.login.is_gss_encrypted = true;
+            Ok(Step::after(Wait::Courtesy, Leg::Secured))
+        }
+        Err(error) => give_up(cx, error),
+    }
+}
+
+/// Goes on to the next method, on a new socket.
+fn give_up(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step, Logged> {
+    if !cx.attempt.encryption.fall_back() {
+        return Err(cx.link.fail(error));
+    }
+    // Stock has no words for a hang-up. Ours may follow its message, but not interrupt it.
+    if !matches!(error, HandshakeError::HungUp) {
+        cx.link.fail(error);
+    }
+    Ok(Step::redial())
+}
