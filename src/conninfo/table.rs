@@ -87,7 +87,8 @@ options! {
         .variable(c"PGCLIENTENCODING");
     Options = option(c"options", c"Backend-Options", 40).variable(c"PGOPTIONS").default(c"");
     ApplicationName = option(c"application_name", c"Application-Name", 64).variable(c"PGAPPNAME");
-    FallbackApplicationName = option(c"fallback_application_name", c"Fallback-Application-Name", 64);
+    FallbackApplicationName =
+        option(c"fallback_application_name", c"Fallback-Application-Name", 64);
     Keepalives = option(c"keepalives", c"TCP-Keepalives", 1);
     KeepalivesIdle = option(c"keepalives_idle", c"TCP-Keepalives-Idle", 10);
     KeepalivesInterval = option(c"keepalives_interval", c"TCP-Keepalives-Interval", 10);
