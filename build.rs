@@ -1,5 +1,7 @@
 //! Generates the C headers into `OUT_DIR` and sets the library's link and build settings.
 
+#[path = "build/headers.rs"]
+mod headers;
 #[path = "build/widths.rs"]
 mod widths;
 
@@ -8,12 +10,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 type Outcome = Result<(), Box<dyn Error>>;
-
-/// Each generated header, and the source that declares its contents.
-const HEADERS: &[(&str, &str)] = &[
-    ("libpq-fe", "src/capi/mod.rs"),
-    ("libpq-events", "src/capi/events.rs"),
-];
 
 fn main() -> Outcome {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");
@@ -50,14 +46,7 @@ fn generate_headers(directory: &Path) -> Outcome {
     println!("cargo::rerun-if-changed=src/capi");
     println!("cargo::rerun-if-changed=cbindgen");
     fs::create_dir_all(directory)?;
-    for (name, source) in HEADERS {
-        cbindgen::Builder::new()
-            .with_config(cbindgen::Config::from_file(format!(
-                "cbindgen/{name}.toml"
-            ))?)
-            .with_src(source)
-            .generate()?
-            .write_to_file(directory.join(format!("{name}.h")));
-    }
+    fs::write(directory.join("libpq-fe.h"), headers::libpq_fe()?)?;
+    fs::write(directory.join("libpq-events.h"), headers::libpq_events()?)?;
     Ok(())
 }

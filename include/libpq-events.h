@@ -1,15 +1,19 @@
-/* The event system of oxipq: keep data of your own with each connection and result. */
+/*
+ * The event system of oxipq: keep data of your own with each connection and result.
+ *
+ * libpq-events.h is generated from src/capi and cbindgen/: change those, then run `make headers`.
+ */
 
 #ifndef LIBPQ_EVENTS_H
 #define LIBPQ_EVENTS_H
 
-/* Generated from src/capi by cbindgen: change the source, then run `make headers`. */
-
 #include "libpq-fe.h"
 
-/**
- * Says which of the PGEvent structs an event procedure's `evtInfo` points to.
- */
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Says which of the PGEvent structs an event procedure's `evtInfo` points to. */
 typedef enum {
     PGEVT_REGISTER,
     PGEVT_CONNRESET,
@@ -19,58 +23,40 @@ typedef enum {
     PGEVT_RESULTDESTROY,
 } PGEventId;
 
-/**
- * An event procedure. It returns nonzero for success.
- */
+/** An event procedure. It returns nonzero for success. */
 typedef int (*PGEventProc)(PGEventId evtId, void *evtInfo, void *passThrough);
 
-/**
- * The procedure is being registered. Returning 0 cancels that.
- */
+/** The procedure is being registered. Returning 0 cancels that. */
 typedef struct {
     PGconn *conn;
 } PGEventRegister;
 
-/**
- * The connection has been reset successfully.
- */
+/** The connection has been reset successfully. */
 typedef struct {
     PGconn *conn;
 } PGEventConnReset;
 
-/**
- * The connection is about to be freed.
- */
+/** The connection is about to be freed. */
 typedef struct {
     PGconn *conn;
 } PGEventConnDestroy;
 
-/**
- * A result has been made. A procedure that returns 0 hears no more of it.
- */
+/** A result has been made. A procedure that returns 0 hears no more of it. */
 typedef struct {
     PGconn *conn;
     PGresult *result;
 } PGEventResultCreate;
 
-/**
- * A result has been copied. A procedure that returns 0 hears no more of the copy.
- */
+/** A result has been copied. A procedure that returns 0 hears no more of the copy. */
 typedef struct {
     const PGresult *src;
     PGresult *dest;
 } PGEventResultCopy;
 
-/**
- * A result is about to be freed.
- */
+/** A result is about to be freed. */
 typedef struct {
     PGresult *result;
 } PGEventResultDestroy;
-
-#ifdef __cplusplus
-extern "C" {
-#endif // __cplusplus
 
 /**
  * Registers `proc` for the connection and its future results. Returns 0 if it is registered
@@ -78,24 +64,16 @@ extern "C" {
  */
 int PQregisterEventProc(PGconn *conn, PGEventProc proc, const char *name, void *passThrough);
 
-/**
- * Stores `data` with the connection, for `proc`. Returns 0 if that is not registered.
- */
+/** Stores `data` with the connection, for `proc`. Returns 0 if that is not registered. */
 int PQsetInstanceData(PGconn *conn, PGEventProc proc, void *data);
 
-/**
- * What PQsetInstanceData() stored for `proc`, or NULL.
- */
+/** What PQsetInstanceData() stored for `proc`, or NULL. */
 void *PQinstanceData(const PGconn *conn, PGEventProc proc);
 
-/**
- * Stores `data` with the result, for `proc`. Returns 0 if that is not registered.
- */
+/** Stores `data` with the result, for `proc`. Returns 0 if that is not registered. */
 int PQresultSetInstanceData(PGresult *result, PGEventProc proc, void *data);
 
-/**
- * What PQresultSetInstanceData() stored for `proc`, or NULL.
- */
+/** What PQresultSetInstanceData() stored for `proc`, or NULL. */
 void *PQresultInstanceData(const PGresult *result, PGEventProc proc);
 
 /**
@@ -105,7 +83,7 @@ void *PQresultInstanceData(const PGresult *result, PGEventProc proc);
 int PQfireResultCreateEvents(PGconn *conn, PGresult *res);
 
 #ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+}
+#endif
 
-#endif  /* LIBPQ_EVENTS_H */
+#endif /* LIBPQ_EVENTS_H */

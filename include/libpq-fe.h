@@ -1,506 +1,234 @@
-/* The public interface of oxipq, a replacement for libpq 18. */
+/*
+ * The public interface of oxipq, a replacement for libpq 18.
+ *
+ * libpq-fe.h is generated from src/capi and cbindgen/: change those, then run `make headers`.
+ */
 
 #ifndef LIBPQ_FE_H
 #define LIBPQ_FE_H
 
-/* Generated from src/capi by cbindgen: change the source, then run `make headers`. */
-
 #include <stdint.h>
 #include <stdio.h>
+
 #include "postgres_ext.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 /** A connection to a server. */
 typedef struct pg_conn PGconn;
+
 /** The outcome of one command. It outlives its connection, until PQclear(). */
 typedef struct pg_result PGresult;
+
 /** A connection that carries one cancel request. */
 typedef struct pg_cancel_conn PGcancelConn;
+
 /** What PQcancel() needs, in a form that is safe to use from a signal handler. */
 typedef struct pg_cancel PGcancel;
 
-/** The error text when the server wants a password. Prefer PQconnectionNeedsPassword(). */
-#define PQnoPasswordSupplied "fe_sendauth: no password supplied\n"
-/** PQsetdbLogin() with the default user and password. */
-#define PQsetdb(host, port, options, tty, dbname) PQsetdbLogin(host, port, options, tty, dbname, NULL, NULL)
-/** The old name for freeing a PGnotify. */
-#define PQfreeNotify(notification) PQfreemem(notification)
-
-/**
- * PQsetTraceFlags(): leave out the time stamps.
- */
-#define PQTRACE_SUPPRESS_TIMESTAMPS (1 << 0)
-
-/**
- * PQsetTraceFlags(): mask what differs from run to run, such as object ids.
- */
-#define PQTRACE_REGRESS_MODE (1 << 1)
-
-/**
- * The most parameters that a statement can have.
- */
-#define PQ_QUERY_PARAM_MAX_LIMIT 65535
-
-/**
- * Feature test: pipeline mode.
- */
-#define LIBPQ_HAS_PIPELINING 1
-
-/**
- * Feature test: PQsetTraceFlags().
- */
-#define LIBPQ_HAS_TRACE_FLAGS 1
-
-/**
- * Feature test: PQsslAttribute(NULL, "library").
- */
-#define LIBPQ_HAS_SSL_LIBRARY_DETECTION 1
-
-/**
- * Feature test: PQcancelCreate() and its family.
- */
-#define LIBPQ_HAS_ASYNC_CANCEL 1
-
-/**
- * Feature test: PQchangePassword().
- */
-#define LIBPQ_HAS_CHANGE_PASSWORD 1
-
-/**
- * Feature test: PQsetChunkedRowsMode().
- */
-#define LIBPQ_HAS_CHUNK_MODE 1
-
-/**
- * Feature test: PQclosePrepared() and PQclosePortal().
- */
-#define LIBPQ_HAS_CLOSE_PREPARED 1
-
-/**
- * Feature test: PQsendPipelineSync().
- */
-#define LIBPQ_HAS_SEND_PIPELINE_SYNC 1
-
-/**
- * Feature test: PQsocketPoll().
- */
-#define LIBPQ_HAS_SOCKET_POLL 1
-
-/**
- * Feature test: PQfullProtocolVersion().
- */
-#define LIBPQ_HAS_FULL_PROTOCOL_VERSION 1
-
-/**
- * Feature test: the OAuth hooks.
- */
-#define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
-
-/**
- * PQcopyResult(): copy the column descriptions.
- */
-#define PG_COPYRES_ATTRS 1
-
-/**
- * PQcopyResult(): copy the rows, and so the column descriptions too.
- */
-#define PG_COPYRES_TUPLES 2
-
-/**
- * PQcopyResult(): copy the event procedures, without their instance data.
- */
-#define PG_COPYRES_EVENTS 4
-
-/**
- * PQcopyResult(): copy the notice hooks.
- */
-#define PG_COPYRES_NOTICEHOOKS 8
-
-/**
- * What a polling call wants next.
- */
-typedef enum PostgresPollingStatusType {
+/** What a polling call wants next. */
+typedef enum {
     PGRES_POLLING_FAILED = 0,
-    /**
-     * Call again once the socket is readable.
-     */
+    /** Call again once the socket is readable. */
     PGRES_POLLING_READING,
-    /**
-     * Call again once the socket is writable.
-     */
+    /** Call again once the socket is writable. */
     PGRES_POLLING_WRITING,
     PGRES_POLLING_OK,
-    /**
-     * Never returned.
-     */
+    /** Never returned. */
     PGRES_POLLING_ACTIVE,
 } PostgresPollingStatusType;
 
-/**
- * The state of a connection. All but the first two occur only while polling.
- */
-typedef enum ConnStatusType {
+/** The state of a connection. All but the first two occur only while polling. */
+typedef enum {
     CONNECTION_OK,
     CONNECTION_BAD,
-    /**
-     * Waiting for the socket to connect.
-     */
+    /** Waiting for the socket to connect. */
     CONNECTION_STARTED,
-    /**
-     * Connected, and about to send.
-     */
+    /** Connected, and about to send. */
     CONNECTION_MADE,
-    /**
-     * Waiting for the server's answer.
-     */
+    /** Waiting for the server's answer. */
     CONNECTION_AWAITING_RESPONSE,
-    /**
-     * Authenticated, and waiting for the session to begin.
-     */
+    /** Authenticated, and waiting for the session to begin. */
     CONNECTION_AUTH_OK,
-    /**
-     * Never returned.
-     */
+    /** Never returned. */
     CONNECTION_SETENV,
-    /**
-     * Negotiating TLS.
-     */
+    /** Negotiating TLS. */
     CONNECTION_SSL_STARTUP,
-    /**
-     * Never returned.
-     */
+    /** Never returned. */
     CONNECTION_NEEDED,
-    /**
-     * Asking whether the session is read-only.
-     */
+    /** Asking whether the session is read-only. */
     CONNECTION_CHECK_WRITABLE,
-    /**
-     * Reading the rest of such an answer.
-     */
+    /** Reading the rest of such an answer. */
     CONNECTION_CONSUME,
-    /**
-     * Negotiating GSSAPI encryption.
-     */
+    /** Negotiating GSSAPI encryption. */
     CONNECTION_GSS_STARTUP,
-    /**
-     * Never returned.
-     */
+    /** Never returned. */
     CONNECTION_CHECK_TARGET,
-    /**
-     * Asking whether the server is a standby.
-     */
+    /** Asking whether the server is a standby. */
     CONNECTION_CHECK_STANDBY,
-    /**
-     * A cancel request that has not been started.
-     */
+    /** A cancel request that has not been started. */
     CONNECTION_ALLOCATED,
-    /**
-     * Waiting for a third party to authenticate us.
-     */
+    /** Waiting for a third party to authenticate us. */
     CONNECTION_AUTHENTICATING,
 } ConnStatusType;
 
-/**
- * What PQping() found.
- */
-typedef enum PGPing {
-    /**
-     * The server accepts connections, though perhaps not with these credentials.
-     */
+/** What PQping() found. */
+typedef enum {
+    /** The server accepts connections, though perhaps not with these credentials. */
     PQPING_OK,
-    /**
-     * It is starting up, shutting down or recovering.
-     */
+    /** It is starting up, shutting down or recovering. */
     PQPING_REJECT,
-    /**
-     * It could not be reached.
-     */
+    /** It could not be reached. */
     PQPING_NO_RESPONSE,
-    /**
-     * The options were invalid, or there was no memory.
-     */
+    /** The options were invalid, or there was no memory. */
     PQPING_NO_ATTEMPT,
 } PGPing;
 
-typedef enum PGVerbosity {
-    /**
-     * Severity, message and position, on one line.
-     */
+typedef enum {
+    /** Severity, message and position, on one line. */
     PQERRORS_TERSE,
-    /**
-     * Also the detail, the hint and the context.
-     */
+    /** Also the detail, the hint and the context. */
     PQERRORS_DEFAULT,
-    /**
-     * Every field.
-     */
+    /** Every field. */
     PQERRORS_VERBOSE,
-    /**
-     * Severity and SQLSTATE alone.
-     */
+    /** Severity and SQLSTATE alone. */
     PQERRORS_SQLSTATE,
 } PGVerbosity;
 
-typedef enum PGContextVisibility {
+typedef enum {
     PQSHOW_CONTEXT_NEVER,
-    /**
-     * In errors but not in notices, which is the default.
-     */
+    /** In errors but not in notices, which is the default. */
     PQSHOW_CONTEXT_ERRORS,
     PQSHOW_CONTEXT_ALWAYS,
 } PGContextVisibility;
 
-typedef enum ExecStatusType {
+typedef enum {
     PGRES_EMPTY_QUERY,
-    /**
-     * A command that returns no rows has succeeded.
-     */
+    /** A command that returns no rows has succeeded. */
     PGRES_COMMAND_OK,
-    /**
-     * A query has succeeded. In a row mode this result ends the rows, and has none.
-     */
+    /** A query has succeeded. In a row mode this result ends the rows, and has none. */
     PGRES_TUPLES_OK,
     PGRES_COPY_OUT,
     PGRES_COPY_IN,
     PGRES_BAD_RESPONSE,
-    /**
-     * A notice.
-     */
+    /** A notice. */
     PGRES_NONFATAL_ERROR,
     PGRES_FATAL_ERROR,
     PGRES_COPY_BOTH,
-    /**
-     * One row, in single-row mode.
-     */
+    /** One row, in single-row mode. */
     PGRES_SINGLE_TUPLE,
-    /**
-     * A sync point in a pipeline.
-     */
+    /** A sync point in a pipeline. */
     PGRES_PIPELINE_SYNC,
-    /**
-     * A command that was skipped, because an earlier one in the pipeline failed.
-     */
+    /** A command that was skipped, because an earlier one in the pipeline failed. */
     PGRES_PIPELINE_ABORTED,
-    /**
-     * Some rows, in chunked mode.
-     */
+    /** Some rows, in chunked mode. */
     PGRES_TUPLES_CHUNK,
 } ExecStatusType;
 
-typedef enum PGpipelineStatus {
+typedef enum {
     PQ_PIPELINE_OFF,
     PQ_PIPELINE_ON,
-    /**
-     * A command has failed, and the server skips the rest up to the next sync point.
-     */
+    /** A command has failed, and the server skips the rest up to the next sync point. */
     PQ_PIPELINE_ABORTED,
 } PGpipelineStatus;
 
-/**
- * Where a session is with its transaction.
- */
-typedef enum PGTransactionStatusType {
-    /**
-     * Outside a transaction block.
-     */
+/** Where a session is with its transaction. */
+typedef enum {
+    /** Outside a transaction block. */
     PQTRANS_IDLE,
-    /**
-     * A command is running.
-     */
+    /** A command is running. */
     PQTRANS_ACTIVE,
-    /**
-     * In a transaction block.
-     */
+    /** In a transaction block. */
     PQTRANS_INTRANS,
-    /**
-     * In a failed transaction block.
-     */
+    /** In a failed transaction block. */
     PQTRANS_INERROR,
-    /**
-     * Not connected.
-     */
+    /** Not connected. */
     PQTRANS_UNKNOWN,
 } PGTransactionStatusType;
 
-/**
- * One connection option. An array of them ends with an entry whose keyword is NULL.
- */
+/** One connection option. An array of them ends with an entry whose keyword is NULL. */
 typedef struct _PQconninfoOption {
-    /**
-     * The option's name in a connection string.
-     */
+    /** The option's name in a connection string. */
     char *keyword;
-    /**
-     * The environment variable that supplies it, or NULL.
-     */
+    /** The environment variable that supplies it, or NULL. */
     char *envvar;
-    /**
-     * Its built-in default, or NULL.
-     */
+    /** Its built-in default, or NULL. */
     char *compiled;
-    /**
-     * Its value, or NULL.
-     */
+    /** Its value, or NULL. */
     char *val;
-    /**
-     * A caption for it in a dialog.
-     */
+    /** A caption for it in a dialog. */
     char *label;
-    /**
-     * How a dialog should show it: "" as it is, "*" hidden, "D" only when debugging.
-     */
+    /** How a dialog should show it: "" as it is, "*" hidden, "D" only when debugging. */
     char *dispchar;
-    /**
-     * The width of its field in a dialog, in characters.
-     */
+    /** The width of its field in a dialog, in characters. */
     int dispsize;
-} _PQconninfoOption;
+} PQconninfoOption;
 
-typedef struct _PQconninfoOption PQconninfoOption;
-
-typedef union PQArgValue {
-    /**
-     * The bytes, in the server's binary format.
-     */
-    int *ptr;
-    int integer;
-} PQArgValue;
-
-/**
- * An argument for PQfn().
- */
-typedef struct PQArgBlock {
-    /**
-     * The size in bytes, which is 2 or 4 for an integer; -1 for NULL.
-     */
-    int len;
-    /**
-     * Nonzero if the value is `u.integer`.
-     */
-    int isint;
-    union PQArgValue u;
-} PQArgBlock;
-
-/**
- * Microseconds since the Unix epoch.
- */
+/** Microseconds since the Unix epoch. */
 typedef int64_t pg_usec_time_t;
 
-/**
- * Describes a column, for PQsetResultAttrs().
- */
+/** Describes a column, for PQsetResultAttrs(). */
 typedef struct pgresAttDesc {
     char *name;
-    /**
-     * As PQftable() gives it.
-     */
+    /** As PQftable() gives it. */
     Oid tableid;
-    /**
-     * As PQftablecol() gives it.
-     */
+    /** As PQftablecol() gives it. */
     int columnid;
-    /**
-     * As PQfformat() gives it.
-     */
+    /** As PQfformat() gives it. */
     int format;
-    /**
-     * As PQftype() gives it.
-     */
+    /** As PQftype() gives it. */
     Oid typid;
-    /**
-     * As PQfsize() gives it.
-     */
+    /** As PQfsize() gives it. */
     int typlen;
-    /**
-     * As PQfmod() gives it.
-     */
+    /** As PQfmod() gives it. */
     int atttypmod;
-} pgresAttDesc;
+} PGresAttDesc;
 
-typedef struct pgresAttDesc PGresAttDesc;
-
-/**
- * Receives each notice as a result, which is freed when it returns.
- */
+/** Receives each notice as a result, which is freed when it returns. */
 typedef void (*PQnoticeReceiver)(void *arg, const PGresult *res);
 
-/**
- * Receives the text of each notice from the default receiver.
- */
+/** Receives the text of each notice from the default receiver. */
 typedef void (*PQnoticeProcessor)(void *arg, const char *message);
 
 typedef char pqbool;
 
-/**
- * How PQprint() lays a result out.
- */
+/** How PQprint() lays a result out. */
 typedef struct _PQprintOpt {
-    /**
-     * Show the column names and the number of rows.
-     */
+    /** Show the column names and the number of rows. */
     pqbool header;
-    /**
-     * Pad the values to line up.
-     */
+    /** Pad the values to line up. */
     pqbool align;
-    /**
-     * Draw a frame, and a rule under each row.
-     */
+    /** Draw a frame, and a rule under each row. */
     pqbool standard;
-    /**
-     * Write HTML tables. The values are not escaped.
-     */
+    /** Write HTML tables. The values are not escaped. */
     pqbool html3;
-    /**
-     * Give each value a line of its own.
-     */
+    /** Give each value a line of its own. */
     pqbool expanded;
-    /**
-     * Send long output for a terminal through the command in PAGER.
-     */
+    /** Send long output for a terminal through the command in PAGER. */
     pqbool pager;
-    /**
-     * What stands between columns.
-     */
+    /** What stands between columns. */
     char *fieldSep;
-    /**
-     * Attributes for HTML's table element, or NULL.
-     */
+    /** Attributes for HTML's table element, or NULL. */
     char *tableOpt;
-    /**
-     * The HTML caption, or NULL.
-     */
+    /** The HTML caption, or NULL. */
     char *caption;
-    /**
-     * Names to show for the first columns, ending in NULL; or NULL.
-     */
+    /** Names to show for the first columns, ending in NULL; or NULL. */
     char **fieldName;
-} _PQprintOpt;
+} PQprintOpt;
 
-typedef struct _PQprintOpt PQprintOpt;
-
-/**
- * A NOTIFY that has arrived. It is one block: free it with PQfreemem().
- */
+/** A NOTIFY that has arrived. It is one block: free it with PQfreemem(). */
 typedef struct pgNotify {
-    /**
-     * The channel.
-     */
+    /** The channel. */
     char *relname;
-    /**
-     * The server process that sent it.
-     */
+    /** The server process that sent it. */
     int be_pid;
-    /**
-     * The payload.
-     */
+    /** The payload. */
     char *extra;
-    /**
-     * Always NULL.
-     */
+    /** Always NULL. */
     struct pgNotify *next;
-} pgNotify;
-
-typedef struct pgNotify PGnotify;
+} PGnotify;
 
 /**
  * Writes the passphrase of an encrypted client key into `buf`, which holds `size` bytes, and
@@ -508,9 +236,22 @@ typedef struct pgNotify PGnotify;
  */
 typedef int (*PQsslKeyPassHook_OpenSSL_type)(char *buf, int size, PGconn *conn);
 
-#ifdef __cplusplus
-extern "C" {
-#endif // __cplusplus
+/** An argument for PQfn(). */
+typedef struct {
+    /** The size in bytes, which is 2 or 4 for an integer; -1 for NULL. */
+    int len;
+    /** Nonzero if the value is `u.integer`. */
+    int isint;
+    union {
+        /** The bytes, in the server's binary format. */
+        int *ptr;
+        int integer;
+    } u;
+} PQArgBlock;
+
+/* ----------------------------------------------------------------------------------------------
+ * Cancelling queries in progress.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Prepares a request to cancel whatever `conn` is running when it arrives. It is encrypted as
@@ -520,54 +261,34 @@ extern "C" {
  */
 PGcancelConn *PQcancelCreate(PGconn *conn);
 
-/**
- * Sends the request and waits. 1 means that the server got it, not that it stopped anything.
- */
+/** Sends the request and waits. 1 means that the server got it, not that it stopped anything. */
 int PQcancelBlocking(PGcancelConn *cancelConn);
 
-/**
- * Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll.
- */
+/** Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll. */
 int PQcancelStart(PGcancelConn *cancelConn);
 
-/**
- * PQconnectPoll() for a cancel request.
- */
-enum PostgresPollingStatusType PQcancelPoll(PGcancelConn *cancelConn);
+/** PQconnectPoll() for a cancel request. */
+PostgresPollingStatusType PQcancelPoll(PGcancelConn *cancelConn);
 
-/**
- * CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.
- */
-enum ConnStatusType PQcancelStatus(const PGcancelConn *cancelConn);
+/** CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered. */
+ConnStatusType PQcancelStatus(const PGcancelConn *cancelConn);
 
-/**
- * The descriptor to wait on, or -1. It may change between polls.
- */
+/** The descriptor to wait on, or -1. It may change between polls. */
 int PQcancelSocket(const PGcancelConn *cancelConn);
 
-/**
- * Why the request failed.
- */
+/** Why the request failed. */
 char *PQcancelErrorMessage(const PGcancelConn *cancelConn);
 
-/**
- * Makes the request ready to be sent again.
- */
+/** Makes the request ready to be sent again. */
 void PQcancelReset(PGcancelConn *cancelConn);
 
-/**
- * Frees the request. NULL is allowed.
- */
+/** Frees the request. NULL is allowed. */
 void PQcancelFinish(PGcancelConn *cancelConn);
 
-/**
- * What PQcancel() needs, to free with PQfreeCancel(). NULL if `conn` is not open.
- */
+/** What PQcancel() needs, to free with PQfreeCancel(). NULL if `conn` is not open. */
 PGcancel *PQgetCancel(PGconn *conn);
 
-/**
- * Frees what PQgetCancel() returned. NULL is allowed.
- */
+/** Frees what PQgetCancel() returned. NULL is allowed. */
 void PQfreeCancel(PGcancel *cancel);
 
 /**
@@ -577,10 +298,12 @@ void PQfreeCancel(PGcancel *cancel);
  */
 int PQcancel(PGcancel *cancel, char *errbuf, int errbufsize);
 
-/**
- * Obsolete: PQcancel() with its message in PQerrorMessage(), and so not safe in a signal handler.
- */
+/** Obsolete: PQcancel() with its message in PQerrorMessage(), and so not safe in a signal handler. */
 int PQrequestCancel(PGconn *conn);
+
+/* ----------------------------------------------------------------------------------------------
+ * Connection control.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Connects with a keyword string or a URI, and waits for the outcome.
@@ -618,52 +341,38 @@ PGconn *PQsetdbLogin(const char *pghost,
  */
 PGconn *PQconnectStart(const char *conninfo);
 
-/**
- * PQconnectStart() with the arguments of PQconnectdbParams().
- */
+/** PQconnectStart() with the arguments of PQconnectdbParams(). */
 PGconn *PQconnectStartParams(const char *const *keywords,
                              const char *const *values,
                              int expand_dbname);
 
-/**
- * Moves a connection on. Ask PQsocket() anew before each wait: it may have changed.
- */
-enum PostgresPollingStatusType PQconnectPoll(PGconn *conn);
+/** Moves a connection on. Ask PQsocket() anew before each wait: it may have changed. */
+PostgresPollingStatusType PQconnectPoll(PGconn *conn);
 
-/**
- * Closes the connection and frees it. NULL is allowed.
- */
+/** Closes the connection and frees it. NULL is allowed. */
 void PQfinish(PGconn *conn);
 
-/**
- * Closes the connection, connects again with the same options, and waits for the outcome.
- */
+/** Closes the connection, connects again with the same options, and waits for the outcome. */
 void PQreset(PGconn *conn);
 
-/**
- * Begins PQreset() without waiting. Returns 1 if PQresetPoll() is to follow, and 0 on failure.
- */
+/** Begins PQreset() without waiting. Returns 1 if PQresetPoll() is to follow, and 0 on failure. */
 int PQresetStart(PGconn *conn);
 
-/**
- * PQconnectPoll() for a reset.
- */
-enum PostgresPollingStatusType PQresetPoll(PGconn *conn);
+/** PQconnectPoll() for a reset. */
+PostgresPollingStatusType PQresetPoll(PGconn *conn);
 
-/**
- * Tells whether a server is up. The user, password and database need not be valid.
- */
-enum PGPing PQping(const char *conninfo);
+/** Tells whether a server is up. The user, password and database need not be valid. */
+PGPing PQping(const char *conninfo);
 
-/**
- * PQping() with the arguments of PQconnectdbParams().
- */
-enum PGPing PQpingParams(const char *const *keywords, const char *const *values, int expand_dbname);
+/** PQping() with the arguments of PQconnectdbParams(). */
+PGPing PQpingParams(const char *const *keywords, const char *const *values, int expand_dbname);
 
-/**
- * The options that a connection uses, to free with PQconninfoFree(). NULL without memory.
- */
+/** The options that a connection uses, to free with PQconninfoFree(). NULL without memory. */
 PQconninfoOption *PQconninfo(PGconn *conn);
+
+/* ----------------------------------------------------------------------------------------------
+ * Connection options as arrays of `PQconninfoOption`.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Every option, with the value that it would have now if a connection string left it out.
@@ -680,46 +389,43 @@ PQconninfoOption *PQconndefaults(void);
  */
 PQconninfoOption *PQconninfoParse(const char *conninfo, char **errmsg);
 
-/**
- * Frees an array of options, first wiping its values. NULL is allowed.
- */
+/** Frees an array of options, first wiping its values. NULL is allowed. */
 void PQconninfoFree(PQconninfoOption *connOptions);
 
-/**
- * The id of the connection's client encoding, or -1 if it is not connected.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Settings of a connection: client encoding, the wording of errors, and tracing.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** PQsetTraceFlags(): leave out the time stamps. */
+#define PQTRACE_SUPPRESS_TIMESTAMPS (1 << 0)
+
+/** PQsetTraceFlags(): mask what differs from run to run, such as object ids. */
+#define PQTRACE_REGRESS_MODE (1 << 1)
+
+/** The id of the connection's client encoding, or -1 if it is not connected. */
 int PQclientEncoding(const PGconn *conn);
 
-/**
- * Asks the server for another client encoding; "auto" means the locale's. Returns 0, or -1.
- */
+/** Asks the server for another client encoding; "auto" means the locale's. Returns 0, or -1. */
 int PQsetClientEncoding(PGconn *conn, const char *encoding);
 
-/**
- * Sets how much later errors and notices say, and returns the old setting.
- */
-enum PGVerbosity PQsetErrorVerbosity(PGconn *conn, enum PGVerbosity verbosity);
+/** Sets how much later errors and notices say, and returns the old setting. */
+PGVerbosity PQsetErrorVerbosity(PGconn *conn, PGVerbosity verbosity);
 
-/**
- * Sets when later errors and notices show their CONTEXT, and returns the old setting.
- */
-enum PGContextVisibility PQsetErrorContextVisibility(PGconn *conn,
-                                                     enum PGContextVisibility show_context);
+/** Sets when later errors and notices show their CONTEXT, and returns the old setting. */
+PGContextVisibility PQsetErrorContextVisibility(PGconn *conn, PGContextVisibility show_context);
 
-/**
- * Writes a line to `debug_port` for each protocol message, and clears the trace flags.
- */
+/** Writes a line to `debug_port` for each protocol message, and clears the trace flags. */
 void PQtrace(PGconn *conn, FILE *debug_port);
 
-/**
- * Stops tracing, and flushes the file.
- */
+/** Stops tracing, and flushes the file. */
 void PQuntrace(PGconn *conn);
 
-/**
- * Sets the PQTRACE flags. Call it after PQtrace().
- */
+/** Sets the PQTRACE flags. Call it after PQtrace(). */
 void PQsetTraceFlags(PGconn *conn, int flags);
+
+/* ----------------------------------------------------------------------------------------------
+ * The rows of a COPY.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
@@ -751,55 +457,43 @@ int PQgetline(PGconn *conn, char *buffer, int length);
  */
 int PQgetlineAsync(PGconn *conn, char *buffer, int bufsize);
 
-/**
- * Obsolete. PQputCopyData() for a string; returns 0, or EOF on error.
- */
+/** Obsolete. PQputCopyData() for a string; returns 0, or EOF on error. */
 int PQputline(PGconn *conn, const char *string);
 
-/**
- * Obsolete. PQputCopyData(), but returns 0, or EOF on error.
- */
+/** Obsolete. PQputCopyData(), but returns 0, or EOF on error. */
 int PQputnbytes(PGconn *conn, const char *buffer, int nbytes);
 
-/**
- * Obsolete. Ends a COPY in either direction and takes its result. Returns 0 if it succeeded.
- */
+/** Obsolete. Ends a COPY in either direction and takes its result. Returns 0 if it succeeded. */
 int PQendcopy(PGconn *conn);
 
-/**
- * The length in bytes that the character at `s` claims, even if the string ends sooner.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Encodings by name and number, and the length and width of their characters.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** The length in bytes that the character at `s` claims, even if the string ends sooner. */
 int PQmblen(const char *s, int encoding);
 
-/**
- * The length in bytes of the character at `s`, but no further than the end of the string.
- */
+/** The length in bytes of the character at `s`, but no further than the end of the string. */
 int PQmblenBounded(const char *s, int encoding);
 
-/**
- * The columns that the character at `s` takes on a terminal; -1 for a control character.
- */
+/** The columns that the character at `s` takes on a terminal; -1 for a control character. */
 int PQdsplen(const char *s, int encoding);
 
-/**
- * The number of the encoding that PGCLIENTENCODING names, or else that of SQL_ASCII.
- */
+/** The number of the encoding that PGCLIENTENCODING names, or else that of SQL_ASCII. */
 int PQenv2encoding(void);
 
-/**
- * The number of the encoding with this name or alias, or -1. Case and punctuation are ignored.
- */
+/** The number of the encoding with this name or alias, or -1. Case and punctuation are ignored. */
 int pg_char_to_encoding(const char *name);
 
-/**
- * The name of the encoding with this number, or "".
- */
+/** The name of the encoding with this number, or "". */
 const char *pg_encoding_to_char(int encoding);
 
-/**
- * 1 if a database can be stored in the encoding with this number, otherwise 0.
- */
+/** 1 if a database can be stored in the encoding with this number, otherwise 0. */
 int pg_valid_server_encoding_id(int encoding);
+
+/* ----------------------------------------------------------------------------------------------
+ * Putting strings and binary data into SQL text, and reading `bytea` back.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Quotes at most `len` bytes of `str` as a string literal. Free it with PQfreemem().
@@ -807,9 +501,7 @@ int pg_valid_server_encoding_id(int encoding);
  */
 char *PQescapeLiteral(PGconn *conn, const char *str, size_t len);
 
-/**
- * Like PQescapeLiteral(), but quotes a name, such as that of a table.
- */
+/** Like PQescapeLiteral(), but quotes a name, such as that of a table. */
 char *PQescapeIdentifier(PGconn *conn, const char *str, size_t len);
 
 /**
@@ -846,6 +538,13 @@ unsigned char *PQescapeBytea(const unsigned char *from, size_t from_length, size
  */
 unsigned char *PQunescapeBytea(const unsigned char *strtext, size_t *retbuflen);
 
+/* ----------------------------------------------------------------------------------------------
+ * Commands that wait for their result.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** The most parameters that a statement can have. */
+#define PQ_QUERY_PARAM_MAX_LIMIT 65535
+
 /**
  * Runs one or more SQL statements, and returns the last one's result. Returns NULL if they could
  * not be sent; see PQerrorMessage(). Not allowed in pipeline mode, nor is any call of this kind.
@@ -866,18 +565,14 @@ PGresult *PQexecParams(PGconn *conn,
                        const int *paramFormats,
                        int resultFormat);
 
-/**
- * Prepares a statement under a name; "" replaces the unnamed one.
- */
+/** Prepares a statement under a name; "" replaces the unnamed one. */
 PGresult *PQprepare(PGconn *conn,
                     const char *stmtName,
                     const char *query,
                     int nParams,
                     const Oid *paramTypes);
 
-/**
- * Runs a prepared statement, with parameters as for PQexecParams().
- */
+/** Runs a prepared statement, with parameters as for PQexecParams(). */
 PGresult *PQexecPrepared(PGconn *conn,
                          const char *stmtName,
                          int nParams,
@@ -886,25 +581,21 @@ PGresult *PQexecPrepared(PGconn *conn,
                          const int *paramFormats,
                          int resultFormat);
 
-/**
- * Fetches a prepared statement's parameter types and columns.
- */
+/** Fetches a prepared statement's parameter types and columns. */
 PGresult *PQdescribePrepared(PGconn *conn, const char *stmt);
 
-/**
- * Fetches the columns of a portal, such as a cursor.
- */
+/** Fetches the columns of a portal, such as a cursor. */
 PGresult *PQdescribePortal(PGconn *conn, const char *portal);
 
-/**
- * Frees a prepared statement on the server. An unknown name is no error.
- */
+/** Frees a prepared statement on the server. An unknown name is no error. */
 PGresult *PQclosePrepared(PGconn *conn, const char *stmt);
 
-/**
- * Closes a portal on the server. An unknown name is no error.
- */
+/** Closes a portal on the server. An unknown name is no error. */
 PGresult *PQclosePortal(PGconn *conn, const char *portal);
+
+/* ----------------------------------------------------------------------------------------------
+ * The fast-path interface.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * Obsolete. Calls the server function `fnid`, and stores its value in `result_buf`, which must be
@@ -915,12 +606,14 @@ PGresult *PQfn(PGconn *conn,
                int *result_buf,
                int *result_len,
                int result_is_int,
-               const struct PQArgBlock *args,
+               const PQArgBlock *args,
                int nargs);
 
-/**
- * 1 if the connection is encrypted by GSSAPI.
- */
+/* ----------------------------------------------------------------------------------------------
+ * What a connection has of GSSAPI.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** 1 if the connection is encrypted by GSSAPI. */
 int PQgssEncInUse(PGconn *conn);
 
 /**
@@ -929,9 +622,11 @@ int PQgssEncInUse(PGconn *conn);
  */
 void *PQgetgssctx(PGconn *conn);
 
-/**
- * Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Non-blocking I/O.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error. */
 int PQconsumeInput(PGconn *conn);
 
 /**
@@ -946,9 +641,7 @@ int PQflush(PGconn *conn);
  */
 int PQsetnonblocking(PGconn *conn, int arg);
 
-/**
- * Returns 1 in non-blocking mode.
- */
+/** Returns 1 in non-blocking mode. */
 int PQisnonblocking(const PGconn *conn);
 
 /**
@@ -957,40 +650,81 @@ int PQisnonblocking(const PGconn *conn);
  */
 int PQsocketPoll(int sock, int forRead, int forWrite, pg_usec_time_t end_time);
 
-/**
- * The time on the clock that PQsocketPoll() goes by.
- */
+/** The time on the clock that PQsocketPoll() goes by. */
 pg_usec_time_t PQgetCurrentTimeUSec(void);
 
-/**
- * The libpq release that this library matches: major * 10000 + minor.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Facts about the library itself.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Feature test: pipeline mode. */
+#define LIBPQ_HAS_PIPELINING 1
+
+/** Feature test: PQsetTraceFlags(). */
+#define LIBPQ_HAS_TRACE_FLAGS 1
+
+/** Feature test: PQsslAttribute(NULL, "library"). */
+#define LIBPQ_HAS_SSL_LIBRARY_DETECTION 1
+
+/** Feature test: PQcancelCreate() and its family. */
+#define LIBPQ_HAS_ASYNC_CANCEL 1
+
+/** Feature test: PQchangePassword(). */
+#define LIBPQ_HAS_CHANGE_PASSWORD 1
+
+/** Feature test: PQsetChunkedRowsMode(). */
+#define LIBPQ_HAS_CHUNK_MODE 1
+
+/** Feature test: PQclosePrepared() and PQclosePortal(). */
+#define LIBPQ_HAS_CLOSE_PREPARED 1
+
+/** Feature test: PQsendPipelineSync(). */
+#define LIBPQ_HAS_SEND_PIPELINE_SYNC 1
+
+/** Feature test: PQsocketPoll(). */
+#define LIBPQ_HAS_SOCKET_POLL 1
+
+/** Feature test: PQfullProtocolVersion(). */
+#define LIBPQ_HAS_FULL_PROTOCOL_VERSION 1
+
+/** Feature test: the OAuth hooks. */
+#define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
+
+/** The libpq release that this library matches: major * 10000 + minor. */
 int PQlibVersion(void);
 
-/**
- * Always 1: different threads may use different connections at once.
- */
+/** Always 1: different threads may use different connections at once. */
 int PQisthreadsafe(void);
 
-/**
- * Frees memory that the library handed out. The same as free().
- */
+/** Frees memory that the library handed out. The same as free(). */
 void PQfreemem(void *ptr);
+
+/* ----------------------------------------------------------------------------------------------
+ * Results that the application builds or copies.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** PQcopyResult(): copy the column descriptions. */
+#define PG_COPYRES_ATTRS 1
+
+/** PQcopyResult(): copy the rows, and so the column descriptions too. */
+#define PG_COPYRES_TUPLES 2
+
+/** PQcopyResult(): copy the event procedures, without their instance data. */
+#define PG_COPYRES_EVENTS 4
+
+/** PQcopyResult(): copy the notice hooks. */
+#define PG_COPYRES_NOTICEHOOKS 8
 
 /**
  * Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
  * status, its error message. Returns NULL without memory.
  */
-PGresult *PQmakeEmptyPGresult(PGconn *conn, enum ExecStatusType status);
+PGresult *PQmakeEmptyPGresult(PGconn *conn, ExecStatusType status);
 
-/**
- * Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name.
- */
+/** Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name. */
 PGresult *PQcopyResult(const PGresult *src, int flags);
 
-/**
- * Gives a result that has no columns a copy of these. Returns 0 on failure.
- */
+/** Gives a result that has no columns a copy of these. Returns 0 on failure. */
 int PQsetResultAttrs(PGresult *res, int numAttributes, PGresAttDesc *attDescs);
 
 /**
@@ -999,19 +733,17 @@ int PQsetResultAttrs(PGresult *res, int numAttributes, PGresAttDesc *attDescs);
  */
 int PQsetvalue(PGresult *res, int tup_num, int field_num, char *value, int len);
 
-/**
- * Aligned memory that is freed with the result, or NULL.
- */
+/** Aligned memory that is freed with the result, or NULL. */
 void *PQresultAlloc(PGresult *res, size_t nBytes);
 
-/**
- * The bytes that the result holds, counting column descriptions that it shares with others.
- */
+/** The bytes that the result holds, counting column descriptions that it shares with others. */
 size_t PQresultMemorySize(const PGresult *res);
 
-/**
- * Installs a notice receiver and returns the old one. With a NULL `proc`, only returns it.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Notice processing.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Installs a notice receiver and returns the old one. With a NULL `proc`, only returns it. */
 PQnoticeReceiver PQsetNoticeReceiver(PGconn *conn, PQnoticeReceiver proc, void *arg);
 
 /**
@@ -1020,57 +752,45 @@ PQnoticeReceiver PQsetNoticeReceiver(PGconn *conn, PQnoticeReceiver proc, void *
  */
 PQnoticeProcessor PQsetNoticeProcessor(PGconn *conn, PQnoticeProcessor proc, void *arg);
 
-/**
- * The result's status; PGRES_FATAL_ERROR for NULL.
- */
-enum ExecStatusType PQresultStatus(const PGresult *res);
+/* ----------------------------------------------------------------------------------------------
+ * What a result says about its command: status, error and tag.
+ * ---------------------------------------------------------------------------------------------- */
 
-/**
- * The name of a status.
- */
-char *PQresStatus(enum ExecStatusType status);
+/** The result's status; PGRES_FATAL_ERROR for NULL. */
+ExecStatusType PQresultStatus(const PGresult *res);
 
-/**
- * The error's text, or "" if there was none.
- */
+/** The name of a status. */
+char *PQresStatus(ExecStatusType status);
+
+/** The error's text, or "" if there was none. */
 char *PQresultErrorMessage(const PGresult *res);
 
-/**
- * The error's text at another verbosity. Free it with PQfreemem().
- */
+/** The error's text at another verbosity. Free it with PQfreemem(). */
 char *PQresultVerboseErrorMessage(const PGresult *res,
-                                  enum PGVerbosity verbosity,
-                                  enum PGContextVisibility show_context);
+                                  PGVerbosity verbosity,
+                                  PGContextVisibility show_context);
 
-/**
- * One of the error's PG_DIAG fields, or NULL if it has no such field.
- */
+/** One of the error's PG_DIAG fields, or NULL if it has no such field. */
 char *PQresultErrorField(const PGresult *res, int fieldcode);
 
-/**
- * The command's tag, such as "INSERT 0 3".
- */
+/** The command's tag, such as "INSERT 0 3". */
 char *PQcmdStatus(PGresult *res);
 
-/**
- * The number of rows that the command touched, in digits; "" for a command that has no count.
- */
+/** The number of rows that the command touched, in digits; "" for a command that has no count. */
 char *PQcmdTuples(PGresult *res);
 
-/**
- * The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid.
- */
+/** The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid. */
 Oid PQoidValue(const PGresult *res);
 
-/**
- * Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands.
- */
+/** Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands. */
 char *PQoidStatus(const PGresult *res);
 
-/**
- * Frees a result, and with it every pointer that came from it.
- */
+/** Frees a result, and with it every pointer that came from it. */
 void PQclear(PGresult *res);
+
+/* ----------------------------------------------------------------------------------------------
+ * Setting passwords without sending them in the clear.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * The MD5 form of a password, to free with PQfreemem(); NULL without memory.
@@ -1094,20 +814,18 @@ char *PQencryptPasswordConn(PGconn *conn,
  */
 PGresult *PQchangePassword(PGconn *conn, const char *user, const char *passwd);
 
-/**
- * Allows commands to be sent without waiting for earlier results. Returns 0 if one is running.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Pipeline mode.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Allows commands to be sent without waiting for earlier results. Returns 0 if one is running. */
 int PQenterPipelineMode(PGconn *conn);
 
-/**
- * Leaves pipeline mode. Returns 0 while there are results to collect.
- */
+/** Leaves pipeline mode. Returns 0 while there are results to collect. */
 int PQexitPipelineMode(PGconn *conn);
 
-/**
- * The state of the pipeline, as of the last result that was parsed.
- */
-enum PGpipelineStatus PQpipelineStatus(const PGconn *conn);
+/** The state of the pipeline, as of the last result that was parsed. */
+PGpipelineStatus PQpipelineStatus(const PGconn *conn);
 
 /**
  * Adds a sync point, which ends an implicit transaction and any abort, and flushes.
@@ -1115,9 +833,7 @@ enum PGpipelineStatus PQpipelineStatus(const PGconn *conn);
  */
 int PQpipelineSync(PGconn *conn);
 
-/**
- * PQpipelineSync() without the flush, and so without a system call. Follow a batch with PQflush().
- */
+/** PQpipelineSync() without the flush, and so without a system call. Follow a batch with PQflush(). */
 int PQsendPipelineSync(PGconn *conn);
 
 /**
@@ -1126,9 +842,11 @@ int PQsendPipelineSync(PGconn *conn);
  */
 int PQsendFlushRequest(PGconn *conn);
 
-/**
- * Prints a result to `fout`, or to stdout if that is NULL.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Printing a whole result to a C stream.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Prints a result to `fout`, or to stdout if that is NULL. */
 void PQprint(FILE *fout, const PGresult *res, const PQprintOpt *po);
 
 /**
@@ -1142,23 +860,21 @@ void PQdisplayTuples(const PGresult *res,
                      int printHeader,
                      int quiet);
 
-/**
- * Prints a result to `fout` in columns of at least `colWidth`, with borders unless `TerseOutput`.
- */
+/** Prints a result to `fout` in columns of at least `colWidth`, with borders unless `TerseOutput`. */
 void PQprintTuples(const PGresult *res,
                    FILE *fout,
                    int PrintAttNames,
                    int TerseOutput,
                    int colWidth);
 
-/**
- * Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Collecting the results of commands that were sent, and notifications.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC. */
 PGresult *PQgetResult(PGconn *conn);
 
-/**
- * Returns 1 if PQgetResult() would have to wait. It reads nothing: see PQconsumeInput().
- */
+/** Returns 1 if PQgetResult() would have to wait. It reads nothing: see PQconsumeInput(). */
 int PQisBusy(PGconn *conn);
 
 /**
@@ -1167,69 +883,47 @@ int PQisBusy(PGconn *conn);
  */
 int PQsetSingleRowMode(PGconn *conn);
 
-/**
- * Like PQsetSingleRowMode(), with up to `chunkSize` rows to a result.
- */
+/** Like PQsetSingleRowMode(), with up to `chunkSize` rows to a result. */
 int PQsetChunkedRowsMode(PGconn *conn, int chunkSize);
 
-/**
- * Takes the oldest notification, or returns NULL. It reads nothing: see PQconsumeInput().
- */
+/** Takes the oldest notification, or returns NULL. It reads nothing: see PQconsumeInput(). */
 PGnotify *PQnotifies(PGconn *conn);
 
-/**
- * The number of rows.
- */
+/* ----------------------------------------------------------------------------------------------
+ * A result's rows, columns and parameter types. An index out of range raises a notice.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** The number of rows. */
 int PQntuples(const PGresult *res);
 
-/**
- * The number of columns.
- */
+/** The number of columns. */
 int PQnfields(const PGresult *res);
 
-/**
- * Returns 1 if every column is binary, or for a binary COPY.
- */
+/** Returns 1 if every column is binary, or for a binary COPY. */
 int PQbinaryTuples(const PGresult *res);
 
-/**
- * A column's name. Rows and columns count from 0.
- */
+/** A column's name. Rows and columns count from 0. */
 char *PQfname(const PGresult *res, int field_num);
 
-/**
- * The number of the first column with this name, or -1. As in SQL, case counts only in quotes.
- */
+/** The number of the first column with this name, or -1. As in SQL, case counts only in quotes. */
 int PQfnumber(const PGresult *res, const char *field_name);
 
-/**
- * The table that a column comes from, or InvalidOid.
- */
+/** The table that a column comes from, or InvalidOid. */
 Oid PQftable(const PGresult *res, int field_num);
 
-/**
- * A column's number in the table that it comes from, counting from 1; or 0.
- */
+/** A column's number in the table that it comes from, counting from 1; or 0. */
 int PQftablecol(const PGresult *res, int field_num);
 
-/**
- * A column's format: 0 for text, 1 for binary.
- */
+/** A column's format: 0 for text, 1 for binary. */
 int PQfformat(const PGresult *res, int field_num);
 
-/**
- * A column's data type.
- */
+/** A column's data type. */
 Oid PQftype(const PGresult *res, int field_num);
 
-/**
- * The size of a column's type on the server; negative if that varies.
- */
+/** The size of a column's type on the server; negative if that varies. */
 int PQfsize(const PGresult *res, int field_num);
 
-/**
- * A column's type modifier, such as a length limit; -1 if it has none.
- */
+/** A column's type modifier, such as a length limit; -1 if it has none. */
 int PQfmod(const PGresult *res, int field_num);
 
 /**
@@ -1238,25 +932,21 @@ int PQfmod(const PGresult *res, int field_num);
  */
 char *PQgetvalue(const PGresult *res, int tup_num, int field_num);
 
-/**
- * A value's length in bytes, without the NUL.
- */
+/** A value's length in bytes, without the NUL. */
 int PQgetlength(const PGresult *res, int tup_num, int field_num);
 
-/**
- * Returns 1 if a value is SQL's NULL.
- */
+/** Returns 1 if a value is SQL's NULL. */
 int PQgetisnull(const PGresult *res, int tup_num, int field_num);
 
-/**
- * The number of parameters, in a result from PQdescribePrepared().
- */
+/** The number of parameters, in a result from PQdescribePrepared(). */
 int PQnparams(const PGresult *res);
 
-/**
- * A parameter's data type, in a result from PQdescribePrepared().
- */
+/** A parameter's data type, in a result from PQdescribePrepared(). */
 Oid PQparamtype(const PGresult *res, int param_num);
+
+/* ----------------------------------------------------------------------------------------------
+ * Commands that return once they are sent.
+ * ---------------------------------------------------------------------------------------------- */
 
 /**
  * PQexec() without the wait. Call PQgetResult() until it returns NULL. Not allowed in pipeline
@@ -1265,9 +955,7 @@ Oid PQparamtype(const PGresult *res, int param_num);
  */
 int PQsendQuery(PGconn *conn, const char *query);
 
-/**
- * PQexecParams() without the wait.
- */
+/** PQexecParams() without the wait. */
 int PQsendQueryParams(PGconn *conn,
                       const char *command,
                       int nParams,
@@ -1277,18 +965,14 @@ int PQsendQueryParams(PGconn *conn,
                       const int *paramFormats,
                       int resultFormat);
 
-/**
- * PQprepare() without the wait.
- */
+/** PQprepare() without the wait. */
 int PQsendPrepare(PGconn *conn,
                   const char *stmtName,
                   const char *query,
                   int nParams,
                   const Oid *paramTypes);
 
-/**
- * PQexecPrepared() without the wait.
- */
+/** PQexecPrepared() without the wait. */
 int PQsendQueryPrepared(PGconn *conn,
                         const char *stmtName,
                         int nParams,
@@ -1297,29 +981,23 @@ int PQsendQueryPrepared(PGconn *conn,
                         const int *paramFormats,
                         int resultFormat);
 
-/**
- * PQdescribePrepared() without the wait.
- */
+/** PQdescribePrepared() without the wait. */
 int PQsendDescribePrepared(PGconn *conn, const char *stmt);
 
-/**
- * PQdescribePortal() without the wait.
- */
+/** PQdescribePortal() without the wait. */
 int PQsendDescribePortal(PGconn *conn, const char *portal);
 
-/**
- * PQclosePrepared() without the wait.
- */
+/** PQclosePrepared() without the wait. */
 int PQsendClosePrepared(PGconn *conn, const char *stmt);
 
-/**
- * PQclosePortal() without the wait.
- */
+/** PQclosePortal() without the wait. */
 int PQsendClosePortal(PGconn *conn, const char *portal);
 
-/**
- * 1 if the connection is encrypted with TLS.
- */
+/* ----------------------------------------------------------------------------------------------
+ * TLS: facts about a connection, and the passphrase of the client's key.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** 1 if the connection is encrypted with TLS. */
 int PQsslInUse(PGconn *conn);
 
 /**
@@ -1328,9 +1006,7 @@ int PQsslInUse(PGconn *conn);
  */
 void *PQsslStruct(PGconn *conn, const char *struct_name);
 
-/**
- * The same as PQsslStruct(conn, "OpenSSL").
- */
+/** The same as PQsslStruct(conn, "OpenSSL"). */
 void *PQgetssl(PGconn *conn);
 
 /**
@@ -1345,19 +1021,13 @@ const char *PQsslAttribute(PGconn *conn, const char *attribute_name);
  */
 const char *const *PQsslAttributeNames(PGconn *conn);
 
-/**
- * Does nothing: OpenSSL initialises itself.
- */
+/** Does nothing: OpenSSL initialises itself. */
 void PQinitSSL(int do_init);
 
-/**
- * Does nothing: OpenSSL initialises itself.
- */
+/** Does nothing: OpenSSL initialises itself. */
 void PQinitOpenSSL(int do_ssl, int do_crypto);
 
-/**
- * The hook that PQsetSSLKeyPassHook_OpenSSL() installed, or NULL.
- */
+/** The hook that PQsetSSLKeyPassHook_OpenSSL() installed, or NULL. */
 PQsslKeyPassHook_OpenSSL_type PQgetSSLKeyPassHook_OpenSSL(void);
 
 /**
@@ -1372,108 +1042,86 @@ void PQsetSSLKeyPassHook_OpenSSL(PQsslKeyPassHook_OpenSSL_type hook);
  */
 int PQdefaultSSLKeyPassHook_OpenSSL(char *buf, int size, PGconn *conn);
 
-/**
- * The name of the database.
- */
+/* ----------------------------------------------------------------------------------------------
+ * Connection status. A string stays valid until the connection is finished, unless noted.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** The name of the database. */
 char *PQdb(const PGconn *conn);
 
-/**
- * The name of the user.
- */
+/** The name of the user. */
 char *PQuser(const PGconn *conn);
 
-/**
- * The password for the current host, or "".
- */
+/** The password for the current host, or "". */
 char *PQpass(const PGconn *conn);
 
-/**
- * The current host: a name, an address or a socket directory. "" if there is none.
- */
+/** The current host: a name, an address or a socket directory. "" if there is none. */
 char *PQhost(const PGconn *conn);
 
-/**
- * The numeric address in use, or "". It is valid until another address is tried.
- */
+/** The numeric address in use, or "". It is valid until another address is tried. */
 char *PQhostaddr(const PGconn *conn);
 
-/**
- * The port of the current host.
- */
+/** The port of the current host. */
 char *PQport(const PGconn *conn);
 
-/**
- * Obsolete: always "".
- */
+/** Obsolete: always "". */
 char *PQtty(const PGconn *conn);
 
-/**
- * The command-line options that were sent to the server.
- */
+/** The command-line options that were sent to the server. */
 char *PQoptions(const PGconn *conn);
 
-/**
- * Whether the connection works, has failed, or is still being made.
- */
-enum ConnStatusType PQstatus(const PGconn *conn);
+/** Whether the connection works, has failed, or is still being made. */
+ConnStatusType PQstatus(const PGconn *conn);
 
-/**
- * Whether the session is in a transaction.
- */
-enum PGTransactionStatusType PQtransactionStatus(const PGconn *conn);
+/** Whether the session is in a transaction. */
+PGTransactionStatusType PQtransactionStatus(const PGconn *conn);
 
-/**
- * A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes.
- */
+/** A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes. */
 const char *PQparameterStatus(const PGconn *conn, const char *paramName);
 
-/**
- * The major version of the protocol: 3, or 0 on a bad connection.
- */
+/** The major version of the protocol: 3, or 0 on a bad connection. */
 int PQprotocolVersion(const PGconn *conn);
 
-/**
- * The version of the protocol as major * 10000 + minor, or 0 on a bad connection.
- */
+/** The version of the protocol as major * 10000 + minor, or 0 on a bad connection. */
 int PQfullProtocolVersion(const PGconn *conn);
 
-/**
- * The version of the server, such as 180006 for 18.6, or 0 on a bad connection.
- */
+/** The version of the server, such as 180006 for 18.6, or 0 on a bad connection. */
 int PQserverVersion(const PGconn *conn);
 
-/**
- * Why the last call failed, in lines that end in newlines. It is valid until the next call.
- */
+/** Why the last call failed, in lines that end in newlines. It is valid until the next call. */
 char *PQerrorMessage(const PGconn *conn);
 
-/**
- * The descriptor to wait on, or -1. It may change while connecting.
- */
+/** The descriptor to wait on, or -1. It may change while connecting. */
 int PQsocket(const PGconn *conn);
 
-/**
- * The process id of the server's backend, or 0 when not connected.
- */
+/** The process id of the server's backend, or 0 when not connected. */
 int PQbackendPID(const PGconn *conn);
 
-/**
- * 1 if the server wanted a password and there was none, so that prompting for one may help.
- */
+/** 1 if the server wanted a password and there was none, so that prompting for one may help. */
 int PQconnectionNeedsPassword(const PGconn *conn);
 
-/**
- * 1 if the server asked for a password.
- */
+/** 1 if the server asked for a password. */
 int PQconnectionUsedPassword(const PGconn *conn);
 
-/**
- * 1 if the connection was authenticated through GSSAPI.
- */
+/** 1 if the connection was authenticated through GSSAPI. */
 int PQconnectionUsedGSSAPI(const PGconn *conn);
 
-#ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+/* ----------------------------------------------------------------------------------------------
+ * Macros that older programs use.
+ * ---------------------------------------------------------------------------------------------- */
 
-#endif  /* LIBPQ_FE_H */
+/** The error text when the server wants a password. Prefer PQconnectionNeedsPassword(). */
+#define PQnoPasswordSupplied "fe_sendauth: no password supplied\n"
+
+/** PQsetdbLogin() with the default user and password. */
+#define PQsetdb(host, port, options, tty, dbname) \
+    PQsetdbLogin(host, port, options, tty, dbname, NULL, NULL)
+
+/** The old name for freeing a PGnotify. */
+#define PQfreeNotify(notification) PQfreemem(notification)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* LIBPQ_FE_H */
