@@ -654,6 +654,64 @@ int PQsocketPoll(int sock, int forRead, int forWrite, pg_usec_time_t end_time);
 pg_usec_time_t PQgetCurrentTimeUSec(void);
 
 /* ----------------------------------------------------------------------------------------------
+ * Large objects. A descriptor lasts until the end of its transaction.
+ * ---------------------------------------------------------------------------------------------- */
+
+/** Creates a large object and returns its id, or InvalidOid. The mode is ignored. */
+Oid lo_creat(PGconn *conn, int mode);
+
+/**
+ * Creates a large object with this id, or with any if that is InvalidOid. Returns the id, or
+ * InvalidOid.
+ */
+Oid lo_create(PGconn *conn, Oid lobjId);
+
+/** Deletes a large object. Returns 1, or -1. */
+int lo_unlink(PGconn *conn, Oid lobjId);
+
+/**
+ * Opens a large object until the end of the transaction, with INV_READ or INV_WRITE from
+ * libpq/libpq-fs.h. Returns a descriptor, or -1.
+ */
+int lo_open(PGconn *conn, Oid lobjId, int mode);
+
+/** Closes a descriptor. Returns 0, or -1. */
+int lo_close(PGconn *conn, int fd);
+
+/** Reads up to `len` bytes. Returns how many, or -1. */
+int lo_read(PGconn *conn, int fd, char *buf, size_t len);
+
+/** Writes `len` bytes. Returns how many, or -1. */
+int lo_write(PGconn *conn, int fd, const char *buf, size_t len);
+
+/** Moves the position as lseek() does. Returns the new one, or -1. */
+int lo_lseek(PGconn *conn, int fd, int offset, int whence);
+
+/** lo_lseek() for positions past 2 GB. */
+int64_t lo_lseek64(PGconn *conn, int fd, int64_t offset, int whence);
+
+/** The position, or -1. */
+int lo_tell(PGconn *conn, int fd);
+
+/** lo_tell() for positions past 2 GB. */
+int64_t lo_tell64(PGconn *conn, int fd);
+
+/** Cuts the object, or pads it with zeroes, to `len` bytes. Returns 0, or -1. */
+int lo_truncate(PGconn *conn, int fd, size_t len);
+
+/** lo_truncate() for lengths past 2 GB. */
+int lo_truncate64(PGconn *conn, int fd, int64_t len);
+
+/** Stores a file of the client's as a new large object. Returns its id, or InvalidOid. */
+Oid lo_import(PGconn *conn, const char *filename);
+
+/** lo_import() under this id, or under any if that is InvalidOid. */
+Oid lo_import_with_oid(PGconn *conn, const char *filename, Oid lobjId);
+
+/** Writes a large object to a file of the client's. Returns 1, or -1. */
+int lo_export(PGconn *conn, Oid lobjId, const char *filename);
+
+/* ----------------------------------------------------------------------------------------------
  * Facts about the library itself.
  * ---------------------------------------------------------------------------------------------- */
 

@@ -56,6 +56,28 @@ pub unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
     (!items.is_null()).then(|| unsafe { slice::from_raw_parts(items, count) })
 }
 
+/// A caller's data. `None` if there should be some and the pointer is NULL.
+///
+/// # Safety
+/// `buffer` is NULL or points to `len` bytes that live for `'a`.
+#[inline]
+pub unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    unsafe { c_array(buffer.cast(), len) }.or((len == 0).then_some(&[]))
+}
+
+/// A caller's space for output. `None` if there should be some and the pointer is NULL.
+///
+/// # Safety
+/// `buffer` is NULL or points to `len` bytes that are ours alone for `'a`.
+pub unsafe fn room_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [MaybeUninit<u8>]> {
+    if buffer.is_null() {
+        return (len == 0).then_some(&mut []);
+    }
+    // SAFETY: the caller's promise.
+    Some(unsafe { slice::from_raw_parts_mut(buffer.cast(), len) })
+}
+
 /// Stores `value` through an optional output argument.
 ///
 /// # Safety

@@ -1,13 +1,12 @@
 //! The rows of a COPY.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::ptr;
 
 use bytes::BufMut;
 use libc::EOF;
 
-use super::boundary::{c_array, c_str, store};
+use super::boundary::{bytes_at, c_str, room_at, store};
 use super::connection::{Conn, PGconn, on_conn, on_link};
 use crate::client::Handle;
 use crate::client::copy::{end_copy, read_line};
@@ -23,7 +22,7 @@ pub unsafe extern "C-unwind" fn PQputCopyData(
     nbytes: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    if unsafe { put(conn, bytes_at(buffer, nbytes)) } {
+    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
         1
     } else {
         -1
@@ -80,7 +79,7 @@ pub unsafe extern "C-unwind" fn PQgetline(
 ) -> c_int {
     const END_MARK: &[u8] = b"\\.\0";
     // SAFETY: the contract.
-    let mut room = unsafe { room_at(buffer, length) };
+    let mut room = unsafe { room_at(buffer, size(length)) }.unwrap_or_default();
     let Some(first) = room.first_mut() else {
         return EOF;
     };
@@ -118,7 +117,7 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
     bufsize: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    let mut room = unsafe { room_at(buffer, bufsize) };
+    let mut room = unsafe { room_at(buffer, size(bufsize)) }.unwrap_or_default();
     let read = |conn: Conn| {
         conn.link(|link| link.session.check_copy_out()).ok()?;
         match conn
@@ -153,7 +152,7 @@ pub unsafe extern "C-unwind" fn PQputnbytes(
     nbytes: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    if unsafe { put(conn, bytes_at(buffer, nbytes)) } {
+    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
         0
     } else {
         EOF
@@ -178,20 +177,8 @@ unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> bool {
     }
 }
 
-/// `None` if there should be bytes and the pointer is NULL.
+/// A negative count means none.
 #[inline]
-unsafe fn bytes_at<'a>(buffer: *const c_char, count: c_int) -> Option<&'a [u8]> {
-    match usize::try_from(count) {
-        // SAFETY: the contract.
-        Ok(count @ 1..) => unsafe { c_array(buffer.cast(), count) },
-        _ => Some(&[]),
-    }
-}
-
-unsafe fn room_at<'a>(buffer: *mut c_char, size: c_int) -> &'a mut [MaybeUninit<u8>] {
-    match usize::try_from(size) {
-        // SAFETY: the contract.
-        Ok(size) if !buffer.is_null() => unsafe { slice::from_raw_parts_mut(buffer.cast(), size) },
-        _ => &mut [],
-    }
+fn size(count: c_int) -> usize {
+    count.try_into().unwrap_or(0)
 }

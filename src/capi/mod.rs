@@ -41,6 +41,7 @@ mod exec;
 mod fast_path;
 mod gss;
 mod io;
+mod large_object;
 mod library;
 mod make_result;
 mod notice;

@@ -3,6 +3,7 @@
 pub mod cancel;
 pub mod connect;
 pub mod copy;
+pub mod large_object;
 pub mod password;
 pub mod query;
 

@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use super::fault::{Fatal, Fault};
+use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string, try_to_vec};
 use crate::text::encoding::Encoding;
@@ -54,6 +55,8 @@ pub struct Server {
     pub notifications: VecDeque<Notification>,
     /// The code of the last error or notice.
     pub last_sqlstate: Option<[u8; 5]>,
+    /// Their ids, once they have been looked up.
+    pub large_object_functions: Option<[Option<Oid>; 13]>,
     parameters: Vec<(CString, CString)>,
 }
 

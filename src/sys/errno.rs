@@ -27,6 +27,16 @@ impl Errno {
     }
 }
 
+/// Repeats a system call for as long as signals interrupt it.
+pub fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
+    loop {
+        match Errno::check(call()) {
+            Err(Errno(libc::EINTR)) => {}
+            outcome => return outcome.map(isize::unsigned_abs),
+        }
+    }
+}
+
 impl From<io::Error> for Errno {
     fn from(error: io::Error) -> Self {
         Self(error.raw_os_error().unwrap_or(match error.kind() {

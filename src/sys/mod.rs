@@ -8,6 +8,7 @@ pub mod dynamic;
 pub mod environment;
 pub mod errno;
 pub mod events;
+pub mod file;
 pub mod gss;
 pub mod inet;
 pub mod ldap;

@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use bytes::BufMut;
 
-use super::errno::Errno;
+use super::errno::{Errno, uninterrupted};
 
 /// The most parts that one write carries.
 pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
@@ -55,15 +55,6 @@ impl Socket {
         message.msg_iovlen = parts.len().min(MOST_PARTS) as _;
         // SAFETY: `IoSlice` has the layout of `iovec`, and the kernel only reads them.
         uninterrupted(|| unsafe { sendmsg(self.0, &message, libc::MSG_NOSIGNAL) })
-    }
-}
-
-fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
-    loop {
-        match Errno::check(call()) {
-            Err(Errno(libc::EINTR)) => {}
-            outcome => return outcome.map(isize::unsigned_abs),
-        }
     }
 }
 

@@ -181,3 +181,6 @@ impl<S: Wait> Channel<S> {
 fn outbox_full(OutOfMemory: OutOfMemory) -> StreamError {
     StreamError::OutboxFull
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! The server's large-object functions, whose ids are looked up once for each connection.
+
+use std::ffi::CString;
+
+use super::LargeObjectError;
+use crate::client::Handle;
+use crate::client::query::execute;
+use crate::link::Command;
+use crate::protocol::Oid;
+use crate::protocol::frontend::Query;
+use crate::result::{Status, Table};
+use crate::session::Logged;
+
+#[derive(Clone, Copy)]
+pub(super) enum Function {
+    Open,
+    Close,
+    CreateAny,
+    Create,
+    Unlink,
+    Seek,
+    Seek64,
+    Tell,
+    Tell64,
+    Truncate,
+    Truncate64,
+    Read,
+    Write,
+}
+
+/// In the order of [`Function`].
+const NAMES: [&str; 13] = [
+    "lo_open",
+    "lo_close",
+    "lo_creat",
+    "lo_create",
+    "lo_unlink",
+    "lo_lseek",
+    "lo_lseek64",
+    "lo_tell",
+    "lo_tell64",
+    "lo_truncate",
+    "lo_truncate64",
+    "loread",
+    "lowrite",
+];
+
+type FunctionIds = [Option<Oid>; NAMES.len()];
+
+impl Function {
+    pub fn id(self, conn: impl Handle) -> Result<Oid, Logged> {
+        let ids = match conn.link(|link| link.session.server.large_object_functions) {
+            Some(ids) => ids,
+            None => look_up(conn)?,
+        };
+        ids.get(self as usize).copied().flatten().ok_or_else(|| {
+            let name = NAMES.get(self as usize).copied().unwrap_or_default();
+            conn.link(|link| link.fail(LargeObjectError::MissingFunction(name)))
+        })
+    }
+}
+
+fn look_up(conn: impl Handle) -> Result<FunctionIds, Logged> {
+    // Worded as stock words it, since it shows in traces and logs.
+    let query = CString::new(format!(
+        "select proname, oid from pg_catalog.pg_proc where proname in ('{}') and pronamespace = \
+         (select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog')",
+        NAMES.join("', '")
+    ));
+    let result =
+        execute(conn, Ok(Command::Simple(Query(&query.unwrap_or_default())))).ok_or(Logged)?;
+    if result.status != Status::TUPLES_OK {
+        return Err(conn.link(|link| link.fail(LargeObjectError::Lookup)));
+    }
+    let ids = NAMES.map(|name| find_id(&result.table, name));
+    conn.link(|link| link.session.server.large_object_functions = Some(ids));
+    Ok(ids)
+}
+
+fn find_id(table: &Table, name: &str) -> Option<Oid> {
+    let text = |row, column| str::from_utf8(table.cell(row, column)?.bytes()?).ok();
+    let row = (0..table.row_count()).find(|&row| text(row, 0) == Some(name))?;
+    text(row, 1)?.parse().ok()
+}

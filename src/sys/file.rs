@@ -1,0 +1,69 @@
+//! A file that may be a pipe, and so may block for as long as a socket. Unlike with `std::fs`, a
+//! thread can be cancelled while it waits, and a failure to close is reported.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+
+use bytes::BufMut;
+
+use super::errno::{Errno, uninterrupted};
+
+unsafe extern "C-unwind" {
+    fn open64(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn read(fd: c_int, buffer: *mut c_void, len: usize) -> isize;
+    fn write(fd: c_int, buffer: *const c_void, len: usize) -> isize;
+    fn close(fd: c_int) -> c_int;
+}
+
+pub struct PlainFile(c_int);
+
+impl PlainFile {
+    pub fn open(path: &CStr) -> Result<Self, Errno> {
+        Self::with_flags(path, libc::O_RDONLY)
+    }
+
+    pub fn create(path: &CStr) -> Result<Self, Errno> {
+        Self::with_flags(path, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC)
+    }
+
+    fn with_flags(path: &CStr, flags: c_int) -> Result<Self, Errno> {
+        // SAFETY: the path is a C string, and the mode is the one further argument.
+        let fd = uninterrupted(
+            || unsafe { open64(path.as_ptr(), flags | libc::O_CLOEXEC, 0o666) } as isize,
+        )?;
+        Ok(Self(fd as c_int))
+    }
+
+    /// Appends to `into`. Zero means end of file.
+    pub fn read(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
+        let room = into.chunk_mut();
+        let (start, len) = (room.as_mut_ptr(), room.len());
+        // SAFETY: the kernel writes at most `len` bytes at `start`.
+        let count = uninterrupted(|| unsafe { read(self.0, start.cast(), len) })?;
+        // SAFETY: the kernel initialised that many.
+        unsafe { into.advance_mut(count) };
+        Ok(count)
+    }
+
+    pub fn write_all(&self, mut bytes: &[u8]) -> Result<(), Errno> {
+        while !bytes.is_empty() {
+            // SAFETY: the pointer and length are a slice's.
+            let count =
+                uninterrupted(|| unsafe { write(self.0, bytes.as_ptr().cast(), bytes.len()) })?;
+            bytes = bytes.get(count..).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    pub fn close(self) -> Result<(), Errno> {
+        // SAFETY: the descriptor is ours, and is not used again.
+        Errno::check(unsafe { close(ManuallyDrop::new(self).0) }).map(drop)
+    }
+}
+
+impl Drop for PlainFile {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours, and is not used again.
+        unsafe { close(self.0) };
+    }
+}
