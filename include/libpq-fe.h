@@ -127,6 +127,14 @@ typedef enum {
     PGRES_TUPLES_CHUNK,
 } ExecStatusType;
 
+/** What the auth-data hook is asked for, which tells the type of its `data`. */
+typedef enum {
+    /** Show the user a PGpromptOAuthDevice. */
+    PQAUTHDATA_PROMPT_OAUTH_DEVICE,
+    /** Fill in a PGoauthBearerRequest. */
+    PQAUTHDATA_OAUTH_BEARER_TOKEN,
+} PGauthData;
+
 typedef enum {
     PQ_PIPELINE_OFF,
     PQ_PIPELINE_ON,
@@ -191,6 +199,12 @@ typedef void (*PQnoticeReceiver)(void *arg, const PGresult *res);
 
 /** Receives the text of each notice from the default receiver. */
 typedef void (*PQnoticeProcessor)(void *arg, const char *message);
+
+/**
+ * Returns a positive number if it has dealt with `data`, 0 to leave that to the library, and a
+ * negative number to fail the connection. It may inspect `conn`, but not close or reset it.
+ */
+typedef int (*PQauthDataHook_type)(PGauthData type, PGconn *conn, void *data);
 
 typedef char pqbool;
 
@@ -809,6 +823,22 @@ PQnoticeReceiver PQsetNoticeReceiver(PGconn *conn, PQnoticeReceiver proc, void *
  * The default one prints to stderr.
  */
 PQnoticeProcessor PQsetNoticeProcessor(PGconn *conn, PQnoticeProcessor proc, void *arg);
+
+/* ----------------------------------------------------------------------------------------------
+ * The hook through which an application takes part in OAuth.
+ * ---------------------------------------------------------------------------------------------- */
+
+/**
+ * Installs a hook for all connections. NULL restores the default. A hook should pass what it does
+ * not handle to the one that it replaced.
+ */
+void PQsetAuthDataHook(PQauthDataHook_type hook);
+
+/** The current hook, which is never NULL. */
+PQauthDataHook_type PQgetAuthDataHook(void);
+
+/** The hook that handles nothing: it returns 0. */
+int PQdefaultAuthDataHook(PGauthData type, PGconn *conn, void *data);
 
 /* ----------------------------------------------------------------------------------------------
  * What a result says about its command: status, error and tag.

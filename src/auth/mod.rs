@@ -4,6 +4,7 @@
 mod error;
 mod gss;
 pub mod md5;
+pub mod oauth;
 mod policy;
 mod request;
 pub mod scram;
@@ -86,12 +87,15 @@ pub struct Authenticator {
 /// A SASL exchange that has begun.
 enum Sasl {
     Scram(Scram),
+    /// Carried on by [`oauth::Oauth`], which outlives this login.
+    Oauth,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mechanism {
     Scram,
     ScramPlus,
+    Oauth,
 }
 
 impl Mechanism {
@@ -99,12 +103,14 @@ impl Mechanism {
         match self {
             Self::Scram => c"SCRAM-SHA-256",
             Self::ScramPlus => c"SCRAM-SHA-256-PLUS",
+            Self::Oauth => c"OAUTHBEARER",
         }
     }
 
     fn method(self) -> AuthMethod {
         match self {
             Self::Scram | Self::ScramPlus => AuthMethod::Scram,
+            Self::Oauth => AuthMethod::Oauth,
         }
     }
 }
@@ -112,6 +118,15 @@ impl Mechanism {
 impl Authenticator {
     pub fn was_asked_for_password(&self) -> bool {
         self.was_asked_for_password
+    }
+
+    /// Whether a request that [`Self::answer`] has let pass is left to [`oauth::Oauth`].
+    pub fn is_for_oauth(&self, request: Request) -> bool {
+        request.is_sasl() && matches!(self.sasl, Some(Sasl::Oauth))
+    }
+
+    pub fn note_token_sent(&mut self) {
+        self.has_authenticated = true;
     }
 
     /// Takes a request and the `data` that came with it. Not every request has a reply.
@@ -125,7 +140,7 @@ impl Authenticator {
         match request {
             Request::Ok => Ok(None),
             Request::Cleartext | Request::Md5 => self.send_password(request, data, login).map(Some),
-            Request::Sasl => self.begin_sasl(data, login).map(Some),
+            Request::Sasl => self.begin_sasl(data, login),
             Request::SaslContinue | Request::SaslFinal => self.continue_sasl(request, data, login),
             // A Windows server accepts Kerberos tokens for its own method, too.
             Request::Gss | Request::Sspi => self.begin_gss(login),
@@ -155,7 +170,7 @@ impl Authenticator {
         Ok(reply)
     }
 
-    fn begin_sasl(&mut self, offer: &[u8], login: &Login<'_>) -> Result<Reply, Error> {
+    fn begin_sasl(&mut self, offer: &[u8], login: &Login<'_>) -> Result<Option<Reply>, Error> {
         let binding = login.config.channel_binding;
         if binding == ChannelBinding::Require && !login.is_tls() {
             return Err(Error::BindingWithoutTls);
@@ -168,15 +183,17 @@ impl Authenticator {
         policy::check_mechanism(mechanism, login.config)?;
 
         let binding = match mechanism {
+            Mechanism::Oauth => {
+                self.sasl = Some(Sasl::Oauth);
+                return Ok(None);
+            }
             Mechanism::ScramPlus => Binding::EndPoint,
             _ if login.is_tls() && binding != ChannelBinding::Disable => Binding::NotOffered,
             _ => Binding::Unsupported,
         };
         let (scram, first) = Scram::begin(binding, login)?;
         self.sasl = Some(Sasl::Scram(scram));
-        let length = (first.len() as u32).to_be_bytes();
-        let name = mechanism.name().to_bytes_with_nul();
-        Ok(reply(&[name, &length, &first])?)
+        Ok(Some(sasl_initial_response(mechanism, &first)?))
     }
 
     fn continue_sasl(
@@ -187,6 +204,7 @@ impl Authenticator {
     ) -> Result<Option<Reply>, Error> {
         let reply = match self.sasl.as_mut().ok_or(Error::SaslNotBegun)? {
             Sasl::Scram(scram) => scram.answer(challenge, login)?,
+            Sasl::Oauth => return Ok(None),
         };
         match reply {
             Some(_) if request == Request::SaslFinal => return Err(Error::SaslCutShort),
@@ -219,8 +237,15 @@ fn choose_mechanism(offer: &[u8], login: &Login<'_>) -> Result<Mechanism, Error>
             }
         } else if name == Mechanism::Scram.name() {
             chosen.get_or_insert(Mechanism::Scram);
+        } else if name == Mechanism::Oauth.name() {
+            chosen.get_or_insert(Mechanism::Oauth);
         }
     }
+}
+
+fn sasl_initial_response(mechanism: Mechanism, message: &[u8]) -> Result<Reply, OutOfMemory> {
+    let length = (message.len() as u32).to_be_bytes();
+    reply(&[mechanism.name().to_bytes_with_nul(), &length, message])
 }
 
 fn reply(parts: &[&[u8]]) -> Result<Reply, OutOfMemory> {

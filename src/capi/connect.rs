@@ -7,6 +7,7 @@ use super::boundary::{c_str, entry};
 use super::connection::{Conn, PGconn, on_conn};
 use super::conninfo::{PQconninfoOption, give_options};
 use super::events::{announce_finish, announce_reset};
+use super::oauth;
 use crate::client::connect::{self, Ping};
 use crate::client::{Client, Handle};
 use crate::connect::Progress;
@@ -226,6 +227,7 @@ fn open(options: Result<Options, Error>) -> Option<Conn> {
 }
 
 fn restart(conn: Conn) -> bool {
+    oauth::end_flow(conn);
     conn.with(|client| {
         client.close();
         client.start()
@@ -250,6 +252,7 @@ fn ping(options: Result<Options, Error>) -> PGPing {
 /// # Safety
 /// No copy of `conn` is used again.
 unsafe fn discard(conn: Conn) {
+    oauth::end_flow(conn);
     conn.with(Client::close);
     announce_finish(conn);
     // SAFETY: the caller's promise.

@@ -4,8 +4,10 @@ use std::ptr::NonNull;
 
 use super::boundary::entry;
 use super::notice::{DEFAULT_HOOKS, deliver};
+use super::oauth;
 use super::published::Published;
 use super::ssl::ask_for_passphrase;
+use crate::auth::oauth::{Answer, Question};
 use crate::client::{Client, Handle};
 use crate::link::Link;
 use crate::result::{EventSlot, NoticeHooks, ResultBox};
@@ -21,6 +23,7 @@ pub struct PGconn {
 pub struct Hooks {
     pub notice: NoticeHooks,
     pub events: Vec<EventSlot>,
+    pub(super) oauth_flow: Option<oauth::Flow>,
 }
 
 /// A connection for the length of one call. It holds no borrow, so callbacks may re-enter.
@@ -32,6 +35,7 @@ impl Conn {
         let hooks = Hooks {
             notice: DEFAULT_HOOKS,
             events: Vec::new(),
+            oauth_flow: None,
         };
         Ok(Self(Box::leak(try_box(PGconn { client, hooks })?).into()))
     }
@@ -79,6 +83,10 @@ impl Handle for Conn {
         if let Ok(notice) = self.adopt(notice) {
             deliver(&notice);
         }
+    }
+
+    fn ask_about_oauth(self, question: Question) -> Answer {
+        oauth::answer(self, question)
     }
 
     fn ask_for_passphrase(self) -> Passphrase {

@@ -45,6 +45,7 @@ mod large_object;
 mod library;
 mod make_result;
 mod notice;
+mod oauth;
 mod outcome;
 mod password;
 mod pipeline;

@@ -57,6 +57,7 @@ impl From<Status> for ConnStatusType {
             Status::GssStartup => Self::CONNECTION_GSS_STARTUP,
             Status::SslStartup => Self::CONNECTION_SSL_STARTUP,
             Status::AwaitingResponse => Self::CONNECTION_AWAITING_RESPONSE,
+            Status::Authenticating => Self::CONNECTION_AUTHENTICATING,
             Status::AuthOk => Self::CONNECTION_AUTH_OK,
             Status::CheckWritable => Self::CONNECTION_CHECK_WRITABLE,
             Status::CheckStandby => Self::CONNECTION_CHECK_STANDBY,

@@ -102,6 +102,10 @@ fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Result<T, 
         match conn.with(|client| step(&mut client.connector, &mut client.link)) {
             Ok(outcome) => return outcome,
             Err(Pause::Notice(notice)) => conn.deliver(notice),
+            Err(Pause::Oauth(question)) => {
+                let answer = conn.ask_about_oauth(question);
+                conn.with(|client| client.connector.oauth.hear(answer));
+            }
             Err(Pause::Passphrase) => {
                 let passphrase = conn.ask_for_passphrase();
                 conn.with(|client| client.connector.supply_passphrase(passphrase));

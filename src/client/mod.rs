@@ -10,6 +10,7 @@ pub mod query;
 use std::fmt::Display;
 use std::ops::Deref;
 
+use crate::auth::oauth::{Answer, Question};
 use crate::connect::Connector;
 use crate::link::{Link, Resumable};
 use crate::result::{QueryResult, ResultBox};
@@ -34,6 +35,8 @@ pub trait Handle: Copy {
 
     /// For the client's TLS key.
     fn ask_for_passphrase(self) -> Passphrase;
+
+    fn ask_about_oauth(self, question: Question) -> Answer;
 
     fn publish(self, reply: Reply) -> Option<Self::Result>;
 

@@ -7,6 +7,7 @@ use super::Errand;
 use super::encryption::Plan;
 use super::stage::{Stage, Step};
 use crate::auth::Authenticator;
+use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, Host, Key, TargetSession};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
@@ -57,6 +58,7 @@ pub(super) struct Context<'a> {
     pub host: &'a Host,
     pub target: TargetSession,
     pub attempt: &'a mut Attempt,
+    pub oauth: &'a mut Oauth,
 }
 
 impl Context<'_> {

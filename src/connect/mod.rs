@@ -8,6 +8,7 @@ mod dial;
 mod encryption;
 mod error;
 mod gss;
+mod oauth;
 mod route;
 mod stage;
 mod startup;
@@ -26,6 +27,7 @@ pub use dial::Keepalive;
 pub use stage::{Pause, Status};
 pub use startup::is_not_ready;
 
+use crate::auth::oauth::Oauth;
 use crate::conninfo::{self, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
@@ -37,7 +39,7 @@ use crate::transport::tls::Passphrase;
 use attempt::Context;
 use error::Error;
 use route::{Found, Route};
-use stage::{Stage, Step, Wait};
+use stage::{Leg, Stage, Step, Wait};
 use waker::Waker;
 
 /// What a connection is made for.
@@ -67,6 +69,7 @@ pub struct Connector {
     route: Route,
     /// Replaced whole for each address, so that nothing learnt at one survives into the next.
     attempt: Option<Attempt>,
+    pub oauth: Oauth,
     stage: Stage,
     /// What must happen before the stage can go on.
     wait: Option<Wait>,
@@ -116,6 +119,7 @@ impl Connector {
             errand,
             route,
             attempt: None,
+            oauth: Oauth::default(),
             stage: Stage::Over,
             wait: None,
             patience: None,
@@ -162,7 +166,7 @@ impl Connector {
 
     /// What the application is to wait on.
     pub fn descriptor(&self, link: &Link) -> Option<RawFd> {
-        (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| link.socket())
+        (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| self.awaited_descriptor(link))
     }
 
     /// Begins, on a link that is new or closed. Says whether it is under way, in which case the
@@ -225,6 +229,7 @@ impl Connector {
         self.stage = Stage::Over;
         self.wait = None;
         self.waker = None;
+        self.oauth.abandon();
         self.patience = None;
         self.deadline = None;
     }
@@ -250,6 +255,7 @@ impl Connector {
     fn awaited_descriptor(&self, link: &Link) -> Option<RawFd> {
         match &self.stage {
             Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
+            Stage::At(Leg::Oauth(_)) => self.oauth.descriptor().or_else(|| link.socket()),
             _ => link.socket(),
         }
     }
@@ -335,6 +341,7 @@ impl Connector {
                 host: self.route.host().ok_or(Logged)?,
                 target: self.route.target(),
                 attempt: self.attempt.as_mut().ok_or(Logged)?,
+                oauth: &mut self.oauth,
             }),
         }
     }

@@ -2,7 +2,8 @@
 
 use super::attempt::Context;
 use super::target::Inquiry;
-use super::{dial, encryption, gss, startup, target, tls};
+use super::{dial, encryption, gss, oauth, startup, target, tls};
+use crate::auth::oauth::Question;
 use crate::session::{Logged, Notice};
 use crate::sys::lookup::Lookup;
 use crate::sys::poll::Interest;
@@ -30,6 +31,7 @@ pub enum Leg {
     Authenticating {
         has_negotiated: bool,
     },
+    Oauth(oauth::Phase),
     /// Let in, and hearing the server's parameters.
     Starting,
     Inquiring(Inquiry),
@@ -40,6 +42,7 @@ pub enum Leg {
 impl Leg {
     pub fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
+            Self::Dial if cx.oauth.end_flow() => Ok(oauth::ask(Question::Cleanup)),
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
             Self::Connected => encryption::begin(cx),
@@ -47,6 +50,7 @@ impl Leg {
             Self::Tls(phase) => phase.step(cx),
             Self::Secured => startup::send_first_packet(cx),
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
+            Self::Oauth(phase) => phase.step(cx),
             Self::Starting => startup::await_ready(cx),
             Self::Inquiring(inquiry) => target::await_answer(cx, inquiry),
             Self::Cancelling => startup::await_hangup(cx),
@@ -67,6 +71,7 @@ pub enum Pause {
     Notice(Notice),
     /// The client's TLS key is encrypted.
     Passphrase,
+    Oauth(Question),
 }
 
 impl Step {
@@ -114,6 +119,7 @@ pub enum Status {
     GssStartup,
     SslStartup,
     AwaitingResponse,
+    Authenticating,
     AuthOk,
     CheckWritable,
     CheckStandby,
@@ -130,6 +136,7 @@ impl Stage {
             Self::At(Leg::Gss(_)) => Status::GssStartup,
             Self::At(Leg::Tls(_)) => Status::SslStartup,
             Self::At(Leg::Authenticating { .. } | Leg::Cancelling) => Status::AwaitingResponse,
+            Self::At(Leg::Oauth(phase)) => phase.status(),
             Self::At(Leg::Starting) => Status::AuthOk,
             Self::At(Leg::Inquiring(inquiry)) => inquiry.status(),
         }

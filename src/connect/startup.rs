@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
 use super::stage::{Leg, Pause, Stage, Step, Wait};
-use super::{Errand, Error, target, version};
+use super::{Errand, Error, oauth, target, version};
 use crate::auth::{Channel, Login, Request};
 use crate::conninfo::{Config, Key};
 use crate::protocol::backend::{Frame, HEADER_LEN, Header, tag};
@@ -153,11 +153,11 @@ pub(super) fn authenticate(
         match kind {
             tag::ERROR_RESPONSE => return on_refusal(cx, &body),
             tag::NEGOTIATE_PROTOCOL_VERSION => on_counter_offer(cx, &body, has_negotiated)?,
-            _ if on_request(cx, &body)? == Request::Ok => {
-                cx.link.session.await_ready();
-                return Ok(Step::to(Leg::Starting));
+            _ => {
+                if let Some(step) = on_request(cx, &body, *has_negotiated)? {
+                    return Ok(step);
+                }
             }
-            _ => {}
         }
     }
 }
@@ -175,10 +175,16 @@ fn on_counter_offer(
     Ok(())
 }
 
-fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
+/// `None` if the server's next message is to be read.
+fn on_request(
+    cx: &mut Context<'_>,
+    body: &[u8],
+    has_negotiated: bool,
+) -> Result<Option<Step>, Logged> {
     let mut message = Reader::new(body);
     let invalid = |_| cx.link.fail(Error::Invalid("authentication request"));
     let request = Request::from(message.u32().map_err(invalid)?);
+    let data = message.rest();
     let login = Login {
         config: cx.config,
         host: &cx.host.host,
@@ -191,11 +197,18 @@ fn on_request(cx: &mut Context<'_>, body: &[u8]) -> Result<Request, Logged> {
     };
     let state = &mut cx.attempt.login;
     state.has_heard_request = true;
-    let reply = (state.authenticator).answer(request, message.rest(), &login);
+    let reply = (state.authenticator).answer(request, data, &login);
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
         cx.link.send(&AuthenticationReply(&reply), Urgency::Now)?;
     }
-    Ok(request)
+    if request == Request::Ok {
+        cx.link.session.await_ready();
+        Ok(Some(Step::to(Leg::Starting)))
+    } else if state.authenticator.is_for_oauth(request) {
+        oauth::on_request(cx, request, data, has_negotiated)
+    } else {
+        Ok(None)
+    }
 }
 
 /// A server that is not ready is passed over. Any other refusal is final, unless the server might

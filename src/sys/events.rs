@@ -52,7 +52,7 @@ impl Alarm {
             timer: unsafe { own(libc::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) }?,
             watched: None,
         };
-        alarm.control(libc::EPOLL_CTL_ADD, alarm.timer.as_raw_fd(), Interest::Read)?;
+        alarm.watch(alarm.timer.as_raw_fd(), Interest::Read)?;
         Ok(alarm)
     }
 
@@ -62,8 +62,21 @@ impl Alarm {
         interest: Interest,
         deadline: Option<Instant>,
     ) -> Result<(), Errno> {
-        self.control(libc::EPOLL_CTL_ADD, fd, interest)?;
+        self.watch(fd, interest)?;
         self.watched = Some(fd);
+        self.ring_at(deadline)
+    }
+
+    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+        self.control(libc::EPOLL_CTL_ADD, fd, interest)
+    }
+
+    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
+        self.control(libc::EPOLL_CTL_DEL, fd, Interest::Read)
+    }
+
+    /// Replaces any earlier deadline, even one that has passed.
+    pub fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
         // To the kernel, zero means never.
         let left = deadline.map_or(Duration::ZERO, |deadline| {
             (deadline.saturating_duration_since(Instant::now())).max(Duration::from_nanos(1))
@@ -80,10 +93,7 @@ impl Alarm {
 
     /// Lets go of the descriptor. Closing it would not, while a forked child has a copy.
     pub fn disarm(&mut self) -> Result<(), Errno> {
-        let forget = |fd| self.control(libc::EPOLL_CTL_DEL, fd, Interest::Read);
-        let outcome = self.watched.map_or(Ok(()), forget);
-        self.watched = None;
-        outcome
+        self.watched.take().map_or(Ok(()), |fd| self.forget(fd))
     }
 
     fn control(&self, operation: i32, fd: RawFd, interest: Interest) -> Result<(), Errno> {

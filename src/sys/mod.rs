@@ -3,6 +3,7 @@
 pub mod address;
 pub mod cache;
 pub mod cancellation;
+pub mod curl;
 pub mod dial;
 pub mod dynamic;
 pub mod environment;

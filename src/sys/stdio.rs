@@ -124,14 +124,14 @@ impl Drop for Pager {
 }
 
 /// While it lives, a reader who quits early does not kill the process.
-struct SigpipeHeld {
+pub(super) struct SigpipeHeld {
     previous_mask: libc::sigset_t,
     /// Then it is the application's, and must be left for it.
     was_pending: bool,
 }
 
 impl SigpipeHeld {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         // SAFETY: zeroes are a valid set, and each call gets valid sets.
         unsafe {
             let [mut previous_mask, mut pending] = mem::zeroed::<[libc::sigset_t; 2]>();

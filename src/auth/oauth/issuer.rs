@@ -1,0 +1,124 @@
+//! The one issuer that the user trusts. A server may say where that issuer's discovery document
+//! is, but cannot send the client to another.
+
+use std::ffi::CStr;
+
+use memchr::memmem;
+
+use super::Error;
+use super::json::Object;
+use crate::conninfo::{Key, Options, Value};
+use crate::sys::environment;
+use crate::sys::memory::try_concat;
+
+const WELL_KNOWN: &[u8] = b"/.well-known/";
+const DOCUMENTS: [&[u8]; 2] = [b"openid-configuration", b"oauth-authorization-server"];
+const DEEPEST_CHALLENGE: usize = 8;
+
+/// A value that is set never changes, so the application's hook may keep pointers to them.
+pub struct Issuer {
+    pub identifier: Vec<u8>,
+    pub discovery_uri: Option<Value>,
+    pub scope: Option<Value>,
+}
+
+impl Issuer {
+    /// `oauth_issuer` is either an identifier, or the URI of the discovery document.
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let (Some(named), Some(_)) = (
+            options.get(Key::OauthIssuer),
+            options.get(Key::OauthClientId),
+        ) else {
+            return Err(Error::NotConfigured);
+        };
+        let named = named.to_bytes();
+        let (identifier, discovery_uri) = match memmem::find(named, WELL_KNOWN) {
+            Some(_) => (identifier_in(named)?, Some(Value::new(named)?)),
+            None => (try_concat(&[named])?, None),
+        };
+        let scope = options.get(Key::OauthScope).map(CStr::to_bytes);
+        Ok(Self {
+            identifier,
+            discovery_uri,
+            scope: scope.map(Value::new).transpose()?,
+        })
+    }
+
+    /// Reads the server's refusal (RFC 7628, 3.2.2). It is an error unless another token may help.
+    pub fn learn(&mut self, challenge: &[u8]) -> Result<(), Error> {
+        if challenge.contains(&0) {
+            return Err(Error::Nul);
+        }
+        let text = str::from_utf8(challenge).map_err(|_| Error::NotUtf8)?;
+        let refusal = Object::parse(text, DEEPEST_CHALLENGE)?;
+        let status = refusal.text("status")?;
+        let scope = refusal.text("scope")?;
+        if let Some(uri) = refusal.text("openid-configuration")? {
+            self.learn_discovery_uri(uri.to_bytes())?;
+        }
+        if let (None, Some(scope)) = (&self.scope, scope) {
+            self.scope = Some(Value::new(scope.to_bytes())?);
+        }
+        match status.ok_or(Error::NoStatus)?.to_bytes() {
+            b"invalid_token" => Ok(()),
+            status => Err(Error::Rejected(status.into())),
+        }
+    }
+
+    /// Identifiers are compared byte for byte, as RFC 9207 asks.
+    fn learn_discovery_uri(&mut self, uri: &[u8]) -> Result<(), Error> {
+        let identifier = identifier_in(uri)?;
+        if identifier != self.identifier {
+            return Err(Error::WrongIssuer {
+                uri: uri.into(),
+                issuer: identifier.into(),
+                trusted: self.identifier.as_slice().into(),
+            });
+        }
+        match self.discovery_uri.as_deref().map(CStr::to_bytes) {
+            None => self.discovery_uri = Some(Value::new(uri)?),
+            Some(known) if known == uri => {}
+            Some(known) => {
+                return Err(Error::Moved {
+                    from: known.into(),
+                    to: uri.into(),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `PGOAUTHDEBUG=UNSAFE`, which lifts protections for the sake of local testing.
+pub fn is_debugging() -> bool {
+    environment::read(c"PGOAUTHDEBUG", |value| value == b"UNSAFE") == Some(true)
+}
+
+/// Splits after the scheme, if that is one to trust with secrets.
+pub fn split_safe_scheme(uri: &[u8]) -> Option<(&[u8], &[u8])> {
+    let split = |scheme: &[u8]| {
+        let parts = uri.split_at_checked(scheme.len());
+        parts.filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
+    };
+    split(b"https://").or_else(|| split(b"http://").filter(|_| is_debugging()))
+}
+
+/// Takes the well-known part out of a discovery URI. OpenID puts that part at the end of the path,
+/// and RFC 8414 at its start.
+fn identifier_in(uri: &[u8]) -> Result<Vec<u8>, Error> {
+    let fault = |fault| Error::DiscoveryUri(uri.into(), fault);
+    let (scheme, rest) = split_safe_scheme(uri).ok_or_else(|| fault("must use HTTPS"))?;
+    if memchr::memchr2(b'?', b'#', rest).is_some() {
+        return Err(fault("must not contain query or fragment components"));
+    }
+    let start = memmem::find(rest, WELL_KNOWN).ok_or_else(|| fault("is not a .well-known URI"))?;
+    let (before, well_known) = rest.split_at(start);
+    let after = (DOCUMENTS.iter())
+        .find_map(|&name| well_known.strip_prefix(WELL_KNOWN)?.strip_prefix(name))
+        .filter(|after| matches!(after, [] | [b'/', ..]))
+        .ok_or_else(|| fault("uses an unsupported .well-known suffix"))?;
+    if before.contains(&b'/') && !after.is_empty() {
+        return Err(fault("uses an invalid format"));
+    }
+    Ok(try_concat(&[scheme, before, after])?)
+}

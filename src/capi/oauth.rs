@@ -1,0 +1,236 @@
+//! The hook through which an application takes part in OAuth.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::{self, MaybeUninit};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use super::boundary::{c_str, enum_value, lend};
+use super::connect::PostgresPollingStatusType;
+use super::connection::{Conn, PGconn};
+use crate::auth::oauth::{Answer, Error, Prompt, Question};
+use crate::client::Handle;
+use crate::conninfo::Value;
+use crate::sys::memory::{OutOfMemory, try_box};
+use crate::sys::poll::Interest;
+use crate::sys::stderr;
+
+/// What the auth-data hook is asked for, which tells the type of its `data`.
+#[repr(C)]
+pub enum PGauthData {
+    /// Show the user a PGpromptOAuthDevice.
+    PQAUTHDATA_PROMPT_OAUTH_DEVICE,
+    /// Fill in a PGoauthBearerRequest.
+    PQAUTHDATA_OAUTH_BEARER_TOKEN,
+}
+
+/// What the user needs for the built-in device flow. It lasts until the hook returns.
+#[repr(C)]
+pub struct _PGpromptOAuthDevice {
+    /// Where to go.
+    pub verification_uri: *const c_char,
+    /// What to enter there.
+    pub user_code: *const c_char,
+    /// Both in one, as for a QR code, or NULL.
+    pub verification_uri_complete: *const c_char,
+    /// For how many seconds the code is good.
+    pub expires_in: c_int,
+}
+
+pub type PGpromptOAuthDevice = _PGpromptOAuthDevice;
+
+/// A request for a token. A hook that takes it on sets `token` or `async`.
+#[repr(C)]
+pub struct PGoauthBearerRequest {
+    /// The URI of the issuer's discovery document.
+    pub openid_configuration: *const c_char,
+    /// The scopes to ask for, separated by spaces, or NULL.
+    pub scope: *const c_char,
+    /// Moves the application's flow on without blocking. It sets `token` and returns
+    /// PGRES_POLLING_OK, or returns PGRES_POLLING_FAILED, or stores a descriptor in `*altsock` and
+    /// returns PGRES_POLLING_READING or PGRES_POLLING_WRITING to be called when that is ready.
+    pub r#async: Option<
+        unsafe extern "C-unwind" fn(
+            conn: *mut PGconn,
+            request: *mut PGoauthBearerRequest,
+            altsock: *mut c_int,
+        ) -> MaybeUninit<PostgresPollingStatusType>,
+    >,
+    /// If set, called once when the library is done with the request, however that came about.
+    pub cleanup:
+        Option<unsafe extern "C-unwind" fn(conn: *mut PGconn, request: *mut PGoauthBearerRequest)>,
+    /// The bearer token, which must stay valid until `cleanup` is called.
+    pub token: *mut c_char,
+    /// For the application's own use.
+    pub user: *mut c_void,
+}
+
+/// Returns a positive number if it has dealt with `data`, 0 to leave that to the library, and a
+/// negative number to fail the connection. It may inspect `conn`, but not close or reset it.
+pub type PQauthDataHook_type = Option<
+    unsafe extern "C-unwind" fn(r#type: PGauthData, conn: *mut PGconn, data: *mut c_void) -> c_int,
+>;
+
+static HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+/// Installs a hook for all connections. NULL restores the default. A hook should pass what it does
+/// not handle to the one that it replaced.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQsetAuthDataHook(hook: PQauthDataHook_type) {
+    let address = hook.map_or(ptr::null_mut(), |hook| hook as *mut ());
+    HOOK.store(address, Ordering::Release);
+}
+
+/// The current hook, which is never NULL.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQgetAuthDataHook() -> PQauthDataHook_type {
+    // SAFETY: `MaybeUninit<T>` is passed as a `T` is.
+    let default =
+        unsafe { mem::transmute::<*const (), PQauthDataHook_type>(PQdefaultAuthDataHook as _) };
+    installed_hook().or(default)
+}
+
+/// The hook that handles nothing: it returns 0.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQdefaultAuthDataHook(
+    r#type: MaybeUninit<PGauthData>,
+    conn: *mut PGconn,
+    data: *mut c_void,
+) -> c_int {
+    _ = (r#type, conn, data);
+    0
+}
+
+fn installed_hook() -> PQauthDataHook_type {
+    // SAFETY: only NULL or a hook is ever stored.
+    unsafe { mem::transmute::<*mut (), PQauthDataHook_type>(HOOK.load(Ordering::Acquire)) }
+}
+
+fn call_hook<T>(kind: PGauthData, conn: Conn, data: &mut T) -> c_int {
+    // SAFETY: `data` is of the type that `kind` announces, and no borrow of `conn` is held.
+    installed_hook().map_or(0, |hook| unsafe {
+        hook(kind, conn.as_ptr(), ptr::from_mut(data).cast())
+    })
+}
+
+/// A request that the application is working on. It stays at one address until it is cleaned up.
+#[derive(Clone, Copy)]
+pub(super) struct Flow(NonNull<FlowState>);
+
+struct FlowState {
+    request: PGoauthBearerRequest,
+    descriptor: c_int,
+}
+
+pub(super) fn answer(conn: Conn, question: Question) -> Answer {
+    match question {
+        Question::Token => ask_for_token(conn),
+        Question::Progress => ask_for_progress(conn),
+        Question::Prompt(prompt) => show(conn, &prompt),
+        Question::Cleanup => {
+            end_flow(conn);
+            Ok(Answer::Noted)
+        }
+    }
+    .unwrap_or_else(Answer::Failed)
+}
+
+fn ask_for_token(conn: Conn) -> Result<Answer, Error> {
+    let mut request = conn.with(|client| PGoauthBearerRequest {
+        openid_configuration: lend(client.connector.oauth.discovery_uri()),
+        scope: lend(client.connector.oauth.scope()),
+        r#async: None,
+        cleanup: None,
+        token: ptr::null_mut(),
+        user: ptr::null_mut(),
+    });
+    let answer = match call_hook(
+        PGauthData::PQAUTHDATA_OAUTH_BEARER_TOKEN,
+        conn,
+        &mut request,
+    ) {
+        0 => return Ok(Answer::Declined),
+        ..0 => Err(Error::HookFailed),
+        _ if !request.token.is_null() => take_token(&request),
+        _ => match begin_flow(conn, &request) {
+            Ok(()) => return Ok(Answer::Accepted),
+            Err(error) => Err(error.into()),
+        },
+    };
+    clean_up(conn, &mut request);
+    answer
+}
+
+fn begin_flow(conn: Conn, request: &PGoauthBearerRequest) -> Result<(), OutOfMemory> {
+    let state = try_box(FlowState {
+        request: PGoauthBearerRequest { ..*request },
+        descriptor: -1,
+    })?;
+    conn.hooks(|hooks| hooks.oauth_flow = Some(Flow(Box::leak(state).into())));
+    Ok(())
+}
+
+fn ask_for_progress(conn: Conn) -> Result<Answer, Error> {
+    use PostgresPollingStatusType::*;
+    let Flow(state) = (conn.hooks(|hooks| hooks.oauth_flow)).ok_or(Error::HookFailed)?;
+    let state = state.as_ptr();
+    // SAFETY: the state lives until `end_flow`, and no borrow is held during the callback.
+    let (status, state) = unsafe {
+        let advance = (*state).request.r#async.ok_or(Error::HookGaveNothing)?;
+        let status = advance(
+            conn.as_ptr(),
+            &raw mut (*state).request,
+            &raw mut (*state).descriptor,
+        );
+        (enum_value(status), &*state)
+    };
+    let interest = match status {
+        _ if status == PGRES_POLLING_READING as c_int => Interest::Read,
+        _ if status == PGRES_POLLING_WRITING as c_int => Interest::Write,
+        _ if status == PGRES_POLLING_OK as c_int => {
+            return take_token(&state.request).inspect(|_| end_flow(conn));
+        }
+        _ => return Err(Error::HookFailed),
+    };
+    match state.descriptor {
+        ..0 => Err(Error::HookGaveNoSocket),
+        descriptor => Ok(Answer::Waiting(descriptor, interest)),
+    }
+}
+
+fn take_token(request: &PGoauthBearerRequest) -> Result<Answer, Error> {
+    // SAFETY: the contract.
+    let token = unsafe { c_str(request.token) }.ok_or(Error::HookGaveNoToken)?;
+    Ok(Answer::Token(Value::new(token.to_bytes())?))
+}
+
+/// Does nothing unless the application has a flow under way.
+pub(super) fn end_flow(conn: Conn) {
+    if let Some(Flow(state)) = conn.hooks(|hooks| hooks.oauth_flow.take()) {
+        // SAFETY: the state came from a box, and the connection has just given it up.
+        let mut state = unsafe { Box::from_raw(state.as_ptr()) };
+        clean_up(conn, &mut state.request);
+    }
+}
+
+fn clean_up(conn: Conn, request: &mut PGoauthBearerRequest) {
+    if let Some(cleanup) = request.cleanup {
+        // SAFETY: the application set it for this request, and no borrow of `conn` is held.
+        unsafe { cleanup(conn.as_ptr(), request) };
+    }
+}
+
+fn show(conn: Conn, prompt: &Prompt) -> Result<Answer, Error> {
+    let mut data = PGpromptOAuthDevice {
+        verification_uri: prompt.uri.as_ptr(),
+        user_code: prompt.user_code.as_ptr(),
+        verification_uri_complete: lend(prompt.uri_with_code.as_deref()),
+        expires_in: prompt.seconds_valid,
+    };
+    match call_hook(PGauthData::PQAUTHDATA_PROMPT_OAUTH_DEVICE, conn, &mut data) {
+        ..0 => return Err(Error::PromptFailed),
+        0 => stderr::write(&prompt.line()?),
+        1.. => {}
+    }
+    Ok(Answer::Noted)
+}

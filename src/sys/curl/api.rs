@@ -1,0 +1,110 @@
+//! The functions and numbers of libcurl's interface that we use.
+
+use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::sync::OnceLock;
+
+use super::Error;
+use crate::sys::dynamic::dynamic_library;
+
+pub const ERROR_BUFFER_LEN: usize = 256;
+pub const NO_SOCKET: c_int = -1;
+
+/// For `curl_easy_setopt`. The ten-thousands tell the value's type.
+pub mod option {
+    use std::ffi::c_int;
+
+    pub const VERBOSE: c_int = 41;
+    pub const NO_SIGNAL: c_int = 99;
+    pub const PROTOCOLS: c_int = 181;
+    pub const WRITE_DATA: c_int = 10_001;
+    pub const URL: c_int = 10_002;
+    pub const ERROR_BUFFER: c_int = 10_010;
+    pub const POST_FIELDS: c_int = 10_015;
+    pub const CA_FILE: c_int = 10_065;
+    pub const CA_PATH: c_int = 10_097;
+    pub const USER: c_int = 10_173;
+    pub const PASSWORD: c_int = 10_174;
+    pub const WRITE_FUNCTION: c_int = 20_011;
+    pub const DEBUG_FUNCTION: c_int = 20_094;
+}
+
+pub const MULTI_SOCKET_DATA: c_int = 10_002;
+pub const MULTI_SOCKET_FUNCTION: c_int = 20_001;
+
+pub const INFO_CONTENT_TYPE: c_int = 0x10_0012;
+pub const INFO_STATUS: c_int = 0x20_0002;
+
+pub const PROTOCOL_HTTP: c_long = 1;
+pub const PROTOCOL_HTTPS: c_long = 2;
+
+pub const POLL_IN: c_int = 1;
+pub const POLL_OUT: c_int = 2;
+pub const POLL_IN_OUT: c_int = 3;
+
+pub const TRACE_TEXT: c_int = 0;
+pub const TRACE_HEADER_IN: c_int = 1;
+pub const TRACE_HEADER_OUT: c_int = 2;
+pub const TRACE_DATA_IN: c_int = 3;
+pub const TRACE_DATA_OUT: c_int = 4;
+
+const GLOBAL_SSL: c_long = 1;
+
+/// The one kind of message that there is: a transfer has ended.
+#[repr(C)]
+pub struct Message {
+    _kind: c_int,
+    _transfer: *mut c_void,
+    pub outcome: c_int,
+}
+
+dynamic_library! {
+    pub struct Curl from [c"libcurl.so.4", c"libcurl-gnutls.so.4"];
+    fn curl_global_init(flags: c_long) -> c_int;
+    fn curl_easy_init() -> *mut c_void;
+    fn curl_easy_cleanup(easy: *mut c_void);
+    fn curl_easy_setopt(easy: *mut c_void, option: c_int, ...) -> c_int;
+    fn curl_easy_getinfo(easy: *mut c_void, info: c_int, ...) -> c_int;
+    fn curl_easy_strerror(code: c_int) -> *const c_char;
+    fn curl_multi_init() -> *mut c_void;
+    fn curl_multi_cleanup(multi: *mut c_void) -> c_int;
+    fn curl_multi_setopt(multi: *mut c_void, option: c_int, ...) -> c_int;
+    fn curl_multi_add_handle(multi: *mut c_void, easy: *mut c_void) -> c_int;
+    fn curl_multi_remove_handle(multi: *mut c_void, easy: *mut c_void) -> c_int;
+    fn curl_multi_socket_action(
+        multi: *mut c_void, socket: c_int, events: c_int, running: *mut c_int,
+    ) -> c_int;
+    fn curl_multi_timeout(multi: *mut c_void, milliseconds: *mut c_long) -> c_int;
+    fn curl_multi_info_read(multi: *mut c_void, left: *mut c_int) -> *const Message;
+    fn curl_multi_strerror(code: c_int) -> *const c_char;
+}
+
+impl Curl {
+    pub fn initialised() -> Result<&'static Self, Error> {
+        static OUTCOME: OnceLock<c_int> = OnceLock::new();
+        let curl = Self::get()?;
+        // SAFETY: we call it once. Since 7.84 the application may be calling it meanwhile.
+        curl.check_easy(*OUTCOME.get_or_init(|| unsafe { (curl.curl_global_init)(GLOBAL_SSL) }))?;
+        Ok(curl)
+    }
+
+    pub fn check_easy(&self, code: c_int) -> Result<(), Error> {
+        // SAFETY: any code has a static description.
+        check(code, unsafe {
+            CStr::from_ptr((self.curl_easy_strerror)(code))
+        })
+    }
+
+    pub fn check_multi(&self, code: c_int) -> Result<(), Error> {
+        // SAFETY: any code has a static description.
+        check(code, unsafe {
+            CStr::from_ptr((self.curl_multi_strerror)(code))
+        })
+    }
+}
+
+fn check(code: c_int, description: &CStr) -> Result<(), Error> {
+    match code {
+        0 => Ok(()),
+        _ => Err(Error::Curl(description.to_string_lossy().into_owned())),
+    }
+}

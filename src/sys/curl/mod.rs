@@ -1,0 +1,230 @@
+//! An HTTP client on libcurl that never waits: its caller does, on one descriptor.
+
+mod api;
+mod transfer;
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, CString, c_int, c_long, c_void};
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+use zeroize::Zeroizing;
+
+use super::cancellation;
+use super::dynamic::LoadError;
+use super::errno::Errno;
+use super::events::Alarm;
+use super::memory::{OutOfMemory, try_box};
+use super::poll::Interest;
+use super::stdio::SigpipeHeld;
+use api::Curl;
+use transfer::Transfer;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Curl(String),
+    #[error("response is too large")]
+    TooLarge,
+    #[error("could not watch libcurl's sockets: {0}")]
+    Watch(#[from] Errno),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+pub struct Settings {
+    pub longest_response: usize,
+    pub allows_plain_http: bool,
+    /// Replaces the system's roots.
+    pub ca_file: Option<CString>,
+    /// Shows all traffic on stderr, secrets included.
+    pub traces: bool,
+}
+
+/// Redirections are not followed.
+pub struct Request<'a> {
+    pub url: &'a CStr,
+    /// Makes it a POST.
+    pub form: Option<&'a [u8]>,
+    /// A user and a password, for Basic authentication.
+    pub login: Option<(&'a CStr, &'a CStr)>,
+}
+
+pub struct Response {
+    pub status: c_long,
+    pub content_type: Option<Vec<u8>>,
+    pub body: Zeroizing<Vec<u8>>,
+}
+
+/// Makes one request at a time. Its descriptor is readable when it is time to call it again.
+pub struct Http {
+    curl: &'static Curl,
+    settings: Settings,
+    multi: *mut c_void,
+    transfer: Option<Transfer>,
+    /// From a box. libcurl has a pointer to it.
+    sockets: *mut Sockets,
+}
+
+/// What libcurl has asked to have watched.
+struct Sockets {
+    alarm: Alarm,
+    watched: RefCell<SmallVec<[RawFd; 4]>>,
+    failure: Cell<Option<Errno>>,
+}
+
+impl Http {
+    pub fn new(settings: Settings) -> Result<Self, Error> {
+        shielded(|| {
+            let curl = Curl::initialised()?;
+            let http = Self {
+                curl,
+                settings,
+                transfer: None,
+                sockets: Box::into_raw(try_box(Sockets {
+                    alarm: Alarm::new()?,
+                    watched: RefCell::default(),
+                    failure: Cell::default(),
+                })?),
+                // SAFETY: the library is initialised.
+                multi: unsafe { (curl.curl_multi_init)() },
+            };
+            if http.multi.is_null() {
+                return Err(OutOfMemory.into());
+            }
+            let set = curl.curl_multi_setopt;
+            // SAFETY: each value is of its option's type, and outlives the handle.
+            unsafe {
+                curl.check_multi(set(http.multi, api::MULTI_SOCKET_DATA, http.sockets))?;
+                curl.check_multi(set(
+                    http.multi,
+                    api::MULTI_SOCKET_FUNCTION,
+                    on_socket as *const (),
+                ))?;
+            }
+            Ok(http)
+        })
+    }
+
+    /// Replaces any request in progress. Nothing happens until [`Self::poll`].
+    pub fn begin(&mut self, request: &Request<'_>) -> Result<(), Error> {
+        shielded(|| {
+            self.end_transfer();
+            let transfer = Transfer::new(self.curl, request, &self.settings)?;
+            // SAFETY: both handles are live, and the transfer is removed before it is dropped.
+            let added = unsafe { (self.curl.curl_multi_add_handle)(self.multi, transfer.handle()) };
+            self.curl.check_multi(added)?;
+            self.transfer = Some(transfer);
+            Ok(())
+        })
+    }
+
+    /// Does what can be done at once, and gives the response when it is complete.
+    pub fn poll(&mut self) -> Result<Option<Response>, Error> {
+        shielded(|| {
+            self.act()?;
+            // SAFETY: the handle is live. The message is read before the next call on it.
+            let ended = unsafe { (self.curl.curl_multi_info_read)(self.multi, &mut 0).as_ref() };
+            let (Some(ended), Some(transfer)) = (ended, &self.transfer) else {
+                self.wake_at(self.next_timeout()?)?;
+                return Ok(None);
+            };
+            let response = transfer.response(ended.outcome);
+            self.end_transfer();
+            response.map(Some)
+        })
+    }
+
+    /// Makes the descriptor readable at that time, and takes back any earlier such order.
+    pub fn wake_at(&self, time: Option<Instant>) -> Result<(), Error> {
+        Ok(self.sockets().alarm.ring_at(time)?)
+    }
+
+    fn sockets(&self) -> &Sockets {
+        // SAFETY: it lives as long as we do, and is only ever shared.
+        unsafe { &*self.sockets }
+    }
+
+    /// There are so few sockets that libcurl may as well find out for itself which are ready.
+    fn act(&self) -> Result<(), Error> {
+        let watched = self.sockets().watched.borrow().clone();
+        for socket in watched.into_iter().chain([api::NO_SOCKET]) {
+            // SAFETY: the handle is live, and libcurl ignores a socket that it has closed.
+            let code =
+                unsafe { (self.curl.curl_multi_socket_action)(self.multi, socket, 0, &mut 0) };
+            self.sockets().failure.take().map_or(Ok(()), Err)?;
+            self.curl.check_multi(code)?;
+        }
+        Ok(())
+    }
+
+    fn next_timeout(&self) -> Result<Option<Instant>, Error> {
+        let mut milliseconds = -1;
+        // SAFETY: the handle is live.
+        let code = unsafe { (self.curl.curl_multi_timeout)(self.multi, &mut milliseconds) };
+        self.curl.check_multi(code)?;
+        let left = milliseconds.try_into().ok().map(Duration::from_millis);
+        Ok(left.and_then(|left| Instant::now().checked_add(left)))
+    }
+
+    fn end_transfer(&mut self) {
+        if let Some(transfer) = self.transfer.take() {
+            // SAFETY: both handles are live.
+            unsafe { (self.curl.curl_multi_remove_handle)(self.multi, transfer.handle()) };
+        }
+    }
+}
+
+impl AsRawFd for Http {
+    fn as_raw_fd(&self) -> RawFd {
+        self.sockets().alarm.as_raw_fd()
+    }
+}
+
+impl Drop for Http {
+    fn drop(&mut self) {
+        shielded(|| {
+            self.end_transfer();
+            // SAFETY: the handle is ours or NULL. Once it is gone, nothing points to the box.
+            unsafe {
+                (self.curl.curl_multi_cleanup)(self.multi);
+                drop(Box::from_raw(self.sockets));
+            }
+        });
+    }
+}
+
+/// libcurl is not prepared for thread cancellation, and its TLS library may raise SIGPIPE.
+fn shielded<T>(work: impl FnOnce() -> T) -> T {
+    cancellation::postponed(|| {
+        let _quiet = SigpipeHeld::new();
+        work()
+    })
+}
+
+extern "C" fn on_socket(
+    _: *mut c_void,
+    socket: RawFd,
+    wanted: c_int,
+    sockets: &Sockets,
+    _: *mut c_void,
+) -> c_int {
+    let mut watched = sockets.watched.borrow_mut();
+    watched.retain(|other| *other != socket);
+    // This fails for a socket that is new or already closed, which is as good.
+    sockets.alarm.forget(socket).ok();
+    let interest = match wanted {
+        api::POLL_IN => Interest::Read,
+        api::POLL_OUT => Interest::Write,
+        api::POLL_IN_OUT => Interest::Either,
+        _ => return 0,
+    };
+    match sockets.alarm.watch(socket, interest) {
+        Ok(()) => watched.push(socket),
+        Err(errno) => sockets.failure.set(Some(errno)),
+    }
+    0
+}

@@ -1,0 +1,205 @@
+//! One HTTP request and its response.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::{ptr, slice};
+
+use zeroize::Zeroizing;
+
+use super::api::{self, Curl, option};
+use super::{Error, Request, Response, Settings};
+use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
+use crate::sys::stderr;
+
+pub struct Transfer {
+    curl: &'static Curl,
+    handle: *mut c_void,
+    /// Lent to libcurl, whose own copy would not be wiped.
+    form: Zeroizing<Vec<u8>>,
+    /// From a box. libcurl has pointers into it.
+    received: *mut Received,
+}
+
+struct Received {
+    /// Never grows, so it leaves no copy of a token behind.
+    body: RefCell<Zeroizing<Vec<u8>>>,
+    has_overflowed: Cell<bool>,
+    explanation: Cell<[u8; api::ERROR_BUFFER_LEN]>,
+}
+
+impl Transfer {
+    pub fn new(
+        curl: &'static Curl,
+        request: &Request<'_>,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let mut body = Zeroizing::new(Vec::new());
+        (body.try_reserve_exact(settings.longest_response)).map_err(OutOfMemory::from)?;
+        let transfer = Self {
+            curl,
+            form: try_concat(&[request.form.unwrap_or_default(), b"\0"])?.into(),
+            received: Box::into_raw(try_box(Received {
+                body: body.into(),
+                has_overflowed: false.into(),
+                explanation: [0; api::ERROR_BUFFER_LEN].into(),
+            })?),
+            // SAFETY: the library is initialised.
+            handle: unsafe { (curl.curl_easy_init)() },
+        };
+        if transfer.handle.is_null() {
+            return Err(OutOfMemory.into());
+        }
+        transfer.apply(settings)?;
+        transfer.describe(request)?;
+        Ok(transfer)
+    }
+
+    pub fn handle(&self) -> *mut c_void {
+        self.handle
+    }
+
+    fn received(&self) -> &Received {
+        // SAFETY: it lives as long as we do, and is only ever shared.
+        unsafe { &*self.received }
+    }
+
+    fn apply(&self, settings: &Settings) -> Result<(), Error> {
+        let plain = if settings.allows_plain_http {
+            api::PROTOCOL_HTTP
+        } else {
+            0
+        };
+        self.set_number(option::PROTOCOLS, api::PROTOCOL_HTTPS | plain)?;
+        self.set_number(option::NO_SIGNAL, 1)?;
+        self.set_number(option::VERBOSE, settings.traces.into())?;
+        // SAFETY: each value is of its option's type. The name is copied, and the rest outlive
+        // the handle.
+        unsafe {
+            if let Some(file) = &settings.ca_file {
+                self.set(option::CA_FILE, file.as_ptr())?;
+                // A build that refuses this has no directory of roots to forget.
+                self.set(option::CA_PATH, ptr::null::<c_char>()).ok();
+            }
+            self.set(option::DEBUG_FUNCTION, trace as *const ())?;
+            self.set(option::WRITE_FUNCTION, receive as *const ())?;
+            self.set(option::WRITE_DATA, self.received)?;
+            self.set(option::ERROR_BUFFER, self.received().explanation.as_ptr())
+        }
+    }
+
+    fn describe(&self, request: &Request<'_>) -> Result<(), Error> {
+        // SAFETY: each value is a C string. All are copied but the form, which outlives the handle.
+        unsafe {
+            if request.form.is_some() {
+                self.set(option::POST_FIELDS, self.form.as_ptr())?;
+            }
+            if let Some((user, password)) = request.login {
+                self.set(option::USER, user.as_ptr())?;
+                self.set(option::PASSWORD, password.as_ptr())?;
+            }
+            self.set(option::URL, request.url.as_ptr())
+        }
+    }
+
+    /// # Safety
+    /// `value` is what `option` takes, and lives for as long as libcurl uses it.
+    unsafe fn set<T>(&self, option: c_int, value: *const T) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        (self.curl).check_easy(unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) })
+    }
+
+    fn set_number(&self, option: c_int, value: c_long) -> Result<(), Error> {
+        // SAFETY: this file passes only options that take a number.
+        (self.curl).check_easy(unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) })
+    }
+
+    /// What came of it, given the code that it ended with.
+    pub fn response(&self, outcome: c_int) -> Result<Response, Error> {
+        if self.received().has_overflowed.get() {
+            return Err(Error::TooLarge);
+        }
+        (self.curl.check_easy(outcome)).map_err(|error| self.explain(error))?;
+        let mut status: c_long = 0;
+        let mut content_type = ptr::null::<c_char>();
+        // SAFETY: each output is of the type asked for. The string lives as long as the handle.
+        let content_type = unsafe {
+            (self.curl.curl_easy_getinfo)(self.handle, api::INFO_STATUS, &raw mut status);
+            (self.curl.curl_easy_getinfo)(
+                self.handle,
+                api::INFO_CONTENT_TYPE,
+                &raw mut content_type,
+            );
+            (!content_type.is_null()).then(|| CStr::from_ptr(content_type))
+        };
+        Ok(Response {
+            status,
+            content_type: (content_type.map(|text| try_to_vec(text.to_bytes()))).transpose()?,
+            body: self.received().body.take(),
+        })
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        let buffer = self.received().explanation.get();
+        match CStr::from_bytes_until_nul(&buffer)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .trim_end()
+        {
+            "" => error,
+            explanation => Error::Curl(format!("{error} (libcurl: {explanation})")),
+        }
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours or NULL. Once it is gone, nothing points into the box.
+        unsafe {
+            (self.curl.curl_easy_cleanup)(self.handle);
+            drop(Box::from_raw(self.received));
+        }
+    }
+}
+
+/// # Safety
+/// `start` has `count` bytes, which live for `'a`.
+unsafe fn bytes<'a>(start: *const u8, count: usize) -> &'a [u8] {
+    match count {
+        0 => &[],
+        // SAFETY: the caller's promise.
+        _ => unsafe { slice::from_raw_parts(start, count) },
+    }
+}
+
+/// Taking less than was offered ends the transfer.
+unsafe extern "C" fn receive(start: *const u8, _: usize, count: usize, into: &Received) -> usize {
+    let mut body = into.body.borrow_mut();
+    if count > body.capacity() - body.len() {
+        into.has_overflowed.set(true);
+        return 0;
+    }
+    // SAFETY: libcurl offers that many bytes.
+    body.extend_from_slice(unsafe { bytes(start, count) });
+    count
+}
+
+unsafe extern "C" fn trace(
+    _: *mut c_void,
+    kind: c_int,
+    start: *const u8,
+    count: usize,
+    _: *mut c_void,
+) -> c_int {
+    let mark = match kind {
+        api::TRACE_TEXT => '*',
+        api::TRACE_HEADER_IN | api::TRACE_DATA_IN => '<',
+        api::TRACE_HEADER_OUT | api::TRACE_DATA_OUT => '>',
+        _ => return 0,
+    };
+    // SAFETY: libcurl shows that many bytes, which are at most a buffer's worth.
+    for line in String::from_utf8_lossy(unsafe { bytes(start, count) }).lines() {
+        let line = line.replace(char::is_control, "?");
+        stderr::write(format!("[libcurl] {mark} {line}\n").as_bytes());
+    }
+    0
+}
