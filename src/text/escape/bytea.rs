@@ -24,20 +24,28 @@ pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeE
 
 /// The inside of a string literal in the older format, ending in NUL.
 pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
-    let backslash = backslash.spelling();
+    static SPELLINGS: [[Spelling; 256]; 2] = [
+        spell_all(Backslash::Ordinary),
+        spell_all(Backslash::Escapes),
+    ];
+    let table = match (backslash, &SPELLINGS) {
+        (Backslash::Ordinary, [table, _]) | (Backslash::Escapes, [_, table]) => table,
+    };
+    let spell = |byte: u8| table.get(usize::from(byte)).copied().unwrap_or_default();
+
     let size = bytes.iter().try_fold(0, |size: usize, &byte| {
-        size.checked_add(spell(byte, backslash).1)
+        size.checked_add(spell(byte).1.into())
     });
     let mut out = allocate(size)?;
     let mut scratch = [0; 256 * LONGEST_SPELLING];
     for block in bytes.chunks(scratch.len() / LONGEST_SPELLING) {
         let mut filled = 0;
         for &byte in block {
-            let (spelling, length) = spell(byte, backslash);
+            let (spelling, length) = spell(byte);
             if let Some(place) = scratch.get_mut(filled..filled + LONGEST_SPELLING) {
                 place.copy_from_slice(&spelling);
             }
-            filled += length;
+            filled += usize::from(length);
         }
         out.put_slice(scratch.split_at(filled).0);
     }
@@ -48,16 +56,23 @@ pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, Escap
 const LONGEST_SPELLING: usize = 5;
 
 /// One byte in the older format, and how much of the array that takes.
-#[inline]
-fn spell(byte: u8, backslash: &[u8]) -> ([u8; LONGEST_SPELLING], usize) {
-    let [high, middle, low] = [6, 3, 0].map(|shift| b'0' + (byte >> shift & 7));
-    match (byte, backslash.len()) {
-        (b'\'', _) => ([byte; LONGEST_SPELLING], 2),
-        (b'\\', one) => ([byte; LONGEST_SPELLING], 2 * one),
-        (b' '..=b'~', _) => ([byte; LONGEST_SPELLING], 1),
-        (_, 1) => ([b'\\', high, middle, low, 0], 4),
-        _ => ([b'\\', b'\\', high, middle, low], 5),
+type Spelling = ([u8; LONGEST_SPELLING], u8);
+
+const fn spell_all(backslash: Backslash) -> [Spelling; 256] {
+    let mut table = [([0; LONGEST_SPELLING], 0); 256];
+    let (mut rest, mut byte) = (table.as_mut_slice(), 0u8);
+    while let [spelling, others @ ..] = rest {
+        let (high, middle, low) = (b'0' + byte / 64, b'0' + byte / 8 % 8, b'0' + byte % 8);
+        *spelling = match (byte, backslash) {
+            (b'\\', Backslash::Escapes) => ([byte; LONGEST_SPELLING], 4),
+            (b'\\' | b'\'', _) => ([byte; LONGEST_SPELLING], 2),
+            (b' '..=b'~', _) => ([byte; LONGEST_SPELLING], 1),
+            (_, Backslash::Ordinary) => ([b'\\', high, middle, low, 0], 4),
+            (_, Backslash::Escapes) => ([b'\\', b'\\', high, middle, low], 5),
+        };
+        (rest, byte) = (others, byte.wrapping_add(1));
     }
+    table
 }
 
 /// Room for `size` bytes and a NUL; `None` is a size that overflowed.

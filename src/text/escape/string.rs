@@ -4,11 +4,19 @@
 //! cannot be told in invalid text, invalid text never passes through.
 
 use bytes::BufMut;
-use memchr::{memchr_iter, memchr2_iter};
+use memchr::{memchr_iter, memchr2, memchr2_iter};
 
 use super::{Backslash, EscapeError};
 use crate::sys::memory::MallocBytes;
 use crate::text::encoding::Encoding;
+
+/// Where quotes come this close together, as in JSON, searching for each costs more than it saves,
+/// and the next `DENSE_WINDOW` bytes are taken one by one.
+const DENSE_GAP: usize = 12;
+const DENSE_WINDOW: usize = 96;
+
+/// Up to this length, room for the worst case is cheaper than a count.
+const SHORT: usize = 64;
 
 /// Writes the inside of a string literal, which is at most twice as long as `text`.
 ///
@@ -62,7 +70,11 @@ fn enclose(
 ) -> Result<MallocBytes, EscapeError> {
     let closing = [quote, 0];
     let count = |byte| memchr_iter(byte, text).count();
-    let at_most_doubled = count(quote) + if other == quote { 0 } else { count(other) };
+    let at_most_doubled = match text.len() {
+        short @ ..=SHORT => short,
+        _ if other == quote => count(quote),
+        _ => count(quote) + count(other),
+    };
     let size = (opening.len() + text.len() + closing.len()).checked_add(at_most_doubled);
     let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::StringTooLong)?)?;
     out.put_slice(opening);
@@ -92,6 +104,9 @@ fn fault_at(text: &[u8], encoding: Encoding) -> EscapeError {
 }
 
 fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: Encoding) {
+    if encoding.suits_server() {
+        return put_doubling_bytes(out, text, doubled);
+    }
     let mut start = 0;
     for at in occurrences(text, doubled, encoding) {
         // Each piece ends with the byte that the next begins with.
@@ -99,6 +114,36 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
         start = at;
     }
     out.put_slice(text.get(start..).unwrap_or_default());
+}
+
+/// For text in which no ASCII byte is the tail of a character.
+fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
+    while let Some(at) = memchr2(one, other, text) {
+        let (through, rest) = text.split_at(at + 1);
+        text = if at < DENSE_GAP {
+            let (window, rest) = text.split_at(DENSE_WINDOW.min(text.len()));
+            put_dense(out, window, doubled);
+            rest
+        } else {
+            out.put_slice(through);
+            out.put_slice(through.split_at(at).1);
+            rest
+        };
+    }
+    out.put_slice(text);
+}
+
+/// Writes every byte twice and keeps the copy or not, which needs no branch.
+fn put_dense(out: &mut impl BufMut, window: &[u8], [one, other]: [u8; 2]) {
+    let mut scratch = [0; 2 * DENSE_WINDOW];
+    let mut filled = 0;
+    for &byte in window {
+        if let Some(pair) = scratch.get_mut(filled..filled + 2) {
+            pair.fill(byte);
+        }
+        filled += 1 + usize::from((byte == one) | (byte == other));
+    }
+    out.put_slice(scratch.split_at(filled).0);
 }
 
 /// Where valid `text` has either of two ASCII characters.
