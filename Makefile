@@ -11,16 +11,17 @@ CARGO_TARGET_DIR ?= target
 PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
 
-LIBPQ_VERSION := 18.6
+LIBPQ_VERSION := $(shell sed -n 's/^.define PG_VERSION "\(.*\)"/\1/p' include/pg_config.h)
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE)
+PROGRAMS := $(wildcard bin/*)
 HEADERS := $(wildcard include/*.h include/*/*.h)
 DEST := $(DESTDIR)$(PREFIX)
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 VENV := $(CARGO_TARGET_DIR)/venv
 C_WARNINGS := -Wall -Wextra -Werror
 C_SOURCES = $(shell find capi-tests examples -name '*.c')
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci scripts)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin scripts)
 
 .PHONY: all install headers demo test lint venv clean
 
@@ -30,6 +31,7 @@ all:
 install: all
 	install -D -m 755 "$(BUILT)/liboxipq.so" "$(DEST)/lib/libpq.so.5"
 	ln -sf libpq.so.5 "$(DEST)/lib/libpq.so"
+	install -D -m 755 -t "$(DEST)/bin" $(PROGRAMS)
 	for header in $(HEADERS); do install -D -m 644 $$header "$(DEST)/$$header" || exit; done
 	sed 's/@VERSION@/$(LIBPQ_VERSION)/' pkgconfig/libpq.pc.in \
 		| install -D -m 644 /dev/stdin "$(DEST)/lib/pkgconfig/libpq.pc"
