@@ -44,6 +44,7 @@ pub struct Link {
     pub session: Session,
     pub channel: Channel,
     state: State,
+    has_reported_write_failure: bool,
     trace_file: Option<CFile>,
 }
 
@@ -72,6 +73,7 @@ impl Link {
     pub fn reset(&mut self) {
         self.disconnect();
         self.channel.write_failure = None;
+        self.has_reported_write_failure = false;
         self.session.reset();
         self.state = State::Opening;
     }
@@ -117,7 +119,7 @@ impl Link {
     /// Begins a new request's error log, unless earlier commands may still add to the old one.
     #[inline]
     pub fn clear_old_errors(&mut self) {
-        if !self.session.has_commands() || self.is_broken() {
+        if !self.session.has_commands() || matches!(self.state, State::Lost(_)) {
             self.session.errors.clear();
         }
     }
@@ -171,6 +173,10 @@ impl Link {
         if self.channel.has_unsent() && self.channel.write_failure.is_none() {
             return self.flush_all();
         }
+        self.await_input()
+    }
+
+    fn await_input(&mut self) -> Result<(), Logged> {
         if let State::Lost(cause) = &self.state
             && self.session.errors.unreported().is_empty()
         {
@@ -187,7 +193,11 @@ impl Link {
         if error.is_fatal() {
             self.channel.stream = None;
             self.channel.outbox.clear();
-            self.state = State::Lost(error);
+            self.state = if self.session.is_idle() {
+                State::Closed
+            } else {
+                State::Lost(error)
+            };
         }
         logged
     }

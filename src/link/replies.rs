@@ -1,8 +1,9 @@
 //! Parsing what has been read, and reading more when a caller is prepared to wait.
 
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 
-use super::{Link, Resumable};
+use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
 use crate::session::{Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session};
 use crate::transport::{Inbox, Urgency};
@@ -84,14 +85,19 @@ impl Link {
         }
         Ok(moved.and_then(|()| match &self.channel.write_failure {
             // The server had its chance to explain, and what we wait for was never sent.
-            Some(failure) if had_write_failed => Err(self.session.errors.push(failure)),
+            Some(failure) if had_write_failed => {
+                if !mem::replace(&mut self.has_reported_write_failure, true) {
+                    self.session.errors.push(failure);
+                }
+                Err(Logged)
+            }
             _ => Ok(()),
         }))
     }
 
     #[cold]
     fn abandon(&mut self, logged: Logged) -> Reply {
-        if self.is_broken() {
+        if matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
         self.session.abandon(logged)

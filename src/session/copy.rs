@@ -98,17 +98,21 @@ impl Session {
         inbox: &mut Inbox,
         into: &mut impl BufMut,
     ) -> Result<CopyOut<usize>, Interruption> {
-        self.next_copy_row(inbox, |progress, row| {
+        let mut is_finished = false;
+        let outcome = self.next_copy_row(inbox, |progress, row| {
             let rest = row.get(progress.delivered..).unwrap_or_default();
             let part = rest.get(..into.remaining_mut()).unwrap_or(rest);
             into.put_slice(part);
-            if part.len() < rest.len() {
-                progress.delivered += part.len();
-                return (part.len(), Flow::Hold);
-            }
-            progress.delivered = 0;
-            (part.len(), Flow::Last)
-        })
+            progress.delivered += part.len();
+            is_finished = part.len() == rest.len();
+            (part.len(), Flow::Hold)
+        })?;
+        if is_finished {
+            // Dropped here rather than by the pump, because stock does not trace such a row.
+            inbox.skip();
+            self.copy.delivered = 0;
+        }
+        Ok(outcome)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -19,11 +19,11 @@ def source_of(name: str) -> Path:
     return CAPI_TESTS / (name if Path(name).suffix else f"{name}.c")
 
 
-def scenarios(name: str) -> list[str]:
+def scenarios(name: str, but: Collection[str] = ()) -> list[str]:
     """The names in a program's scenario table, for pytest.mark.parametrize."""
     names = re.findall(r"\bSCENARIO\((\w+)\)", source_of(name).read_text())
     assert names, f"{name} has no scenarios"
-    return names
+    return [scenario for scenario in names if scenario not in but]
 
 
 class Compiler:
