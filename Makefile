@@ -38,7 +38,7 @@ install: all
 
 # Brings include/ up to date after a change to src/capi.
 headers:
-	generated=$$(scripts/generated-headers) && cp "$$generated"/*.h include/
+	generated=$$(scripts/generated-headers check) && cp "$$generated"/*.h include/
 
 demo:
 	$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR=

@@ -48,8 +48,9 @@ def test_pkg_config_finds_a_moved_tree(prefix, tmp_path):
     assert pkg_config(moved, "--modversion") == ["18.6"]
 
 
-def test_committed_headers_are_fresh():
-    generated = Path(output_of(ROOT / "scripts/generated-headers").strip())
+def test_committed_headers_are_fresh(pytestconfig):
+    build = ["build", "--release"] if pytestconfig.option.profile == "release" else ["build"]
+    generated = Path(output_of(ROOT / "scripts/generated-headers", *build).strip())
     assert "libpq-fe.h" in files_under(generated)
     for name in files_under(generated):
         committed = ROOT / "include" / name
