@@ -17,7 +17,7 @@ from support.logins import Logins
 from support.program import Program
 from support.project import make, missing
 
-pytest_plugins = ["support.tls"]
+pytest_plugins = ["support.tls", "support.kerberos"]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 

@@ -1,38 +1,16 @@
 """How a connection comes to be encrypted, or not."""
 
 import contextlib
-import itertools
 import socket
 import ssl
 
 import pytest
 
 from support import wire
+from support.matrix import SSLMODES, cells, expected_outcome
 from support.proxy import Faults, Proxy
 from support.scripted import Client, ScriptedServer
 from support.tls import PASSWORD, accept_request, server_context
-
-SSLMODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
-
-
-def cells(**dimensions):
-    combinations = itertools.product(*dimensions.values())
-    return [dict(zip(dimensions, values, strict=True)) for values in combinations]
-
-
-def expected_outcome(cell, policy):
-    """What the manual promises of a cell."""
-    mode, roots = cell["sslmode"], cell["sslrootcert"]
-    is_strict = SSLMODES.index(mode) >= SSLMODES.index("require")
-    if cell["sslnegotiation"] == "direct" and not is_strict:
-        return "refused"
-    is_trusted = roots == "root.crt" or (roots == "absent.crt" and not mode.startswith("verify"))
-    usable = {
-        "encrypted": mode != "disable" and is_trusted and policy in ("either", "only_tls"),
-        "in the clear": not is_strict and policy != "only_tls",
-    }
-    preference = reversed(usable) if mode == "allow" else usable
-    return next((outcome for outcome in preference if usable[outcome]), "refused")
 
 
 @pytest.mark.parametrize("policy", ["either", "only_tls", "only_plain", "no_tls"])

@@ -81,10 +81,6 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
 }
 
 fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    // What came in the clear behind the reply would pass for the server's first words.
-    if !cx.link.channel.inbox.unparsed().is_empty() {
-        return Err(cx.link.fail(Error::Injected));
-    }
     let context = match GssStream::context_for(cx.config, cx.host.name()) {
         Ok(context) => context,
         Err(error) => return give_up(cx, error),
@@ -105,6 +101,10 @@ fn shake_hands(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Ok(Progress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
         Ok(Progress::Done) => {
             cx.attempt.login.is_gss_encrypted = true;
+            // What came in the clear behind the reply would pass for the server's first words.
+            if !cx.link.channel.inbox.unparsed().is_empty() {
+                return Err(cx.link.fail(Error::Injected));
+            }
             Ok(Step::after(Wait::Courtesy, Leg::Secured))
         }
         Err(error) => give_up(cx, error),

@@ -2,13 +2,12 @@
 
 import base64
 import contextlib
-import socket
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cluster import free_port
+from support.listener import wait_until_listening
 from support.project import output_of, require_command
 
 SUFFIX = "o=test"
@@ -38,7 +37,7 @@ def slapd(directory: Path, descriptions: Mapping[str, Sequence[str]]) -> Iterato
     command = ["setpriv", "--pdeathsig=KILL", str(require_command("slapd"))]
     with subprocess.Popen([*command, "-f", str(configuration), *listen]) as process:
         try:
-            _wait_until_listening(process, port)
+            wait_until_listening(process, port)
             yield port
         finally:
             process.kill()
@@ -50,12 +49,3 @@ def _as_ldif(descriptions: Mapping[str, Sequence[str]]) -> str:
         lines += ["", f"dn: cn={name},{SUFFIX}", "objectClass: device", f"cn: {name}"]
         lines += [f"description:: {base64.b64encode(value.encode()).decode()}" for value in values]
     return "\n".join(lines) + "\n"
-
-
-def _wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
-    deadline = time.monotonic() + 30
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
-            return
-        time.sleep(0.01)
-    raise RuntimeError("slapd did not start")

@@ -3,7 +3,9 @@
 import contextlib
 import socket
 import struct
+import subprocess
 import threading
+import time
 from abc import ABC, abstractmethod
 from typing import Self
 
@@ -73,3 +75,12 @@ def shut_down(connection: socket.socket, how: int = socket.SHUT_RDWR) -> None:
 
 def reset_on_close(connection: socket.socket) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + 30
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.01)
+    raise RuntimeError(f"{process.args!r} did not start")
