@@ -53,7 +53,8 @@ static void start_sleeping(PGconn *conn, PGconn *observer)
     CHECK_INT(PQpipelineSync(conn), 1);
     snprintf(pid, sizeof pid, "%d", PQbackendPID(conn));
     while (!asleep) {
-        SEND(observer, "SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'PgSleep'", pid);
+        SEND(observer, "SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'PgSleep'",
+             pid);
         PGresult *result = NEXT(observer, PGRES_TUPLES_OK);
         asleep = PQntuples(result) == 1;
         PQclear(result);

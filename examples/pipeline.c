@@ -5,7 +5,7 @@
  *     DSN='host=localhost dbname=postgres' ./pipeline [QUERIES]
  */
 
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -126,7 +126,8 @@ static int poll_what_arrived(int events, int timeout)
 void control_network(PGconn *conn, PGconn *observer)
 {
     if (observer != net.observer)
-        EXEC(observer, "PREPARE wait_event (int) AS SELECT wait_event FROM pg_stat_get_activity($1)");
+        EXEC(observer,
+             "PREPARE wait_event (int) AS SELECT wait_event FROM pg_stat_get_activity($1)");
     net.fd = PQsocket(conn);
     net.observer = observer;
     snprintf(net.pid, sizeof net.pid, "%d", PQbackendPID(conn));

@@ -70,7 +70,9 @@ static bool take(PGresult *result)
     ExecStatusType status = PQresultStatus(result);
 
     print_and_clear(result);
-    activity = status == PGRES_COPY_IN ? COPYING_IN : status == PGRES_COPY_OUT ? COPYING_OUT : QUERYING;
+    activity = status == PGRES_COPY_IN    ? COPYING_IN
+               : status == PGRES_COPY_OUT ? COPYING_OUT
+                                          : QUERYING;
     return result && activity == QUERYING;
 }
 
