@@ -17,7 +17,9 @@ pub fn libpq_fe() -> Text {
     for module in declared_modules(&fs::read_to_string(ROOT)?) {
         calls += &topic(module)?;
     }
-    fill("libpq-fe.h", &types(ROOT, Style::Both, &[])?, &calls)
+    // Hooks get these as `void *`, so cbindgen would not find them.
+    let hook_data = ["PGpromptOAuthDevice", "PGoauthBearerRequest"];
+    fill("libpq-fe.h", &types(ROOT, Style::Both, &hook_data)?, &calls)
 }
 
 pub fn libpq_events() -> Text {

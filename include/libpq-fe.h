@@ -250,6 +250,40 @@ typedef struct pgNotify {
  */
 typedef int (*PQsslKeyPassHook_OpenSSL_type)(char *buf, int size, PGconn *conn);
 
+/** What the user needs for the built-in device flow. It lasts until the hook returns. */
+typedef struct _PGpromptOAuthDevice {
+    /** Where to go. */
+    const char *verification_uri;
+    /** What to enter there. */
+    const char *user_code;
+    /** Both in one, as for a QR code, or NULL. */
+    const char *verification_uri_complete;
+    /** For how many seconds the code is good. */
+    int expires_in;
+} PGpromptOAuthDevice;
+
+/** A request for a token. A hook that takes it on sets `token` or `async`. */
+typedef struct PGoauthBearerRequest {
+    /** The URI of the issuer's discovery document. */
+    const char *openid_configuration;
+    /** The scopes to ask for, separated by spaces, or NULL. */
+    const char *scope;
+    /**
+     * Moves the application's flow on without blocking. It sets `token` and returns
+     * PGRES_POLLING_OK, or returns PGRES_POLLING_FAILED, or stores a descriptor in `*altsock` and
+     * returns PGRES_POLLING_READING or PGRES_POLLING_WRITING to be called when that is ready.
+     */
+    PostgresPollingStatusType (*async)(PGconn *conn,
+                                            struct PGoauthBearerRequest *request,
+                                            int *altsock);
+    /** If set, called once when the library is done with the request, however that came about. */
+    void (*cleanup)(PGconn *conn, struct PGoauthBearerRequest *request);
+    /** The bearer token, which must stay valid until `cleanup` is called. */
+    char *token;
+    /** For the application's own use. */
+    void *user;
+} PGoauthBearerRequest;
+
 /** An argument for PQfn(). */
 typedef struct {
     /** The size in bytes, which is 2 or 4 for an integer; -1 for NULL. */

@@ -27,7 +27,7 @@ pub use dial::Keepalive;
 pub use stage::{Pause, Status};
 pub use startup::is_not_ready;
 
-use crate::auth::oauth::Oauth;
+use crate::auth::oauth::{Oauth, Question};
 use crate::conninfo::{self, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
@@ -325,6 +325,9 @@ impl Connector {
     fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
         match &mut self.stage {
             Stage::Over => Ok(Step::Done),
+            Stage::NextAddress | Stage::At(Leg::Dial) if self.oauth.end_flow() => {
+                Ok(oauth::ask(Question::Cleanup))
+            }
             Stage::NextHost => self.next_host(link),
             Stage::Resolving(lookup) => match (lookup.take_answer(), self.route.host()) {
                 (Some(answer), Some(host)) => {

@@ -42,7 +42,6 @@ pub enum Leg {
 impl Leg {
     pub fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
-            Self::Dial if cx.oauth.end_flow() => Ok(oauth::ask(Question::Cleanup)),
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
             Self::Connected => encryption::begin(cx),

@@ -1,0 +1,245 @@
+"""The built-in device flow. Stock is built without it, so RFC 8628 is the reference."""
+
+import itertools
+import ssl
+
+import pytest
+
+from support.certificates import Identity
+from support.oauth import (
+    CLIENT,
+    DEVICE_CODE,
+    DISCOVERY,
+    PENDING,
+    SCOPE,
+    TOKEN,
+    Issuer,
+    Reply,
+    oauth_cluster,
+    refusal,
+)
+
+LOGGED_IN = "logged in as oauth:alice\n"
+GRANT = {"device_code": DEVICE_CODE, "grant_type": "urn:ietf:params:oauth:grant-type:device_code"}
+ROOT = Identity.root("issuer's root")
+LONGEST_RESPONSE = 256 * 1024
+
+
+@pytest.fixture(scope="module")
+def running_issuer(tmp_path_factory):
+    identity = ROOT.issue("issuer", ["127.0.0.1"])
+    file = tmp_path_factory.mktemp("issuer") / "identity.pem"
+    file.write_bytes(identity.pem + identity.key_file())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(file)
+    with Issuer(tls) as issuer:
+        yield issuer
+
+
+@pytest.fixture
+def issuer(running_issuer):
+    running_issuer.reset()
+    return running_issuer
+
+
+@pytest.fixture(scope="module")
+def cluster(new_cluster, pg18, shared_directory, running_issuer):
+    with oauth_cluster(new_cluster, pg18, shared_directory, running_issuer.url) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def log_in(program, cluster, issuer, home):
+    """Under PGOAUTHDEBUG=UNSAFE, which is the only way to name a root of our own."""
+    (home / "root.pem").write_bytes(ROOT.pem)
+
+    def log_in(scenario="blocking", hook="none", env=None, peer=cluster, **options):
+        usual = {"user": "alice", "oauth_issuer": issuer.url, "oauth_client_id": "my app"}
+        conninfo = peer.conninfo(**usual | {"sslmode": "disable"} | options)
+        env = {"PGOAUTHDEBUG": "UNSAFE", "PGOAUTHCAFILE": home / "root.pem", **(env or {})}
+        return program(*CLIENT).on_ours(scenario, hook, "", conninfo=conninfo, env=env)
+
+    return log_in
+
+
+def prompts(run):
+    return [line for line in run.stderr.splitlines() if not line.startswith("[libcurl] ")]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "env"),
+    [("blocking", {}), ("polling", {}), ("polling", {"OXIPQ_ASYNC_CONNECT": 1})],
+)
+def test_the_whole_flow(log_in, issuer, scenario, env):
+    issuer.replies["/token"] = [PENDING, PENDING, TOKEN]
+    run = log_in(scenario, env=env)
+    assert run.stdout == LOGGED_IN
+    assert prompts(run) == [f"Visit {issuer.url}/verify and enter the code: WXYZ-1234"]
+    assert "[libcurl] > POST /token HTTP/1.1" in run.stderr
+    name = {"client_id": "my app"}
+    assert [(visit.path, visit.form, visit.login) for visit in issuer.visits] == [
+        (DISCOVERY, {}, None),
+        ("/device", {"scope": SCOPE, **name}, None),
+        *[("/token", GRANT | name, None)] * 3,
+    ]
+
+
+@pytest.mark.parametrize(("secret", "login"), [("a:b&%", "my+app:a%3Ab%26%25"), ("", "my+app:")])
+def test_a_client_with_a_secret_authenticates(log_in, issuer, secret, login):
+    assert log_in(oauth_client_secret=secret, oauth_scope="").stdout == LOGGED_IN
+    sent = [(visit.form, visit.login) for visit in issuer.visits]
+    assert sent == [({}, None), ({}, login), (GRANT, login), (GRANT, login)]
+
+
+@pytest.mark.parametrize("spelling", ["uri", "url"])
+def test_the_hook_shows_the_prompt(log_in, issuer, spelling):
+    page = f"{issuer.url}/page"
+    fields = {"verification_uri": None, "expires_in": 59.9}
+    fields |= {f"verification_{spelling}": page, f"verification_{spelling}_complete": f"{page}?c"}
+    issuer.replies["/device"] = [Reply(issuer.authorization(**fields))]
+    run = log_in(hook="prompt")
+    assert run.stdout.splitlines() == [
+        "prompt: status 15, user alice",
+        f'prompt->verification_uri: "{page}"',
+        'prompt->user_code: "WXYZ-1234"',
+        f'prompt->verification_uri_complete: "{page}?c"',
+        "prompt->expires_in: 59",
+        LOGGED_IN.strip(),
+    ]
+    assert prompts(run) == []
+
+
+def test_the_prompt_hook_can_end_the_flow(log_in):
+    output = log_in(hook="prompt_failure").stdout
+    assert "verification_uri_complete: NULL" in output
+    assert "device prompt failed" in output
+
+
+def test_polling_keeps_to_the_interval_and_slows_down(log_in, issuer):
+    issuer.replies["/device"] = [Reply(issuer.authorization(interval=0.5))]
+    issuer.replies["/token"] = [PENDING, refusal("slow_down"), TOKEN]
+    assert log_in("polling").stdout == LOGGED_IN
+    times = [visit.time for visit in issuer.visits if visit.path == "/token"]
+    first, second = (later - earlier for earlier, later in itertools.pairwise(times))
+    assert first >= 1
+    assert second >= 6
+
+
+def test_a_silent_issuer_blocks_nothing(log_in, issuer):
+    issuer.replies[DISCOVERY] = [None, None]
+    assert log_in("silent_issuer").stdout == "stopped\n"
+    assert "timeout expired" in log_in(connect_timeout=1).stdout
+
+
+def test_a_reset_fetches_a_new_token(log_in, issuer):
+    issuer.replies = {path: replies * 2 for path, replies in issuer.replies.items()}
+    run = log_in("reset")
+    assert run.stdout == LOGGED_IN * 2
+    assert len(prompts(run)) == 2
+
+
+def test_the_root_file_needs_unsafe_debugging(log_in, issuer):
+    run = log_in(env={"PGOAUTHDEBUG": None})
+    assert "failed to fetch OpenID discovery document: SSL peer certificate" in run.stdout
+    assert issuer.visits == []
+    assert run.stderr == ""
+
+
+def test_an_issuer_under_another_root_is_refused(log_in, issuer, home):
+    (home / "root.pem").write_bytes(Identity.root("another").pem)
+    assert "SSL peer certificate" in log_in().stdout
+    assert issuer.visits == []
+
+
+def test_plain_http_needs_unsafe_debugging(log_in, new_cluster, pg18, shared_directory):
+    with Issuer() as plain, oauth_cluster(new_cluster, pg18, shared_directory, plain.url) as peer:
+        refused = log_in(peer=peer, oauth_issuer=plain.url, env={"PGOAUTHDEBUG": None})
+        assert "must use HTTPS" in refused.stdout
+        assert plain.connections == 0
+        assert log_in(peer=peer, oauth_issuer=plain.url).stdout == LOGGED_IN
+
+
+def test_a_missing_libcurl_is_named(log_in, libraries, home):
+    for name in "libcurl.so.4", "libcurl-gnutls.so.4":
+        (home / name).write_text("not a library")
+    output = log_in(env={"LD_LIBRARY_PATH": f"{libraries.ours.libdir}:{home}"}).stdout
+    assert 'no OAuth flows are available (could not load library "libcurl.so.4": ' in output
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (
+            {"issuer": "{url}/"},
+            "the issuer identifier ({url}/) does not match oauth_issuer ({url})",
+        ),
+        ({"issuer": None}, 'discovery document: field "issuer" is missing'),
+        ({"token_endpoint": None}, 'field "token_endpoint" is missing'),
+        ({"device_authorization_endpoint": None}, "does not provide a device authorization"),
+        ({"device_authorization_endpoint": "file://{home}/root.pem"}, "must use HTTPS"),
+        ({"token_endpoint": "file://{home}/root.pem"}, "must use HTTPS"),
+    ],
+)
+def test_an_unfit_discovery_document(log_in, issuer, home, fields, message):
+    places = {"url": issuer.url, "home": home}
+    fields = {name: value and value.format(**places) for name, value in fields.items()}
+    issuer.replies[DISCOVERY] = [Reply(issuer.discovery(**fields))]
+    assert message.format(**places) in log_in().stdout
+    assert len(issuer.visits) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"device_code": None}, 'field "device_code" is missing'),
+        ({"user_code": 7}, 'field "user_code" must be a string'),
+        ({"verification_uri": None}, 'field "verification_uri" is missing'),
+        ({"expires_in": None}, 'field "expires_in" is missing'),
+        ({"interval": "5"}, 'field "interval" must be a number'),
+    ],
+)
+def test_a_malformed_authorization(log_in, issuer, fields, message):
+    issuer.replies["/device"] = [Reply(issuer.authorization(**fields))]
+    assert f"failed to parse device authorization: {message}" in log_in().stdout
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "message"),
+    [
+        (DISCOVERY, Reply({}, 404), "discovery document: unexpected response code 404"),
+        (DISCOVERY, Reply({}, 302, headers={"Location": "/device"}), "response code 302"),
+        (DISCOVERY, Reply({}, content_type=None), "no content type was provided"),
+        (DISCOVERY, Reply({}, content_type="application/jsonx"), 'type: "application/jsonx"'),
+        (DISCOVERY, Reply(b"{}\0"), "response contains embedded NULLs"),
+        (DISCOVERY, Reply(b'{"a": "\xff"}'), "response is not valid UTF-8"),
+        (DISCOVERY, Reply(b"[" * 1000), "JSON is too deeply nested"),
+        ("/device", refusal("invalid_scope", "no"), "device authorization: no (invalid_scope)"),
+        ("/device", Reply({}, 500), "device authorization: unexpected response code 500"),
+        ("/token", refusal("access_denied"), "failed to obtain access token: (access_denied)"),
+        ("/token", refusal("expired_token", "too late"), "too late (expired_token)"),
+        ("/token", refusal("invalid_client", status=401), "no oauth_client_secret is set"),
+        ("/token", Reply({}, 400), 'token error response: field "error" is missing'),
+        ("/token", Reply({"token_type": "Bearer"}), 'field "access_token" is missing'),
+        ("/token", Reply({"access_token": "a"}), 'field "token_type" is missing'),
+        ("/token", Reply(b'{"access_token": "a", "access_token": "b"}'), "is duplicated"),
+    ],
+)
+def test_a_bad_response(log_in, issuer, path, reply, message):
+    issuer.replies[path] = [reply]
+    run = log_in()
+    assert message in run.stdout
+    assert issuer.visits[-1].path == path
+    assert prompts(run) == []
+
+
+def test_a_rejected_secret_is_named(log_in, issuer):
+    issuer.replies["/device"] = [refusal("invalid_client", status=401)]
+    output = log_in(oauth_client_secret="wrong").stdout
+    assert "provider rejected the oauth_client_secret (invalid_client)" in output
+
+
+@pytest.mark.parametrize(("excess", "outcome"), [(0, LOGGED_IN), (1, "response is too large")])
+def test_the_size_of_a_response_is_bounded(log_in, issuer, excess, outcome):
+    body = TOKEN.encode().rjust(LONGEST_RESPONSE + excess)
+    issuer.replies["/token"] = [Reply(body, content_type="Application/JSON ; charset=utf-8")]
+    assert outcome in log_in().stdout
