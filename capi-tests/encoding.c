@@ -20,7 +20,8 @@ static void names(void)
 {
     static const char *const spellings[] = {
         "abc", "alt", "koi8", "KOI8-R", "Koi8_U", "mskanji", "Shift-JIS", "tcvn", "TCVN-5712",
-        "unicode", "vscii", "win", "windows", "u.t.f 8", "utf\xc3\xa9" "8", "utf16", "ascii", "-", "",
+        "unicode", "vscii", "win", "windows", "u.t.f 8", "utf\xc3\xa9" "8", "utf16", "ascii", "-",
+        "",
         "auto", "euc", "mule", "sjis2004", "gb2312",
     };
     static const char *const families[] = {"win", "Windows-", "cp", "latin", "ISO-8859-"};
@@ -65,7 +66,8 @@ static void environment(void)
 static void show_change(unsigned at, const char *text, int encoding)
 {
     static int last[3];
-    int now[3] = {PQmblen(text, encoding), PQmblenBounded(text, encoding), PQdsplen(text, encoding)};
+    int now[3] = {PQmblen(text, encoding), PQmblenBounded(text, encoding),
+                  PQdsplen(text, encoding)};
 
     if (memcmp(last, now, sizeof now) != 0)
         printf("%d %x: %d %d %d\n", encoding, at, now[0], now[1], now[2]);

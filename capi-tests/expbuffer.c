@@ -106,7 +106,8 @@ static void breaking(void)
     CHECK_BROKEN(&buffer);
 
     static const char *const invalid[] = {
-        "%", "%n", "%#x", "% d", "%jd", "%Lf", "%a", "%F", "%0$d", "%32$d", "%2$d", "%1$d %d", "%1$d %1$s",
+        "%", "%n", "%#x", "% d", "%jd", "%Lf", "%a", "%F", "%0$d", "%32$d", "%2$d", "%1$d %d",
+        "%1$d %1$s",
     };
     for (size_t i = 0; i < LENGTH(invalid); i++) {
         printfPQExpBuffer(&buffer, invalid[i], 1, 2);
@@ -153,7 +154,8 @@ static void random_formats(void)
         "c", "s", "e", "E", "f", "g", "G", "lf",
     };
     static const long long integers[] = {0, 1, -1, 42, INT_MIN, INT_MAX, LLONG_MIN, LLONG_MAX};
-    static const double doubles[] = {0.0, -0.0, 0.5, -2.5, 1e-7, 123456789.125, DBL_MAX, DBL_MIN, INFINITY, -INFINITY, NAN};
+    static const double doubles[] = {0.0, -0.0, 0.5, -2.5, 1e-7, 123456789.125, DBL_MAX, DBL_MIN,
+                                     INFINITY, -INFINITY, NAN};
     static const char *const strings[] = {"", "text", "\xe6\x97\xa5\xff", NULL};
     Buffer *buffer = createPQExpBuffer();
 

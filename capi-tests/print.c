@@ -29,20 +29,23 @@ static PGresult *counting_table(int rows)
 
 static PGresult *random_table(void)
 {
-    static char *const names[] = {"a", "", "id", "a rather long name", "\xe6\x97\xa5", "n", "value"};
+    static char *const names[] = {"a", "", "id", "a rather long name", "\xe6\x97\xa5", "n",
+                                  "value"};
     static const struct {
         char *bytes;
         int length;
     } values[] = {
         {"1", 1}, {"42", 2}, {"-1.5e3", 6}, {"1 000", 5}, {"7", 1}, {"", 0}, {NULL, -1}, {"e5", 2},
-        {"1.", 2}, {"some words", 10}, {"\xc3\xa9", 2}, {"1\0binary", 8}, {"\0hidden bytes", 13}, {"a\nb", 3},
+        {"1.", 2}, {"some words", 10}, {"\xc3\xa9", 2}, {"1\0binary", 8}, {"\0hidden bytes", 13},
+        {"a\nb", 3},
     };
     int columns = random_below(5), rows = columns ? random_below(4) : 0;
     PGresult *result = new_table(columns, names + random_below(3));
 
     for (int cell = 0; cell < rows * columns; cell++) {
         size_t pick = random_below(LENGTH(values));
-        CHECK(PQsetvalue(result, cell / columns, cell % columns, values[pick].bytes, values[pick].length));
+        CHECK(PQsetvalue(result, cell / columns, cell % columns, values[pick].bytes,
+                         values[pick].length));
     }
     return result;
 }
@@ -63,8 +66,10 @@ static void examples(void)
     PGresult *result = counting_table(2);
     PQprintOpt options = {.header = 1, .align = 1, .fieldSep = "|"};
 
-    CHECK_PRINTS(PQprint(out, result, &options), " n|word\n--+----\n 9|ab  \n10|ab  \n(2 rows)\n\n");
-    CHECK_PRINTS(PQdisplayTuples(result, out, 0, ",", 0, 0), "9,ab,\n10,ab,\n\nQuery returned 2 rows.\n");
+    CHECK_PRINTS(PQprint(out, result, &options),
+                 " n|word\n--+----\n 9|ab  \n10|ab  \n(2 rows)\n\n");
+    CHECK_PRINTS(PQdisplayTuples(result, out, 0, ",", 0, 0),
+                 "9,ab,\n10,ab,\n\nQuery returned 2 rows.\n");
     CHECK_PRINTS(PQprintTuples(result, out, 1, 1, 3), " n   word\n 9   ab \n 10  ab \n");
     CHECK_PRINTS(PQprint(out, NULL, &options), "");
     CHECK_PRINTS(PQdisplayTuples(NULL, out, 1, NULL, 1, 0), "\n\n\nQuery returned 0 rows.\n");
@@ -86,7 +91,8 @@ static void every_option(void)
     for (int i = 0; i < 32 * 80; i++) {
         PGresult *result = random_table();
         PQprintOpt options = {
-            .header = i & 1, .align = i & 2, .standard = i & 4, .html3 = i & 8, .expanded = i & 16, .pager = 1,
+            .header = i & 1, .align = i & 2, .standard = i & 4, .html3 = i & 8, .expanded = i & 16,
+            .pager = 1,
         };
         options.fieldSep = RANDOM_PICK(SEPARATORS);
         options.tableOpt = RANDOM_PICK(attributes);
@@ -104,7 +110,8 @@ static void older_functions(void)
     for (int i = 0; i < 800; i++) {
         PGresult *result = random_table();
         printf("== %d\n", i);
-        PQdisplayTuples(result, i % 3 ? stdout : NULL, i & 1, i % 5 ? RANDOM_PICK(SEPARATORS) : NULL, i & 2, i & 4);
+        PQdisplayTuples(result, i % 3 ? stdout : NULL, i & 1,
+                        i % 5 ? RANDOM_PICK(SEPARATORS) : NULL, i & 2, i & 4);
         PQprintTuples(result, stdout, i & 1, i & 2, (int) random_below(12) - 2);
         PQclear(result);
     }
@@ -117,7 +124,8 @@ static void paging(void)
         for (int rows = 0; rows <= number_argument(0); rows++) {
             PGresult *result = counting_table(rows);
             PQprintOpt options = {
-                .header = i & 1, .standard = i & 2, .expanded = i & 4, .html3 = i == 15, .pager = i != 14,
+                .header = i & 1, .standard = i & 2, .expanded = i & 4, .html3 = i == 15,
+                .pager = i != 14,
                 .align = 1, .fieldSep = i & 8 ? " | " : "|",
             };
             printf("== %d %d\n", i, rows);

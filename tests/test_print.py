@@ -9,6 +9,7 @@ MARKING_PAGER = "sed s/^/paged:/"
 
 def terminal(rows, columns):
     """A command that runs its arguments on a pseudo-terminal of this size."""
+    require_command("script")
     inner = f"stty rows {rows} cols {columns}; exec "
     return [
         require_command("bash"),

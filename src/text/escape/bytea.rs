@@ -60,7 +60,7 @@ type Spelling = ([u8; LONGEST_SPELLING], u8);
 
 const fn spell_all(backslash: Backslash) -> [Spelling; 256] {
     let mut table = [([0; LONGEST_SPELLING], 0); 256];
-    let (mut rest, mut byte) = (table.as_mut_slice(), 0u8);
+    let (mut rest, mut byte): (&mut [Spelling], u8) = (&mut table, 0);
     while let [spelling, others @ ..] = rest {
         let (high, middle, low) = (b'0' + byte / 64, b'0' + byte / 8 % 8, b'0' + byte % 8);
         *spelling = match (byte, backslash) {
