@@ -17,13 +17,11 @@ pub fn libpq_fe() -> Text {
     for module in declared_modules(&fs::read_to_string(ROOT)?) {
         calls += &topic(module)?;
     }
-    // Hooks get these as `void *`, so cbindgen would not find them.
     let hook_data = ["PGpromptOAuthDevice", "PGoauthBearerRequest"];
     fill("libpq-fe.h", &types(ROOT, Style::Both, &hook_data)?, &calls)
 }
 
 pub fn libpq_events() -> Text {
-    // No prototype mentions these, so cbindgen would not find them.
     let payloads = [
         "PGEventRegister",
         "PGEventConnReset",
@@ -74,6 +72,7 @@ fn calls(source: &str) -> Text {
     text_of(&parse(source, config)?)
 }
 
+/// cbindgen finds the types that prototypes mention. Those passed as `void *` have to be named.
 fn types(source: &str, style: Style, unmentioned: &[&str]) -> Text {
     let mut config = Config::from_file(SETTINGS)?;
     config.style = style;

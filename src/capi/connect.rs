@@ -1,4 +1,4 @@
-//! Connection control.
+//! Opening, resetting and closing connections.
 
 use std::ffi::{c_char, c_int};
 use std::ptr;

@@ -1,4 +1,4 @@
-//! Connection options as arrays of `PQconninfoOption`.
+//! Connection options: parsing them, and listing their defaults.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::{ptr, slice};

@@ -16,6 +16,7 @@ pub const PQTRACE_SUPPRESS_TIMESTAMPS: c_int = 1 << 0;
 /// PQsetTraceFlags(): mask what differs from run to run, such as object ids.
 pub const PQTRACE_REGRESS_MODE: c_int = 1 << 1;
 
+/// How much the text of an error or notice says.
 #[repr(C)]
 #[expect(
     dead_code,
@@ -32,6 +33,7 @@ pub enum PGVerbosity {
     PQERRORS_SQLSTATE,
 }
 
+/// When the text of an error or notice shows its CONTEXT.
 #[repr(C)]
 #[expect(
     dead_code,

@@ -1,4 +1,4 @@
-//! The rows of a COPY.
+//! Sending and receiving the rows of a COPY.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;

@@ -30,28 +30,34 @@ mod expbuffer;
 /// cbindgen:ignore
 mod signal;
 
-mod cancel;
+// The topics of libpq-fe.h, in its order. A module's first paragraph is its heading there.
 mod connect;
 mod conninfo;
-mod control;
-mod copy;
-mod encoding;
-mod escape;
-mod exec;
-mod fast_path;
-mod gss;
-mod io;
-mod large_object;
-mod library;
-mod make_result;
-mod notice;
-mod oauth;
-mod outcome;
-mod password;
-mod pipeline;
-mod print;
-mod receive;
-mod rows;
-mod send;
-mod ssl;
 mod status;
+mod control;
+
+mod exec;
+mod outcome;
+mod rows;
+mod escape;
+
+mod send;
+mod receive;
+mod io;
+mod pipeline;
+mod cancel;
+
+mod copy;
+mod notice;
+mod large_object;
+mod fast_path;
+
+mod password;
+mod ssl;
+mod gss;
+mod oauth;
+
+mod make_result;
+mod print;
+mod encoding;
+mod library;

@@ -11,6 +11,7 @@ use super::notice::complain;
 use super::published::{PGresult, Published, on_result};
 use crate::result::{ContextVisibility, OUT_OF_MEMORY, Status, Style, Verbosity};
 
+/// What kind of outcome a result is.
 #[repr(C)]
 #[expect(
     dead_code,

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use super::connection::{PGconn, on_link};
 use crate::session::Pipeline;
 
+/// Whether a connection is in pipeline mode.
 #[repr(C)]
 pub enum PGpipelineStatus {
     PQ_PIPELINE_OFF,

@@ -12,6 +12,7 @@ use crate::result::{OUT_OF_MEMORY, Table};
 use crate::sys::stderr;
 use crate::sys::stdio::{CFile, Pager};
 
+/// A flag: 0 or 1.
 pub type pqbool = c_char;
 
 /// How PQprint() lays a result out.
