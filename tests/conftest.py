@@ -11,13 +11,14 @@ import pytest
 
 import postgres
 from cluster import Cluster, initdb
+from support.calls import Calls
 from support.compiler import Compiler
 from support.library import Libraries, Library
 from support.logins import Logins
 from support.program import Program
 from support.project import make, missing
 
-pytest_plugins = ["support.tls", "support.kerberos"]
+pytest_plugins = ["support.full_run", "support.kerberos", "support.releases", "support.tls"]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 
@@ -159,12 +160,19 @@ def environment(home, closed_port):
     }
 
 
+@pytest.fixture(scope="session")
+def calls(libraries):
+    """Which of our functions the C programs have called so far."""
+    return Calls(libraries.ours)
+
+
 @pytest.fixture
-def program(compiler, libraries, environment):
+def program(compiler, libraries, environment, calls):
     """`program("name")` is capi-tests/name.c, compiled. More names add sources."""
 
     def program(*names, flags=()):
-        return Program(compiler.build(names, flags), libraries, environment, preload=False)
+        executable = compiler.build(names, flags)
+        return Program(executable, libraries, environment, preload=False, calls=calls)
 
     return program
 

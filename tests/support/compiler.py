@@ -12,6 +12,8 @@ from support.project import CAPI_TESTS, output_of
 CC = os.environ.get("CC", "cc")
 CXX = os.environ.get("CXX", "c++")
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-g", "-O1", "-pthread"]
+# Lazy binding is how support/calls.py sees which functions a program calls.
+LINK_FLAGS = ["-rdynamic", "-Wl,-z,lazy"]
 
 
 def source_of(name: str) -> Path:
@@ -41,7 +43,7 @@ class Compiler:
             executable.parent.mkdir(exist_ok=True)
             compiler = CXX if sources[0].suffix == ".cpp" else CC
             inputs = [*sources, self._support, self._library.libdir / "libpq.so"]
-            output_of(compiler, *self._flags, "-rdynamic", "-o", executable, *inputs, *flags)
+            output_of(compiler, *self._flags, *LINK_FLAGS, "-o", executable, *inputs, *flags)
             self._built[key] = executable
         return self._built[key]
 

@@ -14,6 +14,7 @@ from typing import TypedDict, Unpack
 
 import pytest
 
+from support.calls import Calls
 from support.library import Libraries, Library, LoaderLog
 
 
@@ -49,6 +50,8 @@ class Program:
     environment: Mapping[str, str]
     preload: bool
     """For programs that we did not link: their RPATH would beat LD_LIBRARY_PATH."""
+    calls: Calls | None = None
+    """Where to record the functions that it calls."""
 
     def on_ours(self, *arguments: object, **options: Unpack[Options]) -> Run:
         return self.run(self.libraries.ours, *arguments, **options)
@@ -91,8 +94,9 @@ class Program:
     ) -> Iterator[subprocess.Popen[bytes]]:
         """Starts the program with three pipes. Leaving the block kills it and its children."""
         words = [word if isinstance(word, bytes) else str(word) for word in arguments]
+        recording = bool(self.calls and self.calls.could_learn_from(self.executable, library))
         with tempfile.TemporaryDirectory(prefix="oxipq-") as directory:
-            loader = LoaderLog(Path(directory))
+            loader = LoaderLog(Path(directory), bindings=recording)
             with subprocess.Popen(
                 [*surroundings.get("under", []), self.executable, *words],
                 cwd=self.environment["HOME"],
@@ -108,6 +112,8 @@ class Program:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
             loader.assert_loaded_only(library)
+            if self.calls and recording:
+                self.calls.not_yet_called -= loader.calls_from(self.executable)
 
     def _environment(self, library: Library, surroundings: Surroundings) -> dict[str, str]:
         conninfo = surroundings.get("conninfo")
