@@ -1,0 +1,10 @@
+CREATE TABLE "Odd ""name"" é" (id int PRIMARY KEY, note text DEFAULT E'it''s a \\');
+INSERT INTO "Odd ""name"" é" VALUES (1, NULL), (2, E'tab\t漢\nline'), (3, DEFAULT);
+COMMENT ON TABLE "Odd ""name"" é" IS 'it''s 100%';
+CREATE TABLE many AS SELECT n, md5(n::text), n / 7.0::float8 AS f FROM generate_series(1, 20000) n;
+CREATE INDEX ON many (n);
+CREATE TABLE wide AS SELECT convert_to(repeat('wide', 100000), 'UTF8') AS bytes;
+CREATE SEQUENCE counter START 7;
+CREATE VIEW few AS SELECT * FROM many LIMIT 3;
+CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql AS 'SELECT 2 * $1';
+SELECT lo_from_bytea(4242, convert_to(repeat('large', 20000), 'UTF8'));
