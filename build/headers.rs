@@ -76,6 +76,8 @@ fn calls(source: &str) -> Text {
 fn types(source: &str, style: Style, unmentioned: &[&str]) -> Text {
     let mut config = Config::from_file(SETTINGS)?;
     config.style = style;
+    // Wrapped parameters would be out of line once `enum` is dropped from before them.
+    config.line_length = 120;
     config.export.include = unmentioned.iter().map(ToString::to_string).collect();
     let mut bindings = parse(source, config)?;
     bindings.constants.clear();

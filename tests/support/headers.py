@@ -1,5 +1,6 @@
 """What a C header means: its declarations as parsed, and its names as a compiler sees them."""
 
+import copy
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -109,19 +110,16 @@ def _fields(definition: c_ast.Node) -> Iterator[str]:
 
 
 def _spelling(node: c_ast.Node) -> str:
-    return " ".join(_Speller().visit(node).removeprefix("extern ").split())
+    node = copy.deepcopy(node)
+    _drop_what_is_not_type(node)
+    return " ".join(CGenerator().visit(node).removeprefix("extern ").split())
 
 
-class _Speller(CGenerator):
-    """Leaves out the names of parameters, and the values of enumerators, which are measured."""
-
-    def visit_ParamList(self, n: c_ast.ParamList) -> str:
-        return ", ".join(self._unnamed(parameter) for parameter in n.params)
-
-    def visit_Enumerator(self, n: c_ast.Enumerator) -> str:
-        return f"{n.name},\n"
-
-    def _unnamed(self, parameter: c_ast.Node) -> str:
-        text = self.visit(parameter)
-        name = getattr(parameter, "name", None)
-        return re.sub(rf" ?\b{name}$", "", text) if name else text
+def _drop_what_is_not_type(node: c_ast.Node, in_parameters: bool = False) -> None:
+    """The names of parameters mean nothing, and the values of enumerators are measured."""
+    if isinstance(node, c_ast.TypeDecl) and in_parameters:
+        node.declname = None
+    elif isinstance(node, c_ast.Enumerator):
+        node.value = None
+    for child in node:
+        _drop_what_is_not_type(child, in_parameters or isinstance(node, c_ast.ParamList))
