@@ -20,6 +20,12 @@ pub struct Library {
 impl Library {
     /// Tries each name in turn. If none loads, the error is about the preferred one.
     pub fn open(preferred: &'static CStr, others: &[&'static CStr]) -> Result<Self, LoadError> {
+        if is_statically_linked() {
+            return Err(LoadError {
+                library: preferred.to_string_lossy().into_owned(),
+                reason: "the program is statically linked".into(),
+            });
+        }
         Self::open_one(preferred).or_else(|error| {
             let mut opened = others.iter().filter_map(|name| Self::open_one(name).ok());
             opened.next().ok_or(error)
@@ -39,6 +45,12 @@ impl Library {
         let address = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
         NonNull::new(address).ok_or_else(|| last_error(self.name))
     }
+}
+
+/// In such a program a library brings a second libc with it, and crashes when threads call it.
+fn is_statically_linked() -> bool {
+    // SAFETY: the name is a C string.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }.is_null()
 }
 
 fn last_error(library: &CStr) -> LoadError {
