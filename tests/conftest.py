@@ -18,7 +18,8 @@ from support.logins import Logins
 from support.program import Program
 from support.project import make, missing
 
-pytest_plugins = ["support.full_run", "support.kerberos", "support.releases", "support.tls"]
+# One that another imports comes first, or pytest could not rewrite its assertions.
+pytest_plugins = ["support.tls", "support.full_run", "support.kerberos", "support.releases"]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 
