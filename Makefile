@@ -11,30 +11,47 @@ CARGO_TARGET_DIR ?= target
 PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
 
-LIBPQ_VERSION := $(shell sed -n 's/^.define PG_VERSION "\(.*\)"/\1/p' include/pg_config.h)
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE)
-PROGRAMS := $(wildcard bin/*)
-HEADERS := $(wildcard include/*.h include/*/*.h)
+SOURCES := Cargo.toml Cargo.lock build.rs $(shell find build cbindgen src -type f)
 DEST := $(DESTDIR)$(PREFIX)
+DIST ?= $(CARGO_TARGET_DIR)/dist
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 VENV := $(CARGO_TARGET_DIR)/venv
 C_WARNINGS := -Wall -Wextra -Werror
 C_SOURCES = $(shell find capi-tests examples -name '*.c')
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin scripts)
 
-.PHONY: all install headers demo test lint venv clean
+.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test lint venv clean
 
-all:
+all: $(BUILT)/libpq.a
+
+# Cargo knows best what is stale. But `sudo make install` may have no cargo, so that goal alone
+# asks it only after a change to the sources, or when given a build setting.
+ifneq ($(MAKECMDGOALS)$(OXIPQ_SOCKET_DIR)$(OXIPQ_SYSCONF_DIR),install)
+.PHONY: $(BUILT)/compiled
+endif
+$(BUILT)/compiled: $(SOURCES)
+	@mkdir -p $(@D) && touch $@.started
 	$(CARGO_BUILD)
+	@mv $@.started $@
+
+$(BUILT)/liboxipq.a: $(BUILT)/compiled
+	@:
+
+$(BUILT)/libpq.a: $(BUILT)/liboxipq.a scripts/static-library
+	scripts/static-library $(BUILT)
 
 install: all
-	install -D -m 755 "$(BUILT)/liboxipq.so" "$(DEST)/lib/libpq.so.5"
-	ln -sf libpq.so.5 "$(DEST)/lib/libpq.so"
-	install -D -m 755 -t "$(DEST)/bin" $(PROGRAMS)
-	for header in $(HEADERS); do install -D -m 644 $$header "$(DEST)/$$header" || exit; done
-	sed 's/@VERSION@/$(LIBPQ_VERSION)/' pkgconfig/libpq.pc.in \
-		| install -D -m 644 /dev/stdin "$(DEST)/lib/pkgconfig/libpq.pc"
+	@scripts/install $(BUILT) "$(DEST)"
+
+uninstall:
+	@scripts/uninstall "$(DEST)"
+
+dist: dist-tarball dist-deb
+
+dist-tarball dist-deb: dist-%: all
+	@scripts/dist $* $(BUILT) "$(DIST)"
 
 # Brings include/ up to date after a change to src/capi.
 headers:
