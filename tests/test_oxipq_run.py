@@ -1,0 +1,253 @@
+"""bin/oxipq-run."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.compiler import CC
+from support.project import output_of, require_command
+from support.tree import Observed, Tree, observe
+
+PRINT_VERSION = """
+#include <stdio.h>
+int PQlibVersion(void);
+int main(void) { printf("%d\\n", PQlibVersion()); }
+"""
+OTHER_LIBPQ = "int PQlibVersion(void) { return 1; } void PQfromTheFuture(void) {}"
+OURS = "180006\n"
+
+
+def build(output, source, *flags):
+    source_file = output.with_name(f"{output.name}.c")
+    source_file.write_text(source)
+    output_of(CC, "-fPIC", "-o", output, source_file, *flags)
+    return output
+
+
+def build_libpq(file):
+    return build(file, OTHER_LIBPQ, "-shared", f"-Wl,-soname,{file.name}")
+
+
+def build_with_rpath(output, source, libpq, *flags):
+    """An RPATH, unlike a RUNPATH, beats LD_LIBRARY_PATH."""
+    return build(output, source, libpq, f"-Wl,--disable-new-dtags,-rpath,{libpq.parent}", *flags)
+
+
+def script(file, text):
+    file.write_text(text)
+    file.chmod(0o755)
+    return file
+
+
+def facts(report):
+    """The output of --check, as lists of lines by label."""
+    found = {}
+    for line in report.splitlines():
+        if label := line[:15].strip(": "):
+            lines = found.setdefault(label, [])
+        lines.append(line[15:])
+    return found
+
+
+@pytest.fixture(scope="module")
+def tree(prefix):
+    return Tree(prefix)
+
+
+@pytest.fixture(scope="module")
+def other(tmp_path_factory):
+    """A libpq that is not ours, and says that its version is 1."""
+    return build_libpq(tmp_path_factory.mktemp("other") / "libpq.so.5")
+
+
+@pytest.fixture(scope="module")
+def client(other):
+    client = build_with_rpath(other.with_name("a client"), PRINT_VERSION, other)
+    assert output_of(client) == "1\n"
+    return client
+
+
+@pytest.fixture
+def run(tree, environment):
+    def run(*arguments, launcher=tree.launcher, stdin="", **env):
+        return observe(launcher, *arguments, env=environment | env, stdin=stdin)
+
+    return run
+
+
+@pytest.fixture
+def setuid(client, tmp_path):
+    """A program that would run as somebody else. It is never started."""
+    if os.geteuid() != 0:
+        return require_command("su")
+    program = Path(shutil.copy(client, tmp_path))
+    shutil.chown(program, "nobody")
+    program.chmod(0o4755)
+    return program
+
+
+def test_a_program_with_an_rpath(run, tree, client):
+    assert run(client) == Observed(0, OURS, "", {tree.library})
+
+
+def test_psql(run, tree, installation, server):
+    done = run(installation.tool("psql"), "-XAt", server.conninfo(), stdin="SELECT 6 * 7")
+    assert done == Observed(0, "42\n", "", {tree.library})
+
+
+def test_a_script_and_its_children(run, client, tmp_path):
+    script(tmp_path / "wrapper", f"#!/bin/sh\n'{client}'; '{client}'\n")
+    assert run("wrapper", PATH=f"{tmp_path}:{os.defpath}").stdout == OURS * 2
+
+
+@pytest.mark.parametrize("name", ["libpq.so.5", "libpq.so"])
+def test_an_interpreter_that_opens_libpq_by_name(run, tree, other, name):
+    code = f"import ctypes; print(ctypes.CDLL('{name}').PQlibVersion())"
+    done = run(sys.executable, "-c", code, LD_LIBRARY_PATH=str(other.parent))
+    assert done == Observed(0, OURS, "", {tree.library})
+
+
+def test_a_libpq_opened_by_its_path_is_out_of_reach(run, other):
+    code = f"import ctypes; print(ctypes.CDLL('{other}').PQlibVersion())"
+    assert run(sys.executable, "-c", code).stdout == "1\n"
+
+
+def test_calls_to_a_renamed_copy_come_to_us(run, tree, tmp_path):
+    renamed = build_libpq(tmp_path / "libpq-0123abcd.so.5")
+    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, renamed)
+    assert run(client) == Observed(0, OURS, "", {tree.library, renamed})
+    report = facts(run("--check", client).stdout)
+    assert report["with oxipq"] == [str(tree.library), str(renamed)]
+    assert "its calls go to oxipq" in report["note"][0]
+
+
+def test_a_moved_tree_with_spaces_through_a_link(run, tree, client, tmp_path):
+    moved = tree.copy_to(tmp_path / "with space")
+    link = tmp_path / "link"
+    link.symlink_to(moved.launcher)
+    assert run(client, launcher=link) == Observed(0, OURS, "", {moved.library})
+    assert facts(run("--check", client, launcher=link).stdout)["with oxipq"] == [str(moved.library)]
+
+
+def test_a_tree_that_the_loader_cannot_name(run, tree, client, tmp_path):
+    launcher = tree.copy_to(tmp_path / "a:b").launcher
+    for done in run(client, launcher=launcher), run("--check", client, launcher=launcher):
+        assert done.status == 125
+        assert 'cannot take a path with ":"' in done.stderr
+
+
+def test_other_preloads_stay_in_front_but_another_libpq_goes(run, tree, client, other, tmp_path):
+    kept = build(tmp_path / "kept.so", "int kept;", "-shared")
+    preload = f"{other} {kept}"
+    assert run(client, LD_PRELOAD=preload).stdout == OURS
+    twice = run(tree.launcher, "printenv", "LD_PRELOAD", LD_PRELOAD=preload)
+    assert twice.stdout == f"{kept}:{tree.library}\n"
+
+
+def test_arguments_and_environment_pass_unchanged(run):
+    arguments = ["", "two words", "--check", "*", "$HOME", "line\nbreak"]
+    assert run("--", "printf", "[%s]", *arguments).stdout == "".join(f"[{a}]" for a in arguments)
+    env = {name: f"my {name}" for name in ["a.b", "directory", "file", "preload"]}
+    assert run("printenv", *env, **env).stdout.splitlines() == list(env.values())
+
+
+def test_exit_status_and_death_by_signal(run):
+    assert run("sh", "-c", "exit 42").status == 42
+    assert run("sh", "-c", "kill -USR1 $$").status == -signal.SIGUSR1
+
+
+def test_a_signal_reaches_the_program(tree, environment):
+    command = [tree.launcher, "sh", "-c", "trap 'exit 7' TERM; echo $$; read -r line"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe) as process:
+        assert int(process.stdout.readline()) == process.pid
+        process.terminate()
+        process.stdin.close()
+        assert process.wait(60) == 7
+
+
+def test_ignored_signals_are_the_callers(run, tree):
+    show = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
+    direct = run("--ignore-signal=HUP", *show, launcher="env").stdout
+    assert run("--ignore-signal=HUP", tree.launcher, *show, launcher="env").stdout == direct
+
+
+def test_a_setuid_program_is_refused(run, setuid):
+    done = run(setuid, "--version")
+    assert (done.status, done.stdout) == (125, "")
+    assert "is set-user-ID" in done.stderr
+    checked = run("--check", setuid)
+    assert checked.status == 1
+    assert "no change: it is set-user-ID" in checked.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 125, "no program given"),
+        (["--bogus"], 125, "unknown option: --bogus"),
+        (["--check"], 125, "--check takes one program"),
+        (["absent-program"], 127, "absent-program: command not found"),
+        (["--check", "./absent"], 127, "./absent: no such file"),
+        (["./"], 126, "./: not a program"),
+        (["./text"], 126, "./text: permission denied"),
+    ],
+)
+def test_mistakes(run, home, arguments, status, message):
+    (home / "text").touch()
+    done = run(*arguments)
+    assert (done.status, done.stdout) == (status, "")
+    assert done.stderr.splitlines()[0] == f"oxipq-run: {message}"
+
+
+def test_help(run):
+    done = run("--help")
+    assert (done.status, done.stderr) == (0, "")
+    assert done.stdout.startswith("Usage: oxipq-run PROGRAM")
+
+
+def test_check_names_both_libraries_and_runs_nothing(run, tree, client, other):
+    done = run("--check", client)
+    assert (done.status, done.stderr, done.libpqs - {tree.library}) == (0, "", set())
+    assert facts(done.stdout) == {
+        "program": [str(client)],
+        "without oxipq": [str(other)],
+        "with oxipq": [str(tree.library)],
+        "imports": ["all resolve"],
+    }
+
+
+def test_check_lists_what_we_lack_but_not_what_a_host_supplies(run, other, tmp_path):
+    source = "void PQfromTheFuture(void), host(void); void f(void) { PQfromTheFuture(); host(); }"
+    done = run("--check", build_with_rpath(tmp_path / "module.so", source, other, "-shared"))
+    assert done.status == 1
+    assert facts(done.stdout)["imports"] == ["unresolved:", "PQfromTheFuture"]
+
+
+def test_check_lists_a_library_that_is_absent(run, tmp_path):
+    gone = build_libpq(tmp_path / "libgone.so")
+    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, gone)
+    gone.unlink()
+    done = run("--check", client)
+    assert done.status == 1
+    assert facts(done.stdout)["imports"] == ["unresolved:", "libgone.so"]
+
+
+def test_check_follows_a_script_to_its_interpreter(run, tmp_path):
+    done = run("--check", script(tmp_path / "script", "#!/usr/bin/env -S sh -e\ntouch ran\n"))
+    report = facts(done.stdout)
+    assert done.status == 0
+    assert report["interpreter"] == [shutil.which("sh")]
+    assert report["without oxipq"] == ["no libpq at start-up"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_check_on_a_static_program(run, tmp_path):
+    done = run("--check", build(tmp_path / "static", "int main(void) {}", "-static"))
+    assert done.status == 1
+    assert "not dynamically linked" in done.stdout
