@@ -146,10 +146,11 @@ def test_engine_keys(attempts, using, home):
     attempts.expect(broken, OPENSSL_ENGINES=home, BROKEN_ENGINE=1)
 
 
-@pytest.mark.usefixtures("using")
 @pytest.mark.parametrize("scenario", scenarios("tls_api"))
-def test_functions(program, tls_server, openssl, scenario):
-    options = {"sslmode": "verify-ca", "sslrootcert": "root.crt"} if scenario == "cancel" else {}
-    conninfo = tls_server.conninfo(**{"sslmode": "require", **options})
+def test_functions(program, tls_server, using, openssl, scenario):
+    conninfo = tls_server.conninfo(sslmode="require")
+    if scenario == "cancel":
+        verifying = {"sslmode": "verify-ca", "sslrootcert": "root.crt"}
+        conninfo = using("client.crt", "locked.key", sslpassword="secret", **verifying)
     api = program("tls_api", flags=WITH_OPENSSL)
     api.compare(scenario, conninfo=conninfo, env=openssl)

@@ -10,7 +10,7 @@ from support import wire
 from support.matrix import SSLMODES, cells, expected_outcome
 from support.proxy import Faults, Proxy
 from support.scripted import Client, ScriptedServer
-from support.tls import PASSWORD, accept_request, server_context
+from support.tls import PASSWORD, accept_request, server_context, write_files
 
 
 @pytest.mark.parametrize("policy", ["either", "only_tls", "only_plain", "no_tls"])
@@ -125,6 +125,37 @@ def test_a_server_too_old_for_the_minimum(attempts, pki, home):
     with serve_tls(context, turn_away) as peer:
         conninfo = peer.conninfo(sslmode="require", ssl_min_protocol_version="TLSv1.3")
         attempts.expect((conninfo, "between TLSv1.3 and TLSv1.3."))
+
+
+def test_a_message_that_arrives_with_the_end_of_the_handshake(attempts, pki, home):
+    context = server_context(pki.server, home)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+
+    def script(client):
+        accept_request(client)
+        client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        with context.wrap_socket(client.socket, server_side=True) as inner:
+            inner.sendall(wire.error("too busy", "FATAL"))
+            inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+            Client(inner).wait_for_hangup()
+
+    with ScriptedServer(script) as peer:
+        attempts.expect((peer.conninfo(sslmode="require", connect_timeout=10), "too busy"))
+
+
+def test_polling_ends_as_blocking_does(logins, openssl, tls_server, server, pki, home):
+    write_files(home, {"stranger.crt": pki.stranger.pem})
+    conninfos = [
+        tls_server.conninfo(sslmode="require", sslnegotiation="direct"),
+        tls_server.conninfo(user="only_plain"),
+        tls_server.conninfo(user="only_tls", sslmode="allow"),
+        tls_server.conninfo(sslmode="require", sslrootcert="stranger.crt"),
+        tls_server.conninfo(sslmode="verify-ca"),
+        server.conninfo(sslmode="require"),
+    ]
+    outcomes = logins.compare(*conninfos, how="polling", env=openssl)
+    assert [outcome.ok for outcome in outcomes] == [1, 1, 1, 0, 0, 0]
+    assert outcomes == logins.compare(*conninfos, env=openssl)
 
 
 def test_server_name_indication(attempts, pki, home):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from support.certificates import Identity, rsa_key
 from support.project import output_of
-from support.tls import PASSWORD, ROLES, RULES, hashed_name, server_files, write_files
+from support.tls import PASSWORD, ROLES, RULES, WITH_OPENSSL, hashed_name, server_files, write_files
 
 TRUSTED = "encrypted"
 UNTRUSTED = "certificate verify failed"
@@ -231,3 +231,22 @@ def test_a_change_of_the_same_size_and_time_takes_effect(attempts, tls_server, p
 
 def test_an_empty_directory_of_lists_refuses_everybody(attempts, tls_server):
     attempts.expect((verified(tls_server, sslcrldir="absent"), UNTRUSTED))
+
+
+@pytest.mark.parametrize(
+    ("options", "caches", "shared"),
+    [
+        ({}, None, ["context", "certificate", "store"]),
+        ({}, "0", []),
+        ({"sslcrl": "root.crl"}, None, ["context", "certificate"]),
+        ({"sslrootcert": "system"}, None, ["context", "certificate"]),
+        ({"sslrootcert": "with-list.crt"}, None, ["context"]),
+    ],
+)
+def test_what_connections_share(program, tls_server, pki, home, options, caches, shared):
+    root, revoked = pki.root.pem, pki.root.revoke()
+    write_files(home, {"root.crt": root, "root.crl": revoked, "with-list.crt": root + revoked})
+    env = {"OXIPQ_CACHES": caches, "SSL_CERT_FILE": "root.crt"}
+    sharing = program("tls_sharing", flags=WITH_OPENSSL)
+    run = sharing.on_ours("sharing", conninfo=verified(tls_server, **options), env=env)
+    assert run.stdout.split() == shared
