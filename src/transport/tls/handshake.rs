@@ -163,7 +163,7 @@ fn context(logs_keys: bool) -> Result<SslContext, Reason> {
     }
     let mut builder = SslContext::builder(SslMethod::tls_client())?;
     builder.set_options(SslOptions::NO_SSLV3 | SslOptions::NO_COMPRESSION);
-    builder.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::RELEASE_BUFFERS);
+    builder.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER);
     if logs_keys {
         raw::enable_key_log(&mut builder);
     }
