@@ -255,6 +255,9 @@ typedef struct _PQprintOpt {
     char **fieldName;
 } PQprintOpt;
 
+/** Takes a lock if `acquire` is nonzero, and releases it otherwise. */
+typedef void (*pgthreadlock_t)(int acquire);
+
 /** What the user needs for the built-in device flow. It lasts until the hook returns. */
 typedef struct _PGpromptOAuthDevice {
     /** Where to go. */
@@ -1227,6 +1230,13 @@ int PQlibVersion(void);
 
 /** Always 1: different threads may use different connections at once. */
 int PQisthreadsafe(void);
+
+/**
+ * Sets the lock that is held during GSSAPI authentication and while libcurl is initialised, for
+ * an application that uses those libraries too. NULL restores the default, which is a mutex.
+ * Returns the previous handler.
+ */
+pgthreadlock_t PQregisterThreadLock(pgthreadlock_t newhandler);
 
 /** Frees memory that the library handed out. The same as free(). */
 void PQfreemem(void *ptr);

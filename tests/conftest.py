@@ -19,6 +19,7 @@ from support.program import Program
 from support.project import make, missing
 
 # One that another imports comes first, or pytest could not rewrite its assertions.
+# A plugin comes before those that import it.
 pytest_plugins = ["support.tls", "support.full_run", "support.kerberos", "support.releases"]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()

@@ -2,6 +2,7 @@
 
 use super::{Authenticator, Channel, Error, Login, Reply, reply};
 use crate::sys::gss::Context;
+use crate::sys::thread_lock::ThreadLock;
 use crate::transport::gss::new_context;
 
 impl Authenticator {
@@ -13,11 +14,17 @@ impl Authenticator {
         if self.gss.is_some() || matches!(login.channel, Channel::Gss) {
             return Err(Error::RepeatedGss);
         }
+        let _lock = ThreadLock::acquire();
         self.gss = Some(new_context(login.config, login.host, 0)?);
-        self.continue_gss(&[])
+        self.step_gss(&[])
     }
 
     pub(super) fn continue_gss(&mut self, token: &[u8]) -> Result<Option<Reply>, Error> {
+        let _lock = ThreadLock::acquire();
+        self.step_gss(token)
+    }
+
+    fn step_gss(&mut self, token: &[u8]) -> Result<Option<Reply>, Error> {
         let context = self.gss.as_mut().filter(|gss| !gss.is_established());
         let context = context.ok_or(Error::GssNotUnderWay)?;
         let answer = (context.step(token)).map_err(|why| Error::GssStep(why.into()))?;

@@ -2,6 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
+use crate::sys::thread_lock;
+
 /// Feature test: pipeline mode.
 pub const LIBPQ_HAS_PIPELINING: c_int = 1;
 /// Feature test: PQsetTraceFlags().
@@ -35,6 +37,18 @@ pub extern "C-unwind" fn PQlibVersion() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PQisthreadsafe() -> c_int {
     1
+}
+
+/// Takes a lock if `acquire` is nonzero, and releases it otherwise.
+pub type pgthreadlock_t = Option<unsafe extern "C-unwind" fn(acquire: c_int)>;
+
+/// Sets the lock that is held during GSSAPI authentication and while libcurl is initialised, for
+/// an application that uses those libraries too. NULL restores the default, which is a mutex.
+/// Returns the previous handler.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn PQregisterThreadLock(newhandler: pgthreadlock_t) -> pgthreadlock_t {
+    // SAFETY: the contract.
+    Some(unsafe { thread_lock::replace(newhandler) })
 }
 
 /// Frees memory that the library handed out. The same as free().

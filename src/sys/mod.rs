@@ -23,4 +23,5 @@ pub mod random;
 pub mod socket;
 pub mod stderr;
 pub mod stdio;
+pub mod thread_lock;
 pub mod user;

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::Error;
 use crate::sys::dynamic::dynamic_library;
+use crate::sys::thread_lock::ThreadLock;
 
 pub const ERROR_BUFFER_LEN: usize = 256;
 pub const NO_SOCKET: c_int = -1;
@@ -82,8 +83,12 @@ impl Curl {
     pub fn initialised() -> Result<&'static Self, Error> {
         static OUTCOME: OnceLock<c_int> = OnceLock::new();
         let curl = Self::get()?;
-        // SAFETY: we call it once. Since 7.84 the application may be calling it meanwhile.
-        curl.check_easy(*OUTCOME.get_or_init(|| unsafe { (curl.curl_global_init)(GLOBAL_SSL) }))?;
+        curl.check_easy(*OUTCOME.get_or_init(|| {
+            let _lock = ThreadLock::acquire();
+            // SAFETY: we call it once. Before 7.84 it is not thread-safe, and an application that
+            // calls it too must take the same lock.
+            unsafe { (curl.curl_global_init)(GLOBAL_SSL) }
+        }))?;
         Ok(curl)
     }
 

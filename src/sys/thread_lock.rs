@@ -1,0 +1,54 @@
+//! The lock that the application shares with us, for libraries that may not be thread-safe.
+
+use std::ffi::c_int;
+use std::mem;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+pub type Handler = unsafe extern "C-unwind" fn(acquire: c_int);
+
+static HANDLER: AtomicPtr<()> = AtomicPtr::new(default_handler as *mut ());
+
+/// Installs a handler, or the default for `None`, and returns the one that it replaces.
+///
+/// # Safety
+/// `handler` may be called from any thread, for as long as it is installed.
+pub unsafe fn replace(handler: Option<Handler>) -> Handler {
+    let new = handler.unwrap_or(default_handler) as *mut ();
+    // SAFETY: only handlers are ever stored.
+    unsafe { mem::transmute::<*mut (), Handler>(HANDLER.swap(new, Ordering::AcqRel)) }
+}
+
+/// Holds the lock until it is dropped. The handler that took the lock also releases it.
+#[must_use]
+pub struct ThreadLock(Handler);
+
+impl ThreadLock {
+    pub fn acquire() -> Self {
+        // SAFETY: only handlers are ever stored, and `replace` was promised that we may call them.
+        unsafe {
+            let handler = mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire));
+            handler(1);
+            Self(handler)
+        }
+    }
+}
+
+impl Drop for ThreadLock {
+    fn drop(&mut self) {
+        // SAFETY: this thread has acquired the lock through the same handler.
+        unsafe { (self.0)(0) }
+    }
+}
+
+/// Applications call this too, in two separate calls, which std's `Mutex` cannot span.
+unsafe extern "C-unwind" fn default_handler(acquire: c_int) {
+    static mut MUTEX: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
+    // SAFETY: the mutex never moves, and only a thread that holds it asks to release it.
+    unsafe {
+        if acquire == 0 {
+            libc::pthread_mutex_unlock(&raw mut MUTEX);
+        } else {
+            libc::pthread_mutex_lock(&raw mut MUTEX);
+        }
+    }
+}
