@@ -6,12 +6,12 @@ from support import wire
 from support.kerberos import packet_relay
 from support.proxy import Faults, Proxy
 from support.suites import pipeline_suite
-from test_tls_traffic import SIZES as REPLY_SIZES
+from support.traffic import SIZES, counts
 
 
 @pytest.fixture
 def traffic(program):
-    return program("tls_traffic")
+    return program("encrypted_traffic")
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_pipeline_through_a_slow_proxy(traffic, gss_server, ticket):
 def test_polling_never_stalls(traffic, gss_server, ticket, chunk):
     with Proxy(gss_server.port, to_client=Faults(chunk=chunk)) as proxy:
         conninfo = proxy.conninfo(gssencmode="require")
-        traffic.compare("poll_before_each_read", *REPLY_SIZES, conninfo=conninfo, env=ticket)
+        traffic.compare("poll_before_each_read", *SIZES, conninfo=conninfo, env=ticket)
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,6 @@ def test_half_a_packet(program, gss_server, ticket):
     with packet_relay(gss_server.port, meddle=lambda _, packet: packet[:-1]) as relay:
         run = program("gss").compare("fail_a_query", conninfo=relay.conninfo(), env=ticket)
     assert "server closed the connection unexpectedly" in run.stdout
-
-
-def counts(traffic, scenario, **options):
-    """The numbers that the scenario prints on ours, and on stock."""
-    runs = traffic.on_ours(scenario, **options), traffic.on_stock(scenario, **options)
-    return [[int(word) for word in run.stdout.split()] for run in runs]
 
 
 def test_packets_are_full_and_share_system_calls(traffic, encrypted):

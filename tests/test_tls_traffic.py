@@ -11,15 +11,12 @@ from support.proxy import Faults, Proxy
 from support.scripted import Client, ScriptedServer
 from support.suites import pipeline_suite
 from support.tls import accept_request, server_context, write_files
-
-# Around the sizes of a record, of the buffers, and of the reply on which stock once stalled.
-EDGES = [8192, 16384, 32768, 65536, 81900, 131072, 262144]
-SIZES = [0, *(edge + offset for edge in EDGES for offset in range(-90, 31, 30)), 2_000_000]
+from support.traffic import SIZES, counts
 
 
 @pytest.fixture
 def traffic(program):
-    return program("tls_traffic")
+    return program("encrypted_traffic")
 
 
 @pytest.mark.parametrize("scenario", ["large_values", "cancel_a_thread", "connect_from_threads"])
@@ -121,12 +118,6 @@ def test_a_connection_ends_with_close_notify(traffic, pki, home):
     with scripted_tls(pki, home, conversation) as peer:
         traffic.compare("poll_before_each_read", conninfo=peer.conninfo())
     assert endings == [b"", b""]
-
-
-def counts(traffic, scenario, **options):
-    """The numbers that the scenario prints on ours, and on stock."""
-    runs = traffic.on_ours(scenario, **options), traffic.on_stock(scenario, **options)
-    return [[int(word) for word in run.stdout.split()] for run in runs]
 
 
 def test_records_are_full_and_share_system_calls(traffic, tls_server):

@@ -1,4 +1,4 @@
-/* Traffic over TLS: record boundaries, full sockets, broken connections and memory. */
+/* Traffic over TLS or GSSAPI: record boundaries, full sockets, broken connections and memory. */
 
 #include "support/test.h"
 
@@ -158,7 +158,7 @@ static void idle_footprint(void)
     size_t before = 0;
 
     for (size_t i = 0; i < LENGTH(conns); i++) {
-        /* The first connection pays for OpenSSL's own tables. */
+        /* The first connection pays for the cipher library's own tables. */
         before = i == 1 ? bytes_in_use() : before;
         conns[i] = connect_to_server();
         EXEC(conns[i], "SELECT repeat('x', 100) FROM generate_series(1, 10000)");
@@ -194,7 +194,7 @@ ssize_t recv(int socket, void *bytes, size_t length, int flags)
     return received;
 }
 
-/* Prints the records and writes of a request of just under 64 records, in several parts. */
+/* Prints the records and writes of a request of just under 1 MiB, in several parts. */
 static void count_writes(void)
 {
     PGconn *conn = connect_to_server();
@@ -205,9 +205,10 @@ static void count_writes(void)
     PQclear(CHECK_STATUS(PQexecParams(conn, "SELECT length($1 || $2 || $3 || $4)", 4, NULL, values,
                                       NULL, NULL, 0),
                          PGRES_TUPLES_OK));
-    int records = 0;
-    for (int at = 0; at < ciphertext_length; records++)
-        at += 5 + (ciphertext[at + 3] << 8 | ciphertext[at + 4]);
+    /* Either kind of header ends in the length of what follows. */
+    int records = 0, header = PQsslInUse(conn) ? 5 : 4;
+    for (int at = header; at < ciphertext_length; records++)
+        at += header + (ciphertext[at - 2] << 8 | ciphertext[at - 1]);
     printf("%d %d\n", records, sends);
     free(value);
     PQfinish(conn);
