@@ -89,7 +89,7 @@ pub struct Parameters {
 impl Parameters {
     /// # Safety
     /// The contract.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn for_query<'a, 'b: 'a>(
         &self,
         query: *const c_char,
@@ -105,7 +105,7 @@ impl Parameters {
 
     /// # Safety
     /// The contract.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn for_statement<'a, 'b: 'a>(
         &self,
         name: *const c_char,
@@ -118,7 +118,7 @@ impl Parameters {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn run<'a, 'b: 'a>(
         &self,
         statement: &'a CStr,
@@ -133,9 +133,11 @@ impl Parameters {
                 c_array(self.formats, count).unwrap_or_default(),
             )
         };
-        values
-            .try_reserve_exact(count)
-            .map_err(|_| Misuse::OutOfMemory)?;
+        if count > values.inline_size() {
+            values
+                .try_reserve_exact(count)
+                .map_err(|_| Misuse::OutOfMemory)?;
+        }
         for index in 0..count {
             let pointer = pointers.get(index).copied().unwrap_or_default();
             let is_binary = formats.get(index).is_some_and(|&format| format != 0);

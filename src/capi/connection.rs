@@ -59,7 +59,7 @@ impl Conn {
     }
 
     /// Gives `result` the connection's hooks.
-    #[inline]
+    #[inline(always)]
     pub fn adopt(self, mut result: ResultBox) -> Result<Published, OutOfMemory> {
         self.hooks(|hooks| {
             result.notice_hooks = hooks.notice;
@@ -93,7 +93,7 @@ impl Handle for Conn {
         ask_for_passphrase(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(self, reply: Reply) -> Option<Published> {
         let published = match reply {
             Reply::End => return None,

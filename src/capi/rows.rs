@@ -117,7 +117,7 @@ pub unsafe extern "C-unwind" fn PQgetlength(
     tup_num: c_int,
     field_num: c_int,
 ) -> c_int {
-    let length = |cell: &Cell| cell.bytes().map_or(0, |bytes| bytes.len() as c_int);
+    let length = |cell: &Cell| cell.length().unwrap_or(0) as c_int;
     // SAFETY: the contract.
     unsafe { on_cell(res, tup_num, field_num, 0, length) }
 }
@@ -132,7 +132,7 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
     // SAFETY: the contract.
     unsafe {
         on_cell(res, tup_num, field_num, 1, |cell| {
-            cell.bytes().is_none().into()
+            cell.length().is_none().into()
         })
     }
 }

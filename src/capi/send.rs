@@ -125,7 +125,7 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
     unsafe { send(conn, arguments::close(Target::Portal, portal)) }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn send(conn: *mut PGconn, command: Converted<'_>) -> c_int {
     // SAFETY: the contract.
     unsafe {

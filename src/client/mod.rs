@@ -41,7 +41,7 @@ pub trait Handle: Copy {
     fn publish(self, reply: Reply) -> Option<Self::Result>;
 
     /// Takes `step` until it is no longer interrupted by notices.
-    #[inline]
+    #[inline(always)]
     fn run<T>(self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
         loop {
             match self.with(|client| step(&mut client.link)) {

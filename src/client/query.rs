@@ -10,7 +10,7 @@ use crate::session::{Logged, Misuse, PendingCall, Pipeline, Refusal};
 use crate::text::encoding::Encoding;
 
 /// `PQgetResult`.
-#[inline]
+#[inline(always)]
 pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
     conn.publish(conn.run(|link| link.next_reply(None)))
 }

@@ -39,7 +39,7 @@ impl<'a> Command<'a> {
 }
 
 impl Request for Command<'_> {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         match self {
             Self::Simple(query) => query.encode(sink),
@@ -64,7 +64,7 @@ pub enum Caller {
 impl Link {
     /// Sends a command for the application. A complaint about its arguments yields to one about
     /// the connection's state.
-    #[inline]
+    #[inline(always)]
     pub fn send_command(
         &mut self,
         command: Result<Command<'_>, Misuse>,
@@ -76,7 +76,7 @@ impl Link {
     }
 
     /// Like [`Self::send_command`], but possible during start-up, and keeps the error log.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &mut self,
         command: Result<Command<'_>, Misuse>,
@@ -102,7 +102,7 @@ impl Link {
 
     /// The one routine behind `PQpipelineSync` and `PQsendPipelineSync`. Either writes at most
     /// once, and a Sync whose write fails is not waited for.
-    #[inline]
+    #[inline(always)]
     pub fn send_sync(&mut self, must_flush: bool) -> Result<(), Logged> {
         self.session
             .admit_sync()

@@ -124,7 +124,7 @@ impl Link {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, Logged> {
         let extent = request.extent();
         if extent.largest_message > MAX_MESSAGE_LEN {

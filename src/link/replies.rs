@@ -36,14 +36,16 @@ impl Link {
     }
 
     /// Parses what is buffered. A fatal fault becomes the next result.
-    #[inline]
+    #[inline(always)]
     pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        if self.channel.inbox.is_empty() && self.trace_file.is_none() {
+        let next_tag = self.channel.inbox.next_tag();
+        if next_tag.is_none_or(|tag| self.session.holds_back(tag)) && self.trace_file.is_none() {
             return Ok(());
         }
         self.parse_buffered(lent_query)
     }
 
+    #[inline(never)]
     fn parse_buffered(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
         _ = self.step(|session, inbox| session.parse(inbox, lent_query))?;
         self.rest_if_idle();
@@ -51,14 +53,14 @@ impl Link {
     }
 
     /// `PQisBusy`.
-    #[inline]
+    #[inline(always)]
     pub fn is_busy(&mut self) -> Resumable<bool> {
         self.parse(None)?;
         Ok(self.session.is_busy() && !self.is_broken())
     }
 
     /// `PQgetResult`.
-    #[inline]
+    #[inline(always)]
     pub fn next_reply(&mut self, lent_query: Option<&[u8]>) -> Resumable<Reply> {
         self.parse(lent_query)?;
         if self.session.is_copying() && !self.is_open() {
@@ -76,6 +78,7 @@ impl Link {
     }
 
     /// What arrived is parsed before any failure counts.
+    #[inline(never)]
     fn make_progress(&mut self, lent_query: Option<&[u8]>) -> Resumable<Result<(), Logged>> {
         let had_write_failed = self.channel.write_failure.is_some();
         let moved = self.flush_or_await_input();

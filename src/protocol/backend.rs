@@ -51,12 +51,12 @@ impl Header {
     #[inline]
     pub fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_FIXED_MESSAGE: i32 = 30_000;
-        let plausible = self.length <= LONGEST_FIXED_MESSAGE || self.carries_user_data();
-        usize::try_from(self.length)
-            .ok()
-            .and_then(|length| length.checked_sub(size_of::<i32>()))
-            .filter(|_| plausible)
-            .ok_or(LostSync(self))
+        match self.length {
+            4..=LONGEST_FIXED_MESSAGE => {}
+            4.. if self.carries_user_data() => {}
+            _ => return Err(LostSync(self)),
+        }
+        Ok(self.length.cast_unsigned() as usize - size_of::<i32>())
     }
 
     fn carries_user_data(self) -> bool {

@@ -20,7 +20,7 @@ pub trait Sink<'a> {
     /// Adds a length, and then the `body` that it counts.
     fn sized(&mut self, body: impl FnOnce(&mut Self));
 
-    #[inline]
+    #[inline(always)]
     fn message(&mut self, tag: u8, body: impl FnOnce(&mut Self)) {
         self.put(&[tag]);
         self.sized(body);
@@ -37,7 +37,7 @@ pub trait Sink<'a> {
         self.put(&(count as u16).to_be_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn formats(&mut self, formats: &[c_int]) {
         self.count(formats.len());
         for &format in formats {
@@ -45,7 +45,7 @@ pub trait Sink<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn values(&mut self, values: &[Option<&'a [u8]>]) {
         self.count(values.len());
         for value in values {
@@ -61,7 +61,7 @@ pub trait Sink<'a> {
 pub trait Request {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn extent(&self) -> Extent {
         let mut extent = Extent::default();
         self.encode(&mut extent);
@@ -70,7 +70,7 @@ pub trait Request {
 }
 
 impl<R: Request> Request for Option<R> {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         if let Some(request) = self {
             request.encode(sink);
@@ -79,7 +79,7 @@ impl<R: Request> Request for Option<R> {
 }
 
 impl<A: Request, B: Request> Request for (A, B) {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         self.0.encode(sink);
         self.1.encode(sink);
@@ -106,7 +106,7 @@ impl Sink<'_> for Extent {
         self.largest_payload = self.largest_payload.max(bytes.len());
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
         let start = self.total;
         self.put(&[0; 4]);
@@ -127,7 +127,7 @@ impl Sink<'_> for Vec<u8> {
         self.put(bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
         let start = self.len();
         self.put(&[0; 4]);
@@ -177,7 +177,7 @@ pub struct Parse<'a> {
 }
 
 impl Request for Parse<'_> {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(b'P', |sink| {
             sink.c_str(self.statement);
@@ -200,25 +200,23 @@ pub struct Run<'a> {
 }
 
 impl Request for Run<'_> {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         const UNNAMED_PORTAL: &[u8] = b"\0";
-        const ALL_ROWS: &[u8] = &[0; 4];
-        sink.message(b'B', |sink| {
-            sink.put(UNNAMED_PORTAL);
-            sink.c_str(self.statement);
-            sink.formats(self.formats);
-            sink.values(self.values);
-            sink.formats(&[self.result_format]);
-        });
-        sink.message(b'D', |sink| {
-            sink.put(&[Target::Portal as u8]);
-            sink.put(UNNAMED_PORTAL);
-        });
-        sink.message(b'E', |sink| {
-            sink.put(UNNAMED_PORTAL);
-            sink.put(ALL_ROWS);
-        });
+        const DESCRIBE_THEN_EXECUTE_ALL: &[u8] = b"D\0\0\0\x06P\0E\0\0\0\x09\0\0\0\0\0";
+        sink.message(
+            b'B',
+            #[inline(always)]
+            |sink| {
+                sink.put(UNNAMED_PORTAL);
+                sink.c_str(self.statement);
+                sink.formats(self.formats);
+                sink.values(self.values);
+                let [high, low] = (self.result_format as i16).to_be_bytes();
+                sink.put(&[0, 1, high, low]);
+            },
+        );
+        sink.put(DESCRIBE_THEN_EXECUTE_ALL);
     }
 }
 
@@ -255,7 +253,7 @@ fn encode_named<'a>(tag: u8, target: Target, name: &'a CStr, sink: &mut impl Sin
 pub struct CopyData<'a>(pub &'a [u8]);
 
 impl Request for CopyData<'_> {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(b'd', |sink| sink.payload(self.0));
     }
@@ -303,7 +301,7 @@ pub enum Signal {
 }
 
 impl Request for Signal {
-    #[inline]
+    #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(*self as u8, |_| {});
     }

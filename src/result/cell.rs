@@ -31,7 +31,7 @@ impl Cell {
     }
 
     pub(super) fn terminate(&self) {
-        if let Ok(len) = usize::try_from(self.len) {
+        if let Some(len) = self.length() {
             // SAFETY: both ways to make a value give it a byte for this.
             unsafe { self.value.cast_mut().add(len).write(0) };
         }
@@ -56,8 +56,14 @@ impl Cell {
 
     /// `None` for SQL's NULL.
     #[inline]
+    pub fn length(&self) -> Option<usize> {
+        self.len.try_into().ok()
+    }
+
+    /// `None` for SQL's NULL.
+    #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {
-        let len = usize::try_from(self.len).ok()?;
+        let len = self.length()?;
         // SAFETY: a cell is only lent out by its table, which holds the value.
         Some(unsafe { slice::from_raw_parts(self.value.cast(), len) })
     }

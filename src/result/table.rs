@@ -73,12 +73,12 @@ impl Table {
 
     #[inline]
     pub fn row_count(&self) -> usize {
-        self.row_count as usize
+        self.row_count.cast_unsigned() as usize
     }
 
     #[inline]
     pub fn column_count(&self) -> usize {
-        self.column_count as usize
+        self.column_count.cast_unsigned() as usize
     }
 
     #[inline]

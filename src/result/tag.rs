@@ -18,13 +18,12 @@ impl CommandTag {
 
     /// Keeps as much of `tag` as fits.
     #[inline]
-    pub fn new(tag: &CStr) -> Self {
-        let mut stored = Self::EMPTY;
-        let len = tag.count_bytes().min(stored.0.len() - 1);
-        if let (Some(to), Some(from)) = (stored.0.get_mut(..len), tag.to_bytes().get(..len)) {
+    pub fn set(&mut self, tag: &CStr) {
+        let [room @ .., _nul] = &mut self.0;
+        let len = (tag.count_bytes() + 1).min(room.len());
+        if let (Some(to), Some(from)) = (room.get_mut(..len), tag.to_bytes_with_nul().get(..len)) {
             to.copy_from_slice(from);
         }
-        stored
     }
 
     pub fn as_c_str(&self) -> &CStr {

@@ -4,7 +4,6 @@ use std::mem;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use super::fault::Spoiled;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, QueryResult, ResultBox, RowError, Status, Table};
 
@@ -59,7 +58,7 @@ impl Assembly {
         matches!(&self.state, State::Building { result, .. } if result.status == Status::TUPLES_OK)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.state = State::Empty;
     }
@@ -68,7 +67,7 @@ impl Assembly {
         self.state = State::Failed;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, result: ResultBox) {
         self.state = State::Building {
             result,
@@ -85,7 +84,7 @@ impl Assembly {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Option<ResultBox> {
         if let State::Building {
             chunk: chunk @ Some(_),
@@ -103,13 +102,19 @@ impl Assembly {
     /// Gives the current result the columns of a RowDescription.
     #[inline]
     pub fn describe(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
-        let columns = match self.last_columns.take() {
-            Some(last) if last.came_from(message.rest()) => {
+        match (&self.last_columns, &mut self.state) {
+            (Some(last), State::Building { result, .. }) if last.came_from(message.rest()) => {
                 message.take_rest();
-                last
+                result.set_columns(last);
+                Ok(())
             }
-            _ => Arc::new(Columns::parse(message)?),
-        };
+            _ => self.describe_anew(message),
+        }
+    }
+
+    #[inline(never)]
+    fn describe_anew(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
+        let columns = Arc::new(Columns::parse(message)?);
         if let Some(result) = self.current() {
             result.set_columns(&columns);
         }
@@ -118,52 +123,40 @@ impl Assembly {
         Ok(())
     }
 
-    /// Has `store` add the row in `body` to the right table. Says whether that completed a chunk.
+    /// Has `store` add an [expected](Self::expects_rows) row, the one in `body`, to the right table.
+    /// Says whether that completed a chunk.
     #[inline]
     pub fn add_row(
         &mut self,
         body: &[u8],
         store: impl FnOnce(&mut Table) -> Result<(), RowError>,
-    ) -> Result<bool, Spoiled> {
+    ) -> Result<bool, RowError> {
         let State::Building { result, chunk } = &mut self.state else {
-            return Err(Spoiled::RowWithoutDescription);
+            return Ok(false);
         };
         let (target, chunk_size) = match (self.row_mode, chunk) {
             (RowMode::Whole, _) => (result, usize::MAX),
             (RowMode::Single, chunk) => {
                 let room = Table::room_for(result.table.column_count(), body);
                 let row = ResultBox::with_room(Status::SINGLE_TUPLE, result.encoding, room);
-                (
-                    chunk.insert(described_like(result, row.map_err(RowError::from)?)),
-                    1,
-                )
+                (chunk.insert(described_like(result, row?)), 1)
             }
             (RowMode::Chunks(size), Some(chunk)) => (chunk, size.get()),
             (RowMode::Chunks(size), chunk) => {
                 let rows = ResultBox::for_rows(Status::TUPLES_CHUNK, result.encoding);
-                (
-                    chunk.insert(described_like(result, rows.map_err(RowError::from)?)),
-                    size.get(),
-                )
+                (chunk.insert(described_like(result, rows?)), size.get())
             }
         };
         store(&mut target.table)?;
-        let is_full = target.table.row_count() >= chunk_size;
-        self.check_limit(0)?;
-        Ok(is_full)
+        Ok(target.table.row_count() >= chunk_size)
     }
 
-    /// Checks that the current result may grow by `additional` bytes.
+    /// The limit, if the current result would be over it with `additional` bytes.
     #[inline]
-    pub fn check_limit(&mut self, additional: usize) -> Result<(), Spoiled> {
-        let Some(limit) = self.limit else {
-            return Ok(());
-        };
+    pub fn exceeded_limit(&mut self, additional: usize) -> Option<usize> {
+        let limit = self.limit?;
         let size = self.current().map_or(0, |result| result.memory_size());
-        if size.saturating_add(additional) > limit {
-            return Err(Spoiled::OverLimit(limit));
-        }
-        Ok(())
+        (size.saturating_add(additional) > limit).then_some(limit)
     }
 }
 

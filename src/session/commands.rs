@@ -11,7 +11,7 @@ impl Session {
     }
 
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.
-    #[inline]
+    #[inline(always)]
     pub fn admit_command(&mut self) -> Result<(), Misuse> {
         self.admit_message()?;
         if self.pipeline == Pipeline::Off {
@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// Records that an admitted command is on its way.
-    #[inline]
+    #[inline(always)]
     pub fn queue_command(&mut self, kind: CommandKind, text: QueryText<'_>) {
         self.queue.push(kind, text);
         match (self.pipeline, self.phase) {
@@ -109,7 +109,7 @@ impl Session {
     }
 
     /// The next result, or `None` while that needs more input.
-    #[inline]
+    #[inline(always)]
     pub fn take_reply(&mut self) -> Option<Reply> {
         let result = match self.phase {
             Phase::Busy => return None,
@@ -139,7 +139,7 @@ impl Session {
             .map_or(Reply::OutOfMemory, Reply::Unannounced)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_completed(&mut self) -> Result<ResultBox, OutOfMemory> {
         let result = self.take_assembled();
         if !self.assembly.is_empty() {
@@ -162,7 +162,7 @@ impl Session {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_assembled(&mut self) -> Result<ResultBox, OutOfMemory> {
         let result = match self.assembly.take() {
             Some(result) => result,
@@ -196,7 +196,7 @@ impl Session {
         self.empty_result(status)
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_next_command(&mut self) {
         self.assembly.row_mode = RowMode::Whole;
         let Some(command) = self.queue.front() else {

@@ -1,6 +1,5 @@
 //! What can go wrong in a session, in libpq's words.
 
-use crate::protocol::backend::LostSync;
 use crate::protocol::reader::{BodyError, Malformed};
 use crate::result::RowError;
 use crate::sys::memory::OutOfMemory;
@@ -89,12 +88,10 @@ pub(super) enum Spoiled {
 }
 
 /// A reply after which the connection cannot be trusted.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum Fatal {
-    #[error(transparent)]
-    LostSync(#[from] LostSync),
     #[error("received invalid BackendKeyData message: cancel key with length {0} {1}")]
-    CancelKey(usize, &'static str),
+    CancelKey(u16, KeyLength),
     #[error("server returned too much data")]
     TooMuchData,
     #[error("cannot allocate memory for input buffer")]
@@ -104,8 +101,18 @@ pub(super) enum Fatal {
     OutOfMemory,
 }
 
-/// Why a message could not be handled.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum KeyLength {
+    #[error("not allowed in protocol version 3.0 (must be 4 bytes)")]
+    NotFour,
+    #[error("is too short (minimum 4 bytes)")]
+    TooShort,
+    #[error("is too long (maximum 256 bytes)")]
+    TooLong,
+}
+
+/// Why a message could not be handled. Every handler returns this, so it must fit in a register.
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
     Malformed,
     Fatal(Fatal),

@@ -83,6 +83,8 @@ pub struct Session {
     queue: CommandQueue,
     assembly: Assembly,
     copy: copy::Progress,
+    /// On its way from a handler to the caller.
+    notice: Option<Notice>,
 }
 
 impl Session {
@@ -123,7 +125,7 @@ impl Session {
     }
 
     /// A result as `PQmakeEmptyPGresult` makes it.
-    #[inline]
+    #[inline(always)]
     pub fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         let mut result = ResultBox::new(status, self.server.encoding)?;
         if status.inherits_message() {

@@ -22,6 +22,7 @@ pub enum Interruption {
 }
 
 /// What a handler wants done with its message.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flow {
     /// Drop it and go on.
     Next,
@@ -29,8 +30,8 @@ pub(super) enum Flow {
     Last,
     /// Leave it for later, and stop.
     Hold,
-    /// Drop it and interrupt.
-    Notify(ResultBox),
+    /// Drop it, and interrupt with the session's notice.
+    Notify,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +61,7 @@ impl Session {
                 Ok(Flow::Hold) => return Ok(Stop::Asked),
                 Ok(flow) if message.finish().is_ok() => flow,
                 Ok(_) | Err(Fault::Malformed) => {
+                    self.notice = None;
                     self.spoil(Spoiled::LengthMismatch(frame.tag.into()));
                     inbox.pop(frame.body.len());
                     return Ok(Stop::Malformed);
@@ -67,14 +69,25 @@ impl Session {
                 Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
             };
             if let Some(trace) = &mut self.trace {
-                trace.received(frame, matches!(flow, Flow::Notify(_)));
+                trace.received(frame, flow == Flow::Notify);
             }
             inbox.pop(frame.body.len());
-            match flow {
-                Flow::Next => {}
-                Flow::Last | Flow::Hold => return Ok(Stop::Asked),
-                Flow::Notify(notice) => return Err(Interruption::Notice(Notice(notice))),
+            if flow != Flow::Next {
+                return self
+                    .notice
+                    .take()
+                    .map_or(Ok(Stop::Asked), |notice| Err(Interruption::Notice(notice)));
             }
+        }
+    }
+
+    pub(super) fn notify(&mut self, notice: Result<ResultBox, OutOfMemory>) -> Flow {
+        // A notice that there is no memory for is dropped.
+        self.notice = notice.ok().map(Notice);
+        if self.notice.is_some() {
+            Flow::Notify
+        } else {
+            Flow::Next
         }
     }
 
@@ -95,6 +108,7 @@ impl Session {
     }
 
     /// Handles a notice, a notification or a changed parameter. `None` for any other message.
+    #[cold]
     pub(super) fn on_aside(
         &mut self,
         tag: u8,
@@ -111,17 +125,17 @@ impl Session {
         })
     }
 
-    /// A notice that there is no memory for is dropped.
     pub(super) fn on_notice(
         &mut self,
         message: &mut Reader<'_>,
         lent_query: Option<&[u8]>,
     ) -> Result<Flow, Fault> {
         let notice = self.read_report(Status::NONFATAL_ERROR, message, lent_query)?;
-        Ok(notice.map_or(Flow::Next, Flow::Notify))
+        Ok(self.notify(notice))
     }
 
     /// Makes an ErrorResponse the current result, and logs it.
+    #[cold]
     pub fn on_error(
         &mut self,
         message: &mut Reader<'_>,

@@ -64,7 +64,7 @@ impl CommandQueue {
         Ok(self.commands.try_reserve(1)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, kind: CommandKind, text: QueryText<'_>) {
         let text = match text {
             QueryText::None => Stored::None,
@@ -100,7 +100,7 @@ impl CommandQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) {
         if let Some(Command {
             text: Stored::Kept(len),

@@ -8,7 +8,7 @@ use super::pump::{Flow, Stop};
 use super::{CommandKind, Interruption, Phase, Pipeline, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Reader};
-use crate::result::{Columns, CommandTag, ResultBox, RowError, Status, Table};
+use crate::result::{Columns, ResultBox, RowError, Status, Table};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::transport::{Inbox, Landed};
 
@@ -27,6 +27,7 @@ impl Session {
         loop {
             let stop = self.pump(inbox, |session, tag, message| match session.phase {
                 Phase::Busy => session.on_reply(tag, message, lent_query),
+                _ if session.holds_back(tag) => Ok(Flow::Hold),
                 _ => session.on_unawaited(tag, message, lent_query),
             })?;
             match stop {
@@ -40,17 +41,20 @@ impl Session {
         }
     }
 
+    /// Whether a message with this `tag` has to wait until the caller has moved on.
     #[inline]
+    pub fn holds_back(&self, tag: u8) -> bool {
+        let is_never_held = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
+        !(matches!(self.phase, Phase::Idle | Phase::Busy) || is_never_held)
+    }
+
+    #[cold]
     fn on_unawaited(
         &mut self,
         tag: u8,
         message: &mut Reader<'_>,
         lent_query: Option<&[u8]>,
     ) -> Result<Flow, Fault> {
-        let is_never_held = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
-        if !is_never_held && self.phase != Phase::Idle {
-            return Ok(Flow::Hold);
-        }
         if tag == tag::ERROR_RESPONSE {
             // No command can own it. Most likely the server is saying why it is about to hang up.
             return self.on_notice(message, lent_query);
@@ -60,7 +64,7 @@ impl Session {
             // Stock prints the byte as a signed int.
             let code = i32::from(tag.cast_signed());
             let text = format_args!("message type 0x{code:02x} arrived from server while idle");
-            Ok(ResultBox::notice(text).map_or(Flow::Next, Flow::Notify))
+            Ok(self.notify(ResultBox::notice(text)))
         })
     }
 
@@ -78,7 +82,7 @@ impl Session {
                 let command_tag = message.c_str()?;
                 self.complete(Status::COMMAND_OK);
                 if let Some(result) = self.assembly.current() {
-                    result.tag = CommandTag::new(command_tag);
+                    result.tag.set(command_tag);
                 }
             }
             tag::READY_FOR_QUERY => {
@@ -120,7 +124,7 @@ impl Session {
     }
 
     /// Ends the current result, or an empty one with `status` if none was begun.
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(&mut self, status: Status) {
         if self.assembly.is_empty() {
             self.start_empty(status);
@@ -128,7 +132,7 @@ impl Session {
         self.phase = Phase::Ready;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_empty(&mut self, status: Status) {
         match self.empty_result(status) {
             Ok(result) => self.assembly.start(result),
@@ -179,7 +183,7 @@ impl Session {
         Flow::Next
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_described(
         &mut self,
         has_no_rows: bool,
@@ -196,6 +200,7 @@ impl Session {
         self.assembly.describe(message)
     }
 
+    #[cold]
     fn on_parameter_description(&mut self, message: &mut Reader<'_>) {
         let mut read = || {
             let mut result = self.empty_result(Status::COMMAND_OK)?;
@@ -211,6 +216,7 @@ impl Session {
         }
     }
 
+    #[cold]
     fn on_copy(
         &mut self,
         phase: Phase,
@@ -229,18 +235,27 @@ impl Session {
     #[inline]
     fn on_row(&mut self, message: &mut Reader<'_>) {
         if self.assembly.expects_rows() {
-            match self
+            let added = self
                 .assembly
-                .add_row(message.rest(), |table| table.push_row(message))
-            {
-                Ok(false) => {}
-                Ok(true) => self.phase = Phase::ChunkReady,
-                Err(reason) => self.discard(message, reason),
+                .add_row(message.rest(), |table| table.push_row(message));
+            if added.is_err() {
+                message.take_rest();
             }
+            self.after_row(added);
         } else if self.assembly.has_failed() {
             message.take_rest();
         } else {
             self.discard(message, Spoiled::RowWithoutDescription);
+        }
+    }
+
+    #[inline]
+    fn after_row(&mut self, added: Result<bool, RowError>) {
+        match (added, self.assembly.exceeded_limit(0)) {
+            (Ok(false), None) => {}
+            (Ok(true), None) => self.phase = Phase::ChunkReady,
+            (Ok(_), Some(limit)) => self.spoil(Spoiled::OverLimit(limit)),
+            (Err(error), _) => self.spoil(error),
         }
     }
 
@@ -256,10 +271,13 @@ impl Session {
         }
         if self.assembly.expects_rows() {
             let offset = Table::landing_offset(frame.body);
-            let landed = (self.assembly.check_limit(frame.body.len() + frame.missing))
-                .and_then(|()| Ok(inbox.land(offset).map_err(RowError::from)?));
-            if let Err(reason) = landed {
-                self.spoil(reason);
+            if let Some(limit) = self
+                .assembly
+                .exceeded_limit(frame.body.len() + frame.missing)
+            {
+                self.spoil(Spoiled::OverLimit(limit));
+            } else if inbox.land(offset).is_err() {
+                self.spoil(RowError::OutOfMemory);
             }
         }
         if self.assembly.has_failed() {
@@ -282,14 +300,10 @@ impl Session {
             is_exact = table.adopt_row(block, offset)?;
             Ok(())
         });
-        match added {
-            Ok(_) if !is_exact => {
-                self.spoil(Spoiled::LengthMismatch(tag::DATA_ROW.into()));
-                self.phase = Phase::Ready;
-            }
-            Ok(false) => {}
-            Ok(true) => self.phase = Phase::ChunkReady,
-            Err(reason) => self.spoil(reason),
+        self.after_row(added);
+        if !is_exact {
+            self.spoil(Spoiled::LengthMismatch(tag::DATA_ROW.into()));
+            self.phase = Phase::Ready;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-use super::fault::{Fatal, Fault};
+use super::fault::{Fatal, Fault, KeyLength};
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string, try_to_vec};
@@ -95,11 +95,11 @@ impl Server {
                 self.cancel_key = try_to_vec(key)?;
                 return Ok(());
             }
-            (_, 0) => "not allowed in protocol version 3.0 (must be 4 bytes)",
-            (..4, _) => "is too short (minimum 4 bytes)",
-            _ => "is too long (maximum 256 bytes)",
+            (_, 0) => KeyLength::NotFour,
+            (..4, _) => KeyLength::TooShort,
+            _ => KeyLength::TooLong,
         };
-        Err(Fatal::CancelKey(key.len(), objection).into())
+        Err(Fatal::CancelKey(key.len() as u16, objection).into())
     }
 
     pub(super) fn read_notification(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {

@@ -69,9 +69,13 @@ impl Inbox {
         self.parsed += count.min(self.unparsed().len());
     }
 
+    /// The type of the next message, once any of it has arrived.
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.parsed == self.buffer.len() && self.landing.is_none()
+    pub fn next_tag(&self) -> Option<u8> {
+        match &self.landing {
+            None => self.buffer.get(self.parsed).copied(),
+            Some(landing) => Some(landing.tag),
+        }
     }
 
     /// The next message, or as much of it as has arrived.

@@ -66,7 +66,7 @@ impl Outbox {
     }
 
     /// Copies in the whole of `request`, or none of it.
-    #[inline]
+    #[inline(always)]
     pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<(), OutOfMemory> {
         self.reserve(extent.total)?;
         request.encode(&mut self.buffer);

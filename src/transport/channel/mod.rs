@@ -74,7 +74,7 @@ impl Channel {
 impl<S: Wait> Channel<S> {
     /// Takes the whole of `request`, whose memory is the caller's again on return. Writes at most
     /// once unless the socket is full.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         request: &impl Request,
