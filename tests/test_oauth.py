@@ -5,11 +5,9 @@ import json
 import pytest
 
 from support import wire
-from support.oauth import CLIENT, DISCOVERY, SCOPE, oauth_cluster
-from support.scripted import ScriptedServer
+from support.oauth import CLIENT, CONTINUE, DISCOVERY, FINAL, SASL, SCOPE, answering, oauth_cluster
 
 LOGGED_IN = "logged in as oauth:alice\n"
-SASL, CONTINUE, FINAL = 10, 11, 12
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +117,14 @@ def test_callbacks_may_throw(program, conninfo, thrower, calls):
     assert run.stdout.splitlines() == calls.split("/")
 
 
+@pytest.mark.parametrize("hook", ["token", "async"])
+def test_the_token_is_wiped(program, conninfo, hook):
+    # It is long, because the allocator itself overwrites the start of a free block.
+    owner = "somebody-whose-name-appears-nowhere-else"
+    run = program(*CLIENT).on_ours("token_is_wiped", hook, owner, conninfo=conninfo())
+    assert "OAuth bearer authentication failed" in run.stdout
+
+
 @pytest.mark.parametrize(
     ("options", "outcome"),
     [
@@ -168,21 +174,6 @@ def test_plain_http_needs_unsafe_debugging(log_in, issuer, value, outcome):
 def test_the_document_cannot_move(log_in, issuer):
     uri = f"{issuer}/.well-known/oauth-authorization-server"
     assert "discovery document has moved" in log_in(hook="async", oauth_issuer=uri)
-
-
-def answering(*replies, heard=None):
-    """A server that offers OAUTHBEARER, and sends `replies` whatever the token."""
-
-    def script(client):
-        client.read_startup()
-        client.send(wire.authentication(SASL, b"OAUTHBEARER\0\0"))
-        greeting = client.read_until("p")
-        client.send(*replies)
-        if heard is not None:
-            heard.append((greeting, client.read_until("p")))
-        client.wait_for_hangup()
-
-    return ScriptedServer(script)
 
 
 def challenge(issuer):

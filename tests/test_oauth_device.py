@@ -5,9 +5,11 @@ import ssl
 
 import pytest
 
+from support import wire
 from support.certificates import Identity
 from support.oauth import (
     CLIENT,
+    CONTINUE,
     DEVICE_CODE,
     DISCOVERY,
     PENDING,
@@ -15,6 +17,7 @@ from support.oauth import (
     TOKEN,
     Issuer,
     Reply,
+    answering,
     oauth_cluster,
     refusal,
 )
@@ -151,8 +154,24 @@ def test_an_issuer_under_another_root_is_refused(log_in, issuer, home):
     assert issuer.visits == []
 
 
+@pytest.mark.parametrize(
+    ("host", "message"),
+    [
+        ("loopback.test", "no alternative certificate subject name matches"),
+        ("silent.test", "timeout expired"),
+    ],
+)
+def test_an_issuer_with_a_wrong_or_unanswered_name(log_in, issuer, host, message):
+    uri = f"https://{host}:{issuer.port}{DISCOVERY}"
+    with answering(wire.authentication(CONTINUE, b'{"status": "invalid_token"}')) as peer:
+        run = log_in("failing", peer=peer, oauth_issuer=uri, connect_timeout=2)
+    assert message in run.stdout
+    assert issuer.visits == []
+
+
 def test_plain_http_needs_unsafe_debugging(log_in, new_cluster, pg18, shared_directory):
-    with Issuer() as plain, oauth_cluster(new_cluster, pg18, shared_directory, plain.url) as peer:
+    plain = Issuer(host="loopback.test")
+    with plain, oauth_cluster(new_cluster, pg18, shared_directory, plain.url) as peer:
         refused = log_in(peer=peer, oauth_issuer=plain.url, env={"PGOAUTHDEBUG": None})
         assert "must use HTTPS" in refused.stdout
         assert plain.connections == 0

@@ -76,6 +76,15 @@ static void blocking(void)
     finish(conn);
 }
 
+/* Counts no descriptors: a name lookup that was given up keeps its own until it ends. */
+static void failing(void)
+{
+    PGconn *conn = PQconnectdb(test_conninfo());
+    CHECK_INT(PQstatus(conn), CONNECTION_BAD);
+    report(conn);
+    PQfinish(conn);
+}
+
 static void polling(void)
 {
     set_up();
@@ -179,6 +188,6 @@ static void setting_the_hook(void)
     SHOW_INT(sizeof(struct _PGpromptOAuthDevice));
 }
 
-SCENARIOS(SCENARIO(blocking), SCENARIO(polling), SCENARIO(reset), SCENARIO(finish_in_mid_flow),
-          SCENARIO(reset_in_mid_flow), SCENARIO(silent_issuer), SCENARIO(token_is_wiped),
-          SCENARIO(setting_the_hook))
+SCENARIOS(SCENARIO(blocking), SCENARIO(failing), SCENARIO(polling), SCENARIO(reset),
+          SCENARIO(finish_in_mid_flow), SCENARIO(reset_in_mid_flow), SCENARIO(silent_issuer),
+          SCENARIO(token_is_wiped), SCENARIO(setting_the_hook))

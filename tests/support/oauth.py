@@ -14,12 +14,15 @@ from urllib.parse import parse_qsl
 
 from cluster import Cluster
 from postgres import Installation
+from support import wire
 from support.certificates import Identity
 from support.compiler import CC, source_of
 from support.listener import Listener
 from support.project import output_of
+from support.scripted import Client, ScriptedServer
 
-CLIENT = "oauth/client.c", "oauth/hook.c"
+CLIENT = "oauth/client.c", "oauth/hook.c", "resolver"
+SASL, CONTINUE, FINAL = 10, 11, 12
 DISCOVERY = "/.well-known/openid-configuration"
 SCOPE = "openid db:read"
 DEVICE_CODE = "code/of the&device"
@@ -47,6 +50,21 @@ def oauth_cluster(
     ) as cluster:
         cluster.sql("CREATE ROLE alice LOGIN")
         yield cluster
+
+
+def answering(*replies: bytes, heard: list[tuple[bytes, bytes]] | None = None) -> ScriptedServer:
+    """A server that offers OAUTHBEARER, and sends `replies` whatever the token."""
+
+    def script(client: Client) -> None:
+        client.read_startup()
+        client.send(wire.authentication(SASL, b"OAUTHBEARER\0\0"))
+        greeting = client.read_until("p")
+        client.send(*replies)
+        if heard is not None:
+            heard.append((greeting, client.read_until("p")))
+        client.wait_for_hangup()
+
+    return ScriptedServer(script)
 
 
 @dataclass(frozen=True)
@@ -84,10 +102,10 @@ TOKEN = Reply({"access_token": "key-of-alice", "token_type": "Bearer"})
 class Issuer(Listener):
     """Gives the `replies` of each path in turn. For None, it stays silent."""
 
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None, host: str = "127.0.0.1") -> None:
         super().__init__()
         self._tls = tls
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
         self.reset()
 
     def reset(self) -> None:

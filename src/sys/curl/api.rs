@@ -17,6 +17,7 @@ pub mod option {
     pub const VERBOSE: c_int = 41;
     pub const NO_SIGNAL: c_int = 99;
     pub const PROTOCOLS: c_int = 181;
+    pub const QUICK_EXIT: c_int = 322;
     pub const WRITE_DATA: c_int = 10_001;
     pub const URL: c_int = 10_002;
     pub const ERROR_BUFFER: c_int = 10_010;

@@ -71,6 +71,8 @@ impl Transfer {
         };
         self.set_number(option::PROTOCOLS, api::PROTOCOL_HTTPS | plain)?;
         self.set_number(option::NO_SIGNAL, 1)?;
+        // Giving up must not wait for a name lookup. Before 7.87 there is no such choice.
+        self.set_number(option::QUICK_EXIT, 1).ok();
         self.set_number(option::VERBOSE, settings.traces.into())?;
         // SAFETY: each value is of its option's type. The name is copied, and the rest outlive
         // the handle.
