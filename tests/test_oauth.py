@@ -105,16 +105,16 @@ def test_the_flow_under_asynchronous_connect(program, conninfo, hook, outcome):
 
 
 @pytest.mark.parametrize(
-    ("thrower", "calls"),
+    ("thrower", "events"),
     [
         ("hook", "hook/caught hook"),
         ("async", "hook/async/caught async/cleanup"),
         ("cleanup", "hook/async/cleanup/caught cleanup"),
     ],
 )
-def test_callbacks_may_throw(program, conninfo, thrower, calls):
+def test_callbacks_may_throw(program, conninfo, thrower, events):
     run = program("oauth/throwing.cpp").on_ours("throw_from", thrower, conninfo=conninfo())
-    assert run.stdout.splitlines() == calls.split("/")
+    assert run.stdout.splitlines() == events.split("/")
 
 
 @pytest.mark.parametrize("hook", ["token", "async"])

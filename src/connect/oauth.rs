@@ -5,9 +5,7 @@ use super::attempt::Context;
 use super::stage::{Leg, Status, Step, Wait};
 use crate::auth::Request;
 use crate::auth::oauth::{ACKNOWLEDGEMENT, Progress, Question};
-use crate::protocol::frontend::AuthenticationReply;
 use crate::session::Logged;
-use crate::transport::Urgency;
 
 #[derive(Clone, Copy)]
 pub enum Phase {
@@ -34,7 +32,7 @@ pub(super) fn on_request(
         }))));
     }
     (cx.oauth.expect_refusal(request)).map_err(|error| cx.link.fail(error))?;
-    (cx.link).send(&AuthenticationReply(ACKNOWLEDGEMENT), Urgency::Now)?;
+    cx.send_reply(ACKNOWLEDGEMENT)?;
     (cx.oauth.read_refusal(data)).map_err(|error| cx.link.fail(error))?;
     // If it was a real token that the server refused, its next message says why.
     Ok((!cx.oauth.has_token()).then(|| Step::to(Leg::Oauth(Phase::Choosing))))
@@ -66,7 +64,7 @@ pub(super) fn ask(question: Question) -> Step {
 
 fn greet(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
     let response = (cx.oauth.initial_response()).map_err(|error| cx.link.fail(error))?;
-    (cx.link).send(&AuthenticationReply(&response), Urgency::Now)?;
+    cx.send_reply(&response)?;
     if cx.oauth.has_token() {
         cx.attempt.login.authenticator.note_token_sent();
     }

@@ -10,7 +10,7 @@ use super::{Errand, Error, oauth, target, version};
 use crate::auth::{Channel, Login, Request};
 use crate::conninfo::{Config, Key};
 use crate::protocol::backend::{Frame, HEADER_LEN, Header, tag};
-use crate::protocol::frontend::{AuthenticationReply, Untyped};
+use crate::protocol::frontend::Untyped;
 use crate::protocol::reader::Reader;
 use crate::result::Status;
 use crate::session::{Logged, Reply, Server};
@@ -199,12 +199,12 @@ fn on_request(
     state.has_heard_request = true;
     let reply = (state.authenticator).answer(request, data, &login);
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
-        cx.link.send(&AuthenticationReply(&reply), Urgency::Now)?;
+        cx.send_reply(&reply)?;
     }
     if request == Request::Ok {
         cx.link.session.await_ready();
         Ok(Some(Step::to(Leg::Starting)))
-    } else if state.authenticator.is_for_oauth(request) {
+    } else if cx.attempt.login.authenticator.is_for_oauth(request) {
         oauth::on_request(cx, request, data, has_negotiated)
     } else {
         Ok(None)

@@ -5,6 +5,7 @@ use std::io::IoSlice;
 use std::iter;
 
 use smallvec::SmallVec;
+use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
 use crate::protocol::frontend::{Extent, Request, Sink, fill_in_length};
@@ -141,6 +142,11 @@ impl Outbox {
         self.buffer.clear();
         self.sent = 0;
         self.refused = 0;
+    }
+
+    /// Erases what the buffer still holds of messages that have left.
+    pub fn wipe(&mut self) {
+        self.buffer.spare_capacity_mut().zeroize();
     }
 
     /// Gives back the memory of a burst, once nothing is in flight.
