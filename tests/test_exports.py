@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support.calls import Calls
+from support.compiler import scenarios
 from support.headers import differences
 from support.project import output_of
 from support.symbols import exported_functions, exports
@@ -19,6 +20,11 @@ def test_exports_are_stocks(libraries):
 
 def test_exports_have_no_versions(libraries):
     assert "Version definition" not in output_of("readelf", "--version-info", libraries.ours.file)
+
+
+@pytest.mark.parametrize("scenario", scenarios("default_hooks"))
+def test_default_hooks(program, server, scenario):
+    program("default_hooks").compare(scenario, conninfo=server.conninfo())
 
 
 def test_only_a_call_that_happens_is_recorded(program, libraries):
