@@ -72,7 +72,7 @@ impl Conn {
 impl Handle for Conn {
     type Result = Published;
 
-    #[inline]
+    #[inline(always)]
     fn with<T>(self, step: impl FnOnce(&mut Client) -> T) -> T {
         // SAFETY: the connection is live, and no borrow of this field outlasts a step.
         step(unsafe { &mut (*self.as_ptr()).client })
@@ -114,7 +114,10 @@ impl Handle for Conn {
 #[inline(always)]
 pub unsafe fn on_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(Conn) -> T) -> T {
     match NonNull::new(conn.cast_mut()) {
-        Some(conn) => entry(|| body(Conn(conn))),
+        Some(conn) => entry(
+            #[inline(always)]
+            || body(Conn(conn)),
+        ),
         None => if_null,
     }
 }

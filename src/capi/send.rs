@@ -129,8 +129,12 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
 unsafe fn send(conn: *mut PGconn, command: Converted<'_>) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        on_link(conn, 0, |link| {
-            link.send_command(command, Caller::Returns).is_ok().into()
-        })
+        let command = command.as_ref().map_err(|misuse| *misuse);
+        on_link(
+            conn,
+            0,
+            #[inline(always)]
+            |link| link.send_command(command, Caller::Returns).is_ok().into(),
+        )
     }
 }

@@ -18,7 +18,8 @@ pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
 /// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.
 pub fn execute<H: Handle>(conn: H, command: Result<Command<'_>, Misuse>) -> Option<H::Result> {
     finish_earlier_command(conn).ok()?;
-    let query = command.as_ref().ok().and_then(Command::query);
+    let command = command.as_ref().map_err(|misuse| *misuse);
+    let query = command.ok().and_then(Command::query);
     conn.link(|link| link.send_command(command, Caller::Waits))
         .ok()?;
 

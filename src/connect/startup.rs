@@ -144,7 +144,7 @@ pub(super) fn authenticate(
         // Stock leaves AuthenticationOk out of the trace.
         let is_shown = frame.tag != tag::AUTHENTICATION || !frame.body.starts_with(&[0; 4]);
         if let Some(trace) = session.trace.as_mut().filter(|_| is_shown) {
-            trace.received(frame, false);
+            trace.received(frame.tag, frame.body, false);
         }
         let kind = frame.tag;
         let body = try_to_vec(frame.body).map_err(|error| session.errors.push(error))?;

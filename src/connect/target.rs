@@ -111,7 +111,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
         return Ok(inquiry.conclude(cx));
     }
     let query = Command::Simple(Query(question.query()));
-    cx.link.submit(Ok(query), Caller::Returns)?;
+    cx.link.submit(Ok(&query), Caller::Returns)?;
     Ok(Step::after(Wait::Input, Leg::Inquiring(inquiry)))
 }
 

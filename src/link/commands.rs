@@ -67,7 +67,7 @@ impl Link {
     #[inline(always)]
     pub fn send_command(
         &mut self,
-        command: Result<Command<'_>, Misuse>,
+        command: Result<&Command<'_>, Misuse>,
         caller: Caller,
     ) -> Result<(), Logged> {
         self.clear_old_errors();
@@ -79,7 +79,7 @@ impl Link {
     #[inline(always)]
     pub fn submit(
         &mut self,
-        command: Result<Command<'_>, Misuse>,
+        command: Result<&Command<'_>, Misuse>,
         caller: Caller,
     ) -> Result<(), Logged> {
         let admitted = self.session.admit_command().and(command);

@@ -37,7 +37,7 @@ enum State {
 
 #[derive(Debug, thiserror::Error)]
 #[error("message of {0} bytes was not sent, because the server accepts at most {MAX_MESSAGE_LEN}")]
-struct TooLong(usize);
+struct TooLong(u64);
 
 #[derive(Default)]
 pub struct Link {
@@ -182,6 +182,9 @@ impl Link {
         {
             // The results that were handed out since have cleared it from the log.
             return Err(self.session.errors.push(cause));
+        }
+        if self.channel.inbox.expects_more() && self.read(Appetite::Once)? {
+            return Ok(());
         }
         self.wait(Interest::Read, None)?;
         self.read(Appetite::Once).map(drop)

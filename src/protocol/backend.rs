@@ -99,11 +99,14 @@ impl<'a> Frame<'a> {
             return Ok(None);
         };
         let body_len = header.body_len()?;
-        let body = rest.get(..body_len).unwrap_or(rest);
+        let (body, missing) = match rest.get(..body_len) {
+            Some(body) => (body, 0),
+            None => (rest, body_len - rest.len()),
+        };
         Ok(Some(Self {
             tag: header.tag,
             body,
-            missing: body_len - body.len(),
+            missing,
         }))
     }
 

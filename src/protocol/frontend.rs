@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int};
 use super::Oid;
 
 /// The server drops a connection that sends a longer message.
-pub const MAX_MESSAGE_LEN: usize = (1 << 30) - 2;
+pub const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
 
 pub trait Sink<'a> {
     /// Adds a few bytes of framing.
@@ -78,6 +78,13 @@ impl<R: Request> Request for Option<R> {
     }
 }
 
+impl<R: Request> Request for &R {
+    #[inline(always)]
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        R::encode(self, sink);
+    }
+}
+
 impl<A: Request, B: Request> Request for (A, B) {
     #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -89,15 +96,24 @@ impl<A: Request, B: Request> Request for (A, B) {
 /// The sizes that decide whether and how a request is sent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
-    pub total: usize,
-    pub largest_message: usize,
+    /// Wide enough for 65,535 parameters that all point to the same huge value.
+    pub total: u64,
+    pub largest_message: u64,
     pub largest_payload: usize,
+}
+
+impl Extent {
+    /// The total as an amount of memory. One that no address space has saturates.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.total.try_into().unwrap_or(usize::MAX)
+    }
 }
 
 impl Sink<'_> for Extent {
     #[inline]
     fn put(&mut self, bytes: &[u8]) {
-        self.total = self.total.saturating_add(bytes.len());
+        self.total += bytes.len() as u64;
     }
 
     #[inline]

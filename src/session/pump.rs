@@ -51,32 +51,30 @@ impl Session {
         mut handle: impl FnMut(&mut Self, u8, &mut Reader<'_>) -> Result<Flow, Fault>,
     ) -> Result<Stop, Interruption> {
         loop {
-            let frame = match inbox.front() {
-                Ok(Some(frame)) if frame.is_whole() => frame,
+            let (tag, body) = match inbox.front() {
+                Ok(Some(frame)) if frame.is_whole() => (frame.tag, frame.body),
                 Ok(_) => return Ok(Stop::NeedInput),
                 Err(lost_sync) => return Err(self.give_up(lost_sync)),
             };
-            let mut message = Reader::new(frame.body);
-            let flow = match handle(self, frame.tag, &mut message) {
+            let mut message = Reader::new(body);
+            let flow = match handle(self, tag, &mut message) {
                 Ok(Flow::Hold) => return Ok(Stop::Asked),
                 Ok(flow) if message.finish().is_ok() => flow,
                 Ok(_) | Err(Fault::Malformed) => {
                     self.notice = None;
-                    self.spoil(Spoiled::LengthMismatch(frame.tag.into()));
-                    inbox.pop(frame.body.len());
+                    self.spoil(Spoiled::LengthMismatch(tag.into()));
+                    inbox.pop(body.len());
                     return Ok(Stop::Malformed);
                 }
                 Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
             };
             if let Some(trace) = &mut self.trace {
-                trace.received(frame, flow == Flow::Notify);
+                trace.received(tag, body, flow == Flow::Notify);
             }
-            inbox.pop(frame.body.len());
+            inbox.pop(body.len());
             if flow != Flow::Next {
-                return self
-                    .notice
-                    .take()
-                    .map_or(Ok(Stop::Asked), |notice| Err(Interruption::Notice(notice)));
+                let notice = self.notice.take().map(Interruption::Notice);
+                return notice.map_or(Ok(Stop::Asked), Err);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Collects the trace of a session, for whoever owns the file to write out.
 
-use crate::protocol::backend::{Frame, HEADER_LEN, Header};
+use crate::protocol::backend::{HEADER_LEN, Header};
 use crate::protocol::frontend::Request;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
 use crate::sys::memory::OutOfMemory;
@@ -20,15 +20,12 @@ impl Trace {
     }
 
     #[cold]
-    pub fn received(&mut self, frame: Frame<'_>, is_notice: bool) {
+    pub fn received(&mut self, tag: u8, body: &[u8], is_notice: bool) {
         let mut message = Vec::new();
-        if message
-            .try_reserve_exact(HEADER_LEN + frame.body.len())
-            .is_ok()
-        {
-            message.push(frame.tag);
-            message.extend((frame.body.len() as u32 + 4).to_be_bytes());
-            message.extend(frame.body);
+        if message.try_reserve_exact(HEADER_LEN + body.len()).is_ok() {
+            message.push(tag);
+            message.extend((body.len() as u32 + 4).to_be_bytes());
+            message.extend(body);
             let out = if is_notice {
                 &mut self.held
             } else {
@@ -47,7 +44,7 @@ impl Trace {
     #[cold]
     pub fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
-        if bytes.try_reserve_exact(request.extent().total).is_ok() {
+        if bytes.try_reserve_exact(request.extent().size()).is_ok() {
             request.encode(&mut bytes);
             _ = self.sent_bytes(&bytes);
         }

@@ -37,6 +37,7 @@ pub struct Inbox {
     read_size: usize,
     /// The largest read since the connection was last idle.
     largest_read: usize,
+    was_last_read_full: bool,
     /// A failure that followed some data. It waits, so that the server's last words come first.
     failure: Option<StreamError>,
 }
@@ -82,7 +83,10 @@ impl Inbox {
     #[inline]
     pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
         let Some(landing) = &self.landing else {
-            return Frame::first(self.unparsed());
+            return self
+                .buffer
+                .get(self.parsed..)
+                .map_or(Ok(None), Frame::first);
         };
         let Landed { block, offset } = &landing.message;
         Ok(Some(Frame {
@@ -156,6 +160,11 @@ impl Inbox {
         self.failure.is_some()
     }
 
+    /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
+    pub fn expects_more(&self) -> bool {
+        self.was_last_read_full
+    }
+
     /// Reads what has arrived, and says whether anything had.
     pub fn fill(
         &mut self,
@@ -173,6 +182,7 @@ impl Inbox {
             } else {
                 usize::MAX
             };
+            self.was_last_read_full = false;
             let (count, was_full) = match self.read(stream, limit) {
                 Ok(outcome) => outcome,
                 Err(failure) if total == 0 => return Err(failure),
@@ -182,6 +192,7 @@ impl Inbox {
                 }
             };
             total += count;
+            self.was_last_read_full = was_full;
             let is_hungry = appetite != Appetite::Once && !is_behind && total < READ_BOUND;
             // Callers poll the descriptor next, which cannot see into a decryption layer.
             if !(was_full && is_hungry || count > 0 && stream.holds_input()) {

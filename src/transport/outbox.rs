@@ -69,7 +69,7 @@ impl Outbox {
     /// Copies in the whole of `request`, or none of it.
     #[inline(always)]
     pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<(), OutOfMemory> {
-        self.reserve(extent.total)?;
+        self.reserve(extent.size())?;
         request.encode(&mut self.buffer);
         Ok(())
     }

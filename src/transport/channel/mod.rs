@@ -101,7 +101,7 @@ impl<S: Wait> Channel<S> {
         let mut parts = parcel.parts().map_err(outbox_full)?;
         if self.is_nonblocking {
             // Before the first byte leaves, so that half a message is never stranded.
-            self.outbox.reserve(extent.total).map_err(outbox_full)?;
+            self.outbox.reserve(extent.size()).map_err(outbox_full)?;
         }
         self.drain(&mut parts)
     }
