@@ -164,6 +164,12 @@ static void old_style_login(void)
     PQfinish(first);
 }
 
+/* Taking the address of PQresetPoll itself would hide it from the record of calls. */
+static PostgresPollingStatusType poll_reset(PGconn *conn)
+{
+    return PQresetPoll(conn);
+}
+
 static void reset(void)
 {
     PGconn *conn = connect_with("sslmode=disable");
@@ -186,7 +192,7 @@ static void reset(void)
     show(conn);
     CHECK_INT(PQconnectPoll(conn), PGRES_POLLING_FAILED);
     CHECK_INT(PQresetStart(conn), 1);
-    follow(conn, PQresetPoll);
+    follow(conn, poll_reset);
     EXEC(conn, "DO 'BEGIN RAISE NOTICE ''the notice processor is kept''; END'");
     PQfinish(conn);
 }
