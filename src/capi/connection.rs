@@ -129,5 +129,12 @@ pub unsafe fn on_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(Conn
 #[inline(always)]
 pub unsafe fn on_link<T>(conn: *const PGconn, if_null: T, step: impl FnOnce(&mut Link) -> T) -> T {
     // SAFETY: the caller's promise.
-    unsafe { on_conn(conn, if_null, |conn| conn.link(step)) }
+    unsafe {
+        on_conn(
+            conn,
+            if_null,
+            #[inline(always)]
+            |conn| conn.link(step),
+        )
+    }
 }

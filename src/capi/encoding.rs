@@ -24,6 +24,10 @@ pub unsafe extern "C-unwind" fn PQmblenBounded(s: *const c_char, encoding: c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQdsplen(s: *const c_char, encoding: c_int) -> c_int {
     entry(|| {
+        // SAFETY: the contract.
+        if let Some(b' '..=b'~') = unsafe { s.cast::<u8>().as_ref() } {
+            return 1;
+        }
         let encoding = numbered(encoding);
         // SAFETY: the contract.
         let character = unsafe { character_at(s, encoding) };
@@ -110,7 +114,9 @@ unsafe fn claimed_length(text: *const c_char, encoding: Encoding) -> usize {
     let Some(&lead) = (unsafe { text.cast::<u8>().as_ref() }) else {
         return 1;
     };
-    if encoding.length_needs_second_byte(lead) {
+    if lead.is_ascii() {
+        1
+    } else if encoding.length_needs_second_byte(lead) {
         // SAFETY: the character has a second byte, or the string its NUL.
         encoding.char_len(&[lead, unsafe { text.cast::<u8>().add(1).read() }])
     } else {

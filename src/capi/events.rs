@@ -127,7 +127,11 @@ pub unsafe extern "C-unwind" fn PQresultSetInstanceData(
     data: *mut c_void,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe { change_result(result, 0, |result| set_data(&mut result.events, proc, data)) }
+    unsafe {
+        change_result(result, 0, |result| {
+            set_data(result.events_mut(), proc, data)
+        })
+    }
 }
 
 /// What PQresultSetInstanceData() stored for `proc`, or NULL.
@@ -137,7 +141,11 @@ pub unsafe extern "C-unwind" fn PQresultInstanceData(
     proc: PGEventProc,
 ) -> *mut c_void {
     // SAFETY: the contract.
-    unsafe { on_result(result, ptr::null_mut(), |result| data(&result.events, proc)) }
+    unsafe {
+        on_result(result, ptr::null_mut(), |result| {
+            data(result.events(), proc)
+        })
+    }
 }
 
 /// Sends PGEVT_RESULTCREATE for a result from PQmakeEmptyPGresult(), to each procedure that has

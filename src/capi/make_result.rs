@@ -78,7 +78,7 @@ pub unsafe extern "C-unwind" fn PQcopyResult(src: *const PGresult, flags: c_int)
         offer(copy.as_ptr(), |index, slot| {
             let source = &*src;
             let knows_source = source
-                .events
+                .events()
                 .get(index)
                 .is_some_and(|slot| slot.has_accepted);
             knows_source && fire(slot, PGEventId::PGEVT_RESULTCOPY, &mut event)
@@ -96,7 +96,7 @@ fn copy_result(source: &PGresult, flags: c_int) -> Option<Published> {
         copy.notice_hooks = source.notice_hooks;
     }
     if wants(PG_COPYRES_EVENTS) {
-        copy.inherit_events(&source.events).ok()?;
+        copy.inherit_events(source.events()).ok()?;
     }
     Some(copy.into())
 }

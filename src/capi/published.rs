@@ -46,7 +46,7 @@ impl Published {
 
     #[inline]
     pub fn announce(&self, conn: Conn) {
-        if !self.events.is_empty() {
+        if !self.events().is_empty() {
             // SAFETY: the result is live.
             unsafe { announce(conn.as_ptr(), self.as_ptr()) };
         }
@@ -90,11 +90,11 @@ pub unsafe fn offer(
 ) -> bool {
     let mut all_did = true;
     // SAFETY: the caller's promise. No borrow lasts into a procedure.
-    let slot_at = move |index: usize| unsafe { result.as_ref() }?.events.get(index).copied();
+    let slot_at = move |index: usize| unsafe { result.as_ref() }?.events().get(index).copied();
     for (index, slot) in (0..).map_while(slot_at).enumerate() {
         let has_accepted = accepts(index, slot);
         // SAFETY: as above.
-        let events = unsafe { &mut (*result).events };
+        let events = unsafe { (*result).events_mut() };
         if let Some(slot) = events.get_mut(index) {
             slot.has_accepted = has_accepted;
         }
@@ -116,7 +116,7 @@ impl Deref for Published {
 impl Drop for Published {
     #[inline]
     fn drop(&mut self) {
-        if !self.events.is_empty() {
+        if !self.events().is_empty() {
             self.announce_end();
         }
         if !ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {

@@ -141,14 +141,14 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnparams(res: *const PGresult) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, |result| result.parameter_types.len() as c_int) }
+    unsafe { on_result(res, 0, |result| result.parameter_types().len() as c_int) }
 }
 
 /// A parameter's data type, in a result from PQdescribePrepared().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQparamtype(res: *const PGresult, param_num: c_int) -> Oid {
     let type_of = |result: &PGresult| {
-        let types = &result.parameter_types;
+        let types = result.parameter_types();
         types
             .get(checked_index(result, "parameter", param_num, types.len())?)
             .copied()

@@ -44,16 +44,22 @@ pub trait Handle: Copy {
     #[inline(always)]
     fn run<T>(self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
         loop {
-            match self.with(|client| step(&mut client.link)) {
+            match self.with(
+                #[inline(always)]
+                |client| step(&mut client.link),
+            ) {
                 Ok(value) => return value,
                 Err(notice) => self.deliver(notice),
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn link<T>(self, step: impl FnOnce(&mut Link) -> T) -> T {
-        self.with(|client| step(&mut client.link))
+        self.with(
+            #[inline(always)]
+            |client| step(&mut client.link),
+        )
     }
 
     /// Delivers a notice from the library itself.

@@ -12,7 +12,10 @@ use crate::text::encoding::Encoding;
 /// `PQgetResult`.
 #[inline(always)]
 pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
-    conn.publish(conn.run(|link| link.next_reply(None)))
+    conn.publish(conn.run(
+        #[inline(always)]
+        |link| link.next_reply(None),
+    ))
 }
 
 /// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.

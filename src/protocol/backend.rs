@@ -50,13 +50,19 @@ impl Header {
     /// reading at a message boundary, and waiting for that many bytes would hang.
     #[inline]
     pub fn body_len(self) -> Result<usize, LostSync> {
-        const LONGEST_FIXED_MESSAGE: i32 = 30_000;
-        match self.length {
-            4..=LONGEST_FIXED_MESSAGE => {}
-            4.. if self.carries_user_data() => {}
-            _ => return Err(LostSync(self)),
+        match (self.short_body_len(), usize::try_from(self.length)) {
+            (Some(body_len), _) => Ok(body_len),
+            (None, Ok(length @ 4..)) if self.carries_user_data() => Ok(length - 4),
+            _ => Err(LostSync(self)),
         }
-        Ok(self.length.cast_unsigned() as usize - size_of::<i32>())
+    }
+
+    /// The body's length, if it is one that any type of message may have.
+    #[inline]
+    pub fn short_body_len(self) -> Option<usize> {
+        const LONGEST: u32 = 30_000;
+        let body_len = self.length.cast_unsigned().wrapping_sub(4);
+        (body_len <= LONGEST - 4).then_some(body_len as usize)
     }
 
     fn carries_user_data(self) -> bool {

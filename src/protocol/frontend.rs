@@ -26,13 +26,13 @@ pub trait Sink<'a> {
         self.sized(body);
     }
 
-    #[inline]
+    #[inline(always)]
     fn c_str(&mut self, text: &'a CStr) {
         self.payload(text.to_bytes_with_nul());
     }
 
     /// The protocol counts in 16 bits; callers keep within them.
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, count: usize) {
         self.put(&(count as u16).to_be_bytes());
     }
@@ -104,19 +104,19 @@ pub struct Extent {
 
 impl Extent {
     /// The total as an amount of memory. One that no address space has saturates.
-    #[inline]
+    #[inline(always)]
     pub fn size(self) -> usize {
         self.total.try_into().unwrap_or(usize::MAX)
     }
 }
 
 impl Sink<'_> for Extent {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
     }
 
-    #[inline]
+    #[inline(always)]
     fn payload(&mut self, bytes: &[u8]) {
         self.put(bytes);
         self.largest_payload = self.largest_payload.max(bytes.len());
@@ -133,12 +133,12 @@ impl Sink<'_> for Extent {
 
 /// Copies the request. Reserve its [`Extent`] first, so that this cannot fail.
 impl Sink<'_> for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     fn payload(&mut self, bytes: &[u8]) {
         self.put(bytes);
     }

@@ -38,7 +38,7 @@ impl ResultBox {
         // as long as the arena, which is dropped just before the block is freed.
         unsafe {
             let arena = Arena::starting_in(block.add(1).cast(), room);
-            block.write(QueryResult::new(status, encoding, Table::new(arena), c""));
+            block.write(QueryResult::new(status, encoding, Table::new(arena)));
             Ok(Self(NonNull::new_unchecked(block)))
         }
     }

@@ -86,14 +86,19 @@ unsafe fn copy_value(bytes: &[u8], to: *mut u8) {
     }
     // SAFETY: the caller's promise; each arm has from `N` to `2 * N` bytes.
     unsafe {
-        match bytes.len() {
-            0 => {}
-            1 => ends::<1>(bytes, to),
-            2..4 => ends::<2>(bytes, to),
-            4..8 => ends::<4>(bytes, to),
-            8..16 => ends::<8>(bytes, to),
-            16..=32 => ends::<16>(bytes, to),
-            len => ptr::copy_nonoverlapping(bytes.as_ptr(), to, len),
+        if bytes.len() < 8 {
+            match bytes.len() {
+                4.. => ends::<4>(bytes, to),
+                2.. => ends::<2>(bytes, to),
+                1 => ends::<1>(bytes, to),
+                0 => {}
+            }
+        } else if bytes.len() <= 16 {
+            ends::<8>(bytes, to);
+        } else if bytes.len() <= 32 {
+            ends::<16>(bytes, to);
+        } else {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len());
         }
     }
 }

@@ -16,8 +16,7 @@ pub mod print;
 mod report;
 mod tag;
 
-use std::borrow::Cow;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -80,62 +79,110 @@ pub struct QueryResult {
     pub binary: c_int,
     pub encoding: Encoding,
     pub tag: CommandTag,
-    pub parameter_types: Vec<Oid>,
     pub notice_hooks: NoticeHooks,
-    pub events: Vec<EventSlot>,
-    message: Cow<'static, CStr>,
-    report: Option<Box<Report>>,
+    /// The message is [`OUT_OF_MEMORY`], for want of room to store another.
+    lacks_memory: bool,
+    extras: Option<Box<Extras>>,
+}
+
+/// What few results have, kept apart so that the others are quick to make and to free.
+#[derive(Default)]
+struct Extras {
+    message: Option<CString>,
+    report: Option<Report>,
+    parameter_types: Vec<Oid>,
+    events: Vec<EventSlot>,
 }
 
 impl QueryResult {
     #[inline]
-    const fn new(status: Status, encoding: Encoding, table: Table, message: &'static CStr) -> Self {
+    const fn new(status: Status, encoding: Encoding, table: Table) -> Self {
         Self {
             table,
             status,
             binary: 0,
             encoding,
             tag: CommandTag::EMPTY,
-            parameter_types: Vec::new(),
             notice_hooks: NoticeHooks::NONE,
-            events: Vec::new(),
-            message: Cow::Borrowed(message),
-            report: None,
+            lacks_memory: false,
+            extras: None,
         }
     }
 
     /// The error to hand out when there is no memory to make one.
     pub const fn out_of_memory() -> Self {
-        Self::new(
+        let mut error = Self::new(
             Status::FATAL_ERROR,
             Encoding::SQL_ASCII,
             Table::new(Arena::EMPTY),
-            OUT_OF_MEMORY,
-        )
+        );
+        error.lacks_memory = true;
+        error
+    }
+
+    #[cold]
+    fn extras(&mut self) -> Result<&mut Extras, OutOfMemory> {
+        let extras = self
+            .extras
+            .take()
+            .map_or_else(|| try_box(Extras::default()), Ok)?;
+        Ok(self.extras.insert(extras))
     }
 
     pub fn message(&self) -> &CStr {
-        &self.message
+        let stored = self
+            .extras
+            .as_ref()
+            .and_then(|extras| extras.message.as_deref());
+        stored.unwrap_or(if self.lacks_memory {
+            OUT_OF_MEMORY
+        } else {
+            c""
+        })
     }
 
     #[inline]
     pub fn set_message(&mut self, message: &[u8]) {
         if !message.is_empty() {
-            self.message = try_c_string(message).map_or(Cow::Borrowed(OUT_OF_MEMORY), Cow::Owned);
+            let store =
+                |extras: &mut Extras| try_c_string(message).map(|copy| extras.message = Some(copy));
+            self.lacks_memory = self.extras().and_then(store).is_err();
         }
+    }
+
+    pub fn parameter_types(&self) -> &[Oid] {
+        self.extras
+            .as_ref()
+            .map_or(&[], |extras| &extras.parameter_types)
+    }
+
+    pub fn push_parameter_type(&mut self, oid: Oid) -> Result<(), OutOfMemory> {
+        self.extras()?.parameter_types.try_push(oid)
+    }
+
+    #[inline]
+    pub fn events(&self) -> &[EventSlot] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.events)
+    }
+
+    pub fn events_mut(&mut self) -> &mut [EventSlot] {
+        self.extras
+            .as_mut()
+            .map_or(&mut [], |extras| &mut extras.events)
     }
 
     /// Takes on the event procedures of a connection or another result, none of which knows it yet.
     #[inline]
     pub fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
-        events.iter().try_for_each(|slot| {
-            self.events
-                .try_push(EventSlot::new(slot.procedure, slot.pass_through))
-        })
+        for slot in events {
+            let slot = EventSlot::new(slot.procedure, slot.pass_through);
+            self.extras()?.events.try_push(slot)?;
+        }
+        Ok(())
     }
 
     pub fn report(&self) -> Option<&Report> {
-        self.report.as_deref()
+        self.extras.as_ref()?.report.as_ref()
     }
 
     /// The message as it reads in `style`.
@@ -148,7 +195,7 @@ impl QueryResult {
                 self.encoding,
                 &mut text,
             ),
-            None if self.message.is_empty() => render("no error message available\n", &mut text),
+            None if self.message().is_empty() => render("no error message available\n", &mut text),
             None => render(Text::from(self.message()), &mut text),
         }?;
         Ok(text)
@@ -157,9 +204,9 @@ impl QueryResult {
     pub fn memory_size(&self) -> usize {
         size_of::<Self>()
             + self.table.memory_size()
-            + size_of_val(self.parameter_types.as_slice())
-            + size_of_val(self.events.as_slice())
-            + self.message.count_bytes()
+            + size_of_val(self.parameter_types())
+            + size_of_val(self.events())
+            + self.message().count_bytes()
             + self.report().map_or(0, Report::memory_size)
     }
 
@@ -192,10 +239,10 @@ impl ResultBox {
         style: Style,
     ) -> Result<Self, OutOfMemory> {
         let mut result = Self::new(status, encoding)?;
-        result.report = Some(try_box(report)?);
+        result.extras()?.report = Some(report);
         match result.render(style) {
             Ok(message) => result.set_message(&message),
-            Err(OutOfMemory) => result.message = Cow::Borrowed(OUT_OF_MEMORY),
+            Err(OutOfMemory) => result.lacks_memory = true,
         }
         Ok(result)
     }
@@ -207,7 +254,7 @@ impl ResultBox {
         render(text, &mut line)?;
         line.truncate(LONGEST);
         let mut result = Self::new(Status::NONFATAL_ERROR, Encoding::SQL_ASCII)?;
-        result.report = Some(try_box(Report::notice(&line)?)?);
+        result.extras()?.report = Some(Report::notice(&line)?);
         render('\n', &mut line)?;
         result.set_message(&line);
         Ok(result)

@@ -36,7 +36,7 @@ impl ErrorLog {
         if self.is_out_of_memory {
             return OUT_OF_MEMORY.to_bytes();
         }
-        self.bytes.strip_suffix(b"\0").unwrap_or_default()
+        self.bytes.split_last().map_or(&[], |(_nul, text)| text)
     }
 
     /// Adds `error` and a newline.
@@ -63,7 +63,7 @@ impl ErrorLog {
             .and_then(|()| self.bytes.try_push(0))
             .is_err()
         {
-            self.clear();
+            self.empty();
             self.is_out_of_memory = true;
         }
         Logged
@@ -71,12 +71,17 @@ impl ErrorLog {
 
     #[inline]
     pub fn clear(&mut self) {
-        // Programs keep the pointer that they were given, so leave it on an empty string.
-        if let Some(first) = self.bytes.first_mut() {
-            *first = 0;
-            self.bytes.truncate(1);
-            self.bytes.shrink_to(RESTING_CAPACITY);
+        if self.bytes.len() > 1 || self.is_out_of_memory {
+            self.empty();
         }
+    }
+
+    #[cold]
+    fn empty(&mut self) {
+        // Programs keep the pointer that they were given, so leave it on an empty string.
+        self.bytes.truncate(1);
+        self.bytes.fill(0);
+        self.bytes.shrink_to(RESTING_CAPACITY);
         self.reported = 0;
         self.is_out_of_memory = false;
     }

@@ -51,10 +51,13 @@ impl Session {
         mut handle: impl FnMut(&mut Self, u8, &mut Reader<'_>) -> Result<Flow, Fault>,
     ) -> Result<Stop, Interruption> {
         loop {
-            let (tag, body) = match inbox.front() {
-                Ok(Some(frame)) if frame.is_whole() => (frame.tag, frame.body),
-                Ok(_) => return Ok(Stop::NeedInput),
-                Err(lost_sync) => return Err(self.give_up(lost_sync)),
+            let (tag, body) = match inbox.front_if_short() {
+                Some(message) => message,
+                None => match inbox.front() {
+                    Ok(Some(frame)) if frame.is_whole() => (frame.tag, frame.body),
+                    Ok(_) => return Ok(Stop::NeedInput),
+                    Err(lost_sync) => return Err(self.give_up(lost_sync)),
+                },
             };
             let mut message = Reader::new(body);
             let flow = match handle(self, tag, &mut message) {

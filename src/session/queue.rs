@@ -43,6 +43,8 @@ struct Command {
 #[derive(Debug, Default)]
 pub(super) struct CommandQueue {
     commands: VecDeque<Command>,
+    /// The first command's kind, which nearly every message asks for.
+    front: Option<CommandKind>,
     /// The kept texts back to back, so that a command costs no allocation.
     texts: VecDeque<u8>,
 }
@@ -55,13 +57,16 @@ impl CommandQueue {
 
     #[inline]
     pub fn front(&self) -> Option<CommandKind> {
-        self.commands.front().map(|command| command.kind)
+        self.front
     }
 
     /// Makes sure that a [`Self::push`] cannot fail once its command is on the wire.
     #[inline]
     pub fn reserve(&mut self) -> Result<(), OutOfMemory> {
-        Ok(self.commands.try_reserve(1)?)
+        if self.commands.len() == self.commands.capacity() {
+            self.commands.try_reserve(1)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -72,6 +77,7 @@ impl CommandQueue {
             QueryText::Lent => Stored::Lent,
         };
         self.commands.push_back(Command { kind, text });
+        self.front.get_or_insert(kind);
     }
 
     /// Without memory for the text, an error merely lacks its LINE display.
@@ -109,6 +115,7 @@ impl CommandQueue {
         {
             self.texts.drain(..len as usize);
         }
+        self.front = self.commands.front().map(|command| command.kind);
     }
 
     /// A copy of the first command's text.

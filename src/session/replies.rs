@@ -9,7 +9,7 @@ use super::{CommandKind, Interruption, Phase, Pipeline, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, RowError, Status, Table};
-use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::memory::OutOfMemory;
 use crate::transport::{Inbox, Landed};
 
 impl Session {
@@ -205,7 +205,7 @@ impl Session {
         let mut read = || {
             let mut result = self.empty_result(Status::COMMAND_OK)?;
             for _ in 0..message.u16()? {
-                result.parameter_types.try_push(message.u32()?)?;
+                result.push_parameter_type(message.u32()?)?;
             }
             Ok(result)
         };

@@ -116,6 +116,7 @@ impl MallocBytes {
         Ok(copy)
     }
 
+    #[inline]
     pub fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
         // SAFETY: `len..capacity` lies within the block.
         unsafe {
@@ -163,6 +164,12 @@ unsafe impl BufMut for MallocBytes {
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
         self.spare().into()
+    }
+
+    #[inline]
+    fn put_slice(&mut self, bytes: &[u8]) {
+        self.spare().put_slice(bytes);
+        self.len += bytes.len();
     }
 }
 

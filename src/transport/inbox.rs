@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::stream::{StreamError, Transfer};
-use crate::protocol::backend::{Frame, HEADER_LEN, LostSync};
+use crate::protocol::backend::{Frame, HEADER_LEN, Header, LostSync};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::sys::pages::prefer_huge_pages;
 
@@ -79,8 +79,16 @@ impl Inbox {
         }
     }
 
+    /// The usual case of [`Self::front`], in a few instructions: a whole, short message's type and body.
+    #[inline(always)]
+    pub fn front_if_short(&self) -> Option<(u8, &[u8])> {
+        let (header, rest) = Header::split(self.buffer.get(self.parsed..)?)?;
+        let body = rest.get(..header.short_body_len()?)?;
+        self.landing.is_none().then_some((header.tag, body))
+    }
+
     /// The next message, or as much of it as has arrived.
-    #[inline]
+    #[inline(never)]
     pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
         let Some(landing) = &self.landing else {
             return self

@@ -151,9 +151,12 @@ impl Encoding {
     }
 
     /// The length of the longest start of `text` that is valid.
+    #[inline]
     pub fn valid_len(self, text: &[u8]) -> usize {
         match self.scheme() {
             SingleByte => text.len(),
+            // Short text is not worth choosing a vector routine for.
+            _ if text.len() <= 64 && text.is_ascii() => text.len(),
             Utf8 => {
                 simdutf8::compat::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len)
             }

@@ -7,8 +7,16 @@ const BLOCK: usize = 1024;
 
 /// Writes two digits for each byte.
 pub fn encode(out: &mut impl BufMut, bytes: &[u8]) {
-    let mut scratch = [0; 2 * BLOCK];
-    for block in bytes.chunks(BLOCK) {
+    // Clearing a whole block's scratch space would be most of the work for a short value.
+    match bytes.len() {
+        ..=32 => encode_through(&mut [0; 2 * 32], out, bytes),
+        _ => encode_through(&mut [0; 2 * BLOCK], out, bytes),
+    }
+}
+
+#[inline]
+fn encode_through(scratch: &mut [u8], out: &mut impl BufMut, bytes: &[u8]) {
+    for block in bytes.chunks(scratch.len() / 2) {
         let (digits, _) = scratch.split_at_mut(2 * block.len());
         // The only possible error is a wrong length.
         if const_hex::encode_to_slice(block, digits).is_ok() {

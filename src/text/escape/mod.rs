@@ -7,8 +7,7 @@ pub mod string;
 #[cfg(test)]
 mod tests;
 
-use crate::sys::heap;
-use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::sys::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EscapeError {
@@ -49,10 +48,4 @@ impl Backslash {
             Self::Escapes => br"\\",
         }
     }
-}
-
-/// A block for the caller, who will use it once and free it.
-fn new_output(size: usize) -> Result<MallocBytes, OutOfMemory> {
-    heap::expect_reuse(size);
-    MallocBytes::with_capacity(size)
 }

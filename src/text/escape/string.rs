@@ -4,9 +4,9 @@
 //! cannot be told in invalid text, invalid text never passes through.
 
 use bytes::BufMut;
-use memchr::{memchr_iter, memchr2, memchr2_iter};
+use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
-use super::{Backslash, EscapeError, new_output};
+use super::{Backslash, EscapeError};
 use crate::sys::memory::MallocBytes;
 use crate::text::encoding::Encoding;
 
@@ -48,10 +48,13 @@ pub fn contents(
 /// A whole string literal, ending in NUL, that means the same whatever a backslash means.
 pub fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
-    let (opening, doubled): (&[u8], _) = match occurrences(text, [b'\\'; 2], encoding).next() {
+    let has_backslash =
+        memchr(b'\\', text).is_some() && occurrences(text, [b'\\'; 2], encoding).next().is_some();
+    let (opening, doubled): (&[u8], _) = if has_backslash {
         // The space keeps the E apart from a word before it.
-        Some(_) => (b" E'", [b'\'', b'\\']),
-        None => (b"'", [b'\''; 2]),
+        (b" E'", [b'\'', b'\\'])
+    } else {
+        (b"'", [b'\''; 2])
     };
     enclose(opening, text, doubled, encoding)
 }
@@ -62,6 +65,7 @@ pub fn identifier(text: &[u8], encoding: Encoding) -> Result<MallocBytes, Escape
     enclose(b"\"", text, [b'"'; 2], encoding)
 }
 
+#[inline]
 fn enclose(
     opening: &[u8],
     text: &[u8],
@@ -76,7 +80,7 @@ fn enclose(
         _ => count(quote) + count(other),
     };
     let size = (opening.len() + text.len() + closing.len()).checked_add(at_most_doubled);
-    let mut out = new_output(size.ok_or(EscapeError::StringTooLong)?)?;
+    let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::StringTooLong)?)?;
     out.put_slice(opening);
     match at_most_doubled {
         0 => out.put_slice(text),
@@ -86,6 +90,7 @@ fn enclose(
     Ok(out)
 }
 
+#[inline]
 fn validate(text: &[u8], encoding: Encoding) -> Result<(), EscapeError> {
     match text.split_at(encoding.valid_len(text)) {
         (_, []) => Ok(()),
@@ -103,6 +108,7 @@ fn fault_at(text: &[u8], encoding: Encoding) -> EscapeError {
     }
 }
 
+#[inline]
 fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: Encoding) {
     if encoding.suits_server() {
         return put_doubling_bytes(out, text, doubled);
@@ -117,7 +123,11 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
 }
 
 /// For text in which no ASCII byte is the tail of a character.
+#[inline]
 fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
+    if text.len() <= SHORT {
+        return put_dense(out, text, doubled);
+    }
     while let Some(at) = memchr2(one, other, text) {
         let (through, rest) = text.split_at(at + 1);
         text = if at < DENSE_GAP {
@@ -134,6 +144,7 @@ fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, ot
 }
 
 /// Writes every byte twice and keeps the copy or not, which needs no branch.
+#[inline]
 fn put_dense(out: &mut impl BufMut, window: &[u8], [one, other]: [u8; 2]) {
     let mut scratch = [0; 2 * DENSE_WINDOW];
     let mut filled = 0;

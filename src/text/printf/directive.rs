@@ -63,9 +63,23 @@ impl<'a> Parser<'a> {
     }
 
     /// The directive that follows [`Self::literal`], unless the format ends there.
+    #[inline(always)]
     pub fn directive(&mut self) -> Result<Option<Directive>, FormatError> {
         if !self.skip(b"%") {
             return Ok(None);
+        }
+        // Nearly every directive is one of these two, with nothing to modify it.
+        for (conversion, argument) in [(b's', CType::Pointer), (b'd', CType::Int)] {
+            if self.skip(&[conversion]) {
+                return Ok(Some(Directive {
+                    position: None,
+                    flags: Flags::default(),
+                    width: None,
+                    precision: None,
+                    argument: Some(argument),
+                    conversion,
+                }));
+            }
         }
         let position = self.position();
         let flags = self.take_while(|byte| matches!(byte, b'-' | b'+' | b'0' | b'\''));

@@ -6,7 +6,7 @@
 mod directive;
 
 use std::ffi::{c_int, c_uint, c_ulong};
-use std::io::{Cursor, Write};
+
 use std::iter::repeat_n;
 
 use super::message::render;
@@ -76,7 +76,7 @@ struct Supply<A> {
 impl<A: Arguments> Supply<A> {
     fn new(format: &[u8], mut arguments: A) -> Result<Self, FormatError> {
         let mut numbered = Vec::new();
-        if format.contains(&b'$') {
+        if memchr::memchr(b'$', format).is_some() {
             // C's arguments can only be read in order, and only by knowing the type of each.
             for c_type in numbered_types(format)? {
                 numbered.push(arguments.next(c_type.ok_or(FormatError)?));
@@ -88,6 +88,7 @@ impl<A: Arguments> Supply<A> {
         })
     }
 
+    #[inline]
     fn get(&mut self, position: Position, c_type: CType) -> Result<Value, FormatError> {
         match position {
             None if self.numbered.is_empty() => Some(self.arguments.next(c_type)),
@@ -97,6 +98,7 @@ impl<A: Arguments> Supply<A> {
         .ok_or(FormatError)
     }
 
+    #[inline]
     fn amount(&mut self, amount: Option<Amount>) -> Result<Option<i64>, FormatError> {
         match amount {
             None => Ok(None),
@@ -194,19 +196,21 @@ impl Field<'_> {
     }
 
     fn integer(&mut self, sign: &[u8], magnitude: u64, radix: u8) -> Result<(), OutOfMemory> {
-        let mut digits = [0; u64::BITS as usize];
-        let mut cursor = Cursor::new(digits.as_mut_slice());
-        match radix {
-            _ if magnitude == 0 && self.precision == Some(0) => Ok(()),
-            b'o' => write!(cursor, "{magnitude:o}"),
-            b'x' => write!(cursor, "{magnitude:x}"),
-            b'X' => write!(cursor, "{magnitude:X}"),
-            _ => write!(cursor, "{magnitude}"),
-        }
-        .or(Err(OutOfMemory))?;
-        let count = cursor.position() as usize;
-        let zeros = self.precision.unwrap_or(0).saturating_sub(count);
-        self.fill(sign, zeros, digits.get(..count).unwrap_or_default())
+        let (mut decimal, mut other) = (itoa::Buffer::new(), Vec::new());
+        let digits = match radix {
+            _ if magnitude == 0 && self.precision == Some(0) => b"",
+            b'u' => decimal.format(magnitude).as_bytes(),
+            _ => {
+                match radix {
+                    b'o' => render(format_args!("{magnitude:o}"), &mut other),
+                    b'x' => render(format_args!("{magnitude:x}"), &mut other),
+                    _ => render(format_args!("{magnitude:X}"), &mut other),
+                }?;
+                &other
+            }
+        };
+        let zeros = self.precision.unwrap_or(0).saturating_sub(digits.len());
+        self.fill(sign, zeros, digits)
     }
 
     fn double(&mut self, number: f64, style: u8) -> Result<(), OutOfMemory> {
@@ -232,6 +236,7 @@ impl Field<'_> {
         }
     }
 
+    #[inline]
     fn fill(&mut self, sign: &[u8], zeros: usize, body: &[u8]) -> Result<(), OutOfMemory> {
         let length = sign.len() + zeros + body.len();
         let padding = self.width.saturating_sub(length);
@@ -245,6 +250,10 @@ impl Field<'_> {
             _ => (padding, zeros, 0),
         };
         self.out.try_reserve(length + padding)?;
+        if length + padding == body.len() {
+            self.out.extend(body);
+            return Ok(());
+        }
         self.out.extend(repeat_n(b' ', before));
         self.out.extend(sign);
         self.out.extend(repeat_n(b'0', zeros));
