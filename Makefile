@@ -19,12 +19,12 @@ DIST ?= $(CARGO_TARGET_DIR)/dist
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 VENV := $(CARGO_TARGET_DIR)/venv
 C_WARNINGS := -Wall -Wextra -Werror
-C_SOURCES = $(shell find capi-tests examples -name '*.c')
+C_SOURCES = $(shell find capi-tests examples loader -name '*.c')
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin scripts)
 
-.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test lint venv clean
+.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test test-packaging lint venv clean
 
-all: $(BUILT)/libpq.a
+all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
 # Cargo knows best what is stale. But `sudo make install` may have no cargo, so that goal alone
 # asks it only after a change to the sources, or when given a build setting.
@@ -41,6 +41,10 @@ $(BUILT)/liboxipq.a: $(BUILT)/compiled
 
 $(BUILT)/libpq.a: $(BUILT)/liboxipq.a scripts/static-library
 	scripts/static-library $(BUILT)
+
+$(BUILT)/redirect.so: loader/redirect.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -shared -fPIC -ffreestanding -fno-stack-protector -nostdlib -Wl,-z,defs -o $@ $<
 
 install: all
 	@scripts/install $(BUILT) "$(DEST)"
@@ -67,6 +71,10 @@ demo:
 test: all venv
 	$(CARGO) test
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS)
+
+# Slower: builds packages, fresh copies of the source, and clients with other build systems.
+test-packaging: all venv
+	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/packaging
 
 lint: venv
 	$(CARGO) fmt --check

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.compiler import CC
-from support.project import output_of, require_command
+from support.project import ROOT, output_of, require_command
 from support.tree import Observed, Tree, observe
 
 PRINT_VERSION = """
@@ -105,25 +105,50 @@ def test_a_script_and_its_children(run, client, tmp_path):
     assert run("wrapper", PATH=f"{tmp_path}:{os.defpath}").stdout == OURS * 2
 
 
-@pytest.mark.parametrize("name", ["libpq.so.5", "libpq.so"])
+@pytest.mark.parametrize("name", ["'libpq.so.5'", "'libpq.so'", "util.find_library('pq')"])
 def test_an_interpreter_that_opens_libpq_by_name(run, tree, other, name):
-    code = f"import ctypes; print(ctypes.CDLL('{name}').PQlibVersion())"
+    code = f"from ctypes import CDLL, util; print(CDLL({name}).PQlibVersion())"
     done = run(sys.executable, "-c", code, LD_LIBRARY_PATH=str(other.parent))
     assert done == Observed(0, OURS, "", {tree.library})
 
 
-def test_a_libpq_opened_by_its_path_is_out_of_reach(run, other):
-    code = f"import ctypes; print(ctypes.CDLL('{other}').PQlibVersion())"
-    assert run(sys.executable, "-c", code).stdout == "1\n"
+def test_an_interpreter_that_opens_stock_by_its_path(run, tree, libraries):
+    code = f"from ctypes import CDLL; print(CDLL('{libraries.stock.file}').PQping(b''))"
+    no_response = "2\n"
+    assert run(sys.executable, "-c", code) == Observed(0, no_response, "", {tree.library})
 
 
-def test_calls_to_a_renamed_copy_come_to_us(run, tree, tmp_path):
-    renamed = build_libpq(tmp_path / "libpq-0123abcd.so.5")
-    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, renamed)
-    assert run(client) == Observed(0, OURS, "", {tree.library, renamed})
+@pytest.mark.parametrize(
+    ("name", "is_libpq"),
+    [
+        ("libpq-0123abcd.so.5.18", True),
+        ("libpq.so.5.15", True),
+        ("libpq-oauth-18.so", False),
+        ("libpqxx-6.4.so", False),
+        ("libpqwalreceiver.so", False),
+    ],
+)
+def test_a_renamed_copy_is_replaced_but_not_a_namesake(run, tree, tmp_path, name, is_libpq):
+    library = build_libpq(tmp_path / name)
+    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, library)
+    assert run(client).stdout == (OURS if is_libpq else "1\n")
     report = facts(run("--check", client).stdout)
-    assert report["with oxipq"] == [str(tree.library), str(renamed)]
-    assert "its calls go to oxipq" in report["note"][0]
+    both = [str(library), str(tree.library)] if is_libpq else ["no libpq at start-up"] * 2
+    assert report["without oxipq"] + report["with oxipq"] == both
+
+
+def test_a_program_without_libpq_loads_none(run):
+    assert run("true") == Observed(0, "", "", set())
+
+
+def test_a_machine_without_libpq(run, tmp_path):
+    gone = build_libpq(tmp_path / "libpq-gone.so.5")
+    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, gone)
+    gone.unlink()
+    assert run(client).stdout == OURS
+    report = facts(run("--check", client).stdout)
+    assert report["without oxipq"] == ["libpq-gone.so.5 (not found)"]
+    assert report["imports"] == ["all resolve"]
 
 
 def test_a_moved_tree_with_spaces_through_a_link(run, tree, client, tmp_path):
@@ -141,18 +166,29 @@ def test_a_tree_that_the_loader_cannot_name(run, tree, client, tmp_path):
         assert 'cannot take a path with ":"' in done.stderr
 
 
-def test_other_preloads_stay_in_front_but_another_libpq_goes(run, tree, client, other, tmp_path):
-    kept = build(tmp_path / "kept.so", "int kept;", "-shared")
-    preload = f"{other} {kept}"
-    assert run(client, LD_PRELOAD=preload).stdout == OURS
-    twice = run(tree.launcher, "printenv", "LD_PRELOAD", LD_PRELOAD=preload)
-    assert twice.stdout == f"{kept}:{tree.library}\n"
+def test_preloads_stay_but_a_preloaded_libpq_becomes_ours(run, client, other, tmp_path):
+    assert run(client, LD_PRELOAD=str(other)).stdout == OURS
+    wrapper = build(tmp_path / "wrapper.so", "int PQlibVersion(void) { return 2; }", "-shared")
+    assert run(client, LD_PRELOAD=str(wrapper)).stdout == "2\n"
+
+
+def test_another_auditor_stays_and_ours_is_added_once(run, tree, tmp_path):
+    source = "unsigned la_version(unsigned offered) { return offered; }"
+    theirs = build(tmp_path / "theirs.so", source, "-shared")
+    done = run(tree.launcher, "printenv", "LD_AUDIT", LD_AUDIT=str(theirs))
+    assert done.stdout == f"{theirs}:{tree.library.parent}/oxipq/redirect.so\n"
+
+
+def test_a_program_built_with_a_sanitizer(run, other, tmp_path):
+    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, other, "-fsanitize=address")
+    done = run(client)
+    assert (done.status, done.stdout, done.stderr) == (0, OURS, "")
 
 
 def test_arguments_and_environment_pass_unchanged(run):
     arguments = ["", "two words", "--check", "*", "$HOME", "line\nbreak"]
     assert run("--", "printf", "[%s]", *arguments).stdout == "".join(f"[{a}]" for a in arguments)
-    env = {name: f"my {name}" for name in ["a.b", "directory", "file", "preload"]}
+    env = {name: f"my {name}" for name in ["a.b", "directory", "file", "self"]}
     assert run("printenv", *env, **env).stdout.splitlines() == list(env.values())
 
 
@@ -205,6 +241,12 @@ def test_mistakes(run, home, arguments, status, message):
     assert done.stderr.splitlines()[0] == f"oxipq-run: {message}"
 
 
+def test_a_launcher_that_is_not_installed(run):
+    done = run("true", launcher=ROOT / "bin/oxipq-run")
+    assert done.status == 125
+    assert 'use the oxipq-run that "make install" gives' in done.stderr
+
+
 def test_help(run):
     done = run("--help")
     assert (done.status, done.stderr) == (0, "")
@@ -213,7 +255,7 @@ def test_help(run):
 
 def test_check_names_both_libraries_and_runs_nothing(run, tree, client, other):
     done = run("--check", client)
-    assert (done.status, done.stderr, done.libpqs - {tree.library}) == (0, "", set())
+    assert (done.status, done.stderr, done.libpqs) == (0, "", set())
     assert facts(done.stdout) == {
         "program": [str(client)],
         "without oxipq": [str(other)],
