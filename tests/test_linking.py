@@ -6,7 +6,7 @@ import pytest
 
 from support.compiler import CC
 from support.project import output_of
-from support.tree import CLIENT, Tree, assert_client_works
+from support.tree import CLIENT, Tree, assert_client_works, observe
 
 OWN_PQSIGNAL = "void pqsignal(void) {}"
 
@@ -93,10 +93,15 @@ def test_static_by_pkg_config(tree, build_and_run):
     build_and_run(*["-l:libpq.a" if flag == "-lpq" else flag for flag in flags], loads=set())
 
 
-def test_fully_static(tree, build_and_run):
+def test_fully_static(tree, build_and_run, tls_server, environment):
     flags = tree.pkg_config("openssl", "--static", "--cflags", "--libs")
     client = build_and_run("-static", *flags, loads=set())
     assert "no dynamic section" in output_of("readelf", "--dynamic", client)
+
+    conninfo = tls_server.conninfo(gssencmode="require")
+    refused = observe(client, env={**environment, "TEST_CONNINFO": conninfo})
+    assert refused.status == 1
+    assert '"libgssapi_krb5.so.2": the program is statically linked' in refused.stderr
 
 
 def test_the_archive_defines_just_what_the_shared_library_exports(tree):

@@ -277,7 +277,7 @@ def test_check_lists_a_library_that_is_absent(run, tmp_path):
     gone.unlink()
     done = run("--check", client)
     assert done.status == 1
-    assert facts(done.stdout)["imports"] == ["unresolved:", "libgone.so"]
+    assert facts(done.stdout)["imports"] == ["unresolved:", "libgone.so", "PQlibVersion"]
 
 
 def test_check_follows_a_script_to_its_interpreter(run, tmp_path):

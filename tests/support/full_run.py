@@ -15,7 +15,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """Moves the tests marked `after_a_full_run` to the end, or drops them from a partial run."""
     closing = [item for item in items if item.get_closest_marker("after_a_full_run")]
     items[:] = [item for item in items if item not in closing]
-    every_file = set((config.rootpath / "tests").rglob("test_*.py"))
+    every_file = set((config.rootpath / "tests").glob("test_*.py"))
     is_full = (
         {item.path for item in items} >= every_file
         and not any("::" in argument for argument in config.args)
