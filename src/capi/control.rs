@@ -12,8 +12,10 @@ use crate::result::{ContextVisibility, Style, Verbosity};
 use crate::sys::stdio::CFile;
 
 /// PQsetTraceFlags(): leave out the time stamps.
+#[expect(dead_code, reason = "only for the header")]
 pub const PQTRACE_SUPPRESS_TIMESTAMPS: c_int = 1 << 0;
 /// PQsetTraceFlags(): mask what differs from run to run, such as object ids.
+#[expect(dead_code, reason = "only for the header")]
 pub const PQTRACE_REGRESS_MODE: c_int = 1 << 1;
 
 /// How much the text of an error or notice says.

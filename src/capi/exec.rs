@@ -11,6 +11,7 @@ use crate::client::query::execute;
 use crate::protocol::frontend::Target;
 
 /// The most parameters that a statement can have.
+#[expect(dead_code, reason = "only for the header")]
 pub const PQ_QUERY_PARAM_MAX_LIMIT: c_int = 65535;
 
 /// Runs one or more SQL statements, and returns the last one's result. Returns NULL if they could

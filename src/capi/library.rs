@@ -1,5 +1,7 @@
 //! Facts about the library itself.
 
+#![expect(dead_code, reason = "the feature tests are only for the header")]
+
 use std::ffi::{c_int, c_void};
 
 use crate::sys::thread_lock;

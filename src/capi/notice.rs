@@ -8,7 +8,7 @@ use super::boundary::c_str;
 use super::connection::{PGconn, on_conn};
 use super::published::{PGresult, Published};
 use crate::result::{Hook, NoticeHooks, ResultBox};
-use crate::sys::stderr;
+use crate::sys::stdio;
 
 /// Receives each notice as a result, which is freed when it returns.
 pub type PQnoticeReceiver =
@@ -94,5 +94,5 @@ unsafe extern "C-unwind" fn pass_to_processor(_: *mut c_void, notice: *const PGr
 
 unsafe extern "C-unwind" fn print_notice(_: *mut c_void, message: *const c_char) {
     // SAFETY: the contract.
-    stderr::write(unsafe { c_str(message) }.unwrap_or_default().to_bytes());
+    stdio::warn(unsafe { c_str(message) }.unwrap_or_default().to_bytes());
 }

@@ -13,7 +13,7 @@ use crate::client::Handle;
 use crate::conninfo::Value;
 use crate::sys::memory::{OutOfMemory, try_box};
 use crate::sys::poll::Interest;
-use crate::sys::stderr;
+use crate::sys::stdio;
 
 /// What the auth-data hook is asked for, which tells the type of its `data`.
 #[repr(C)]
@@ -229,7 +229,7 @@ fn show(conn: Conn, prompt: &Prompt) -> Result<Answer, Error> {
     };
     match call_hook(PGauthData::PQAUTHDATA_PROMPT_OAUTH_DEVICE, conn, &mut data) {
         ..0 => return Err(Error::PromptFailed),
-        0 => stderr::write(&prompt.line()?),
+        0 => stdio::warn(&prompt.line()?),
         1.. => {}
     }
     Ok(Answer::Noted)

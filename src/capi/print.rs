@@ -9,7 +9,7 @@ use super::boundary::{c_str, entry};
 use super::published::{PGresult, on_result};
 use crate::result::print::{Boxed, Options, Printout, Separated};
 use crate::result::{OUT_OF_MEMORY, Table};
-use crate::sys::stderr;
+use crate::sys::stdio;
 use crate::sys::stdio::{CFile, Pager};
 
 /// A flag: 0 or 1.
@@ -131,7 +131,7 @@ unsafe fn print_to(file: *mut FILE, print: impl FnOnce(CFile) -> io::Result<()>)
     if file
         .is_some_and(|file| print(file).is_err_and(|error| error.kind() == ErrorKind::OutOfMemory))
     {
-        stderr::write(OUT_OF_MEMORY.to_bytes());
+        stdio::warn(OUT_OF_MEMORY.to_bytes());
     }
 }
 

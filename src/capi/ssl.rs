@@ -10,7 +10,7 @@ use super::boundary::{c_str, lend};
 use super::connection::{Conn, PGconn, on_conn, on_link};
 use crate::client::{Client, Handle};
 use crate::conninfo::Key;
-use crate::sys::stderr;
+use crate::sys::stdio;
 use crate::transport::tls::{Passphrase, TlsStream};
 
 /// Writes the passphrase of an encrypted client key into `buf`, which holds `size` bytes, and
@@ -178,7 +178,7 @@ fn ssl_password(client: &Client) -> &CStr {
 fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
     let password = password.to_bytes();
     if password.len() >= size {
-        stderr::write(b"WARNING: sslpassword truncated\n");
+        stdio::warn(b"WARNING: sslpassword truncated\n");
     }
     password.get(..size - 1).unwrap_or(password)
 }

@@ -11,7 +11,7 @@ use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::{Host, Key, Options, Value};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::{cancellation, stderr, user};
+use crate::sys::{cancellation, stdio, user};
 use crate::text::message::{Text, render};
 
 /// A password from the file.
@@ -102,7 +102,7 @@ fn read_private(path: &Path) -> Result<Option<Contents>, OutOfMemory> {
         format_args!("WARNING: password file \"{path}\" {fault}\n"),
         &mut line,
     )?;
-    stderr::write(&line);
+    stdio::warn(&line);
     Ok(None)
 }
 

@@ -1,11 +1,13 @@
 //! The messages that a client sends.
 //!
 //! Each describes itself to a [`Sink`]. One sink measures, one copies, and one notes where the
-//! large payloads lie, so that they can be sent from there.
+//! large payloads lie, so that they can be sent from there. The usual requests are inlined whole,
+//! which turns their framing into constants.
 
 use std::ffi::{CStr, c_int};
 
 use super::Oid;
+use crate::sys::append::Appender;
 
 /// The server drops a connection that sends a longer message.
 pub const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
@@ -131,25 +133,25 @@ impl Sink<'_> for Extent {
     }
 }
 
-/// Copies the request. Reserve its [`Extent`] first, so that this cannot fail.
-impl Sink<'_> for Vec<u8> {
+/// Copies the request, for which room of its [`Extent`] is reserved.
+impl Sink<'_> for Appender<'_> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
+        self.append(bytes);
     }
 
     #[inline(always)]
     fn payload(&mut self, bytes: &[u8]) {
-        self.put(bytes);
+        self.append(bytes);
     }
 
     #[inline(always)]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
-        let start = self.len();
-        self.put(&[0; 4]);
+        let start = self.appended().len();
+        self.append(&[0; 4]);
         body(self);
-        let length = self.len() - start;
-        fill_in_length(self, start, length);
+        let length = self.appended().len() - start;
+        fill_in_length(self.appended(), start, length);
     }
 }
 
@@ -271,7 +273,11 @@ pub struct CopyData<'a>(pub &'a [u8]);
 impl Request for CopyData<'_> {
     #[inline(always)]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        sink.message(b'd', |sink| sink.payload(self.0));
+        sink.message(
+            b'd',
+            #[inline(always)]
+            |sink| sink.payload(self.0),
+        );
     }
 }
 

@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_int};
 use std::{ptr, slice};
 
+use crate::sys::append::copy_mostly_short;
+
 /// Ends in NUL, and lives as long as its table.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -43,7 +45,7 @@ impl Cell {
     pub(super) unsafe fn write(bytes: &[u8], place: *mut u8) -> Self {
         // SAFETY: the caller's promise.
         unsafe {
-            copy_value(bytes, place);
+            copy_mostly_short(bytes, place);
             place.add(bytes.len()).write(0);
             Self::at(place, bytes.len())
         }
@@ -66,39 +68,5 @@ impl Cell {
         let len = self.length()?;
         // SAFETY: a cell is only lent out by its table, which holds the value.
         Some(unsafe { slice::from_raw_parts(self.value.cast(), len) })
-    }
-}
-
-/// Most values are short, and two overlapping moves beat a call to `memcpy`.
-///
-/// # Safety
-/// `to` has room for `bytes`, and is apart from them.
-#[inline]
-unsafe fn copy_value(bytes: &[u8], to: *mut u8) {
-    #[inline]
-    unsafe fn ends<const N: usize>(bytes: &[u8], to: *mut u8) {
-        let last = bytes.len() - N;
-        // SAFETY: the caller's promise, and `bytes` has at least `N`.
-        unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), to, N);
-            ptr::copy_nonoverlapping(bytes.as_ptr().add(last), to.add(last), N);
-        }
-    }
-    // SAFETY: the caller's promise; each arm has from `N` to `2 * N` bytes.
-    unsafe {
-        if bytes.len() < 8 {
-            match bytes.len() {
-                4.. => ends::<4>(bytes, to),
-                2.. => ends::<2>(bytes, to),
-                1 => ends::<1>(bytes, to),
-                0 => {}
-            }
-        } else if bytes.len() <= 16 {
-            ends::<8>(bytes, to);
-        } else if bytes.len() <= 32 {
-            ends::<16>(bytes, to);
-        } else {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len());
-        }
     }
 }

@@ -249,7 +249,7 @@ impl Session {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn after_row(&mut self, added: Result<bool, RowError>) {
         match (added, self.assembly.exceeded_limit(0)) {
             (Ok(false), None) => {}

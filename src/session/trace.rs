@@ -3,6 +3,7 @@
 use crate::protocol::backend::{HEADER_LEN, Header};
 use crate::protocol::frontend::Request;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
+use crate::sys::append::Appender;
 use crate::sys::memory::OutOfMemory;
 
 /// Lines that there is no memory for are left out: tracing never fails a command.
@@ -45,7 +46,7 @@ impl Trace {
     pub fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
         if bytes.try_reserve_exact(request.extent().size()).is_ok() {
-            request.encode(&mut bytes);
+            request.encode(&mut Appender::new(&mut bytes));
             _ = self.sent_bytes(&bytes);
         }
     }

@@ -1,6 +1,7 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
 
 pub mod address;
+pub mod append;
 pub mod cache;
 pub mod cancellation;
 pub mod curl;
@@ -20,7 +21,6 @@ pub mod pages;
 pub mod poll;
 pub mod random;
 pub mod socket;
-pub mod stderr;
 pub mod stdio;
 pub mod thread_lock;
 pub mod user;

@@ -21,6 +21,7 @@ unsafe extern "C-unwind" {
 unsafe extern "C" {
     static mut stdin: *mut FILE;
     static mut stdout: *mut FILE;
+    static mut stderr: *mut FILE;
 }
 
 /// An open `FILE` that belongs to someone else.
@@ -76,6 +77,15 @@ impl Write for CFile {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
+    }
+}
+
+/// Writes to C's `stderr`, which the application may have buffered or pointed elsewhere.
+pub fn warn(text: &[u8]) {
+    // SAFETY: the standard streams are the C library's to keep.
+    if let Some(mut file) = unsafe { CFile::new(stderr) } {
+        // There is nowhere to report a failure.
+        _ = file.write(text);
     }
 }
 

@@ -9,6 +9,7 @@ use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
 use crate::protocol::frontend::{Extent, Request, Sink, fill_in_length};
+use crate::sys::append::Appender;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::socket::MOST_PARTS;
 
@@ -70,7 +71,7 @@ impl Outbox {
     #[inline(always)]
     pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<(), OutOfMemory> {
         self.reserve(extent.size())?;
-        request.encode(&mut self.buffer);
+        request.encode(&mut Appender::new(&mut self.buffer));
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use super::api::{self, Curl, option};
 use super::{Error, Request, Response, Settings};
 use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
-use crate::sys::stderr;
+use crate::sys::stdio;
 
 pub struct Transfer {
     curl: &'static Curl,
@@ -201,7 +201,7 @@ unsafe extern "C" fn trace(
     // SAFETY: libcurl shows that many bytes, which are at most a buffer's worth.
     for line in String::from_utf8_lossy(unsafe { bytes(start, count) }).lines() {
         let line = line.replace(char::is_control, "?");
-        stderr::write(format!("[libcurl] {mark} {line}\n").as_bytes());
+        stdio::warn(format!("[libcurl] {mark} {line}\n").as_bytes());
     }
     0
 }

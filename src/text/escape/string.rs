@@ -126,7 +126,13 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
 #[inline]
 fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
     if text.len() <= SHORT {
-        return put_dense(out, text, doubled);
+        for &byte in text {
+            out.put_u8(byte);
+            if byte == one || byte == other {
+                out.put_u8(byte);
+            }
+        }
+        return;
     }
     while let Some(at) = memchr2(one, other, text) {
         let (through, rest) = text.split_at(at + 1);

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::sys::errno::Errno;
-use crate::sys::stderr;
+use crate::sys::stdio;
 use crate::text::message::{Text, render};
 
 /// A failure is a warning on standard error, since the connection itself goes on.
@@ -23,6 +23,6 @@ pub fn append(path: &Path, line: &[u8]) {
             format_args!("WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"),
             &mut warning,
         );
-        stderr::write(&warning);
+        stdio::warn(&warning);
     }
 }
