@@ -21,6 +21,7 @@ pub mod pages;
 pub mod poll;
 pub mod random;
 pub mod socket;
+pub mod spare;
 pub mod stdio;
 pub mod thread_lock;
 pub mod user;

@@ -6,6 +6,7 @@ use super::stream::{StreamError, Transfer};
 use crate::protocol::backend::{Frame, HEADER_LEN, Header, LostSync};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::sys::pages::prefer_huge_pages;
+use crate::sys::spare;
 
 /// Reads start at this size and double while they come back full.
 const SMALL_READ: usize = 16 * 1024;
@@ -249,7 +250,11 @@ impl Inbox {
             self.buffer.drain(..self.parsed);
             self.parsed = 0;
         }
-        if self.room() <= self.read_size / 2 && self.buffer.try_reserve(self.read_size).is_err() {
+        if self.room() <= self.read_size / 2
+            && spare::INBOX
+                .reserve(&mut self.buffer, self.read_size)
+                .is_err()
+        {
             // Short of memory, a smaller read still makes progress.
             self.buffer.drain(..self.parsed);
             self.parsed = 0;
@@ -269,7 +274,7 @@ impl Inbox {
     #[inline]
     pub fn rest(&mut self) {
         if self.buffer.capacity() > SMALL_READ && self.unparsed().is_empty() {
-            self.buffer = Vec::new();
+            spare::INBOX.release(&mut self.buffer);
             self.parsed = 0;
             if self.largest_read < SMALL_READ {
                 self.read_size = SMALL_READ;

@@ -12,6 +12,7 @@ use crate::protocol::frontend::{Extent, Request, Sink, fill_in_length};
 use crate::sys::append::Appender;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::socket::MOST_PARTS;
+use crate::sys::spare;
 
 const DEFAULT_THRESHOLD: usize = 64 * 1024;
 /// Below this, another entry in the vectored write costs more than the copy that it saves.
@@ -103,7 +104,7 @@ impl Outbox {
             self.buffer.drain(..self.sent);
             self.sent = 0;
         }
-        Ok(self.buffer.try_reserve(additional)?)
+        spare::OUTBOX.reserve(&mut self.buffer, additional)
     }
 
     /// Writes once: the gathered bytes and, behind them, `parts`, which it advances past what left.
@@ -154,7 +155,7 @@ impl Outbox {
     #[inline]
     pub fn rest(&mut self) {
         if self.buffer.capacity() > RESTING_CAPACITY && self.buffer.is_empty() {
-            self.buffer = Vec::new();
+            spare::OUTBOX.release(&mut self.buffer);
         }
     }
 }

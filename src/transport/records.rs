@@ -7,8 +7,9 @@ use bytes::BufMut;
 
 use super::stream::{StreamError, Transfer};
 use crate::sys::errno::Errno;
-use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::memory::OutOfMemory;
 use crate::sys::socket::Socket;
+use crate::sys::spare;
 
 /// The most ciphertext that one system call carries, give or take a record. It stays in the CPU's
 /// cache between the copy and the cipher.
@@ -65,7 +66,7 @@ impl Wire {
         self.incoming.drain(..self.consumed);
         self.consumed = 0;
         let room = plaintext.saturating_add(READ_MARGIN).min(BATCH);
-        self.incoming.try_reserve_exact(room)?;
+        spare::CIPHERTEXT_IN.reserve(&mut self.incoming, room)?;
         Ok(room)
     }
 
@@ -82,7 +83,9 @@ impl Wire {
         if self.outgoing.len() >= MOST_UNSENT {
             return Err(OutOfMemory);
         }
-        self.outgoing.try_extend(ciphertext)
+        spare::CIPHERTEXT_OUT.reserve(&mut self.outgoing, ciphertext.len())?;
+        self.outgoing.extend_from_slice(ciphertext);
+        Ok(())
     }
 
     /// Writes once if anything is queued, and says whether all has left. A failure drops the rest.
@@ -105,11 +108,11 @@ impl Wire {
     /// Gives back the memory of a burst, once nothing is in flight.
     pub fn rest(&mut self) {
         if self.unread().is_empty() {
-            self.incoming = Vec::new();
+            spare::CIPHERTEXT_IN.release(&mut self.incoming);
             self.consumed = 0;
         }
         if self.outgoing.is_empty() && self.outgoing.capacity() > RESTING_CAPACITY {
-            self.outgoing = Vec::new();
+            spare::CIPHERTEXT_OUT.release(&mut self.outgoing);
         }
     }
 }
