@@ -24,7 +24,8 @@ static void require(int condition, const char *problem)
 
 static void require_setting(PGconn *conn, const char *name, int expected)
 {
-    PGresult *result = PQexecParams(conn, "SELECT current_setting($1)", 1, NULL, &name, NULL, NULL, 0);
+    const char *query = "SELECT current_setting($1)";
+    PGresult *result = PQexecParams(conn, query, 1, NULL, &name, NULL, NULL, 0);
 
     require(PQntuples(result) == 1, PQerrorMessage(conn));
     require(atoi(PQgetvalue(result, 0, 0)) == expected, name);
@@ -56,7 +57,8 @@ int main(void)
 
     snprintf(version, sizeof version, "%d.%d", PG_MAJORVERSION_NUM, PG_MINORVERSION_NUM);
     require(strcmp(version, PG_VERSION) == 0 && strstr(PG_VERSION_STR, version), "PG_VERSION");
-    require(atoi(PG_MAJORVERSION) * 10000 + PG_MINORVERSION_NUM == PG_VERSION_NUM, "PG_VERSION_NUM");
+    require(atoi(PG_MAJORVERSION) * 10000 + PG_MINORVERSION_NUM == PG_VERSION_NUM,
+            "PG_VERSION_NUM");
     require(PQlibVersion() == PG_VERSION_NUM, "PQlibVersion");
 
     printf("libpq %s, %s\n", PG_VERSION, PQsslInUse(conn) ? "encrypted" : "in the clear");

@@ -15,6 +15,10 @@ fn main() {
         PQfinish(conn);
         facts
     };
-    let how = if encrypted { "encrypted" } else { "in the clear" };
+    let how = if encrypted {
+        "encrypted"
+    } else {
+        "in the clear"
+    };
     println!("libpq {}.{}, {how}", version / 10000, version % 10000);
 }
