@@ -110,6 +110,21 @@ static void lines(void)
     PQfinish(conn);
 }
 
+/* Stock goes on at the first row's offset in the second, which is past its end. */
+static void rows_after_half_a_line(void)
+{
+    PGconn *conn = connect_to_server();
+    char line[8], *row;
+    begin_copy(conn, "COPY (VALUES ('a long line'), ('end')) TO STDOUT", PGRES_COPY_OUT);
+    CHECK_INT(PQgetline(conn, line, sizeof line), 1);
+    CHECK(PQgetCopyData(conn, &row, 0) > 0);
+    CHECK_STR(row, "a long line\n");
+    PQfreemem(row);
+    CHECK_INT(PQgetline(conn, line, sizeof line), 0);
+    CHECK_STR(line, "end");
+    PQfinish(conn);
+}
+
 static int row_length(int n)
 {
     return n % 4 == 0 ? 700000 + n : n % 4 == 1 ? 65536 + n : n;
@@ -189,4 +204,4 @@ static void both(void)
 }
 
 SCENARIOS(SCENARIO(in_and_out), SCENARIO(failures), SCENARIO(lines), SCENARIO(large_rows),
-          SCENARIO(both))
+          SCENARIO(both), SCENARIO(rows_after_half_a_line))

@@ -14,9 +14,13 @@ def test_arguments_that_crash_stock_give_an_error(program, server):
     program("queries").on_ours("worse_arguments", conninfo=server.conninfo())
 
 
-@pytest.mark.parametrize("scenario", scenarios("copy"))
+@pytest.mark.parametrize("scenario", scenarios("copy", but=["rows_after_half_a_line"]))
 def test_copy(program, server, scenario):
     program("copy").compare(scenario, conninfo=server.conninfo())
+
+
+def test_the_line_and_row_calls_of_copy_can_be_mixed(program, server):
+    program("copy").on_ours("rows_after_half_a_line", conninfo=server.conninfo())
 
 
 @pytest.mark.parametrize("scenario", scenarios("notices"))
@@ -27,3 +31,12 @@ def test_notices(program, server, scenario):
 @pytest.mark.parametrize("scenario", scenarios("events"))
 def test_events(program, server, scenario):
     program("events").compare(scenario, conninfo=server.conninfo())
+
+
+def test_a_reset_in_any_state_leaves_nothing_behind(program, server):
+    program("interrupted").compare("reset_leaves_nothing_behind", conninfo=server.conninfo())
+
+
+def test_the_end_of_the_stream_in_any_state(program, server):
+    conninfo = server.conninfo(host=server.socket_directory)
+    program("interrupted").on_ours("the_end_of_the_stream_ends_everything", conninfo=conninfo)

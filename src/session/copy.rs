@@ -80,6 +80,8 @@ impl Session {
         &mut self,
         inbox: &mut Inbox,
     ) -> Result<CopyOut<Result<MallocBytes, OutOfMemory>>, Interruption> {
+        // A row that was begun in parts is given whole, and the next must not inherit its place.
+        self.copy.delivered = 0;
         if self.trace.is_none()
             && let Some(Landed { mut block, .. }) = inbox.take_landed(tag::COPY_DATA)
         {
