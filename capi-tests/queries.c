@@ -290,7 +290,41 @@ static void lost_connection(void)
     PQfinish(conn);
 }
 
+/* Programs do all of this with the strings that they are lent, and stock lets them. */
+static void lent_strings_are_kept_and_trimmed(void)
+{
+    PGconn *conn = connect_to_server();
+    char *kept = PQerrorMessage(conn);
+    kept[strcspn(kept, "\n")] = '\0';
+    PQclear(PQexec(conn, "SELECT 1 / 0"));
+    CHECK_STR(kept, "ERROR:  division by zero\n");
+    PQclear(PQexec(conn, "SELECT a_column_that_makes_for_a_longer_message"));
+    CHECK(PQerrorMessage(conn) == kept);
+
+    PGresult *result = CHECK_STATUS(PQexec(conn, "SELECT NULL"), PGRES_TUPLES_OK);
+    char *value = PQgetvalue(result, 0, 0);
+    value[strcspn(value, " ")] = '\0';
+    CHECK_STR(kept, "");
+    print_and_clear(result);
+    PQfinish(conn);
+}
+
+/* The call clears the message before it reads its arguments. */
+static void error_message_as_an_argument(void)
+{
+    PGconn *conn = connect_to_server();
+    PQclear(CHECK_STATUS(PQexec(conn, "SELECT 1 / 0"), PGRES_FATAL_ERROR));
+    const char *message = PQerrorMessage(conn);
+    CHECK(PQsendQueryParams(conn, "SELECT $1::text", 1, NULL, &message, NULL, NULL, 0));
+    EXPECT_VALUE(conn, "");
+
+    PQclear(CHECK_STATUS(PQexec(conn, "SELECT 1 / 0"), PGRES_FATAL_ERROR));
+    print_and_clear(CHECK_STATUS(PQexec(conn, PQerrorMessage(conn)), PGRES_EMPTY_QUERY));
+    PQfinish(conn);
+}
+
 SCENARIOS(SCENARIO(simple), SCENARIO(parameters), SCENARIO(most_parameters),
           SCENARIO(statements_and_portals), SCENARIO(bad_arguments), SCENARIO(worse_arguments),
           SCENARIO(query_text_outlives_the_call), SCENARIO(chunks), SCENARIO(settings),
-          SCENARIO(socket_poll), SCENARIO(null_connection), SCENARIO(lost_connection))
+          SCENARIO(socket_poll), SCENARIO(null_connection), SCENARIO(lost_connection),
+          SCENARIO(lent_strings_are_kept_and_trimmed), SCENARIO(error_message_as_an_argument))

@@ -19,7 +19,7 @@ pub const PQ_QUERY_PARAM_MAX_LIMIT: c_int = 65535;
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQexec(conn: *mut PGconn, query: *const c_char) -> *mut PGresult {
     // SAFETY: the contract.
-    unsafe { exec(conn, arguments::simple(query)) }
+    unsafe { exec(conn, || arguments::simple(query)) }
 }
 
 /// Runs one statement with the parameters $1, $2 and so on. Any of the arrays may be NULL: then the
@@ -43,12 +43,12 @@ pub unsafe extern "C-unwind" fn PQexecParams(
         formats: paramFormats,
         result_format: resultFormat,
     };
+    let values = &mut Values::new();
     // SAFETY: the contract.
     unsafe {
-        exec(
-            conn,
-            parameters.for_query(command, paramTypes, &mut Values::new()),
-        )
+        exec(conn, move || {
+            parameters.for_query(command, paramTypes, values)
+        })
     }
 }
 
@@ -63,10 +63,9 @@ pub unsafe extern "C-unwind" fn PQprepare(
 ) -> *mut PGresult {
     // SAFETY: the contract.
     unsafe {
-        exec(
-            conn,
-            arguments::prepare(stmtName, query, nParams, paramTypes),
-        )
+        exec(conn, || {
+            arguments::prepare(stmtName, query, nParams, paramTypes)
+        })
     }
 }
 
@@ -88,8 +87,9 @@ pub unsafe extern "C-unwind" fn PQexecPrepared(
         formats: paramFormats,
         result_format: resultFormat,
     };
+    let values = &mut Values::new();
     // SAFETY: the contract.
-    unsafe { exec(conn, parameters.for_statement(stmtName, &mut Values::new())) }
+    unsafe { exec(conn, move || parameters.for_statement(stmtName, values)) }
 }
 
 /// Fetches a prepared statement's parameter types and columns.
@@ -99,7 +99,7 @@ pub unsafe extern "C-unwind" fn PQdescribePrepared(
     stmt: *const c_char,
 ) -> *mut PGresult {
     // SAFETY: the contract.
-    unsafe { exec(conn, arguments::describe(Target::Statement, stmt)) }
+    unsafe { exec(conn, || arguments::describe(Target::Statement, stmt)) }
 }
 
 /// Fetches the columns of a portal, such as a cursor.
@@ -109,7 +109,7 @@ pub unsafe extern "C-unwind" fn PQdescribePortal(
     portal: *const c_char,
 ) -> *mut PGresult {
     // SAFETY: the contract.
-    unsafe { exec(conn, arguments::describe(Target::Portal, portal)) }
+    unsafe { exec(conn, || arguments::describe(Target::Portal, portal)) }
 }
 
 /// Frees a prepared statement on the server. An unknown name is no error.
@@ -119,7 +119,7 @@ pub unsafe extern "C-unwind" fn PQclosePrepared(
     stmt: *const c_char,
 ) -> *mut PGresult {
     // SAFETY: the contract.
-    unsafe { exec(conn, arguments::close(Target::Statement, stmt)) }
+    unsafe { exec(conn, || arguments::close(Target::Statement, stmt)) }
 }
 
 /// Closes a portal on the server. An unknown name is no error.
@@ -129,14 +129,14 @@ pub unsafe extern "C-unwind" fn PQclosePortal(
     portal: *const c_char,
 ) -> *mut PGresult {
     // SAFETY: the contract.
-    unsafe { exec(conn, arguments::close(Target::Portal, portal)) }
+    unsafe { exec(conn, || arguments::close(Target::Portal, portal)) }
 }
 
-unsafe fn exec(conn: *mut PGconn, command: Converted<'_>) -> *mut PGresult {
+unsafe fn exec<'a>(conn: *mut PGconn, convert: impl FnOnce() -> Converted<'a>) -> *mut PGresult {
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, ptr::null_mut(), |conn| {
-            hand_out(execute(conn, command))
+            hand_out(execute(conn, convert))
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::protocol::frontend::Target;
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsendQuery(conn: *mut PGconn, query: *const c_char) -> c_int {
     // SAFETY: the contract.
-    unsafe { send(conn, arguments::simple(query)) }
+    unsafe { send(conn, || arguments::simple(query)) }
 }
 
 /// PQexecParams() without the wait.
@@ -36,12 +36,12 @@ pub unsafe extern "C-unwind" fn PQsendQueryParams(
         formats: paramFormats,
         result_format: resultFormat,
     };
+    let values = &mut Values::new();
     // SAFETY: the contract.
     unsafe {
-        send(
-            conn,
-            parameters.for_query(command, paramTypes, &mut Values::new()),
-        )
+        send(conn, move || {
+            parameters.for_query(command, paramTypes, values)
+        })
     }
 }
 
@@ -56,10 +56,9 @@ pub unsafe extern "C-unwind" fn PQsendPrepare(
 ) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        send(
-            conn,
-            arguments::prepare(stmtName, query, nParams, paramTypes),
-        )
+        send(conn, || {
+            arguments::prepare(stmtName, query, nParams, paramTypes)
+        })
     }
 }
 
@@ -81,8 +80,9 @@ pub unsafe extern "C-unwind" fn PQsendQueryPrepared(
         formats: paramFormats,
         result_format: resultFormat,
     };
+    let values = &mut Values::new();
     // SAFETY: the contract.
-    unsafe { send(conn, parameters.for_statement(stmtName, &mut Values::new())) }
+    unsafe { send(conn, move || parameters.for_statement(stmtName, values)) }
 }
 
 /// PQdescribePrepared() without the wait.
@@ -92,7 +92,7 @@ pub unsafe extern "C-unwind" fn PQsendDescribePrepared(
     stmt: *const c_char,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe { send(conn, arguments::describe(Target::Statement, stmt)) }
+    unsafe { send(conn, || arguments::describe(Target::Statement, stmt)) }
 }
 
 /// PQdescribePortal() without the wait.
@@ -102,7 +102,7 @@ pub unsafe extern "C-unwind" fn PQsendDescribePortal(
     portal: *const c_char,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe { send(conn, arguments::describe(Target::Portal, portal)) }
+    unsafe { send(conn, || arguments::describe(Target::Portal, portal)) }
 }
 
 /// PQclosePrepared() without the wait.
@@ -112,7 +112,7 @@ pub unsafe extern "C-unwind" fn PQsendClosePrepared(
     stmt: *const c_char,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe { send(conn, arguments::close(Target::Statement, stmt)) }
+    unsafe { send(conn, || arguments::close(Target::Statement, stmt)) }
 }
 
 /// PQclosePortal() without the wait.
@@ -122,19 +122,18 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
     portal: *const c_char,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe { send(conn, arguments::close(Target::Portal, portal)) }
+    unsafe { send(conn, || arguments::close(Target::Portal, portal)) }
 }
 
 #[inline(always)]
-unsafe fn send(conn: *mut PGconn, command: Converted<'_>) -> c_int {
+unsafe fn send<'a>(conn: *mut PGconn, convert: impl FnOnce() -> Converted<'a>) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        let command = command.as_ref().map_err(|misuse| *misuse);
         on_link(
             conn,
             0,
             #[inline(always)]
-            |link| link.send_command(command, Caller::Returns).is_ok().into(),
+            |link| link.send_command(convert, Caller::Returns).is_ok().into(),
         )
     }
 }

@@ -5,10 +5,8 @@ use std::ffi::{CStr, CString};
 use zeroize::Zeroizing;
 
 use super::Handle;
-use super::query::execute;
+use super::query::execute_simple;
 use crate::auth::{md5, scram};
-use crate::link::Command;
-use crate::protocol::frontend::Query;
 use crate::result::Status;
 use crate::session::{Logged, Server};
 use crate::sys::memory::{OutOfMemory, try_c_string, try_concat, try_to_vec};
@@ -94,10 +92,7 @@ pub fn encrypt(
 }
 
 fn ask_for_algorithm(conn: impl Handle) -> Result<Vec<u8>, Logged> {
-    let result = execute(
-        conn,
-        Ok(Command::Simple(Query(c"show password_encryption"))),
-    );
+    let result = execute_simple(conn, c"show password_encryption");
     let result = result.filter(|result| result.status == Status::TUPLES_OK);
     let table = &result.as_ref().ok_or(Logged)?.table;
     let name = table.cell(0, 0).and_then(|cell| cell.bytes());
@@ -116,5 +111,5 @@ pub fn change<H: Handle>(conn: H, credentials: Credentials<'_>) -> Option<H::Res
         let query = credentials.alter_user(&verifier, link.session.server.encoding);
         query.map_err(|error| link.fail(error)).ok()
     })?;
-    execute(conn, Ok(Command::Simple(Query(&query))))
+    execute_simple(conn, &query)
 }

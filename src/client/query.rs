@@ -19,13 +19,21 @@ pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
 }
 
 /// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.
-pub fn execute<H: Handle>(conn: H, command: Result<Command<'_>, Misuse>) -> Option<H::Result> {
+pub fn execute<'a, H: Handle>(
+    conn: H,
+    read_arguments: impl FnOnce() -> Result<Command<'a>, Misuse>,
+) -> Option<H::Result> {
     finish_earlier_command(conn).ok()?;
-    let command = command.as_ref().map_err(|misuse| *misuse);
-    let query = command.ok().and_then(Command::query);
-    conn.link(|link| link.send_command(command, Caller::Waits))
-        .ok()?;
+    let sent = conn.link(|link| link.send_command(read_arguments, Caller::Waits));
+    last_result(conn, sent.ok()?)
+}
 
+/// [`execute`] for a query of the library's own.
+pub fn execute_simple<H: Handle>(conn: H, query: &CStr) -> Option<H::Result> {
+    execute(conn, || Ok(Command::Simple(Query(query))))
+}
+
+fn last_result<H: Handle>(conn: H, query: Option<&[u8]>) -> Option<H::Result> {
     let mut last = None;
     while let Some(result) = conn.publish(conn.run(|link| link.next_reply(query))) {
         let is_copy = result.status.is_copy();
@@ -93,7 +101,7 @@ pub fn set_client_encoding(conn: impl Handle, name: &CStr) -> bool {
         return false;
     }
     CString::new([b"set client_encoding to '", name, b"'"].concat()).is_ok_and(|query| {
-        let result = execute(conn, Ok(Command::Simple(Query(&query))));
+        let result = execute_simple(conn, &query);
         result.is_some_and(|result| result.status == Status::COMMAND_OK)
     })
 }

@@ -62,17 +62,23 @@ pub enum Caller {
 }
 
 impl Link {
-    /// Sends a command for the application. A complaint about its arguments yields to one about
-    /// the connection's state.
+    /// Sends a command for the application, and gives back the text that it lent. A complaint
+    /// about its arguments yields to one about the connection's state.
+    ///
+    /// They are read only once the error log is cleared, because one of them may point into it.
     #[inline(always)]
-    pub fn send_command(
+    pub fn send_command<'a>(
         &mut self,
-        command: Result<&Command<'_>, Misuse>,
+        read_arguments: impl FnOnce() -> Result<Command<'a>, Misuse>,
         caller: Caller,
-    ) -> Result<(), Logged> {
+    ) -> Result<Option<&'a [u8]>, Logged> {
         self.clear_old_errors();
         self.check_open()?;
-        self.submit(command, caller)
+        let command = read_arguments();
+        let command = command.as_ref().map_err(|misuse| *misuse);
+        self.submit(command, caller)?;
+        let lender = command.ok().filter(|_| caller == Caller::Waits);
+        Ok(lender.and_then(Command::query))
     }
 
     /// Like [`Self::send_command`], but possible during start-up, and keeps the error log.

@@ -1,9 +1,14 @@
 //! One value of a result.
 
 use std::ffi::{c_char, c_int};
-use std::{ptr, slice};
+use std::slice;
+use std::sync::atomic::AtomicU64;
 
 use crate::sys::append::copy_mostly_short;
+
+/// What a NULL reads as. It is a whole word, because binary values are aligned, and writable,
+/// because programs that trim values in place store its NUL again.
+static NO_VALUE: AtomicU64 = AtomicU64::new(0);
 
 /// Ends in NUL, and lives as long as its table.
 #[derive(Clone, Copy)]
@@ -17,8 +22,7 @@ pub struct Cell {
 impl Cell {
     pub(super) const NULL: Self = Self {
         len: -1,
-        // A whole word, because binary values are aligned.
-        value: ptr::from_ref(&0u64).cast(),
+        value: NO_VALUE.as_ptr().cast(),
     };
 
     /// A value that stays where it is.

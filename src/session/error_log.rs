@@ -11,16 +11,33 @@ use crate::text::message::render;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Logged;
 
+/// Programs keep the pointer to a message of up to this size across later errors.
+const FIRST_CAPACITY: usize = 256;
 /// The log gives back any more than this when it is cleared.
 const RESTING_CAPACITY: usize = 16 * 1024;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct ErrorLog {
     /// Empty, or ends in NUL.
     bytes: Vec<u8>,
     /// How much of the text has gone out in a result already.
     reported: usize,
     is_out_of_memory: bool,
+}
+
+impl Default for ErrorLog {
+    /// Even an empty log has memory of its own, because programs trim the message in place.
+    fn default() -> Self {
+        let mut bytes = Vec::new();
+        if bytes.try_reserve_exact(FIRST_CAPACITY).is_ok() {
+            bytes.push(0);
+        }
+        Self {
+            bytes,
+            reported: 0,
+            is_out_of_memory: false,
+        }
+    }
 }
 
 impl ErrorLog {

@@ -4,10 +4,8 @@ use std::ffi::CString;
 
 use super::LargeObjectError;
 use crate::client::Handle;
-use crate::client::query::execute;
-use crate::link::Command;
+use crate::client::query::execute_simple;
 use crate::protocol::Oid;
-use crate::protocol::frontend::Query;
 use crate::result::{Status, Table};
 use crate::session::Logged;
 
@@ -67,8 +65,7 @@ fn look_up(conn: impl Handle) -> Result<FunctionIds, Logged> {
          (select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog')",
         NAMES.join("', '")
     ));
-    let result =
-        execute(conn, Ok(Command::Simple(Query(&query.unwrap_or_default())))).ok_or(Logged)?;
+    let result = execute_simple(conn, &query.unwrap_or_default()).ok_or(Logged)?;
     if result.status != Status::TUPLES_OK {
         return Err(conn.link(|link| link.fail(LargeObjectError::Lookup)));
     }
