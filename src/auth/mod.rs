@@ -19,7 +19,7 @@ pub use request::Request;
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
 use crate::protocol::reader::Reader;
 use crate::sys::gss::Context;
-use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::memory::{OutOfMemory, try_concat, try_to_vec};
 use crate::transport::tls::{ClientCertificate, TlsStream};
 use scram::{Binding, Scram};
 
@@ -55,7 +55,7 @@ pub trait TlsChannel {
 
 impl TlsChannel for TlsStream {
     fn end_point(&self) -> Result<Vec<u8>, Error> {
-        Ok(self.certificate_hash()?.to_vec())
+        Ok(try_to_vec(&self.certificate_hash()?)?)
     }
 
     fn client_certificate(&self) -> ClientCertificate {
@@ -161,8 +161,8 @@ impl Authenticator {
         let reply = if request == Request::Md5 {
             let salt = data.get(..md5::SALT_LEN).ok_or(Error::NoSalt)?;
             let user = login.config.options.get(Key::User).unwrap_or_default();
-            let response = md5::response(password, user.to_bytes(), salt);
-            reply(&[response.as_bytes(), b"\0"])
+            let response = md5::response(password, user.to_bytes(), salt)?;
+            reply(&[&response, b"\0"])
         } else {
             reply(&[password, b"\0"])
         }?;

@@ -1,6 +1,7 @@
 //! Opening, resetting and closing connections.
 
 use std::ffi::{c_char, c_int};
+use std::mem::ManuallyDrop;
 use std::ptr;
 
 use super::boundary::{c_str, entry};
@@ -223,7 +224,19 @@ fn start(options: Result<Options, Error>) -> Option<Conn> {
 }
 
 fn open(options: Result<Options, Error>) -> Option<Conn> {
-    start(options).inspect(|&conn| _ = connect::finish(conn))
+    /// If the thread is cancelled or a hook throws, nobody else could close the connection.
+    struct Unclaimed(Conn);
+
+    impl Drop for Unclaimed {
+        fn drop(&mut self) {
+            // SAFETY: the caller never got the connection.
+            unsafe { discard(self.0) }
+        }
+    }
+
+    let unclaimed = Unclaimed(start(options)?);
+    connect::finish(unclaimed.0);
+    Some(ManuallyDrop::new(unclaimed).0)
 }
 
 fn restart(conn: Conn) -> bool {
@@ -252,11 +265,20 @@ fn ping(options: Result<Options, Error>) -> PGPing {
 /// # Safety
 /// No copy of `conn` is used again.
 unsafe fn discard(conn: Conn) {
+    /// Frees the connection even if the thread is cancelled or a hook throws.
+    struct Doomed(Conn);
+
+    impl Drop for Doomed {
+        fn drop(&mut self) {
+            // SAFETY: the promise made to `discard`.
+            unsafe { self.0.destroy() }
+        }
+    }
+
+    let _doomed = Doomed(conn);
     oauth::end_flow(conn);
     conn.with(Client::close);
     announce_finish(conn);
-    // SAFETY: the caller's promise.
-    unsafe { conn.destroy() }
 }
 
 fn hand_over(conn: Option<Conn>) -> *mut PGconn {

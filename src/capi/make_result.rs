@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Arc;
 
 use super::boundary::{Oid, c_array, entry, enum_value};
 use super::connection::{Conn, PGconn, on_conn};
@@ -14,7 +13,7 @@ use super::published::{PGresult, Published, change_result, hand_out, offer, on_r
 use super::rows::{checked_index, column_index};
 use crate::client::Handle;
 use crate::result::{Column, Columns, ResultBox, RowError, Status};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{OutOfMemory, try_share};
 use crate::text::encoding::Encoding;
 
 /// PQcopyResult(): copy the column descriptions.
@@ -119,7 +118,8 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
             [] => true,
             // SAFETY: the contract.
             described => unsafe { Columns::copy_of(described) }
-                .map(|columns| result.set_columns(&Arc::new(columns)))
+                .and_then(try_share)
+                .map(|columns| result.set_columns(&columns))
                 .is_ok(),
         }
     };

@@ -19,7 +19,8 @@ pub unsafe extern "C-unwind" fn PQencryptPassword(
     // SAFETY: the contract.
     entry(|| match unsafe { (c_str(passwd), c_str(user)) } {
         (Some(password), Some(user)) => {
-            give(md5::verifier(password.to_bytes(), user.to_bytes()).as_bytes())
+            let verifier = md5::verifier(password.to_bytes(), user.to_bytes());
+            verifier.map_or(ptr::null_mut(), |verifier| give(&verifier))
         }
         _ => ptr::null_mut(),
     })
@@ -41,7 +42,7 @@ pub unsafe extern "C-unwind" fn PQencryptPasswordConn(
         on_conn(conn, ptr::null_mut(), |conn| {
             let verifier =
                 password::encrypt(conn, Credentials { user, password }, c_str(algorithm));
-            verifier.map_or(ptr::null_mut(), |verifier| give(verifier.as_bytes()))
+            verifier.map_or(ptr::null_mut(), |verifier| give(&verifier))
         })
     }
 }

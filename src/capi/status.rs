@@ -126,7 +126,7 @@ pub unsafe extern "C-unwind" fn PQhostaddr(conn: *const PGconn) -> *mut c_char {
                 client
                     .connector
                     .attempt()
-                    .map_or(c"", |attempt| &attempt.ip),
+                    .map_or(c"", |attempt| attempt.ip()),
             )
         })
     }

@@ -70,7 +70,7 @@ impl CancelConnection {
             return Err(Error::NoKey);
         }
         let request = request_body(&link.session.server)?;
-        connector.for_cancel(request).ok_or(Error::NotOpen)
+        connector.for_cancel(request)?.ok_or(Error::NotOpen)
     }
 
     pub fn status(&self) -> Status {

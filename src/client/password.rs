@@ -49,19 +49,19 @@ impl Credentials<'_> {
             .ok_or(Error::Null("user name"))
     }
 
-    fn verifier(&self, algorithm: &[u8], server: &Server) -> Result<Zeroizing<String>, Error> {
+    fn verifier(&self, algorithm: &[u8], server: &Server) -> Result<Zeroizing<Vec<u8>>, Error> {
         let password = self.password.ok_or(Error::Null("password"))?.to_bytes();
         match algorithm {
             b"scram-sha-256" => Ok(scram::verifier(password, iterations(server))?.into()),
             // The setting was a switch before version 10.
-            b"md5" | b"on" | b"off" => Ok(md5::verifier(password, self.user()?)),
+            b"md5" | b"on" | b"off" => Ok(md5::verifier(password, self.user()?)?),
             _ => Err(Error::UnknownAlgorithm(algorithm.into())),
         }
     }
 
-    fn alter_user(&self, verifier: &str, encoding: Encoding) -> Result<CString, Error> {
+    fn alter_user(&self, verifier: &[u8], encoding: Encoding) -> Result<CString, Error> {
         let user = string::identifier(self.user()?, encoding)?;
-        let verifier = string::literal(verifier.as_bytes(), encoding)?;
+        let verifier = string::literal(verifier, encoding)?;
         let user = user.strip_suffix(b"\0").unwrap_or(&user);
         let query = try_concat(&[b"ALTER USER ", user, b" PASSWORD ", &verifier])?;
         Ok(try_c_string(&query)?)
@@ -79,7 +79,7 @@ pub fn encrypt(
     conn: impl Handle,
     credentials: Credentials<'_>,
     algorithm: Option<&CStr>,
-) -> Result<Zeroizing<String>, Logged> {
+) -> Result<Zeroizing<Vec<u8>>, Logged> {
     conn.link(|link| link.session.errors.clear());
     let algorithm = match algorithm {
         Some(name) => name.to_bytes(),

@@ -1,12 +1,13 @@
 //! Running a command to its end.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
 use super::Handle;
 use crate::link::{Caller, Command};
 use crate::protocol::frontend::{CopyEnd, FunctionCall, Query};
 use crate::result::Status;
 use crate::session::{Logged, Misuse, PendingCall, Pipeline, Refusal};
+use crate::sys::memory::{try_c_string, try_concat};
 use crate::text::encoding::Encoding;
 
 /// `PQgetResult`.
@@ -36,7 +37,7 @@ pub fn execute_simple<H: Handle>(conn: H, query: &CStr) -> Option<H::Result> {
 fn last_result<H: Handle>(conn: H, query: Option<&[u8]>) -> Option<H::Result> {
     let mut last = None;
     while let Some(result) = conn.publish(conn.run(|link| link.next_reply(query))) {
-        let is_copy = result.status.is_copy();
+        let is_copy = result.status.is_copy() || stands_in_for_copy(conn, result.status);
         last = Some(result);
         if is_copy || conn.link(|link| link.is_broken()) {
             break;
@@ -46,6 +47,11 @@ fn last_result<H: Handle>(conn: H, query: Option<&[u8]>) -> Option<H::Result> {
         conn.link(|link| link.session.end_loan(query));
     }
     last
+}
+
+/// Whether there was no memory for an open COPY's result, so that asking again might never end.
+fn stands_in_for_copy(conn: impl Handle, status: Status) -> bool {
+    status == Status::FATAL_ERROR && conn.link(|link| link.session.is_copying())
 }
 
 /// Drops the results that the application did not fetch, and ends a COPY that it left open.
@@ -58,6 +64,9 @@ fn finish_earlier_command(conn: impl Handle) -> Result<(), Logged> {
         }
     })?;
     while let Some(status) = next_result(conn).map(|result| result.status) {
+        if stands_in_for_copy(conn, status) {
+            return Err(conn.link(|link| link.fail(Misuse::OutOfMemory)));
+        }
         conn.link(|link| {
             match status {
                 Status::COPY_IN => {
@@ -100,8 +109,11 @@ pub fn set_client_encoding(conn: impl Handle, name: &CStr) -> bool {
     if name.len() > LONGEST_NAME || !conn.link(|link| link.is_open()) {
         return false;
     }
-    CString::new([b"set client_encoding to '", name, b"'"].concat()).is_ok_and(|query| {
-        let result = execute_simple(conn, &query);
-        result.is_some_and(|result| result.status == Status::COMMAND_OK)
-    })
+    let query = try_concat(&[b"set client_encoding to '", name, b"'"]);
+    query
+        .and_then(|query| try_c_string(&query))
+        .is_ok_and(|query| {
+            let result = execute_simple(conn, &query);
+            result.is_some_and(|result| result.status == Status::COMMAND_OK)
+        })
 }

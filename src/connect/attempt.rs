@@ -13,13 +13,14 @@ use crate::link::Link;
 use crate::protocol::frontend::AuthenticationReply;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
+use crate::sys::memory::{OutOfMemory, try_c_string};
+use crate::text::message::try_format;
 use crate::transport::Urgency;
 use crate::transport::tls::Passphrase;
 
 pub struct Attempt {
     pub address: SocketAddress,
-    /// The numeric address, once it has been dialled; empty for a Unix-domain socket.
-    pub ip: CString,
+    ip: Option<CString>,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
     pub login: LoginState,
@@ -41,11 +42,23 @@ impl Attempt {
     pub(super) fn new(address: SocketAddress, config: &Config) -> Self {
         Self {
             address,
-            ip: CString::default(),
+            ip: None,
             encryption: Plan::new(&address, config),
             sends_application_name: true,
             login: LoginState::default(),
         }
+    }
+
+    /// The numeric address, once it has been dialled; empty for a Unix-domain socket.
+    pub fn ip(&self) -> &CStr {
+        self.ip.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn spell_out_ip(&mut self) -> Result<(), OutOfMemory> {
+        if let Some(ip) = self.address.ip() {
+            self.ip = Some(try_c_string(&try_format(ip)?)?);
+        }
+        Ok(())
     }
 
     pub(super) fn forget_login(&mut self) {

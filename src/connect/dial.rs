@@ -1,6 +1,6 @@
 //! Opening the socket to one address.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 
 use super::attempt::Context;
 use super::stage::{Leg, Step, Wait};
@@ -19,9 +19,8 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.reset();
     cx.attempt.forget_login();
     encryption::check_possible(cx)?;
-    let ip = cx.attempt.address.ip().map(|ip| ip.to_string());
-    cx.attempt.ip = ip.and_then(|ip| CString::new(ip).ok()).unwrap_or_default();
-    let preamble = route::preamble(cx.host, &cx.attempt.ip);
+    (cx.attempt.spell_out_ip()).map_err(|error| cx.link.fail(error))?;
+    let preamble = route::preamble(cx.host, cx.attempt.ip());
     cx.link.session.errors.push_unended(preamble);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
         Ok(opened) => opened,

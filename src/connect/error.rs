@@ -1,6 +1,7 @@
 use crate::conninfo;
 use crate::sys::address::{LONGEST_SOCKET_PATH, LookupError};
 use crate::sys::errno::Errno;
+use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
 use crate::text::message::Text;
 
@@ -55,4 +56,6 @@ pub enum Error {
     Option(#[from] conninfo::Error),
     #[error(transparent)]
     User(#[from] UserError),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
 }

@@ -19,7 +19,6 @@ mod waker;
 
 use std::ffi::CStr;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use attempt::{Attempt, LoginState};
@@ -32,7 +31,7 @@ use crate::conninfo::{self, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
 use crate::sys::poll::{self, Interest};
 use crate::transport::Appetite;
 use crate::transport::tls::Passphrase;
@@ -81,10 +80,7 @@ pub struct Connector {
 
 impl Connector {
     /// A complaint about the options goes into the log of `link`.
-    pub fn new(
-        config: Result<Config, Box<Rejected>>,
-        link: &mut Link,
-    ) -> Result<Self, OutOfMemory> {
+    pub fn new(config: Result<Config, Rejected>, link: &mut Link) -> Result<Self, OutOfMemory> {
         let (config, errand) = match config {
             Ok(config) => (config, Errand::Session),
             Err(rejected) => {
@@ -93,24 +89,23 @@ impl Connector {
                 (rejected.config, Errand::Impossible)
             }
         };
-        let config = Arc::new(config);
+        let config = try_share(config)?;
         let route = Route::new(&config)?;
         Ok(Self::with(config, errand, route))
     }
 
     /// One that takes `request` to where this one has connected.
-    pub fn for_cancel(&self, request: Vec<u8>) -> Option<Self> {
-        let Attempt { address, login, .. } = self.attempt.as_ref()?;
+    pub fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Self>, OutOfMemory> {
+        let Some(Attempt { address, login, .. }) = &self.attempt else {
+            return Ok(None);
+        };
         let errand = Errand::Cancel {
             address: *address,
             request,
             passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
         };
-        Some(Self::with(
-            self.config.clone(),
-            errand,
-            self.route.narrowed(),
-        ))
+        let route = self.route.narrowed()?;
+        Ok(Some(Self::with(self.config.clone(), errand, route)))
     }
 
     fn with(config: Arc<Config>, errand: Errand, route: Route) -> Self {
@@ -354,7 +349,9 @@ impl Connector {
         self.restart_clock();
         let host = self.route.next_host().ok_or(Logged)?;
         let found = match (&self.errand, host.port()) {
-            (Errand::Cancel { address, .. }, _) => Ok(Found::Addresses(vec![*address])),
+            (Errand::Cancel { address, .. }, _) => try_to_vec(&[*address])
+                .map(Found::Addresses)
+                .map_err(Error::from),
             (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
             (_, Err(error @ conninfo::Error::PortOutOfRange(_))) => {
                 link.fail(error);

@@ -2,16 +2,15 @@
 
 use std::ffi::CStr;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::vec;
 
 use super::Error;
 use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
 use crate::sys::address::{self, Addresses, SocketAddress};
 use crate::sys::lookup::Lookup;
-use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::memory::{Arc, OutOfMemory, try_to_vec};
 use crate::sys::random;
-use crate::text::message::Text;
+use crate::text::message::{Text, render};
 
 pub struct Route {
     config: Arc<Config>,
@@ -57,8 +56,9 @@ impl Route {
     }
 
     /// A route to the current host alone.
-    pub fn narrowed(&self) -> Self {
-        Self::through(&self.config, self.host_index().into_iter().collect(), 1)
+    pub fn narrowed(&self) -> Result<Self, OutOfMemory> {
+        let order = try_to_vec(self.host_index().as_slice())?;
+        Ok(Self::through(&self.config, order, 1))
     }
 
     pub fn rewind(&mut self) {
@@ -108,8 +108,9 @@ impl Route {
 pub fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {
     let addresses = match host.kind() {
         HostKind::UnixSocket => {
-            let path = socket_path(host, port);
-            vec![SocketAddress::unix(&path).ok_or_else(|| Error::PathTooLong(path.into()))?]
+            let path = socket_path(host, port)?;
+            let address = SocketAddress::unix(&path);
+            try_to_vec(&[address.ok_or_else(|| Error::PathTooLong(path.into()))?])?
         }
         HostKind::Address => address::parse(&host.hostaddr, port)
             .map_err(|error| Error::InvalidAddress((&*host.hostaddr).into(), error))?,
@@ -130,10 +131,9 @@ pub fn resolved(host: &Host, answer: Addresses) -> Result<Vec<SocketAddress>, Er
     answer.map_err(|error| Error::UnknownHost(host.name().into(), error))
 }
 
-fn socket_path(host: &Host, port: u16) -> Vec<u8> {
-    let file = format!("/.s.PGSQL.{port}");
-    // Without memory for it the path is empty, and connecting to that fails.
-    try_concat(&[host.host.to_bytes(), file.as_bytes()]).unwrap_or_default()
+fn socket_path(host: &Host, port: u16) -> Result<Vec<u8>, OutOfMemory> {
+    let mut path = try_to_vec(host.host.to_bytes())?;
+    render(format_args!("/.s.PGSQL.{port}"), &mut path).map(|()| path)
 }
 
 /// How the messages about one address begin.
@@ -151,7 +151,8 @@ pub fn preamble(host: &Host, ip: &CStr) -> impl Display + use<> {
     let port = host.port_text().into();
     match host.kind() {
         HostKind::UnixSocket => {
-            Preamble::Local(socket_path(host, host.port().unwrap_or_default()).into())
+            let path = socket_path(host, host.port().unwrap_or_default());
+            Preamble::Local(path.unwrap_or_default().into())
         }
         HostKind::Address => Preamble::Tcp((&*host.hostaddr).into(), port),
         HostKind::Name if host.name() == ip => Preamble::Tcp(ip.into(), port),

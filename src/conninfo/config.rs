@@ -52,7 +52,11 @@ pub struct Config {
 
 impl Config {
     /// Takes the outcome of gathering the options, so that either step fails in the same way.
-    pub fn new(options: Result<Options, Error>) -> Result<Self, Box<Rejected>> {
+    #[expect(
+        clippy::result_large_err,
+        reason = "a box is one more allocation to fail"
+    )]
+    pub fn new(options: Result<Options, Error>) -> Result<Self, Rejected> {
         let mut config = Self::default();
         let checked = options.and_then(|options| {
             config.options = options;
@@ -60,7 +64,7 @@ impl Config {
         });
         match checked {
             Ok(()) => Ok(config),
-            Err(error) => Err(Box::new(Rejected { error, config })),
+            Err(error) => Err(Rejected { error, config }),
         }
     }
 

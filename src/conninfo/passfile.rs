@@ -69,7 +69,7 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
         return Ok(());
     }
     if options.path(Key::PassFile).is_none()
-        && let Some(path) = user::in_home(".pgpass")
+        && let Some(path) = user::in_home(".pgpass")?
     {
         options.set(Key::PassFile, path.as_os_str().as_bytes())?;
     }

@@ -1,15 +1,15 @@
 //! Service files: `[name]` sections of `keyword=value` lines, in the user's file and the system's.
 
 use std::fs::File;
+use std::mem;
 use std::path::{Path, PathBuf};
-use std::{env, mem};
 
 use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, split_once, trim};
 use super::{Error, Key, Options, Value, ldap};
-use crate::sys::memory::try_to_vec;
+use crate::sys::memory::{OutOfMemory, try_box, try_path, try_to_vec};
 use crate::sys::{cancellation, environment, user};
-use crate::text::message::Text;
+use crate::text::message::{Text, try_format};
 
 /// libpq refuses a line of this many bytes, counting its end.
 const LINE_LIMIT: usize = 1023;
@@ -51,7 +51,7 @@ pub fn apply(options: &mut Options) -> Result<(), Error> {
         return Ok(());
     };
     let mut defined = Options::default();
-    let outcome = Lookup::new(name.to_bytes()).run(&mut defined);
+    let outcome = Lookup::new(name.to_bytes())?.run(&mut defined);
     defined.override_with(mem::take(options));
     *options = defined;
     outcome
@@ -63,22 +63,23 @@ struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    fn new(name: &'a [u8]) -> Self {
-        let personal = match env::var_os("PGSERVICEFILE") {
-            Some(path) => Some(path.into()),
-            None => user::in_home(".pg_service.conf").filter(|path| path.exists()),
+    fn new(name: &'a [u8]) -> Result<Self, OutOfMemory> {
+        let personal = match environment::read(c"PGSERVICEFILE", |path| try_path(&[path])) {
+            Some(path) => Some(path?),
+            None => user::in_home(".pg_service.conf")?.filter(|path| path.exists()),
         };
-        let mut system = env::var_os("PGSYSCONFDIR").unwrap_or(env!("OXIPQ_SYSCONF_DIR").into());
-        system.push("/pg_service.conf");
-        let system = Some(PathBuf::from(system)).filter(|path| path.exists());
+        let under = |directory: &[u8]| try_path(&[directory, b"/pg_service.conf"]);
+        let system = environment::read(c"PGSYSCONFDIR", under)
+            .unwrap_or_else(|| under(env!("OXIPQ_SYSCONF_DIR").as_bytes()))?;
+        let system = Some(system).filter(|path| path.exists());
         let unread = |path| ServiceFile {
             path,
             contents: None,
         };
-        Self {
+        Ok(Self {
             name,
             files: [personal.map(unread), system.map(unread)],
-        }
+        })
     }
 
     fn run(mut self, defined: &mut Options) -> Result<(), Error> {
@@ -119,19 +120,19 @@ impl<'a> Lookup<'a> {
             for file in self.files.iter_mut().flatten() {
                 if let Some(name) = near_match(&file.text(Reading::Generous)?, self.name) {
                     return Ok(Problem::NearMatch {
-                        strict: strict.into(),
+                        strict: try_box(strict)?,
                         name,
                         file: file.path.as_path().into(),
                     });
                 }
             }
         }
-        if generous.to_string() == strict.to_string() {
+        if try_format(&generous)? == try_format(&strict)? {
             return Ok(strict);
         }
         Ok(Problem::Further {
-            strict: strict.into(),
-            generous: generous.into(),
+            strict: try_box(strict)?,
+            generous: try_box(generous)?,
         })
     }
 }

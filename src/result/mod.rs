@@ -18,7 +18,6 @@ mod tag;
 
 use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
-use std::sync::Arc;
 
 pub use boxed::ResultBox;
 pub use cell::Cell;
@@ -30,7 +29,7 @@ pub use tag::CommandTag;
 
 use self::arena::Arena;
 use crate::protocol::Oid;
-use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_box, try_c_string};
 use crate::text::encoding::Encoding;
 use crate::text::message::{Text, render};
 

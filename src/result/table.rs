@@ -1,14 +1,13 @@
 //! The rows of a result, in the layout that C programs read.
 
 use std::ffi::c_int;
-use std::sync::Arc;
 use std::{ptr, slice};
 
 use super::arena::{ALIGNMENT, Arena};
 use super::cell::Cell;
 use super::columns::{Column, Columns};
 use crate::protocol::reader::{Malformed, Reader};
-use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::sys::memory::{Arc, MallocBytes, OutOfMemory};
 
 /// The index of this many rows lies in the arena; a longer one has a block of its own, which grows.
 const FIRST_INDEX: usize = 4;

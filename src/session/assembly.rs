@@ -2,10 +2,10 @@
 
 use std::mem;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, QueryResult, ResultBox, RowError, Status, Table};
+use crate::sys::memory::{Arc, try_share};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RowMode {
@@ -114,7 +114,7 @@ impl Assembly {
 
     #[inline(never)]
     fn describe_anew(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
-        let columns = Arc::new(Columns::parse(message)?);
+        let columns = try_share(Columns::parse(message)?)?;
         if let Some(result) = self.current() {
             result.set_columns(&columns);
         }

@@ -142,13 +142,9 @@ impl Session {
                 Ok(Flow::Hold)
             }),
         })?;
-        match stop {
-            Stop::Asked => {}
-            Stop::Malformed => self.phase = Phase::Ready,
-            Stop::NeedInput => {
-                self.prepare_for_large_copy_row(inbox)?;
-                outcome = CopyOut::NeedInput;
-            }
+        if stop == Stop::NeedInput {
+            self.prepare_for_large_copy_row(inbox)?;
+            outcome = CopyOut::NeedInput;
         }
         Ok(outcome)
     }

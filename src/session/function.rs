@@ -44,40 +44,33 @@ impl Session {
         inbox: &mut Inbox,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
     ) -> Result<bool, Interruption> {
-        loop {
-            let mut is_over = false;
-            let stop = self.pump(inbox, |session, tag, message| match tag {
-                tag::FUNCTION_CALL_RESPONSE => {
-                    let value = message.value()?;
-                    match (call.accept)(value) {
-                        Ok(()) => call.has_value = true,
-                        Err(Refusal::TooLong) => return Err(Fatal::TooMuchData.into()),
-                        Err(Refusal::NotAnInteger) => {
-                            session.spoil(Spoiled::NotAnInteger(value.map_or(0, <[u8]>::len)));
-                        }
+        let stop = self.pump(inbox, |session, tag, message| match tag {
+            tag::FUNCTION_CALL_RESPONSE => {
+                let value = message.value()?;
+                match (call.accept)(value) {
+                    Ok(()) => call.has_value = true,
+                    Err(Refusal::TooLong) => return Err(Fatal::TooMuchData.into()),
+                    Err(Refusal::NotAnInteger) => {
+                        session.spoil(Spoiled::NotAnInteger(value.map_or(0, <[u8]>::len)));
                     }
-                    Ok(Flow::Next)
                 }
-                tag::ERROR_RESPONSE => {
-                    session.on_error(message, None)?;
-                    Ok(Flow::Next)
-                }
-                tag::READY_FOR_QUERY => {
-                    is_over = true;
-                    session.server.read_transaction(message)?;
-                    Ok(Flow::Last)
-                }
-                _ => session.on_aside(tag, message, None).unwrap_or_else(|| {
-                    is_over = true;
-                    message.take_rest();
-                    session.spoil(Spoiled::UnexpectedInCall(tag.cast_signed().into()));
-                    Ok(Flow::Last)
-                }),
-            })?;
-            if is_over || stop == Stop::NeedInput {
-                return Ok(is_over);
+                Ok(Flow::Next)
             }
-        }
+            tag::ERROR_RESPONSE => {
+                session.on_error(message, None)?;
+                Ok(Flow::Next)
+            }
+            tag::READY_FOR_QUERY => {
+                session.server.read_transaction(message)?;
+                Ok(Flow::Last)
+            }
+            _ => session.on_aside(tag, message, None).unwrap_or_else(|| {
+                message.take_rest();
+                session.spoil(Spoiled::UnexpectedInCall(tag.cast_signed().into()));
+                Ok(Flow::Last)
+            }),
+        })?;
+        Ok(stop == Stop::Asked)
     }
 
     /// The outcome of a call that is over.

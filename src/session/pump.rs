@@ -39,8 +39,6 @@ pub(super) enum Stop {
     NeedInput,
     /// The handler said so.
     Asked,
-    /// A message was malformed, which has spoiled the result.
-    Malformed,
 }
 
 impl Session {
@@ -59,15 +57,16 @@ impl Session {
                     Err(lost_sync) => return Err(self.give_up(lost_sync)),
                 },
             };
+            let was_busy = self.is_busy();
             let mut message = Reader::new(body);
             let flow = match handle(self, tag, &mut message) {
                 Ok(Flow::Hold) => return Ok(Stop::Asked),
                 Ok(flow) if message.finish().is_ok() => flow,
                 Ok(_) | Err(Fault::Malformed) => {
                     self.notice = None;
-                    self.spoil(Spoiled::LengthMismatch(tag.into()));
+                    self.on_malformed(tag, was_busy)?;
                     inbox.pop(body.len());
-                    return Ok(Stop::Malformed);
+                    continue;
                 }
                 Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
             };
@@ -90,6 +89,23 @@ impl Session {
         } else {
             Flow::Next
         }
+    }
+
+    /// Spoils the result if the reply can still be followed to its end. Otherwise we would wait for
+    /// a server that waits for us, or give the rest of one command's reply to the next.
+    #[cold]
+    pub(super) fn on_malformed(&mut self, tag: u8, was_busy: bool) -> Result<(), Interruption> {
+        let reason = Spoiled::LengthMismatch(tag.into());
+        let passes_the_turn = matches!(
+            tag,
+            tag::READY_FOR_QUERY | tag::COPY_IN_RESPONSE | tag::COPY_BOTH_RESPONSE
+        );
+        if !was_busy || passes_the_turn || self.pipeline != Pipeline::Off {
+            return Err(self.give_up(reason));
+        }
+        self.spoil(reason);
+        self.phase = Phase::Ready;
+        Ok(())
     }
 
     /// Turns the result in progress into an error.

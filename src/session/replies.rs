@@ -1,15 +1,13 @@
 //! Turns the replies to queries into results. Parsing is lazy: it stops at the first complete
 //! result, because what follows must not take effect before the caller has seen that one.
 
-use std::sync::Arc;
-
 use super::fault::{Fault, Spoiled};
 use super::pump::{Flow, Stop};
 use super::{CommandKind, Interruption, Phase, Pipeline, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, RowError, Status, Table};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{OutOfMemory, try_share};
 use crate::transport::{Inbox, Landed};
 
 impl Session {
@@ -22,23 +20,17 @@ impl Session {
         lent_query: Option<&[u8]>,
     ) -> Result<(), Interruption> {
         if inbox.has_landed() {
-            self.adopt_landed_row(inbox);
+            self.adopt_landed_row(inbox)?;
         }
-        loop {
-            let stop = self.pump(inbox, |session, tag, message| match session.phase {
-                Phase::Busy => session.on_reply(tag, message, lent_query),
-                _ if session.holds_back(tag) => Ok(Flow::Hold),
-                _ => session.on_unawaited(tag, message, lent_query),
-            })?;
-            match stop {
-                Stop::Asked => return Ok(()),
-                Stop::Malformed => self.phase = Phase::Ready,
-                Stop::NeedInput => {
-                    self.prepare_for_large_row(inbox);
-                    return Ok(());
-                }
-            }
+        let stop = self.pump(inbox, |session, tag, message| match session.phase {
+            Phase::Busy => session.on_reply(tag, message, lent_query),
+            _ if session.holds_back(tag) => Ok(Flow::Hold),
+            _ => session.on_unawaited(tag, message, lent_query),
+        })?;
+        if stop == Stop::NeedInput {
+            self.prepare_for_large_row(inbox);
         }
+        Ok(())
     }
 
     /// Whether a message with this `tag` has to wait until the caller has moved on.
@@ -87,7 +79,7 @@ impl Session {
             }
             tag::READY_FOR_QUERY => {
                 self.server.read_transaction(message)?;
-                self.on_ready_for_query();
+                self.on_ready_for_query()?;
             }
             tag::BIND_COMPLETE => {}
             tag::PARSE_COMPLETE => self.complete_if(CommandKind::Prepare),
@@ -147,8 +139,9 @@ impl Session {
         }
     }
 
+    /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
     #[inline]
-    fn on_ready_for_query(&mut self) {
+    fn on_ready_for_query(&mut self) -> Result<(), OutOfMemory> {
         if self.pipeline == Pipeline::Off {
             if self.queue.front() != Some(CommandKind::Sync) {
                 self.queue.pop();
@@ -156,9 +149,11 @@ impl Session {
             self.become_idle();
         } else {
             self.pipeline = Pipeline::On;
-            self.start_empty(Status::PIPELINE_SYNC);
+            let sync = self.empty_result(Status::PIPELINE_SYNC)?;
+            self.assembly.start(sync);
             self.phase = Phase::Ready;
         }
+        Ok(())
     }
 
     #[inline]
@@ -225,7 +220,7 @@ impl Session {
     ) -> Result<(), BodyError> {
         let format = message.u8()?;
         let mut result = self.empty_result(status)?;
-        result.set_columns(&Arc::new(Columns::parse_formats(message)?));
+        result.set_columns(&try_share(Columns::parse_formats(message)?)?);
         result.binary = format.cast_signed().into();
         self.assembly.start(result);
         self.begin_copy(phase, format != 0);
@@ -287,13 +282,13 @@ impl Session {
 
     /// A traced row takes the ordinary path instead, which leaves its bytes intact to be shown.
     #[cold]
-    fn adopt_landed_row(&mut self, inbox: &mut Inbox) {
+    fn adopt_landed_row(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         let is_wanted = self.is_busy() && self.assembly.expects_rows() && self.trace.is_none();
         let Some(Landed { block, offset }) = is_wanted
             .then(|| inbox.take_landed(tag::DATA_ROW))
             .flatten()
         else {
-            return;
+            return Ok(());
         };
         let mut is_exact = true;
         let added = self.assembly.add_row(&[], |table| {
@@ -302,8 +297,8 @@ impl Session {
         });
         self.after_row(added);
         if !is_exact {
-            self.spoil(Spoiled::LengthMismatch(tag::DATA_ROW.into()));
-            self.phase = Phase::Ready;
+            self.on_malformed(tag::DATA_ROW, true)?;
         }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Socket addresses, and finding them by name.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::io::Write;
 use std::mem::{self, offset_of};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::{fmt, iter, ptr};
@@ -115,7 +116,8 @@ pub fn parse(text: &CStr, port: u16) -> Addresses {
 }
 
 fn look_up(node: &CStr, port: u16, flags: c_int) -> Addresses {
-    let service = format!("{port}\0");
+    let mut service = [0; c"65535".count_bytes() + 1];
+    _ = write!(service.as_mut_slice(), "{port}");
     // SAFETY: all zeroes is the hint that allows everything.
     let mut hints: addrinfo = unsafe { mem::zeroed() };
     hints.ai_flags = flags;

@@ -47,6 +47,18 @@ impl Library {
     }
 }
 
+/// Makes `dlclose` leave this library where it is.
+pub fn stay_loaded() {
+    use libc::{RTLD_LAZY, RTLD_NODELETE, RTLD_NOLOAD};
+    // SAFETY: all zeroes is a `Dl_info`, whose file name is a C string once `dladdr` succeeds.
+    unsafe {
+        let mut place: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(stay_loaded as *const _, &mut place) != 0 {
+            libc::dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+        }
+    }
+}
+
 /// In such a program a library brings a second libc with it, and crashes when threads call it.
 fn is_statically_linked() -> bool {
     // SAFETY: the name is a C string.

@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::{mem, ptr, thread};
 
 use super::address::{self, Addresses};
+use super::dynamic::stay_loaded;
 use super::errno::Errno;
 use super::events::Flag;
 use super::memory::try_c_string;
@@ -23,6 +24,7 @@ impl Lookup {
         let done = Arc::new(Flag::new()?);
         let (sender, answer) = mpsc::sync_channel(1);
         let flag = Arc::clone(&done);
+        // An abandoned thread may outlive `dlclose`, so its code must.
         stay_loaded();
         spawn_deaf_to_signals(move || {
             if sender.send(address::resolve(&name, port)).is_ok() {
@@ -56,16 +58,4 @@ fn spawn_deaf_to_signals(work: impl FnOnce() + Send + 'static) -> Result<(), Err
     // SAFETY: `before` is a whole set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
     spawned.map(drop).map_err(Errno::from)
-}
-
-/// An abandoned thread may outlive `dlclose`, so its code must.
-fn stay_loaded() {
-    use libc::{RTLD_LAZY, RTLD_NODELETE, RTLD_NOLOAD};
-    // SAFETY: all zeroes is a `Dl_info`, whose file name is a C string once `dladdr` succeeds.
-    unsafe {
-        let mut place: libc::Dl_info = mem::zeroed();
-        if libc::dladdr(stay_loaded as *const _, &mut place) != 0 {
-            libc::dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-        }
-    }
 }

@@ -2,14 +2,18 @@
 
 use std::alloc::{self, Layout};
 use std::collections::TryReserveError;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use std::slice;
 
 use bytes::BufMut;
 use bytes::buf::UninitSlice;
+/// Unlike the standard library's, this one can be made fallibly: see [`try_share`].
+pub use triomphe::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("out of memory")]
@@ -64,12 +68,20 @@ pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
     }
 }
 
+pub fn try_share<T>(value: T) -> Result<Arc<T>, OutOfMemory> {
+    Arc::try_new(value).map_err(|_| OutOfMemory)
+}
+
 /// Allocates once, so that a secret leaves no stray copy behind.
 pub fn try_concat(parts: &[&[u8]]) -> Result<Vec<u8>, OutOfMemory> {
     let mut whole = Vec::new();
     whole.try_reserve_exact(parts.iter().map(|part| part.len()).sum())?;
     parts.iter().for_each(|part| whole.extend_from_slice(part));
     Ok(whole)
+}
+
+pub fn try_path(parts: &[&[u8]]) -> Result<PathBuf, OutOfMemory> {
+    Ok(OsString::from_vec(try_concat(parts)?).into())
 }
 
 /// Copies `text` up to its first NUL, as C would read it.

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use bytes::BufMut;
 
+use super::cancellation;
 use super::errno::{Errno, uninterrupted};
 
 /// The most parts that one write carries.
@@ -66,7 +67,8 @@ impl AsRawFd for Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
+        // A cancelled `close` would leave the descriptor open, with no owner.
         // SAFETY: the descriptor is ours, and is not used again.
-        unsafe { close(self.0) };
+        cancellation::postponed(|| unsafe { close(self.0) });
     }
 }

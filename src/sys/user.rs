@@ -1,15 +1,15 @@
 //! The operating system's user accounts.
 
-use std::env;
-use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::ptr;
 
 use libc::{passwd, uid_t};
 
+use super::environment;
 use super::errno::Errno;
+use super::memory::{OutOfMemory, try_c_string, try_path};
 
 // The lookup may wait on a network service, and the thread may be cancelled there.
 unsafe extern "C-unwind" {
@@ -28,6 +28,8 @@ pub enum UserError {
     Lookup(uid_t, Errno),
     #[error("local user with ID {0} does not exist")]
     Unknown(uid_t),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
 }
 
 pub fn effective_id() -> uid_t {
@@ -40,18 +42,19 @@ pub fn name(id: uid_t) -> Result<CString, UserError> {
 }
 
 /// The path of `file` in `$HOME` or, failing that, in the account's home directory.
-pub fn in_home(file: &str) -> Option<PathBuf> {
-    let mut path = match env::var_os("HOME") {
-        Some(home) if !home.is_empty() => home,
-        _ => {
-            let home = account_field(effective_id(), |account| account.pw_dir).ok()?;
-            OsString::from_vec(home.into_bytes())
-        }
-    };
+pub fn in_home(file: &str) -> Result<Option<PathBuf>, OutOfMemory> {
     // Not `Path::join`, which would tidy the path that messages show.
-    path.push("/");
-    path.push(file);
-    Some(path.into())
+    let under = |home: &[u8]| (!home.is_empty()).then(|| try_path(&[home, b"/", file.as_bytes()]));
+    if let Some(path) = environment::read(c"HOME", under).flatten() {
+        return path.map(Some);
+    }
+    match account_field(effective_id(), |account| account.pw_dir) {
+        Ok(home) => try_path(&[home.as_bytes(), b"/", file.as_bytes()]).map(Some),
+        Err(UserError::OutOfMemory(_) | UserError::Lookup(_, Errno(libc::ENOMEM))) => {
+            Err(OutOfMemory)
+        }
+        Err(_) => Ok(None),
+    }
 }
 
 fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString, UserError> {
@@ -66,5 +69,7 @@ fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString
     }
     // SAFETY: `found` is NULL or the filled-in account, whose fields are C strings in `strings`.
     let text = unsafe { found.as_ref().map(|account| CStr::from_ptr(field(account))) };
-    text.map(CStr::to_owned).ok_or(UserError::Unknown(id))
+    Ok(try_c_string(
+        text.ok_or(UserError::Unknown(id))?.to_bytes(),
+    )?)
 }

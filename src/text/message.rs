@@ -105,6 +105,12 @@ pub fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemor
     write!(Restoring(out), "{message}").map_err(|fmt::Error| OutOfMemory)
 }
 
+/// `format!` that reports failure.
+pub fn try_format(message: impl Display) -> Result<Vec<u8>, OutOfMemory> {
+    let mut text = Vec::new();
+    render(message, &mut text).map(|()| text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -120,7 +120,11 @@ impl Outbox {
             stream.write(parts)?
         } else {
             let all = iter::once(IoSlice::new(gathered)).chain(parts.iter().copied());
-            stream.write(&all.take(MOST_PARTS).collect::<SmallVec<[_; 8]>>())?
+            let mut list = SmallVec::<[_; 8]>::new();
+            // Without memory for a longer list, the write is shorter.
+            _ = list.try_reserve_exact(MOST_PARTS.min(1 + parts.len()));
+            list.extend(all.take(list.capacity()));
+            stream.write(&list)?
         };
         let from_gathered = written.min(gathered.len());
         IoSlice::advance_slices(parts, written - from_gathered);

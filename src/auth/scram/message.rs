@@ -1,15 +1,30 @@
 //! Parses the server's two SCRAM messages. Extensions after the known attributes are ignored.
 
+use std::fmt::Display;
+
+use base64::display::Base64Display;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 
 use super::Error;
 use super::keys::{KEY_LEN, Key};
+use crate::sys::memory::OutOfMemory;
 
 pub const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
+
+pub fn base64(bytes: &[u8]) -> impl Display {
+    Base64Display::new(bytes, &BASE64)
+}
+
+/// `None` if `text` is not base64.
+fn decode(text: &[u8]) -> Result<Option<Vec<u8>>, OutOfMemory> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(base64::decoded_len_estimate(text.len()))?;
+    Ok(BASE64.decode_vec(text, &mut bytes).ok().map(|()| bytes))
+}
 
 pub struct ServerFirst<'a> {
     pub nonce: &'a [u8],
@@ -25,8 +40,8 @@ impl<'a> ServerFirst<'a> {
         if !echo.is_some_and(|echo| openssl::memcmp::eq(echo, client_nonce)) {
             return Err(Error::NonceMismatch);
         }
-        let salt = BASE64.decode(attributes.expect(b's')?);
-        let salt = salt.map_err(|_| Error::Malformed("invalid salt"))?;
+        let salt = decode(attributes.expect(b's')?)?;
+        let salt = salt.ok_or(Error::Malformed("invalid salt"))?;
         let iterations = positive_integer(attributes.expect(b'i')?);
         let iterations = iterations.ok_or(Error::Malformed("invalid iteration count"))?;
         Ok(Self {
@@ -43,7 +58,7 @@ pub fn server_signature(message: &[u8]) -> Result<Key, Error> {
     if message.starts_with(b"e") {
         return Err(Error::FromServer(attributes.expect(b'e')?.into()));
     }
-    let signature = BASE64.decode(attributes.expect(b'v')?).ok();
+    let signature = decode(attributes.expect(b'v')?)?;
     let signature = signature.and_then(|bytes| <[u8; KEY_LEN]>::try_from(bytes).ok());
     (signature.map(Key::new)).ok_or(Error::Malformed("invalid server signature"))
 }

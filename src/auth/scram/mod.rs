@@ -8,15 +8,13 @@ mod tests;
 
 use std::mem;
 
-use base64::Engine;
-
 use super::{Channel, Error as AuthError, Login, Reply, reply};
 use crate::conninfo::ScramKey;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::sys::random;
-use crate::text::message::Text;
+use crate::text::message::{Text, try_format};
 use keys::{Key, SaltedPassword};
-use message::{BASE64, ServerFirst, server_signature};
+use message::{ServerFirst, base64, server_signature};
 
 const NONCE_LEN: usize = 18;
 const SALT_LEN: usize = 16;
@@ -65,12 +63,12 @@ impl Binding {
     }
 
     /// The header, followed by the data that binds the channel.
-    fn encode(self, channel: Channel<'_>) -> Result<String, AuthError> {
+    fn encode(self, channel: Channel<'_>) -> Result<Vec<u8>, AuthError> {
         let data = match (self, channel) {
             (Self::EndPoint, Channel::Tls(tls)) => tls.end_point()?,
             _ => Vec::new(),
         };
-        Ok(BASE64.encode([self.header(), &data].concat()))
+        Ok(try_format(base64(&try_concat(&[self.header(), &data])?))?)
     }
 }
 
@@ -80,7 +78,7 @@ pub(super) struct Scram {
 }
 
 enum Stage {
-    NonceSent(String),
+    NonceSent(Vec<u8>),
     ProofSent {
         /// Absent when there is no server key to check by, and then nothing convinces.
         expected_signature: Option<Key>,
@@ -97,8 +95,8 @@ impl Scram {
             login.password()?;
         }
         let nonce = random::bytes::<NONCE_LEN>().map_err(|_| Error::NoNonce)?;
-        let nonce = BASE64.encode(nonce);
-        let first = reply(&[binding.header(), BEFORE_NONCE, nonce.as_bytes()])?;
+        let nonce = try_format(base64(&nonce))?;
+        let first = reply(&[binding.header(), BEFORE_NONCE, &nonce])?;
         let stage = Stage::NonceSent(nonce);
         Ok((Self { binding, stage }, first))
     }
@@ -112,7 +110,7 @@ impl Scram {
         match mem::replace(&mut self.stage, Stage::Failed) {
             _ if message.is_empty() => Err(Error::Malformed("empty message").into()),
             _ if message.contains(&0) => Err(Error::Malformed("length mismatch").into()),
-            Stage::NonceSent(nonce) => self.prove(nonce.as_bytes(), message, login).map(Some),
+            Stage::NonceSent(nonce) => self.prove(&nonce, message, login).map(Some),
             Stage::ProofSent {
                 expected_signature,
                 salted,
@@ -137,7 +135,7 @@ impl Scram {
     fn prove(&mut self, nonce: &[u8], first: &[u8], login: &Login<'_>) -> Result<Reply, AuthError> {
         let server = ServerFirst::parse(first, nonce)?;
         let binding = self.binding.encode(login.channel)?;
-        let unproved = reply(&[b"c=", binding.as_bytes(), b",r=", server.nonce])?;
+        let unproved = reply(&[b"c=", &binding, b",r=", server.nonce])?;
         let transcript = [BEFORE_NONCE, nonce, b",", first, b",", &unproved];
 
         let given = |key: &Option<ScramKey>| key.as_deref().copied().map(Key::new);
@@ -157,19 +155,19 @@ impl Scram {
         };
 
         let proof = client_key.digest().sign(&transcript).xor(&client_key);
-        let proof = BASE64.encode(proof.as_bytes());
-        Ok(reply(&[&unproved, b",p=", proof.as_bytes()])?)
+        let proof = try_format(base64(proof.as_bytes()))?;
+        Ok(reply(&[&unproved, b",p=", &proof])?)
     }
 }
 
 /// What `pg_authid` holds for `password`, under a fresh salt.
-pub fn verifier(password: &[u8], iterations: u32) -> Result<String, Error> {
+pub fn verifier(password: &[u8], iterations: u32) -> Result<Vec<u8>, Error> {
     let salt = random::bytes::<SALT_LEN>().map_err(|_| Error::NoSalt)?;
     let salted = SaltedPassword::derive(password, &salt, iterations)?;
-    Ok(format!(
+    Ok(try_format(format_args!(
         "SCRAM-SHA-256${iterations}:{}${}:{}",
-        BASE64.encode(salt),
-        BASE64.encode(salted.client_key().digest().as_bytes()),
-        BASE64.encode(salted.server_key().as_bytes()),
-    ))
+        base64(&salt),
+        base64(salted.client_key().digest().as_bytes()),
+        base64(salted.server_key().as_bytes()),
+    ))?)
 }

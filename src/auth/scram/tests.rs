@@ -1,5 +1,8 @@
 use proptest::prelude::*;
 
+use base64::Engine;
+
+use super::message::BASE64;
 use super::*;
 use crate::auth::{self, ClientCertificate, TlsChannel};
 use crate::conninfo::Config;

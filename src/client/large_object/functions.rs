@@ -8,6 +8,8 @@ use crate::client::query::execute_simple;
 use crate::protocol::Oid;
 use crate::result::{Status, Table};
 use crate::session::Logged;
+use crate::sys::memory::{OutOfMemory, try_c_string};
+use crate::text::message::render;
 
 #[derive(Clone, Copy)]
 pub(super) enum Function {
@@ -58,14 +60,22 @@ impl Function {
     }
 }
 
+/// Worded as stock words it, since it shows in traces and logs.
+fn lookup_query() -> Result<CString, OutOfMemory> {
+    let mut query = Vec::new();
+    let mut before = "select proname, oid from pg_catalog.pg_proc where proname in (";
+    for name in NAMES {
+        render(format_args!("{before}'{name}'"), &mut query)?;
+        before = ", ";
+    }
+    let schema = "select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog'";
+    render(format_args!(") and pronamespace = ({schema})"), &mut query)?;
+    try_c_string(&query)
+}
+
 fn look_up(conn: impl Handle) -> Result<FunctionIds, Logged> {
-    // Worded as stock words it, since it shows in traces and logs.
-    let query = CString::new(format!(
-        "select proname, oid from pg_catalog.pg_proc where proname in ('{}') and pronamespace = \
-         (select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog')",
-        NAMES.join("', '")
-    ));
-    let result = execute_simple(conn, &query.unwrap_or_default()).ok_or(Logged)?;
+    let query = lookup_query().map_err(|error| conn.link(|link| link.fail(error)))?;
+    let result = execute_simple(conn, &query).ok_or(Logged)?;
     if result.status != Status::TUPLES_OK {
         return Err(conn.link(|link| link.fail(LargeObjectError::Lookup)));
     }

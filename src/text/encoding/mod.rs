@@ -5,6 +5,8 @@ mod width;
 
 use std::ffi::{CStr, c_int};
 
+use smallvec::SmallVec;
+
 use crate::sys::locale;
 use scheme::Scheme::{self, *};
 
@@ -60,6 +62,9 @@ const FIRST_CLIENT_ONLY: u8 = 35;
 /// Like every PostgreSQL name, an encoding's is at most this long.
 const LONGEST_NAME: usize = 63;
 
+/// A name's significant bytes, which need no allocation.
+type Key = SmallVec<[u8; LONGEST_NAME + 1]>;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Encoding(u8);
 
@@ -77,7 +82,7 @@ impl Encoding {
         if name.len() > LONGEST_NAME {
             return None;
         }
-        let key: Vec<u8> = significant(name).collect();
+        let key: Key = significant(name).collect();
         match key.strip_prefix(b"windows") {
             Some(page @ [b'0'..=b'9', ..]) => Self::from_code_page(page),
             _ => Self::from_key(&key),
@@ -100,7 +105,8 @@ impl Encoding {
     }
 
     fn from_code_page(page: &[u8]) -> Option<Self> {
-        Self::from_key(&[b"win", page].concat())
+        let key: Key = b"win".iter().chain(page).copied().collect();
+        Self::from_key(&key)
     }
 
     fn from_key(key: &[u8]) -> Option<Self> {

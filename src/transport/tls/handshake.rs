@@ -15,9 +15,9 @@ use super::stream::{Phase, TlsStream};
 use super::trust::Trust;
 use crate::conninfo::{self, Config, Key, SslNegotiation, TlsVersion};
 use crate::sys::cache::Cache;
-use crate::sys::cancellation;
 use crate::sys::memory::TryGrow;
 use crate::sys::socket::Socket;
+use crate::sys::{cancellation, dynamic};
 use crate::transport::records::Wire;
 
 pub(super) const ALPN_PROTOCOL: &CStr = c"postgresql";
@@ -161,6 +161,8 @@ fn context(logs_keys: bool) -> Result<SslContext, Reason> {
     if let Some(context) = CONTEXTS.get(&logs_keys) {
         return Ok(context);
     }
+    // OpenSSL is never unloaded. What we register with it and cache would be lost on each `dlclose`.
+    dynamic::stay_loaded();
     let mut builder = SslContext::builder(SslMethod::tls_client())?;
     builder.set_options(SslOptions::NO_SSLV3 | SslOptions::NO_COMPRESSION);
     builder.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER);

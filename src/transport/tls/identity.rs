@@ -13,7 +13,6 @@ use super::error::HandshakeError;
 use super::raw::{Engine, Session};
 use crate::conninfo::{Config, Key, SslCertMode};
 use crate::sys::memory::{try_c_string, try_to_vec};
-use crate::sys::user;
 use crate::text::message::Text;
 
 /// What an encrypted key is opened with.
@@ -41,14 +40,11 @@ pub struct LockedKey(PathBuf);
 
 /// Gives `session` the client certificate, if there is one, and its key, unless that is locked.
 pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
-    let file = |key, default| {
-        let named = config.options.path(key).map(Path::to_owned);
-        named.or_else(|| user::in_home(default))
-    };
+    let file = |key, default| config.options.path_or_in_home(key, default);
     if config.ssl_cert_mode == SslCertMode::Disable {
         return Ok(None);
     }
-    match file(Key::SslCert, ".postgresql/postgresql.crt") {
+    match file(Key::SslCert, ".postgresql/postgresql.crt")? {
         Some(path) if is_present(&path)? => (session.use_certificates(&path))
             .map_err(|reason| HandshakeError::ReadCertificate(path.as_path().into(), reason))?,
         _ => return Ok(None),
@@ -58,7 +54,7 @@ pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>,
         let (engine, key) = named_key.to_bytes().split_at(colon);
         let key = key.get(1..).unwrap_or_default();
         load_from_engine(session, &try_c_string(engine)?, &try_c_string(key)?)?;
-    } else if let Some(path) = file(Key::SslKey, ".postgresql/postgresql.key") {
+    } else if let Some(path) = file(Key::SslKey, ".postgresql/postgresql.key")? {
         check_key_file(&path)?;
         return match load_from_file(session, &path, &Passphrase::Withheld) {
             Err(_) if session.was_asked_for_passphrase() => Ok(Some(LockedKey(path))),

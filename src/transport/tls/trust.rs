@@ -3,9 +3,9 @@
 //! Parsing a CA bundle costs many times as much as a handshake, so parsed bundles are cached. The
 //! key is the whole file, read anew for each connection: no change to it can go unnoticed.
 
+use std::borrow::Cow;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
@@ -15,6 +15,7 @@ use super::error::{HandshakeError, Reason};
 use super::raw;
 use crate::conninfo::{Config, Key, Options, SslMode};
 use crate::sys::cache::Cache;
+use crate::sys::memory::{Arc, OutOfMemory, try_share};
 use crate::sys::user;
 
 /// Far above any real bundle. It bounds the cache's memory.
@@ -43,10 +44,9 @@ impl Trust {
             let trust = Self::of_system(&Revocations::named_in(options));
             return trust.map(Some).map_err(HandshakeError::SystemRoots);
         }
-        let named = options.path(Key::SslRootCert).map(Path::to_owned);
-        match named.or_else(|| user::in_home(".postgresql/root.crt")) {
+        match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
             Some(path) if path.exists() => {
-                let trust = Self::of_file(&path, &Revocations::named_in(options).or_default());
+                let trust = Self::of_file(&path, &Revocations::named_in(options).or_default()?);
                 let explain = |reason| HandshakeError::Roots(path.as_path().into(), reason);
                 trust.map(Some).map_err(explain)
             }
@@ -104,10 +104,11 @@ impl Bundle {
             return Some(bundle);
         }
         let certificates = raw::only_certificates(&contents)?;
-        let bundle = Arc::new(Self {
+        let bundle = try_share(Self {
             store: store_of(&certificates).ok()?.build(),
             certificates,
-        });
+        })
+        .ok()?;
         BUNDLES.insert(contents, Arc::clone(&bundle));
         Some(bundle)
     }
@@ -122,23 +123,24 @@ fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
 }
 
 struct Revocations<'a> {
-    file: Option<PathBuf>,
+    file: Option<Cow<'a, Path>>,
     directory: Option<&'a Path>,
 }
 
 impl<'a> Revocations<'a> {
     fn named_in(options: &'a Options) -> Self {
         Self {
-            file: options.path(Key::SslCrl).map(Path::to_owned),
+            file: options.path(Key::SslCrl).map(Cow::from),
             directory: options.path(Key::SslCrlDir),
         }
     }
 
-    fn or_default(mut self) -> Self {
+    fn or_default(mut self) -> Result<Self, OutOfMemory> {
         if self.is_empty() {
-            self.file = user::in_home(".postgresql/root.crl").filter(|path| path.exists());
+            let file = user::in_home(".postgresql/root.crl")?;
+            self.file = file.filter(|path| path.exists()).map(Cow::from);
         }
-        self
+        Ok(self)
     }
 
     fn is_empty(&self) -> bool {
