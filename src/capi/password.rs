@@ -7,7 +7,9 @@ use super::boundary::{c_str, entry, give};
 use super::connection::{PGconn, on_conn};
 use super::published::{PGresult, hand_out};
 use crate::auth::md5;
+use crate::client::Handle;
 use crate::client::password::{self, Credentials};
+use crate::sys::memory::MallocBytes;
 
 /// The MD5 form of a password, to free with PQfreemem(); NULL without memory.
 /// Prefer PQencryptPasswordConn().
@@ -42,7 +44,11 @@ pub unsafe extern "C-unwind" fn PQencryptPasswordConn(
         on_conn(conn, ptr::null_mut(), |conn| {
             let verifier =
                 password::encrypt(conn, Credentials { user, password }, c_str(algorithm));
-            verifier.map_or(ptr::null_mut(), |verifier| give(&verifier))
+            let copy = verifier.and_then(|verifier| {
+                MallocBytes::terminated(&verifier)
+                    .map_err(|error| conn.link(|link| link.fail(error)))
+            });
+            copy.map_or(ptr::null_mut(), MallocBytes::into_raw)
         })
     }
 }

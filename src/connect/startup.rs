@@ -276,7 +276,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
 fn is_orderly(ending: &StreamError) -> bool {
     match ending {
         StreamError::Tls(error) => matches!(error, TlsError::Closed),
-        _ => Errno::last() == Errno(0),
+        _ => matches!(Errno::last(), Errno(0 | libc::EINTR)),
     }
 }
 

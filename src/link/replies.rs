@@ -100,7 +100,9 @@ impl Link {
 
     #[cold]
     fn abandon(&mut self, logged: Logged) -> Reply {
-        if matches!(self.state, State::Lost(_)) {
+        // The rest of a reply that is still coming would pass for the next command's.
+        let is_out_of_step = self.is_open() && self.channel.write_failure.is_none();
+        if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
         self.session.abandon(logged)

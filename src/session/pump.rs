@@ -103,8 +103,10 @@ impl Session {
         if !was_busy || passes_the_turn || self.pipeline != Pipeline::Off {
             return Err(self.give_up(reason));
         }
+        // What follows rows that are lost must not make a result of its own, and pass for success.
+        let has_more = self.assembly.expects_rows() && tag != tag::COMMAND_COMPLETE;
+        self.phase = if has_more { Phase::Busy } else { Phase::Ready };
         self.spoil(reason);
-        self.phase = Phase::Ready;
         Ok(())
     }
 

@@ -20,6 +20,7 @@ const HOW_TO_TRUST: &str = "Either provide the file, use the system's trusted ro
 pub struct Reason(pub(super) c_ulong);
 
 impl Reason {
+    const ERRNO_MASK: c_ulong = 0xFFF;
     /// The alert `no_application_protocol`, for which older releases have no words.
     const NO_APPLICATION_PROTOCOL: c_int = 1120;
     /// The `SSL_R_*` codes that a disagreement about protocol versions leads to.
@@ -42,7 +43,10 @@ impl fmt::Display for Reason {
         match (raw::reason_text(code), ERR_GET_REASON(code)) {
             _ if code == 0 => out.write_str("no SSL error reported"),
             (Some(text), _) => Text::from(text).fmt(out),
-            (None, errno) if ERR_GET_LIB(code) == ERR_LIB_SYS => Errno(errno).fmt(out),
+            // For these the binding's `ERR_GET_REASON` answers 2, whatever went wrong.
+            (None, _) if ERR_GET_LIB(code) == ERR_LIB_SYS => {
+                Errno((code & Self::ERRNO_MASK) as c_int).fmt(out)
+            }
             (None, Self::NO_APPLICATION_PROTOCOL) => out.write_str("no application protocol"),
             (None, _) => write!(out, "SSL error code {code}"),
         }
