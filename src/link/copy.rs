@@ -75,8 +75,12 @@ impl Link {
                 Ok(CopyOut::NeedInput) if may_wait => {}
                 outcome => return Ok(outcome),
             }
-            // In COPY BOTH the server may be waiting for rows, or their end, that have not left.
-            if let Err(logged) = self.flush_or_await_input() {
+            // In COPY BOTH the server may be waiting for rows that we have only gathered.
+            let moved = match self.session.check_copy_in() {
+                Ok(()) => self.flush_or_await_input(),
+                Err(_) => self.await_input(),
+            };
+            if let Err(logged) = moved {
                 return Ok(Err(logged));
             }
         }
