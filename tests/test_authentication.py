@@ -11,6 +11,7 @@ import unicodedata
 import pytest
 
 from support.compiler import scenarios
+from support.tls import write_files
 
 HBA = """
 host all by_trust 127.0.0.1/32 trust
@@ -139,6 +140,33 @@ def test_a_refused_guess_from_the_file_still_lets_psql_prompt(logins, cluster, h
     assert (guess.password, guess.needs_password) == ("wrong", True)
     assert not padded.needs_password
     assert "line 2" in padded.error.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("method", "source"),
+    [
+        *itertools.product(["password", "md5", "scram"], ["string"]),
+        *itertools.product(["scram"], ["uri", "environment", "password file", "service"]),
+    ],
+)
+def test_a_password_is_wiped(program, cluster, home, method, source):
+    end = "an-end-that-appears-nowhere-else"
+    password = "x" * 32 + end
+    files = {
+        "password file": (".pgpass", f"*:*:*:*:{password}"),
+        "service": (".pg_service.conf", f"[s]\npassword={password}"),
+    }
+    if source in files:
+        name, text = files[source]
+        write_files(home, {name: text.encode()})
+    conninfo = cluster.conninfo(user=f"by_{method}") + {
+        "string": f" password={password}",
+        "service": " service=s",
+    }.get(source, "")
+    if source == "uri":
+        conninfo = f"postgresql://by_{method}:{password}@127.0.0.1:{cluster.port}/postgres"
+    env = {"PGPASSWORD": password if source == "environment" else None}
+    program("leftovers").on_ours("password_is_wiped", end, conninfo=conninfo, env=env)
 
 
 def test_a_login_is_traced(program, cluster):

@@ -187,6 +187,14 @@ def test_cve_2022_41862_and_2024_10977_an_error_is_not_shown_or_retried(attempts
     assert peer.connections == 2
 
 
+def test_cve_2024_10977_unlike_in_stock_the_error_does_not_return_as_a_notice(program):
+    with ScriptedServer(lambda client: accept_request(client, wire.error("forged"))) as peer:
+        ours = program("leftovers").on_ours("drain_after_failure", conninfo=peer.conninfo())
+        assert "forged" not in ours.stdout + ours.stderr
+        stock = program("leftovers").on_stock("drain_after_failure", conninfo=peer.conninfo())
+        assert "forged" in stock.stderr
+
+
 @pytest.mark.parametrize(
     ("reply", "message"), [(b"?", "invalid response to SSL negotiation: ?"), (b"", "server closed")]
 )

@@ -1,7 +1,7 @@
 /* Logs in with OAuth. A scenario's arguments are those of install_hook(). */
 
 #include "hook.h"
-#include "support/test.h"
+#include "support/heap.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -143,25 +143,9 @@ static void silent_issuer(void)
     finish(conn);
 }
 
-/* Looks through the heap, free blocks included, for the token's end. */
-static bool is_token_on_heap(void)
-{
-    char line[512];
-    void *from = NULL, *to = NULL;
-    FILE *maps = fopen("/proc/self/maps", "r");
-
-    while (fgets(line, sizeof line, maps))
-        if (strstr(line, "[heap]"))
-            CHECK_INT(sscanf(line, "%p-%p", &from, &to), 2);
-    CHECK(from != NULL);
-    bool found = memmem(from, (char *) to - (char *) from, argument(1), strlen(argument(1)));
-    fclose(maps);
-    return found;
-}
-
 static void expect_token_on_heap(void)
 {
-    CHECK(is_token_on_heap());
+    CHECK(is_on_heap(argument(1)));
 }
 
 static void token_is_wiped(void)
@@ -169,10 +153,10 @@ static void token_is_wiped(void)
     set_up();
     after_cleanup = expect_token_on_heap;
     PGconn *conn = PQconnectdb(test_conninfo());
-    CHECK(!is_token_on_heap());
+    CHECK(!is_on_heap(argument(1)));
     report(conn);
     finish(conn);
-    CHECK(!is_token_on_heap());
+    CHECK(!is_on_heap(argument(1)));
 }
 
 static void setting_the_hook(void)

@@ -45,6 +45,8 @@ pub struct Link {
     pub channel: Channel,
     state: State,
     has_reported_write_failure: bool,
+    /// The peer may be anybody, so nothing more that it says is believed.
+    has_failed_to_start: bool,
     trace_file: Option<CFile>,
 }
 
@@ -74,6 +76,7 @@ impl Link {
         self.disconnect();
         self.channel.write_failure = None;
         self.has_reported_write_failure = false;
+        self.has_failed_to_start = false;
         self.session.reset();
         self.state = State::Opening;
     }
@@ -86,6 +89,7 @@ impl Link {
     /// Ends the start-up in failure. The stream stays, as an event loop may still be watching it.
     pub fn mark_failed(&mut self) {
         if !self.is_broken() {
+            self.has_failed_to_start = !self.is_open();
             self.state = State::Closed;
         }
     }

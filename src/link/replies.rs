@@ -47,6 +47,9 @@ impl Link {
 
     #[inline(never)]
     fn parse_buffered(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
+        if self.has_failed_to_start && self.session.is_idle() {
+            self.channel.inbox = Inbox::default();
+        }
         _ = self.step(|session, inbox| session.parse(inbox, lent_query))?;
         self.rest_if_idle();
         Ok(())
