@@ -70,6 +70,7 @@ static void null_handles(void)
     CHECK(!PQunescapeBytea(NULL, &size) && size == 7);
 }
 
+/* CVE-2025-12818: a size that would wrap is refused before anything is read. */
 static void absurd_length(void)
 {
     PGconn *conn = connect_to_server();
@@ -100,7 +101,7 @@ static void error_message(void)
     PQfinish(conn);
 }
 
-/* A caller who ignores the error must get a syntax-proof string, which the server then refuses. */
+/* CVE-2025-1094: a caller who ignores the error gets a string that the server can only refuse. */
 static void invalid_text_cannot_inject(void)
 {
     static const char *const cases[][2] = {{"UTF8", "\xc0'"}, {"SJIS", "\x81'"},
@@ -188,6 +189,7 @@ static size_t random_text(char *text)
     return length > 0 && random_below(8) == 0 ? length - 1 : length;
 }
 
+/* CVE-2025-1094, CVE-2025-4207: no read past the given length, even in a cut-off character. */
 static void random_strings(void)
 {
     PGconn *conn = connect_to_server();

@@ -1,5 +1,6 @@
 /* PQprint, PQdisplayTuples and PQprintTuples. */
 
+#include <limits.h>
 #include <signal.h>
 
 #include "support/test.h"
@@ -147,5 +148,34 @@ static void pager_quits_early(void)
     PQclear(result);
 }
 
+static ssize_t count_bytes(void *total, const char *bytes, size_t count)
+{
+    (void) bytes;
+    *(size_t *) total += count;
+    return count;
+}
+
+/* Each line is longer than an int can count. */
+static void huge_lines(void)
+{
+    static char separator[(1 << 20) + 1];
+    static PGresAttDesc descriptions[2050];
+    const size_t columns = LENGTH(descriptions);
+    PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
+    size_t total = 0;
+    FILE *out = fopencookie(&total, "w", (cookie_io_functions_t) {.write = count_bytes});
+
+    memset(separator, '|', sizeof separator - 1);
+    for (size_t column = 0; column < columns; column++)
+        descriptions[column].name = "n";
+    CHECK(PQsetResultAttrs(result, columns, descriptions));
+    PQprint(out, result, &(PQprintOpt) {.header = 1, .align = 1, .fieldSep = separator});
+    fclose(out);
+
+    size_t line = columns + (columns - 1) * strlen(separator) + 1;
+    CHECK(line > INT_MAX && total == 2 * line + strlen("(0 rows)\n\n"));
+    PQclear(result);
+}
+
 SCENARIOS(SCENARIO(examples), SCENARIO(every_option), SCENARIO(older_functions), SCENARIO(paging),
-          SCENARIO(pager_quits_early))
+          SCENARIO(pager_quits_early), SCENARIO(huge_lines))

@@ -24,6 +24,11 @@ def test_print(program, scenario):
     program("print").compare(scenario, env={"PAGER": MARKING_PAGER})
 
 
+def test_cve_2025_12818_the_length_of_a_line_cannot_overflow(program):
+    """Not on stock, which would hold the whole line in memory."""
+    program("print").on_ours("huge_lines")
+
+
 @pytest.mark.parametrize(("rows", "columns", "most_rows"), [(9, 12, 10), (0, 0, 24)])
 def test_long_output_goes_to_the_pager(program, rows, columns, most_rows):
     run = program("print").compare(

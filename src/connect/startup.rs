@@ -295,3 +295,20 @@ pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link::Link;
+
+    #[test]
+    fn cve_2025_12818_a_packet_whose_length_would_wrap_is_not_sent() {
+        // Never touched, so it takes no memory.
+        let packet = vec![0; i32::MAX as usize];
+        let mut link = Link::default();
+        assert!(link.send(&Untyped(&packet), Urgency::Now).is_err());
+        let error = link.session.errors.unreported();
+        assert!(error.starts_with(b"message of 2147483651 bytes was not sent"));
+        assert!(!link.channel.has_unsent());
+    }
+}

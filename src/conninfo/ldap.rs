@@ -179,7 +179,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_cannot_overflow() {
+    fn cve_2025_12818_sizes_cannot_overflow() {
         let size = |lengths: &[usize]| joined_size(lengths.iter().copied());
         assert_eq!(size(&[3, 0, 5]).unwrap(), 11);
         assert_eq!(size(&[MAX_DEFINITION - 2]).unwrap(), MAX_DEFINITION - 1);
