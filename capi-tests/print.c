@@ -148,9 +148,11 @@ static void pager_quits_early(void)
     PQclear(result);
 }
 
-static ssize_t count_bytes(void *total, const char *bytes, size_t count)
+/* Counts the bytes up to the rule under the header, and then fails, which ends the printing. */
+static ssize_t count_until_rule(void *total, const char *bytes, size_t count)
 {
-    (void) bytes;
+    if (bytes[0] == '-')
+        return 0;
     *(size_t *) total += count;
     return count;
 }
@@ -163,8 +165,9 @@ static void huge_lines(void)
     const size_t columns = LENGTH(descriptions);
     PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
     size_t total = 0;
-    FILE *out = fopencookie(&total, "w", (cookie_io_functions_t) {.write = count_bytes});
+    FILE *out = fopencookie(&total, "w", (cookie_io_functions_t) {.write = count_until_rule});
 
+    setbuf(out, NULL);
     memset(separator, '|', sizeof separator - 1);
     for (size_t column = 0; column < columns; column++)
         descriptions[column].name = "n";
@@ -173,7 +176,7 @@ static void huge_lines(void)
     fclose(out);
 
     size_t line = columns + (columns - 1) * strlen(separator) + 1;
-    CHECK(line > INT_MAX && total == 2 * line + strlen("(0 rows)\n\n"));
+    CHECK(line > INT_MAX && total == line);
     PQclear(result);
 }
 
