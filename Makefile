@@ -20,7 +20,7 @@ DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 VENV := $(CARGO_TARGET_DIR)/venv
 C_WARNINGS := -Wall -Wextra -Werror
 C_SOURCES = $(shell find capi-tests examples loader -name '*.c')
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin scripts)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin fuzz/run scripts)
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo test test-packaging lint venv clean
 
@@ -79,6 +79,9 @@ test-packaging: all venv
 lint: venv
 	$(CARGO) fmt --check
 	$(CARGO) clippy --all-targets -- -D warnings
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) \
+		--no-default-features -- -D warnings
 	$(CC) -fsyntax-only $(C_WARNINGS) -D_GNU_SOURCE -Iinclude -Icapi-tests $(C_SOURCES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check

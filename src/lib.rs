@@ -25,3 +25,6 @@ mod text;
 
 #[allow(unsafe_code)]
 mod sys;
+
+#[cfg(test)]
+mod fuzzing;

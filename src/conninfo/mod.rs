@@ -28,6 +28,8 @@ pub use hosts::{Host, HostKind};
 pub use options::Options;
 pub use passfile::FilePassword;
 pub use require_auth::RequireAuth;
+#[cfg(any(test, fuzzing))]
+pub use service::read_service;
 pub use sources::Login;
 pub use table::{DEFAULT_PORT, Key};
 pub use value::Value;

@@ -34,6 +34,21 @@ enum Doubt {
 }
 
 impl FilePassword {
+    /// Looks a password up in a file that has these contents.
+    #[cfg(any(test, fuzzing))]
+    pub fn find_in(
+        contents: &[u8],
+        [host, port, dbname, user]: [&[u8]; 4],
+    ) -> Result<Option<Self>, OutOfMemory> {
+        Wanted {
+            host,
+            port,
+            dbname,
+            user,
+        }
+        .find(contents)
+    }
+
     /// Whether libpq would have found nothing, so that a program would have prompted.
     pub fn is_guess(&self) -> bool {
         self.reading == Reading::Generous

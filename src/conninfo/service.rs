@@ -57,6 +57,19 @@ pub fn apply(options: &mut Options) -> Result<(), Error> {
     outcome
 }
 
+/// Looks a service up in a personal and a system file that have these contents.
+#[cfg(any(test, fuzzing))]
+pub fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
+    let files = files.map(|contents| {
+        Some(ServiceFile {
+            path: PathBuf::new(),
+            contents: Some(contents.to_vec().into()),
+        })
+    });
+    let mut defined = Options::default();
+    Lookup { name, files }.run(&mut defined).map(|()| defined)
+}
+
 struct Lookup<'a> {
     name: &'a [u8],
     files: [Option<ServiceFile>; 2],

@@ -25,6 +25,13 @@ unsafe extern "C-unwind" {
 #[derive(Debug)]
 pub struct Socket(RawFd);
 
+#[cfg(any(test, fuzzing))]
+impl From<std::os::unix::net::UnixStream> for Socket {
+    fn from(stream: std::os::unix::net::UnixStream) -> Self {
+        Self(std::os::fd::IntoRawFd::into_raw_fd(stream))
+    }
+}
+
 impl Socket {
     pub fn open(family: c_int) -> Result<Self, Errno> {
         let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;

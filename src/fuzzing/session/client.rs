@@ -1,0 +1,345 @@
+//! Plays a script on a link, as the entry points would, and records what the application sees.
+//!
+//! The link writes to one end of a socket pair. What it reads is handed to its inbox directly.
+
+use std::io::{IoSlice, Read};
+use std::mem;
+use std::os::unix::net::UnixStream;
+
+use bytes::BufMut;
+
+use super::next_message;
+use super::script::Step;
+use crate::link::{Caller, Command, Link, Resumable};
+use crate::protocol::frontend::{
+    Close, CopyEnd, Describe, FunctionCall, Parse, Query, Run, Target,
+};
+use crate::protocol::reader::Reader;
+use crate::result::{ContextVisibility, QueryResult, ResultBox, Style, Verbosity};
+use crate::session::{CopyOut, Interruption, Notice, PendingCall, Refusal, Reply, Trace};
+use crate::transport::{Appetite, Stream, StreamError, Transfer};
+
+#[derive(Debug, PartialEq)]
+pub enum Seen {
+    /// A call's outcome, with the error log after it.
+    Outcome(bool, String),
+    Result {
+        status: i32,
+        tag: Vec<u8>,
+        message: String,
+    },
+    Row(Vec<Option<Vec<u8>>>),
+    CopyRow(Vec<u8>),
+    Bytes(Vec<u8>),
+}
+
+/// What the server has sent, of which a read gets one piece.
+struct Network {
+    bytes: Vec<u8>,
+    read: usize,
+    piece: usize,
+}
+
+impl Transfer for Network {
+    fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
+        let rest = &self.bytes[self.read..];
+        // Tiny pieces show nothing new in the middle of a long run.
+        let piece = self
+            .piece
+            .max(self.read.min(rest.len()).saturating_sub(200));
+        let count = piece.min(rest.len()).min(into.remaining_mut());
+        into.put_slice(&rest[..count]);
+        self.read += count;
+        Ok(count)
+    }
+
+    fn write(&mut self, _: &[IoSlice<'_>]) -> Result<usize, StreamError> {
+        Err(StreamError::NotOpen)
+    }
+}
+
+pub struct Client {
+    link: Link,
+    network: Network,
+    peer: UnixStream,
+    written: Vec<u8>,
+    limit: Option<usize>,
+    seen: Vec<Seen>,
+    /// Read only at the end, when the link and its buffers are gone.
+    results: Vec<ResultBox>,
+}
+
+impl Client {
+    pub fn new(piece: usize, limit: Option<usize>) -> Self {
+        let (socket, peer) = UnixStream::pair().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        peer.set_nonblocking(true).unwrap();
+        let mut link = Link::default();
+        link.channel.stream = Some(Stream::Plain(socket.into()));
+        link.session.limit_results(limit);
+        link.mark_open();
+        Self {
+            link,
+            network: Network {
+                bytes: Vec::new(),
+                read: 0,
+                piece,
+            },
+            peer,
+            written: Vec::new(),
+            limit,
+            seen: Vec::new(),
+            results: Vec::new(),
+        }
+    }
+
+    pub fn play(mut self, steps: &[Step]) -> Vec<Seen> {
+        for (number, step) in (1..).zip(steps) {
+            // Linux charges even a tiny write a kilobyte or so of the socket's buffer.
+            if number % 32 == 0 {
+                self.collect_writes();
+            }
+            if let Step::Serve(bytes) = step {
+                self.network.bytes.extend(bytes);
+                continue;
+            }
+            let outcome = self.call(step);
+            let log = String::from_utf8_lossy(self.link.session.errors.text());
+            assert!(!log.contains("internal error in libpq"), "a parser panicked");
+            self.seen.push(Seen::Outcome(outcome, log.into()));
+        }
+        self.hang_up(steps.len());
+        self.link.close();
+        for result in &self.results {
+            assert!(
+                result.table.row_count() == 0
+                    || self.limit.is_none_or(|limit| result.memory_size() <= limit)
+            );
+            read_result(result, &mut self.seen);
+        }
+        self.seen
+    }
+
+    fn call(&mut self, step: &Step) -> bool {
+        let parse = |query| Parse {
+            statement: c"",
+            query,
+            types: &[],
+        };
+        let run = Run {
+            statement: c"",
+            formats: &[],
+            values: &[None, Some(b"1")],
+            result_format: 0,
+        };
+        let link = &mut self.link;
+        match step {
+            Step::Query(query) => self.send(Command::Simple(Query(query))),
+            Step::Run(query) => self.send(Command::Run(Some(parse(query)), run)),
+            Step::Prepare => self.send(Command::Prepare(parse(c"SELECT"))),
+            Step::Describe => self.send(Command::Describe(Describe(Target::Statement, c""))),
+            Step::Close => self.send(Command::Close(Close(Target::Portal, c""))),
+            Step::Sync => link.send_sync(true).is_ok(),
+            Step::FlushRequest => link.send_flush_request().is_ok(),
+            Step::EnterPipeline => link.session.enter_pipeline().is_ok(),
+            Step::ExitPipeline => link.exit_pipeline().is_ok(),
+            Step::SetRowMode(mode) => link.session.set_row_mode(*mode),
+            Step::Serve(_) | Step::Consume => self.receive_until(|_| false),
+            Step::IsBusy => self.is_busy(),
+            Step::GetResults(count) => (0..*count).all(|_| !self.is_busy() && self.take_result()),
+            Step::GetCopyRow => self.receive_until(Self::get_copy_row),
+            Step::GetCopyPart(size) => self.receive_until(|client| client.get_copy_part(*size)),
+            Step::PutCopyRow => self.resume(|link| link.put_copy_data(Ok(b"row\n"))).is_ok(),
+            Step::EndCopyIn => link.put_copy_end(CopyEnd::Done).is_ok(),
+            Step::LeaveCopy => link
+                .session
+                .is_copying()
+                .then(|| link.session.leave_copy())
+                .is_some(),
+            Step::Call(longest) => self.call_function(*longest),
+            Step::Trace(is_on) => {
+                mem::replace(&mut link.session.trace, is_on.then(Trace::default)).is_some()
+            }
+            Step::Verbosity(level) => {
+                link.session.style = style(*level);
+                true
+            }
+        }
+    }
+
+    fn send(&mut self, command: Command<'_>) -> bool {
+        self.link.send_command(Ok(&command), Caller::Returns).is_ok()
+    }
+
+    fn collect_writes(&mut self) {
+        _ = self.peer.read_to_end(&mut self.written);
+    }
+
+    fn resume<T>(&mut self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
+        loop {
+            match step(&mut self.link) {
+                Ok(outcome) => return outcome,
+                Err(Notice(notice)) => self.results.push(notice),
+            }
+        }
+    }
+
+    /// Reads all that was sent, trying `is_done` after each piece until it says yes.
+    fn receive_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
+        let mut has_finished = is_done(self);
+        while self.link.socket().is_some() && self.network.read < self.network.bytes.len() {
+            let inbox = &mut self.link.channel.inbox;
+            assert!(inbox.fill(&mut self.network, Appetite::Once).unwrap());
+            has_finished = has_finished || is_done(self);
+        }
+        self.network.bytes.clear();
+        self.network.read = 0;
+        has_finished
+    }
+
+    fn is_busy(&mut self) -> bool {
+        self.receive_until(|client| {
+            client.resume(Link::is_busy);
+            false
+        });
+        self.resume(Link::is_busy)
+    }
+
+    /// Says whether there was one.
+    fn take_result(&mut self) -> bool {
+        let reply = self.resume(|link| link.next_reply(None));
+        self.keep(reply)
+    }
+
+    fn keep(&mut self, reply: Reply) -> bool {
+        let (Reply::Result(result) | Reply::Unannounced(result)) = reply else {
+            return false;
+        };
+        self.results.push(result);
+        true
+    }
+
+    fn get_copy_row(&mut self) -> bool {
+        match self.resume(|link| link.get_copy_data(false)) {
+            Ok(CopyOut::NeedInput) => return false,
+            Ok(CopyOut::Row(row)) => self
+                .seen
+                .push(Seen::CopyRow(row.strip_suffix(b"\0").unwrap().into())),
+            Ok(CopyOut::Ended) | Err(_) => {}
+        }
+        true
+    }
+
+    fn get_copy_part(&mut self, size: usize) -> bool {
+        if self.link.session.check_copy_out().is_err() {
+            return true;
+        }
+        let mut part = Vec::new().limit(size);
+        match self.resume(|link| link.read_copy_data(&mut part, false)) {
+            Ok(CopyOut::NeedInput) => return false,
+            Ok(CopyOut::Row(length)) => assert_eq!(length, part.get_ref().len()),
+            Ok(CopyOut::Ended) | Err(_) => {}
+        }
+        self.seen.push(Seen::Bytes(part.into_inner()));
+        true
+    }
+
+    /// The real call would wait for the rest of a reply that stops short. This one hangs up.
+    fn call_function(&mut self, longest: usize) -> bool {
+        let call = FunctionCall {
+            function: 1,
+            arguments: &[None],
+        };
+        if self.link.send_call(Ok(call)).is_err() {
+            return false;
+        }
+        let mut values = Vec::new();
+        let mut call = PendingCall::new(|value: Option<&[u8]>| {
+            let value = value.unwrap_or_default();
+            values.push(Seen::Bytes(value.into()));
+            (value.len() <= longest)
+                .then_some(())
+                .ok_or(Refusal::TooLong)
+        });
+        let is_over = self.receive_until(|Self { link, results, .. }| {
+            loop {
+                match link.session.parse_call(&mut link.channel.inbox, &mut call) {
+                    Ok(is_over) => break is_over,
+                    Err(Interruption::Notice(Notice(notice))) => results.push(notice),
+                    Err(Interruption::Fatal(_)) => {
+                        link.disconnect();
+                        break true;
+                    }
+                }
+            }
+        });
+        let reply = if is_over {
+            self.link.session.finish_call(&call)
+        } else {
+            self.stop_serving();
+            self.resume(|link| link.await_call(&mut call))
+        };
+        self.seen.extend(values);
+        self.keep(reply)
+    }
+
+    fn stop_serving(&mut self) {
+        self.peer.shutdown(std::net::Shutdown::Write).unwrap();
+    }
+
+    fn hang_up(&mut self, step_count: usize) {
+        self.is_busy();
+        _ = self.link.flush();
+        self.collect_writes();
+        let mut written = Reader::new(&self.written);
+        while !written.rest().is_empty() {
+            let (tag, _) = next_message(&mut written).unwrap();
+            assert!(b"QPBDECSHFdc".contains(&tag));
+        }
+
+        self.stop_serving();
+        _ = self.link.consume_input();
+        // A step is a command, or up to 256 bytes of messages with a result and a NULL for each.
+        let is_finished =
+            |client: &mut Self| !client.take_result() && client.link.session.is_idle();
+        assert!(
+            (0..100 * step_count + 2).any(|_| is_finished(self)),
+            "results without end"
+        );
+    }
+}
+
+fn style(level: u8) -> Style {
+    Style {
+        verbosity: Verbosity((level % 5).into()),
+        context: ContextVisibility((level / 5 % 3).into()),
+    }
+}
+
+fn read_result(result: &QueryResult, seen: &mut Vec<Seen>) {
+    seen.push(Seen::Result {
+        status: result.status.0,
+        tag: result.tag.as_c_str().to_bytes().into(),
+        message: result.message().to_string_lossy().into(),
+    });
+    _ = (result.tag.row_count(), result.tag.oid());
+    assert!(result.render(style(12)).unwrap().ends_with(b"\n") || result.report().is_none());
+
+    let table = &result.table;
+    let copy = result.copy(true, true).unwrap();
+    for row in 0..table.row_count() {
+        let read = |column| {
+            let cell = table.cell(row, column).unwrap();
+            let length = cell.bytes().map_or(0, <[u8]>::len);
+            #[allow(unsafe_code)]
+            // SAFETY: a NUL is promised after every value, and the sanitizer holds us to that.
+            let terminator = unsafe { cell.as_ptr().add(length).read() };
+            assert_eq!(terminator, 0);
+            let is_binary = table.columns().unwrap().list()[column].format != 0;
+            assert!(!is_binary || cell.as_ptr().addr().is_multiple_of(8));
+            assert_eq!(copy.table.cell(row, column).unwrap().bytes(), cell.bytes());
+            cell.bytes().map(<[u8]>::to_vec)
+        };
+        seen.push(Seen::Row((0..table.column_count()).map(read).collect()));
+    }
+}

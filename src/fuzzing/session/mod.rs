@@ -1,0 +1,76 @@
+//! The protocol's state machine: any bytes from the server, between any calls.
+//!
+//! - How the bytes are cut into reads changes nothing that the application sees.
+//! - Every row that it gets was sent, intact and in that order, and stays so until the end.
+//! - No result is over the limit, if there is one.
+//! - What the client writes is whole messages.
+//! - Once the server has gone, the results come to an end.
+
+mod client;
+mod script;
+
+use self::client::{Client, Seen};
+use self::script::{Step, script};
+use super::input::Input;
+use crate::protocol::backend::tag;
+use crate::protocol::reader::Reader;
+
+pub fn run(data: &[u8]) {
+    let mut input = Input(data);
+    let piece = input.pick(&[1, 2, 3, 5, 7, 64, 1000]);
+    let limit = input
+        .one_in(8)
+        .then(|| input.pick(&[1, 1500, 4000, 200_000]));
+    let steps = script(&mut input);
+
+    let in_pieces = Client::new(piece, limit).play(&steps);
+    check_rows(&steps, &in_pieces);
+    // A row is measured against the limit before it arrives, or after: that depends on the reads.
+    if limit.is_none() {
+        let at_once = Client::new(usize::MAX, limit).play(&steps);
+        let difference = in_pieces
+            .iter()
+            .zip(&at_once)
+            .find(|(one, other)| one != other);
+        assert_eq!(difference, None);
+        assert_eq!(in_pieces.len(), at_once.len());
+    }
+}
+
+fn check_rows(steps: &[Step], seen: &[Seen]) {
+    let mut sent = Vec::new();
+    for step in steps {
+        if let Step::Serve(bytes) = step {
+            sent.extend(bytes);
+        }
+    }
+    let mut data_rows = bodies(&sent, tag::DATA_ROW).filter_map(values);
+    let mut copy_rows = bodies(&sent, tag::COPY_DATA);
+    for event in seen {
+        match event {
+            Seen::Row(row) => assert!(data_rows.any(|sent| sent == *row), "a row was not sent"),
+            Seen::CopyRow(row) => assert!(copy_rows.any(|sent| sent == row), "a row was not sent"),
+            _ => {}
+        }
+    }
+}
+
+/// Splits off the first message's type and body, if all of it is there.
+fn next_message<'a>(stream: &mut Reader<'a>) -> Option<(u8, &'a [u8])> {
+    let (tag, length) = (stream.u8().ok()?, stream.u32().ok()?);
+    Some((tag, stream.bytes((length as usize).checked_sub(4)?).ok()?))
+}
+
+fn bodies(stream: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {
+    let mut stream = Reader::new(stream);
+    let messages = std::iter::from_fn(move || next_message(&mut stream));
+    messages.filter_map(move |(tag, body)| (tag == wanted).then_some(body))
+}
+
+fn values(row: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
+    let mut row = Reader::new(row);
+    let values = (0..row.u16().ok()?).map(|_| Some(row.value().ok()?.map(<[u8]>::to_vec)));
+    values
+        .collect::<Option<_>>()
+        .filter(|_| row.finish().is_ok())
+}
