@@ -38,8 +38,12 @@ impl Link {
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline(always)]
     pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        let next_tag = self.channel.inbox.next_tag();
-        if next_tag.is_none_or(|tag| self.session.holds_back(tag)) && self.trace_file.is_none() {
+        // A bad header is a fault even in a message that has to wait.
+        let has_nothing_due = match self.channel.inbox.front_if_short() {
+            Some((tag, _)) => self.session.holds_back(tag),
+            None => self.channel.inbox.is_empty(),
+        };
+        if has_nothing_due && self.trace_file.is_none() {
             return Ok(());
         }
         self.parse_buffered(lent_query)

@@ -71,13 +71,9 @@ impl Inbox {
         self.parsed += count.min(self.unparsed().len());
     }
 
-    /// The type of the next message, once any of it has arrived.
     #[inline]
-    pub fn next_tag(&self) -> Option<u8> {
-        match &self.landing {
-            None => self.buffer.get(self.parsed).copied(),
-            Some(landing) => Some(landing.tag),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.parsed == self.buffer.len() && self.landing.is_none()
     }
 
     /// The usual case of [`Self::front`], in a few instructions: a whole, short message's type and body.

@@ -21,13 +21,15 @@ pub fn run(data: &[u8]) {
     let limit = input
         .one_in(8)
         .then(|| input.pick(&[1, 1500, 4000, 200_000]));
-    let steps = script(&mut input);
+    check(&script(&mut input), piece, limit);
+}
 
-    let in_pieces = Client::new(piece, limit).play(&steps);
-    check_rows(&steps, &in_pieces);
+fn check(steps: &[Step], piece: usize, limit: Option<usize>) {
+    let in_pieces = Client::new(piece, limit).play(steps);
+    check_rows(steps, &in_pieces);
     // A row is measured against the limit before it arrives, or after: that depends on the reads.
     if limit.is_none() {
-        let at_once = Client::new(usize::MAX, limit).play(&steps);
+        let at_once = Client::new(usize::MAX, limit).play(steps);
         let difference = in_pieces
             .iter()
             .zip(&at_once)
@@ -73,4 +75,11 @@ fn values(row: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
     values
         .collect::<Option<_>>()
         .filter(|_| row.finish().is_ok())
+}
+
+#[test]
+fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
+    let reply = b"I\0\0\0\x04Z\0\0\0\0".to_vec();
+    let steps = [Step::Query(c"".into()), Step::Serve(reply), Step::IsBusy];
+    check(&steps, 1, None);
 }
