@@ -3,6 +3,7 @@
 #include "support/test.h"
 
 #include <dirent.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -72,6 +73,54 @@ static void only_the_socket_remains(void)
     CHECK_INT(count_entries("/proc/self/fd"), before);
 }
 
+/* Waits on nothing but the socket, and with no time limit of its own. */
+static void poll_until_connected(PGconn *conn, PostgresPollingStatusType (*step)(PGconn *),
+                                 PostgresPollingStatusType status)
+{
+    for (; status != PGRES_POLLING_OK; status = step(conn)) {
+        CHECK(status != PGRES_POLLING_FAILED);
+        wait_for_socket(conn, status == PGRES_POLLING_READING ? POLLIN : POLLOUT);
+    }
+    EXEC(conn, "SELECT 1");
+}
+
+/* The resolver answers only after PQconnectStart() has returned. */
+static void a_late_answer_wakes_the_caller(void)
+{
+    int gate[2];
+
+    CHECK_INT(pipe(gate), 0);
+    CHECK_INT(dup2(gate[0], STDIN_FILENO), STDIN_FILENO);
+    PGconn *conn = start_at("late.test");
+    CHECK_INT(PQconnectPoll(conn), PGRES_POLLING_READING);
+    CHECK_INT(write(gate[1], "!", 1), 1);
+    poll_until_connected(conn, PQconnectPoll, PGRES_POLLING_READING);
+    PQfinish(conn);
+}
+
+static void a_reset_moves_past_a_host_that_has_fallen_silent(void)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int first_host = socket(AF_INET, SOCK_STREAM, 0);
+    PGconn *conn = connect_to_server();
+    char options[100];
+
+    /* It refuses connections until it listens, and then never answers them. */
+    CHECK_INT(bind(first_host, (struct sockaddr *) &address, size), 0);
+    CHECK_INT(getsockname(first_host, (struct sockaddr *) &address, &size), 0);
+    sprintf(options, "host=127.0.0.1,127.0.0.1 port=%d,%s connect_timeout=2",
+            ntohs(address.sin_port), PQport(conn));
+    PQfinish(conn);
+    conn = connect_with(options);
+    CHECK_INT(listen(first_host, 1), 0);
+    CHECK(PQresetStart(conn));
+    poll_until_connected(conn, PQresetPoll, PGRES_POLLING_WRITING);
+    CHECK(atoi(PQport(conn)) != ntohs(address.sin_port));
+    PQfinish(conn);
+    close(first_host);
+}
+
 static void it_is_opt_in(void)
 {
     unsetenv("OXIPQ_ASYNC_CONNECT");
@@ -83,4 +132,5 @@ static void it_is_opt_in(void)
 }
 
 SCENARIOS(SCENARIO(a_silent_resolver_blocks_nothing), SCENARIO(the_helper_takes_no_signals),
-          SCENARIO(only_the_socket_remains), SCENARIO(it_is_opt_in))
+          SCENARIO(only_the_socket_remains), SCENARIO(a_late_answer_wakes_the_caller),
+          SCENARIO(a_reset_moves_past_a_host_that_has_fallen_silent), SCENARIO(it_is_opt_in))

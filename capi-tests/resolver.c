@@ -3,6 +3,7 @@
  *
  *   loopback.test    127.0.0.1
  *   via-PORT.test    two addresses: 127.0.0.1 on PORT, then on the port that was asked for
+ *   late.test        127.0.0.1, once a byte comes on standard input
  *   silent.test      never answers
  *
  * Numeric addresses work as ever, and no other name exists.
@@ -30,6 +31,8 @@ int getaddrinfo(const char *node, const char *service, const struct addrinfo *hi
     if (hints->ai_flags & AI_NUMERICHOST)
         return parse_address(node, service, found);
     if (strcmp(node, "loopback.test") == 0)
+        return parse_address("127.0.0.1", service, found);
+    if (strcmp(node, "late.test") == 0 && read(STDIN_FILENO, port, 1) == 1)
         return parse_address("127.0.0.1", service, found);
     if (sscanf(node, "via-%5[0-9].test", port) == 1) {
         CHECK_INT(parse_address("127.0.0.1", port, found), 0);

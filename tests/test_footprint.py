@@ -1,0 +1,103 @@
+"""The memory that connections and results keep."""
+
+import resource
+from typing import NamedTuple
+
+import pytest
+
+from support import wire
+from support.compiler import scenarios
+from support.scripted import ScriptedServer
+
+MB = 1_000_000
+BURSTS = scenarios("footprint", but=["kept_results", "idle_connections"])
+ROW_COUNTS = pytest.mark.parametrize("rows", [1, 1000])
+
+
+class Growth(NamedTuple):
+    heap: int
+    resident: int
+
+
+@pytest.fixture
+def growth(program):
+    def growth(library, *arguments, **options):
+        run = program("footprint").run(library, *arguments, **options)
+        return Growth(*map(int, run.stdout.split()))
+
+    return growth
+
+
+@pytest.fixture
+def assert_no_more_than_stock(growth, libraries):
+    """Stock is measured on a tenth as many, since it would need a gigabyte for the connections."""
+
+    def check(scenario, query, count, **options):
+        ours = growth(libraries.ours, scenario, query, count, **options)
+        stock = growth(libraries.stock, scenario, query, count // 10, **options)
+        assert 0 < ours.heap <= 10 * stock.heap
+        assert ours.resident <= 10 * stock.resident
+
+    return check
+
+
+@pytest.fixture
+def many_descriptors():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("scenario", BURSTS)
+def test_buffers_shrink(growth, libraries, server, scenario):
+    assert max(growth(libraries.ours, scenario, conninfo=server.conninfo())) < MB
+
+
+def test_buffers_shrink_under_tls(growth, libraries, tls_server):
+    conninfo = tls_server.conninfo(sslmode="require")
+    assert max(growth(libraries.ours, "after_a_huge_value", conninfo=conninfo)) < MB
+
+
+def test_the_measure_sees_what_stock_keeps(growth, libraries, server):
+    assert min(growth(libraries.stock, "after_a_huge_value", conninfo=server.conninfo())) > 190 * MB
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ("SELECT 1, 'a name'", 100_000),
+        ("SELECT n, 'a name' FROM generate_series(1, 5) AS n", 5000),
+        ("SELECT n, 'a name' FROM generate_series(1, 20) AS n", 5000),
+        ("SELECT n, 'a name' FROM generate_series(1, 35) AS n", 5000),
+        ("SELECT repeat('x', 1500)", 5000),
+        ("SELECT 1 WHERE false", 5000),
+    ],
+)
+def test_kept_results(assert_no_more_than_stock, server, query, count):
+    assert_no_more_than_stock("kept_results", query, count, conninfo=server.conninfo())
+
+
+@ROW_COUNTS
+@pytest.mark.usefixtures("many_descriptors")
+def test_a_thousand_idle_connections(assert_no_more_than_stock, rows):
+    """The server is scripted, because a real one would need gigabytes for its own processes."""
+    table = wire.row_description("text") + wire.data_row(b"x" * (MB // rows)) * rows
+    reply = table + wire.command_complete(f"SELECT {rows}") + wire.ready()
+
+    def script(client):
+        client.let_in()
+        client.read_until("Q")
+        client.send(reply)
+        client.wait_for_hangup()
+
+    with ScriptedServer(script) as peer:
+        conninfo = peer.conninfo(sslmode="disable", gssencmode="disable")
+        assert_no_more_than_stock("idle_connections", "SELECT", 1000, conninfo=conninfo)
+
+
+@ROW_COUNTS
+def test_idle_tls_connections(assert_no_more_than_stock, tls_server, rows):
+    query = f"SELECT repeat('x', {MB // rows}) FROM generate_series(1, {rows})"
+    conninfo = tls_server.conninfo(sslmode="require")
+    assert_no_more_than_stock("idle_connections", query, 80, conninfo=conninfo)
