@@ -8,7 +8,8 @@ use crate::sys::pages::{HUGE_PAGE, HugePages};
 
 /// Everything handed out starts at a multiple of this.
 pub const ALIGNMENT: usize = 8;
-const SMALLEST_SLAB: usize = 2048;
+/// With the room in the result itself, this holds what stock's first block does, in less memory.
+const SMALLEST_SLAB: usize = 1280;
 const LARGEST_SLAB: usize = 16 * HUGE_PAGE;
 
 enum Slab {

@@ -11,7 +11,7 @@ use crate::sys::memory::{Arc, MallocBytes, OutOfMemory};
 
 /// The index of this many rows lies in the arena; a longer one has a block of its own, which grows.
 const FIRST_INDEX: usize = 4;
-const SECOND_INDEX: usize = 128;
+const SECOND_INDEX: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RowError {

@@ -105,7 +105,10 @@ impl Client {
             }
             let outcome = self.call(step);
             let log = String::from_utf8_lossy(self.link.session.errors.text());
-            assert!(!log.contains("internal error in libpq"), "a parser panicked");
+            assert!(
+                !log.contains("internal error in libpq"),
+                "a parser panicked"
+            );
             self.seen.push(Seen::Outcome(outcome, log.into()));
         }
         self.hang_up(steps.len());
@@ -168,7 +171,9 @@ impl Client {
     }
 
     fn send(&mut self, command: Command<'_>) -> bool {
-        self.link.send_command(Ok(&command), Caller::Returns).is_ok()
+        self.link
+            .send_command(Ok(&command), Caller::Returns)
+            .is_ok()
     }
 
     fn collect_writes(&mut self) {
