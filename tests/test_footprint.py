@@ -30,13 +30,12 @@ def growth(program):
 
 @pytest.fixture
 def assert_no_more_than_stock(growth, libraries):
-    """Stock is measured on a tenth as many, since it would need a gigabyte for the connections."""
-
-    def check(scenario, query, count, **options):
+    def check(scenario, query, count, scale=1, **options):
+        """Stock is run on `scale` times fewer, and its figures are multiplied."""
         ours = growth(libraries.ours, scenario, query, count, **options)
-        stock = growth(libraries.stock, scenario, query, count // 10, **options)
-        assert 0 < ours.heap <= 10 * stock.heap
-        assert ours.resident <= 10 * stock.resident
+        stock = growth(libraries.stock, scenario, query, count // scale, **options)
+        assert 0 < ours.heap <= scale * stock.heap
+        assert ours.resident <= scale * stock.resident
 
     return check
 
@@ -93,11 +92,11 @@ def test_a_thousand_idle_connections(assert_no_more_than_stock, rows):
 
     with ScriptedServer(script) as peer:
         conninfo = peer.conninfo(sslmode="disable", gssencmode="disable")
-        assert_no_more_than_stock("idle_connections", "SELECT", 1000, conninfo=conninfo)
+        assert_no_more_than_stock("idle_connections", "SELECT", 1000, scale=5, conninfo=conninfo)
 
 
 @ROW_COUNTS
 def test_idle_tls_connections(assert_no_more_than_stock, tls_server, rows):
     query = f"SELECT repeat('x', {MB // rows}) FROM generate_series(1, {rows})"
     conninfo = tls_server.conninfo(sslmode="require")
-    assert_no_more_than_stock("idle_connections", query, 80, conninfo=conninfo)
+    assert_no_more_than_stock("idle_connections", query, 50, conninfo=conninfo)
