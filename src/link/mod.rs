@@ -16,6 +16,7 @@ pub use commands::{Caller, Command};
 use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request, Signal};
 use crate::session::{Logged, Notice, Session, Trace};
 use crate::sys::poll::Interest;
+use crate::sys::socket;
 use crate::sys::stdio::CFile;
 use crate::transport::tls::TlsStream;
 use crate::transport::{Appetite, Channel, Flushed, Inbox, StreamError, Urgency};
@@ -190,8 +191,25 @@ impl Link {
         if self.channel.inbox.expects_more() && self.read(Appetite::Once)? {
             return Ok(());
         }
+        self.ensure_an_answer()?;
         self.wait(Interest::Read, None)?;
         self.read(Appetite::Once).map(drop)
+    }
+
+    /// After a write that failed on our side, the server would wait for us while we wait for it.
+    fn ensure_an_answer(&mut self) -> Result<(), Logged> {
+        use StreamError::{Gss, InboxFull, OutboxFull, Tls, Wait};
+        match (&self.channel.write_failure, self.socket()) {
+            (Some(failure @ (OutboxFull | InboxFull | Wait(_))), Some(_)) => {
+                let logged = self.session.errors.push(failure);
+                self.disconnect();
+                return Err(logged);
+            }
+            // Either side may be at fault, so the server's last words are still wanted.
+            (Some(Tls(_) | Gss(_)), Some(fd)) => socket::end_output(fd),
+            _ => {}
+        }
+        Ok(())
     }
 
     #[cold]

@@ -66,6 +66,12 @@ impl Socket {
     }
 }
 
+/// Shows the peer an end of file. What it still sends can be read.
+pub fn end_output(fd: RawFd) {
+    // SAFETY: no pointers are involved.
+    unsafe { libc::shutdown(fd, libc::SHUT_WR) };
+}
+
 impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
         self.0
