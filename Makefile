@@ -22,7 +22,7 @@ C_WARNINGS := -Wall -Wextra -Werror
 C_SOURCES = $(shell find capi-tests examples loader -name '*.c')
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin fuzz/run scripts)
 
-.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test test-packaging lint venv clean
+.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test test-packaging test-valgrind lint venv clean
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -75,6 +75,12 @@ test: all venv
 # Slower: builds packages, fresh copies of the source, and clients with other build systems.
 test-packaging: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/packaging
+
+# Slower: the C programs under Memcheck. Each start costs a second, hence a choice of files.
+VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication damaged_replies encoding escape \
+	expbuffer host_process large_objects pipeline print queries report results trace_format)
+test-valgrind: all venv
+	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
 
 lint: venv
 	$(CARGO) fmt --check

@@ -11,6 +11,7 @@ import pytest
 
 import postgres
 from cluster import Cluster, initdb
+from support import memcheck
 from support.calls import Calls
 from support.compiler import Compiler
 from support.library import Libraries, Library
@@ -38,10 +39,21 @@ def pytest_addoption(parser):
         help="build the C programs against stock libpq, as an existing binary was",
     )
     parser.addoption(
+        "--valgrind",
+        action="store_true",
+        help="run only the C programs' tests, and fail on any memory error or leak",
+    )
+    parser.addoption(
         "--stock-only",
         action="store_true",
         help="put stock libpq in place of ours, to check a test's own expectations",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.valgrind:
+        config.hook.pytest_deselected(items=[item for item in items if not memcheck.covers(item)])
+        items[:] = filter(memcheck.covers, items)
 
 
 def pytest_sessionstart(session):
@@ -169,12 +181,13 @@ def calls(libraries):
 
 
 @pytest.fixture
-def program(compiler, libraries, environment, calls):
+def program(pytestconfig, compiler, libraries, environment, calls):
     """`program("name")` is capi-tests/name.c, compiled. More names add sources."""
 
     def program(*names, flags=()):
         executable = compiler.build(names, flags)
-        return Program(executable, libraries, environment, preload=False, calls=calls)
+        options = {"calls": calls, "under_valgrind": pytestconfig.option.valgrind}
+        return Program(executable, libraries, environment, preload=False, **options)
 
     return program
 

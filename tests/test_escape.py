@@ -1,6 +1,7 @@
 import pytest
 
 from support.compiler import scenarios
+from support.memcheck import marking_bulk
 from support.scripted import ScriptedServer
 
 
@@ -11,7 +12,9 @@ def any_encoding(server):
     return server.conninfo(dbname="escaping")
 
 
-@pytest.mark.parametrize("scenario", scenarios("escape"))
+@pytest.mark.parametrize(
+    "scenario", marking_bulk(scenarios("escape"), "random_strings", "validity")
+)
 def test_escape(program, any_encoding, scenario):
     program("escape").compare(scenario, conninfo=any_encoding)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.memcheck import BULK, REPEAT
 from support.program import assert_same_text
 from support.proxy import Faults, Proxy
 from support.suites import pipeline_suite
@@ -12,6 +13,7 @@ def test_suite(program, server, source, scenario):
     program(source).compare(scenario, conninfo=server.conninfo())
 
 
+@REPEAT
 @pipeline_suite
 def test_suite_on_a_unix_socket_with_protocol_3_2(program, server, source, scenario):
     version = None if scenario == "protocol_version" else "3.2"
@@ -25,6 +27,7 @@ def test_results_that_arrive_byte_by_byte(program, server, scenario):
         program("pipeline").compare(scenario, conninfo=proxy.conninfo())
 
 
+@BULK
 @pytest.mark.parametrize("size", [2_001, 70_001, 12_500_001])
 @pytest.mark.parametrize("scenario", ["echo_blocking", "echo_nonblocking"])
 def test_50_megabytes_each_way(program, server, scenario, size):

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from support import wire
+from support.memcheck import BULK
 from support.scripted import ScriptedServer
 
 ENCODINGS = ["UTF8", "UTF8", "SQL_ASCII", "EUC_JP", "EUC_TW", "SJIS", "GB18030", "MULE_INTERNAL"]
@@ -34,6 +35,7 @@ def random_report(chance, kind, query):
     return wire.message(kind, *kept, b"\0")
 
 
+@BULK
 def test_reports_with_any_fields(program):
     def script(client):
         chance = random.Random(1)

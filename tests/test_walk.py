@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from support.memcheck import BULK
 from support.program import assert_same_text
 from support.project import CAPI_TESTS
 
@@ -43,6 +44,7 @@ def each_walk(run):
     return re.split(r"^=== seed \d+\n", run.stdout, flags=re.MULTILINE)[1:]
 
 
+@BULK
 @pytest.mark.parametrize("first", range(FIRST, FIRST + COUNT, BATCH))
 def test_walks_match_stock(program, conninfo, first):
     seeds = range(first, min(first + BATCH, FIRST + COUNT))

@@ -16,6 +16,7 @@ import pytest
 
 from support.calls import Calls
 from support.library import Libraries, Library, LoaderLog
+from support.memcheck import SLOWDOWN, Memcheck
 
 
 class Surroundings(TypedDict, total=False):
@@ -24,7 +25,7 @@ class Surroundings(TypedDict, total=False):
     env: Mapping[str, object]
     """Added to the hermetic environment. None removes a variable."""
     under: Sequence[str | Path]
-    """A command that starts the program, such as valgrind."""
+    """A command that starts the program, such as strace."""
 
 
 class Options(Surroundings, total=False):
@@ -52,6 +53,8 @@ class Program:
     """For programs that we did not link: their RPATH would beat LD_LIBRARY_PATH."""
     calls: Calls | None = None
     """Where to record the functions that it calls."""
+    under_valgrind: bool = False
+    """Applies to the runs on our library."""
 
     def on_ours(self, *arguments: object, **options: Unpack[Options]) -> Run:
         return self.run(self.libraries.ours, *arguments, **options)
@@ -70,7 +73,7 @@ class Program:
 
     def run(self, library: Library, *arguments: object, **options: Unpack[Options]) -> Run:
         stdin = options.pop("stdin", b"")
-        timeout = options.pop("timeout", 60)
+        timeout = options.pop("timeout", 60) * (SLOWDOWN if self.under_valgrind else 1)
         check = options.pop("check", True)
         surroundings: Surroundings = options
         with self.start(library, *arguments, **surroundings) as process:
@@ -97,8 +100,11 @@ class Program:
         recording = bool(self.calls and self.calls.could_learn_from(self.executable, library))
         with tempfile.TemporaryDirectory(prefix="oxipq-") as directory:
             loader = LoaderLog(Path(directory), bindings=recording)
+            memcheck = Memcheck(Path(directory))
+            is_checked = self.under_valgrind and library is self.libraries.ours
+            under = [*surroundings.get("under", []), *(memcheck.command if is_checked else [])]
             with subprocess.Popen(
-                [*surroundings.get("under", []), self.executable, *words],
+                [*under, self.executable, *words],
                 cwd=self.environment["HOME"],
                 env=self._environment(library, surroundings) | loader.env,
                 stdin=subprocess.PIPE,
@@ -111,6 +117,7 @@ class Program:
                 finally:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
+                    memcheck.assert_clean()
             loader.assert_loaded_only(library)
             if self.calls and recording:
                 self.calls.not_yet_called -= loader.calls_from(self.executable)
