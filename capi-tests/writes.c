@@ -274,7 +274,19 @@ static void large_payloads_are_not_copied(void)
     finish_pipeline(conn);
 }
 
+static void payload_source(void)
+{
+    PGconn *conn = counted_pipeline();
+
+    SEND(conn, "SELECT length($1)", payload_of(LARGE));
+    CHECK_INT(PQpipelineSync(conn), 1);
+    EXPECT_VALUE(conn, "1048576");
+    EXPECT_SYNC(conn);
+    printf("uncopied: %zu\n", bytes_from_payload);
+    PQfinish(conn);
+}
+
 SCENARIOS(SCENARIO(syncs_that_wait), SCENARIO(syncs_that_flush), SCENARIO(flush_request_waits),
           SCENARIO(aborted_pipeline_flushes_each_command), SCENARIO(failed_flush_queues_no_sync),
-          SCENARIO(threshold), SCENARIO(small_commands_gather),
+          SCENARIO(threshold), SCENARIO(small_commands_gather), SCENARIO(payload_source),
           SCENARIO(sync_past_the_threshold_flushes_once), SCENARIO(large_payloads_are_not_copied))

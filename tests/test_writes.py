@@ -43,6 +43,13 @@ def test_send_buffer_sets_the_threshold(writes, server, setting, threshold):
     writes.on_ours("threshold", threshold, conninfo=server.conninfo(), env=env)
 
 
+@pytest.mark.parametrize(("setting", "uncopied"), [("0", 0), ("1", 2**20), ("", 2**20)])
+def test_direct_sending_can_be_turned_off(writes, server, setting, uncopied):
+    env = {"OXIPQ_DIRECT_SEND": setting}
+    run = writes.on_ours("payload_source", conninfo=server.conninfo(), env=env)
+    assert run.stdout.endswith(f"uncopied: {uncopied}\n")
+
+
 @pytest.mark.parametrize("setting", ["64k", "-1", "1.5", "lots", "99999999999999999999"])
 def test_a_bad_send_buffer_fails_the_connection(writes, server, setting):
     env = {"OXIPQ_SEND_BUFFER": setting}

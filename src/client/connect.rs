@@ -23,6 +23,9 @@ impl Client {
         let mut link = Link::default();
         let connector = Connector::new(Config::new(options), &mut link)?;
         link.channel.outbox = Outbox::new(connector.config().send_buffer);
+        if !connector.config().direct_send {
+            link.channel.outbox.stop_sending_directly();
+        }
         link.session
             .limit_results(connector.config().max_result_bytes);
         Ok(Self { link, connector })

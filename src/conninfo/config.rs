@@ -46,6 +46,8 @@ pub struct Config {
     pub max_protocol: ProtocolVersion,
     /// How many bytes of small messages gather before they are sent.
     pub send_buffer: usize,
+    /// Whether a large payload may leave from the caller's memory.
+    pub direct_send: bool,
     /// The most memory that one result may take.
     pub max_result_bytes: Option<usize>,
 }
@@ -85,6 +87,7 @@ impl Config {
         self.resolve_encoding()?;
         let send_buffer = byte_count(c"OXIPQ_SEND_BUFFER", 0..=MAX_SEND_BUFFER)?;
         self.send_buffer = send_buffer.unwrap_or(DEFAULT_SEND_BUFFER);
+        self.direct_send = environment::read(c"OXIPQ_DIRECT_SEND", |on| on != b"0").unwrap_or(true);
         self.max_result_bytes = byte_count(c"OXIPQ_MAX_RESULT_BYTES", 1..=usize::MAX)?;
         Ok(())
     }

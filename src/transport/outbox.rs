@@ -28,6 +28,8 @@ pub struct Outbox {
     /// How much was left over by the last write, which is no reason to try the next one early.
     refused: usize,
     threshold: usize,
+    /// Such a payload would cause a write even if it were copied, so sending it costs no extra one.
+    smallest_direct_payload: usize,
 }
 
 impl Default for Outbox {
@@ -44,7 +46,13 @@ impl Outbox {
             sent: 0,
             refused: 0,
             threshold,
+            smallest_direct_payload: threshold.max(SMALLEST_DIRECT_PAYLOAD),
         }
+    }
+
+    /// From now on a payload of any size is copied in.
+    pub fn stop_sending_directly(&mut self) {
+        self.smallest_direct_payload = usize::MAX;
     }
 
     #[inline]
@@ -57,15 +65,9 @@ impl Outbox {
         self.unsent().len() - self.refused >= self.threshold
     }
 
-    /// Such a payload would cause a write even if it were copied, so sending it costs no extra one.
-    #[inline]
-    fn smallest_direct_payload(&self) -> usize {
-        self.threshold.max(SMALLEST_DIRECT_PAYLOAD)
-    }
-
     #[inline]
     pub fn should_send_directly(&self, extent: Extent) -> bool {
-        extent.largest_payload >= self.smallest_direct_payload()
+        extent.largest_payload >= self.smallest_direct_payload
     }
 
     /// Copies in the whole of `request`, or none of it.
@@ -79,7 +81,7 @@ impl Outbox {
     /// Lays `request` out for sending from where its large payloads lie.
     pub fn parcel<'a>(&self, request: &'a impl Request) -> Result<Parcel<'a>, OutOfMemory> {
         let mut parcel = Parcel {
-            smallest_borrowed: self.smallest_direct_payload(),
+            smallest_borrowed: self.smallest_direct_payload,
             framing: Vec::new(),
             borrowed: Vec::new(),
             len: 0,
