@@ -17,12 +17,14 @@ SOURCES := Cargo.toml Cargo.lock build.rs $(shell find build cbindgen src -type 
 DEST := $(DESTDIR)$(PREFIX)
 DIST ?= $(CARGO_TARGET_DIR)/dist
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
+BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
+PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
 C_WARNINGS := -Wall -Wextra -Werror
-C_SOURCES = $(shell find capi-tests examples loader -name '*.c')
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin fuzz/run scripts)
+C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c')
 
-.PHONY: all install uninstall dist dist-tarball dist-deb headers demo test test-packaging test-valgrind lint venv clean
+.PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench test test-packaging test-valgrind lint venv clean
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -68,6 +70,11 @@ demo:
 		-Wl,-rpath,"$(DEMO)/lib"
 	$(PYTHON) scripts/with_server.py "$(DEMO)/pipeline" $(QUERIES)
 
+# ROWS chooses sections and rows, and BENCH_FLAGS=--help lists the options.
+bench: venv
+	$(MAKE) --no-print-directory install PREFIX="$(BENCH)/prefix" DESTDIR=
+	set -f; PYTHONPATH=scripts:tests $(VENV)/bin/python -m bench --out "$(BENCH)" $(BENCH_FLAGS) $(ROWS)
+
 test: all venv
 	$(CARGO) test
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS)
@@ -88,6 +95,8 @@ lint: venv
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) \
 		--no-default-features -- -D warnings
+	$(CARGO) fmt $(PEER) --check
+	$(CARGO) clippy $(PEER) --locked --target-dir "$(BENCH)/peer" -- -D warnings
 	$(CC) -fsyntax-only $(C_WARNINGS) -D_GNU_SOURCE -Iinclude -Icapi-tests $(C_SOURCES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check

@@ -1,0 +1,195 @@
+"""Every row, with its sizes and its target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+from bench.model import Amount, Client, Contender, Route, Row, Side, Target, Work
+
+KB, MB = 1024, 1024 * 1024
+SIDES: tuple[Side, ...] = ("stock", "ours")
+GROWTH = 10
+
+
+@dataclass(frozen=True)
+class Basic:
+    title: str
+    work: Work
+    cpu: float
+    real_scale: float
+    """A real server is that much slower."""
+    peak: float = 0
+    is_bulk: bool = True
+
+
+BASICS = [
+    Basic("round-trip", ("round_trip", Amount(10_000)), 0.95, 0.25, is_bulk=False),
+    Basic("pipeline-20", ("pipeline", Amount(200_000), 20), 1.1, 0.05, is_bulk=False),
+    Basic("pipeline-1000", ("pipeline", Amount(1_000_000), 1000), 2.5, 0.015),
+    Basic("pipeline-deep", ("pipeline", Amount(400_000), Amount(400_000)), 2.5, 0.04),
+    Basic("pipeline-flushing", ("pipeline_flushing", Amount(60_000), 20), 0.95, 0.1, is_bulk=False),
+    Basic("rows-narrow", ("rows", Amount(500_000), 8, 6, 4), 2.2, 0.2, peak=0.9),
+    Basic("rows-wide", ("rows", Amount(25_000), 4, 1000, 4), 2.5, 0.4, peak=1.1),
+    Basic("rows-small", ("rows", 100, 8, 12, Amount(8000)), 1.1, 0.1, is_bulk=False),
+    Basic("rows-huge-value", ("rows", 1, 1, Amount(64 * MB), 4), 1.8, 0.25, peak=1.8),
+    Basic("single-row", ("single_row", Amount(2_000_000), 8, 6), 2.0, 0.15),
+    Basic("copy-out-100B", ("copy_out", Amount(4_000_000), 100, 100), 1.7, 0.1),
+    Basic("copy-out-1K-10K", ("copy_out", Amount(100_000), KB, 10 * KB), 1.2, 0.2),
+    Basic("copy-out-1K-1M", ("copy_out", Amount(2000), KB, MB), 1.1, 0.15),
+    Basic("copy-out-1M", ("copy_out", Amount(1000), MB, MB), 1.1, 0.15),
+    Basic("copy-in-100B", ("copy_in", Amount(4_000_000), 100, 100), 2.2, 0.08),
+    Basic("copy-in-1K-10K", ("copy_in", Amount(100_000), KB, 10 * KB), 1.8, 0.08),
+    Basic("copy-in-1K-1M", ("copy_in", Amount(2000), KB, MB), 1.05, 0.04),
+    Basic("copy-in-1M", ("copy_in", Amount(1000), MB, MB), 1.05, 0.04),
+    Basic("big-parameter", ("big_parameter", Amount(64 * MB), 8), 1.15, 0.25, peak=1.8),
+]
+# No row may buy its CPU ratio with elapsed time, or by holding on to memory.
+NO_TRADE = Target(elapsed=0.9, most_extra_kept_kb=8 * KB)
+COPY_SHAPES: dict[str, Work] = {
+    "100B": (Amount(400_000), 100, 100),
+    "1K-10K": (Amount(10_000), KB, 10 * KB),
+    "1K-1M": (Amount(160), KB, MB),
+    "1M": (Amount(80), MB, MB),
+}
+
+
+def both(work: Work, client: Client = Client.WORKLOADS) -> tuple[Contender, ...]:
+    return tuple(Contender(side, side, work, client) for side in SIDES)
+
+
+def replay() -> Iterator[Row]:
+    for basic in BASICS:
+        target = replace(NO_TRADE, cpu=basic.cpu, peak=basic.peak)
+        yield Row("replay", basic.title, both(basic.work), target)
+    yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=5))
+
+
+def real() -> Iterator[Row]:
+    for basic in BASICS:
+        yield Row("real", basic.title, both(basic.work), real=True, scale=basic.real_scale)
+
+
+def connect() -> Iterator[Row]:
+    for title, times, cpu, login in [
+        ("default", 60, 1, {"sslmode": "prefer", "gssencmode": "prefer"}),
+        ("scram", 40, 10, {"user": "scram", "password": "scram"}),
+        ("tls", 20, 5, {"sslmode": "verify-full", "sslrootcert": "roots.pem"}),
+    ]:
+        contenders = both(("reconnect", Amount(times)))
+        yield Row("connect", title, contenders, replace(NO_TRADE, cpu=cpu), real=True, login=login)
+
+
+def tls() -> Iterator[Row]:
+    for basic in BASICS:
+        target = Target(cpu=1, fewer_calls=basic.is_bulk)
+        yield Row("tls", basic.title, both(basic.work), target, route=Route.TLS, scale=0.15)
+
+
+def footprint() -> Iterator[Row]:
+    results, idle = ("kept_results", Amount(100_000), 100), ("idle_connections", Amount(1000))
+    yield Row("footprint", "kept-results", both(results), Target(kept=1))
+    yield Row("footprint", "idle-connections", both(idle), Target(kept=1))
+    yield Row("footprint", "loading", both((), Client.LOAD), Target(elapsed=1))
+
+
+def growth() -> Iterator[Row]:
+    def works(times: int) -> dict[str, Work]:
+        return {
+            "pipeline-depth": ("pipeline", Amount(30_000 * times), Amount(30_000 * times)),
+            "rows": ("rows", Amount(150_000 * times), 8, 6, 1),
+            "value-size": ("rows", 1, 1, Amount(7 * MB * times), 1),
+        }
+
+    for title in works(1):
+        contenders = tuple(
+            Contender(f"{side} {times}x", side, works(times)[title], group=times)
+            for side, times in product(SIDES, (1, GROWTH))
+        )
+        yield Row("growth", title, contenders, Target(most_growth=1.3))
+
+
+def calls() -> Iterator[Row]:
+    for title, workload, size, times in [
+        ("PQescapeLiteral", "escape_literal", 16, 500_000),
+        ("PQescapeIdentifier", "escape_identifier", 16, 500_000),
+        ("PQescapeStringConn", "escape_string", 16, 500_000),
+        ("PQescapeByteaConn", "escape_bytea", 16, 500_000),
+        ("PQunescapeBytea", "unescape_bytea", 16, 500_000),
+        ("PQmblen", "character_lengths", 100, 50_000),
+        ("PQdsplen", "character_widths", 100, 50_000),
+        ("printfPQExpBuffer", "buffer_printf", 16, 200_000),
+    ]:
+        yield Row("calls", title, both((workload, size, Amount(times))))
+
+
+def peer() -> Iterator[Row]:
+    titles = ["pipeline-20", "pipeline-1000", "rows-narrow", "rows-wide", "single-row"]
+    titles += ["copy-out-100B", "copy-out-1M", "copy-in-100B", "copy-in-1M"]
+    for is_real, basic in product((False, True), BASICS):
+        if basic.title in titles:
+            tokio = Contender("tokio-postgres", None, basic.work, Client.PEER)
+            contenders = (tokio, Contender("ours", "ours", basic.work))
+            scale = basic.real_scale if is_real else 0.2
+            yield Row("peer", _on(is_real, basic.title), contenders, real=is_real, scale=scale)
+
+
+def sync() -> Iterator[Row]:
+    for is_real, (title, client, workload, count) in product(
+        (False, True),
+        [
+            ("pgbench", Client.PGBENCH, "pgbench", 1000),
+            ("web-single", Client.WORKLOADS, "web_single", 20_000),
+            ("web-twenty", Client.WORKLOADS, "web_twenty", 1000),
+            ("web-scan", Client.WORKLOADS, "web_scan", 12_000),
+            ("web-updates", Client.WORKLOADS, "web_updates", 2400),
+        ],
+    ):
+        contenders = tuple(
+            Contender(f"{side}, {function}", side, (workload, Amount(count), flushing), client)
+            for side in SIDES
+            for function, flushing in [("PQpipelineSync", 1), ("PQsendPipelineSync", 0)]
+        )
+        scale = 0.25 if is_real else 1
+        yield Row("sync", _on(is_real, title), contenders, real=is_real, scale=scale)
+
+
+def copy() -> Iterator[Row]:
+    for direction, (shape, sizes), route in product(("out", "in"), COPY_SHAPES.items(), Route):
+        contenders = both((f"copy_{direction}", *sizes))
+        yield Row("copy", f"{direction}-{shape}/{route.value}", contenders, route=route)
+
+
+def thresholds() -> Iterator[Row]:
+    settings: dict[str, dict[str, str]] = {
+        "default": {},
+        "1,400 B": {"OXIPQ_SEND_BUFFER": "1400"},
+        **{f"{kb} kB": {"OXIPQ_SEND_BUFFER": str(kb * KB)} for kb in (8, 32, 256)},
+        "direct off": {"OXIPQ_DIRECT_SEND": "0"},
+    }
+    for (shape, sizes), route in product(COPY_SHAPES.items(), Route):
+        work = ("copy_in", *sizes)
+        contenders = tuple(Contender(name, "ours", work, env=env) for name, env in settings.items())
+        yield Row("thresholds", f"{shape}/{route.value}", contenders, route=route, scale=0.6)
+
+
+def programs() -> Iterator[Row]:
+    table = (Amount(300_000),)
+    for title, contenders in {
+        "psycopg-fetch": both(("fetch", Amount(1_000_000)), Client.PSYCOPG),
+        "psycopg-executemany": both(("executemany", Amount(10_000)), Client.PSYCOPG),
+        "pg_dump": both(table, Client.PG_DUMP),
+        "pg_basebackup": both(table, Client.PG_BASEBACKUP),
+        "pg_restore": both(table, Client.PG_RESTORE),
+    }.items():
+        yield Row("programs", title, contenders, real=True)
+
+
+def _on(is_real: bool, title: str) -> str:
+    return f"{'real' if is_real else 'replay'}/{title}"
+
+
+_SECTIONS = (
+    *(replay, connect, real, tls, footprint, growth),
+    *(calls, peer, sync, copy, thresholds, programs),
+)
+ROWS = [row for section in _SECTIONS for row in section()]

@@ -1,0 +1,18 @@
+/* Measures loading libpq.so.5 and the libraries that it needs. */
+
+#include "report.h"
+
+#include <dlfcn.h>
+#include <err.h>
+
+int main(void)
+{
+    start_measuring();
+    void *library = dlopen("libpq.so.5", RTLD_LAZY);
+    if (!library)
+        errx(1, "%s", dlerror());
+
+    int (*version)(void) = dlsym(library, "PQlibVersion");
+    report(version() / 10000, version);
+    return 0;
+}

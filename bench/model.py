@@ -1,0 +1,88 @@
+"""What a row of the benchmark is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal
+
+Side = Literal["stock", "ours"]
+
+
+class Client(Enum):
+    WORKLOADS = auto()
+    LOAD = auto()
+    PEER = auto()
+    PSYCOPG = auto()
+    PGBENCH = auto()
+    PG_DUMP = auto()
+    PG_RESTORE = auto()
+    PG_BASEBACKUP = auto()
+
+
+class Route(Enum):
+    UNIX = "unix"
+    TCP = "tcp"
+    TLS = "tls"
+    MTU_1500 = "mtu1500"
+
+
+@dataclass(frozen=True)
+class Amount:
+    """An argument that follows the scale."""
+
+    full: int
+
+    def at(self, scale: float) -> int:
+        # Even, because COPY rows come in pairs.
+        return 2 * max(1, round(self.full * scale / 2))
+
+
+Work = tuple[str | int | Amount, ...]
+
+
+def words(work: Work, scale: float) -> list[str]:
+    return [str(word.at(scale) if isinstance(word, Amount) else word) for word in work]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    library: Side | None
+    work: Work
+    client: Client = Client.WORKLOADS
+    env: Mapping[str, str] = field(default_factory=dict)
+    group: int = 0
+    """The contenders of one group must do the same work."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least ratios of the first contender to the second. Zero asks nothing."""
+
+    cpu: float = 0
+    elapsed: float = 0
+    peak: float = 0
+    kept: float = 0
+    fewer_calls: bool = False
+    most_extra_kept_kb: int | None = None
+    most_growth: float | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    section: str
+    title: str
+    contenders: tuple[Contender, ...]
+    target: Target | None = None
+    real: bool = False
+    route: Route = Route.TCP
+    scale: float = 1
+    login: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.section}/{self.title}"
+
+
+class FailedRunError(Exception):
+    """A run that does not count: it failed, loaded the wrong library, or did other work."""
