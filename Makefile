@@ -93,7 +93,7 @@ lint: venv
 	$(CARGO) fmt --check
 	$(CARGO) clippy --all-targets -- -D warnings
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
-	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) \
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/fuzz \
 		--no-default-features -- -D warnings
 	$(CARGO) fmt $(PEER) --check
 	$(CARGO) clippy $(PEER) --locked --target-dir "$(BENCH)/peer" -- -D warnings

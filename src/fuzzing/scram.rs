@@ -129,7 +129,7 @@ struct Server {
 
 impl Server {
     fn new(password: &[u8], is_tls: bool) -> Self {
-        let verifier = scram::verifier(password, ITERATIONS).unwrap();
+        let verifier = String::from_utf8(scram::verifier(password, ITERATIONS).unwrap()).unwrap();
         let parts: Vec<&str> = verifier.split(['$', ':']).collect();
         Self {
             is_tls,

@@ -172,7 +172,7 @@ impl Client {
 
     fn send(&mut self, command: Command<'_>) -> bool {
         self.link
-            .send_command(Ok(&command), Caller::Returns)
+            .send_command(|| Ok(command), Caller::Returns)
             .is_ok()
     }
 
