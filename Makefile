@@ -20,11 +20,13 @@ DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
+DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 C_WARNINGS := -Wall -Wextra -Werror
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin fuzz/run scripts)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin driver-tests fuzz/run scripts)
 C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c')
 
-.PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench test test-packaging test-valgrind lint venv clean
+.PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
+.PHONY: test test-drivers test-packaging test-valgrind lint venv clean
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -88,6 +90,16 @@ VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication damaged_replies en
 	expbuffer host_process large_objects pipeline print queries report results trace_format)
 test-valgrind: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
+
+# Fetches real drivers, and runs them on stock libpq and on ours: see docs/drivers.md.
+test-drivers: all venv
+	scripts/setup driver-tests/debian-packages.txt
+	command -v npm >/dev/null || scripts/setup driver-tests/debian-packages-node.txt
+	$(MAKE) --no-print-directory install PREFIX="$(DRIVERS)/prefix" DESTDIR=
+	$(MAKE) --no-print-directory --directory=driver-tests --jobs=2 \
+		OUT="$(DRIVERS)" PREFIX="$(DRIVERS)/prefix" CARGO="$(CARGO)" PYTHON="$(PYTHON)"
+	DRIVERS="$(DRIVERS)" driver-tests/loopback-only \
+		$(VENV)/bin/pytest driver-tests --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
 
 lint: venv
 	$(CARGO) fmt --check

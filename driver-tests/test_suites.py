@@ -1,0 +1,92 @@
+"""The drivers' own suites, on stock and on ours at once, compared test by test."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cluster import SUPERUSER
+from junit import Report
+from support.project import require_command
+from support.tls import PASSWORD, server_files
+
+SETTINGS = {
+    "ssl": "on",
+    "max_prepared_transactions": 10,
+    "wal_level": "logical",
+    "default_text_search_config": "english",
+}
+LOGIN = {"PGHOST": "127.0.0.1", "PGDATABASE": "test", "PGUSER": SUPERUSER, "PGPASSWORD": PASSWORD}
+PYTEST = ["-m", "pytest", "-p", "no:cacheprovider", "--junitxml={report}"]
+
+
+@pytest.fixture
+def compare(libraries, driver, new_cluster, pki, home, capsys):
+    """Runs a suite, with `{report}` and `{port}` filled in in its arguments."""
+
+    @contextlib.contextmanager
+    def server(setup, hba):
+        with new_cluster(settings=SETTINGS, hba=hba, files=server_files(pki.server)) as cluster:
+            cluster.sql(f"ALTER USER {SUPERUSER} PASSWORD '{PASSWORD}'", "CREATE DATABASE test")
+            cluster.sql("CREATE EXTENSION hstore", *setup, dbname="test")
+            yield cluster
+
+    def compare(executable, *arguments, at_least, secure=False, setup=(), env=None):
+        """`secure` is TLS with SCRAM. `at_least` that many tests must pass on stock."""
+        hba = "hostssl all all 127.0.0.1/32 scram-sha-256\n" if secure else None
+        env = {**LOGIN, "PGSSLMODE": "require" if secure else "disable", **(env or {})}
+
+        def run(library, cluster):
+            report = home / f"{library.name}.xml"
+            words = [str(word).format(report=report, port=cluster.port) for word in arguments]
+            done = driver(executable, library).run(
+                library, *words, env={**env, "PGPORT": cluster.port}, check=False, timeout=1200
+            )
+            assert report.exists(), f"no report on {library.name}:\n{done.stdout}{done.stderr}"
+            return Report.read(report)
+
+        with server(setup, hba) as one, server(setup, hba) as other, ThreadPoolExecutor() as pool:
+            stock, ours = pool.map(run, [libraries.stock, libraries.ours], [one, other])
+
+        with capsys.disabled():
+            print(f"\n    stock: {stock}\n    ours:  {ours}")
+        assert len(stock.passed) >= at_least, f"too few pass on stock: {stock.failed}"
+        if regressions := ours.regressions_from(stock):
+            details = "\n\n".join(f"{name}\n{why}" for name, why in regressions.items())
+            pytest.fail(f"{len(regressions)} pass on stock only:\n\n{details}", pytrace=False)
+
+    return compare
+
+
+@pytest.mark.parametrize(("green", "at_least"), [("", 700), ("1", 640)], ids=["plain", "green"])
+def test_psycopg2(compare, built, green, at_least):
+    source = built / "sources/psycopg2"
+    # Each module's test_suite() is unittest's way to list tests, and not one itself.
+    arguments = [*PYTEST, "-c", os.devnull, "--rootdir", source, "-o", "python_functions=none"]
+    env = {"PSYCOPG2_TESTDB": "test", "PSYCOPG2_TEST_GREEN": green, "PSYCOPG2_TEST_REPL_DSN": ""}
+    compare(built / "venv/bin/python", *arguments, source / "tests", env=env, at_least=at_least)
+
+
+# With psycopg2, SQLAlchemy recognises a lost connection by libpq's wording.
+def test_sqlalchemy(compare, built):
+    source = built / "sources/sqlalchemy"
+    url = f"postgresql+psycopg2://{SUPERUSER}:{PASSWORD}@127.0.0.1:{{port}}/test"
+    tests = [source / "test/dialect/postgresql", source / "test/engine/test_reconnect.py"]
+    # Most of the time would go to range operators, which all ask the same of libpq.
+    compare(
+        built / "venv/bin/python",
+        *[*PYTEST, f"--dburi={url}", "-k", "not Range", *tests],
+        setup=["CREATE SCHEMA test_schema", "CREATE SCHEMA test_schema_2"],
+        env={"PYTHONPATH": source / "lib"},
+        at_least=1800,
+    )
+
+
+# Node.js exports an OpenSSL of its own, which then serves libpq too.
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+def test_npm_libpq(compare, built, secure):
+    modules = built / "node/node_modules"
+    mocha = [modules / "mocha/bin/mocha.js", "--timeout=60000", "--exit"]
+    mocha += ["--reporter=xunit", "--reporter-option=output={report}"]
+    compare(require_command("node"), *mocha, modules / "libpq/test", secure=secure, at_least=80)
