@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from support.compiler import scenarios
-from support.memcheck import BULK
+from support.memcheck import BULK, marking_bulk
 from support.tls import PASSWORD, write_files
 
 ANY_CHANNEL = pytest.mark.parametrize("sslmode", ["disable", "verify-full"])
@@ -58,7 +58,7 @@ def test_pthread_cancel_at_every_system_call(interruptions, login, pytestconfig,
 
 
 @ANY_CHANNEL
-@pytest.mark.parametrize("scenario", ["closed_peer", "many_threads"])
+@pytest.mark.parametrize("scenario", marking_bulk(["closed_peer", "many_threads"], "many_threads"))
 def test_process(process, login, scenario, sslmode):
     process.on_ours(scenario, conninfo=login(sslmode))
 
