@@ -116,12 +116,13 @@ impl Deref for Published {
 impl Drop for Published {
     #[inline]
     fn drop(&mut self) {
+        if ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
+            return;
+        }
+        // SAFETY: any other result came from a `ResultBox`. It is freed even if a procedure throws.
+        let _owner = unsafe { ResultBox::from_raw(self.0) };
         if !self.events().is_empty() {
             self.announce_end();
-        }
-        if !ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
-            // SAFETY: any other result came from a `ResultBox`.
-            drop(unsafe { ResultBox::from_raw(self.0) });
         }
     }
 }
