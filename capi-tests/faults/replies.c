@@ -204,7 +204,9 @@ static void supply(const char *bytes, size_t length, size_t chunk, bool is_reset
 
 static void say_state(PGconn *conn)
 {
-    for (PGnotify *notify; (notify = PQnotifies(conn)); PQfreemem(notify))
+    /* After a failed start-up, this would have stock parse what is left over. */
+    bool is_open = PQstatus(conn) == CONNECTION_OK;
+    for (PGnotify *notify; is_open && (notify = PQnotifies(conn)); PQfreemem(notify))
         say("notification", notify->extra);
     say("setting", PQparameterStatus(conn, "setting"));
     say("log", PQerrorMessage(conn));
