@@ -23,7 +23,8 @@ VENV := $(CARGO_TARGET_DIR)/venv
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 C_WARNINGS := -Wall -Wextra -Werror
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin driver-tests fuzz/run scripts)
-C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c')
+# The OAuth validator needs a server's headers, so only its test compiles it.
+C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c' ! -name validator.c)
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
 .PHONY: test test-drivers test-packaging test-valgrind lint venv clean
