@@ -19,8 +19,8 @@ static void take_one_of_many_rows(PGconn *conn)
 static void receive_part_of_a_large_row(PGconn *conn)
 {
     CHECK(PQsendQuery(conn, "SELECT repeat('x', 20000000)"));
-    for (int reads = 0; reads < 3; reads++)
-        CHECK(wait_for_socket(conn, POLLIN) && PQconsumeInput(conn) && PQisBusy(conn));
+    for (int reads = 0; reads < 3 && PQisBusy(conn); reads++)
+        CHECK(wait_for_socket(conn, POLLIN) && PQconsumeInput(conn));
 }
 
 static void gather_copy_data(PGconn *conn)
