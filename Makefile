@@ -14,6 +14,8 @@ PKG_CONFIG ?= pkg-config
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE)
 SOURCES := Cargo.toml Cargo.lock build.rs $(shell find build cbindgen src -type f)
+# Tells apart the files of two makes that run at once.
+RUN := $(shell echo $$PPID)
 DEST := $(DESTDIR)$(PREFIX)
 DIST ?= $(CARGO_TARGET_DIR)/dist
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
@@ -37,9 +39,9 @@ ifneq ($(MAKECMDGOALS)$(OXIPQ_SOCKET_DIR)$(OXIPQ_SYSCONF_DIR),install)
 .PHONY: $(BUILT)/compiled
 endif
 $(BUILT)/compiled: $(SOURCES)
-	@mkdir -p $(@D) && touch $@.started
+	@mkdir -p $(@D) && touch $@.$(RUN)
 	$(CARGO_BUILD)
-	@mv $@.started $@
+	@mv $@.$(RUN) $@
 
 $(BUILT)/liboxipq.a: $(BUILT)/compiled
 	@:

@@ -38,11 +38,7 @@ impl Link {
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline(always)]
     pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        // A bad header is a fault even in a message that has to wait.
-        let has_nothing_due = match self.channel.inbox.front_if_short() {
-            Some((tag, _)) => self.session.holds_back(tag),
-            None => self.channel.inbox.is_empty(),
-        };
+        let has_nothing_due = self.session.is_still_holding_back() || self.channel.inbox.is_empty();
         if has_nothing_due && self.trace_file.is_none() {
             return Ok(());
         }

@@ -73,15 +73,16 @@ impl Status {
 pub struct QueryResult {
     /// First, because psycopg reads the start of a result directly.
     pub table: Table,
+    pub notice_hooks: NoticeHooks,
+    extras: Option<Box<Extras>>,
     pub status: Status,
     /// What `PQbinaryTuples` answers.
     pub binary: c_int,
-    pub encoding: Encoding,
     pub tag: CommandTag,
-    pub notice_hooks: NoticeHooks,
+    pub encoding: Encoding,
+
     /// The message is [`OUT_OF_MEMORY`], for want of room to store another.
     lacks_memory: bool,
-    extras: Option<Box<Extras>>,
 }
 
 /// What few results have, kept apart so that the others are quick to make and to free.

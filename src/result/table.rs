@@ -8,6 +8,7 @@ use super::cell::Cell;
 use super::columns::{Column, Columns};
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{Arc, MallocBytes, OutOfMemory};
+use crate::sys::pages::prefer_huge_pages;
 
 /// The index of this many rows lies in the arena; a longer one has a block of its own, which grows.
 const FIRST_INDEX: usize = 4;
@@ -295,6 +296,7 @@ impl Table {
             // SAFETY: the new index is longer than the first, and apart from it.
             unsafe { ptr::copy_nonoverlapping(self.index, grown, self.row_count()) };
         }
+        prefer_huge_pages(ptr::slice_from_raw_parts(grown, capacity));
         (self.index, self.index_capacity) = (grown, capacity);
         Ok(())
     }

@@ -100,7 +100,7 @@ impl Assembly {
     }
 
     /// Gives the current result the columns of a RowDescription.
-    #[inline]
+    #[inline(always)]
     pub fn describe(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
         match (&self.last_columns, &mut self.state) {
             (Some(last), State::Building { result, .. }) if last.came_from(message.rest()) => {

@@ -83,6 +83,8 @@ pub struct Session {
     queue: CommandQueue,
     assembly: Assembly,
     copy: copy::Progress,
+    /// The last parse stopped at a message that had to wait.
+    has_held_back: bool,
     /// On its way from a handler to the caller.
     notice: Option<Notice>,
 }

@@ -48,6 +48,7 @@ impl Session {
         inbox: &mut Inbox,
         mut handle: impl FnMut(&mut Self, u8, &mut Reader<'_>) -> Result<Flow, Fault>,
     ) -> Result<Stop, Interruption> {
+        self.has_held_back = false;
         loop {
             let (tag, body) = match inbox.front_if_short() {
                 Some(message) => message,

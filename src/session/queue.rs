@@ -30,7 +30,7 @@ pub enum QueryText<'a> {
 #[derive(Clone, Copy, Debug)]
 enum Stored {
     None,
-    Kept(u32),
+    Kept,
     Lent,
 }
 
@@ -47,6 +47,7 @@ pub(super) struct CommandQueue {
     front: Option<CommandKind>,
     /// The kept texts back to back, so that a command costs no allocation.
     texts: VecDeque<u8>,
+    text_lens: VecDeque<usize>,
 }
 
 impl CommandQueue {
@@ -82,16 +83,12 @@ impl CommandQueue {
 
     /// Without memory for the text, an error merely lacks its LINE display.
     fn keep(&mut self, text: &[u8]) -> Stored {
-        match (
-            u32::try_from(text.len()),
-            self.texts.try_reserve(text.len()),
-        ) {
-            (Ok(len), Ok(())) => {
-                self.texts.extend(text);
-                Stored::Kept(len)
-            }
-            _ => Stored::None,
+        if self.texts.try_reserve(text.len()).is_err() || self.text_lens.try_reserve(1).is_err() {
+            return Stored::None;
         }
+        self.texts.extend(text);
+        self.text_lens.push_back(text.len());
+        Stored::Kept
     }
 
     /// Copies the text of a command that outlives the call that lent it.
@@ -109,11 +106,10 @@ impl CommandQueue {
     #[inline(always)]
     pub fn pop(&mut self) {
         if let Some(Command {
-            text: Stored::Kept(len),
-            ..
+            text: Stored::Kept, ..
         }) = self.commands.pop_front()
         {
-            self.texts.drain(..len as usize);
+            self.texts.drain(..self.text_lens.pop_front().unwrap_or(0));
         }
         self.front = self.commands.front().map(|command| command.kind);
     }
@@ -123,10 +119,11 @@ impl CommandQueue {
         match self.commands.front()?.text {
             Stored::None => None,
             Stored::Lent => try_to_vec(lent?).ok(),
-            Stored::Kept(len) => {
+            Stored::Kept => {
+                let len = *self.text_lens.front()?;
                 let mut text = Vec::new();
-                text.try_reserve_exact(len as usize).ok()?;
-                text.extend(self.texts.iter().take(len as usize));
+                text.try_reserve_exact(len).ok()?;
+                text.extend(self.texts.iter().take(len));
                 Some(text)
             }
         }

@@ -27,15 +27,22 @@ impl Session {
             _ if session.holds_back(tag) => Ok(Flow::Hold),
             _ => session.on_unawaited(tag, message, lent_query),
         })?;
-        if stop == Stop::NeedInput {
-            self.prepare_for_large_row(inbox);
+        match stop {
+            Stop::Asked => self.has_held_back = true,
+            Stop::NeedInput => self.prepare_for_large_row(inbox),
         }
         Ok(())
     }
 
+    /// Whether parsing now would only stop at the same message as last time.
+    #[inline]
+    pub fn is_still_holding_back(&self) -> bool {
+        self.has_held_back && !matches!(self.phase, Phase::Idle | Phase::Busy)
+    }
+
     /// Whether a message with this `tag` has to wait until the caller has moved on.
     #[inline]
-    pub fn holds_back(&self, tag: u8) -> bool {
+    fn holds_back(&self, tag: u8) -> bool {
         let is_never_held = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
         !(matches!(self.phase, Phase::Idle | Phase::Busy) || is_never_held)
     }

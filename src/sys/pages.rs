@@ -7,14 +7,19 @@ use super::memory::OutOfMemory;
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Asks for huge pages wherever a whole one fits in `memory`. The kernel may decline.
-pub fn prefer_huge_pages(memory: &mut [MaybeUninit<u8>]) {
-    let lead = memory.as_ptr().align_offset(HUGE_PAGE);
-    let aligned = memory.get_mut(lead..).unwrap_or_default();
-    let len = aligned.len() - aligned.len() % HUGE_PAGE;
-    if len > 0 {
-        // SAFETY: the range is ours, and this advice leaves its contents alone.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+/// Asks for huge pages wherever a whole one fits in `block`. The kernel may decline.
+///
+/// The advice covers each page that the block touches. Any less would split the mapping that malloc
+/// made for it, which `realloc` could then no longer grow without a copy.
+pub fn prefer_huge_pages<T>(block: *const [T]) {
+    let size = block.len() * size_of::<T>();
+    if size >= HUGE_PAGE {
+        // SAFETY: sysconf has no preconditions, and this advice changes no memory's contents.
+        unsafe {
+            let lead = block.addr() % libc::sysconf(libc::_SC_PAGESIZE).unsigned_abs() as usize;
+            let start = block.cast::<u8>().wrapping_sub(lead).cast_mut();
+            libc::madvise(start.cast(), lead + size, libc::MADV_HUGEPAGE);
+        }
     }
 }
 

@@ -3,10 +3,11 @@
 //! An idle connection gives up its large buffers. Were they freed, malloc would return their pages
 //! to the kernel, and a connection that works in bursts would fault them in again for each one.
 
-use std::mem;
 use std::sync::Mutex;
+use std::{mem, ptr};
 
 use super::memory::OutOfMemory;
+use super::pages::prefer_huge_pages;
 
 pub static INBOX: Spare = Spare::up_to(288 * 1024);
 pub static OUTBOX: Spare = Spare::up_to(144 * 1024);
@@ -41,7 +42,14 @@ impl Spare {
             spare.extend_from_slice(buffer);
             *buffer = mem::take(&mut *spare);
         }
-        Ok(buffer.try_reserve(additional)?)
+        if needed > buffer.capacity() {
+            buffer.try_reserve(additional)?;
+            prefer_huge_pages(ptr::slice_from_raw_parts(
+                buffer.as_ptr(),
+                buffer.capacity(),
+            ));
+        }
+        Ok(())
     }
 
     /// Leaves `buffer` with no memory, which becomes the spare if it is better than the last.

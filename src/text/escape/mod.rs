@@ -7,7 +7,8 @@ pub mod string;
 #[cfg(test)]
 mod tests;
 
-use crate::sys::memory::OutOfMemory;
+use crate::sys::heap;
+use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EscapeError {
@@ -48,4 +49,10 @@ impl Backslash {
             Self::Escapes => br"\\",
         }
     }
+}
+
+/// A block for the caller, who will use it once and free it.
+fn new_output(size: usize) -> Result<MallocBytes, OutOfMemory> {
+    heap::expect_reuse(size);
+    MallocBytes::with_capacity(size)
 }

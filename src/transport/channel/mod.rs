@@ -82,11 +82,11 @@ impl<S: Wait> Channel<S> {
         urgency: Urgency,
     ) -> Result<Flushed, StreamError> {
         if self.outbox.should_send_directly(extent) {
-            return self.send_directly(request, extent);
+            return self.send_directly(request, extent, urgency);
         }
         self.outbox.gather(request, extent).map_err(outbox_full)?;
         if urgency == Urgency::Now || self.outbox.is_due() {
-            return self.drain(&mut []);
+            return self.drain(&mut [], urgency);
         }
         Ok(Flushed::Partly)
     }
@@ -96,6 +96,7 @@ impl<S: Wait> Channel<S> {
         &mut self,
         request: &impl Request,
         extent: Extent,
+        urgency: Urgency,
     ) -> Result<Flushed, StreamError> {
         let parcel = self.outbox.parcel(request).map_err(outbox_full)?;
         let mut parts = parcel.parts().map_err(outbox_full)?;
@@ -103,7 +104,7 @@ impl<S: Wait> Channel<S> {
             // Before the first byte leaves, so that half a message is never stranded.
             self.outbox.reserve(extent.size()).map_err(outbox_full)?;
         }
-        self.drain(&mut parts)
+        self.drain(&mut parts, urgency)
     }
 
     #[inline]
@@ -116,11 +117,15 @@ impl<S: Wait> Channel<S> {
         if !self.has_unsent() {
             return Ok(Flushed::All);
         }
-        self.drain(&mut [])
+        self.drain(&mut [], Urgency::Now)
     }
 
     /// Writes the outbox and then `parts`.
-    fn drain(&mut self, mut parts: &mut [IoSlice<'_>]) -> Result<Flushed, StreamError> {
+    fn drain(
+        &mut self,
+        mut parts: &mut [IoSlice<'_>],
+        urgency: Urgency,
+    ) -> Result<Flushed, StreamError> {
         if self.write_failure.is_some() {
             self.outbox.clear();
             if self.stream.is_some() {
@@ -140,7 +145,12 @@ impl<S: Wait> Channel<S> {
             // The server may itself be stuck writing to us, so read before any wait.
             if self.is_nonblocking {
                 self.outbox.keep(parts);
-                return self.read(Appetite::Greedy).map(|_| Flushed::Partly);
+                // A caller who is still queueing is in no hurry, and replies outweigh requests.
+                let appetite = match urgency {
+                    Urgency::Now => Appetite::Greedy,
+                    Urgency::Later => Appetite::Polite,
+                };
+                return self.read(appetite).map(|_| Flushed::Partly);
             }
             let unblocked = self.read(Appetite::Greedy);
             if let Err(failure) = unblocked.and_then(|_| self.wait(Interest::Either, None)) {
