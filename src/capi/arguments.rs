@@ -5,21 +5,21 @@ use std::ffi::{CStr, c_char, c_int};
 use smallvec::SmallVec;
 
 use super::boundary::{Oid, c_array, c_str};
-use crate::link::Command;
+
 use crate::protocol::frontend::{Close, Describe, Parse, Query, Run, Target};
 use crate::session::Misuse;
 
-pub type Converted<'a> = Result<Command<'a>, Misuse>;
+pub type Converted<Command> = Result<Command, Misuse>;
 
 /// Most calls have few parameters, and then need no allocation.
 pub type Values<'a> = SmallVec<[Option<&'a [u8]>; 16]>;
 
 /// # Safety
 /// The contract.
-pub unsafe fn simple<'a>(query: *const c_char) -> Converted<'a> {
+pub unsafe fn simple<'a>(query: *const c_char) -> Converted<Query<'a>> {
     // SAFETY: the caller's promise.
     let query = unsafe { c_str(query) }.ok_or(Misuse::NullCommand)?;
-    Ok(Command::Simple(Query(query)))
+    Ok(Query(query))
 }
 
 /// # Safety
@@ -29,28 +29,28 @@ pub unsafe fn prepare<'a>(
     query: *const c_char,
     count: c_int,
     types: *const Oid,
-) -> Converted<'a> {
+) -> Converted<Parse<'a>> {
     // SAFETY: the caller's promise.
     unsafe {
         let statement = c_str(name).ok_or(Misuse::NullStatementName)?;
-        parse(statement, query, count, types).map(Command::Prepare)
+        parse(statement, query, count, types)
     }
 }
 
 /// # Safety
 /// The contract.
-pub unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<'a> {
+pub unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<Describe<'a>> {
     // SAFETY: the caller's promise.
     let name = unsafe { c_str(name) }.unwrap_or_default();
-    Ok(Command::Describe(Describe(target, name)))
+    Ok(Describe(target, name))
 }
 
 /// # Safety
 /// The contract.
-pub unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted<'a> {
+pub unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted<Close<'a>> {
     // SAFETY: the caller's promise.
     let name = unsafe { c_str(name) }.unwrap_or_default();
-    Ok(Command::Close(Close(target, name)))
+    Ok(Close(target, name))
 }
 
 #[inline]
@@ -95,11 +95,11 @@ impl Parameters {
         query: *const c_char,
         types: *const Oid,
         values: &'a mut Values<'b>,
-    ) -> Converted<'a> {
+    ) -> Converted<(Parse<'a>, Run<'a>)> {
         // SAFETY: the caller's promise.
         unsafe {
             let parse = parse(c"", query, self.count, types)?;
-            Ok(Command::Run(Some(parse), self.run(c"", values)?))
+            Ok((parse, self.run(c"", values)?))
         }
     }
 
@@ -110,11 +110,11 @@ impl Parameters {
         &self,
         name: *const c_char,
         values: &'a mut Values<'b>,
-    ) -> Converted<'a> {
+    ) -> Converted<Run<'a>> {
         // SAFETY: the caller's promise.
         unsafe {
             let statement = c_str(name).ok_or(Misuse::NullStatementName)?;
-            Ok(Command::Run(None, self.run(statement, values)?))
+            self.run(statement, values)
         }
     }
 

@@ -8,6 +8,7 @@ use super::boundary::Oid;
 use super::connection::{PGconn, on_conn};
 use super::published::{PGresult, hand_out};
 use crate::client::query::execute;
+use crate::link::Command;
 use crate::protocol::frontend::Target;
 
 /// The most parameters that a statement can have.
@@ -132,7 +133,10 @@ pub unsafe extern "C-unwind" fn PQclosePortal(
     unsafe { exec(conn, || arguments::close(Target::Portal, portal)) }
 }
 
-unsafe fn exec<'a>(conn: *mut PGconn, convert: impl FnOnce() -> Converted<'a>) -> *mut PGresult {
+unsafe fn exec<'a, C: Command<'a>>(
+    conn: *mut PGconn,
+    convert: impl FnOnce() -> Converted<C>,
+) -> *mut PGresult {
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, ptr::null_mut(), |conn| {

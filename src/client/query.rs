@@ -20,9 +20,9 @@ pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
 }
 
 /// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.
-pub fn execute<'a, H: Handle>(
+pub fn execute<'a, H: Handle, C: Command<'a>>(
     conn: H,
-    read_arguments: impl FnOnce() -> Result<Command<'a>, Misuse>,
+    read_arguments: impl FnOnce() -> Result<C, Misuse>,
 ) -> Option<H::Result> {
     finish_earlier_command(conn).ok()?;
     let sent = conn.link(|link| link.send_command(read_arguments, Caller::Waits));
@@ -31,7 +31,7 @@ pub fn execute<'a, H: Handle>(
 
 /// [`execute`] for a query of the library's own.
 pub fn execute_simple<H: Handle>(conn: H, query: &CStr) -> Option<H::Result> {
-    execute(conn, || Ok(Command::Simple(Query(query))))
+    execute(conn, || Ok(Query(query)))
 }
 
 fn last_result<H: Handle>(conn: H, query: Option<&[u8]>) -> Option<H::Result> {

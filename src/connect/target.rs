@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::attempt::Context;
 use super::stage::{Leg, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
-use crate::link::{Caller, Command};
+use crate::link::Caller;
 use crate::protocol::frontend::{Query, Signal};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
@@ -110,8 +110,8 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if inquiry.answer.is_some() {
         return Ok(inquiry.conclude(cx));
     }
-    let query = Command::Simple(Query(question.query()));
-    cx.link.submit(Ok(&query), Caller::Returns)?;
+    let query = Query(question.query());
+    cx.link.submit(|| Ok(query), Caller::Returns)?;
     Ok(Step::after(Wait::Input, Leg::Inquiring(inquiry)))
 }
 

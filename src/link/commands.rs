@@ -1,57 +1,54 @@
 //! Sending queries and the pipeline's markers.
 
 use super::Link;
-use crate::protocol::frontend::{Close, Describe, Parse, Query, Request, Run, Signal, Sink};
+use crate::protocol::frontend::{Close, Describe, Parse, Query, Request, Run, Signal};
 use crate::session::{CommandKind, Logged, Misuse, Pipeline, QueryText};
 use crate::transport::Urgency;
 
 /// A request that the server answers with results.
-pub enum Command<'a> {
-    Simple(Query<'a>),
-    Prepare(Parse<'a>),
-    /// Runs a statement, which is parsed first unless it is a prepared one.
-    Run(Option<Parse<'a>>, Run<'a>),
-    Describe(Describe<'a>),
-    Close(Close<'a>),
-}
+pub trait Command<'a>: Request {
+    const KIND: CommandKind;
 
-impl<'a> Command<'a> {
-    #[inline]
-    fn kind(&self) -> CommandKind {
-        match self {
-            Self::Simple(_) => CommandKind::Simple,
-            Self::Prepare(_) => CommandKind::Prepare,
-            Self::Run(..) => CommandKind::Extended,
-            Self::Describe(_) => CommandKind::Describe,
-            Self::Close(_) => CommandKind::Close,
-        }
-    }
-
-    #[inline]
-    pub fn query(&self) -> Option<&'a [u8]> {
-        match self {
-            Self::Simple(Query(query))
-            | Self::Prepare(Parse { query, .. })
-            | Self::Run(Some(Parse { query, .. }), _) => Some(query.to_bytes()),
-            Self::Run(None, _) | Self::Describe(_) | Self::Close(_) => None,
-        }
+    /// Its SQL, if it carries any.
+    fn query(&self) -> Option<&'a [u8]> {
+        None
     }
 }
 
-impl Request for Command<'_> {
-    #[inline(always)]
-    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        match self {
-            Self::Simple(query) => query.encode(sink),
-            Self::Prepare(parse) => parse.encode(sink),
-            Self::Run(parse, run) => {
-                parse.encode(sink);
-                run.encode(sink);
-            }
-            Self::Describe(describe) => describe.encode(sink),
-            Self::Close(close) => close.encode(sink),
-        }
+impl<'a> Command<'a> for Query<'a> {
+    const KIND: CommandKind = CommandKind::Simple;
+
+    fn query(&self) -> Option<&'a [u8]> {
+        Some(self.0.to_bytes())
     }
+}
+
+impl<'a> Command<'a> for Parse<'a> {
+    const KIND: CommandKind = CommandKind::Prepare;
+
+    fn query(&self) -> Option<&'a [u8]> {
+        Some(self.query.to_bytes())
+    }
+}
+
+impl<'a> Command<'a> for (Parse<'a>, Run<'a>) {
+    const KIND: CommandKind = CommandKind::Extended;
+
+    fn query(&self) -> Option<&'a [u8]> {
+        self.0.query()
+    }
+}
+
+impl Command<'_> for Run<'_> {
+    const KIND: CommandKind = CommandKind::Extended;
+}
+
+impl Command<'_> for Describe<'_> {
+    const KIND: CommandKind = CommandKind::Describe;
+}
+
+impl Command<'_> for Close<'_> {
+    const KIND: CommandKind = CommandKind::Close;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,32 +64,28 @@ impl Link {
     ///
     /// They are read only once the error log is cleared, because one of them may point into it.
     #[inline(always)]
-    pub fn send_command<'a>(
+    pub fn send_command<'a, C: Command<'a>>(
         &mut self,
-        read_arguments: impl FnOnce() -> Result<Command<'a>, Misuse>,
+        read_arguments: impl FnOnce() -> Result<C, Misuse>,
         caller: Caller,
     ) -> Result<Option<&'a [u8]>, Logged> {
         self.clear_old_errors();
         self.check_open()?;
-        let command = read_arguments();
-        let command = command.as_ref().map_err(|misuse| *misuse);
-        self.submit(command, caller)?;
-        let lender = command.ok().filter(|_| caller == Caller::Waits);
-        Ok(lender.and_then(Command::query))
+        self.submit(read_arguments, caller)
     }
 
     /// Like [`Self::send_command`], but possible during start-up, and keeps the error log.
     #[inline(always)]
-    pub fn submit(
+    pub fn submit<'a, C: Command<'a>>(
         &mut self,
-        command: Result<&Command<'_>, Misuse>,
+        read_arguments: impl FnOnce() -> Result<C, Misuse>,
         caller: Caller,
-    ) -> Result<(), Logged> {
-        let admitted = self.session.admit_command().and(command);
-        let command = admitted.map_err(|misuse| self.fail(misuse))?;
-        let kind = command.kind();
+    ) -> Result<Option<&'a [u8]>, Logged> {
+        let admitted = self.session.admit_command();
+        admitted.map_err(|misuse| self.fail(misuse))?;
+        let command = read_arguments().map_err(|misuse| self.fail(misuse))?;
         let is_pipelined = self.session.pipeline() != Pipeline::Off;
-        if is_pipelined && kind == CommandKind::Simple {
+        if is_pipelined && C::KIND == CommandKind::Simple {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
         let text = match (command.query(), caller) {
@@ -100,10 +93,10 @@ impl Link {
             (Some(query), Caller::Returns) => QueryText::Keep(query),
             (Some(_), Caller::Waits) => QueryText::Lent,
         };
-        let sync = (!is_pipelined && kind != CommandKind::Simple).then_some(Signal::Sync);
-        self.send(&(command, sync), self.urgency())?;
-        self.session.queue_command(kind, text);
-        Ok(())
+        let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Signal::Sync);
+        self.send(&(&command, sync), self.urgency())?;
+        self.session.queue_command(C::KIND, text);
+        Ok(command.query().filter(|_| caller == Caller::Waits))
     }
 
     /// The one routine behind `PQpipelineSync` and `PQsendPipelineSync`. Either writes at most

@@ -92,7 +92,7 @@ impl Table {
     }
 
     /// Gives a table without columns these ones. Rows that it had were empty, and are dropped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_columns(&mut self, columns: &Arc<Columns>) {
         let list = columns.list();
         if let Ok(count @ 1..) = c_int::try_from(list.len()) {

@@ -90,8 +90,6 @@ pub(super) enum Spoiled {
 /// A reply after which the connection cannot be trusted.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum Fatal {
-    #[error("received invalid BackendKeyData message: cancel key with length {0} {1}")]
-    CancelKey(u16, KeyLength),
     #[error("server returned too much data")]
     TooMuchData,
     #[error("cannot allocate memory for input buffer")]
@@ -100,6 +98,10 @@ pub(super) enum Fatal {
     #[error("out of memory")]
     OutOfMemory,
 }
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("received invalid BackendKeyData message: cancel key with length {0} {1}")]
+pub(super) struct BadCancelKey(pub usize, pub KeyLength);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum KeyLength {
@@ -116,6 +118,8 @@ pub(super) enum KeyLength {
 pub(super) enum Fault {
     Malformed,
     Fatal(Fatal),
+    /// Fatal too, for a reason that the handler has logged.
+    Logged,
 }
 
 impl From<Malformed> for Fault {

@@ -70,6 +70,7 @@ impl Session {
                     continue;
                 }
                 Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
+                Err(Fault::Logged) => return Err(self.end_with(Logged)),
             };
             if let Some(trace) = &mut self.trace {
                 trace.received(tag, body, flow == Flow::Notify);
@@ -121,10 +122,16 @@ impl Session {
     /// Makes `reason` the last result of a connection that cannot go on.
     #[cold]
     pub fn give_up(&mut self, reason: impl Display) -> Interruption {
+        let logged = self.errors.push(reason);
+        self.end_with(logged)
+    }
+
+    #[cold]
+    fn end_with(&mut self, logged: Logged) -> Interruption {
         self.assembly.fail();
         self.phase = Phase::Ready;
         self.forget_commands();
-        Interruption::Fatal(self.errors.push(reason))
+        Interruption::Fatal(logged)
     }
 
     /// Handles a notice, a notification or a changed parameter. `None` for any other message.

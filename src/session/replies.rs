@@ -98,7 +98,7 @@ impl Session {
                 self.phase = Phase::Ready;
             }
             tag::PARAMETER_DESCRIPTION => self.on_parameter_description(message),
-            tag::BACKEND_KEY_DATA => self.server.read_cancel_key(message)?,
+            tag::BACKEND_KEY_DATA => self.server.read_cancel_key(message, &mut self.errors)?,
             tag::COPY_IN_RESPONSE => self.on_copy(Phase::CopyIn, Status::COPY_IN, message)?,
             tag::COPY_OUT_RESPONSE => self.on_copy(Phase::CopyOut, Status::COPY_OUT, message)?,
             tag::COPY_BOTH_RESPONSE => self.on_copy(Phase::CopyBoth, Status::COPY_BOTH, message)?,

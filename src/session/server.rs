@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-use super::fault::{Fatal, Fault, KeyLength};
+use super::ErrorLog;
+use super::fault::{BadCancelKey, Fault, KeyLength};
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string, try_to_vec};
@@ -86,7 +87,12 @@ impl Server {
         Ok(())
     }
 
-    pub(super) fn read_cancel_key(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+    #[cold]
+    pub(super) fn read_cancel_key(
+        &mut self,
+        message: &mut Reader<'_>,
+        errors: &mut ErrorLog,
+    ) -> Result<(), Fault> {
         self.cancel_key.clear();
         self.process_id = message.i32()?;
         let key = message.take_rest();
@@ -99,7 +105,8 @@ impl Server {
             (..4, _) => KeyLength::TooShort,
             _ => KeyLength::TooLong,
         };
-        Err(Fatal::CancelKey(key.len() as u16, objection).into())
+        errors.push(BadCancelKey(key.len(), objection));
+        Err(Fault::Logged)
     }
 
     pub(super) fn read_notification(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {

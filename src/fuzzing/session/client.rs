@@ -137,11 +137,11 @@ impl Client {
         };
         let link = &mut self.link;
         match step {
-            Step::Query(query) => self.send(Command::Simple(Query(query))),
-            Step::Run(query) => self.send(Command::Run(Some(parse(query)), run)),
-            Step::Prepare => self.send(Command::Prepare(parse(c"SELECT"))),
-            Step::Describe => self.send(Command::Describe(Describe(Target::Statement, c""))),
-            Step::Close => self.send(Command::Close(Close(Target::Portal, c""))),
+            Step::Query(query) => self.send(Query(query)),
+            Step::Run(query) => self.send((parse(query), run)),
+            Step::Prepare => self.send(parse(c"SELECT")),
+            Step::Describe => self.send(Describe(Target::Statement, c"")),
+            Step::Close => self.send(Close(Target::Portal, c"")),
             Step::Sync => link.send_sync(true).is_ok(),
             Step::FlushRequest => link.send_flush_request().is_ok(),
             Step::EnterPipeline => link.session.enter_pipeline().is_ok(),
@@ -170,7 +170,7 @@ impl Client {
         }
     }
 
-    fn send(&mut self, command: Command<'_>) -> bool {
+    fn send<'a>(&mut self, command: impl Command<'a>) -> bool {
         self.link
             .send_command(|| Ok(command), Caller::Returns)
             .is_ok()
