@@ -29,7 +29,7 @@ SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin driver-tests fuzz/
 C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c' ! -name validator.c)
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
-.PHONY: test test-drivers test-packaging test-valgrind lint venv clean
+.PHONY: test test-benchmark test-drivers test-packaging test-valgrind lint venv clean
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -87,6 +87,10 @@ test: all venv
 # Slower: builds packages, fresh copies of the source, and clients with other build systems.
 test-packaging: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/packaging
+
+# Slower: the benchmark's rows at a tiny scale, so that they cannot rot.
+test-benchmark: all venv
+	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/benchmark
 
 # Slower: the C programs under Memcheck. Each start costs a second, hence a choice of files.
 VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication damaged_replies encoding escape \

@@ -73,13 +73,12 @@ def test_sqlalchemy(compare, built):
     source = built / "sources/sqlalchemy"
     url = f"postgresql+psycopg2://{SUPERUSER}:{PASSWORD}@127.0.0.1:{{port}}/test"
     tests = [source / "test/dialect/postgresql", source / "test/engine/test_reconnect.py"]
-    # Most of the time would go to range operators, which all ask the same of libpq.
     compare(
         built / "venv/bin/python",
-        *[*PYTEST, f"--dburi={url}", "-k", "not Range", *tests],
+        *[*PYTEST, f"--dburi={url}", *tests],
         setup=["CREATE SCHEMA test_schema", "CREATE SCHEMA test_schema_2"],
         env={"PYTHONPATH": source / "lib"},
-        at_least=1800,
+        at_least=9500,
     )
 
 

@@ -149,6 +149,7 @@ def test_a_refused_guess_from_the_file_still_lets_psql_prompt(logins, cluster, h
         *itertools.product(["scram"], ["uri", "environment", "password file", "service"]),
     ],
 )
+@pytest.mark.no_valgrind("it searches the heap, which Valgrind replaces")
 def test_a_password_is_wiped(program, cluster, home, method, source):
     end = "an-end-that-appears-nowhere-else"
     password = "x" * 32 + end
