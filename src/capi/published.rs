@@ -114,7 +114,7 @@ impl Deref for Published {
 }
 
 impl Drop for Published {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
             return;

@@ -88,6 +88,14 @@ impl Header {
 )]
 pub struct LostSync(Header);
 
+/// The type and body of the first message, if that is whole and short, and the bytes after it.
+#[inline(always)]
+pub fn split_short(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
+    let (header, rest) = Header::split(bytes)?;
+    let (body, after) = rest.split_at_checked(header.short_body_len()?)?;
+    Some((header.tag, body, after))
+}
+
 /// A message, or as much of it as has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame<'a> {

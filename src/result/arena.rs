@@ -54,6 +54,11 @@ impl Arena {
         }
     }
 
+    #[inline]
+    pub fn has_allocated(&self) -> bool {
+        self.slabs.capacity() > 0
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }

@@ -75,11 +75,19 @@ impl DerefMut for ResultBox {
 }
 
 impl Drop for ResultBox {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
+        #[inline(never)]
+        unsafe fn drop_all(result: NonNull<QueryResult>) {
+            // SAFETY: the caller's promise.
+            unsafe { result.drop_in_place() }
+        }
         // SAFETY: we own the result and its block, which came from malloc.
         unsafe {
-            self.0.drop_in_place();
+            // A small result has nothing to drop but its share of the columns.
+            if self.extras.is_some() || !self.table.release_if_small() {
+                drop_all(self.0);
+            }
             libc::free(self.0.as_ptr().cast());
         }
     }

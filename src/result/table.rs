@@ -120,7 +120,7 @@ impl Table {
     }
 
     /// Checks and stores a DataRow in one pass.
-    #[inline]
+    #[inline(always)]
     pub fn push_row(&mut self, message: &mut Reader<'_>) -> Result<(), RowError> {
         let mut fields = message.clone();
         let count = self.begin_row(&mut fields)?;
@@ -251,7 +251,7 @@ impl Table {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_row(&mut self, fields: &mut Reader<'_>) -> Result<usize, RowError> {
         let count = usize::from(fields.u16()?);
         if count != self.column_count() {
@@ -261,7 +261,7 @@ impl Table {
         Ok(count)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve_row(&mut self) -> Result<(), RowError> {
         if self.row_count() < self.index_capacity {
             return Ok(());
@@ -299,6 +299,16 @@ impl Table {
         prefer_huge_pages(ptr::slice_from_raw_parts(grown, capacity));
         (self.index, self.index_capacity) = (grown, capacity);
         Ok(())
+    }
+
+    /// Lets go of the columns, if the table has no memory of its own. That stands in for its drop.
+    #[inline(always)]
+    pub(super) fn release_if_small(&mut self) -> bool {
+        let is_small = self.index_capacity <= FIRST_INDEX && !self.arena.has_allocated();
+        if is_small {
+            self.columns = None;
+        }
+        is_small
     }
 
     /// The index if it has a block of its own, or NULL.

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use crate::protocol::Oid;
+use crate::sys::append::copy_short;
 use crate::text::message::Text;
 use crate::text::number::split_digits;
 
@@ -18,12 +19,9 @@ impl CommandTag {
 
     /// Keeps as much of `tag` as fits.
     #[inline]
-    pub fn set(&mut self, tag: &CStr) {
+    pub fn set(&mut self, tag_with_nul: &[u8]) {
         let [room @ .., _nul] = &mut self.0;
-        let len = (tag.count_bytes() + 1).min(room.len());
-        if let (Some(to), Some(from)) = (room.get_mut(..len), tag.to_bytes_with_nul().get(..len)) {
-            to.copy_from_slice(from);
-        }
+        copy_short(tag_with_nul, room);
     }
 
     pub fn as_c_str(&self) -> &CStr {

@@ -125,7 +125,7 @@ impl Assembly {
 
     /// Has `store` add an [expected](Self::expects_rows) row, the one in `body`, to the right table.
     /// Says whether that completed a chunk.
-    #[inline]
+    #[inline(always)]
     pub fn add_row(
         &mut self,
         body: &[u8],

@@ -63,14 +63,11 @@ impl Session {
             let flow = match handle(self, tag, &mut message) {
                 Ok(Flow::Hold) => return Ok(Stop::Asked),
                 Ok(flow) if message.finish().is_ok() => flow,
-                Ok(_) | Err(Fault::Malformed) => {
-                    self.notice = None;
-                    self.on_malformed(tag, was_busy)?;
+                outcome => {
+                    self.on_fault(outcome.err().unwrap_or(Fault::Malformed), tag, was_busy)?;
                     inbox.pop(body.len());
                     continue;
                 }
-                Err(Fault::Fatal(fatal)) => return Err(self.give_up(fatal)),
-                Err(Fault::Logged) => return Err(self.end_with(Logged)),
             };
             if let Some(trace) = &mut self.trace {
                 trace.received(tag, body, flow == Flow::Notify);
@@ -80,6 +77,22 @@ impl Session {
                 let notice = self.notice.take().map(Interruption::Notice);
                 return notice.map_or(Ok(Stop::Asked), Err);
             }
+        }
+    }
+
+    /// Either the message can be dropped and parsing go on, or the connection must be closed.
+    #[cold]
+    pub(super) fn on_fault(
+        &mut self,
+        fault: Fault,
+        tag: u8,
+        was_busy: bool,
+    ) -> Result<(), Interruption> {
+        self.notice = None;
+        match fault {
+            Fault::Malformed => self.on_malformed(tag, was_busy),
+            Fault::Fatal(fatal) => Err(self.give_up(fatal)),
+            Fault::Logged => Err(self.end_with(Logged)),
         }
     }
 

@@ -4,7 +4,7 @@
 use super::fault::{Fault, Spoiled};
 use super::pump::{Flow, Stop};
 use super::{CommandKind, Interruption, Phase, Pipeline, Session};
-use crate::protocol::backend::tag;
+use crate::protocol::backend::{split_short, tag};
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, RowError, Status, Table};
 use crate::sys::memory::{OutOfMemory, try_share};
@@ -22,6 +22,55 @@ impl Session {
         if inbox.has_landed() {
             self.adopt_landed_row(inbox)?;
         }
+        if self.trace.is_none() && self.take_usual_messages(inbox)? {
+            return Ok(());
+        }
+        self.parse_any(inbox, lent_query)
+    }
+
+    /// Takes the five messages of an ordinary reply, which are most of all that arrive, without
+    /// the pump's bookkeeping. Says whether it got as far as one that has to wait.
+    #[inline(always)]
+    fn take_usual_messages(&mut self, inbox: &mut Inbox) -> Result<bool, Interruption> {
+        let all = inbox.buffered_messages();
+        let mut rest = all;
+        self.has_held_back = false;
+        while let Some((tag, body, after)) = split_short(rest) {
+            if !self.is_busy() {
+                self.has_held_back = self.holds_back(tag);
+                break;
+            }
+            let message = &mut Reader::new(body);
+            let handled = if tag == tag::DATA_ROW {
+                self.on_row(message);
+                Ok(())
+            } else if tag == tag::READY_FOR_QUERY {
+                self.on_ready_for_query(message)
+            } else if tag == tag::COMMAND_COMPLETE {
+                self.on_command_complete(message)
+            } else if tag == tag::ROW_DESCRIPTION && self.assembly.is_empty() {
+                self.on_row_description(message);
+                Ok(())
+            } else if tag == tag::BIND_COMPLETE {
+                Ok(())
+            } else {
+                break;
+            };
+            if let Err(fault) = handled.and_then(|()| Ok(message.finish()?)) {
+                self.on_fault(fault, tag, true)?;
+            }
+            rest = after;
+        }
+        inbox.advance(all.len() - rest.len());
+        Ok(self.has_held_back)
+    }
+
+    #[inline(never)]
+    fn parse_any(
+        &mut self,
+        inbox: &mut Inbox,
+        lent_query: Option<&[u8]>,
+    ) -> Result<(), Interruption> {
         let stop = self.pump(inbox, |session, tag, message| match session.phase {
             Phase::Busy => session.on_reply(tag, message, lent_query),
             _ if session.holds_back(tag) => Ok(Flow::Hold),
@@ -77,17 +126,8 @@ impl Session {
         match tag {
             tag::DATA_ROW => self.on_row(message),
             tag::ROW_DESCRIPTION => return Ok(self.on_row_description(message)),
-            tag::COMMAND_COMPLETE => {
-                let command_tag = message.c_str()?;
-                self.complete(Status::COMMAND_OK);
-                if let Some(result) = self.assembly.current() {
-                    result.tag.set(command_tag);
-                }
-            }
-            tag::READY_FOR_QUERY => {
-                self.server.read_transaction(message)?;
-                self.on_ready_for_query()?;
-            }
+            tag::COMMAND_COMPLETE => self.on_command_complete(message)?,
+            tag::READY_FOR_QUERY => self.on_ready_for_query(message)?,
             tag::BIND_COMPLETE => {}
             tag::PARSE_COMPLETE => self.complete_if(CommandKind::Prepare),
             tag::CLOSE_COMPLETE => self.complete_if(CommandKind::Close),
@@ -147,8 +187,19 @@ impl Session {
     }
 
     /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
-    #[inline]
-    fn on_ready_for_query(&mut self) -> Result<(), OutOfMemory> {
+    #[inline(always)]
+    fn on_command_complete(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        let command_tag = message.last_c_str()?;
+        self.complete(Status::COMMAND_OK);
+        if let Some(result) = self.assembly.current() {
+            result.tag.set(command_tag);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        self.server.read_transaction(message)?;
         if self.pipeline == Pipeline::Off {
             if self.queue.front() != Some(CommandKind::Sync) {
                 self.queue.pop();
@@ -163,7 +214,7 @@ impl Session {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_row_description(&mut self, message: &mut Reader<'_>) -> Flow {
         let command = self.queue.front();
         if self.assembly.has_failed() {
@@ -234,12 +285,14 @@ impl Session {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_row(&mut self, message: &mut Reader<'_>) {
         if self.assembly.expects_rows() {
-            let added = self
-                .assembly
-                .add_row(message.rest(), |table| table.push_row(message));
+            let added = self.assembly.add_row(
+                message.rest(),
+                #[inline(always)]
+                |table| table.push_row(message),
+            );
             if added.is_err() {
                 message.take_rest();
             }

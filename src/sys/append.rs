@@ -50,6 +50,13 @@ impl Drop for Appender<'_> {
     }
 }
 
+/// Copies as much of `bytes` as fits.
+#[inline(always)]
+pub fn copy_short(bytes: &[u8], to: &mut [u8]) {
+    // SAFETY: what is copied fits, and the borrows are apart.
+    unsafe { copy_mostly_short(bytes.get(..to.len()).unwrap_or(bytes), to.as_mut_ptr()) }
+}
+
 /// Most values are short, and two overlapping moves beat a call to `memcpy`.
 ///
 /// # Safety

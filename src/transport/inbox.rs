@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::stream::{StreamError, Transfer};
-use crate::protocol::backend::{Frame, HEADER_LEN, Header, LostSync};
+use crate::protocol::backend::{Frame, HEADER_LEN, LostSync, split_short};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::sys::pages::prefer_huge_pages;
 use crate::sys::spare;
@@ -79,9 +79,17 @@ impl Inbox {
     /// The usual case of [`Self::front`], in a few instructions: a whole, short message's type and body.
     #[inline(always)]
     pub fn front_if_short(&self) -> Option<(u8, &[u8])> {
-        let (header, rest) = Header::split(self.buffer.get(self.parsed..)?)?;
-        let body = rest.get(..header.short_body_len()?)?;
-        self.landing.is_none().then_some((header.tag, body))
+        split_short(self.buffered_messages()).map(|(tag, body, _)| (tag, body))
+    }
+
+    /// The [unparsed](Self::unparsed) bytes, unless a message that has landed comes before them.
+    #[inline(always)]
+    pub fn buffered_messages(&self) -> &[u8] {
+        if self.landing.is_some() {
+            &[]
+        } else {
+            self.unparsed()
+        }
     }
 
     /// The next message, or as much of it as has arrived.
