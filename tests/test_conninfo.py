@@ -142,6 +142,9 @@ def test_numbers_that_are_checked_while_connecting(program, server, option):
     [
         ("OXIPQ_SEND_BUFFER", ["", 0, 8192, 2**31 - 1], ["64k", -1, "1e6", 2**31]),
         ("OXIPQ_MAX_RESULT_BYTES", ["", 1, 2**40], ["1GB", -1, 0, 2**64]),
+        ("OXIPQ_DIRECT_SEND", ["", 0, 1], ["off", 2]),
+        ("OXIPQ_ASYNC_CONNECT", ["", 0, 1], ["true", "1 "]),
+        ("OXIPQ_CACHES", ["", 0, 1], ["no", "00"]),
     ],
 )
 def test_our_own_variables_are_checked(program, server, variable, good, bad):

@@ -230,11 +230,11 @@ impl Connector {
     }
 
     fn enable_waker(&mut self, link: &mut Link) -> Result<(), Logged> {
-        self.waker = Waker::if_enabled().map_err(|errno| link.fail(Error::Waker(errno)))?;
-        match self.waker {
-            Some(_) => self.enforce_timeout(link),
-            None => Ok(()),
+        if !self.config.async_connect {
+            return Ok(());
         }
+        self.waker = Some(Waker::new().map_err(|errno| link.fail(Error::Waker(errno)))?);
+        self.enforce_timeout(link)
     }
 
     fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {

@@ -4,7 +4,6 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Instant;
 
-use crate::sys::environment;
 use crate::sys::errno::Errno;
 use crate::sys::events::{Alarm, Flag};
 use crate::sys::poll::Interest;
@@ -17,15 +16,12 @@ pub struct Waker {
 }
 
 impl Waker {
-    pub fn if_enabled() -> Result<Option<Self>, Errno> {
-        if environment::read(c"OXIPQ_ASYNC_CONNECT", |setting| setting == b"1") != Some(true) {
-            return Ok(None);
-        }
-        Ok(Some(Self {
+    pub fn new() -> Result<Self, Errno> {
+        Ok(Self {
             writable: Flag::new()?,
             alarm: Alarm::new()?,
             has_been_armed: false,
-        }))
+        })
     }
 
     /// From now on our descriptor is to be waited on for reading.

@@ -3,7 +3,7 @@
 //! The first fault is the one reported, so the order of the checks is part of the interface.
 
 use std::ffi::CStr;
-use std::ops::RangeInclusive;
+
 use std::time::Duration;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -11,10 +11,10 @@ use base64::{Engine, alphabet};
 use zeroize::Zeroizing;
 
 use super::choices::*;
-use super::syntax::integer;
+use super::variables::{byte_count, switch};
 use super::{Error, Host, Key, Options, RequireAuth, Value, hosts, passfile};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
-use crate::sys::{environment, user};
+use crate::sys::{cache, user};
 use crate::text::encoding::Encoding;
 
 const DEFAULT_SEND_BUFFER: usize = 64 * 1024;
@@ -50,6 +50,8 @@ pub struct Config {
     pub direct_send: bool,
     /// The most memory that one result may take.
     pub max_result_bytes: Option<usize>,
+    /// Whether a polling connect looks names up on a thread, and keeps to `connect_timeout`.
+    pub async_connect: bool,
 }
 
 impl Config {
@@ -87,8 +89,11 @@ impl Config {
         self.resolve_encoding()?;
         let send_buffer = byte_count(c"OXIPQ_SEND_BUFFER", 0..=MAX_SEND_BUFFER)?;
         self.send_buffer = send_buffer.unwrap_or(DEFAULT_SEND_BUFFER);
-        self.direct_send = environment::read(c"OXIPQ_DIRECT_SEND", |on| on != b"0").unwrap_or(true);
+        self.direct_send = switch(c"OXIPQ_DIRECT_SEND")?.unwrap_or(true);
         self.max_result_bytes = byte_count(c"OXIPQ_MAX_RESULT_BYTES", 1..=usize::MAX)?;
+        self.async_connect = switch(c"OXIPQ_ASYNC_CONNECT")?.unwrap_or(false);
+        // The caches also serve calls that have no connection, so they read this themselves.
+        switch(cache::SWITCH)?;
         Ok(())
     }
 
@@ -216,18 +221,4 @@ impl Config {
     pub fn gss_delegation(&self) -> bool {
         self.options.bytes(Key::GssDelegation).starts_with(b"1")
     }
-}
-
-/// One of our own environment variables. An empty one counts as unset.
-fn byte_count(variable: &CStr, range: RangeInclusive<usize>) -> Result<Option<usize>, Error> {
-    let parse = |text: &[u8]| match integer(text) {
-        Some(count) if range.contains(&count) => Ok(Some(count)),
-        _ if text.is_empty() => Ok(None),
-        _ => Err(Error::InvalidByteCount {
-            variable: variable.into(),
-            value: text.into(),
-            range,
-        }),
-    };
-    environment::read(variable, parse).unwrap_or(Ok(None))
 }

@@ -75,4 +75,6 @@ pub enum Error {
         value: Text,
         range: RangeInclusive<usize>,
     },
+    #[error("invalid {0} value: \"{1}\" (use 0 or 1)")]
+    InvalidSwitch(Text, Text),
 }

@@ -20,6 +20,7 @@ mod syntax;
 mod table;
 mod uri;
 mod value;
+mod variables;
 
 pub use choices::*;
 pub use config::{Config, Rejected, ScramKey};

@@ -1,11 +1,10 @@
 //! The text of every option, before any of it is checked.
 
-use std::ffi::CStr;
-use std::path::{Path, PathBuf};
+use std::ffi::{CStr, CString};
 
 use super::syntax::integer;
 use super::{Error, Key, Value};
-use crate::sys::memory::{OutOfMemory, try_path};
+use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::sys::user;
 
 /// An option may be unset, which is not the same as empty: only an unset one takes a default.
@@ -28,16 +27,10 @@ impl Options {
         self.get(key).filter(|text| !text.is_empty())
     }
 
-    /// The file that the option names, unless it is unset or empty.
-    pub fn path(&self, key: Key) -> Option<&Path> {
-        let name = self.value(key).filter(|name| !name.is_empty());
-        name.map(Value::as_path)
-    }
-
     /// The file that the option names, or else `default` in the home directory.
-    pub fn path_or_in_home(&self, key: Key, default: &str) -> Result<Option<PathBuf>, OutOfMemory> {
+    pub fn path_or_in_home(&self, key: Key, default: &str) -> Result<Option<CString>, OutOfMemory> {
         match self.non_empty(key) {
-            Some(path) => try_path(&[path.to_bytes()]).map(Some),
+            Some(path) => try_c_string(path.to_bytes()).map(Some),
             None => user::in_home(default),
         }
     }

@@ -1,17 +1,15 @@
 //! The password file: lines of `host:port:database:user:password`, of which the first match wins.
 
+use std::ffi::CStr;
 use std::fmt::{self, Display};
-use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
 use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::{Host, Key, Options, Value};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::{cancellation, stdio, user};
+use crate::sys::{cancellation, path, stdio, user};
 use crate::text::message::{Text, render};
 
 /// A password from the file.
@@ -83,12 +81,12 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
     if options.non_empty(Key::Password).is_some() {
         return Ok(());
     }
-    if options.path(Key::PassFile).is_none()
+    if options.non_empty(Key::PassFile).is_none()
         && let Some(path) = user::in_home(".pgpass")?
     {
-        options.set(Key::PassFile, path.as_os_str().as_bytes())?;
+        options.set(Key::PassFile, path.to_bytes())?;
     }
-    let Some(path) = options.path(Key::PassFile) else {
+    let Some(path) = options.non_empty(Key::PassFile) else {
         return Ok(());
     };
     for host in hosts {
@@ -100,8 +98,9 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
 }
 
 /// Reads the file if it is a plain one that only its owner can reach.
-fn read_private(path: &Path) -> Result<Option<Contents>, OutOfMemory> {
-    let Ok((metadata, file)) = File::open(path).and_then(|file| Ok((file.metadata()?, file)))
+fn read_private(path: &CStr) -> Result<Option<Contents>, OutOfMemory> {
+    let Ok((metadata, file)) =
+        path::open_to_read(path).and_then(|file| Ok((file.metadata()?, file)))
     else {
         return Ok(None);
     };

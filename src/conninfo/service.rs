@@ -1,14 +1,13 @@
 //! Service files: `[name]` sections of `keyword=value` lines, in the user's file and the system's.
 
-use std::fs::File;
+use std::ffi::{CStr, CString};
 use std::mem;
-use std::path::{Path, PathBuf};
 
 use super::saved_text::{self, Contents, Reading};
 use super::syntax::{before_nul, split_once, trim};
 use super::{Error, Key, Options, Value, ldap};
 use crate::sys::memory::{OutOfMemory, try_box, try_path, try_to_vec};
-use crate::sys::{cancellation, environment, user};
+use crate::sys::{cancellation, environment, path, user};
 use crate::text::message::{Text, try_format};
 
 /// libpq refuses a line of this many bytes, counting its end.
@@ -62,7 +61,7 @@ pub fn apply(options: &mut Options) -> Result<(), Error> {
 pub fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
     let files = files.map(|contents| {
         Some(ServiceFile {
-            path: PathBuf::new(),
+            path: CString::default(),
             contents: Some(contents.to_vec().into()),
         })
     });
@@ -79,12 +78,12 @@ impl<'a> Lookup<'a> {
     fn new(name: &'a [u8]) -> Result<Self, OutOfMemory> {
         let personal = match environment::read(c"PGSERVICEFILE", |path| try_path(&[path])) {
             Some(path) => Some(path?),
-            None => user::in_home(".pg_service.conf")?.filter(|path| path.exists()),
+            None => user::in_home(".pg_service.conf")?.filter(|file| path::exists(file)),
         };
         let under = |directory: &[u8]| try_path(&[directory, b"/pg_service.conf"]);
         let system = environment::read(c"PGSYSCONFDIR", under)
             .unwrap_or_else(|| under(env!("OXIPQ_SYSCONF_DIR").as_bytes()))?;
-        let system = Some(system).filter(|path| path.exists());
+        let system = Some(system).filter(|file| path::exists(file));
         let unread = |path| ServiceFile {
             path,
             contents: None,
@@ -135,7 +134,7 @@ impl<'a> Lookup<'a> {
                     return Ok(Problem::NearMatch {
                         strict: try_box(strict)?,
                         name,
-                        file: file.path.as_path().into(),
+                        file: file.path.as_c_str().into(),
                     });
                 }
             }
@@ -151,7 +150,7 @@ impl<'a> Lookup<'a> {
 }
 
 struct ServiceFile {
-    path: PathBuf,
+    path: CString,
     /// Kept for the second reading, since the file may be a pipe.
     contents: Option<Contents>,
 }
@@ -161,8 +160,10 @@ impl ServiceFile {
         let contents = match &self.contents {
             Some(contents) => contents,
             None => {
-                let read = cancellation::postponed(|| File::open(&self.path).map(saved_text::read));
-                let contents = read.map_err(|_| Problem::NoFile(self.path.as_path().into()))?;
+                let read = cancellation::postponed(|| {
+                    path::open_to_read(&self.path).map(saved_text::read)
+                });
+                let contents = read.map_err(|_| Problem::NoFile(self.path.as_c_str().into()))?;
                 self.contents.insert(contents?)
             }
         };
@@ -176,7 +177,7 @@ impl ServiceFile {
 /// The section that is sought in one file.
 struct Section<'a> {
     name: &'a [u8],
-    path: &'a Path,
+    path: &'a CStr,
     reading: Reading,
 }
 

@@ -1,10 +1,8 @@
 //! The text of one option.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::CStr;
 use std::fmt;
 use std::ops::Deref;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use zeroize::Zeroizing;
 
@@ -31,10 +29,6 @@ impl Value {
         value.0.try_reserve_exact(limit.saturating_add(1))?;
         value.0.extend(bytes.take(limit).chain([0]));
         Ok(value)
-    }
-
-    pub fn as_path(&self) -> &Path {
-        OsStr::from_bytes(self.to_bytes()).as_ref()
     }
 }
 

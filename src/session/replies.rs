@@ -186,7 +186,6 @@ impl Session {
         }
     }
 
-    /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
     #[inline(always)]
     fn on_command_complete(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         let command_tag = message.last_c_str()?;
@@ -197,6 +196,7 @@ impl Session {
         Ok(())
     }
 
+    /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
     #[inline(always)]
     fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;

@@ -1,8 +1,12 @@
 //! Small process-wide caches of values that are costly to derive.
 
+use std::ffi::CStr;
 use std::sync::{Mutex, MutexGuard};
 
 use super::environment;
+
+/// The variable whose value 0 turns every cache off.
+pub const SWITCH: &CStr = c"OXIPQ_CACHES";
 
 type Entry<K, V> = Option<(K, V)>;
 
@@ -40,7 +44,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     fn entries(&self) -> Option<MutexGuard<'_, [Entry<K, V>; N]>> {
-        if environment::read(c"OXIPQ_CACHES", |setting| setting == b"0") == Some(true) {
+        if environment::read(SWITCH, |setting| setting == b"0") == Some(true) {
             return None;
         }
         self.most_recent_first.try_lock().ok()

@@ -2,11 +2,10 @@
 
 use std::alloc::{self, Layout};
 use std::collections::TryReserveError;
-use std::ffi::{CStr, CString, OsString};
+use std::ffi::{CStr, CString};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+
 use std::ptr::{self, NonNull};
 use std::slice;
 
@@ -80,8 +79,8 @@ pub fn try_concat(parts: &[&[u8]]) -> Result<Vec<u8>, OutOfMemory> {
     Ok(whole)
 }
 
-pub fn try_path(parts: &[&[u8]]) -> Result<PathBuf, OutOfMemory> {
-    Ok(OsString::from_vec(try_concat(parts)?).into())
+pub fn try_path(parts: &[&[u8]]) -> Result<CString, OutOfMemory> {
+    try_c_string(&try_concat(parts)?)
 }
 
 /// Copies `text` up to its first NUL, as C would read it.

@@ -19,6 +19,7 @@ pub mod locale;
 pub mod lookup;
 pub mod memory;
 pub mod pages;
+pub mod path;
 pub mod poll;
 pub mod random;
 pub mod socket;

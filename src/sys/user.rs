@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::MaybeUninit;
-use std::path::PathBuf;
+
 use std::ptr;
 
 use libc::{passwd, uid_t};
@@ -42,8 +42,7 @@ pub fn name(id: uid_t) -> Result<CString, UserError> {
 }
 
 /// The path of `file` in `$HOME` or, failing that, in the account's home directory.
-pub fn in_home(file: &str) -> Result<Option<PathBuf>, OutOfMemory> {
-    // Not `Path::join`, which would tidy the path that messages show.
+pub fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
     let under = |home: &[u8]| (!home.is_empty()).then(|| try_path(&[home, b"/", file.as_bytes()]));
     if let Some(path) = environment::read(c"HOME", under).flatten() {
         return path.map(Some);

@@ -6,8 +6,6 @@
 
 use std::ffi::{CStr, CString};
 use std::fmt::{self, Display, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 
@@ -52,12 +50,6 @@ impl From<&CStr> for Text {
 impl From<&CString> for Text {
     fn from(text: &CString) -> Self {
         text.to_bytes().into()
-    }
-}
-
-impl From<&Path> for Text {
-    fn from(path: &Path) -> Self {
-        path.as_os_str().as_bytes().into()
     }
 }
 

@@ -15,7 +15,7 @@ use super::stream::{Phase, TlsStream};
 use super::trust::Trust;
 use crate::conninfo::{self, Config, Key, SslNegotiation, TlsVersion};
 use crate::sys::cache::Cache;
-use crate::sys::memory::TryGrow;
+use crate::sys::memory::{TryGrow, try_c_string};
 use crate::sys::socket::Socket;
 use crate::sys::{cancellation, dynamic};
 use crate::transport::records::Wire;
@@ -142,11 +142,14 @@ impl TlsStream {
 }
 
 fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
-    let key_log = config.options.path(Key::SslKeyLogFile);
+    let key_log = config.options.non_empty(Key::SslKeyLogFile);
     let context = context(key_log.is_some()).map_err(HandshakeError::Context)?;
     let mut ssl = raw::new_ssl(&context).map_err(HandshakeError::Session)?;
     bound_versions(&mut ssl, config)?;
     (ssl.set_alpn_protos(ALPN_OFFER)).map_err(|stack| HandshakeError::Alpn(stack.into()))?;
+    let key_log = key_log
+        .map(|path| try_c_string(path.to_bytes()))
+        .transpose()?;
     let mut session = Session::new(ssl, wire, key_log).map_err(HandshakeError::Session)?;
     if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
         (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;

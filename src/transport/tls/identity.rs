@@ -1,10 +1,6 @@
 //! The client's certificate and its private key.
 
-use std::ffi::CStr;
-use std::fs;
-use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::ffi::{CStr, CString};
 
 use openssl::ssl::SslFiletype;
 use zeroize::Zeroizing;
@@ -12,7 +8,9 @@ use zeroize::Zeroizing;
 use super::error::HandshakeError;
 use super::raw::{Engine, Session};
 use crate::conninfo::{Config, Key, SslCertMode};
+use crate::sys::errno::Errno;
 use crate::sys::memory::{try_c_string, try_to_vec};
+use crate::sys::path;
 use crate::text::message::Text;
 
 /// What an encrypted key is opened with.
@@ -36,7 +34,7 @@ impl Passphrase {
 /// A key file that needs a passphrase. The application may have to be asked, which cannot happen
 /// from inside OpenSSL.
 #[derive(Debug)]
-pub struct LockedKey(PathBuf);
+pub struct LockedKey(CString);
 
 /// Gives `session` the client certificate, if there is one, and its key, unless that is locked.
 pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
@@ -46,7 +44,7 @@ pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>,
     }
     match file(Key::SslCert, ".postgresql/postgresql.crt")? {
         Some(path) if is_present(&path)? => (session.use_certificates(&path))
-            .map_err(|reason| HandshakeError::ReadCertificate(path.as_path().into(), reason))?,
+            .map_err(|reason| HandshakeError::ReadCertificate(path.as_c_str().into(), reason))?,
         _ => return Ok(None),
     }
     let named_key = config.options.get(Key::SslKey).unwrap_or_default();
@@ -74,26 +72,23 @@ impl LockedKey {
     }
 }
 
-fn is_present(certificate: &Path) -> Result<bool, HandshakeError> {
-    match fs::metadata(certificate) {
+fn is_present(certificate: &CStr) -> Result<bool, HandshakeError> {
+    match path::status(certificate) {
         Ok(_) => Ok(true),
-        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(false),
-        Err(e) => Err(HandshakeError::OpenCertificate(
-            certificate.into(),
-            e.into(),
-        )),
+        Err(Errno(libc::ENOENT | libc::ENOTDIR)) => Ok(false),
+        Err(errno) => Err(HandshakeError::OpenCertificate(certificate.into(), errno)),
     }
 }
 
-fn check_key_file(path: &Path) -> Result<(), HandshakeError> {
-    let metadata = fs::metadata(path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => HandshakeError::NoKey(path.into()),
-        _ => HandshakeError::StatKey(path.into(), error.into()),
+fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
+    let status = path::status(path).map_err(|errno| match errno {
+        Errno(libc::ENOENT) => HandshakeError::NoKey(path.into()),
+        _ => HandshakeError::StatKey(path.into(), errno),
     })?;
-    if !metadata.is_file() {
+    if !status.is_regular {
         return Err(HandshakeError::IrregularKey(path.into()));
     }
-    if is_exposed(metadata.uid(), metadata.mode()) {
+    if is_exposed(status.owner, status.mode) {
         return Err(HandshakeError::ExposedKey(path.into()));
     }
     Ok(())
@@ -108,7 +103,7 @@ fn is_exposed(owner: u32, mode: u32) -> bool {
 /// Tries PEM and then DER. What was wrong with it as PEM is the more telling reason.
 fn load_from_file(
     session: &mut Session,
-    path: &Path,
+    path: &CStr,
     passphrase: &Passphrase,
 ) -> Result<(), HandshakeError> {
     if let Err(reason) = session.use_key_file(path, SslFiletype::PEM, passphrase) {

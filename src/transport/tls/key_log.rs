@@ -1,28 +1,25 @@
 //! `sslkeylogfile`: session secrets for a packet analyser.
 
-use std::fs::OpenOptions;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::ffi::CStr;
+use std::io::{IoSlice, Write};
 
 use crate::sys::errno::Errno;
-use crate::sys::stdio;
-use crate::text::message::{Text, render};
+use crate::sys::{path, stdio};
+use crate::text::message::{Text, try_format};
 
 /// A failure is a warning on standard error, since the connection itself goes on.
-pub fn append(path: &Path, line: &[u8]) {
-    let mut options = OpenOptions::new();
-    let outcome = match options.append(true).create(true).mode(0o600).open(path) {
-        Ok(mut file) => (file.write_all(&[line, b"\n"].concat())).map_err(|e| ("write to", e)),
-        Err(error) => Err(("open", error)),
+pub fn append(path: &CStr, line: &[u8]) {
+    // One write, so that the lines of several connections do not mix.
+    let parts = [IoSlice::new(line), IoSlice::new(b"\n")];
+    let outcome = match path::open_to_append(path) {
+        Ok(mut file) => (file.write_vectored(&parts)).map_err(|e| ("write to", Errno::from(e))),
+        Err(errno) => Err(("open", errno)),
     };
-    if let Err((action, error)) = outcome {
-        let (path, errno) = (Text::from(path), Errno::from(error));
-        let mut warning = Vec::new();
-        _ = render(
-            format_args!("WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"),
-            &mut warning,
-        );
-        stdio::warn(&warning);
+    if let Err((action, errno)) = outcome {
+        let path = Text::from(path);
+        let warning = try_format(format_args!(
+            "WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"
+        ));
+        stdio::warn(&warning.unwrap_or_default());
     }
 }

@@ -4,8 +4,8 @@
 //! key is the whole file, read anew for each connection: no change to it can go unnoticed.
 
 use std::borrow::Cow;
-use std::fs;
-use std::path::Path;
+use std::ffi::CStr;
+use std::io::Read;
 
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
@@ -16,7 +16,7 @@ use super::raw;
 use crate::conninfo::{Config, Key, Options, SslMode};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{Arc, OutOfMemory, try_share};
-use crate::sys::user;
+use crate::sys::{path, user};
 
 /// Far above any real bundle. It bounds the cache's memory.
 const LARGEST_CACHED_FILE: u64 = 4 * 1024 * 1024;
@@ -41,17 +41,17 @@ impl Trust {
     pub fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
         let options = &config.options;
         if options.trusts_system_roots() {
-            let trust = Self::of_system(&Revocations::named_in(options));
+            let trust = Self::of_system(&raw::system_bundle()?, &Revocations::named_in(options));
             return trust.map(Some).map_err(HandshakeError::SystemRoots);
         }
         match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
-            Some(path) if path.exists() => {
+            Some(path) if path::exists(&path) => {
                 let trust = Self::of_file(&path, &Revocations::named_in(options).or_default()?);
-                let explain = |reason| HandshakeError::Roots(path.as_path().into(), reason);
+                let explain = |reason| HandshakeError::Roots(path.as_c_str().into(), reason);
                 trust.map(Some).map_err(explain)
             }
             _ if config.ssl_mode < SslMode::VerifyCa => Ok(None),
-            Some(path) => Err(HandshakeError::NoRoots(path.as_path().into())),
+            Some(path) => Err(HandshakeError::NoRoots(path.as_c_str().into())),
             None => Err(HandshakeError::NoHome),
         }
     }
@@ -63,7 +63,7 @@ impl Trust {
         }
     }
 
-    fn of_file(path: &Path, revocations: &Revocations<'_>) -> Result<Self, Reason> {
+    fn of_file(path: &CStr, revocations: &Revocations<'_>) -> Result<Self, Reason> {
         let store = match Bundle::read(path) {
             Some(bundle) if revocations.is_empty() => return Ok(Self::Shared(bundle)),
             Some(bundle) => store_of(&bundle.certificates)?,
@@ -76,14 +76,13 @@ impl Trust {
         revocations.apply(store).map(Self::Private)
     }
 
-    fn of_system(revocations: &Revocations<'_>) -> Result<Self, Reason> {
-        let file = raw::system_bundle();
-        let mut store = match Bundle::read(&file) {
+    fn of_system(file: &CStr, revocations: &Revocations<'_>) -> Result<Self, Reason> {
+        let mut store = match Bundle::read(file) {
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
                 let mut store = X509StoreBuilder::new()?;
                 // A system may have only the directory.
-                _ = raw::load_locations(&mut store, Some(&file), None);
+                _ = raw::load_locations(&mut store, Some(file), None);
                 store
             }
         };
@@ -94,12 +93,14 @@ impl Trust {
 
 impl Bundle {
     /// `None` leaves the file to OpenSSL, which then also finds the words for what is wrong with it.
-    fn read(path: &Path) -> Option<Arc<Self>> {
-        let metadata = fs::metadata(path).ok()?;
-        if !metadata.is_file() || metadata.len() > LARGEST_CACHED_FILE {
+    fn read(path: &CStr) -> Option<Arc<Self>> {
+        let status = path::status(path).ok()?;
+        if !status.is_regular || status.size > LARGEST_CACHED_FILE {
             return None;
         }
-        let contents = fs::read(path).ok()?;
+        let mut contents = Vec::new();
+        // For a file, this reserves its whole size, and fallibly.
+        (path::open_to_read(path).ok()?.read_to_end(&mut contents)).ok()?;
         if let Some(bundle) = BUNDLES.get(&contents) {
             return Some(bundle);
         }
@@ -123,22 +124,22 @@ fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
 }
 
 struct Revocations<'a> {
-    file: Option<Cow<'a, Path>>,
-    directory: Option<&'a Path>,
+    file: Option<Cow<'a, CStr>>,
+    directory: Option<&'a CStr>,
 }
 
 impl<'a> Revocations<'a> {
     fn named_in(options: &'a Options) -> Self {
         Self {
-            file: options.path(Key::SslCrl).map(Cow::from),
-            directory: options.path(Key::SslCrlDir),
+            file: options.non_empty(Key::SslCrl).map(Cow::from),
+            directory: options.non_empty(Key::SslCrlDir),
         }
     }
 
     fn or_default(mut self) -> Result<Self, OutOfMemory> {
         if self.is_empty() {
             let file = user::in_home(".postgresql/root.crl")?;
-            self.file = file.filter(|path| path.exists()).map(Cow::from);
+            self.file = file.filter(|file| path::exists(file)).map(Cow::from);
         }
         Ok(self)
     }

@@ -1,8 +1,7 @@
 //! Certificates, and the stores that hold them.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_long, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+
 use std::ptr;
 
 use foreign_types::{ForeignType, ForeignTypeRef};
@@ -12,7 +11,8 @@ use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{GeneralNameRef, X509, X509Ref};
 use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
 
-use super::{Reason, c_path, check, clear_errors, constant, non_null};
+use super::{Reason, check, clear_errors, constant, non_null};
+use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::transport::tls::names::Name;
 
 const X509_FILETYPE_DEFAULT: c_long = 3;
@@ -82,24 +82,22 @@ pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
 /// is neither.
 pub fn load_locations(
     store: &mut X509StoreBuilder,
-    file: Option<&Path>,
-    directory: Option<&Path>,
+    file: Option<&CStr>,
+    directory: Option<&CStr>,
 ) -> Result<(), Reason> {
-    let paths = [file, directory].map(|path| path.map(c_path));
-    let [file, directory] =
-        (paths.each_ref()).map(|p| p.as_deref().map_or(ptr::null(), CStr::as_ptr));
+    let [file, directory] = [file, directory].map(|path| path.map_or(ptr::null(), CStr::as_ptr));
     // SAFETY: a store, and C strings or NULLs.
     check(unsafe { X509_STORE_load_locations(store.as_ptr(), file, directory) })
 }
 
 /// The file of roots that OpenSSL would load by default.
-pub fn system_bundle() -> PathBuf {
+pub fn system_bundle() -> Result<CString, OutOfMemory> {
     // SAFETY: the names are constants, and the variable's value is copied at once.
     let file = unsafe {
         constant(secure_getenv(ffi::X509_get_default_cert_file_env()))
             .or(constant(ffi::X509_get_default_cert_file()))
     };
-    OsStr::from_bytes(file.unwrap_or_default().to_bytes()).into()
+    try_c_string(file.unwrap_or_default().to_bytes())
 }
 
 /// Adds the other places where OpenSSL looks for roots by default.

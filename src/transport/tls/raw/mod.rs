@@ -5,9 +5,8 @@ mod certificates;
 mod engine;
 mod session;
 
-use std::ffi::{CStr, CString, c_char, c_int, c_ulong};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{CStr, c_char, c_int, c_ulong};
+
 use std::ptr::NonNull;
 
 use openssl_sys as ffi;
@@ -38,11 +37,6 @@ fn check(returned: c_int) -> Result<(), Reason> {
 
 fn non_null<T>(pointer: *mut T) -> Result<NonNull<T>, Reason> {
     NonNull::new(pointer).ok_or(take_reason())
-}
-
-/// Paths come from C strings, so they hold no NUL.
-fn c_path(path: &Path) -> CString {
-    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
 }
 
 /// # Safety

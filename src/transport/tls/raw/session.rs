@@ -1,9 +1,9 @@
 //! An `SSL` and its callbacks.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+
 use std::ptr;
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ use openssl::ssl::{Ssl, SslContextBuilder, SslContextRef, SslFiletype, SslRef, S
 use openssl::x509::store::X509StoreRef;
 use openssl_sys::{self as ffi, SSL};
 
-use super::{Engine, Reason, c_path, check, clear_errors, constant, non_null, take_reason};
+use super::{Engine, Reason, check, clear_errors, constant, non_null, take_reason};
 use crate::sys::cancellation;
 use crate::transport::records::Wire;
 use crate::transport::tls::{Passphrase, TlsError, key_log};
@@ -36,7 +36,7 @@ unsafe extern "C" {
 /// What a session shares with its callbacks.
 #[derive(Default)]
 struct Notes {
-    key_log: Option<PathBuf>,
+    key_log: Option<CString>,
     was_asked_for_certificate: Cell<bool>,
 }
 
@@ -99,7 +99,7 @@ pub fn new_ssl(context: &SslContextRef) -> Result<Ssl, Reason> {
 }
 
 impl Session {
-    pub fn new(ssl: Ssl, wire: Wire, key_log: Option<&Path>) -> Result<Self, Reason> {
+    pub fn new(ssl: Ssl, wire: Wire, key_log: Option<CString>) -> Result<Self, Reason> {
         unsafe extern "C" fn note_request(_: *mut SSL, notes: *mut c_void) -> c_int {
             // SAFETY: the pointer given below.
             unsafe { (*notes.cast::<Notes>()).was_asked_for_certificate.set(true) };
@@ -109,7 +109,7 @@ impl Session {
             stream: SslStream::new(ssl, Buffers(wire))?,
             engine: None,
             notes: Rc::new(Notes {
-                key_log: key_log.map(Path::to_owned),
+                key_log,
                 ..Notes::default()
             }),
             was_asked_for_passphrase: false,
@@ -167,14 +167,14 @@ impl Session {
         })
     }
 
-    pub fn use_certificates(&mut self, path: &Path) -> Result<(), Reason> {
+    pub fn use_certificates(&mut self, path: &CStr) -> Result<(), Reason> {
         // SAFETY: a C string.
-        check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), c_path(path).as_ptr()) })
+        check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), path.as_ptr()) })
     }
 
     pub fn use_key_file(
         &mut self,
-        path: &Path,
+        path: &CStr,
         format: SslFiletype,
         passphrase: &Passphrase,
     ) -> Result<(), Reason> {
@@ -205,8 +205,7 @@ impl Session {
                 SSL_set_default_passwd_cb(ssl, Some(supply));
                 SSL_set_default_passwd_cb_userdata(ssl, (&raw mut exchange).cast());
             }
-            let returned =
-                ffi::SSL_use_PrivateKey_file(ssl, c_path(path).as_ptr(), format.as_raw());
+            let returned = ffi::SSL_use_PrivateKey_file(ssl, path.as_ptr(), format.as_raw());
             SSL_set_default_passwd_cb(ssl, None);
             SSL_set_default_passwd_cb_userdata(ssl, ptr::null_mut());
             returned
