@@ -140,6 +140,55 @@ static void in_a_pipeline(void)
     finish_usable(conn);
 }
 
+/* A write that is blocked has to read, and nothing is parsed meanwhile. */
+static void behind_a_blocked_write(void)
+{
+    enum { FILLERS = 30000 };
+    static char filler[1000];
+
+    memset(filler, 'x', sizeof filler - 1);
+    PGconn *conn = connect_with_limit();
+    enter_pipeline(conn);
+    SEND(conn, HUGE_VALUE);
+    SEND(conn, ROWS(200000));
+    for (int i = 0; i < FILLERS; i++)
+        SEND(conn, "SELECT length($1)", filler);
+    CHECK(PQpipelineSync(conn));
+
+    expect_refused(conn);
+    /* A row mode comes too late for the rows that were dropped, and must not hide their loss. */
+    CHECK(PQsetSingleRowMode(conn));
+    PGresult *result;
+    while (PQresultStatus(result = PQgetResult(conn)) == PGRES_SINGLE_TUPLE)
+        PQclear(result);
+    check_refused(result);
+    EXPECT_NULL(conn);
+    for (int i = 0; i < FILLERS; i++) {
+        result = NEXT(conn, PGRES_TUPLES_OK);
+        CHECK_STR(PQgetvalue(result, 0, 0), "999");
+        PQclear(result);
+        EXPECT_NULL(conn);
+    }
+    EXPECT_SYNC(conn);
+    CHECK(PQexitPipelineMode(conn));
+    /* The rows that may wait beyond the limit, and the fillers' replies. */
+    peak_at_start += 8 * MEGABYTE;
+    finish_usable(conn);
+}
+
+static void the_server_completes_the_statement(void)
+{
+    PGconn *conn = connect_with_limit();
+
+    EXEC(conn, "CREATE TEMP TABLE kept (n int)");
+    check_refused(
+        PQexec(conn, "INSERT INTO kept SELECT generate_series(1, 9000) RETURNING repeat('x', 1000)"));
+    CHECK(PQsendQuery(conn, MANY_ROWS "; SELECT count(*) FROM kept"));
+    check_refused(PQgetResult(conn));
+    EXPECT_VALUE(conn, "9000");
+    PQfinish(conn);
+}
+
 static void under_an_event_loop(void)
 {
     const char *queries[] = {MANY_ROWS, HUGE_VALUE};
@@ -177,5 +226,6 @@ static void it_is_off_by_default(void)
 SCENARIOS(SCENARIO(many_rows), SCENARIO(many_empty_rows), SCENARIO(many_large_rows),
           SCENARIO(one_huge_value), SCENARIO(each_result_has_the_whole_limit),
           SCENARIO(row_modes_stream_any_amount), SCENARIO(one_row_or_chunk_is_limited),
-          SCENARIO(in_a_pipeline), SCENARIO(under_an_event_loop), SCENARIO(after_a_reset),
-          SCENARIO(it_is_off_by_default))
+          SCENARIO(in_a_pipeline), SCENARIO(behind_a_blocked_write),
+          SCENARIO(the_server_completes_the_statement), SCENARIO(under_an_event_loop),
+          SCENARIO(after_a_reset), SCENARIO(it_is_off_by_default))

@@ -2,10 +2,12 @@
 
 import re
 from functools import partial
+from itertools import product
 
 import pytest
 
-from support.conversations import REPLIES, damages
+from support import wire
+from support.conversations import COLUMNS, COPY_FORMATS, READY, REPLIES, ROWS, SELECTED, damages
 from support.memcheck import REPEAT
 from support.program import assert_same_text
 from support.proxy import Faults, Proxy
@@ -39,6 +41,8 @@ def why_stock_differs(conversation, damage):
             return "it gives an empty message, or rows from before the COPY"
         if (conversation, stray, tag) in {("chunks", "t", "C"), ("pipeline", "D", "t")}:
             return "it mixes two results"
+        if conversation == "pipeline" and damage.detail == "message 2: b'D'":
+            return "a Describe that has failed swallows the next command's reply"
     return None
 
 
@@ -58,6 +62,18 @@ def data_in(outcome):
     """The rows and values that it presents as sound."""
     parts = outcome.split(" | ")
     return [part for part in parts if re.match(r'row |PGRES_TUPLES.*":|PGRES_COMMAND_OK """', part)]
+
+
+def successes_by_command(outcome):
+    """Of a pipeline."""
+    commands = outcome.split(" | next command")[1:]
+    return [
+        re.findall(r"\| (PGRES_(?!FATAL_ERROR|PIPELINE_ABORTED)[^|]*[^| ])", c) for c in commands
+    ]
+
+
+def errors_in(outcome):
+    return re.findall(r'\| PGRES_FATAL_ERROR ("[^|]*")', outcome)
 
 
 @REPEAT
@@ -96,12 +112,51 @@ def test_a_reply_damaged_in_every_way(outcomes, libraries, conversation):
         if damage.kind in MALFORMED | {"misframed", "two errors for"} and damage.tag != "d":
             data = data_in(outcome)
             assert set(data) <= set(data_in(sound)), damage
-            assert data == data_in(sound) or "FATAL_ERROR" in outcome, damage
+            assert data == data_in(sound) or set(errors_in(outcome)) - set(errors_in(sound)), damage
+        if damage.kind in MALFORMED and conversation == "pipeline":
+            pairs = zip(successes_by_command(outcome), successes_by_command(sound), strict=True)
+            assert all(given in ([], own) for given, own in pairs), f"out of step after {damage}"
 
     stocks = outcomes(libraries.stock, conversation, cases)
     for (chunk, damage), outcome, stock in zip(trials, ours, stocks, strict=True):
         if not why_stock_differs(conversation, damage):
             assert outcome == stock, f"{damage}, {chunk} at a time"
+
+
+def padded(message):
+    return wire.message(chr(message[0]), message[5:], b"x")
+
+
+def short(message):
+    return wire.message(chr(message[0]), message[5:-1])
+
+
+@pytest.mark.parametrize(
+    ("conversation", "reply", "complaint", "fate"),
+    [
+        ("query", [COLUMNS, short(ROWS[0]), SELECTED, READY], "insufficient data", "open"),
+        ("query", [COLUMNS, padded(ROWS[0]), ROWS[1], SELECTED, READY], "do not agree", "open"),
+        ("pipeline", [padded(REPLIES["pipeline"][0])], "do not agree", "lost"),
+        ("query", [padded(READY)], "do not agree", "lost"),
+        ("copy_in", [wire.message("G", COPY_FORMATS, b"x")], "do not agree", "lost"),
+        ("copy_out", [REPLIES["copy_out"][0], padded(wire.notice("x"))], "do not agree", "lost"),
+        ("call", [padded(REPLIES["call"][1]), READY], "do not agree", "lost"),
+        ("query", [COLUMNS, b"D\x7f\xff\xff\xff", ROWS[0]], "server closed", "lost"),
+    ],
+)
+def test_an_error_where_stock_garbles(outcomes, libraries, conversation, reply, complaint, fate):
+    [outcome] = outcomes(libraries.ours, conversation, [(WHOLE, "close", b"".join(reply))])
+    first, *later = errors_in(outcome)
+    assert complaint in first
+    assert not later or fate == "lost"
+    assert (data_in(outcome), outcome[-4:]) == ([], fate)
+
+
+def test_spare_bytes_in_an_authentication_request_are_ignored(outcomes, libraries):
+    request, *rest = REPLIES["startup"]
+    cases = [(WHOLE, "close", b"".join([first, *rest])) for first in [request, padded(request)]]
+    sound, spare = outcomes(libraries.ours, "startup", cases)
+    assert (spare, spare[-4:]) == (sound, "open")
 
 
 @REPEAT
@@ -111,6 +166,6 @@ def test_a_real_server_through_a_bad_network(program, tls_server, sslmode):
     through = partial(Proxy, tls_server.port)
     with through(to_client=Faults(chunk=1)) as proxy:
         process.on_ours("whole_tour", conninfo=proxy.conninfo(sslmode=sslmode))
-    for reset in [False, True]:
+    for reset, amid in product([False, True], ["rows", "a_pipeline", "a_copy", "a_call"]):
         with through(to_client=Faults(cut_after=50_000, reset=reset)) as proxy:
-            process.on_ours("cut_amid_rows", conninfo=proxy.conninfo(sslmode=sslmode))
+            process.on_ours(f"cut_amid_{amid}", conninfo=proxy.conninfo(sslmode=sslmode))

@@ -34,8 +34,8 @@ def assert_no_more_than_stock(growth, libraries):
         """Stock is run on `scale` times fewer, and its figures are multiplied."""
         ours = growth(libraries.ours, scenario, query, count, **options)
         stock = growth(libraries.stock, scenario, query, count // scale, **options)
-        assert 0 < ours.heap <= scale * stock.heap
-        assert ours.resident <= scale * stock.resident
+        assert 0 < ours.heap <= scale * stock.heap, query
+        assert ours.resident <= scale * stock.resident, query
 
     return check
 
@@ -62,19 +62,17 @@ def test_the_measure_sees_what_stock_keeps(growth, libraries, server):
     assert min(growth(libraries.stock, "after_a_huge_value", conninfo=server.conninfo())) > 190 * MB
 
 
-@pytest.mark.parametrize(
-    ("query", "count"),
-    [
-        ("SELECT 1, 'a name'", 100_000),
-        ("SELECT n, 'a name' FROM generate_series(1, 5) AS n", 5000),
-        ("SELECT n, 'a name' FROM generate_series(1, 20) AS n", 5000),
-        ("SELECT n, 'a name' FROM generate_series(1, 35) AS n", 5000),
-        ("SELECT repeat('x', 1500)", 5000),
-        ("SELECT 1 WHERE false", 5000),
-    ],
-)
-def test_kept_results(assert_no_more_than_stock, server, query, count):
-    assert_no_more_than_stock("kept_results", query, count, conninfo=server.conninfo())
+def test_kept_results(assert_no_more_than_stock, server):
+    query = "SELECT 1, 'a name'"
+    assert_no_more_than_stock("kept_results", query, 100_000, conninfo=server.conninfo())
+
+
+@pytest.mark.parametrize("width", [1, 10, 100, 200, 500, 900, 1300])
+def test_kept_results_of_every_shape(assert_no_more_than_stock, server, width):
+    for rows in [0, 1, 2, 5, 20, 30, 65, 83, 128]:
+        if rows * width <= 32_000:
+            query = f"SELECT repeat('x', {width}) FROM generate_series(1, {rows})"
+            assert_no_more_than_stock("kept_results", query, 2000, conninfo=server.conninfo())
 
 
 @ROW_COUNTS

@@ -8,6 +8,7 @@ from support.compiler import scenarios
 from support.memcheck import BULK, marking_bulk
 from support.tls import PASSWORD, write_files
 
+CALLBACKS = scenarios("faults/callbacks.cpp")
 ANY_CHANNEL = pytest.mark.parametrize("sslmode", ["disable", "verify-full"])
 
 
@@ -79,12 +80,12 @@ def test_fork_while_another_thread_is_connecting(process, login):
 @pytest.mark.parametrize(
     "way", ["throw", pytest.param("longjmp", marks=pytest.mark.no_valgrind("a jump frees nothing"))]
 )
-@pytest.mark.parametrize("scenario", [s for s in scenarios("faults/callbacks.cpp") if "leave" in s])
+@pytest.mark.parametrize("scenario", [name for name in CALLBACKS if name.startswith("leave")])
 def test_a_callback_that_does_not_return(program, server, scenario, way):
     program("faults/callbacks.cpp").on_ours(scenario, way, conninfo=server.conninfo())
 
 
-@pytest.mark.parametrize("scenario", ["reenter_from_a_notice", "reenter_from_each_event"])
+@pytest.mark.parametrize("scenario", [name for name in CALLBACKS if not name.startswith("leave")])
 def test_a_callback_that_uses_its_connection(program, server, scenario):
     program("faults/callbacks.cpp").on_ours(scenario, conninfo=server.conninfo())
 

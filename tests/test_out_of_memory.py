@@ -29,6 +29,7 @@ def starve(program):
         "run_queries",
         "stream_rows",
         "run_pipeline",
+        "keep_pipeline_in_step",
         "raise_reports",
         "hear_news",
         "copy_both_ways",
@@ -82,6 +83,27 @@ def test_each_large_allocation_under_tls(starve, tls_server, pki, home, operatio
     write_files(home, {"root.crt": pki.root.pem})
     options = {"sslmode": "verify-full", "sslrootcert": "root.crt", "gssencmode": "disable"}
     starve(operation, LARGE_ONLY, conninfo=tls_server.conninfo(**options))
+
+
+def test_each_copy_of_a_long_file_name(starve, tls_server, pki, home):
+    client = pki.root.issue("by_cert")
+    service = f"[db]\nhost=127.0.0.1\nport={tls_server.port}\nuser=by_cert\ndbname=postgres\n"
+    files = {
+        "sslrootcert": pki.root.pem,
+        "sslcert": client.pem,
+        "sslkey": client.key_file(),
+        "sslkeylogfile": b"",
+        "passfile": b"*:*:*:*:unused",
+    }
+    write_files(home, {**files, "services": service.encode()})
+    detour = "./" * LARGE_ONLY
+    options = " ".join(f"{name}={detour}{name}" for name in files)
+    starve(
+        "connect_and_finish",
+        LARGE_ONLY,
+        conninfo=f"service=db sslmode=verify-full gssencmode=disable {options}",
+        env={"PGSERVICEFILE": f"{detour}services"},
+    )
 
 
 @pytest.mark.parametrize("scenario", scenarios("faults/address_space.c"))

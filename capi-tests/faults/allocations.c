@@ -225,6 +225,30 @@ static bool run_pipeline(PGconn *conn)
     return gives(conn, PQgetResult(conn), PGRES_PIPELINE_SYNC);
 }
 
+/* Whichever result fails, no later one takes its place. */
+static bool keep_pipeline_in_step(PGconn *conn)
+{
+    const char *values[] = {"alice", "bob"};
+
+    CHECK(PQenterPipelineMode(conn));
+    TRY(went(conn, PQsendPrepare(conn, "", "SELECT $1::text", 0, NULL)));
+    TRY(went(conn, PQsendDescribePrepared(conn, "")));
+    for (size_t i = 0; i < LENGTH(values); i++)
+        TRY(went(conn, PQsendQueryPrepared(conn, "", 1, &values[i], NULL, NULL, 0)));
+    TRY(went(conn, PQpipelineSync(conn)));
+
+    bool is_whole = true;
+    for (int command = 0; command < 4 && PQstatus(conn) == CONNECTION_OK; command++) {
+        PGresult *result = PQgetResult(conn);
+
+        is_whole &= command < 2 ? gives(conn, result, PGRES_COMMAND_OK)
+                                : gives_value(conn, result, 1, values[command - 2]);
+        CHECK(!PQgetResult(conn));
+    }
+    return PQstatus(conn) == CONNECTION_OK && gives(conn, PQgetResult(conn), PGRES_PIPELINE_SYNC) &&
+           is_whole;
+}
+
 static bool raise_reports(PGconn *conn)
 {
     notices = 0;
@@ -356,6 +380,7 @@ int main(int argc, char **argv)
         {"prepare_to_cancel", prepare_to_cancel, KEEPS_CONNECTION},
         {"trace_and_print", trace_and_print, KEEPS_CONNECTION},
         {"run_pipeline", run_pipeline, MAY_DISCONNECT},
+        {"keep_pipeline_in_step", keep_pipeline_in_step, MAY_DISCONNECT},
         {"hear_news", hear_news, MAY_DISCONNECT},
         {"copy_both_ways", copy_both_ways, MAY_DISCONNECT},
     };

@@ -129,6 +129,54 @@ void leave_a_notice_in_a_copy()
     PQfinish(conn);
 }
 
+// A fast-path call of a function that raises a notice, and returns its argument.
+class NoisyCall {
+  public:
+    explicit NoisyCall(PGconn *conn) : conn(conn)
+    {
+        EXEC(conn, "CREATE FUNCTION pg_temp.echo(n int) RETURNS int LANGUAGE sql "
+                   "AS 'SELECT n + pg_temp.noise()'");
+        PGresult *found = PQexec(conn, "SELECT 'pg_temp.echo'::regproc::oid");
+        oid = atoi(PQgetvalue(CHECK_STATUS(found, PGRES_TUPLES_OK), 0, 0));
+        PQclear(found);
+    }
+
+    // -1 on failure.
+    int operator()(int number) const
+    {
+        PQArgBlock argument = {sizeof number, 1, {}};
+        int value = 0, length;
+
+        argument.u.integer = number;
+        PGresult *result = PQfn(conn, oid, &value, &length, 1, &argument, 1);
+        bool has_succeeded = PQresultStatus(result) == PGRES_COMMAND_OK;
+        PQclear(result);
+        return has_succeeded ? value : -1;
+    }
+
+  private:
+    PGconn *conn;
+    int oid;
+};
+
+// Its reply is still to come, and must not pass for a later command's.
+void leave_a_notice_in_a_call()
+{
+    PGconn *conn = connect_with_callbacks();
+    NoisyCall echo(conn);
+
+    CHECK(is_left(NOTICE, [&] { echo(1); }));
+    CHECK_INT(echo(2), -1);
+    CHECK_CONTAINS(PQerrorMessage(conn), "connection in wrong state");
+    check_works(conn);
+    CHECK_INT(echo(3), 3);
+
+    CHECK(is_left(NOTICE, [&] { echo(4); }));
+    CHECK(!PQgetResult(conn));
+    CHECK_INT(echo(5), 5);
+    PQfinish(conn);
+}
+
 void leave_each_event()
 {
     PGconn *conn = connect_with_callbacks();
@@ -153,6 +201,9 @@ void look_around(PGconn *conn)
     CHECK(!PQsendQuery(conn, "SELECT 1"));
 }
 
+// These take the outer command's result away.
+void (*const THIEVES[])(PGconn *) = {check_works, PQreset};
+
 void reenter_from_a_notice()
 {
     PGconn *conn = connect_with_callbacks();
@@ -162,14 +213,62 @@ void reenter_from_a_notice()
     check_rows(PQexec(conn, NOISY));
     CHECK(!mischief && notices == 3);
 
-    // These take the outer command's result away.
-    void (*thieves[])(PGconn *) = {check_works, PQreset};
-    for (auto *thief : thieves) {
+    for (auto *thief : THIEVES) {
         mischief = thief;
         CHECK(!PQexec(conn, NOISY) && !mischief);
         check_works(conn);
     }
     PQfinish(conn);
+}
+
+void reenter_from_a_notice_in_a_call()
+{
+    awaited = NOTICE;
+    for (auto *thief : THIEVES) {
+        PGconn *conn = connect_with_callbacks();
+        NoisyCall echo(conn);
+
+        mischief = thief;
+        CHECK_INT(echo(1), -1);
+        CHECK_CONTAINS(PQerrorMessage(conn), "a callback used its connection");
+        check_works(conn);
+        PQfinish(conn);
+    }
+}
+
+void reenter_from_a_notice_in_a_copy()
+{
+    char line[16];
+    // Each reads a row, and says whether there was none to be had.
+    std::function<bool(PGconn *)> readers[] = {
+        [&](PGconn *conn) {
+            char *row;
+            int length = PQgetCopyData(conn, &row, 0);
+            PQfreemem(row);
+            return length == -2;
+        },
+        [&](PGconn *conn) { return PQgetline(conn, line, sizeof line) == EOF; },
+        [&](PGconn *conn) {
+            int length;
+            while ((length = PQgetlineAsync(conn, line, sizeof line)) == 0)
+                CHECK(PQconsumeInput(conn));
+            return length == -1;
+        },
+    };
+
+    awaited = NOTICE;
+    for (auto &fails : readers) {
+        for (auto *thief : THIEVES) {
+            PGconn *conn = connect_with_callbacks();
+
+            PQclear(PQexec(conn, (std::string("COPY (") + NOISY + ") TO STDOUT").c_str()));
+            mischief = thief;
+            // The first notice may have come with the start of the COPY.
+            CHECK((fails(conn) || fails(conn)) && !mischief);
+            check_works(conn);
+            PQfinish(conn);
+        }
+    }
 }
 
 void reenter_from_each_event()
@@ -192,5 +291,7 @@ void reenter_from_each_event()
 } // namespace
 
 SCENARIOS(SCENARIO(leave_a_notice_in_a_query), SCENARIO(leave_a_notice_before_an_error),
-          SCENARIO(leave_a_notice_in_a_copy), SCENARIO(leave_each_event),
-          SCENARIO(reenter_from_a_notice), SCENARIO(reenter_from_each_event))
+          SCENARIO(leave_a_notice_in_a_copy), SCENARIO(leave_a_notice_in_a_call),
+          SCENARIO(leave_each_event), SCENARIO(reenter_from_a_notice),
+          SCENARIO(reenter_from_a_notice_in_a_call), SCENARIO(reenter_from_a_notice_in_a_copy),
+          SCENARIO(reenter_from_each_event))

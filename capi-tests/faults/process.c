@@ -64,17 +64,71 @@ static void whole_tour(void)
     take_tour(&(Tour){0}, 0);
 }
 
-static void cut_amid_rows(void)
+static void finish_cut(PGconn *conn, PGresult *last)
 {
-    PGconn *conn = connect_to_server();
-    PGresult *result = PQexec(conn, "SELECT generate_series(1, 100000)");
-
-    CHECK_INT(PQntuples(CHECK_STATUS(result, PGRES_FATAL_ERROR)), 0);
+    CHECK_INT(PQntuples(CHECK_STATUS(last, PGRES_FATAL_ERROR)), 0);
     CHECK_INT(PQstatus(conn), CONNECTION_BAD);
-    PQclear(result);
+    PQclear(last);
     PQreset(conn);
     check_answers(conn, 1);
     PQfinish(conn);
+}
+
+static void cut_amid_rows(void)
+{
+    PGconn *conn = connect_to_server();
+
+    finish_cut(conn, PQexec(conn, "SELECT generate_series(1, 100000)"));
+}
+
+static void cut_amid_a_pipeline(void)
+{
+    enum { QUERIES = 2000 };
+    PGconn *conn = connect_to_server();
+    PGresult *result;
+    char sql[32];
+    int answered = 0;
+
+    CHECK(PQenterPipelineMode(conn));
+    for (int i = 0; i < QUERIES; i++) {
+        snprintf(sql, sizeof sql, "SELECT %d", i);
+        /* The cut may come first. */
+        PQsendQueryParams(conn, sql, 0, NULL, NULL, NULL, NULL, 0);
+    }
+    PQpipelineSync(conn);
+    while (PQresultStatus(result = PQgetResult(conn)) == PGRES_TUPLES_OK) {
+        CHECK_INT(atoi(PQgetvalue(result, 0, 0)), answered++);
+        PQclear(result);
+        CHECK(!PQgetResult(conn));
+    }
+    CHECK(answered < QUERIES);
+    finish_cut(conn, result);
+}
+
+static void cut_amid_a_copy(void)
+{
+    PGconn *conn = connect_to_server();
+    char *row, expected[16];
+    int length, rows = 0;
+
+    PQclear(PQexec(conn, "COPY (SELECT generate_series(1, 100000)) TO STDOUT"));
+    for (; (length = PQgetCopyData(conn, &row, 0)) > 0; PQfreemem(row)) {
+        snprintf(expected, sizeof expected, "%d\n", ++rows);
+        CHECK_STR(row, expected);
+    }
+    CHECK_INT(length, -2);
+    finish_cut(conn, PQgetResult(conn));
+}
+
+static void cut_amid_a_call(void)
+{
+    enum { REPEAT = 1622, COUNT = 100000 };
+    static int value[COUNT];
+    PGconn *conn = connect_to_server();
+    PQArgBlock arguments[] = {{1, 0, {.ptr = (int *) "x"}}, {4, 1, {.integer = COUNT}}};
+    int length;
+
+    finish_cut(conn, PQfn(conn, REPEAT, value, &length, 0, arguments, LENGTH(arguments)));
 }
 
 static void limit_descriptors(rlim_t count)
@@ -223,5 +277,6 @@ static void fork_while_connecting(void)
 }
 
 SCENARIOS(SCENARIO(closed_peer), SCENARIO(whole_tour), SCENARIO(cut_amid_rows),
+          SCENARIO(cut_amid_a_pipeline), SCENARIO(cut_amid_a_copy), SCENARIO(cut_amid_a_call),
           SCENARIO(high_descriptors), SCENARIO(no_descriptors_left), SCENARIO(many_threads),
           SCENARIO(fork_while_connecting))

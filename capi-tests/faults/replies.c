@@ -173,11 +173,13 @@ static void pipeline(PGconn *conn)
 {
     CHECK(PQenterPipelineMode(conn));
     CHECK(PQsendPrepare(conn, "", "", 0, NULL) && PQsendDescribePrepared(conn, ""));
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         CHECK(PQsendQueryPrepared(conn, "", 0, NULL, NULL, NULL, 0));
     CHECK(PQpipelineSync(conn) && PQsendClosePrepared(conn, "") && PQpipelineSync(conn));
-    for (int command = 0; command < 8; command++)
+    for (int command = 0; command < 9; command++) {
+        printf(" | next command");
         take_results(conn, false);
+    }
 }
 
 static void call(PGconn *conn)

@@ -10,6 +10,7 @@ use super::boundary::{bytes_at, c_str, room_at, store};
 use super::connection::{Conn, PGconn, on_conn, on_link};
 use crate::client::Handle;
 use crate::client::copy::{end_copy, read_line};
+use crate::link::Link;
 use crate::protocol::frontend::CopyEnd;
 use crate::session::{CopyOut, Logged, Misuse};
 
@@ -118,16 +119,14 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
 ) -> c_int {
     // SAFETY: the contract.
     let mut room = unsafe { room_at(buffer, size(bufsize)) }.unwrap_or_default();
-    let read = |conn: Conn| {
-        conn.link(|link| link.session.check_copy_out()).ok()?;
-        match conn
-            .run(|link| link.read_copy_data(&mut room, false))
-            .ok()?
-        {
-            CopyOut::Row(len) => Some(len as c_int),
-            CopyOut::NeedInput => Some(0),
-            CopyOut::Ended => None,
-        }
+    let mut step = |link: &mut Link| match link.session.check_copy_out() {
+        Ok(()) => link.read_copy_data(&mut room, false).map(Result::ok),
+        Err(_) => Ok(None),
+    };
+    let read = |conn: Conn| match conn.run(&mut step)? {
+        CopyOut::Row(len) => Some(len as c_int),
+        CopyOut::NeedInput => Some(0),
+        CopyOut::Ended => None,
     };
     // SAFETY: the contract.
     unsafe { on_conn(conn, None, read) }.unwrap_or(-1)

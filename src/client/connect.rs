@@ -26,8 +26,7 @@ impl Client {
         if !connector.config().direct_send {
             link.channel.outbox.stop_sending_directly();
         }
-        link.session
-            .limit_results(connector.config().max_result_bytes);
+        link.limit_results(connector.config().max_result_bytes);
         Ok(Self { link, connector })
     }
 

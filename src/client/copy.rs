@@ -14,13 +14,14 @@ use crate::transport::Flushed;
 /// `PQgetline`: waits for the next row of a text COPY, and appends as much as fits to `into`.
 /// `None` after the last row.
 pub fn read_line(conn: impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
-    conn.link(|link| {
-        if link.socket().is_some() && link.session.is_text_copy_out() {
-            return Ok(());
+    // Checked anew after each notice, whose receiver may have ended the COPY.
+    let read = |link: &mut Link| {
+        if link.socket().is_none() || !link.session.is_text_copy_out() {
+            return Ok(Err(link.fail(Misuse::NoTextCopyOut)));
         }
-        Err(link.fail(Misuse::NoTextCopyOut))
-    })?;
-    Ok(match conn.run(|link| link.read_copy_data(into, true))? {
+        link.read_copy_data(into, true)
+    };
+    Ok(match conn.run(read)? {
         CopyOut::Row(len) => Some(len),
         CopyOut::NeedInput | CopyOut::Ended => None,
     })

@@ -82,6 +82,12 @@ impl Link {
         self.state = State::Opening;
     }
 
+    /// Refuses results that take more than `bytes` of memory.
+    pub fn limit_results(&mut self, bytes: Option<usize>) {
+        self.session.limit_results(bytes);
+        self.channel.result_limit = bytes;
+    }
+
     /// Ends the start-up.
     pub fn mark_open(&mut self) {
         self.state = State::Open;

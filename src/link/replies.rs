@@ -5,7 +5,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
-use crate::session::{Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session};
+use crate::session::{
+    CommandKind, Interruption, Logged, Misuse, PendingCall, QueryText, Refusal, Reply, Session,
+};
 use crate::transport::{Inbox, Urgency};
 
 #[derive(Debug, thiserror::Error)]
@@ -120,9 +122,13 @@ impl Link {
 
     pub fn send_call(&mut self, call: Result<FunctionCall<'_>, Misuse>) -> Result<(), Logged> {
         self.clear_old_errors();
-        let admitted = self.session.admit_call(self.socket().is_some()).and(call);
+        let is_connected = self.socket().is_some();
+        let admitted = self.session.admit_call(is_connected).and(call);
         let call = admitted.map_err(|misuse| self.fail(misuse))?;
-        self.send(&call, Urgency::Now).map(drop)
+        self.send(&call, Urgency::Now)?;
+        self.session
+            .queue_command(CommandKind::Call, QueryText::None);
+        Ok(())
     }
 
     /// Waits for the outcome of [`Self::send_call`].
@@ -130,6 +136,10 @@ impl Link {
         &mut self,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
     ) -> Resumable<Reply> {
+        if !self.session.is_calling() {
+            self.fail(Misuse::CallTakenAway);
+            return Ok(Reply::End);
+        }
         loop {
             let waited = match self.step(|session, inbox| session.parse_call(inbox, call))? {
                 Ok(true) => break,
@@ -137,10 +147,12 @@ impl Link {
                 Err(logged) => Err(logged),
             };
             if let Err(logged) = waited {
+                self.session.forget_commands();
                 return Ok(self.abandon(logged));
             }
         }
+        let reply = self.session.finish_call(call);
         self.rest_if_idle();
-        Ok(self.session.finish_call(call))
+        Ok(reply)
     }
 }

@@ -10,6 +10,8 @@ use crate::sys::pages::{HUGE_PAGE, HugePages};
 pub const ALIGNMENT: usize = 8;
 /// With the room in the result itself, this holds what stock's first block does, in less memory.
 const SMALLEST_SLAB: usize = 1280;
+/// Up to this size an arena grows by what is asked for, and from then on by half each time.
+const SMALL_ARENA: usize = 64 * 1024;
 const LARGEST_SLAB: usize = 16 * HUGE_PAGE;
 
 enum Slab {
@@ -63,13 +65,10 @@ impl Arena {
         self.size
     }
 
-    /// Space for `size` bytes, of which the caller may [`Self::claim`] fewer.
+    /// Space for `size` bytes, if the current slab has it. The caller may [`Self::claim`] fewer.
     #[inline]
-    pub fn offer(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        if size > self.room {
-            self.grow(size)?;
-        }
-        Ok(self.next)
+    pub fn offer(&self, size: usize) -> Option<*mut u8> {
+        (size <= self.room).then_some(self.next)
     }
 
     /// Keeps the first `size` bytes of the last offer.
@@ -82,7 +81,7 @@ impl Arena {
 
     #[inline]
     pub fn allocate(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        let start = self.offer(size)?;
+        let start = self.offer(size).map_or_else(|| self.grow(size), Ok)?;
         self.claim(size);
         Ok(start)
     }
@@ -96,14 +95,26 @@ impl Arena {
         Ok(start)
     }
 
-    /// Grows by half each time, which bounds both the number of slabs and the unused share.
+    /// Offers a new slab of at least `needed` bytes, and bounds both the number of slabs and the
+    /// unused share.
     #[cold]
-    fn grow(&mut self, needed: usize) -> Result<(), OutOfMemory> {
-        let needed = needed
+    pub fn grow(&mut self, needed: usize) -> Result<*mut u8, OutOfMemory> {
+        let step = if self.size < SMALL_ARENA {
+            SMALLEST_SLAB
+        } else {
+            self.size / 2
+        };
+        self.grow_by(step.min(LARGEST_SLAB).max(needed))
+    }
+
+    /// Offers a new slab of `size` bytes.
+    pub fn grow_by(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
+        let size = size
             .checked_next_multiple_of(ALIGNMENT)
             .ok_or(OutOfMemory)?;
-        let wanted = (self.size / 2).clamp(SMALLEST_SLAB, LARGEST_SLAB);
-        let size = wanted.next_multiple_of(ALIGNMENT).max(needed);
+        // Most results that need a slab need just one.
+        self.slabs
+            .try_reserve_exact(usize::from(self.slabs.is_empty()))?;
         self.slabs.try_reserve(1)?;
         let mut slab = if self.size.max(size) < HUGE_PAGE {
             Slab::Heap(MallocBytes::with_capacity(size)?)
@@ -114,6 +125,6 @@ impl Arena {
         (self.next, self.room) = (spare.as_mut_ptr().cast(), spare.len());
         self.size += self.room;
         self.slabs.push(slab);
-        Ok(())
+        Ok(self.next)
     }
 }

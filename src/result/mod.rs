@@ -15,6 +15,7 @@ mod hooks;
 pub mod print;
 mod report;
 mod tag;
+mod upcoming;
 
 use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
@@ -26,6 +27,7 @@ pub use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
 pub use report::{ContextVisibility, Report, Style, Verbosity};
 pub use table::{RowError, Table};
 pub use tag::CommandTag;
+pub use upcoming::Upcoming;
 
 use self::arena::Arena;
 use crate::protocol::Oid;

@@ -6,6 +6,7 @@ use std::{ptr, slice};
 use super::arena::{ALIGNMENT, Arena};
 use super::cell::Cell;
 use super::columns::{Column, Columns};
+use super::upcoming::Upcoming;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{Arc, MallocBytes, OutOfMemory};
 use crate::sys::pages::prefer_huge_pages;
@@ -68,7 +69,7 @@ impl Table {
     /// The room that a table needs for just the one row in `body`.
     #[inline]
     pub fn room_for(column_count: usize, body: &[u8]) -> usize {
-        FIRST_INDEX * size_of::<*mut Cell>() + row_bound(column_count, body)
+        FIRST_INDEX * size_of::<*mut Cell>() + row_bound(column_count, body.len())
     }
 
     #[inline]
@@ -121,11 +122,19 @@ impl Table {
 
     /// Checks and stores a DataRow in one pass.
     #[inline(always)]
-    pub fn push_row(&mut self, message: &mut Reader<'_>) -> Result<(), RowError> {
+    pub fn push_row(
+        &mut self,
+        message: &mut Reader<'_>,
+        upcoming: Upcoming<'_>,
+    ) -> Result<(), RowError> {
         let mut fields = message.clone();
-        let count = self.begin_row(&mut fields)?;
+        let count = self.begin_row(&mut fields, upcoming)?;
         let misalignment = self.alignment() - 1;
-        let start = self.arena.offer(row_bound(count, message.rest()))?;
+        let bound = row_bound(count, message.rest().len());
+        let start = match self.arena.offer(bound) {
+            Some(start) => start,
+            None => self.grow_arena(bound, upcoming)?,
+        };
         let cells = start.cast::<Cell>();
         let mut used = count * size_of::<Cell>();
         for column in 0..count {
@@ -157,7 +166,7 @@ impl Table {
         // SAFETY: the arena keeps the block, whose first `end` bytes are initialised.
         let bytes = unsafe { slice::from_raw_parts(start, end) };
         let mut fields = Reader::new(bytes.get(offset..).ok_or(Malformed)?);
-        let count = self.begin_row(&mut fields)?;
+        let count = self.begin_row(&mut fields, Upcoming::UNKNOWN)?;
         let cells = self.null_cells()?;
         for cell in (0..count).map(|column| cells.wrapping_add(column)) {
             let Some(value) = fields.value()? else {
@@ -198,7 +207,7 @@ impl Table {
     pub fn set(&mut self, row: usize, column: usize, value: Option<&[u8]>) -> Result<(), RowError> {
         let cell = self.store(value)?;
         if row == self.row_count() {
-            self.reserve_row()?;
+            self.reserve_row(Upcoming::UNKNOWN)?;
             let cells = self.null_cells()?;
             // SAFETY: there is room, and the cells are written.
             unsafe { self.end_row(cells) };
@@ -252,22 +261,26 @@ impl Table {
     }
 
     #[inline(always)]
-    fn begin_row(&mut self, fields: &mut Reader<'_>) -> Result<usize, RowError> {
+    fn begin_row(
+        &mut self,
+        fields: &mut Reader<'_>,
+        upcoming: Upcoming<'_>,
+    ) -> Result<usize, RowError> {
         let count = usize::from(fields.u16()?);
         if count != self.column_count() {
             return Err(RowError::FieldCount);
         }
-        self.reserve_row()?;
+        self.reserve_row(upcoming)?;
         Ok(count)
     }
 
     #[inline(always)]
-    fn reserve_row(&mut self) -> Result<(), RowError> {
+    fn reserve_row(&mut self, upcoming: Upcoming<'_>) -> Result<(), RowError> {
         if self.row_count() < self.index_capacity {
             return Ok(());
         }
         if self.index_capacity > 0 {
-            return self.grow_index();
+            return self.grow_index(upcoming);
         }
         self.index = self
             .arena
@@ -277,12 +290,35 @@ impl Table {
         Ok(())
     }
 
+    /// Offers a slab for a row of up to `bound` bytes, and for those that have arrived behind it.
     #[cold]
-    fn grow_index(&mut self) -> Result<(), RowError> {
+    fn grow_arena(&mut self, bound: usize, upcoming: Upcoming<'_>) -> Result<*mut u8, OutOfMemory> {
+        let count = self.column_count();
+        // A value gains its cell, its NUL and its padding, and loses its length.
+        let gain = count * (size_of::<Cell>() + self.alignment() - 4);
+        let usual_size = |body_len: usize| {
+            (gain + body_len)
+                .saturating_sub(2)
+                .next_multiple_of(ALIGNMENT)
+        };
+        let forecast = upcoming.after(self.row_count() + 1, usual_size);
+        if forecast.is_complete {
+            self.arena.grow_by(bound + forecast.size)
+        } else {
+            self.arena.grow(bound + forecast.size)
+        }
+    }
+
+    #[cold]
+    fn grow_index(&mut self, upcoming: Upcoming<'_>) -> Result<(), RowError> {
         if self.row_count == c_int::MAX {
             return Err(RowError::TooManyRows);
         }
-        let capacity = (2 * self.index_capacity).clamp(SECOND_INDEX, c_int::MAX as usize);
+        let capacity = match upcoming.after(self.row_count() + 1, |body_len| body_len) {
+            forecast if forecast.is_complete => self.row_count() + 1 + forecast.rows,
+            _ => SECOND_INDEX.max(2 * self.index_capacity),
+        };
+        let capacity = capacity.min(c_int::MAX as usize);
         let size = capacity
             .checked_mul(size_of::<*mut Cell>())
             .ok_or(OutOfMemory)?;
@@ -342,9 +378,9 @@ impl Drop for Table {
     }
 }
 
-/// The most that a row can take. A value's four length bytes in `body` pay for its NUL and for
+/// The most that a row can take. A value's four length bytes in the body pay for its NUL and for
 /// three bytes of padding, which leaves four more to add.
 #[inline]
-fn row_bound(column_count: usize, body: &[u8]) -> usize {
-    (column_count * (size_of::<Cell>() + 4) + body.len()).next_multiple_of(ALIGNMENT)
+fn row_bound(column_count: usize, body_len: usize) -> usize {
+    (column_count * (size_of::<Cell>() + 4) + body_len).next_multiple_of(ALIGNMENT)
 }

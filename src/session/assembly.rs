@@ -124,12 +124,12 @@ impl Assembly {
     }
 
     /// Has `store` add an [expected](Self::expects_rows) row, the one in `body`, to the right table.
-    /// Says whether that completed a chunk.
+    /// It is told the most rows that the table will have. Says whether the row completed a chunk.
     #[inline(always)]
     pub fn add_row(
         &mut self,
         body: &[u8],
-        store: impl FnOnce(&mut Table) -> Result<(), RowError>,
+        store: impl FnOnce(&mut Table, usize) -> Result<(), RowError>,
     ) -> Result<bool, RowError> {
         let State::Building { result, chunk } = &mut self.state else {
             return Ok(false);
@@ -147,7 +147,7 @@ impl Assembly {
                 (chunk.insert(described_like(result, rows?)), size.get())
             }
         };
-        store(&mut target.table)?;
+        store(&mut target.table, chunk_size)?;
         Ok(target.table.row_count() >= chunk_size)
     }
 

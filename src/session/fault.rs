@@ -22,6 +22,8 @@ pub enum Misuse {
     ExecDuringCopyBoth,
     #[error("connection in wrong state")]
     WrongState,
+    #[error("function call was abandoned, because a callback used its connection")]
+    CallTakenAway,
     #[error("no COPY in progress")]
     NoCopy,
     #[error("PQgetline: not doing text COPY OUT")]

@@ -1,8 +1,8 @@
-//! The reply to a fast-path function call, which bypasses the command queue.
+//! The reply to a fast-path function call, whose value goes straight to the caller.
 
 use super::fault::{Fatal, Spoiled};
 use super::pump::{Flow, Stop};
-use super::{Interruption, Misuse, Pipeline, Reply, Session};
+use super::{CommandKind, Interruption, Misuse, Pipeline, Reply, Session};
 use crate::protocol::backend::tag;
 use crate::result::Status;
 use crate::transport::Inbox;
@@ -30,12 +30,23 @@ impl<F: FnMut(Option<&[u8]>) -> Result<(), Refusal>> PendingCall<F> {
 }
 
 impl Session {
-    pub fn admit_call(&self, is_connected: bool) -> Result<(), Misuse> {
+    /// Checks that a call may be sent now, and makes room to [queue](Self::queue_command) it.
+    pub fn admit_call(&mut self, is_connected: bool) -> Result<(), Misuse> {
         if self.pipeline != Pipeline::Off {
             return Err(Misuse::NotInPipeline("PQfn"));
         }
         let is_free = is_connected && self.is_idle() && self.assembly.is_empty();
-        is_free.then_some(()).ok_or(Misuse::WrongState)
+        is_free.then_some(()).ok_or(Misuse::WrongState)?;
+        // A command whose write failed may still be listed.
+        if self.has_commands() {
+            self.forget_commands();
+        }
+        Ok(self.queue.reserve()?)
+    }
+
+    /// Whether the reply that is awaited is a call's.
+    pub fn is_calling(&self) -> bool {
+        self.queue.front() == Some(CommandKind::Call)
     }
 
     /// Parses on, and says whether the call is over.
@@ -75,6 +86,8 @@ impl Session {
 
     /// The outcome of a call that is over.
     pub fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
+        self.queue.pop();
+        self.become_idle();
         match (self.assembly.is_empty(), call.has_value) {
             (true, true) => self.start_empty(Status::COMMAND_OK),
             (true, false) => self.spoil(Spoiled::NoFunctionResult),

@@ -115,7 +115,7 @@ impl Session {
             tag,
             tag::READY_FOR_QUERY | tag::COPY_IN_RESPONSE | tag::COPY_BOTH_RESPONSE
         );
-        if !was_busy || passes_the_turn || self.pipeline != Pipeline::Off {
+        if !was_busy || passes_the_turn || self.is_calling() || self.pipeline != Pipeline::Off {
             return Err(self.give_up(reason));
         }
         // What follows rows that are lost must not make a result of its own, and pass for success.

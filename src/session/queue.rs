@@ -15,6 +15,8 @@ pub enum CommandKind {
     Describe,
     Close,
     Sync,
+    /// A fast-path function call.
+    Call,
 }
 
 /// A command's SQL, which an error needs for its LINE display.

@@ -6,9 +6,9 @@ use super::pump::{Flow, Stop};
 use super::{CommandKind, Interruption, Phase, Pipeline, Session};
 use crate::protocol::backend::{split_short, tag};
 use crate::protocol::reader::{BodyError, Reader};
-use crate::result::{Columns, ResultBox, RowError, Status, Table};
+use crate::result::{Columns, ResultBox, RowError, Status, Table, Upcoming};
 use crate::sys::memory::{OutOfMemory, try_share};
-use crate::transport::{Inbox, Landed};
+use crate::transport::{Inbox, Landed, surplus};
 
 impl Session {
     /// Parses as far as the caller's progress allows. `lent_query` is the text of a command that
@@ -42,7 +42,7 @@ impl Session {
             }
             let message = &mut Reader::new(body);
             let handled = if tag == tag::DATA_ROW {
-                self.on_row(message);
+                self.on_row(message, after);
                 Ok(())
             } else if tag == tag::READY_FOR_QUERY {
                 self.on_ready_for_query(message)
@@ -124,7 +124,7 @@ impl Session {
         lent_query: Option<&[u8]>,
     ) -> Result<Flow, Fault> {
         match tag {
-            tag::DATA_ROW => self.on_row(message),
+            tag::DATA_ROW => self.on_row(message, &[]),
             tag::ROW_DESCRIPTION => return Ok(self.on_row_description(message)),
             tag::COMMAND_COMPLETE => self.on_command_complete(message)?,
             tag::READY_FOR_QUERY => self.on_ready_for_query(message)?,
@@ -145,6 +145,8 @@ impl Session {
             // What is left of a COPY that the caller has finished with.
             tag::COPY_DATA => _ = message.take_rest(),
             tag::COPY_DONE => {}
+            // A callback has left the call that waited for it.
+            tag::FUNCTION_CALL_RESPONSE if self.is_calling() => _ = message.take_rest(),
             _ => {
                 return self.on_aside(tag, message, lent_query).unwrap_or_else(|| {
                     self.discard(message, Spoiled::Unexpected(tag.into()));
@@ -216,22 +218,25 @@ impl Session {
 
     #[inline(always)]
     fn on_row_description(&mut self, message: &mut Reader<'_>) -> Flow {
-        let command = self.queue.front();
+        let has_no_rows = matches!(self.queue.front(), None | Some(CommandKind::Describe));
+        let is_describe = self.queue.front() == Some(CommandKind::Describe);
         if self.assembly.has_failed() {
             message.take_rest();
-            return Flow::Next;
-        }
-        if !self.assembly.is_empty() && command != Some(CommandKind::Describe) {
+        } else if !self.assembly.is_empty() && !is_describe {
             // It begins another result, so the one in hand is complete.
             self.phase = Phase::Ready;
             return Flow::Hold;
+        } else {
+            match self.start_described(has_no_rows, message) {
+                Ok(()) if has_no_rows => self.phase = Phase::Ready,
+                Ok(()) => {}
+                Err(BodyError::Malformed) => self.discard(message, Spoiled::Truncated('T')),
+                Err(BodyError::OutOfMemory) => self.discard(message, RowError::OutOfMemory.into()),
+            }
         }
-        let has_no_rows = matches!(command, None | Some(CommandKind::Describe));
-        match self.start_described(has_no_rows, message) {
-            Ok(()) if has_no_rows => self.phase = Phase::Ready,
-            Ok(()) => {}
-            Err(BodyError::Malformed) => self.discard(message, Spoiled::Truncated('T')),
-            Err(BodyError::OutOfMemory) => self.discard(message, RowError::OutOfMemory.into()),
+        // Even if it has failed: what follows in a pipeline is the next command's.
+        if is_describe {
+            self.phase = Phase::Ready;
         }
         Flow::Next
     }
@@ -285,16 +290,28 @@ impl Session {
         Ok(())
     }
 
+    /// `messages` are those that follow, if they are at hand.
     #[inline(always)]
-    fn on_row(&mut self, message: &mut Reader<'_>) {
+    fn on_row(&mut self, message: &mut Reader<'_>, messages: &[u8]) {
         if self.assembly.expects_rows() {
             let added = self.assembly.add_row(
                 message.rest(),
                 #[inline(always)]
-                |table| table.push_row(message),
+                |table, most_rows| {
+                    table.push_row(
+                        message,
+                        Upcoming {
+                            messages,
+                            most_rows,
+                        },
+                    )
+                },
             );
-            if added.is_err() {
-                message.take_rest();
+            if added.is_err()
+                && surplus::is_gap(message.take_rest())
+                && let Some(limit) = self.assembly.limit
+            {
+                return self.spoil(Spoiled::OverLimit(limit));
             }
             self.after_row(added);
         } else if self.assembly.has_failed() {
@@ -351,7 +368,7 @@ impl Session {
             return Ok(());
         };
         let mut is_exact = true;
-        let added = self.assembly.add_row(&[], |table| {
+        let added = self.assembly.add_row(&[], |table, _| {
             is_exact = table.adopt_row(block, offset)?;
             Ok(())
         });

@@ -3,6 +3,7 @@
 use bytes::BufMut;
 
 use super::stream::{StreamError, Transfer};
+use super::surplus;
 use crate::protocol::backend::{Frame, HEADER_LEN, LostSync, split_short};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::sys::pages::prefer_huge_pages;
@@ -35,6 +36,8 @@ pub struct Inbox {
     landing: Option<Landing>,
     /// How much is still to come of a message that nobody wants.
     skipping: usize,
+    /// The backlog that [`Self::drop_surplus_rows`] last left.
+    inspected: usize,
     read_size: usize,
     /// The largest read since the connection was last idle.
     largest_read: usize,
@@ -214,6 +217,19 @@ impl Inbox {
         }
     }
 
+    /// Drops the unparsed rows of each result that go well beyond `limit` bytes.
+    pub fn drop_surplus_rows(&mut self, limit: usize) {
+        // A caller who takes the rows in a row mode, and keeps up, is never this far behind.
+        let most = limit.saturating_add(4 * READ_BOUND);
+        let backlog = self.unparsed().len();
+        self.inspected = self.inspected.min(backlog);
+        // Looking at ever longer intervals bounds the cost per byte.
+        if backlog > most.max(self.inspected + self.inspected / 8) {
+            self.skipping += surplus::drop_rows(&mut self.buffer, self.parsed, most);
+            self.inspected = self.unparsed().len();
+        }
+    }
+
     /// The bytes that the caller could have parsed by now.
     fn backlog(&self) -> usize {
         match self.front() {
@@ -240,9 +256,11 @@ impl Inbox {
         if count == room {
             self.read_size = LARGE_READ.min(2 * self.read_size);
         }
-        let skipped = self.skipping.min(count);
-        self.skipping -= skipped;
-        self.parsed += skipped;
+        if self.skipping > 0 {
+            let (start, skipped) = (self.buffer.len() - count, self.skipping.min(count));
+            self.buffer.drain(start..start + skipped);
+            self.skipping -= skipped;
+        }
         Ok((count, count == room))
     }
 

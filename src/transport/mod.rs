@@ -6,6 +6,7 @@ mod inbox;
 mod outbox;
 mod records;
 mod stream;
+pub mod surplus;
 pub mod tls;
 
 pub use channel::{Channel, Flushed, Urgency};

@@ -28,7 +28,9 @@ REPLIES = {
     "chunks": [COLUMNS, *ROWS, SELECTED, READY],
     "pipeline": [
         *[PARSED, message("t", int16(1), int32(23)), COLUMNS],
-        *[BOUND, COLUMNS, *ROWS, SELECTED, wire.error("refused"), READY, CLOSED, READY],
+        *[BOUND, COLUMNS, *ROWS[:2], wire.command_complete("SELECT 2")],
+        *[BOUND, COLUMNS, ROWS[2], wire.command_complete("SELECT 1")],
+        *[wire.error("refused"), READY, CLOSED, READY],
     ],
     "copy_in": [message("G", COPY_FORMATS), COPIED, READY],
     "copy_out": [

@@ -76,7 +76,7 @@ impl Client {
         peer.set_nonblocking(true).unwrap();
         let mut link = Link::default();
         link.channel.stream = Some(Stream::Plain(socket.into()));
-        link.session.limit_results(limit);
+        link.limit_results(limit);
         link.mark_open();
         Self {
             link,

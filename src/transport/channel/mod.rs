@@ -42,6 +42,8 @@ pub struct Channel<S = Stream> {
     pub inbox: Inbox,
     pub outbox: Outbox,
     pub is_nonblocking: bool,
+    /// The most memory that the application allows one result.
+    pub result_limit: Option<usize>,
     /// Held back, so that the server's last message can be read and reported first. Until then,
     /// whatever is sent is dropped.
     pub write_failure: Option<StreamError>,
@@ -54,6 +56,7 @@ impl<S> Default for Channel<S> {
             inbox: Inbox::default(),
             outbox: Outbox::default(),
             is_nonblocking: false,
+            result_limit: None,
             write_failure: None,
         }
     }
@@ -171,7 +174,11 @@ impl<S: Wait> Channel<S> {
     /// Says whether anything had arrived.
     pub fn read(&mut self, appetite: Appetite) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
-        self.inbox.fill(stream, appetite)
+        let had_arrived = self.inbox.fill(stream, appetite)?;
+        if let (Appetite::Greedy, Some(limit)) = (appetite, self.result_limit) {
+            self.inbox.drop_surplus_rows(limit);
+        }
+        Ok(had_arrived)
     }
 
     /// Says whether the stream became ready before `deadline`.
