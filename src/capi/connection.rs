@@ -95,6 +95,21 @@ impl Handle for Conn {
 
     #[inline(always)]
     fn publish(self, reply: Reply) -> Option<Published> {
+        match reply {
+            Reply::End => None,
+            Reply::Result(mut result) if self.hooks(|hooks| hooks.events.is_empty()) => {
+                result.notice_hooks = self.hooks(|hooks| hooks.notice);
+                Some(result.into())
+            }
+            _ => self.publish_any(reply),
+        }
+    }
+}
+
+impl Conn {
+    #[cold]
+    #[inline(never)]
+    fn publish_any(self, reply: Reply) -> Option<Published> {
         let published = match reply {
             Reply::End => return None,
             Reply::Result(result) => self.adopt(result).inspect(|result| {

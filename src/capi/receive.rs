@@ -6,12 +6,12 @@ use std::ptr;
 
 use bytes::BufMut;
 
-use super::connection::{PGconn, on_conn, on_link};
+use super::connection::{Conn, PGconn, on_conn, on_link};
 use super::published::{PGresult, hand_out};
 use crate::client::Handle;
 use crate::client::query::next_result;
 use crate::link::Link;
-use crate::session::{Notification, RowMode};
+use crate::session::{Notification, Reply, RowMode};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// A NOTIFY that has arrived. It is one block: free it with PQfreemem().
@@ -32,8 +32,21 @@ pub type PGnotify = pgNotify;
 /// Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetResult(conn: *mut PGconn) -> *mut PGresult {
+    #[inline(never)]
+    fn any_result(conn: Conn) -> *mut PGresult {
+        hand_out(next_result(conn))
+    }
+
+    let next = |conn: Conn| match conn.link(
+        #[inline(always)]
+        |link| link.next_usual_reply(),
+    ) {
+        Some(Some(result)) => hand_out(conn.publish(Reply::Result(result))),
+        Some(None) => ptr::null_mut(),
+        None => any_result(conn),
+    };
     // SAFETY: the contract.
-    unsafe { on_conn(conn, ptr::null_mut(), |conn| hand_out(next_result(conn))) }
+    unsafe { on_conn(conn, ptr::null_mut(), next) }
 }
 
 /// Returns 1 if PQgetResult() would have to wait. It reads nothing: see PQconsumeInput().

@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
+use crate::result::ResultBox;
 use crate::session::{
     CommandKind, Interruption, Logged, Misuse, PendingCall, QueryText, Refusal, Reply, Session,
 };
@@ -15,18 +16,28 @@ use crate::transport::{Inbox, Urgency};
 struct Panicked;
 
 impl Link {
-    /// Runs one of the session's parsers. They are pure, so a panic can be caught here without
-    /// also catching a C++ exception or a cancellation.
+    /// Runs one of the session's parsers, and passes on what it traces.
     #[inline]
     pub(super) fn step<T>(
         &mut self,
         parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
     ) -> Resumable<Result<T, Logged>> {
         self.write_trace();
+        let outcome = self.guarded(parser);
+        self.write_trace();
+        outcome
+    }
+
+    /// The parsers are pure, so a panic can be caught here without also catching a C++ exception
+    /// or a cancellation.
+    #[inline(always)]
+    fn guarded<T>(
+        &mut self,
+        parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
+    ) -> Resumable<Result<T, Logged>> {
         let (session, inbox) = (&mut self.session, &mut self.channel.inbox);
         let parsed = panic::catch_unwind(AssertUnwindSafe(|| parser(session, inbox)));
         let parsed = parsed.unwrap_or_else(|_| Err(self.session.give_up(Panicked)));
-        self.write_trace();
         match parsed {
             Ok(value) => Ok(Ok(value)),
             Err(Interruption::Notice(notice)) => Err(notice),
@@ -40,15 +51,32 @@ impl Link {
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline(always)]
     pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        let has_nothing_due = self.session.is_still_holding_back() || self.channel.inbox.is_empty();
-        if has_nothing_due && self.trace_file.is_none() {
+        if self.has_nothing_to_parse() {
             return Ok(());
         }
         self.parse_buffered(lent_query)
     }
 
+    #[inline(always)]
+    fn has_nothing_to_parse(&self) -> bool {
+        (self.session.is_still_holding_back() || self.channel.inbox.is_empty())
+            && self.trace_file.is_none()
+    }
+
     #[inline(never)]
     fn parse_buffered(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
+        let usual = self.guarded(
+            #[inline(always)]
+            |session, inbox| Ok(session.take_usual_messages(inbox)),
+        )?;
+        match usual {
+            Ok(false) => self.parse_any(lent_query),
+            Ok(true) | Err(Logged) => Ok(()),
+        }
+    }
+
+    #[inline(never)]
+    fn parse_any(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
         if self.has_failed_to_start && self.session.is_idle() {
             self.channel.inbox = Inbox::default();
         }
@@ -62,6 +90,17 @@ impl Link {
     pub fn is_busy(&mut self) -> Resumable<bool> {
         self.parse(None)?;
         Ok(self.session.is_busy() && !self.is_broken())
+    }
+
+    /// A short cut for [`Self::next_reply`], if it has a [usual one](Session::take_usual_reply) ready.
+    #[inline(always)]
+    pub fn next_usual_reply(&mut self) -> Option<Option<ResultBox>> {
+        if !self.has_nothing_to_parse() {
+            return None;
+        }
+        let reply = self.session.take_usual_reply()?;
+        self.rest_if_idle();
+        Some(reply)
     }
 
     /// `PQgetResult`.

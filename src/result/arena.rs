@@ -79,7 +79,7 @@ impl Arena {
         self.room -= size;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
         let start = self.offer(size).map_or_else(|| self.grow(size), Ok)?;
         self.claim(size);

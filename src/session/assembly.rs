@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, QueryResult, ResultBox, RowError, Status, Table};
 use crate::sys::memory::{Arc, try_share};
+use crate::text::encoding::Encoding;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RowMode {
@@ -60,6 +61,14 @@ impl Assembly {
 
     #[inline(always)]
     pub fn clear(&mut self) {
+        if !self.is_empty() {
+            self.discard();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn discard(&mut self) {
         self.state = State::Empty;
     }
 
@@ -69,10 +78,13 @@ impl Assembly {
 
     #[inline(always)]
     pub fn start(&mut self, result: ResultBox) {
-        self.state = State::Building {
+        self.clear();
+        let state = State::Building {
             result,
             chunk: None,
         };
+        // What it replaces is empty, and so needs no call to drop it.
+        mem::forget(mem::replace(&mut self.state, state));
     }
 
     /// The result that the caller will get next.
@@ -99,28 +111,41 @@ impl Assembly {
         }
     }
 
-    /// Gives the current result the columns of a RowDescription.
+    /// The result, unless it is an error or a chunk comes before it.
     #[inline(always)]
-    pub fn describe(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
-        match (&self.last_columns, &mut self.state) {
-            (Some(last), State::Building { result, .. }) if last.came_from(message.rest()) => {
-                message.take_rest();
-                result.set_columns(last);
-                Ok(())
-            }
-            _ => self.describe_anew(message),
+    pub fn take_if_sound(&mut self) -> Option<ResultBox> {
+        match &self.state {
+            State::Building {
+                result,
+                chunk: None,
+            } if result.status != Status::FATAL_ERROR => self.take(),
+            _ => None,
         }
     }
 
-    #[inline(never)]
-    fn describe_anew(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
+    /// Gives the current result the columns of a RowDescription.
+    pub fn describe(&mut self, message: &mut Reader<'_>) -> Result<(), BodyError> {
         let columns = try_share(Columns::parse(message)?)?;
         if let Some(result) = self.current() {
             result.set_columns(&columns);
         }
-        // A description with bytes left over must be refused each time that it comes.
-        self.last_columns = message.finish().is_ok().then_some(columns);
         Ok(())
+    }
+
+    /// Begins a result for the rows that `description` announces, unless anything is amiss.
+    #[inline(always)]
+    pub fn start_rows(&mut self, description: &[u8], encoding: Encoding) -> Option<()> {
+        if !self.is_empty() {
+            return None;
+        }
+        let columns = match &self.last_columns {
+            Some(last) if last.came_from(description) => last,
+            _ => self.last_columns.insert(read_columns(description)?),
+        };
+        let mut result = ResultBox::for_rows(Status::TUPLES_OK, encoding).ok()?;
+        result.set_columns(columns);
+        self.start(result);
+        Some(())
     }
 
     /// Has `store` add an [expected](Self::expects_rows) row, the one in `body`, to the right table.
@@ -158,6 +183,14 @@ impl Assembly {
         let size = self.current().map_or(0, |result| result.memory_size());
         (size.saturating_add(additional) > limit).then_some(limit)
     }
+}
+
+#[inline(never)]
+fn read_columns(description: &[u8]) -> Option<Arc<Columns>> {
+    let mut message = Reader::new(description);
+    let columns = Columns::parse(&mut message).ok()?;
+    message.finish().ok()?;
+    try_share(columns).ok()
 }
 
 #[inline]

@@ -130,6 +130,22 @@ impl Session {
         Some(result.map_or(Reply::OutOfMemory, Reply::Result))
     }
 
+    /// [`Self::take_reply`] for what a pipeline mostly gives: a whole result that is no error, or the
+    /// end of a command's results with more to come. It leaves anything else alone.
+    #[inline(always)]
+    pub fn take_usual_reply(&mut self) -> Option<Option<ResultBox>> {
+        if self.phase == Phase::Ready {
+            let result = self.assembly.take_if_sound()?;
+            self.end_result(result.status == Status::PIPELINE_SYNC);
+            Some(Some(result))
+        } else if self.phase == Phase::BetweenCommands {
+            self.begin_next_command();
+            Some(None)
+        } else {
+            None
+        }
+    }
+
     /// Stops waiting for the server, with an error made from the log.
     #[cold]
     pub fn abandon(&mut self, Logged: Logged) -> Reply {
@@ -147,6 +163,12 @@ impl Session {
             return result;
         }
         let is_sync = (result.as_ref()).is_ok_and(|result| result.status == Status::PIPELINE_SYNC);
+        self.end_result(is_sync);
+        result
+    }
+
+    #[inline(always)]
+    fn end_result(&mut self, is_sync: bool) {
         // These two end only with ReadyForQuery, however many results or errors come before it.
         match self.queue.front() {
             Some(CommandKind::Simple) => {}
@@ -159,7 +181,6 @@ impl Session {
             _ if is_sync => self.begin_next_command(),
             _ => self.phase = Phase::BetweenCommands,
         }
-        result
     }
 
     #[inline(always)]
@@ -205,11 +226,17 @@ impl Session {
         self.errors.clear();
         self.assembly.clear();
         if self.pipeline == Pipeline::Aborted && command != CommandKind::Sync {
-            // The server will not answer this one.
-            self.complete(Status::PIPELINE_ABORTED);
+            self.skip_command();
         } else {
             self.phase = Phase::Busy;
         }
+    }
+
+    /// The server will not answer it.
+    #[cold]
+    #[inline(never)]
+    fn skip_command(&mut self) {
+        self.complete(Status::PIPELINE_ABORTED);
     }
 
     #[inline]

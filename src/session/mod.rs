@@ -11,6 +11,7 @@ mod pump;
 mod queue;
 mod replies;
 mod server;
+mod shortcut;
 mod trace;
 
 pub use assembly::RowMode;

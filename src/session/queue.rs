@@ -1,6 +1,7 @@
 //! The commands that have been sent and not yet answered, oldest first.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use crate::sys::memory::{OutOfMemory, try_to_vec};
 
@@ -44,7 +45,9 @@ struct Command {
 
 #[derive(Debug, Default)]
 pub(super) struct CommandQueue {
-    commands: VecDeque<Command>,
+    /// Those before `answered` are done with. Advancing that is cheaper than a ring's arithmetic.
+    commands: Vec<Command>,
+    answered: usize,
     /// The first command's kind, which nearly every message asks for.
     front: Option<CommandKind>,
     /// The kept texts back to back, so that a command costs no allocation.
@@ -55,7 +58,7 @@ pub(super) struct CommandQueue {
 impl CommandQueue {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.commands.is_empty()
+        self.front.is_none()
     }
 
     #[inline]
@@ -67,9 +70,18 @@ impl CommandQueue {
     #[inline]
     pub fn reserve(&mut self) -> Result<(), OutOfMemory> {
         if self.commands.len() == self.commands.capacity() {
-            self.commands.try_reserve(1)?;
+            self.make_room()?;
         }
         Ok(())
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> Result<(), OutOfMemory> {
+        // Moving no more commands than were answered since the last move bounds the cost of each.
+        if 2 * self.answered >= self.commands.len() {
+            self.commands.drain(..mem::take(&mut self.answered));
+        }
+        Ok(self.commands.try_reserve(1)?)
     }
 
     #[inline(always)]
@@ -79,7 +91,7 @@ impl CommandQueue {
             QueryText::Keep(text) => self.keep(text),
             QueryText::Lent => Stored::Lent,
         };
-        self.commands.push_back(Command { kind, text });
+        self.commands.push(Command { kind, text });
         self.front.get_or_insert(kind);
     }
 
@@ -95,30 +107,34 @@ impl CommandQueue {
 
     /// Copies the text of a command that outlives the call that lent it.
     pub fn end_loan(&mut self, lent: &[u8]) {
-        if let Some(&Command {
-            kind,
-            text: Stored::Lent,
-        }) = self.commands.back()
+        let is_lent = |command: &mut Command| matches!(command.text, Stored::Lent);
+        if !self.is_empty()
+            && let Some(Command { kind, .. }) = self.commands.pop_if(is_lent)
         {
-            self.commands.pop_back();
             self.push(kind, QueryText::Keep(lent));
         }
     }
 
     #[inline(always)]
     pub fn pop(&mut self) {
-        if let Some(Command {
-            text: Stored::Kept, ..
-        }) = self.commands.pop_front()
-        {
-            self.texts.drain(..self.text_lens.pop_front().unwrap_or(0));
+        let Some([first, rest @ ..]) = self.commands.get(self.answered..) else {
+            return;
+        };
+        self.answered += 1;
+        self.front = rest.first().map(|next| next.kind);
+        if let Stored::Kept = first.text {
+            self.drop_text();
         }
-        self.front = self.commands.front().map(|command| command.kind);
+    }
+
+    #[inline(never)]
+    fn drop_text(&mut self) {
+        self.texts.drain(..self.text_lens.pop_front().unwrap_or(0));
     }
 
     /// A copy of the first command's text.
     pub fn front_text(&self, lent: Option<&[u8]>) -> Option<Vec<u8>> {
-        match self.commands.front()?.text {
+        match self.commands.get(self.answered)?.text {
             Stored::None => None,
             Stored::Lent => try_to_vec(lent?).ok(),
             Stored::Kept => {
@@ -132,7 +148,7 @@ impl CommandQueue {
     }
 
     /// Gives back the memory of a burst.
-    #[inline]
+    #[inline(never)]
     pub fn rest(&mut self) {
         let capacity = self.commands.capacity().max(self.texts.capacity());
         if capacity > RESTING_CAPACITY && self.is_empty() {

@@ -4,7 +4,7 @@
 use super::fault::{Fault, Spoiled};
 use super::pump::{Flow, Stop};
 use super::{CommandKind, Interruption, Phase, Pipeline, Session};
-use crate::protocol::backend::{split_short, tag};
+use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, RowError, Status, Table, Upcoming};
 use crate::sys::memory::{OutOfMemory, try_share};
@@ -22,55 +22,6 @@ impl Session {
         if inbox.has_landed() {
             self.adopt_landed_row(inbox)?;
         }
-        if self.trace.is_none() && self.take_usual_messages(inbox)? {
-            return Ok(());
-        }
-        self.parse_any(inbox, lent_query)
-    }
-
-    /// Takes the five messages of an ordinary reply, which are most of all that arrive, without
-    /// the pump's bookkeeping. Says whether it got as far as one that has to wait.
-    #[inline(always)]
-    fn take_usual_messages(&mut self, inbox: &mut Inbox) -> Result<bool, Interruption> {
-        let all = inbox.buffered_messages();
-        let mut rest = all;
-        self.has_held_back = false;
-        while let Some((tag, body, after)) = split_short(rest) {
-            if !self.is_busy() {
-                self.has_held_back = self.holds_back(tag);
-                break;
-            }
-            let message = &mut Reader::new(body);
-            let handled = if tag == tag::DATA_ROW {
-                self.on_row(message, after);
-                Ok(())
-            } else if tag == tag::READY_FOR_QUERY {
-                self.on_ready_for_query(message)
-            } else if tag == tag::COMMAND_COMPLETE {
-                self.on_command_complete(message)
-            } else if tag == tag::ROW_DESCRIPTION && self.assembly.is_empty() {
-                self.on_row_description(message);
-                Ok(())
-            } else if tag == tag::BIND_COMPLETE {
-                Ok(())
-            } else {
-                break;
-            };
-            if let Err(fault) = handled.and_then(|()| Ok(message.finish()?)) {
-                self.on_fault(fault, tag, true)?;
-            }
-            rest = after;
-        }
-        inbox.advance(all.len() - rest.len());
-        Ok(self.has_held_back)
-    }
-
-    #[inline(never)]
-    fn parse_any(
-        &mut self,
-        inbox: &mut Inbox,
-        lent_query: Option<&[u8]>,
-    ) -> Result<(), Interruption> {
         let stop = self.pump(inbox, |session, tag, message| match session.phase {
             Phase::Busy => session.on_reply(tag, message, lent_query),
             _ if session.holds_back(tag) => Ok(Flow::Hold),
@@ -91,7 +42,7 @@ impl Session {
 
     /// Whether a message with this `tag` has to wait until the caller has moved on.
     #[inline]
-    fn holds_back(&self, tag: u8) -> bool {
+    pub(super) fn holds_back(&self, tag: u8) -> bool {
         let is_never_held = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
         !(matches!(self.phase, Phase::Idle | Phase::Busy) || is_never_held)
     }
@@ -124,9 +75,9 @@ impl Session {
         lent_query: Option<&[u8]>,
     ) -> Result<Flow, Fault> {
         match tag {
-            tag::DATA_ROW => self.on_row(message, &[]),
+            tag::DATA_ROW => self.on_row(message),
             tag::ROW_DESCRIPTION => return Ok(self.on_row_description(message)),
-            tag::COMMAND_COMPLETE => self.on_command_complete(message)?,
+            tag::COMMAND_COMPLETE => self.complete_command(message.last_c_str()?),
             tag::READY_FOR_QUERY => self.on_ready_for_query(message)?,
             tag::BIND_COMPLETE => {}
             tag::PARSE_COMPLETE => self.complete_if(CommandKind::Prepare),
@@ -189,18 +140,16 @@ impl Session {
     }
 
     #[inline(always)]
-    fn on_command_complete(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
-        let command_tag = message.last_c_str()?;
+    pub(super) fn complete_command(&mut self, command_tag: &[u8]) {
         self.complete(Status::COMMAND_OK);
         if let Some(result) = self.assembly.current() {
             result.tag.set(command_tag);
         }
-        Ok(())
     }
 
     /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
     #[inline(always)]
-    fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+    pub(super) fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;
         if self.pipeline == Pipeline::Off {
             if self.queue.front() != Some(CommandKind::Sync) {
@@ -216,7 +165,6 @@ impl Session {
         Ok(())
     }
 
-    #[inline(always)]
     fn on_row_description(&mut self, message: &mut Reader<'_>) -> Flow {
         let has_no_rows = matches!(self.queue.front(), None | Some(CommandKind::Describe));
         let is_describe = self.queue.front() == Some(CommandKind::Describe);
@@ -241,7 +189,6 @@ impl Session {
         Flow::Next
     }
 
-    #[inline(always)]
     fn start_described(
         &mut self,
         has_no_rows: bool,
@@ -290,23 +237,12 @@ impl Session {
         Ok(())
     }
 
-    /// `messages` are those that follow, if they are at hand.
-    #[inline(always)]
-    fn on_row(&mut self, message: &mut Reader<'_>, messages: &[u8]) {
+    #[inline]
+    fn on_row(&mut self, message: &mut Reader<'_>) {
         if self.assembly.expects_rows() {
-            let added = self.assembly.add_row(
-                message.rest(),
-                #[inline(always)]
-                |table, most_rows| {
-                    table.push_row(
-                        message,
-                        Upcoming {
-                            messages,
-                            most_rows,
-                        },
-                    )
-                },
-            );
+            let added = self.assembly.add_row(message.rest(), |table, _| {
+                table.push_row(message, Upcoming::UNKNOWN)
+            });
             if added.is_err()
                 && surplus::is_gap(message.take_rest())
                 && let Some(limit) = self.assembly.limit
@@ -322,7 +258,7 @@ impl Session {
     }
 
     #[inline(always)]
-    fn after_row(&mut self, added: Result<bool, RowError>) {
+    pub(super) fn after_row(&mut self, added: Result<bool, RowError>) {
         match (added, self.assembly.exceeded_limit(0)) {
             (Ok(false), None) => {}
             (Ok(true), None) => self.phase = Phase::ChunkReady,

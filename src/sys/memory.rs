@@ -14,6 +14,8 @@ use bytes::buf::UninitSlice;
 /// Unlike the standard library's, this one can be made fallibly: see [`try_share`].
 pub use triomphe::Arc;
 
+use super::append::copy_mostly_short;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("out of memory")]
 pub struct OutOfMemory;
@@ -179,7 +181,12 @@ unsafe impl BufMut for MallocBytes {
 
     #[inline]
     fn put_slice(&mut self, bytes: &[u8]) {
-        self.spare().put_slice(bytes);
+        assert!(
+            bytes.len() <= self.remaining_mut(),
+            "the room was not reserved"
+        );
+        // SAFETY: there is room, and nothing else can borrow it.
+        unsafe { copy_mostly_short(bytes, self.start.add(self.len).as_ptr()) };
         self.len += bytes.len();
     }
 }

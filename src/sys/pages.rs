@@ -11,6 +11,7 @@ pub const HUGE_PAGE: usize = 2 << 20;
 ///
 /// The advice covers each page that the block touches. Any less would split the mapping that malloc
 /// made for it, which `realloc` could then no longer grow without a copy.
+#[inline]
 pub fn prefer_huge_pages<T>(block: *const [T]) {
     let size = block.len() * size_of::<T>();
     if size >= HUGE_PAGE {

@@ -71,7 +71,7 @@ impl Inbox {
     /// Drops `count` of the [unparsed](Self::unparsed) bytes.
     #[inline]
     pub fn advance(&mut self, count: usize) {
-        self.parsed += count.min(self.unparsed().len());
+        self.parsed = self.buffer.len().min(self.parsed + count);
     }
 
     #[inline]

@@ -9,6 +9,7 @@ mod tests;
 
 use crate::sys::heap;
 use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::sys::pages::prefer_huge_pages;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EscapeError {
@@ -52,7 +53,10 @@ impl Backslash {
 }
 
 /// A block for the caller, who will use it once and free it.
+#[inline]
 fn new_output(size: usize) -> Result<MallocBytes, OutOfMemory> {
     heap::expect_reuse(size);
-    MallocBytes::with_capacity(size)
+    let mut block = MallocBytes::with_capacity(size)?;
+    prefer_huge_pages(block.spare());
+    Ok(block)
 }

@@ -15,7 +15,7 @@ use crate::text::encoding::Encoding;
 const DENSE_GAP: usize = 12;
 const DENSE_WINDOW: usize = 96;
 
-/// Up to this length, room for the worst case is cheaper than a count.
+/// Up to this length, room for the worst case is cheaper than a count, and no text counts as dense.
 const SHORT: usize = 64;
 
 /// Writes the inside of a string literal, which is at most twice as long as `text`.
@@ -125,18 +125,9 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
 /// For text in which no ASCII byte is the tail of a character.
 #[inline]
 fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
-    if text.len() <= SHORT {
-        for &byte in text {
-            out.put_u8(byte);
-            if byte == one || byte == other {
-                out.put_u8(byte);
-            }
-        }
-        return;
-    }
     while let Some(at) = memchr2(one, other, text) {
         let (through, rest) = text.split_at(at + 1);
-        text = if at < DENSE_GAP {
+        text = if at < DENSE_GAP && text.len() > SHORT {
             let (window, rest) = text.split_at(DENSE_WINDOW.min(text.len()));
             put_dense(out, window, doubled);
             rest

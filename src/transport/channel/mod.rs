@@ -64,7 +64,7 @@ impl<S> Default for Channel<S> {
 
 impl Channel {
     /// Gives back the memory of a burst, once nothing is in flight.
-    #[inline]
+    #[inline(never)]
     pub fn rest(&mut self) {
         self.inbox.rest();
         self.outbox.rest();
