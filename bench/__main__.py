@@ -1,6 +1,7 @@
 """Measures our library against stock libpq 18. `make bench` runs this."""
 
 import argparse
+import hashlib
 import os
 import resource
 import shlex
@@ -16,7 +17,7 @@ from bench.catalog import ROWS
 from bench.chart import chart
 from bench.counters import best_counter
 from bench.model import FailedRunError, Row
-from bench.report import describe_setup, publish
+from bench.report import describe_setup, objection_to_publishing, publish
 from bench.results import Result, Store
 from bench.runner import Runner
 from bench.tables import tables
@@ -83,6 +84,8 @@ def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) 
     ours = (options.ours or options.out / "prefix/lib").resolve()
     plan = Plan(options.scale, None if options.no_calls else best_counter(), options.runs)
     setup = describe_setup(command_line(options), stock, plan)
+    library = ours / "libpq.so.5"
+    build = hashlib.sha256(library.read_bytes()).hexdigest() if library.exists() else ""
     # For the thousand idle connections.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -99,7 +102,7 @@ def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) 
             store.forget(row)
             try:
                 seconds = share_of(rows[done:], 60 * options.minutes - spent)
-                result = Result(row, measure(runner, row, plan, seconds), setup)
+                result = Result(row, measure(runner, row, plan, seconds), setup, build, plan.scale)
             except FailedRunError as error:
                 print(f"FAILED: {error}", file=sys.stderr)
             else:
@@ -123,6 +126,8 @@ def main() -> int:
         (options.out / "chart.svg").write_text(drawing)
         print(f"\nThe chart is {os.path.relpath(options.out / 'chart.svg')}")
     if options.publish:
+        if objection := objection_to_publishing(store.load(ROWS), ROWS):
+            raise SystemExit(f"Not published: {objection}")
         publish(store.load(ROWS), ROOT / "docs")
     missed = [result.row.name for result in results if any(shortfalls(result))]
     absent = [row.name for row in rows if row not in [result.row for result in results]]

@@ -62,6 +62,7 @@ def replay() -> Iterator[Row]:
         target = replace(NO_TRADE, cpu=basic.cpu, peak=basic.peak)
         yield Row("replay", basic.title, both(basic.work), target)
     yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=5))
+    yield Row("replay", "escape-4M", both(("escape", 4 * MB, Amount(16))), replace(NO_TRADE, cpu=1))
 
 
 def real() -> Iterator[Row]:
@@ -77,6 +78,9 @@ def connect() -> Iterator[Row]:
     ]:
         contenders = both(("reconnect", Amount(times)))
         yield Row("connect", title, contenders, replace(NO_TRADE, cpu=cpu), real=True, login=login)
+        if title != "default":
+            uncached = tuple(replace(each, env={"OXIPQ_CACHES": "0"}) for each in contenders)
+            yield Row("connect", f"{title}-uncached", uncached, real=True, login=login)
 
 
 def tls() -> Iterator[Row]:
@@ -130,7 +134,8 @@ def peer() -> Iterator[Row]:
             tokio = Contender("tokio-postgres", None, basic.work, Client.PEER)
             contenders = (tokio, Contender("ours", "ours", basic.work))
             scale = basic.real_scale if is_real else 0.2
-            yield Row("peer", _on(is_real, basic.title), contenders, real=is_real, scale=scale)
+            title = _on(is_real, basic.title)
+            yield Row("peer", title, contenders, Target(cpu=1), real=is_real, scale=scale)
 
 
 def sync() -> Iterator[Row]:
@@ -156,7 +161,11 @@ def sync() -> Iterator[Row]:
 def copy() -> Iterator[Row]:
     for direction, (shape, sizes), route in product(("out", "in"), COPY_SHAPES.items(), Route):
         contenders = both((f"copy_{direction}", *sizes))
-        yield Row("copy", f"{direction}-{shape}/{route.value}", contenders, route=route)
+        title = f"{direction}-{shape}/{route.value}"
+        yield Row("copy", title, contenders, route=route)
+        # The real server does not run in the namespace.
+        if route is not Route.MTU_1500:
+            yield Row("copy-real", title, contenders, real=True, route=route, scale=0.4)
 
 
 def thresholds() -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Says what was measured on what, and puts the figures into the docs."""
 
+import ctypes
 import os
 import platform
 import re
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.chart import chart
+from bench.model import Row
 from bench.results import Result
 from bench.tables import tables
 from bench.turns import Plan
@@ -25,9 +27,28 @@ def describe_setup(command: str, stock: Installation, plan: Plan) -> str:
         f"Linux {platform.release().partition('-')[0]}",
         f"transparent huge pages `{huge_pages[0] if huge_pages else 'never'}`",
         stock.config("version"),
+        _openssl_version(stock),
         f"system calls counted by {plan.counter.name if plan.counter else 'nothing'}",
     ]
     return f"`{command}` on {', '.join(facts)}."
+
+
+def _openssl_version(stock: Installation) -> str:
+    """Of the one that both libraries run on."""
+    beside = Path(stock.config("libdir"), "libcrypto.so.3")
+    version = ctypes.CDLL(str(beside) if beside.exists() else beside.name).OpenSSL_version
+    version.restype = ctypes.c_char_p
+    return " ".join(version(0).decode().split()[:2])
+
+
+def objection_to_publishing(results: Sequence[Result], rows: Sequence[Row]) -> str | None:
+    if absent := [row.name for row in rows if row not in [result.row for result in results]]:
+        return f"{len(absent)} rows have no result, such as {absent[0]}"
+    if len({result.build for result in results}) > 1:
+        return "the results are of different builds"
+    if any(result.scale != 1 for result in results):
+        return "some results are of a smaller scale"
+    return None
 
 
 def publish(results: Sequence[Result], docs: Path) -> None:

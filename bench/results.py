@@ -63,6 +63,9 @@ class Result:
     series: dict[str, Series]
     setup: str
     """The command and the hardware."""
+    build: str
+    """A digest of our library."""
+    scale: float
 
     @property
     def runs(self) -> int:
@@ -84,7 +87,8 @@ class Store:
         series = {name: asdict(series) for name, series in result.series.items()}
         path = self._path(result.row)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"setup": result.setup, "series": series}, indent=1))
+        facts = {"setup": result.setup, "build": result.build, "scale": result.scale}
+        path.write_text(json.dumps({**facts, "series": series}, indent=1))
 
     def forget(self, row: Row) -> None:
         self._path(row).unlink(missing_ok=True)
@@ -98,7 +102,7 @@ class Store:
             name: Series([Sample(**sample) for sample in runs["samples"]], runs["calls"])
             for name, runs in saved["series"].items()
         }
-        return Result(row, series, saved["setup"])
+        return Result(row, series, saved["setup"], saved["build"], saved["scale"])
 
     def _path(self, row: Row) -> Path:
         return self._directory / f"{row.name}.json"

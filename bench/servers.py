@@ -15,6 +15,7 @@ from support.certificates import Identity, rsa_key
 
 SYSTEM_ROOTS = Path("/etc/ssl/certs/ca-certificates.crt")
 HBA = """
+local all all trust
 local replication all trust
 host replication all 127.0.0.1/32 trust
 host all scram 127.0.0.1/32 scram-sha-256
@@ -40,15 +41,16 @@ class Servers:
 
     def address(self, row: Row) -> Address:
         enter = []
+        directory = self._scratch
         if row.real:
-            port = self.cluster.port
+            port, directory = self.cluster.port, self.cluster.socket_directory
         elif row.route is Route.MTU_1500:
             pid, port = self._replay_in_namespace
             enter = ["nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials"]
         else:
             _, port = self._replay
         options = {
-            "host": self._scratch if row.route is Route.UNIX else "127.0.0.1",
+            "host": directory if row.route is Route.UNIX else "127.0.0.1",
             "port": port,
             "user": SUPERUSER,
             "dbname": "postgres",

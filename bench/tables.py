@@ -50,7 +50,7 @@ def _pair(result: Result) -> Line:
         "CPU ratio": _ratio(result.ratio("cpu")),
         "Elapsed ms": _each(result, "elapsed"),
         "Elapsed ratio": _ratio(result.ratio("elapsed")),
-        "Peak MB": _each(result, "peak_kb"),
+        "Peak MB": f"{_each(result, 'peak_kb')} {_spread(result.ratio('peak_kb'))}",
         "System calls": " → ".join(map(_calls, result.series.values())),
         **_verdict(result),
     }
@@ -89,18 +89,17 @@ def _sync(result: Result) -> Line:
 
 
 def _cpu_and_elapsed(first: Series, second: Series) -> str:
-    return f"{_ratio(first.over(second, 'cpu'))} / {first.over(second, 'elapsed').median:.2f}"
-
-
-def _copy(result: Result) -> Line:
-    shape, route = result.row.title.split("/")
-    return shape, {route: _cpu_and_elapsed(result.series["stock"], result.series["ours"])}
+    return f"{_ratio(first.over(second, 'cpu'))} / {_ratio(first.over(second, 'elapsed'))}"
 
 
 def _thresholds(result: Result) -> Line:
     (name, default), *others = result.series.items()
     cells = {f"{name}, ms": f"{_median(default, 'cpu')} / {_median(default, 'elapsed')}"}
     cells |= {setting: _cpu_and_elapsed(default, series) for setting, series in others}
+    cells = {
+        column: f"{cell} / {_calls(series)}"
+        for (column, cell), series in zip(cells.items(), result.series.values(), strict=True)
+    }
     return result.row.title, cells
 
 
@@ -111,8 +110,10 @@ LAYOUTS: dict[str, tuple[Callable[[Result], Line], str]] = {
     "peer": (_pair, "Pairs read tokio-postgres → ours, and ratios are tokio-postgres / ours."),
     "growth": (_growth, "Cost per unit at ten times the size, over cost per unit at the size."),
     "sync": (_sync, "Cells are CPU ms / elapsed ms / system calls."),
-    "copy": (_copy, "Cells are CPU ratio / elapsed ratio, each stock over ours."),
-    "thresholds": (_thresholds, "Cells are CPU / elapsed. Above 1, the setting beats the default."),
+    "thresholds": (
+        _thresholds,
+        "Cells are CPU / elapsed / system calls. Above 1, the setting beats the default.",
+    ),
 }
 
 

@@ -63,8 +63,14 @@ def wait_until_listening(port):
 
 
 @pytest.fixture
-def check(driver, library):
-    def check(name, executable, *arguments, **options):
+def check(driver, library, libraries, prefix):
+    """On ours it follows the recipes, and starts the program with oxipq-run."""
+
+    def check(name, executable, *arguments, env=None, **options):
+        options["env"] = env or {}
+        if library is libraries.ours:
+            options["under"] = [prefix / "bin/oxipq-run"]
+            options["env"] |= {"LD_LIBRARY_PATH": None}
         run = driver(executable, library).run(library, *arguments, **options)
         assert (run.stdout, run.stderr) == ((PROGRAMS / f"{name}.out").read_text(), "")
 

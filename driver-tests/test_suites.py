@@ -44,10 +44,11 @@ def compare(libraries, driver, new_cluster, pki, home, capsys):
                 library, *words, env={**env, "PGPORT": cluster.port}, check=False, timeout=1200
             )
             assert report.exists(), f"no report on {library.name}:\n{done.stdout}{done.stderr}"
-            return Report.read(report)
+            return Report.read(report), done.status
 
         with server(setup, hba) as one, server(setup, hba) as other, ThreadPoolExecutor() as pool:
-            stock, ours = pool.map(run, [libraries.stock, libraries.ours], [one, other])
+            runs = pool.map(run, [libraries.stock, libraries.ours], [one, other])
+            (stock, stock_status), (ours, status) = runs
 
         with capsys.disabled():
             print(f"\n    stock: {stock}\n    ours:  {ours}")
@@ -55,6 +56,8 @@ def compare(libraries, driver, new_cluster, pki, home, capsys):
         if regressions := ours.regressions_from(stock):
             details = "\n\n".join(f"{name}\n{why}" for name, why in regressions.items())
             pytest.fail(f"{len(regressions)} pass on stock only:\n\n{details}", pytrace=False)
+        # A crash at exit comes after the report.
+        assert status in {0, stock_status}, f"exit status {status}, stock's {stock_status}"
 
     return compare
 

@@ -72,6 +72,18 @@ def test_another_libpq_is_neither_replaced_nor_removed(profile, tmp_path, name):
     assert contents(tmp_path) == before
 
 
+def test_a_package_is_left_to_its_manager(profile, prefix, tmp_path):
+    packaged = shutil.copytree(prefix, tmp_path / "packaged", symlinks=True)
+    shutil.rmtree(packaged / "share")
+    before = contents(packaged)
+
+    refused = try_make("install", profile, f"PREFIX={packaged}")
+    assert refused.returncode != 0
+    assert "belongs to a package of oxipq" in refused.stderr
+    make("uninstall", f"PREFIX={packaged}")
+    assert contents(packaged) == before
+
+
 def test_installing_what_is_built_needs_no_cargo(profile, tmp_path):
     done = try_make("install", profile, f"PREFIX={tmp_path}/new", "CARGO=false", umask=0o077)
     assert done.returncode == 0, done.stderr

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
+from dataclasses import replace
 
 import pytest
 
 from bench.catalog import ROWS
-from bench.report import publish
+from bench.report import objection_to_publishing, publish
 from bench.results import Store
 from support.project import ROOT, require_command
 
@@ -36,6 +37,12 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     assert [result.row for result in results] == [
         row for row in ROWS if not row.name.startswith(NOT_COMPILED)
     ]
+
+    rows, whole = [r.row for r in results], [replace(result, scale=1) for result in results]
+    assert objection_to_publishing(whole, rows) is None
+    assert "no result" in objection_to_publishing(whole[1:], rows)
+    assert "smaller scale" in objection_to_publishing(results, rows)
+    assert "builds" in objection_to_publishing([replace(whole[0], build=""), *whole[1:]], rows)
 
     shutil.copy(ROOT / "docs/performance.md", tmp_path)
     publish(results, tmp_path)

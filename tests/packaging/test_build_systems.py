@@ -49,7 +49,7 @@ def cargo_build(tmp_path_factory):
 
 def test_cmake(tree, project, check):
     cmake = require_command("cmake")
-    output = output_of(cmake, "-B", "build", f"-DPostgreSQL_ROOT={tree.prefix}", cwd=project)
+    output = output_of(cmake, "-B", "build", f"-DCMAKE_PREFIX_PATH={tree.prefix}", cwd=project)
     assert f"Found PostgreSQL: {tree.prefix}/lib/libpq.so" in output
     assert '"18.6"' in output
     output_of(cmake, "--build", "build", cwd=project)
