@@ -13,6 +13,7 @@ use crate::client::copy::{end_copy, read_line};
 use crate::link::Link;
 use crate::protocol::frontend::CopyEnd;
 use crate::session::{CopyOut, Logged, Misuse};
+use crate::sys::memory::MallocBytes;
 
 /// Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
 /// as the call returns. Returns 1, or -1 on error.
@@ -49,25 +50,49 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
     buffer: *mut *mut c_char,
     nowait: c_int,
 ) -> c_int {
+    let usual = |link: &mut Link| link.session.take_usual_copy_row(&mut link.channel.inbox);
+    // SAFETY: the contract.
+    unsafe {
+        if !buffer.is_null()
+            && let Some(row) = on_link(conn, None, usual)
+        {
+            return hand_over(row, buffer);
+        }
+        get_any_copy_data(conn, buffer, nowait == 0)
+    }
+}
+
+#[inline(never)]
+unsafe fn get_any_copy_data(conn: *mut PGconn, buffer: *mut *mut c_char, may_wait: bool) -> c_int {
     let get = |conn: Conn| {
         if buffer.is_null() {
             return Err(conn.link(|link| link.fail(Misuse::NullData)));
         }
-        conn.run(|link| link.get_copy_data(nowait == 0))
+        conn.run(|link| link.get_copy_data(may_wait))
     };
     // SAFETY: the contract.
-    let (row, outcome) = match unsafe { on_conn(conn, Err(Logged), get) } {
-        Ok(CopyOut::Row(row)) => {
-            let len = row.len() - 1;
-            (row.into_raw(), len as c_int)
+    unsafe {
+        let outcome = on_conn(conn, Err(Logged), get);
+        store(buffer, ptr::null_mut());
+        match outcome {
+            Ok(CopyOut::Row(row)) => hand_over(row, buffer),
+            Ok(CopyOut::NeedInput) => 0,
+            Ok(CopyOut::Ended) => -1,
+            Err(Logged) => -2,
         }
-        Ok(CopyOut::NeedInput) => (ptr::null_mut(), 0),
-        Ok(CopyOut::Ended) => (ptr::null_mut(), -1),
-        Err(Logged) => (ptr::null_mut(), -2),
-    };
-    // SAFETY: the contract.
-    unsafe { store(buffer, row) };
-    outcome
+    }
+}
+
+/// Gives the caller a row that ends in a NUL, and says how long it is without that.
+///
+/// # Safety
+/// `buffer` is writable.
+#[inline]
+unsafe fn hand_over(row: MallocBytes, buffer: *mut *mut c_char) -> c_int {
+    let len = row.len() - 1;
+    // SAFETY: the caller's promise.
+    unsafe { buffer.write(row.into_raw()) };
+    len as c_int
 }
 
 /// Obsolete. Reads a line of a text COPY, without its newline; the line after the last is `\.`.

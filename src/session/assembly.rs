@@ -97,13 +97,17 @@ impl Assembly {
     }
 
     #[inline(always)]
+    pub fn take_chunk(&mut self) -> Option<ResultBox> {
+        match &mut self.state {
+            State::Building { chunk, .. } => chunk.take(),
+            State::Empty | State::Failed => None,
+        }
+    }
+
+    #[inline(always)]
     pub fn take(&mut self) -> Option<ResultBox> {
-        if let State::Building {
-            chunk: chunk @ Some(_),
-            ..
-        } = &mut self.state
-        {
-            return chunk.take();
+        if let Some(chunk) = self.take_chunk() {
+            return Some(chunk);
         }
         match mem::take(&mut self.state) {
             State::Building { result, .. } => Some(result),

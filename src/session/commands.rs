@@ -130,8 +130,8 @@ impl Session {
         Some(result.map_or(Reply::OutOfMemory, Reply::Result))
     }
 
-    /// [`Self::take_reply`] for what a pipeline mostly gives: a whole result that is no error, or the
-    /// end of a command's results with more to come. It leaves anything else alone.
+    /// [`Self::take_reply`] for what comes most often: a result or chunk that is no error, or in a
+    /// pipeline the end of a command's results. It leaves anything else alone.
     #[inline(always)]
     pub fn take_usual_reply(&mut self) -> Option<Option<ResultBox>> {
         if self.phase == Phase::Ready {
@@ -141,6 +141,10 @@ impl Session {
         } else if self.phase == Phase::BetweenCommands {
             self.begin_next_command();
             Some(None)
+        } else if self.phase == Phase::ChunkReady {
+            let chunk = self.assembly.take_chunk()?;
+            self.phase = Phase::Busy;
+            Some(Some(chunk))
         } else {
             None
         }

@@ -74,6 +74,22 @@ impl Session {
         self.phase = Phase::Busy;
     }
 
+    /// A short cut for [`Self::take_copy_row`], if a short row is whole and first, and fits in memory.
+    #[inline(always)]
+    pub fn take_usual_copy_row(&mut self, inbox: &mut Inbox) -> Option<MallocBytes> {
+        let (tag::COPY_DATA, row @ [_, ..]) = inbox.front_if_short()? else {
+            return None;
+        };
+        if self.check_copy_out().is_err() || self.trace.is_some() {
+            return None;
+        }
+        let copy = MallocBytes::terminated(row).ok()?;
+        inbox.pop(row.len());
+        self.copy.delivered = 0;
+        self.has_held_back = false;
+        Some(copy)
+    }
+
     /// The next row in a block of its own, with a NUL after it that is not the row's.
     #[inline]
     pub fn take_copy_row(
