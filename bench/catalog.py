@@ -109,7 +109,7 @@ def growth() -> Iterator[Row]:
             Contender(f"{side} {times}x", side, works(times)[title], group=times)
             for side, times in product(SIDES, (1, GROWTH))
         )
-        yield Row("growth", title, contenders, Target(most_growth=1.3))
+        yield Row("growth", title, contenders, Target(most_growth=1.3), rehearsed=True)
 
 
 def calls() -> Iterator[Row]:

@@ -78,6 +78,8 @@ class Row:
     route: Route = Route.TCP
     scale: float = 1
     login: Mapping[str, str] = field(default_factory=dict)
+    rehearsed: bool = False
+    """Each timed run follows an untimed one, which leaves it as much recently used memory."""
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from bench.runner import SELF_REPORTING, Runner
 FEWEST_RUNS, MOST_RUNS = 3, 21
 VERIFYING_SCALE = 0.05
 # Sections with targets get more of the time, since noise there fails a check.
-WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 3, "programs": 6}
+WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 6, "programs": 6}
 WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 0.7}
 
 
@@ -63,6 +63,8 @@ def _round(
     work_of_group: dict[int, str] = {}
     for contender in order:
         try:
+            if row.rehearsed:
+                runner.run(row, contender, scale)
             outcome = runner.run(row, contender, scale, verify=verify)
         except FailedRunError as error:
             raise FailedRunError(f"{contender.name}: {error}") from None

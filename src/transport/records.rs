@@ -2,6 +2,7 @@
 //! and the cutting of plaintext into whole records.
 
 use std::io::IoSlice;
+use std::iter;
 
 use bytes::BufMut;
 
@@ -20,6 +21,9 @@ const READ_MARGIN: usize = 2 * 1024;
 const MOST_UNSENT: usize = 4 * BATCH;
 /// An idle connection keeps a buffer only up to this size.
 const RESTING_CAPACITY: usize = 1024;
+/// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
+/// between two buffers, and the distance lasts as long as the connection.
+const LONGEST_COPY: usize = 2 * 1024;
 
 /// A socket with a buffer of ciphertext in each direction.
 #[derive(Debug)]
@@ -54,6 +58,16 @@ impl Wire {
         self.consumed += count.min(self.unread().len());
     }
 
+    /// Consumes as much as fits `into`, and says how much that was.
+    pub fn copy_out(&mut self, into: &mut [u8]) -> usize {
+        let unread = self.take(into.len());
+        for (mut to, from) in iter::zip(into.chunks_mut(LONGEST_COPY), unread.chunks(LONGEST_COPY))
+        {
+            to.put_slice(from);
+        }
+        unread.len()
+    }
+
     /// Consumes `count` bytes, and lends them out to be decrypted in place.
     pub fn take(&mut self, count: usize) -> &mut [u8] {
         let start = self.consumed;
@@ -84,7 +98,9 @@ impl Wire {
             return Err(OutOfMemory);
         }
         spare::CIPHERTEXT_OUT.reserve(&mut self.outgoing, ciphertext.len())?;
-        self.outgoing.extend_from_slice(ciphertext);
+        for piece in ciphertext.chunks(LONGEST_COPY) {
+            self.outgoing.extend_from_slice(piece);
+        }
         Ok(())
     }
 

@@ -61,8 +61,7 @@ struct Buffers(Wire);
 
 impl Read for Buffers {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.unread().read(into)?;
-        self.0.consume(count);
+        let count = self.0.copy_out(into);
         (count > 0)
             .then_some(count)
             .ok_or(io::ErrorKind::WouldBlock.into())
