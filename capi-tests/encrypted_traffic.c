@@ -121,13 +121,15 @@ static void *sleep_on_the_server(void *conn)
 
 static void cancel_a_thread(void)
 {
+    PGconn *conn = connect_to_server();
     pthread_t thread;
     void *outcome;
 
-    CHECK_INT(pthread_create(&thread, NULL, sleep_on_the_server, connect_to_server()), 0);
+    CHECK_INT(pthread_create(&thread, NULL, sleep_on_the_server, conn), 0);
     CHECK_INT(pthread_cancel(thread), 0);
     CHECK_INT(pthread_join(thread, &outcome), 0);
     CHECK(outcome == PTHREAD_CANCELED);
+    PQfinish(conn);
 }
 
 static void *connect_often(void *unused)

@@ -19,9 +19,14 @@ def encrypted(gss_server, ticket):
     return {"conninfo": gss_server.conninfo(gssencmode="require"), "env": ticket}
 
 
-@pytest.mark.parametrize("scenario", ["large_values", "cancel_a_thread", "connect_from_threads"])
+@pytest.mark.parametrize("scenario", ["large_values", "cancel_a_thread"])
 def test_traffic(traffic, encrypted, scenario):
     traffic.compare(scenario, **encrypted)
+
+
+@pytest.mark.no_valgrind("it stops every thread while one waits for the ticket file's lock")
+def test_connecting_from_threads(traffic, encrypted):
+    traffic.compare("connect_from_threads", **encrypted)
 
 
 @pipeline_suite
@@ -34,6 +39,7 @@ def test_50_megabytes_each_way(program, encrypted, scenario):
     program("pipeline_limits").on_ours(scenario, 70_001, **encrypted)
 
 
+@pytest.mark.no_valgrind("the client would be slower than the proxy")
 def test_a_pipeline_through_a_slow_proxy(traffic, gss_server, ticket):
     with Proxy(gss_server.port, to_server=Faults(chunk=10_000, delay=0.0003)) as proxy:
         conninfo = proxy.conninfo(gssencmode="require")

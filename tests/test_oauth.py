@@ -117,6 +117,7 @@ def test_callbacks_may_throw(program, conninfo, thrower, events):
     assert run.stdout.splitlines() == events.split("/")
 
 
+@pytest.mark.no_valgrind("it searches the heap, which Valgrind replaces")
 @pytest.mark.parametrize("hook", ["token", "async"])
 def test_the_token_is_wiped(program, conninfo, hook):
     # It is long, because the allocator itself overwrites the start of a free block.

@@ -36,6 +36,7 @@ def test_50_megabytes_each_way(program, tls_server, scenario):
     program("pipeline_limits").on_ours(scenario, 70_001, conninfo=conninfo)
 
 
+@pytest.mark.no_valgrind("the client would be slower than the proxy")
 def test_a_pipeline_through_a_slow_proxy(traffic, tls_server, openssl):
     with Proxy(tls_server.port, to_server=Faults(chunk=10_000, delay=0.0003)) as proxy:
         conninfo = proxy.conninfo(sslmode="require")
