@@ -16,6 +16,7 @@ def figures(program, server):
     return figures
 
 
+@pytest.mark.no_valgrind("it counts calls of memmove, which Valgrind replaces")
 @pytest.mark.parametrize("scenario", ["queue_before_reading", "consume_before_each_row"])
 def test_bytes_copied_per_unit_stay_flat(figures, libraries, scenario):
     def growth(library, count):

@@ -9,6 +9,8 @@ from support import wire
 from support.compiler import scenarios
 from support.scripted import ScriptedServer
 
+pytestmark = pytest.mark.no_valgrind("it measures memory, which Valgrind replaces")
+
 MB = 1_000_000
 BURSTS = scenarios("footprint", but=["kept_results", "idle_connections"])
 ROW_COUNTS = pytest.mark.parametrize("rows", [1, 1000])

@@ -3,6 +3,7 @@
 import pytest
 
 from support.compiler import scenarios
+from support.memcheck import marking_bulk
 
 
 @pytest.mark.parametrize("scenario", scenarios("message_limit"))
@@ -10,6 +11,11 @@ def test_message_limit(program, server, scenario):
     program("message_limit", "intercept/intercept").on_ours(scenario, conninfo=server.conninfo())
 
 
-@pytest.mark.parametrize("scenario", scenarios("result_limit"))
+@pytest.mark.parametrize(
+    "scenario",
+    marking_bulk(
+        scenarios("result_limit"), "row_modes_stream_any_amount", "behind_a_blocked_write"
+    ),
+)
 def test_result_limit(program, server, scenario):
     program("result_limit").on_ours(scenario, conninfo=server.conninfo())

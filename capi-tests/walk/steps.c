@@ -5,6 +5,7 @@
 
 /* What the last result said the connection is doing. It only steers the choice of steps. */
 static enum { QUERYING, COPYING_IN, COPYING_OUT } activity;
+static bool may_be_within_a_row;
 
 static bool one_in(size_t chances)
 {
@@ -219,8 +220,26 @@ static void put_copy_end(PGconn *conn)
     activity = QUERYING;
 }
 
+static void get_line(PGconn *conn)
+{
+    char line[8];
+    int room = 1 + random_below(sizeof line);
+    int length = PQgetlineAsync(conn, line, room);
+
+    printf("PQgetlineAsync: %d\n", length);
+    print_bytes("line", line, length > 0 ? length : 0);
+    if (length != 0)
+        may_be_within_a_row = length == room;
+}
+
 static void get_copy_data(PGconn *conn)
 {
+    /* Stock would lose bytes of a later line, or crash: see rows_after_half_a_line in copy.c. */
+    if (may_be_within_a_row) {
+        get_line(conn);
+        return;
+    }
+
     char *row;
     int async = one_in(2);
     int length = PQgetCopyData(conn, &row, async);
@@ -230,15 +249,6 @@ static void get_copy_data(PGconn *conn)
     PQfreemem(row);
     if (length < 0)
         activity = QUERYING;
-}
-
-static void get_line(PGconn *conn)
-{
-    char line[8];
-    int length = PQgetlineAsync(conn, line, 1 + random_below(sizeof line));
-
-    printf("PQgetlineAsync: %d\n", length);
-    print_bytes("line", line, length > 0 ? length : 0);
 }
 
 static void end_copy(PGconn *conn)
@@ -315,4 +325,5 @@ void take_random_step(PGconn *conn)
 void forget_last_walk(void)
 {
     activity = QUERYING;
+    may_be_within_a_row = false;
 }
