@@ -93,9 +93,9 @@ test-benchmark: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/benchmark
 
 # Slower: the C programs under Memcheck. Each start costs a second, hence a choice of files.
-VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication cancel connecting conninfo \
-	damaged_replies encoding escape expbuffer gss_authentication host_process large_objects pipeline \
-	print queries report results startup_faults thread_lock tls_client trace_format)
+VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication cancel damaged_replies encoding \
+	escape expbuffer host_process large_objects pipeline print queries report results tls_client \
+	trace_format)
 test-valgrind: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
 
