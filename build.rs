@@ -44,7 +44,7 @@ fn set_directories() {
 
 fn generate_headers(directory: &Path) -> Outcome {
     println!("cargo::rerun-if-changed=src/capi");
-    println!("cargo::rerun-if-changed=cbindgen");
+    println!("cargo::rerun-if-changed=build");
     fs::create_dir_all(directory)?;
     fs::write(directory.join("libpq-fe.h"), headers::libpq_fe()?)?;
     fs::write(directory.join("libpq-events.h"), headers::libpq_events()?)?;

@@ -1,4 +1,4 @@
-//! Assembles the generated headers: a template from `cbindgen/`, filled with what cbindgen makes
+//! Assembles the generated headers: a template from this folder, filled with what cbindgen makes
 //! of `src/capi`. The types come first, then each topic with its constants and functions.
 
 use std::error::Error;
@@ -8,7 +8,7 @@ use cbindgen::{Bindings, Builder, Config, ItemType, Style};
 
 type Text = Result<String, Box<dyn Error>>;
 
-const SETTINGS: &str = "cbindgen/cbindgen.toml";
+const SETTINGS: &str = "build/cbindgen.toml";
 const ROOT: &str = "src/capi/mod.rs";
 const EVENTS: &str = "src/capi/events.rs";
 
@@ -35,7 +35,7 @@ pub fn libpq_events() -> Text {
 }
 
 fn fill(header: &str, types: &str, calls: &str) -> Text {
-    Ok(fs::read_to_string(format!("cbindgen/{header}.in"))?
+    Ok(fs::read_to_string(format!("build/{header}.in"))?
         .replace("@TYPES@", types.trim())
         .replace("@CALLS@", calls.trim()))
 }

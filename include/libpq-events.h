@@ -1,7 +1,7 @@
 /*
  * The event system of oxipq: keep data of your own with each connection and result.
  *
- * libpq-events.h is generated from src/capi and cbindgen/: change those, then run `make headers`.
+ * libpq-events.h is generated from src/capi and build/: change those, then run `make headers`.
  */
 
 #ifndef LIBPQ_EVENTS_H

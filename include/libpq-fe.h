@@ -1,7 +1,7 @@
 /*
  * The public interface of oxipq, a replacement for libpq 18.
  *
- * libpq-fe.h is generated from src/capi and cbindgen/: change those, then run `make headers`.
+ * libpq-fe.h is generated from src/capi and build/: change those, then run `make headers`.
  */
 
 #ifndef LIBPQ_FE_H

@@ -19,7 +19,7 @@ pub union PQArgValue {
     pub integer: c_int,
 }
 
-/// An argument for PQfn(). `cbindgen/libpq-fe.h.in` declares it for C.
+/// An argument for PQfn(). `build/libpq-fe.h.in` declares it for C.
 #[repr(C)]
 pub struct PQArgBlock {
     /// The size in bytes, which is 2 or 4 for an integer; -1 for NULL.
