@@ -24,9 +24,9 @@ PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 C_WARNINGS := -Wall -Wextra -Werror
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci bin driver-tests fuzz/run scripts)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci driver-tests fuzz/run packaging scripts)
 # The OAuth validator needs a server's headers, so only its test compiles it.
-C_SOURCES = $(shell find bench capi-tests examples loader -name '*.c' ! -name validator.c)
+C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name validator.c)
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
 .PHONY: test test-benchmark test-drivers test-packaging test-valgrind lint venv clean
@@ -46,23 +46,23 @@ $(BUILT)/compiled: $(SOURCES)
 $(BUILT)/liboxipq.a: $(BUILT)/compiled
 	@:
 
-$(BUILT)/libpq.a: $(BUILT)/liboxipq.a scripts/static-library
-	scripts/static-library $(BUILT)
+$(BUILT)/libpq.a: $(BUILT)/liboxipq.a packaging/static-library
+	packaging/static-library $(BUILT)
 
-$(BUILT)/redirect.so: loader/redirect.c
+$(BUILT)/redirect.so: packaging/loader/redirect.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -shared -fPIC -ffreestanding -fno-stack-protector -nostdlib -Wl,-z,defs -o $@ $<
 
 install: all
-	@scripts/install $(BUILT) "$(DEST)"
+	@packaging/install $(BUILT) "$(DEST)"
 
 uninstall:
-	@scripts/uninstall "$(DEST)"
+	@packaging/uninstall "$(DEST)"
 
 dist: dist-tarball dist-deb
 
 dist-tarball dist-deb: dist-%: all
-	@scripts/dist $* $(BUILT) "$(DIST)"
+	@packaging/dist $* $(BUILT) "$(DIST)"
 
 # Brings include/ up to date after a change to src/capi.
 headers:

@@ -1,4 +1,4 @@
-"""bin/oxipq-run."""
+"""packaging/bin/oxipq-run."""
 
 import os
 import shutil
@@ -242,7 +242,7 @@ def test_mistakes(run, home, arguments, status, message):
 
 
 def test_a_launcher_that_is_not_installed(run):
-    done = run("true", launcher=ROOT / "bin/oxipq-run")
+    done = run("true", launcher=ROOT / "packaging/bin/oxipq-run")
     assert done.status == 125
     assert 'use the oxipq-run that "make install" gives' in done.stderr
 

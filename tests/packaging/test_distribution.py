@@ -118,7 +118,7 @@ def test_the_builder_is_the_maintainer(prefix, profile, environment, home, env, 
     (home / ".gitconfig").write_text(f"[user]\n{git}\n")
     no_other_git_settings = {"GIT_DIR": str(home / "none"), "GIT_CONFIG_NOSYSTEM": "1"}
     done = subprocess.run(
-        ["scripts/dist", "deb", TARGET / profile, home],
+        ["packaging/dist", "deb", TARGET / profile, home],
         cwd=ROOT,
         env={**environment, **no_other_git_settings, **env},
         capture_output=True,
