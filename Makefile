@@ -24,7 +24,7 @@ PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 C_WARNINGS := -Wall -Wextra -Werror
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci driver-tests fuzz/run packaging scripts)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers)
 # The OAuth validator needs a server's headers, so only its test compiles it.
 C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name validator.c)
 
@@ -101,13 +101,13 @@ test-valgrind: all venv
 
 # Fetches real drivers, and runs them on stock libpq and on ours: see docs/drivers.md.
 test-drivers: all venv
-	scripts/setup driver-tests/debian-packages.txt
-	command -v npm >/dev/null || scripts/setup driver-tests/debian-packages-node.txt
+	scripts/setup tests/drivers/debian-packages.txt
+	command -v npm >/dev/null || scripts/setup tests/drivers/debian-packages-node.txt
 	$(MAKE) --no-print-directory install PREFIX="$(DRIVERS)/prefix" DESTDIR=
-	$(MAKE) --no-print-directory --directory=driver-tests --jobs=2 \
+	$(MAKE) --no-print-directory --directory=tests/drivers --jobs=2 \
 		OUT="$(DRIVERS)" PREFIX="$(DRIVERS)/prefix" CARGO="$(CARGO)" PYTHON="$(PYTHON)"
-	DRIVERS="$(DRIVERS)" driver-tests/loopback-only \
-		$(VENV)/bin/pytest driver-tests --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
+	DRIVERS="$(DRIVERS)" tests/drivers/loopback-only \
+		$(VENV)/bin/pytest tests/drivers --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
 
 lint: venv
 	$(CARGO) fmt --check

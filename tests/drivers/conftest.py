@@ -7,15 +7,13 @@ import pytest
 
 from support.program import Program
 
-pytest_plugins = ["tests.conftest"]
-
 
 @pytest.fixture(scope="session", autouse=True)
 def built():
     """Where the Makefile has put the drivers."""
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     assert "DRIVERS" in os.environ, "run these tests with `make test-drivers`"
-    assert not routes, "run these tests under driver-tests/loopback-only"
+    assert not routes, "run these tests under tests/drivers/loopback-only"
     return Path(os.environ["DRIVERS"])
 
 
