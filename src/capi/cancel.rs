@@ -11,7 +11,7 @@ use crate::client::cancel::{
     CancelConnection as PGcancelConn, PreparedCancel as PGcancel, SendError,
 };
 use crate::client::{Client, Handle};
-use crate::connect::{Progress, Status};
+use crate::connect::{PollStatus, Status};
 use crate::sys::errno::Errno;
 use crate::sys::memory::try_box;
 
@@ -47,7 +47,7 @@ pub unsafe extern "C-unwind" fn PQcancelPoll(
     cancelConn: *mut PGcancelConn,
 ) -> PostgresPollingStatusType {
     // SAFETY: the contract.
-    unsafe { on_request(cancelConn, Progress::Failed, PGcancelConn::poll) }.into()
+    unsafe { on_request(cancelConn, PollStatus::Failed, PGcancelConn::poll) }.into()
 }
 
 /// CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.

@@ -11,7 +11,7 @@ use super::events::{announce_finish, announce_reset};
 use super::oauth;
 use crate::client::connect::{self, Ping};
 use crate::client::{Client, Handle};
-use crate::connect::Progress;
+use crate::connect::PollStatus;
 use crate::conninfo::{Error, Login, Options};
 use crate::sys::poll::Interest;
 
@@ -29,13 +29,13 @@ pub enum PostgresPollingStatusType {
     PGRES_POLLING_ACTIVE,
 }
 
-impl From<Progress> for PostgresPollingStatusType {
-    fn from(progress: Progress) -> Self {
-        match progress {
-            Progress::Failed => Self::PGRES_POLLING_FAILED,
-            Progress::Pending(Interest::Read) => Self::PGRES_POLLING_READING,
-            Progress::Pending(_) => Self::PGRES_POLLING_WRITING,
-            Progress::Done => Self::PGRES_POLLING_OK,
+impl From<PollStatus> for PostgresPollingStatusType {
+    fn from(status: PollStatus) -> Self {
+        match status {
+            PollStatus::Failed => Self::PGRES_POLLING_FAILED,
+            PollStatus::Pending(Interest::Read) => Self::PGRES_POLLING_READING,
+            PollStatus::Pending(_) => Self::PGRES_POLLING_WRITING,
+            PollStatus::Done => Self::PGRES_POLLING_OK,
         }
     }
 }
@@ -129,7 +129,7 @@ pub unsafe extern "C-unwind" fn PQconnectStartParams(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
     // SAFETY: the contract.
-    unsafe { on_conn(conn, Progress::Failed, connect::poll) }.into()
+    unsafe { on_conn(conn, PollStatus::Failed, connect::poll) }.into()
 }
 
 /// Closes the connection and frees it. NULL is allowed.
@@ -162,14 +162,14 @@ pub unsafe extern "C-unwind" fn PQresetStart(conn: *mut PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresetPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
     let poll = |conn| {
-        let progress = connect::poll(conn);
-        if progress == Progress::Done {
+        let status = connect::poll(conn);
+        if status == PollStatus::Done {
             announce_reset(conn);
         }
-        progress
+        status
     };
     // SAFETY: the contract.
-    unsafe { on_conn(conn, Progress::Failed, poll) }.into()
+    unsafe { on_conn(conn, PollStatus::Failed, poll) }.into()
 }
 
 /// Tells whether a server is up. The user, password and database need not be valid.

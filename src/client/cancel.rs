@@ -9,7 +9,7 @@ use bytes::Buf;
 use smallvec::SmallVec;
 
 use super::Client;
-use crate::connect::{Connector, Keepalive, Progress, Status};
+use crate::connect::{Connector, Keepalive, PollStatus, Status};
 use crate::link::Link;
 use crate::session::Server;
 use crate::sys::address::SocketAddress;
@@ -96,12 +96,12 @@ impl CancelConnection {
     }
 
     /// The server sends no message on such a connection, so there are no notices to deliver.
-    pub fn poll(&mut self) -> Progress {
+    pub fn poll(&mut self) -> PollStatus {
         if mem::take(&mut self.is_unused) {
             self.refuse(Error::NotStarted);
         }
-        let progress = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
-        progress.unwrap_or(Progress::Failed)
+        let status = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
+        status.unwrap_or(PollStatus::Failed)
     }
 
     pub fn send_and_wait(&mut self) -> bool {

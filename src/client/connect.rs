@@ -1,7 +1,7 @@
 //! Opening, reopening and closing a client's connection.
 
 use super::{Client, Handle};
-use crate::connect::{self, Connector, LoginState, Pause, Progress};
+use crate::connect::{self, Connector, LoginState, Pause, PollStatus};
 use crate::conninfo::{Config, Error, Options};
 use crate::link::Link;
 use crate::sys::gss::Context;
@@ -89,7 +89,7 @@ impl Client {
 }
 
 /// `PQconnectPoll`.
-pub fn poll(conn: impl Handle) -> Progress {
+pub fn poll(conn: impl Handle) -> PollStatus {
     drive(conn, Connector::poll)
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::fmt::Display;
 
-use super::Errand;
+use super::Purpose;
 use super::encryption::Plan;
 use super::stage::{Stage, Step};
 use crate::auth::Authenticator;
@@ -54,7 +54,7 @@ impl Attempt {
         self.ip.as_deref().unwrap_or_default()
     }
 
-    pub(super) fn spell_out_ip(&mut self) -> Result<(), OutOfMemory> {
+    pub(super) fn format_ip(&mut self) -> Result<(), OutOfMemory> {
         if let Some(ip) = self.address.ip() {
             self.ip = Some(try_c_string(&try_format(ip)?)?);
         }
@@ -70,7 +70,7 @@ impl Attempt {
 pub(super) struct Context<'a> {
     pub link: &'a mut Link,
     pub config: &'a Config,
-    pub errand: &'a Errand,
+    pub purpose: &'a Purpose,
     pub host: &'a Host,
     pub target: TargetSession,
     pub attempt: &'a mut Attempt,

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::attempt::Context;
-use super::stage::{Leg, Step, Wait};
+use super::stage::{AttemptStage, Step, Wait};
 use super::{Error, encryption, route};
 use crate::conninfo::{self, Config, Key};
 use crate::session::Logged;
@@ -19,7 +19,7 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.reset();
     cx.attempt.forget_login();
     encryption::check_possible(cx)?;
-    (cx.attempt.spell_out_ip()).map_err(|error| cx.link.fail(error))?;
+    (cx.attempt.format_ip()).map_err(|error| cx.link.fail(error))?;
     let preamble = route::preamble(cx.host, cx.attempt.ip());
     cx.link.session.errors.push_unended(preamble);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
@@ -29,9 +29,9 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.channel.stream = Some(Stream::Plain(socket));
     cx.link.session.server.protocol_minor = cx.config.max_protocol.minor();
     Ok(if is_connected {
-        Step::to(Leg::Dialing)
+        Step::to(AttemptStage::Dialing)
     } else {
-        Step::after(Wait::Ready(Interest::Write), Leg::Dialing)
+        Step::after(Wait::Ready(Interest::Write), AttemptStage::Dialing)
     })
 }
 
@@ -56,7 +56,7 @@ pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Err(errno) => Err(Error::SocketStatus(errno)),
     };
     checked.map_err(|error| cx.link.fail(error))?;
-    Ok(Step::after(Wait::Courtesy, Leg::Connected))
+    Ok(Step::after(Wait::Yield, AttemptStage::Connected))
 }
 
 fn unreachable(address: &SocketAddress, errno: Errno) -> Error {

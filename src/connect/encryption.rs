@@ -1,7 +1,7 @@
 //! Which kinds of encryption are tried at an address, and in what order.
 
 use super::attempt::Context;
-use super::stage::{Leg, Step};
+use super::stage::{AttemptStage, Step};
 use super::{gss, tls};
 use crate::conninfo::{Config, GssEncMode, SslMode};
 use crate::session::Logged;
@@ -58,7 +58,7 @@ pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     match cx.attempt.encryption.current().ok_or(Logged)? {
-        Method::Plain => Ok(Step::to(Leg::Secured)),
+        Method::Plain => Ok(Step::to(AttemptStage::Secured)),
         Method::Gss => gss::begin(cx),
         Method::Tls => tls::begin(cx),
     }

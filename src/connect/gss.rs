@@ -1,7 +1,7 @@
 //! Asking for GSSAPI encryption, and seeing its handshake through.
 
 use super::attempt::Context;
-use super::stage::{Leg, Step, Wait};
+use super::stage::{AttemptStage, Step, Wait};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
@@ -46,7 +46,10 @@ pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
-    Ok(Step::after(Wait::Input, Leg::Gss(Phase::Requested)))
+    Ok(Step::after(
+        Wait::Input,
+        AttemptStage::Gss(Phase::Requested),
+    ))
 }
 
 impl Phase {
@@ -76,7 +79,7 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
         _ if !cx.attempt.encryption.fall_back() => Err(cx.link.fail(Error::Declined)),
         // A direct TLS handshake has to be the first thing on its socket.
         _ if cx.config.ssl_negotiation == SslNegotiation::Direct => Ok(Step::redial()),
-        _ => Ok(Step::after(Wait::Courtesy, Leg::Connected)),
+        _ => Ok(Step::after(Wait::Yield, AttemptStage::Connected)),
     }
 }
 
@@ -90,7 +93,7 @@ fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
         return Err(Logged);
     };
     *stream = Some(Stream::Gss(GssStream::new(socket, context)));
-    Ok(Step::to(Leg::Gss(Phase::Handshaking)))
+    Ok(Step::to(AttemptStage::Gss(Phase::Handshaking)))
 }
 
 fn shake_hands(cx: &mut Context<'_>) -> Result<Step, Logged> {
@@ -105,7 +108,7 @@ fn shake_hands(cx: &mut Context<'_>) -> Result<Step, Logged> {
             if !cx.link.channel.inbox.unparsed().is_empty() {
                 return Err(cx.link.fail(Error::Injected));
             }
-            Ok(Step::after(Wait::Courtesy, Leg::Secured))
+            Ok(Step::after(Wait::Yield, AttemptStage::Secured))
         }
         Err(error) => give_up(cx, error),
     }

@@ -38,11 +38,11 @@ use crate::transport::tls::Passphrase;
 use attempt::Context;
 use error::Error;
 use route::{Found, Route};
-use stage::{Leg, Stage, Step, Wait};
+use stage::{AttemptStage, Stage, Step, Wait};
 use waker::Waker;
 
 /// What a connection is made for.
-enum Errand {
+enum Purpose {
     Session,
     Cancel {
         /// Where the session is. Its host's name might lead elsewhere by now.
@@ -51,12 +51,12 @@ enum Errand {
         /// The session's: the application's hook expects a connection, which this is not.
         passphrase: Passphrase,
     },
-    /// None: the options were rejected.
-    Impossible,
+    /// The options were rejected, so no connection is made.
+    InvalidOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum PollStatus {
     Pending(Interest),
     Done,
     Failed,
@@ -64,7 +64,7 @@ pub enum Progress {
 
 pub struct Connector {
     config: Arc<Config>,
-    errand: Errand,
+    purpose: Purpose,
     route: Route,
     /// Replaced whole for each address, so that nothing learnt at one survives into the next.
     attempt: Option<Attempt>,
@@ -73,7 +73,7 @@ pub struct Connector {
     /// What must happen before the stage can go on.
     wait: Option<Wait>,
     /// `connect_timeout`, once somebody is there to enforce it.
-    patience: Option<Duration>,
+    connect_timeout: Option<Duration>,
     deadline: Option<Instant>,
     waker: Option<Waker>,
 }
@@ -81,17 +81,17 @@ pub struct Connector {
 impl Connector {
     /// A complaint about the options goes into the log of `link`.
     pub fn new(config: Result<Config, Rejected>, link: &mut Link) -> Result<Self, OutOfMemory> {
-        let (config, errand) = match config {
-            Ok(config) => (config, Errand::Session),
+        let (config, purpose) = match config {
+            Ok(config) => (config, Purpose::Session),
             Err(rejected) => {
                 link.fail(rejected.error);
                 link.mark_failed();
-                (rejected.config, Errand::Impossible)
+                (rejected.config, Purpose::InvalidOptions)
             }
         };
         let config = try_share(config)?;
         let route = Route::new(&config)?;
-        Ok(Self::with(config, errand, route))
+        Ok(Self::with(config, purpose, route))
     }
 
     /// One that takes `request` to where this one has connected.
@@ -99,25 +99,25 @@ impl Connector {
         let Some(Attempt { address, login, .. }) = &self.attempt else {
             return Ok(None);
         };
-        let errand = Errand::Cancel {
+        let purpose = Purpose::Cancel {
             address: *address,
             request,
             passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
         };
         let route = self.route.narrowed()?;
-        Ok(Some(Self::with(self.config.clone(), errand, route)))
+        Ok(Some(Self::with(self.config.clone(), purpose, route)))
     }
 
-    fn with(config: Arc<Config>, errand: Errand, route: Route) -> Self {
+    fn with(config: Arc<Config>, purpose: Purpose, route: Route) -> Self {
         Self {
             config,
-            errand,
+            purpose,
             route,
             attempt: None,
             oauth: Oauth::default(),
             stage: Stage::Over,
             wait: None,
-            patience: None,
+            connect_timeout: None,
             deadline: None,
             waker: None,
         }
@@ -128,7 +128,7 @@ impl Connector {
     }
 
     pub fn has_valid_options(&self) -> bool {
-        !matches!(self.errand, Errand::Impossible)
+        !matches!(self.purpose, Purpose::InvalidOptions)
     }
 
     pub fn host(&self) -> Option<&Host> {
@@ -177,7 +177,7 @@ impl Connector {
         self.stage = Stage::NextHost;
         // Nothing is read this early, so there is no notice to lose.
         let is_under_way = self.enable_waker(link).is_ok()
-            && matches!(self.advance(link), Ok(Progress::Pending(_)));
+            && matches!(self.advance(link), Ok(PollStatus::Pending(_)));
         if !is_under_way {
             self.abandon();
             link.disconnect();
@@ -186,26 +186,26 @@ impl Connector {
     }
 
     /// Goes as far as is possible without waiting.
-    pub fn poll(&mut self, link: &mut Link) -> Result<Progress, Pause> {
+    pub fn poll(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if self.waker.is_none() {
             return self.advance(link);
         }
         // The alarm does not say why it rang.
-        let progress = self.wait_and_advance(link, Some(Instant::now()))?;
-        let (Progress::Pending(interest), Some(fd)) = (progress, self.awaited_descriptor(link))
+        let status = self.wait_and_advance(link, Some(Instant::now()))?;
+        let (PollStatus::Pending(interest), Some(fd)) = (status, self.awaited_descriptor(link))
         else {
-            return Ok(progress);
+            return Ok(status);
         };
         let deadline = self.deadline;
         match (self.waker.as_mut()).map(|waker| waker.arm(fd, interest, deadline)) {
             Some(Err(errno)) => Ok(self.fail_with(link, Error::Waker(errno))),
-            _ => Ok(Progress::Pending(Interest::Read)),
+            _ => Ok(PollStatus::Pending(Interest::Read)),
         }
     }
 
     /// Goes to the end, waiting as need be. Says whether that is a success.
     pub fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
-        if self.patience.is_none()
+        if self.connect_timeout.is_none()
             && !link.is_broken()
             && let Err(logged) = self.enforce_timeout(link)
         {
@@ -213,8 +213,8 @@ impl Connector {
         }
         loop {
             match self.wait_and_advance(link, self.deadline)? {
-                Progress::Pending(_) => {}
-                progress => return Ok(progress == Progress::Done),
+                PollStatus::Pending(_) => {}
+                status => return Ok(status == PollStatus::Done),
             }
         }
     }
@@ -225,7 +225,7 @@ impl Connector {
         self.wait = None;
         self.waker = None;
         self.oauth.abandon();
-        self.patience = None;
+        self.connect_timeout = None;
         self.deadline = None;
     }
 
@@ -238,19 +238,20 @@ impl Connector {
     }
 
     fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {
-        self.patience = (self.config.connect_timeout()).map_err(|error| link.fail(error))?;
+        self.connect_timeout = (self.config.connect_timeout()).map_err(|error| link.fail(error))?;
         self.restart_clock();
         Ok(())
     }
 
     fn restart_clock(&mut self) {
-        self.deadline = (self.patience).and_then(|patience| Instant::now().checked_add(patience));
+        self.deadline = (self.connect_timeout)
+            .and_then(|connect_timeout| Instant::now().checked_add(connect_timeout));
     }
 
     fn awaited_descriptor(&self, link: &Link) -> Option<RawFd> {
         match &self.stage {
             Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
-            Stage::At(Leg::Oauth(_)) => self.oauth.descriptor().or_else(|| link.socket()),
+            Stage::At(AttemptStage::Oauth(_)) => self.oauth.descriptor().or_else(|| link.socket()),
             _ => link.socket(),
         }
     }
@@ -259,13 +260,13 @@ impl Connector {
         &mut self,
         link: &mut Link,
         until: Option<Instant>,
-    ) -> Result<Progress, Pause> {
+    ) -> Result<PollStatus, Pause> {
         let (Some(wait), Some(fd)) = (self.wait, self.awaited_descriptor(link)) else {
             return self.advance(link);
         };
         let disarmed = self.waker.as_mut().map_or(Ok(()), Waker::disarm);
         let is_ready = disarmed.and_then(|()| match wait {
-            Wait::Courtesy => Ok(true),
+            Wait::Yield => Ok(true),
             _ => poll::wait(fd, wait.interest(), until),
         });
         match is_ready {
@@ -273,7 +274,7 @@ impl Connector {
             Ok(false) if self.deadline.is_some_and(|end| end <= Instant::now()) => {
                 self.time_out(link);
             }
-            Ok(false) => return Ok(Progress::Pending(wait.interest())),
+            Ok(false) => return Ok(PollStatus::Pending(wait.interest())),
             Err(errno) => return Ok(self.fail_with(link, Error::Wait(errno))),
         }
         self.advance(link)
@@ -288,7 +289,7 @@ impl Connector {
         self.stage = Stage::NextAddress;
     }
 
-    fn advance(&mut self, link: &mut Link) -> Result<Progress, Pause> {
+    fn advance(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if link.is_broken() {
             return Ok(self.fail(link, Logged));
         }
@@ -308,19 +309,19 @@ impl Connector {
                 Ok(Step::Pause(pause)) => return Err(pause),
                 Ok(Step::Done) => {
                     self.abandon();
-                    return Ok(Progress::Done);
+                    return Ok(PollStatus::Done);
                 }
                 Err(logged) => return Ok(self.fail(link, logged)),
             }
         };
         self.wait = Some(wait);
-        Ok(Progress::Pending(wait.interest()))
+        Ok(PollStatus::Pending(wait.interest()))
     }
 
     fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
         match &mut self.stage {
             Stage::Over => Ok(Step::Done),
-            Stage::NextAddress | Stage::At(Leg::Dial) if self.oauth.end_flow() => {
+            Stage::NextAddress | Stage::At(AttemptStage::Dial) if self.oauth.end_flow() => {
                 Ok(oauth::ask(Question::Cleanup))
             }
             Stage::NextHost => self.next_host(link),
@@ -332,10 +333,10 @@ impl Connector {
                 _ => Ok(Step::Stay(Wait::Ready(Interest::Read))),
             },
             Stage::NextAddress => Ok(self.next_address(link)),
-            Stage::At(leg) => leg.step(&mut Context {
+            Stage::At(stage) => stage.step(&mut Context {
                 link,
                 config: &self.config,
-                errand: &self.errand,
+                purpose: &self.purpose,
                 host: self.route.host().ok_or(Logged)?,
                 target: self.route.target(),
                 attempt: self.attempt.as_mut().ok_or(Logged)?,
@@ -348,8 +349,8 @@ impl Connector {
     fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
         self.restart_clock();
         let host = self.route.next_host().ok_or(Logged)?;
-        let found = match (&self.errand, host.port()) {
-            (Errand::Cancel { address, .. }, _) => try_to_vec(&[*address])
+        let found = match (&self.purpose, host.port()) {
+            (Purpose::Cancel { address, .. }, _) => try_to_vec(&[*address])
                 .map(Found::Addresses)
                 .map_err(Error::from),
             (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
@@ -391,14 +392,14 @@ impl Connector {
         Step::redial()
     }
 
-    fn fail_with(&mut self, link: &mut Link, error: Error) -> Progress {
+    fn fail_with(&mut self, link: &mut Link, error: Error) -> PollStatus {
         let logged = link.fail(error);
         self.fail(link, logged)
     }
 
-    fn fail(&mut self, link: &mut Link, Logged: Logged) -> Progress {
+    fn fail(&mut self, link: &mut Link, Logged: Logged) -> PollStatus {
         self.abandon();
         link.mark_failed();
-        Progress::Failed
+        PollStatus::Failed
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Pause;
 use super::attempt::Context;
-use super::stage::{Leg, Status, Step, Wait};
+use super::stage::{AttemptStage, Status, Step, Wait};
 use crate::auth::Request;
 use crate::auth::oauth::{ACKNOWLEDGEMENT, Progress, Question};
 use crate::session::Logged;
@@ -27,7 +27,7 @@ pub(super) fn on_request(
 ) -> Result<Option<Step>, Logged> {
     if request == Request::Sasl {
         (cx.oauth.begin(&cx.config.options)).map_err(|error| cx.link.fail(error))?;
-        return Ok(Some(Step::to(Leg::Oauth(Phase::Greeting {
+        return Ok(Some(Step::to(AttemptStage::Oauth(Phase::Greeting {
             has_negotiated,
         }))));
     }
@@ -35,7 +35,7 @@ pub(super) fn on_request(
     cx.send_reply(ACKNOWLEDGEMENT)?;
     (cx.oauth.read_refusal(data)).map_err(|error| cx.link.fail(error))?;
     // If it was a real token that the server refused, its next message says why.
-    Ok((!cx.oauth.has_token()).then(|| Step::to(Leg::Oauth(Phase::Choosing))))
+    Ok((!cx.oauth.has_token()).then(|| Step::to(AttemptStage::Oauth(Phase::Choosing))))
 }
 
 impl Phase {
@@ -45,7 +45,7 @@ impl Phase {
         }
         match self {
             Self::Greeting { has_negotiated } => greet(cx, has_negotiated),
-            Self::Choosing => Ok(Step::to(Leg::Oauth(Self::Fetching))),
+            Self::Choosing => Ok(Step::to(AttemptStage::Oauth(Self::Fetching))),
             Self::Fetching => fetch(cx),
         }
     }
@@ -68,7 +68,7 @@ fn greet(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
     if cx.oauth.has_token() {
         cx.attempt.login.authenticator.note_token_sent();
     }
-    Ok(Step::to(Leg::Authenticating { has_negotiated }))
+    Ok(Step::to(AttemptStage::Authenticating { has_negotiated }))
 }
 
 fn fetch(cx: &mut Context<'_>) -> Result<Step, Logged> {

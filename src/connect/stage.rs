@@ -1,7 +1,7 @@
 //! The states of a connect, and the moves between them.
 
 use super::attempt::Context;
-use super::target::Inquiry;
+use super::target::TargetCheck;
 use super::{dial, encryption, gss, oauth, startup, target, tls};
 use crate::auth::oauth::Question;
 use crate::session::{Logged, Notice};
@@ -12,13 +12,13 @@ pub enum Stage {
     NextHost,
     Resolving(Lookup),
     NextAddress,
-    At(Leg),
+    At(AttemptStage),
     /// Connected or failed, as the link says.
     Over,
 }
 
 /// How far the attempt at one address has got.
-pub enum Leg {
+pub enum AttemptStage {
     /// A new socket is needed: the first, or one to try something else on.
     Dial,
     Dialing,
@@ -34,12 +34,12 @@ pub enum Leg {
     Oauth(oauth::Phase),
     /// Let in, and hearing the server's parameters.
     Starting,
-    Inquiring(Inquiry),
+    CheckingTarget(TargetCheck),
     /// The server acts on a cancel request, and then hangs up.
     Cancelling,
 }
 
-impl Leg {
+impl AttemptStage {
     pub fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
             Self::Dial => dial::begin(cx),
@@ -51,7 +51,7 @@ impl Leg {
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
             Self::Oauth(phase) => phase.step(cx),
             Self::Starting => startup::await_ready(cx),
-            Self::Inquiring(inquiry) => target::await_answer(cx, inquiry),
+            Self::CheckingTarget(check) => target::await_answer(cx, check),
             Self::Cancelling => startup::await_hangup(cx),
         }
     }
@@ -74,17 +74,17 @@ pub enum Pause {
 }
 
 impl Step {
-    pub fn to(leg: Leg) -> Self {
-        Self::Enter(Stage::At(leg))
+    pub fn to(stage: AttemptStage) -> Self {
+        Self::Enter(Stage::At(stage))
     }
 
-    pub fn after(wait: Wait, leg: Leg) -> Self {
-        Self::EnterAfter(wait, Stage::At(leg))
+    pub fn after(wait: Wait, stage: AttemptStage) -> Self {
+        Self::EnterAfter(wait, Stage::At(stage))
     }
 
     /// Starts again at the same address.
     pub fn redial() -> Self {
-        Self::to(Leg::Dial)
+        Self::to(AttemptStage::Dial)
     }
 }
 
@@ -94,7 +94,7 @@ pub enum Wait {
     Input,
     Ready(Interest),
     /// For room to write, which there is. Only a polling caller is kept waiting, as it expects.
-    Courtesy,
+    Yield,
 }
 
 impl Wait {
@@ -102,7 +102,7 @@ impl Wait {
         match self {
             Self::Input => Interest::Read,
             Self::Ready(interest) => interest,
-            Self::Courtesy => Interest::Write,
+            Self::Yield => Interest::Write,
         }
     }
 }
@@ -130,14 +130,16 @@ impl Stage {
         match self {
             Self::Over => Status::Ok,
             Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
-            Self::At(Leg::Dial | Leg::Dialing) => Status::Started,
-            Self::At(Leg::Connected | Leg::Secured) => Status::Made,
-            Self::At(Leg::Gss(_)) => Status::GssStartup,
-            Self::At(Leg::Tls(_)) => Status::SslStartup,
-            Self::At(Leg::Authenticating { .. } | Leg::Cancelling) => Status::AwaitingResponse,
-            Self::At(Leg::Oauth(phase)) => phase.status(),
-            Self::At(Leg::Starting) => Status::AuthOk,
-            Self::At(Leg::Inquiring(inquiry)) => inquiry.status(),
+            Self::At(AttemptStage::Dial | AttemptStage::Dialing) => Status::Started,
+            Self::At(AttemptStage::Connected | AttemptStage::Secured) => Status::Made,
+            Self::At(AttemptStage::Gss(_)) => Status::GssStartup,
+            Self::At(AttemptStage::Tls(_)) => Status::SslStartup,
+            Self::At(AttemptStage::Authenticating { .. } | AttemptStage::Cancelling) => {
+                Status::AwaitingResponse
+            }
+            Self::At(AttemptStage::Oauth(phase)) => phase.status(),
+            Self::At(AttemptStage::Starting) => Status::AuthOk,
+            Self::At(AttemptStage::CheckingTarget(check)) => check.status(),
         }
     }
 }

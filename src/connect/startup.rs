@@ -5,8 +5,8 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
-use super::stage::{Leg, Pause, Stage, Step, Wait};
-use super::{Errand, Error, oauth, target, version};
+use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
+use super::{Error, Purpose, oauth, target, version};
 use crate::auth::{Channel, Login, Request};
 use crate::conninfo::{Config, Key};
 use crate::protocol::backend::{Frame, HEADER_LEN, Header, tag};
@@ -32,15 +32,18 @@ const INVALID_PASSWORD: [u8; 5] = *b"28P01";
 const UNDEFINED_OBJECT: [u8; 5] = *b"42704";
 
 pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    if let Errand::Cancel { request, .. } = cx.errand {
+    if let Purpose::Cancel { request, .. } = cx.purpose {
         cx.link.send(&Untyped(request), Urgency::Now)?;
-        return Ok(Step::after(Wait::Ready(Interest::Read), Leg::Cancelling));
+        return Ok(Step::after(
+            Wait::Ready(Interest::Read),
+            AttemptStage::Cancelling,
+        ));
     }
     let packet = startup_packet(cx.config, cx.attempt.sends_application_name);
     let packet = packet.map_err(|error| cx.link.fail(error))?;
     cx.link.send(&Untyped(&packet), Urgency::Now)?;
     let has_negotiated = false;
-    let next = Leg::Authenticating { has_negotiated };
+    let next = AttemptStage::Authenticating { has_negotiated };
     // What arrived together with the end of a handshake will not make the socket readable.
     if (cx.link.channel.stream.as_ref()).is_some_and(Transfer::holds_input) {
         return cx.link.read(Appetite::Once).map(|_| Step::to(next));
@@ -203,7 +206,7 @@ fn on_request(
     }
     if request == Request::Ok {
         cx.link.session.await_ready();
-        Ok(Some(Step::to(Leg::Starting)))
+        Ok(Some(Step::to(AttemptStage::Starting)))
     } else if cx.attempt.login.authenticator.is_for_oauth(request) {
         oauth::on_request(cx, request, data, has_negotiated)
     } else {

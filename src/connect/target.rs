@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::attempt::Context;
-use super::stage::{Leg, Pause, Stage, Status, Step, Wait};
+use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
 use crate::link::Caller;
 use crate::protocol::frontend::{Query, Signal};
@@ -72,13 +72,13 @@ impl Question {
 }
 
 /// A question that has been put to the server.
-pub struct Inquiry {
+pub struct TargetCheck {
     question: Question,
     wanted: bool,
     answer: Option<bool>,
 }
 
-impl Inquiry {
+impl TargetCheck {
     pub fn status(&self) -> Status {
         match (self.question, self.answer) {
             (_, Some(_)) => Status::Consume,
@@ -102,37 +102,40 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some((question, wanted)) = Question::posed_by(cx.target) else {
         return Ok(accept(cx));
     };
-    let inquiry = Inquiry {
+    let check = TargetCheck {
         question,
         wanted,
         answer: question.known_answer(&cx.link.session.server),
     };
-    if inquiry.answer.is_some() {
-        return Ok(inquiry.conclude(cx));
+    if check.answer.is_some() {
+        return Ok(check.conclude(cx));
     }
     let query = Query(question.query());
     cx.link.submit(|| Ok(query), Caller::Returns)?;
-    Ok(Step::after(Wait::Input, Leg::Inquiring(inquiry)))
+    Ok(Step::after(
+        Wait::Input,
+        AttemptStage::CheckingTarget(check),
+    ))
 }
 
-pub(super) fn await_answer(cx: &mut Context<'_>, inquiry: &mut Inquiry) -> Result<Step, Logged> {
+pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Result<Step, Logged> {
     loop {
         if let Err(notice) = cx.link.parse(None) {
             return Ok(Step::Pause(Pause::Notice(notice)));
         }
-        match (cx.link.session.take_reply(), inquiry.answer) {
+        match (cx.link.session.take_reply(), check.answer) {
             (None, _) => return Ok(Step::Stay(Wait::Input)),
             (Some(Reply::Result(result)), None) => {
-                inquiry.answer = inquiry.question.read_answer(&result);
+                check.answer = check.question.read_answer(&result);
             }
-            (Some(Reply::End), _) if !cx.link.is_broken() => return Ok(inquiry.conclude(cx)),
+            (Some(Reply::End), _) if !cx.link.is_broken() => return Ok(check.conclude(cx)),
             _ => {}
         }
         if cx.link.is_broken() {
             return Err(Logged);
         }
-        if inquiry.answer.is_none() {
-            return Ok(inquiry.conclude(cx));
+        if check.answer.is_none() {
+            return Ok(check.conclude(cx));
         }
     }
 }

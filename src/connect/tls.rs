@@ -1,8 +1,8 @@
 //! Asking for TLS, and seeing its handshake through.
 
 use super::attempt::Context;
-use super::stage::{Leg, Step, Wait};
-use super::{Errand, Pause};
+use super::stage::{AttemptStage, Step, Wait};
+use super::{Pause, Purpose};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
@@ -36,10 +36,13 @@ pub enum Phase {
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if cx.config.ssl_negotiation == SslNegotiation::Direct {
-        return Ok(Step::after(Wait::Courtesy, Leg::Tls(Phase::Agreed)));
+        return Ok(Step::after(Wait::Yield, AttemptStage::Tls(Phase::Agreed)));
     }
     (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
-    Ok(Step::after(Wait::Input, Leg::Tls(Phase::Requested)))
+    Ok(Step::after(
+        Wait::Input,
+        AttemptStage::Tls(Phase::Requested),
+    ))
 }
 
 impl Phase {
@@ -76,8 +79,10 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
         cx.link.write_trace();
     }
     match reply {
-        b'S' => Ok(Step::to(Leg::Tls(Phase::Agreed))),
-        _ if cx.attempt.encryption.fall_back() => Ok(Step::after(Wait::Courtesy, Leg::Connected)),
+        b'S' => Ok(Step::to(AttemptStage::Tls(Phase::Agreed))),
+        _ if cx.attempt.encryption.fall_back() => {
+            Ok(Step::after(Wait::Yield, AttemptStage::Connected))
+        }
         _ => Err(cx.link.fail(Error::Declined)),
     }
 }
@@ -94,19 +99,19 @@ fn set_up(cx: &mut Context<'_>) -> Outcome {
     let loaded = tls.load_files(cx.config);
     *stream = Some(Stream::Tls(tls));
     let next = loaded?.map_or(Phase::Handshaking, Phase::Unlocking);
-    Ok(Ok(Step::to(Leg::Tls(next))))
+    Ok(Ok(Step::to(AttemptStage::Tls(next))))
 }
 
 fn unlock(cx: &mut Context<'_>, key: &LockedKey) -> Outcome {
     let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
         return Ok(Err(Logged));
     };
-    let passphrase = match (cx.errand, &cx.attempt.login.passphrase) {
-        (Errand::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
+    let passphrase = match (cx.purpose, &cx.attempt.login.passphrase) {
+        (Purpose::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
         _ => return Ok(Ok(Step::Pause(Pause::Passphrase))),
     };
     tls.unlock(key, passphrase)?;
-    Ok(Ok(Step::to(Leg::Tls(Phase::Handshaking))))
+    Ok(Ok(Step::to(AttemptStage::Tls(Phase::Handshaking))))
 }
 
 fn shake_hands(cx: &mut Context<'_>) -> Outcome {
@@ -120,6 +125,6 @@ fn shake_hands(cx: &mut Context<'_>) -> Outcome {
         Progress::Done if !cx.link.channel.inbox.unparsed().is_empty() => {
             Err(cx.link.fail(Error::Injected))
         }
-        Progress::Done => Ok(Step::after(Wait::Courtesy, Leg::Secured)),
+        Progress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),
     })
 }
