@@ -15,7 +15,6 @@ use crate::protocol::reader::Reader;
 use crate::result::Status;
 use crate::session::{Logged, Reply, Server};
 use crate::sys::environment;
-use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
@@ -275,20 +274,12 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-/// After any other ending the request may be lost. In the clear, only errno tells a reset apart.
-fn is_orderly(ending: &StreamError) -> bool {
-    match ending {
-        StreamError::Tls(error) => matches!(error, TlsError::Closed),
-        _ => matches!(Errno::last(), Errno(0 | libc::EINTR)),
-    }
-}
-
 pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    Errno(0).set();
     match cx.link.channel.read(Appetite::Once) {
         Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),
-        Err(error) if is_orderly(&error) => {
+        // Only an orderly close shows that the server has read the request.
+        Err(StreamError::Closed | StreamError::Tls(TlsError::Closed)) => {
             cx.link.reset();
             Ok(target::accept(cx))
         }

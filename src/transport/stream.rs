@@ -18,6 +18,9 @@ pub enum StreamError {
          \tbefore or while processing the request."
     )]
     Closed,
+    /// Unlike an end of file, a reset may mean that the server did not read all that we sent.
+    #[error("{}", Self::Closed)]
+    Reset,
     #[error("could not receive data from server: {0}")]
     Receive(Errno),
     #[error("could not send data to server: {0}")]
@@ -55,7 +58,7 @@ impl StreamError {
                 ETIMEDOUT,
             ]
             .contains(code),
-            Self::Closed | Self::Tls(_) | Self::Gss(_) => true,
+            Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) => true,
             _ => false,
         }
     }
@@ -68,7 +71,7 @@ impl StreamError {
     fn classify(errno: Errno, otherwise: fn(Errno) -> Self) -> Result<usize, Self> {
         match errno.0 {
             libc::EAGAIN => Ok(0),
-            libc::EPIPE | libc::ECONNRESET => Err(Self::Closed),
+            libc::EPIPE | libc::ECONNRESET => Err(Self::Reset),
             _ => Err(otherwise(errno)),
         }
     }
