@@ -49,9 +49,10 @@ $(BUILT)/liboxipq.a: $(BUILT)/compiled
 $(BUILT)/libpq.a: $(BUILT)/liboxipq.a packaging/static-library
 	packaging/static-library $(BUILT)
 
-$(BUILT)/redirect.so: packaging/loader/redirect.c
+$(BUILT)/redirect.so: $(wildcard packaging/loader/*)
 	@mkdir -p $(@D)
-	$(CC) -O2 -shared -fPIC -ffreestanding -fno-stack-protector -nostdlib -Wl,-z,defs -o $@ $<
+	$(CC) -O2 -D_GNU_SOURCE -shared -fPIC -ffreestanding -fno-stack-protector -fvisibility=hidden \
+		-nostdlib -Wl,-z,defs -o $@ $(filter %.c,$^)
 
 install: all
 	@packaging/install $(BUILT) "$(DEST)"

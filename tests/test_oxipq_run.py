@@ -9,49 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from support.compiler import CC
+from support.launcher import (
+    OURS,
+    PRINT_VERSION,
+    build,
+    build_libpq,
+    build_with_rpath,
+    facts,
+    script,
+)
 from support.project import ROOT, output_of, require_command
 from support.tree import Observed, Tree, observe
-
-PRINT_VERSION = """
-#include <stdio.h>
-int PQlibVersion(void);
-int main(void) { printf("%d\\n", PQlibVersion()); }
-"""
-OTHER_LIBPQ = "int PQlibVersion(void) { return 1; } void PQfromTheFuture(void) {}"
-OURS = "180006\n"
-
-
-def build(output, source, *flags):
-    source_file = output.with_name(f"{output.name}.c")
-    source_file.write_text(source)
-    output_of(CC, "-fPIC", "-o", output, source_file, *flags)
-    return output
-
-
-def build_libpq(file):
-    return build(file, OTHER_LIBPQ, "-shared", f"-Wl,-soname,{file.name}")
-
-
-def build_with_rpath(output, source, libpq, *flags):
-    """An RPATH, unlike a RUNPATH, beats LD_LIBRARY_PATH."""
-    return build(output, source, libpq, f"-Wl,--disable-new-dtags,-rpath,{libpq.parent}", *flags)
-
-
-def script(file, text):
-    file.write_text(text)
-    file.chmod(0o755)
-    return file
-
-
-def facts(report):
-    """The output of --check, as lists of lines by label."""
-    found = {}
-    for line in report.splitlines():
-        if label := line[:15].strip(": "):
-            lines = found.setdefault(label, [])
-        lines.append(line[15:])
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -177,12 +145,6 @@ def test_another_auditor_stays_and_ours_is_added_once(run, tree, tmp_path):
     theirs = build(tmp_path / "theirs.so", source, "-shared")
     done = run(tree.launcher, "printenv", "LD_AUDIT", LD_AUDIT=str(theirs))
     assert done.stdout == f"{theirs}:{tree.library.parent}/oxipq/redirect.so\n"
-
-
-def test_a_program_built_with_a_sanitizer(run, other, tmp_path):
-    client = build_with_rpath(tmp_path / "client", PRINT_VERSION, other, "-fsanitize=address")
-    done = run(client)
-    assert (done.status, done.stdout, done.stderr) == (0, OURS, "")
 
 
 def test_arguments_and_environment_pass_unchanged(run):

@@ -5,29 +5,30 @@
  * LD_PRELOAD cannot do that. It lets a libpq that is opened by its path be mapped beside ours, and
  * then routes that library's calls to itself into ours, which crashes.
  *
- * Nothing here uses libc. An auditor would get a second copy of it, which breaks valgrind.
+ * Auditing has a price. glibc lays out static thread-local storage (TLS) before it has seen the
+ * program's libraries, so they must fit in the small reserve that is meant for dlopen. Those of
+ * jemalloc and the sanitizers do not. A large reserve for all would come out of every thread's
+ * stack, so each process that needs more is restarted with just that much.
  */
-
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 
 #include <limits.h>
 #include <link.h>
-#include <stdbool.h>
 
-#define SETTING "OXIPQ_RUN_LIBRARY="
+#include "restart.h"
+#include "system.h"
+#include "tls.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* glibc adds this much static TLS for each auditor's own libraries, and we have none. */
+#define AUDITOR_STATIC_TLS 288
 
 /* A copy, because programs that set their own title overwrite the environment. */
 static char ours[PATH_MAX];
 
-/* A star in the pattern stands for any text. */
-static bool matches(const char *pattern, const char *text)
-{
-    if (*pattern == '*')
-        return matches(pattern + 1, text) || (*text && matches(pattern, text + 1));
-    return *pattern == *text && (!*text || matches(pattern + 1, text + 1));
-}
+/* From when the executable is mapped until its libraries are. None of their code has run. */
+static bool starting;
+static size_t static_tls_needed, static_tls_added;
 
 static bool is_libpq(const char *path)
 {
@@ -42,29 +43,51 @@ static bool is_libpq(const char *path)
 }
 
 /* glibc gives a constructor the arguments of main. */
-__attribute__((constructor)) static void read_setting(int argc, char **argv, char **environment)
+__attribute__((constructor)) static void init(int argc, char **argv, char **environment)
 {
+    const char *path = variable(environment, "OXIPQ_RUN_LIBRARY=");
+
     (void) argc;
-    (void) argv;
-    while (*environment && !matches(SETTING "*", *environment))
-        environment++;
-    if (!*environment)
-        return;
-
-    const char *path = *environment + sizeof SETTING - 1;
-
-    for (size_t i = 0; path[i] && i < sizeof ours - 1; i++)
+    for (size_t i = 0; path && path[i] && i < sizeof ours - 1; i++)
         ours[i] = path[i];
+    static_tls_added = restart_init(argv, environment);
 }
 
 /* Returning 0 declines to take part. */
-unsigned la_version(unsigned offered)
+EXPORT unsigned la_version(unsigned offered)
 {
     return ours[0] ? offered : 0;
 }
 
-char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage)
+EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage)
 {
     (void) cookie;
     return stage == LA_SER_ORIG && is_libpq(name) ? ours : (char *) name;
+}
+
+/* The next call after the last library's comes too late, so each library is judged as it comes. */
+EXPORT unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t *cookie)
+{
+    (void) cookie;
+    if (namespace == LM_ID_BASE && !object->l_prev) {
+        starting = true;
+        /* Not in init: a second copy of this module would miss it, and restart for ever. */
+        restart_hide_tunable();
+    } else if (starting) {
+        struct tls_needs needs = tls_needs_of(object);
+
+        if (needs.excludes_auditing)
+            restart_with_preload(ours);
+        static_tls_needed += needs.static_bytes;
+        if (static_tls_needed > static_tls_added + AUDITOR_STATIC_TLS)
+            restart_with_static_tls(static_tls_needed);
+    }
+    return 0;
+}
+
+EXPORT void la_activity(uintptr_t *cookie, unsigned activity)
+{
+    (void) cookie;
+    if (activity == LA_ACT_CONSISTENT)
+        starting = false;
 }
