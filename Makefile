@@ -23,6 +23,8 @@ BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
+RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+CONDA_FORGE := $(PYTHON) scripts/conda_forge.py
 C_WARNINGS := -Wall -Wextra -Werror
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers)
 # The OAuth validator needs a server's headers, so only its test compiles it.
@@ -30,6 +32,7 @@ C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
 .PHONY: test test-benchmark test-drivers test-packaging test-valgrind lint venv clean
+.PHONY: check-rust-version check-dependencies check-workflows
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -123,6 +126,18 @@ lint: venv
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	shellcheck $(SHELL_SCRIPTS)
+
+# These three fetch their tools from conda-forge.
+check-rust-version:
+	rust=$$($(CONDA_FORGE) rust=$(RUST_VERSION)) && RUSTC="$$rust/bin/rustc" \
+		"$$rust/bin/cargo" check --locked --target-dir $(CARGO_TARGET_DIR)/rust-version
+
+check-dependencies:
+	tool=$$($(CONDA_FORGE) cargo-deny=0.19.0) && \
+		"$$tool/bin/cargo-deny" --locked check licenses bans sources
+
+check-workflows:
+	tool=$$($(CONDA_FORGE) actionlint=1.7.12) && "$$tool/bin/actionlint" .github/workflows/*.yml
 
 venv: $(VENV)/requirements.txt
 
