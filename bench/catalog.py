@@ -61,7 +61,7 @@ def replay() -> Iterator[Row]:
     for basic in BASICS:
         target = replace(NO_TRADE, cpu=basic.cpu, peak=basic.peak)
         yield Row("replay", basic.title, both(basic.work), target)
-    yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=5))
+    yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=3))
     yield Row("replay", "escape-4M", both(("escape", 4 * MB, Amount(16))), replace(NO_TRADE, cpu=1))
 
 

@@ -30,3 +30,9 @@ def test_a_server_before_9_0_gets_the_older_bytea_format(program):
 
 def test_null_pointers_are_errors(program, server):
     program("escape_edges").on_ours("null_pointers", conninfo=server.conninfo())
+
+
+@pytest.mark.no_valgrind("it looks into glibc's malloc")
+@pytest.mark.parametrize("scenario", scenarios("escape_allocator"))
+def test_the_allocator_is_left_alone(program, server, scenario):
+    program("escape_allocator").compare(scenario, conninfo=server.conninfo())

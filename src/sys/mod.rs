@@ -12,7 +12,6 @@ pub mod errno;
 pub mod events;
 pub mod file;
 pub mod gss;
-pub mod heap;
 pub mod inet;
 pub mod ldap;
 pub mod locale;

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 use memchr::memchr;
 
-use super::{Backslash, EscapeError, hex, new_output};
+use super::{Backslash, EscapeError, hex};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// The inside of a string literal in the hex format, ending in NUL.
@@ -78,13 +78,16 @@ const fn spell_all(backslash: Backslash) -> [Spelling; 256] {
 /// Room for `size` bytes and a NUL; `None` is a size that overflowed.
 fn allocate(size: Option<usize>) -> Result<MallocBytes, EscapeError> {
     let size = size.and_then(|size| size.checked_add(1));
-    Ok(new_output(size.ok_or(EscapeError::ByteaTooLong)?)?)
+    Ok(MallocBytes::with_capacity(
+        size.ok_or(EscapeError::ByteaTooLong)?,
+    )?)
 }
 
 /// The bytes that `text` spells in either format, and a NUL. What makes no sense is skipped.
 pub fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
     let digits = text.strip_prefix(br"\x");
-    let mut out = new_output(digits.map_or(text.len(), |digits| digits.len() / 2) + 1)?;
+    let mut out =
+        MallocBytes::with_capacity(digits.map_or(text.len(), |digits| digits.len() / 2) + 1)?;
     match digits {
         Some(digits) => hex::decode(&mut out, digits),
         None => decode_octal(&mut out, text),

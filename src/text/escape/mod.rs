@@ -7,9 +7,7 @@ pub mod string;
 #[cfg(test)]
 mod tests;
 
-use crate::sys::heap;
-use crate::sys::memory::{MallocBytes, OutOfMemory};
-use crate::sys::pages::prefer_huge_pages;
+use crate::sys::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EscapeError {
@@ -50,13 +48,4 @@ impl Backslash {
             Self::Escapes => br"\\",
         }
     }
-}
-
-/// A block for the caller, who will use it once and free it.
-#[inline]
-fn new_output(size: usize) -> Result<MallocBytes, OutOfMemory> {
-    heap::expect_reuse(size);
-    let mut block = MallocBytes::with_capacity(size)?;
-    prefer_huge_pages(block.spare());
-    Ok(block)
 }

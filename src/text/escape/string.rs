@@ -6,7 +6,7 @@
 use bytes::BufMut;
 use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
-use super::{Backslash, EscapeError, new_output};
+use super::{Backslash, EscapeError};
 use crate::sys::memory::MallocBytes;
 use crate::text::encoding::Encoding;
 
@@ -80,7 +80,7 @@ fn enclose(
         _ => count(quote) + count(other),
     };
     let size = (opening.len() + text.len() + closing.len()).checked_add(at_most_doubled);
-    let mut out = new_output(size.ok_or(EscapeError::StringTooLong)?)?;
+    let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::StringTooLong)?)?;
     out.put_slice(opening);
     match at_most_doubled {
         0 => out.put_slice(text),
