@@ -167,3 +167,14 @@ def test_a_hint_follows_stocks_message(options, passfile, ann, contents, hint):
     save(passfile, contents)
     ours, stock = shown(options.on_ours("log_in", ann)), shown(options.on_stock("log_in", ann))
     assert ours == stock | {"error": rf"{stock['error']}\x09The password on {hint}\n"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_line_may_lie_across_two_reads(options, home, encoding):
+    width = len("#".encode(encoding))
+    names = [str(length) for length in range(16384 // width - 24, 16384 // width + 2)]
+    for name in names:
+        text = f"{'#' * int(name)}\n*:*:*:*:\U0001f511\u0a0a\n{'#' * 40_000}"
+        save(home / name, with_byte_order_mark(text, encoding))
+    output = options.on_ours("string", *(f"passfile={name}" for name in names)).stdout
+    assert output.count(r'PQpass: "\xf0\x9f\x94\x91\xe0\xa8\x8a"') == len(names)

@@ -88,9 +88,11 @@ def test_variables_name_the_service_and_the_file(options, home, personal):
     assert shown(options.compare("string", "", env=env))["host"] == "named"
 
 
-def test_a_pipe_is_read_once(options):
+@pytest.mark.parametrize("other_sections", [0, 10_000])
+def test_a_pipe_is_read_once(options, other_sections):
+    contents = "[other]\nport=1\n" * other_sections + "[prod]\nhost = db\n"
     env = {"PGSERVICEFILE": "/dev/stdin"}
-    run = options.on_ours("string", "service=prod", env=env, stdin="[prod]\nhost = db\n")
+    run = options.on_ours("string", "service=prod", env=env, stdin=contents)
     assert shown(run)["host"] == "db"
 
 

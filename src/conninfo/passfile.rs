@@ -2,14 +2,13 @@
 
 use std::ffi::CStr;
 use std::fmt::{self, Display};
-use std::os::unix::fs::PermissionsExt;
 
 use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
-use super::saved_text::{self, Contents, Reading};
+use super::saved_text::{Reading, SavedText};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::{Host, Key, Options, Value};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::{cancellation, path, stdio, user};
+use crate::sys::{stdio, user};
 use crate::text::message::{Text, render};
 
 /// A password from the file.
@@ -44,7 +43,7 @@ impl FilePassword {
             dbname,
             user,
         }
-        .find(contents)
+        .find(&mut SavedText::with_contents(contents))
     }
 
     /// Whether libpq would have found nothing, so that a program would have prompted.
@@ -90,26 +89,24 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
         return Ok(());
     };
     for host in hosts {
-        if let Some(contents) = cancellation::postponed(|| read_private(path))? {
-            host.password = Wanted::new(options, host).find(&contents)?;
+        if let Some(mut file) = open_private(path)? {
+            host.password = Wanted::new(options, host).find(&mut file)?;
         }
     }
     Ok(())
 }
 
-/// Reads the file if it is a plain one that only its owner can reach.
-fn read_private(path: &CStr) -> Result<Option<Contents>, OutOfMemory> {
-    let Ok((metadata, file)) =
-        path::open_to_read(path).and_then(|file| Ok((file.metadata()?, file)))
-    else {
+/// Opens the file if it is a regular one that only its owner can access.
+fn open_private(path: &CStr) -> Result<Option<SavedText>, OutOfMemory> {
+    let Ok(file) = SavedText::open(path) else {
         return Ok(None);
     };
-    let fault = if !metadata.is_file() {
+    let fault = if !file.metadata().is_regular {
         "is not a plain file"
-    } else if metadata.permissions().mode() & 0o077 != 0 {
+    } else if file.metadata().mode & 0o077 != 0 {
         "has group or world access; permissions should be u=rw (0600) or less"
     } else {
-        return saved_text::read(file).map(Some);
+        return Ok(Some(file));
     };
     let (path, mut line) = (Text::from(path), Vec::new());
     render(
@@ -141,11 +138,12 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    fn find(&self, contents: &[u8]) -> Result<Option<FilePassword>, OutOfMemory> {
-        let strict = self.first_match(contents, Reading::Strict)?;
-        let generous = self.first_match(&saved_text::normalized(contents)?, Reading::Generous)?;
+    fn find(&self, file: &mut SavedText) -> Result<Option<FilePassword>, OutOfMemory> {
+        let strict = self.first_match(file, Reading::Strict, usize::MAX)?;
+        let before_line = strict.as_ref().map_or(usize::MAX, |used| used.line);
+        let generous = self.first_match(file, Reading::Generous, before_line)?;
         Ok(match (strict, generous) {
-            (Some(mut used), Some(meant)) if meant.line < used.line => {
+            (Some(mut used), Some(meant)) => {
                 used.doubt = Some(Doubt::PassedOver(meant.line));
                 Some(used)
             }
@@ -155,32 +153,31 @@ impl<'a> Wanted<'a> {
 
     fn first_match(
         &self,
-        text: &[u8],
+        file: &mut SavedText,
         reading: Reading,
+        before_line: usize,
     ) -> Result<Option<FilePassword>, OutOfMemory> {
-        let mut lines = text.split(|&byte| byte == b'\n').zip(1..);
-        let found = lines.find_map(|(text, line)| Some((self.after_key(text, reading)?, line)));
-        let Some((text, line)) = found else {
-            return Ok(None);
-        };
-        let (password, doubt) = match take_escaped(text, |byte| byte == b':') {
-            (password, _) if password.contains(&b'\r') => (password, Some(Doubt::CarriageReturn)),
-            (password, [_, ..]) => (password, Some(Doubt::CutAtColon)),
-            ([.., last], []) if is_blank(*last) => (text, Some(Doubt::TrailingBlank)),
-            _ => (text, None),
-        };
-        Ok(Some(FilePassword {
-            value: unescape(password, Some(b'\\'))?,
-            line,
-            reading,
-            doubt,
-        }))
+        let mut lines = file.lines(reading)?;
+        while let Some((text, line)) = lines.next_line()?
+            && line < before_line
+        {
+            if let Some(field) = self.after_key(text, reading) {
+                let (password, doubt) = split_password(field);
+                return Ok(Some(FilePassword {
+                    value: unescape(password, Some(b'\\'))?,
+                    line,
+                    reading,
+                    doubt,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     /// What follows the four fields, if they match.
     fn after_key<'l>(&self, line: &'l [u8], reading: Reading) -> Option<&'l [u8]> {
         let generous = reading == Reading::Generous;
-        let line = trim_end(before_nul(line), |byte| byte == b'\r');
+        let line = trim_end(before_nul(line), |byte| matches!(byte, b'\r' | b'\n'));
         let line = trim_start(line, |byte| generous && is_blank(byte));
         if line.starts_with(b"#") {
             return None;
@@ -193,6 +190,16 @@ impl<'a> Wanted<'a> {
         [self.port, self.dbname, self.user]
             .into_iter()
             .try_fold(rest, |rest, wanted| after_field(rest, wanted, u8::eq))
+    }
+}
+
+/// The password in a line's last field, still escaped.
+fn split_password(field: &[u8]) -> (&[u8], Option<Doubt>) {
+    match take_escaped(field, |byte| byte == b':') {
+        (password, _) if password.contains(&b'\r') => (password, Some(Doubt::CarriageReturn)),
+        (password, [_, ..]) => (password, Some(Doubt::CutAtColon)),
+        ([.., last], []) if is_blank(*last) => (field, Some(Doubt::TrailingBlank)),
+        _ => (field, None),
     }
 }
 

@@ -3,11 +3,11 @@
 use std::ffi::{CStr, CString};
 use std::mem;
 
-use super::saved_text::{self, Contents, Reading};
+use super::saved_text::{Lines, Reading, SavedText};
 use super::syntax::{before_nul, split_once, trim};
 use super::{Error, Key, Options, Value, ldap};
-use crate::sys::memory::{OutOfMemory, try_box, try_path, try_to_vec};
-use crate::sys::{cancellation, environment, path, user};
+use crate::sys::memory::{OutOfMemory, try_box, try_path};
+use crate::sys::{environment, path, user};
 use crate::text::message::{Text, try_format};
 
 /// libpq refuses a line of this many bytes, counting its end.
@@ -62,7 +62,7 @@ pub fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
     let files = files.map(|contents| {
         Some(ServiceFile {
             path: CString::default(),
-            contents: Some(contents.to_vec().into()),
+            text: Some(SavedText::with_contents(contents)),
         })
     });
     let mut defined = Options::default();
@@ -84,10 +84,7 @@ impl<'a> Lookup<'a> {
         let system = environment::read(c"PGSYSCONFDIR", under)
             .unwrap_or_else(|| under(env!("OXIPQ_SYSCONF_DIR").as_bytes()))?;
         let system = Some(system).filter(|file| path::exists(file));
-        let unread = |path| ServiceFile {
-            path,
-            contents: None,
-        };
+        let unread = |path| ServiceFile { path, text: None };
         Ok(Self {
             name,
             files: [personal.map(unread), system.map(unread)],
@@ -113,13 +110,13 @@ impl<'a> Lookup<'a> {
 
     fn search(&mut self, reading: Reading, defined: &mut Options) -> Result<(), Error> {
         for file in self.files.iter_mut().flatten() {
-            let text = file.text(reading)?;
+            let (path, lines) = file.read(reading)?;
             let section = Section {
                 name: self.name,
-                path: &file.path,
+                path,
                 reading,
             };
-            if section.read(&text, defined)? {
+            if section.read(lines, defined)? {
                 return Ok(());
             }
         }
@@ -130,11 +127,12 @@ impl<'a> Lookup<'a> {
     fn explain(mut self, strict: Problem, generous: Error) -> Result<Problem, Error> {
         if matches!(generous, Error::Service(Problem::Undefined(_))) {
             for file in self.files.iter_mut().flatten() {
-                if let Some(name) = near_match(&file.text(Reading::Generous)?, self.name) {
+                let (path, lines) = file.read(Reading::Generous)?;
+                if let Some(name) = near_match(lines, self.name)? {
                     return Ok(Problem::NearMatch {
                         strict: try_box(strict)?,
                         name,
-                        file: file.path.as_c_str().into(),
+                        file: path.into(),
                     });
                 }
             }
@@ -151,26 +149,21 @@ impl<'a> Lookup<'a> {
 
 struct ServiceFile {
     path: CString,
-    /// Kept for the second reading, since the file may be a pipe.
-    contents: Option<Contents>,
+    /// Opened on first use and only once, since the file may be a pipe.
+    text: Option<SavedText>,
 }
 
 impl ServiceFile {
-    fn text(&mut self, reading: Reading) -> Result<Contents, Error> {
-        let contents = match &self.contents {
-            Some(contents) => contents,
-            None => {
-                let read = cancellation::postponed(|| {
-                    path::open_to_read(&self.path).map(saved_text::read)
-                });
-                let contents = read.map_err(|_| Problem::NoFile(self.path.as_c_str().into()))?;
-                self.contents.insert(contents?)
+    /// The file's path, and its lines from the start.
+    fn read(&mut self, reading: Reading) -> Result<(&CStr, Lines<'_>), Error> {
+        let path = self.path.as_c_str();
+        let text = match &mut self.text {
+            Some(text) => text,
+            unopened => {
+                unopened.insert(SavedText::open(path).map_err(|_| Problem::NoFile(path.into()))?)
             }
         };
-        Ok(match reading {
-            Reading::Strict => try_to_vec(contents)?.into(),
-            Reading::Generous => saved_text::normalized(contents)?,
-        })
+        Ok((path, text.lines(reading)?))
     }
 }
 
@@ -183,10 +176,11 @@ struct Section<'a> {
 
 impl Section<'_> {
     /// Returns whether the file has the section. Of the others, only the headings are looked at.
-    fn read(&self, text: &[u8], defined: &mut Options) -> Result<bool, Error> {
+    fn read(&self, mut lines: Lines<'_>, defined: &mut Options) -> Result<bool, Error> {
         let generous = self.reading == Reading::Generous;
         let mut inside = false;
-        for (line, number) in lines(text).zip(1..) {
+        while let Some((line, number)) = lines.next_line()? {
+            let line = before_nul(line);
             if !generous && line.len() >= LINE_LIMIT {
                 return Err(Problem::LongLine(self.path.into(), number).into());
             }
@@ -225,14 +219,15 @@ impl Section<'_> {
     }
 }
 
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n').map(before_nul)
-}
-
 /// A section's name that differs from `name` only in case or in blanks around it.
-fn near_match(text: &[u8], name: &[u8]) -> Option<Text> {
-    lines(text)
-        .filter_map(|line| split_once(trim(line).strip_prefix(b"[")?, b']'))
-        .find(|(heading, _)| trim(heading).eq_ignore_ascii_case(trim(name)))
-        .map(|(heading, _)| heading.into())
+fn near_match(mut lines: Lines<'_>, name: &[u8]) -> Result<Option<Text>, OutOfMemory> {
+    while let Some((line, _)) = lines.next_line()? {
+        if let [b'[', rest @ ..] = trim(before_nul(line))
+            && let Some((heading, _)) = split_once(rest, b']')
+            && trim(heading).eq_ignore_ascii_case(trim(name))
+        {
+            return Ok(Some(heading.into()));
+        }
+    }
+    Ok(None)
 }

@@ -2,7 +2,7 @@
 //! thread can be cancelled while it waits, and a failure to close is reported.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
 use bytes::BufMut;
 
@@ -13,6 +13,13 @@ unsafe extern "C-unwind" {
     fn read(fd: c_int, buffer: *mut c_void, len: usize) -> isize;
     fn write(fd: c_int, buffer: *const c_void, len: usize) -> isize;
     fn close(fd: c_int) -> c_int;
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Metadata {
+    pub is_regular: bool,
+    pub size: usize,
+    pub mode: libc::mode_t,
 }
 
 pub struct PlainFile(c_int);
@@ -32,6 +39,25 @@ impl PlainFile {
             || unsafe { open64(path.as_ptr(), flags | libc::O_CLOEXEC, 0o666) } as isize,
         )?;
         Ok(Self(fd as c_int))
+    }
+
+    pub fn metadata(&self) -> Result<Metadata, Errno> {
+        let mut found = MaybeUninit::uninit();
+        // SAFETY: `found` has room for the struct, and a call that succeeds fills it in.
+        let found = unsafe {
+            Errno::check(libc::fstat64(self.0, found.as_mut_ptr()))?;
+            found.assume_init()
+        };
+        Ok(Metadata {
+            is_regular: found.st_mode & libc::S_IFMT == libc::S_IFREG,
+            size: found.st_size.try_into().unwrap_or(usize::MAX),
+            mode: found.st_mode,
+        })
+    }
+
+    pub fn rewind(&self) -> Result<(), Errno> {
+        // SAFETY: the call takes no pointer, and the descriptor is ours.
+        Errno::check(unsafe { libc::lseek64(self.0, 0, libc::SEEK_SET) }).map(drop)
     }
 
     /// Appends to `into`. Zero means end of file.
