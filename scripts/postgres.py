@@ -37,7 +37,7 @@ def postgres_18() -> Installation | None:
         if not named.tool("postgres").exists() or named.major != 18:
             raise SystemExit(f"PG18={prefix} is not the prefix of a PostgreSQL 18 server")
         return named
-    cached = _cache_directory() / CONDA_PACKAGE.replace("=", "-")
+    cached = cache_directory() / CONDA_PACKAGE.replace("=", "-")
     if (cached / "complete").exists() or _fetch_from_conda_forge(cached):
         return Installation(cached / "bin")
     return None
@@ -50,7 +50,7 @@ def debian_postgres() -> Installation | None:
     return max(found, key=lambda installation: installation.major, default=None)
 
 
-def _cache_directory() -> Path:
+def cache_directory() -> Path:
     # Under root the server runs as another user, who cannot read root's home.
     if os.geteuid() == 0:
         return Path("/var/cache/oxipq")

@@ -2,11 +2,13 @@
 
 import itertools
 import ssl
+from dataclasses import replace
 
 import pytest
 
 from support import wire
 from support.certificates import Identity
+from support.libcurl import RECENT_VERSION, recent_libcurl
 from support.oauth import (
     CLIENT,
     CONTINUE,
@@ -126,6 +128,38 @@ def test_polling_keeps_to_the_interval_and_slows_down(log_in, issuer):
     first, second = (later - earlier for earlier, later in itertools.pairwise(times))
     assert first >= 1
     assert second >= 6
+
+
+@pytest.mark.parametrize(
+    ("is_recent", "headers"),
+    [(True, {"Connection": "close"}), (True, {}), (False, {"Connection": "close"})],
+    ids=["recent libcurl, announced", "recent libcurl, unannounced", "system's libcurl"],
+)
+def test_the_flow_sleeps_when_the_issuer_closes(log_in, issuer, libraries, is_recent, headers):
+    issuer.replies["/device"] = [Reply(issuer.authorization(interval=1))]
+    issuer.replies["/token"] = [replace(PENDING, headers=headers, hang_up_after=0.2), TOKEN]
+    env = {"LD_LIBRARY_PATH": f"{libraries.ours.libdir}:{recent_libcurl()}"} if is_recent else {}
+    polls, version, *_ = log_in("count_polls", env=env).stdout.split()
+    assert int(polls) < 100
+    assert version == f"libcurl/{RECENT_VERSION}" or not is_recent
+
+
+@pytest.mark.parametrize("interval", ["2147483643", "2147483647", str(2**64 - 1), "1e999"])
+def test_slowing_down_cannot_overflow_the_interval(log_in, issuer, interval):
+    body = Reply(issuer.authorization(interval="?")).encode().replace(b'"?"', interval.encode())
+    issuer.replies |= {"/device": [Reply(body)], "/token": [refusal("slow_down")]}
+    run = log_in(connect_timeout=2)
+    assert "failed to obtain access token: slow_down interval overflow" in run.stdout
+    assert prompts(run) == []
+
+
+def test_the_prompt_lasts_until_the_flow_ends(log_in, issuer):
+    """The interval is also the longest that can still be slowed down."""
+    fields = {"interval": 2**31 - 6, "verification_uri_complete": "https://both"}
+    issuer.replies["/device"] = [Reply(issuer.authorization(**fields))]
+    issuer.replies["/token"] = [refusal("slow_down")]
+    run = log_in("prompt_shown_later")
+    assert run.stdout == f"{issuer.url}/verify WXYZ-1234 https://both\n"
 
 
 def test_a_silent_issuer_blocks_nothing(log_in, issuer):

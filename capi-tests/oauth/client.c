@@ -4,6 +4,7 @@
 #include "support/heap.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -49,14 +50,16 @@ static void finish(PGconn *conn)
     CHECK_INT(count_descriptors(), descriptors_at_start);
 }
 
+static int polls;
+
 /* Polls until the end, or until it has been told that many times to wait for a token. */
 static void poll_for(PGconn *conn, int most_waits)
 {
     PostgresPollingStatusType next = PGRES_POLLING_WRITING;
 
-    for (int turns = 0; next == PGRES_POLLING_READING || next == PGRES_POLLING_WRITING; turns++) {
+    for (polls = 0; next == PGRES_POLLING_READING || next == PGRES_POLLING_WRITING; polls++) {
         /* A descriptor that is always ready would get here. */
-        CHECK(turns < 500);
+        CHECK(polls < 500);
         if (PQstatus(conn) == CONNECTION_AUTHENTICATING) {
             if (open_requests > 0 && !getenv("OXIPQ_ASYNC_CONNECT"))
                 CHECK_INT(PQsocket(conn), flow_descriptor);
@@ -92,6 +95,44 @@ static void polling(void)
     poll_for(conn, -1);
     report(conn);
     finish(conn);
+}
+
+static void count_polls(void)
+{
+    PGconn *conn = PQconnectStart(test_conninfo());
+
+    poll_for(conn, -1);
+    CHECK_STR(PQerrorMessage(conn), "");
+    char *(*curl_version)(void) =
+        dlsym(dlopen("libcurl.so.4", RTLD_NOW | RTLD_NOLOAD), "curl_version");
+    printf("%d %s\n", polls, curl_version());
+    PQfinish(conn);
+}
+
+static PGpromptOAuthDevice kept_prompt;
+
+static int keep_prompt(PGauthData type, PGconn *conn, void *data)
+{
+    (void) conn;
+    if (type == PQAUTHDATA_PROMPT_OAUTH_DEVICE)
+        kept_prompt = *(PGpromptOAuthDevice *) data;
+    return type == PQAUTHDATA_PROMPT_OAUTH_DEVICE;
+}
+
+/* An event loop may show the prompt once PQconnectPoll() has returned. */
+static void prompt_shown_later(void)
+{
+    PQsetAuthDataHook(keep_prompt);
+    PGconn *conn = PQconnectStart(test_conninfo());
+
+    poll_for(conn, 1);
+    while (!kept_prompt.user_code) {
+        wait_for_socket(conn, POLLIN);
+        CHECK_INT(PQconnectPoll(conn), PGRES_POLLING_READING);
+    }
+    printf("%s %s %s\n", kept_prompt.verification_uri, kept_prompt.user_code,
+           kept_prompt.verification_uri_complete);
+    PQfinish(conn);
 }
 
 static void reset(void)
@@ -174,4 +215,5 @@ static void setting_the_hook(void)
 
 SCENARIOS(SCENARIO(blocking), SCENARIO(failing), SCENARIO(polling), SCENARIO(reset),
           SCENARIO(finish_in_mid_flow), SCENARIO(reset_in_mid_flow), SCENARIO(silent_issuer),
-          SCENARIO(token_is_wiped), SCENARIO(setting_the_hook))
+          SCENARIO(token_is_wiped), SCENARIO(setting_the_hook), SCENARIO(count_polls),
+          SCENARIO(prompt_shown_later))

@@ -1,14 +1,35 @@
 //! Libraries that are opened on first use, so that programs which never need them neither pay for
 //! loading them nor have to have them installed.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, OsStr, c_void};
+use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("could not load library \"{library}\": {reason}")]
+use super::memory::try_to_vec;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "could not load library \"{}\": {}",
+    lossy(library.to_bytes()),
+    lossy(reason.as_deref().unwrap_or(b"out of memory"))
+)]
 pub struct LoadError {
-    library: String,
-    reason: String,
+    library: &'static CStr,
+    /// `None` if there was no memory to copy it.
+    reason: Option<Vec<u8>>,
+}
+
+impl LoadError {
+    fn new(library: &'static CStr, reason: &CStr) -> Self {
+        let reason = try_to_vec(reason.to_bytes()).ok();
+        Self { library, reason }
+    }
+}
+
+/// Shows a library's text as UTF-8. Unlike `String::from_utf8_lossy`, this never allocates.
+pub(super) fn lossy(text: &[u8]) -> impl Display {
+    OsStr::from_bytes(text).display()
 }
 
 /// An open library. It is never closed, so its functions stay valid for good.
@@ -21,10 +42,10 @@ impl Library {
     /// Tries each name in turn. If none loads, the error is about the preferred one.
     pub fn open(preferred: &'static CStr, others: &[&'static CStr]) -> Result<Self, LoadError> {
         if is_statically_linked() {
-            return Err(LoadError {
-                library: preferred.to_string_lossy().into_owned(),
-                reason: "the program is statically linked".into(),
-            });
+            return Err(LoadError::new(
+                preferred,
+                c"the program is statically linked",
+            ));
         }
         Self::open_one(preferred).or_else(|error| {
             let mut opened = others.iter().filter_map(|name| Self::open_one(name).ok());
@@ -65,13 +86,10 @@ fn is_statically_linked() -> bool {
     unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }.is_null()
 }
 
-fn last_error(library: &CStr) -> LoadError {
+fn last_error(library: &'static CStr) -> LoadError {
     // SAFETY: dlerror returns NULL or this thread's message, which is copied at once.
     let reason = unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr())) };
-    LoadError {
-        library: library.to_string_lossy().into_owned(),
-        reason: reason.unwrap_or_default().to_string_lossy().into_owned(),
-    }
+    LoadError::new(library, reason.unwrap_or_default())
 }
 
 /// Declares a struct of a library's functions, and its `get()`, which loads them once. A failure is

@@ -75,6 +75,8 @@ class Reply:
     status: int = 200
     content_type: str | None = "application/json"
     headers: Mapping[str, str] = field(default_factory=dict)
+    hang_up_after: float | None = None
+    """Seconds until the issuer closes the connection. A distant issuer's close takes a while."""
 
     def encode(self) -> bytes:
         if isinstance(self.body, bytes):
@@ -174,3 +176,6 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+        if reply.hang_up_after is not None:
+            time.sleep(reply.hang_up_after)
+            self.close_connection = True

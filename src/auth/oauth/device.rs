@@ -1,6 +1,6 @@
 //! The built-in way to get a token: the device authorization grant of RFC 8628.
 
-use std::ffi::{CStr, c_long};
+use std::ffi::{CStr, c_int, c_long};
 use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
@@ -13,10 +13,10 @@ use super::issuer::{Issuer, is_debugging};
 use crate::conninfo::{Key, Options, Value};
 use crate::sys::curl::{self, Http, Request, Response, Settings};
 use crate::sys::environment;
-use crate::sys::memory::try_c_string;
+use crate::sys::memory::{Arc, try_c_string};
 
 const LONGEST_RESPONSE: usize = 256 * 1024;
-const SLOW_DOWN_BY: Duration = Duration::from_secs(5);
+const SLOW_DOWN_SECONDS: c_int = 5;
 const GRANT_TYPE: &[u8] = b"urn:ietf:params:oauth:grant-type:device_code";
 
 const DISCOVER: &str = "fetch OpenID discovery document";
@@ -33,6 +33,8 @@ pub enum Error {
     Status(&'static str, c_long),
     #[error("failed to {0}: {1}")]
     Refused(&'static str, Refusal),
+    #[error("failed to {REDEEM}: slow_down interval overflow")]
+    IntervalOverflow,
     #[error("failed to parse {0}: {1}")]
     Malformed(&'static str, Malformed),
     #[error(transparent)]
@@ -42,13 +44,15 @@ pub enum Error {
 pub enum Progress {
     /// Until the descriptor is readable.
     Waiting,
-    Prompt(Prompt),
+    Prompt(Arc<Prompt>),
     Token(Value),
 }
 
 pub struct DeviceFlow {
     http: Http,
     stage: Stage,
+    /// Kept once shown, because the hook may use its strings until the flow ends, as with libpq.
+    shown_prompt: Option<Arc<Prompt>>,
 }
 
 #[derive(Default)]
@@ -94,6 +98,7 @@ impl DeviceFlow {
         Ok(Self {
             http: http.map_err(Error::Unavailable)?,
             stage: Stage::Unstarted,
+            shown_prompt: None,
         })
     }
 
@@ -131,7 +136,9 @@ impl DeviceFlow {
             Stage::Asking(mut grant) => match self.response(REDEEM)? {
                 Some(response) => {
                     // Only now, so that the user is not troubled on behalf of a rejected client.
-                    let prompt = grant.authorization.prompt.take().map(Progress::Prompt);
+                    let prompt = grant.authorization.prompt.take();
+                    let prompt =
+                        prompt.map(|new| Progress::Prompt(self.shown_prompt.insert(new).clone()));
                     let next = self.on_token_response(&response, grant, parties)?;
                     let rest = matches!(next, Stage::Resting(..)).then_some(Progress::Waiting);
                     return Ok((next, prompt.or(rest)));
@@ -198,14 +205,17 @@ impl DeviceFlow {
             return (token.map(Stage::Granted))
                 .map_err(|error| Error::Malformed("access token response", error));
         };
-        let interval = &mut grant.authorization.interval;
+        let interval = &mut grant.authorization.interval_seconds;
         match refusal.code.to_bytes() {
             b"authorization_pending" => {}
-            b"slow_down" => *interval += SLOW_DOWN_BY,
+            b"slow_down" => {
+                *interval =
+                    (interval.checked_add(SLOW_DOWN_SECONDS)).ok_or(Error::IntervalOverflow)?;
+            }
             _ => return Err(Error::Refused(REDEEM, refusal)),
         }
-        let end = Instant::now() + *interval;
-        (self.http.wake_at(Some(end))).map_err(|error| Error::Http(REDEEM, error))?;
+        let end = Instant::now() + Duration::from_secs(interval.unsigned_abs().into());
+        (self.http.sleep_until(end)).map_err(|error| Error::Http(REDEEM, error))?;
         Ok(Stage::Resting(grant, end))
     }
 

@@ -2,13 +2,12 @@
 
 use std::ffi::{CStr, c_int, c_long};
 use std::fmt;
-use std::time::Duration;
 
 use super::issuer::{is_debugging, split_safe_scheme};
 use super::json::{self, Object};
 use crate::conninfo::Value;
 use crate::sys::curl::Response;
-use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::memory::{Arc, OutOfMemory, try_concat, try_share};
 use crate::text::message::Text;
 
 const DEEPEST_DOCUMENT: usize = 16;
@@ -110,9 +109,9 @@ impl Discovery {
 /// The device authorization response (RFC 8628, 3.2).
 pub struct Authorization {
     pub device_code: Value,
-    pub interval: Duration,
+    pub interval_seconds: c_int,
     /// Until it has been shown.
-    pub prompt: Option<Prompt>,
+    pub prompt: Option<Arc<Prompt>>,
 }
 
 /// What the user has to be told.
@@ -147,15 +146,16 @@ impl Authorization {
         };
         Ok(Self {
             device_code,
-            interval: interval(document.number("interval")?, is_debugging()),
-            prompt: Some(prompt),
+            interval_seconds: interval(document.number("interval")?, is_debugging()),
+            prompt: Some(try_share(prompt)?),
         })
     }
 }
 
-fn interval(seconds: Option<f64>, may_be_zero: bool) -> Duration {
-    let seconds = seconds.unwrap_or(DEFAULT_INTERVAL_SECONDS).ceil() as u32;
-    Duration::from_secs(seconds.max((!may_be_zero).into()).into())
+/// Whole seconds, within the range of libpq's `int`.
+fn interval(seconds: Option<f64>, may_be_zero: bool) -> c_int {
+    let seconds = seconds.unwrap_or(DEFAULT_INTERVAL_SECONDS).ceil() as c_int;
+    seconds.max((!may_be_zero).into())
 }
 
 /// The successful token response (RFC 6749, 5.1).
@@ -232,12 +232,12 @@ mod tests {
 
     #[test]
     fn the_interval_is_rounded_up_and_never_makes_a_busy_loop() {
-        let seconds = |given| interval(given, false).as_secs();
+        let seconds = |given| interval(given, false);
         assert_eq!(seconds(None), 5);
         assert_eq!(seconds(Some(2.1)), 3);
         assert_eq!(seconds(Some(0.0)), 1);
         assert_eq!(seconds(Some(-7.0)), 1);
-        assert_eq!(seconds(Some(1e300)), u64::from(u32::MAX));
-        assert_eq!(interval(Some(0.0), true), Duration::ZERO);
+        assert_eq!(seconds(Some(1e300)), c_int::MAX);
+        assert_eq!(interval(Some(0.0), true), 0);
     }
 }

@@ -1,10 +1,14 @@
 //! The JSON objects that servers and issuers send. Any string in them may be a secret.
 
-use std::cell::Cell;
 use std::ffi::CStr;
-use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+// This lexer allocates nothing, so every allocation here can fail cleanly and is wiped.
+use hifijson::escape::Lex as _;
+use hifijson::num::LexWrite as _;
+use hifijson::str::LexWrite as _;
+use hifijson::token::Lex as _;
+use hifijson::{Expect, Read as _, SliceLexer};
+use zeroize::Zeroizing;
 
 use crate::conninfo::Value;
 use crate::sys::memory::{OutOfMemory, TryGrow};
@@ -25,14 +29,24 @@ pub enum Error {
     Nul,
     #[error("The input string ended unexpectedly.")]
     CutShort,
-    #[error(transparent)]
-    Syntax(serde_json::Error),
+    #[error("invalid JSON: {0}")]
+    Syntax(hifijson::Error),
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
 }
 
+impl From<Expect> for Error {
+    fn from(expected: Expect) -> Self {
+        syntax(expected)
+    }
+}
+
+fn syntax(error: impl Into<hifijson::Error>) -> Error {
+    Error::Syntax(error.into())
+}
+
 /// Keeps repeated names, so that an ambiguous field is refused and not guessed at.
-pub struct Object(Vec<(Node, Node)>);
+pub struct Object(Vec<(Value, Node)>);
 
 enum Node {
     Text(Value),
@@ -44,14 +58,12 @@ enum Node {
 impl Object {
     /// `depth` is how many objects and arrays may lie one inside another.
     pub fn parse(text: &str, depth: usize) -> Result<Self, Error> {
-        let fault = &Cell::new(None);
-        let mut input = serde_json::Deserializer::from_str(text);
-        let node = Builder { depth, fault }.deserialize(&mut input);
-        match node.and_then(|node| input.end().map(|()| node)) {
+        let mut lexer = SliceLexer::new(text.as_bytes());
+        match lexer.exactly_one(SliceLexer::ws_peek, |_, lexer| parse_value(lexer, depth)) {
             Ok(Node::Object(object)) => Ok(object),
             Ok(_) => Err(Error::NotAnObject),
-            Err(error) if error.is_eof() => Err(Error::CutShort),
-            Err(error) => Err(fault.take().unwrap_or(Error::Syntax(error))),
+            Err(Error::Syntax(_)) if lexer.as_slice().is_empty() => Err(Error::CutShort),
+            Err(error) => Err(error),
         }
     }
 
@@ -76,9 +88,7 @@ impl Object {
     }
 
     fn field(&self, name: &'static str) -> Result<Option<&Node>, Error> {
-        let is_named =
-            |key: &Node| matches!(key, Node::Text(key) if key.to_bytes() == name.as_bytes());
-        let mut found = self.0.iter().filter(|(key, _)| is_named(key));
+        let mut found = (self.0.iter()).filter(|(key, _)| key.to_bytes() == name.as_bytes());
         match (found.next(), found.next()) {
             (first, None) => Ok(first.map(|(_, value)| value)),
             _ => Err(Error::Duplicated(name)),
@@ -86,82 +96,62 @@ impl Object {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Builder<'a> {
-    depth: usize,
-    /// Why we stopped the parser, whose own errors can only carry text.
-    fault: &'a Cell<Option<Error>>,
-}
-
-impl Builder<'_> {
-    fn stop<E: de::Error>(self, fault: impl Into<Error>) -> E {
-        self.fault.set(Some(fault.into()));
-        E::custom("")
-    }
-
-    fn nested<E: de::Error>(self) -> Result<Self, E> {
-        let depth = (self.depth.checked_sub(1)).ok_or_else(|| self.stop(Error::TooDeep))?;
-        Ok(Self { depth, ..self })
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Builder<'_> {
-    type Value = Node;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
-        input.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Builder<'_> {
-    type Value = Node;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a JSON value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Other)
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Node, E> {
-        Ok(Node::Other)
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Node, E> {
-        Ok(Node::Number(number as f64))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Node, E> {
-        Ok(Node::Number(number as f64))
-    }
-
-    fn visit_f64<E>(self, number: f64) -> Result<Node, E> {
-        Ok(Node::Number(number))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
-        if text.contains('\0') {
-            return Err(self.stop(Error::Nul));
+fn parse_value(lexer: &mut SliceLexer<'_>, depth: usize) -> Result<Node, Error> {
+    let inner_depth = || depth.checked_sub(1).ok_or(Error::TooDeep);
+    match lexer.ws_peek() {
+        Some(b'"') => parse_string(lexer).map(Node::Text),
+        Some(b'-' | b'0'..=b'9') => {
+            let (number, _) = lexer.num_string().validated().map_err(syntax)?;
+            Ok(Node::Number(number.parse().or(Err(Expect::Value))?))
         }
-        let text = Value::new(text.as_bytes());
-        text.map(Node::Text).map_err(|error| self.stop(error))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        let inner = self.nested()?;
-        while items.next_element_seed(inner)?.is_some() {}
-        Ok(Node::Other)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        let inner = self.nested()?;
-        let mut fields = Vec::new();
-        while let Some(field) = entries.next_entry_seed(inner, inner)? {
-            fields.try_push(field).map_err(|error| self.stop(error))?;
+        Some(b'{') => parse_object(lexer, inner_depth()?).map(Node::Object),
+        Some(b'[') => {
+            let depth = inner_depth()?;
+            (lexer.discarded()).seq(b']', SliceLexer::ws_peek, |_, lexer| {
+                parse_value(lexer, depth).map(drop)
+            })?;
+            Ok(Node::Other)
         }
-        Ok(Node::Object(Object(fields)))
+        Some(b't' | b'f' | b'n') if lexer.null_or_bool().is_some() => Ok(Node::Other),
+        _ => Err(Expect::Value.into()),
     }
+}
+
+fn parse_object(lexer: &mut SliceLexer<'_>, depth: usize) -> Result<Object, Error> {
+    let mut fields = Vec::new();
+    (lexer.discarded()).seq(b'}', SliceLexer::ws_peek, |_, lexer| {
+        let name = parse_string(lexer)?;
+        (lexer.expect(SliceLexer::ws_peek, b':')).ok_or(Expect::Colon)?;
+        let value = parse_value(lexer, depth)?;
+        fields.try_push((name, value)).map_err(Error::from)
+    })?;
+    Ok(Object(fields))
+}
+
+fn parse_string(lexer: &mut SliceLexer<'_>) -> Result<Value, Error> {
+    (lexer.expect(SliceLexer::ws_peek, b'"')).ok_or(Expect::String)?;
+    let mut escaped: &[u8] = &[];
+    lexer.str_bytes(&mut escaped).map_err(syntax)?;
+
+    // No character is longer than its escape, so the text never grows and leaves no copy behind.
+    let mut text = Zeroizing::new(Vec::new());
+    (text.try_reserve_exact(escaped.len())).map_err(OutOfMemory::from)?;
+    let mut escaped = SliceLexer::new(escaped);
+    while let Some(byte) = escaped.take_next() {
+        if byte != b'\\' {
+            text.push(byte);
+            continue;
+        }
+        let kind = escaped.take_next().ok_or(Error::CutShort)?;
+        match escaped
+            .escape(kind)
+            .map_err(|error| syntax(hifijson::str::Error::from(error)))?
+        {
+            '\0' => return Err(Error::Nul),
+            character => text.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    Ok(Value::new(&text)?)
 }
 
 #[cfg(test)]
@@ -186,10 +176,37 @@ mod tests {
         ));
     }
 
+    #[test]
+    fn text_and_escapes_mix() {
+        let object = Object::parse(r#"{"a": "é\/\"\n\\x"}"#, 1).unwrap();
+        assert_eq!(object.text("a").unwrap(), Some(c"é/\"\n\\x"));
+    }
+
+    #[test]
+    fn invalid_json_is_refused() {
+        for value in [
+            "01",
+            "1.",
+            "-",
+            "nul",
+            "[1,]",
+            "{1: 2}",
+            "1,",
+            r#""\x""#,
+            r#""\ud800""#,
+            "\"\n\"",
+        ] {
+            let outcome = Object::parse(&format!(r#"{{"a": {value}}}"#), 2);
+            assert!(matches!(outcome, Err(Error::Syntax(_))), "{value}");
+        }
+        assert!(matches!(Object::parse("{} x", 1), Err(Error::Syntax(_))));
+    }
+
     proptest! {
         #[test]
         fn any_text_comes_back(text in "[^\0]*") {
-            let document = serde_json::json!({ "a": text }).to_string();
+            let escaped: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
+            let document = format!(r#"{{"a": "{escaped}"}}"#);
             let object = Object::parse(&document, 1).unwrap();
             prop_assert_eq!(object.required_text("a").unwrap().to_bytes(), text.as_bytes());
         }

@@ -20,7 +20,7 @@ pub use error::Error;
 
 use super::{Mechanism, Reply, Request, sasl_initial_response};
 use crate::conninfo::{Options, Value};
-use crate::sys::memory::{OutOfMemory, try_box};
+use crate::sys::memory::{Arc, OutOfMemory, try_box};
 use crate::sys::poll::Interest;
 use device::{DeviceFlow, Parties};
 use issuer::Issuer;
@@ -35,7 +35,7 @@ pub enum Question {
     /// How is its flow getting on?
     Progress,
     /// Will it tell the user?
-    Prompt(Prompt),
+    Prompt(Arc<Prompt>),
     /// Its flow is no longer wanted.
     Cleanup,
 }

@@ -108,9 +108,9 @@ impl Curl {
     }
 }
 
-fn check(code: c_int, description: &CStr) -> Result<(), Error> {
+fn check(code: c_int, description: &'static CStr) -> Result<(), Error> {
     match code {
         0 => Ok(()),
-        _ => Err(Error::Curl(description.to_string_lossy().into_owned())),
+        _ => Err(Error::Curl(description)),
     }
 }

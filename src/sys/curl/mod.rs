@@ -8,14 +8,13 @@ use std::ffi::{CStr, CString, c_int, c_long, c_void};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
 use zeroize::Zeroizing;
 
 use super::cancellation;
-use super::dynamic::LoadError;
+use super::dynamic::{LoadError, lossy};
 use super::errno::Errno;
 use super::events::Alarm;
-use super::memory::{OutOfMemory, try_box};
+use super::memory::{OutOfMemory, TryGrow, try_box, try_to_vec};
 use super::poll::Interest;
 use super::stdio::SigpipeHeld;
 use api::Curl;
@@ -23,8 +22,11 @@ use transfer::Transfer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}")]
-    Curl(String),
+    #[error("{}", lossy(.0.to_bytes()))]
+    Curl(&'static CStr),
+    /// The description of libcurl's error code, and the text in its error buffer.
+    #[error("{} (libcurl: {})", lossy(.0.to_bytes()), lossy(.1))]
+    Detailed(&'static CStr, Vec<u8>),
     #[error("response is too large")]
     TooLarge,
     #[error("could not watch libcurl's sockets: {0}")]
@@ -72,8 +74,15 @@ pub struct Http {
 /// What libcurl has asked to have watched.
 struct Sockets {
     alarm: Alarm,
-    watched: RefCell<SmallVec<[RawFd; 4]>>,
-    failure: Cell<Option<Errno>>,
+    watched: RefCell<Vec<(RawFd, Interest)>>,
+    failure: Cell<Option<Error>>,
+}
+
+impl Sockets {
+    fn unwatch(&self, socket: RawFd) {
+        // This fails only for a socket that is not being watched.
+        self.alarm.forget(socket).ok();
+    }
 }
 
 impl Http {
@@ -113,6 +122,10 @@ impl Http {
     pub fn begin(&mut self, request: &Request<'_>) -> Result<(), Error> {
         shielded(|| {
             self.end_transfer();
+            for &(socket, interest) in self.sockets().watched.borrow().iter() {
+                self.sockets().unwatch(socket);
+                self.sockets().alarm.watch(socket, interest)?;
+            }
             let transfer = Transfer::new(self.curl, request, &self.settings)?;
             // SAFETY: both handles are live, and the transfer is removed before it is dropped.
             let added = unsafe { (self.curl.curl_multi_add_handle)(self.multi, transfer.handle()) };
@@ -129,7 +142,7 @@ impl Http {
             // SAFETY: the handle is live. The message is read before the next call on it.
             let ended = unsafe { (self.curl.curl_multi_info_read)(self.multi, &mut 0).as_ref() };
             let (Some(ended), Some(transfer)) = (ended, &self.transfer) else {
-                self.wake_at(self.next_timeout()?)?;
+                self.sockets().alarm.ring_at(self.next_timeout()?)?;
                 return Ok(None);
             };
             let response = transfer.response(ended.outcome);
@@ -138,9 +151,16 @@ impl Http {
         })
     }
 
-    /// Makes the descriptor readable at that time, and takes back any earlier such order.
-    pub fn wake_at(&self, time: Option<Instant>) -> Result<(), Error> {
-        Ok(self.sockets().alarm.ring_at(time)?)
+    /// Between requests: makes the descriptor readable at `time`, and not before.
+    ///
+    /// libcurl may still want sockets watched, such as one that it is shutting down. Nobody serves
+    /// those until the next request, so they would keep the descriptor readable.
+    pub fn sleep_until(&self, time: Instant) -> Result<(), Error> {
+        let sockets = self.sockets();
+        for &(socket, _) in sockets.watched.borrow().iter() {
+            sockets.unwatch(socket);
+        }
+        Ok(sockets.alarm.ring_at(Some(time))?)
     }
 
     fn sockets(&self) -> &Sockets {
@@ -150,8 +170,9 @@ impl Http {
 
     /// There are so few sockets that libcurl may as well find out for itself which are ready.
     fn act(&self) -> Result<(), Error> {
-        let watched = self.sockets().watched.borrow().clone();
-        for socket in watched.into_iter().chain([api::NO_SOCKET]) {
+        // A copy, because libcurl changes the list through `on_socket`.
+        let watched = try_to_vec(&self.sockets().watched.borrow())?;
+        for socket in (watched.iter().map(|&(socket, _)| socket)).chain([api::NO_SOCKET]) {
             // SAFETY: the handle is live, and libcurl ignores a socket that it has closed.
             let code =
                 unsafe { (self.curl.curl_multi_socket_action)(self.multi, socket, 0, &mut 0) };
@@ -213,18 +234,18 @@ extern "C" fn on_socket(
     _: *mut c_void,
 ) -> c_int {
     let mut watched = sockets.watched.borrow_mut();
-    watched.retain(|other| *other != socket);
-    // This fails for a socket that is new or already closed, which is as good.
-    sockets.alarm.forget(socket).ok();
+    watched.retain(|&(other, _)| other != socket);
+    sockets.unwatch(socket);
     let interest = match wanted {
         api::POLL_IN => Interest::Read,
         api::POLL_OUT => Interest::Write,
         api::POLL_IN_OUT => Interest::Either,
         _ => return 0,
     };
-    match sockets.alarm.watch(socket, interest) {
-        Ok(()) => watched.push(socket),
-        Err(errno) => sockets.failure.set(Some(errno)),
+    if let Err(error) = watched.try_push((socket, interest)) {
+        sockets.failure.set(Some(error.into()));
+    } else if let Err(errno) = sockets.alarm.watch(socket, interest) {
+        sockets.failure.set(Some(errno.into()));
     }
     0
 }

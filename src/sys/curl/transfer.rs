@@ -142,13 +142,12 @@ impl Transfer {
 
     fn explain(&self, error: Error) -> Error {
         let buffer = self.received().explanation.get();
-        match CStr::from_bytes_until_nul(&buffer)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .trim_end()
-        {
-            "" => error,
-            explanation => Error::Curl(format!("{error} (libcurl: {explanation})")),
+        let detail = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
+        match (error, try_to_vec(detail.to_bytes().trim_ascii_end())) {
+            (Error::Curl(description), Ok(detail)) if !detail.is_empty() => {
+                Error::Detailed(description, detail)
+            }
+            (error, _) => error,
         }
     }
 }
@@ -192,16 +191,25 @@ unsafe extern "C" fn trace(
     count: usize,
     _: *mut c_void,
 ) -> c_int {
-    let mark = match kind {
-        api::TRACE_TEXT => '*',
-        api::TRACE_HEADER_IN | api::TRACE_DATA_IN => '<',
-        api::TRACE_HEADER_OUT | api::TRACE_DATA_OUT => '>',
+    let prefix = match kind {
+        api::TRACE_TEXT => b"[libcurl] * ",
+        api::TRACE_HEADER_IN | api::TRACE_DATA_IN => b"[libcurl] < ",
+        api::TRACE_HEADER_OUT | api::TRACE_DATA_OUT => b"[libcurl] > ",
         _ => return 0,
     };
-    // SAFETY: libcurl shows that many bytes, which are at most a buffer's worth.
-    for line in String::from_utf8_lossy(unsafe { bytes(start, count) }).lines() {
-        let line = line.replace(char::is_control, "?");
-        stdio::warn(format!("[libcurl] {mark} {line}\n").as_bytes());
+    // SAFETY: libcurl passes `count` bytes at `start`, which last until we return.
+    for line in unsafe { bytes(start, count) }.split_inclusive(|&byte| byte == b'\n') {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        // In pieces, so that tracing needs no memory.
+        stdio::warn(prefix);
+        for (index, printable) in line.split(|byte| !matches!(byte, b' '..=b'~')).enumerate() {
+            if index > 0 {
+                stdio::warn(b"?");
+            }
+            stdio::warn(printable);
+        }
+        stdio::warn(b"\n");
     }
     0
 }
