@@ -40,8 +40,10 @@ impl From<openssl::error::ErrorStack> for Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(code) = *self;
+        if code == 0 {
+            return out.write_str("no SSL error reported");
+        }
         match (raw::reason_text(code), ERR_GET_REASON(code)) {
-            _ if code == 0 => out.write_str("no SSL error reported"),
             (Some(text), _) => Text::from(text).fmt(out),
             // For these the binding's `ERR_GET_REASON` answers 2, whatever went wrong.
             (None, _) if ERR_GET_LIB(code) == ERR_LIB_SYS => {

@@ -47,7 +47,6 @@ impl TlsStream {
     /// Call [`Self::load_files`] next.
     pub fn new(socket: Socket, config: &Config, host: &CStr) -> Result<Self, HandshakeError> {
         let wire = Wire::new(socket);
-        raw::clear_errors();
         // OpenSSL's first use reads its configuration file.
         cancellation::postponed(|| new_session(wire, config, host)).map(Self::from)
     }
@@ -67,13 +66,13 @@ impl TlsStream {
         key: &LockedKey,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {
-        raw::clear_errors();
+        raw::initialize().map_err(HandshakeError::Session)?;
         cancellation::postponed(|| key.unlock(&mut self.session, passphrase))
     }
 
     /// Goes as far as it can without waiting.
     pub fn handshake(&mut self, config: &Config, host: &CStr) -> Result<Progress, HandshakeError> {
-        raw::clear_errors();
+        raw::initialize().map_err(HandshakeError::Session)?;
         if matches!(self.phase, Phase::Negotiating) {
             let room = self.session.wire_mut().make_room(FLIGHT)?;
             self.receive(room)?;
@@ -129,6 +128,7 @@ impl TlsStream {
 
     /// The channel binding `tls-server-end-point` of RFC 5929.
     pub fn certificate_hash(&self) -> Result<DigestBytes, HandshakeError> {
+        raw::initialize().map_err(|_| HandshakeError::CertificateHash)?;
         let certificate = self.session.ssl().peer_certificate();
         let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;
         let digest = match raw::signature_digest(&certificate) {
@@ -142,6 +142,7 @@ impl TlsStream {
 }
 
 fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
+    raw::initialize().map_err(HandshakeError::Context)?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
     let context = context(key_log.is_some()).map_err(HandshakeError::Context)?;
     let mut ssl = raw::new_ssl(&context).map_err(HandshakeError::Session)?;

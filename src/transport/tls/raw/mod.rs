@@ -6,8 +6,7 @@ mod engine;
 mod session;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong};
-
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use openssl_sys as ffi;
 
@@ -16,6 +15,17 @@ pub use engine::Engine;
 pub use session::{Session, enable_key_log, new_ssl};
 
 use super::error::Reason;
+
+/// Must come before any other call into OpenSSL, and before each further step of a handshake.
+///
+/// Whoever calls OpenSSL first decides whether it frees its global state at exit, under the feet of
+/// threads that are still using it. We ask it not to. If the application came first, that clean-up
+/// may have run by now, and then this fails.
+pub fn initialize() -> Result<(), Reason> {
+    let options = ffi::OPENSSL_INIT_NO_ATEXIT | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
+    // SAFETY: NULL selects the default settings.
+    check(unsafe { ffi::OPENSSL_init_ssl(options, ptr::null()) })
+}
 
 /// Others on this thread may have left errors, which OpenSSL would take for ours.
 pub fn clear_errors() {
@@ -47,6 +57,7 @@ unsafe fn constant(text: *const c_char) -> Option<&'static CStr> {
 }
 
 pub fn reason_text(code: c_ulong) -> Option<&'static CStr> {
-    // SAFETY: the text is one of OpenSSL's constants.
+    initialize().ok()?;
+    // SAFETY: OpenSSL's table of texts has not been freed, and each text is a constant.
     unsafe { constant(ffi::ERR_reason_error_string(code)) }
 }
