@@ -115,6 +115,34 @@ static void error_queue(void)
     CHECK_INT(ERR_peek_error(), 0);
 }
 
+/* The strings outlive the session, and the SSL lasts until the loss is noticed. */
+static void lent_pointers(void)
+{
+    PGconn *conn = connect_to_server(), *killer = connect_to_server();
+    const char *const *names = PQsslAttributeNames(conn);
+    const char *lent[8];
+    char *copies[LENGTH(lent)], *terminate;
+    SSL *ssl = PQgetssl(conn);
+
+    for (int i = 0; names[i]; i++)
+        copies[i] = strdup(lent[i] = PQsslAttribute(conn, names[i]));
+    CHECK(asprintf(&terminate, "SELECT pg_terminate_backend(%d)", PQbackendPID(conn)) > 0);
+    EXEC(killer, terminate);
+    while (PQstatus(conn) == CONNECTION_OK) {
+        CHECK(PQgetssl(conn) == ssl && SSL_get0_peer_certificate(ssl));
+        wait_for_socket(conn, POLLIN);
+        PQconsumeInput(conn);
+    }
+    CHECK(PQgetssl(conn) == NULL);
+    PQfinish(conn);
+    for (int i = 0; names[i]; i++) {
+        CHECK_STR(lent[i], copies[i]);
+        free(copies[i]);
+    }
+    free(terminate);
+    PQfinish(killer);
+}
+
 static void cancel(void)
 {
     PGconn *conn = connect_to_server();
@@ -211,4 +239,4 @@ static void default_key_pass_hook(void)
 
 SCENARIOS(SCENARIO(without_a_connection), SCENARIO(in_the_clear), SCENARIO(encrypted),
           SCENARIO(polling), SCENARIO(traced), SCENARIO(error_queue), SCENARIO(cancel),
-          SCENARIO(key_pass_hook), SCENARIO(default_key_pass_hook))
+          SCENARIO(lent_pointers), SCENARIO(key_pass_hook), SCENARIO(default_key_pass_hook))

@@ -19,7 +19,7 @@ pub use request::Request;
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
 use crate::protocol::reader::Reader;
 use crate::sys::gss::Context;
-use crate::sys::memory::{OutOfMemory, try_concat, try_to_vec};
+use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::transport::tls::{ClientCertificate, TlsStream};
 use scram::{Binding, Scram};
 
@@ -55,7 +55,7 @@ pub trait TlsChannel {
 
 impl TlsChannel for TlsStream {
     fn end_point(&self) -> Result<Vec<u8>, Error> {
-        Ok(try_to_vec(&self.certificate_hash()?)?)
+        Ok(self.certificate_hash()?)
     }
 
     fn client_certificate(&self) -> ClientCertificate {

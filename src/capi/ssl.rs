@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
     let attribute = |tls: &TlsStream| {
         lend(match name.to_bytes() {
             b"library" => Some(c"OpenSSL"),
-            b"key_bits" => Some(tls.key_bits()),
+            b"key_bits" => tls.key_bits(),
             b"cipher" => tls.cipher(),
             b"compression" => Some(if tls.is_compressed() { c"on" } else { c"off" }),
             b"protocol" => tls.protocol(),

@@ -1,8 +1,10 @@
 //! What can go wrong under GSSAPI, in stock's words.
 
+use std::fmt;
+
 use crate::sys::dynamic::LoadError;
 use crate::sys::gss::Failure;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{Arc, OutOfMemory, try_share};
 use crate::text::message::Text;
 use crate::transport::StreamError;
 
@@ -12,13 +14,29 @@ impl From<Failure> for Text {
     }
 }
 
+/// Text that can be cloned without allocating. It is empty if there was no memory for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharedText(Option<Arc<Text>>);
+
+impl From<Failure> for SharedText {
+    fn from(failure: Failure) -> Self {
+        Self(try_share(failure.into()).ok())
+    }
+}
+
+impl fmt::Display for SharedText {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(Ok(()), |text| text.fmt(out))
+    }
+}
+
 /// A failure to move bytes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GssError {
     #[error("GSSAPI wrap error:{0}")]
-    Wrap(Text),
+    Wrap(SharedText),
     #[error("GSSAPI unwrap error:{0}")]
-    Unwrap(Text),
+    Unwrap(SharedText),
     #[error("outgoing GSSAPI message would not use confidentiality")]
     SendingInClear,
     #[error("incoming GSSAPI message did not use confidentiality")]

@@ -31,12 +31,6 @@ impl Reason {
     }
 }
 
-impl From<openssl::error::ErrorStack> for Reason {
-    fn from(stack: openssl::error::ErrorStack) -> Self {
-        Self(stack.errors().first().map_or(0, |error| error.code()))
-    }
-}
-
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(code) = *self;
@@ -151,7 +145,7 @@ pub enum HandshakeError {
     #[error("could not determine server certificate signature algorithm")]
     UnknownSignature,
     #[error("could not find digest for NID {0}")]
-    UnknownDigest(&'static str),
+    UnknownDigest(Text),
     #[error("could not generate peer certificate hash")]
     CertificateHash,
 }

@@ -1,21 +1,20 @@
 //! From a connected socket to a verified session.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
-use openssl::hash::{DigestBytes, MessageDigest};
+use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
-use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslOptions, SslVersion};
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
 use super::identity::{self, LockedKey, Passphrase};
 use super::names;
-use super::raw::{self, Session};
+use super::raw::{self, Context, Session};
 use super::stream::{Phase, TlsStream};
 use super::trust::Trust;
-use crate::conninfo::{self, Config, Key, SslNegotiation, TlsVersion};
+use crate::conninfo::{self, Config, Key, SslNegotiation};
 use crate::sys::cache::Cache;
-use crate::sys::memory::{TryGrow, try_c_string};
+use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
 use crate::sys::socket::Socket;
 use crate::sys::{cancellation, dynamic};
 use crate::transport::records::Wire;
@@ -27,7 +26,7 @@ const FLIGHT: usize = 16 * 1024;
 
 /// A context is costly to build. All that differs between connections is set on the session, but
 /// for whether keys are logged, which is the cache's key.
-static CONTEXTS: Cache<bool, SslContext, 2> = Cache::new();
+static CONTEXTS: Cache<bool, Context, 2> = Cache::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -84,14 +83,6 @@ impl TlsStream {
             Ok(true) => Phase::Open,
             Err(error) => Phase::Failed(error),
         };
-        if matches!(self.phase, Phase::Open) {
-            let bits = self
-                .session
-                .ssl()
-                .current_cipher()
-                .map(|c| c.bits().algorithm);
-            self.key_bits = CString::new(bits.unwrap_or(0).to_string()).unwrap_or_default();
-        }
         // When a write fails, the next read has the better explanation.
         let is_sent = self.session.wire_mut().flush().unwrap_or(true);
         match outcome.map_err(|error| explain(error, config))? {
@@ -127,17 +118,21 @@ impl TlsStream {
     }
 
     /// The channel binding `tls-server-end-point` of RFC 5929.
-    pub fn certificate_hash(&self) -> Result<DigestBytes, HandshakeError> {
+    pub fn certificate_hash(&self) -> Result<Vec<u8>, HandshakeError> {
         raw::initialize().map_err(|_| HandshakeError::CertificateHash)?;
         let certificate = self.session.ssl().peer_certificate();
         let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;
         let digest = match raw::signature_digest(&certificate) {
             Ok(Nid::MD5 | Nid::SHA1) => MessageDigest::sha256(),
             Ok(nid) => MessageDigest::from_nid(nid)
-                .ok_or_else(|| HandshakeError::UnknownDigest(nid.short_name().unwrap_or("")))?,
+                .ok_or_else(|| HandshakeError::UnknownDigest(raw::short_name(nid).into()))?,
             Err(_) => return Err(HandshakeError::UnknownSignature),
         };
-        (certificate.digest(digest)).map_err(|_| HandshakeError::CertificateHash)
+        let mut buffer = [0; raw::LONGEST_HASH];
+        let hash = raw::hash(&certificate, digest, &mut buffer);
+        Ok(try_to_vec(
+            hash.map_err(|_| HandshakeError::CertificateHash)?,
+        )?)
     }
 }
 
@@ -145,13 +140,12 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
     raw::initialize().map_err(HandshakeError::Context)?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
     let context = context(key_log.is_some()).map_err(HandshakeError::Context)?;
-    let mut ssl = raw::new_ssl(&context).map_err(HandshakeError::Session)?;
-    bound_versions(&mut ssl, config)?;
-    (ssl.set_alpn_protos(ALPN_OFFER)).map_err(|stack| HandshakeError::Alpn(stack.into()))?;
     let key_log = key_log
         .map(|path| try_c_string(path.to_bytes()))
         .transpose()?;
-    let mut session = Session::new(ssl, wire, key_log).map_err(HandshakeError::Session)?;
+    let mut session = Session::new(&context, wire, key_log)?;
+    bound_versions(&mut session, config)?;
+    (session.offer_alpn(ALPN_OFFER)).map_err(HandshakeError::Alpn)?;
     if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
         (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;
     }
@@ -161,38 +155,26 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
     Ok(session)
 }
 
-fn context(logs_keys: bool) -> Result<SslContext, Reason> {
+fn context(logs_keys: bool) -> Result<Context, Reason> {
     if let Some(context) = CONTEXTS.get(&logs_keys) {
         return Ok(context);
     }
     // OpenSSL is never unloaded. What we register with it and cache would be lost on each `dlclose`.
     dynamic::stay_loaded();
-    let mut builder = SslContext::builder(SslMethod::tls_client())?;
-    builder.set_options(SslOptions::NO_SSLV3 | SslOptions::NO_COMPRESSION);
-    builder.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER);
-    if logs_keys {
-        raw::enable_key_log(&mut builder);
-    }
-    let context = builder.build();
+    let context = Context::new(logs_keys)?;
     CONTEXTS.insert(logs_keys, context.clone());
     Ok(context)
 }
 
 /// A bound that the options leave out stays as the system's OpenSSL configuration has it.
-fn bound_versions(ssl: &mut Ssl, config: &Config) -> Result<(), HandshakeError> {
-    let number = |version| match version {
-        TlsVersion::V1_0 => SslVersion::TLS1,
-        TlsVersion::V1_1 => SslVersion::TLS1_1,
-        TlsVersion::V1_2 => SslVersion::TLS1_2,
-        TlsVersion::V1_3 => SslVersion::TLS1_3,
-    };
+fn bound_versions(session: &mut Session, config: &Config) -> Result<(), HandshakeError> {
     if let Some(version) = config.min_tls_version {
-        (ssl.set_min_proto_version(Some(number(version))))
-            .map_err(|stack| HandshakeError::VersionBound("minimum", stack.into()))?;
+        (session.set_min_version(version))
+            .map_err(|reason| HandshakeError::VersionBound("minimum", reason))?;
     }
     if let Some(version) = config.max_tls_version {
-        (ssl.set_max_proto_version(Some(number(version))))
-            .map_err(|stack| HandshakeError::VersionBound("maximum", stack.into()))?;
+        (session.set_max_version(version))
+            .map_err(|reason| HandshakeError::VersionBound("maximum", reason))?;
     }
     Ok(())
 }

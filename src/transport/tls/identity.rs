@@ -9,14 +9,15 @@ use super::error::HandshakeError;
 use super::raw::{Engine, Session};
 use crate::conninfo::{Config, Key, SslCertMode};
 use crate::sys::errno::Errno;
-use crate::sys::memory::{try_c_string, try_to_vec};
+use crate::sys::memory::{Arc, try_c_string, try_share, try_to_vec};
 use crate::sys::path;
 use crate::text::message::Text;
 
 /// What an encrypted key is opened with.
 #[derive(Clone)]
 pub enum Passphrase {
-    Given(Zeroizing<Vec<u8>>),
+    /// Shared, so that a cancel request can clone it without allocating.
+    Given(Arc<Zeroizing<Vec<u8>>>),
     Withheld,
     /// OpenSSL asks on the terminal.
     Prompt,
@@ -27,7 +28,8 @@ impl Passphrase {
     pub const ROOM: usize = 1024;
 
     pub fn given(bytes: &[u8]) -> Self {
-        try_to_vec(bytes).map_or(Self::Withheld, |bytes| Self::Given(bytes.into()))
+        let copy = try_to_vec(bytes).and_then(|copy| try_share(copy.into()));
+        copy.map_or(Self::Withheld, Self::Given)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Whether a certificate names the host that was asked for, by libpq's rules.
 
 use std::ffi::CStr;
+use std::fmt;
 use std::net::IpAddr;
 
 use crate::sys::inet;
-use crate::text::message::Text;
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::{Text, try_format};
 
 /// A name as it lies in a certificate.
 #[derive(Clone, Copy, Debug)]
@@ -25,20 +27,26 @@ pub enum NameError {
     Nameless,
     #[error(
         "server certificate for \"{first}\"{} does not match host name \"{host}\"",
-        and_others(*.others)
+        OtherNames(*.others)
     )]
     Mismatch {
         first: Text,
         others: usize,
         host: Text,
     },
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
 }
 
-fn and_others(count: usize) -> String {
-    match count {
-        0 => String::new(),
-        1 => " (and 1 other name)".to_owned(),
-        _ => format!(" (and {count} other names)"),
+struct OtherNames(usize);
+
+impl fmt::Display for OtherNames {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => Ok(()),
+            1 => out.write_str(" (and 1 other name)"),
+            count => write!(out, " (and {count} other names)"),
+        }
     }
 }
 
@@ -66,7 +74,7 @@ pub fn verify(
     }
     let first = match names.next().ok_or(NameError::Nameless)? {
         Name::Dns(pattern) => pattern.into(),
-        Name::Ip(octets) => ip_address(octets)?.to_string().into_bytes().into(),
+        Name::Ip(octets) => try_format(ip_address(octets)?)?.into(),
     };
     Err(NameError::Mismatch {
         first,

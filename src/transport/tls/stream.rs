@@ -1,6 +1,6 @@
 //! Reading and writing over an established session.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::fmt;
 use std::io::IoSlice;
 
@@ -16,10 +16,28 @@ use crate::transport::{StreamError, Transfer};
 
 const RECORD_LEN: usize = 16 * 1024;
 
+/// Each number up to the longest key that OpenSSL supports, as a C string.
+#[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
+static DECIMALS: [[u8; 4]; 513] = {
+    let mut table = [[0; 4]; _];
+    let mut number = 0;
+    while number < table.len() {
+        let hundreds = b'0' + (number / 100) as u8;
+        let tens = b'0' + (number / 10 % 10) as u8;
+        let ones = b'0' + (number % 10) as u8;
+        table[number] = match number {
+            0..10 => [ones, 0, 0, 0],
+            10..100 => [tens, ones, 0, 0],
+            _ => [hundreds, tens, ones, 0],
+        };
+        number += 1;
+    }
+    table
+};
+
 pub struct TlsStream {
     pub(super) session: Session,
     pub(super) phase: Phase,
-    pub(super) key_bits: CString,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +55,6 @@ impl From<Session> for TlsStream {
         Self {
             session,
             phase: Phase::Fresh,
-            key_bits: c"0".into(),
         }
     }
 }
@@ -73,9 +90,11 @@ impl TlsStream {
         self.session.cipher_name()
     }
 
-    /// In decimal.
-    pub fn key_bits(&self) -> &CStr {
-        &self.key_bits
+    /// In decimal. Applications keep the string after the connection is gone.
+    pub fn key_bits(&self) -> Option<&'static CStr> {
+        let cipher = self.session.ssl().current_cipher();
+        let bits = cipher.map_or(0, |cipher| cipher.bits().algorithm);
+        CStr::from_bytes_until_nul(DECIMALS.get(usize::try_from(bits).ok()?)?).ok()
     }
 
     pub fn protocol(&self) -> Option<&'static CStr> {
@@ -199,5 +218,18 @@ impl Drop for TlsStream {
 impl fmt::Debug for TlsStream {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "TlsStream({:?}, {:?})", self.socket(), self.phase)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_decimal_spells_its_index() {
+        for (number, digits) in DECIMALS.iter().enumerate() {
+            let text = CStr::from_bytes_until_nul(digits).unwrap();
+            assert_eq!(text.to_str().unwrap(), number.to_string());
+        }
     }
 }

@@ -9,7 +9,6 @@ use std::io::Read;
 
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
-use openssl::x509::verify::X509VerifyFlags;
 
 use super::error::{HandshakeError, Reason};
 use super::raw;
@@ -68,7 +67,7 @@ impl Trust {
             Some(bundle) if revocations.is_empty() => return Ok(Self::Shared(bundle)),
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
-                let mut store = X509StoreBuilder::new()?;
+                let mut store = raw::new_store()?;
                 raw::load_locations(&mut store, Some(path), None)?;
                 store
             }
@@ -80,7 +79,7 @@ impl Trust {
         let mut store = match Bundle::read(file) {
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
-                let mut store = X509StoreBuilder::new()?;
+                let mut store = raw::new_store()?;
                 // A system may have only the directory.
                 _ = raw::load_locations(&mut store, Some(file), None);
                 store
@@ -116,9 +115,9 @@ impl Bundle {
 }
 
 fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
-    let mut store = X509StoreBuilder::new()?;
+    let mut store = raw::new_store()?;
     for certificate in certificates {
-        store.add_cert(certificate.clone())?;
+        raw::add_certificate(&mut store, certificate)?;
     }
     Ok(store)
 }
@@ -151,7 +150,7 @@ impl<'a> Revocations<'a> {
     /// As in stock, a file that is not there or holds no list turns the check off.
     fn apply(&self, mut store: X509StoreBuilder) -> Result<X509Store, Reason> {
         if raw::load_locations(&mut store, self.file.as_deref(), self.directory).is_ok() {
-            store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)?;
+            raw::check_revocations(&mut store)?;
         }
         Ok(store.build())
     }

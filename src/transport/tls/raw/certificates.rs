@@ -1,11 +1,11 @@
 //! Certificates, and the stores that hold them.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
-
 use std::ptr;
 
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::asn1::Asn1StringRef;
+use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{GeneralNameRef, X509, X509Ref};
@@ -14,6 +14,8 @@ use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
 use super::{Reason, check, clear_errors, constant, non_null};
 use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::transport::tls::names::Name;
+
+pub const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
 
 const X509_FILETYPE_DEFAULT: c_long = 3;
 const X509_L_ADD_DIR: c_int = 2;
@@ -76,6 +78,23 @@ pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
         ffi::OPENSSL_sk_pop_free(items, Some(X509_INFO_free));
     }
     (is_plain && !certificates.is_empty()).then_some(certificates)
+}
+
+pub fn new_store() -> Result<X509StoreBuilder, Reason> {
+    // SAFETY: the builder takes over the one reference to the new store.
+    unsafe { non_null(ffi::X509_STORE_new()).map(|new| X509StoreBuilder::from_ptr(new.as_ptr())) }
+}
+
+pub fn add_certificate(store: &mut X509StoreBuilder, certificate: &X509Ref) -> Result<(), Reason> {
+    // SAFETY: both are live, and the store takes its own reference to the certificate.
+    check(unsafe { ffi::X509_STORE_add_cert(store.as_ptr(), certificate.as_ptr()) })
+}
+
+/// Has every certificate of a chain checked against the store's revocation lists.
+pub fn check_revocations(store: &mut X509StoreBuilder) -> Result<(), Reason> {
+    let flags = ffi::X509_V_FLAG_CRL_CHECK | ffi::X509_V_FLAG_CRL_CHECK_ALL;
+    // SAFETY: the store is live, and not yet shared.
+    check(unsafe { ffi::X509_STORE_set_flags(store.as_ptr(), flags) })
 }
 
 /// Adds the certificates and revocation lists of a file and of a hashed directory. Fails if there
@@ -150,4 +169,23 @@ pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
         )
     })?;
     Ok(Nid::from_raw(digest))
+}
+
+pub fn short_name(nid: Nid) -> &'static CStr {
+    // SAFETY: OpenSSL returns NULL or a name from its table of objects, which only grows.
+    let name = unsafe { constant(ffi::OBJ_nid2sn(nid.as_raw())) };
+    clear_errors();
+    name.unwrap_or_default()
+}
+
+/// Writes the certificate's hash to the start of `buffer`, and returns that part.
+pub fn hash<'a>(
+    certificate: &X509Ref,
+    digest: MessageDigest,
+    buffer: &'a mut [u8; LONGEST_HASH],
+) -> Result<&'a [u8], Reason> {
+    let (start, mut len) = (buffer.as_mut_ptr(), 0);
+    // SAFETY: the certificate and the digest are live, and the buffer holds any digest's output.
+    check(unsafe { ffi::X509_digest(certificate.as_ptr(), digest.as_ptr(), start, &raw mut len) })?;
+    Ok(buffer.get(..len as usize).unwrap_or_default())
 }

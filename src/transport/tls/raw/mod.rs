@@ -1,7 +1,11 @@
-//! The OpenSSL calls that the `openssl` crate lacks, and those that can fail over a file: the crate
-//! panics on an error that quotes a path which is not UTF-8. Each leaves the error queue empty.
+//! The OpenSSL calls that the `openssl` crate lacks, and all that can fail. To report a failure the
+//! crate allocates, which can abort, and it panics on a path that is not UTF-8.
+//!
+//! Each function here leaves OpenSSL's error queue empty.
 
+mod bio;
 mod certificates;
+mod context;
 mod engine;
 mod session;
 
@@ -11,8 +15,9 @@ use std::ptr::{self, NonNull};
 use openssl_sys as ffi;
 
 pub use certificates::*;
+pub use context::Context;
 pub use engine::Engine;
-pub use session::{Session, enable_key_log, new_ssl};
+pub use session::Session;
 
 use super::error::Reason;
 

@@ -1,23 +1,23 @@
 //! An `SSL` and its callbacks.
 
-use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::io::{self, Read, Write};
-
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr;
-use std::rc::Rc;
 
 use bytes::BufMut;
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::pkey::{PKey, Private};
-use openssl::ssl::{Ssl, SslContextBuilder, SslContextRef, SslFiletype, SslRef, SslStream};
+use openssl::ssl::{Ssl, SslFiletype, SslRef};
 use openssl::x509::store::X509StoreRef;
 use openssl_sys::{self as ffi, SSL};
 
-use super::{Engine, Reason, check, clear_errors, constant, non_null, take_reason};
+use super::bio::WireMethod;
+use super::{Context, Engine, Reason, check, clear_errors, constant, take_reason};
+use crate::conninfo::TlsVersion;
 use crate::sys::cancellation;
+use crate::sys::memory::{Arc, try_share};
 use crate::transport::records::Wire;
-use crate::transport::tls::{Passphrase, TlsError, key_log};
+use crate::transport::tls::{HandshakeError, Passphrase, TlsError, key_log};
 
 const SSL_CTRL_SET_CHAIN_CERT_STORE: c_int = 107;
 /// The slot that `SSL_set_app_data` uses.
@@ -34,108 +34,109 @@ unsafe extern "C" {
 }
 
 /// What a session shares with its callbacks.
-#[derive(Default)]
-struct Notes {
+struct Shared {
+    wire: UnsafeCell<Wire>,
     key_log: Option<CString>,
     was_asked_for_certificate: Cell<bool>,
 }
 
-/// Makes the sessions of this context write to their key log.
-pub fn enable_key_log(context: &mut SslContextBuilder) {
-    unsafe extern "C" fn log(ssl: *const SSL, line: *const c_char) {
-        // SAFETY: OpenSSL passes a C string, and a session whose data is NULL or its notes.
-        let (notes, line) = unsafe {
-            let notes = ffi::SSL_get_ex_data(ssl, APP_DATA).cast::<Notes>();
-            (notes.as_ref(), CStr::from_ptr(line))
-        };
-        if let Some(path) = notes.and_then(|notes| notes.key_log.as_deref()) {
-            cancellation::postponed(|| key_log::append(path, line.to_bytes()));
-        }
-    }
-    // SAFETY: the context is still ours alone.
-    unsafe { ffi::SSL_CTX_set_keylog_callback(context.as_ptr(), Some(log)) }
-}
-
-/// OpenSSL's view of the [`Wire`]: its buffers, and never its socket.
-struct Buffers(Wire);
-
-impl Read for Buffers {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.copy_out(into);
-        (count > 0)
-            .then_some(count)
-            .ok_or(io::ErrorKind::WouldBlock.into())
+/// # Safety
+/// `ssl` belongs to a [`Session`], and `line` is a C string.
+pub(super) unsafe extern "C" fn log_key(ssl: *const SSL, line: *const c_char) {
+    // SAFETY: a session's application data is its `Shared`, and `line` is a C string.
+    let (shared, line) = unsafe {
+        let shared = ffi::SSL_get_ex_data(ssl, APP_DATA).cast::<Shared>();
+        (shared.as_ref(), CStr::from_ptr(line))
+    };
+    if let Some(path) = shared.and_then(|shared| shared.key_log.as_deref()) {
+        cancellation::postponed(|| key_log::append(path, line.to_bytes()));
     }
 }
 
-impl Write for Buffers {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (self.0.queue(bytes)).map_err(|_| io::ErrorKind::OutOfMemory)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// An `SSL` on a wire. The fields after the first must outlive it.
+/// An `SSL` on a wire. OpenSSL touches the wire only in methods that take `&mut self`.
 pub struct Session {
-    stream: SslStream<Buffers>,
+    /// First, so that it is dropped before the fields that it points to.
+    ssl: Ssl,
+    method: WireMethod,
     engine: Option<Engine>,
-    notes: Rc<Notes>,
+    /// Not a `Box`, which must be the only pointer to its contents.
+    shared: Arc<Shared>,
     was_asked_for_passphrase: bool,
 }
 
-/// A client's `SSL`. Unlike the crate's, it registers no callback that would outlive `dlclose`.
-pub fn new_ssl(context: &SslContextRef) -> Result<Ssl, Reason> {
-    // SAFETY: the new object is ours, and holds its own reference to the context.
-    unsafe {
-        Ok(Ssl::from_ptr(
-            non_null(ffi::SSL_new(context.as_ptr()))?.as_ptr(),
-        ))
-    }
-}
-
 impl Session {
-    pub fn new(ssl: Ssl, wire: Wire, key_log: Option<CString>) -> Result<Self, Reason> {
-        unsafe extern "C" fn note_request(_: *mut SSL, notes: *mut c_void) -> c_int {
-            // SAFETY: the pointer given below.
-            unsafe { (*notes.cast::<Notes>()).was_asked_for_certificate.set(true) };
-            1
-        }
-        let session = Self {
-            stream: SslStream::new(ssl, Buffers(wire))?,
+    pub fn new(
+        context: &Context,
+        wire: Wire,
+        key_log: Option<CString>,
+    ) -> Result<Self, HandshakeError> {
+        let mut session = Self {
+            ssl: context.new_ssl().map_err(HandshakeError::Session)?,
+            method: WireMethod::new().map_err(HandshakeError::Session)?,
             engine: None,
-            notes: Rc::new(Notes {
+            shared: try_share(Shared {
+                wire: UnsafeCell::new(wire),
                 key_log,
-                ..Notes::default()
-            }),
+                was_asked_for_certificate: Cell::new(false),
+            })?,
             was_asked_for_passphrase: false,
         };
-        let notes = Rc::as_ptr(&session.notes).cast_mut().cast();
-        // SAFETY: the notes stay in place for as long as the `SSL` lives.
-        unsafe {
-            SSL_set_cert_cb(session.as_ptr(), note_request, notes);
-            check(ffi::SSL_set_ex_data(session.as_ptr(), APP_DATA, notes))?;
-        }
+        session.set_callbacks().map_err(HandshakeError::Session)?;
         Ok(session)
     }
 
+    fn set_callbacks(&mut self) -> Result<(), Reason> {
+        unsafe extern "C" fn note_request(_: *mut SSL, shared: *mut c_void) -> c_int {
+            // SAFETY: the callback is registered below with the session's `Shared`.
+            let shared = unsafe { &*shared.cast::<Shared>() };
+            shared.was_asked_for_certificate.set(true);
+            1
+        }
+        let shared = Arc::as_ptr(&self.shared).cast_mut().cast();
+        // SAFETY: the method and `Shared` outlive the `SSL`, which takes over the `BIO`. A borrow
+        // of the wire borrows the session, so it cannot overlap a call that reads or writes.
+        unsafe {
+            let bio = self.method.new_bio(self.shared.wire.get())?.as_ptr();
+            ffi::SSL_set_bio(self.as_ptr(), bio, bio);
+            SSL_set_cert_cb(self.as_ptr(), note_request, shared);
+            check(ffi::SSL_set_ex_data(self.as_ptr(), APP_DATA, shared))
+        }
+    }
+
     pub fn ssl(&self) -> &SslRef {
-        self.stream.ssl()
+        &self.ssl
     }
 
     pub fn as_ptr(&self) -> *mut SSL {
-        self.ssl().as_ptr()
+        self.ssl.as_ptr()
     }
 
     pub fn wire(&self) -> &Wire {
-        &self.stream.get_ref().0
+        // SAFETY: whatever changes the wire needs `&mut self`.
+        unsafe { &*self.shared.wire.get() }
     }
 
     pub fn wire_mut(&mut self) -> &mut Wire {
-        &mut self.stream.get_mut().0
+        // SAFETY: `&mut self` rules out other borrows, and calls into OpenSSL.
+        unsafe { &mut *self.shared.wire.get() }
+    }
+
+    pub fn set_min_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
+        // SAFETY: the `SSL` is live.
+        check(unsafe { ffi::SSL_set_min_proto_version(self.as_ptr(), number_of(version)) })
+    }
+
+    pub fn set_max_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
+        // SAFETY: the `SSL` is live.
+        check(unsafe { ffi::SSL_set_max_proto_version(self.as_ptr(), number_of(version)) })
+    }
+
+    /// `protocols` is a list of names, each behind a byte with its length.
+    pub fn offer_alpn(&mut self, protocols: &[u8]) -> Result<(), Reason> {
+        let (start, len) = (protocols.as_ptr(), protocols.len() as c_uint);
+        // SAFETY: the `SSL` is live, and OpenSSL copies at most the slice's bytes.
+        let returned = unsafe { ffi::SSL_set_alpn_protos(self.as_ptr(), start, len) };
+        check((returned == 0).into())
     }
 
     pub fn set_server_name(&mut self, name: &CStr) -> Result<(), Reason> {
@@ -191,6 +192,7 @@ impl Session {
             let Passphrase::Given(bytes) = passphrase else {
                 return -1;
             };
+            let bytes = bytes.as_slice();
             let len = room.min(bytes.len().try_into().unwrap_or(room));
             // SAFETY: both sides have that many bytes.
             unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), into.cast(), len as usize) };
@@ -229,7 +231,7 @@ impl Session {
     }
 
     pub fn was_asked_for_certificate(&self) -> bool {
-        self.notes.was_asked_for_certificate.get()
+        self.shared.was_asked_for_certificate.get()
     }
 
     pub fn cipher_name(&self) -> Option<&'static CStr> {
@@ -299,5 +301,14 @@ impl Session {
                 reason => TlsError::Protocol(reason),
             }),
         }
+    }
+}
+
+fn number_of(version: TlsVersion) -> c_int {
+    match version {
+        TlsVersion::V1_0 => ffi::TLS1_VERSION,
+        TlsVersion::V1_1 => ffi::TLS1_1_VERSION,
+        TlsVersion::V1_2 => ffi::TLS1_2_VERSION,
+        TlsVersion::V1_3 => ffi::TLS1_3_VERSION,
     }
 }
