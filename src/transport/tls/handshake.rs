@@ -69,27 +69,39 @@ impl TlsStream {
         cancellation::postponed(|| key.unlock(&mut self.session, passphrase))
     }
 
-    /// Goes as far as it can without waiting.
+    /// Goes as far as it can without waiting. It asks to wait for input only once the socket is
+    /// empty, because an edge-triggered event loop would not report what was left there.
     pub fn handshake(&mut self, config: &Config, host: &CStr) -> Result<Progress, HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
-        if matches!(self.phase, Phase::Negotiating) {
-            let room = self.session.wire_mut().make_room(FLIGHT)?;
-            self.receive(room)?;
+        let has_sent_hello = !matches!(self.phase, Phase::Fresh);
+        loop {
+            // Verifying may read files, and signing may ask an engine.
+            let outcome = cancellation::postponed(|| self.session.connect());
+            self.phase = match outcome {
+                Ok(false) => Phase::Negotiating,
+                Ok(true) => Phase::Open,
+                Err(error) => Phase::Failed(error),
+            };
+            // When a write fails, the next read has the better explanation.
+            let is_sent = self.session.wire_mut().flush().unwrap_or(true);
+            let is_complete = outcome.map_err(|error| explain(error, config))?;
+            if !is_sent {
+                return Ok(Progress::Writing);
+            }
+            if is_complete {
+                return self.check_server(config, host).map(|()| Progress::Done);
+            }
+            // Returning after the ClientHello lets a polling caller see `CONNECTION_SSL_STARTUP`.
+            if !has_sent_hello || !self.receive_for_handshake()? {
+                return Ok(Progress::Reading);
+            }
         }
-        // Verifying may read files, and signing may ask an engine.
-        let outcome = cancellation::postponed(|| self.session.connect());
-        self.phase = match outcome {
-            Ok(false) => Phase::Negotiating,
-            Ok(true) => Phase::Open,
-            Err(error) => Phase::Failed(error),
-        };
-        // When a write fails, the next read has the better explanation.
-        let is_sent = self.session.wire_mut().flush().unwrap_or(true);
-        match outcome.map_err(|error| explain(error, config))? {
-            _ if !is_sent => Ok(Progress::Writing),
-            false => Ok(Progress::Reading),
-            true => self.check_server(config, host).map(|()| Progress::Done),
-        }
+    }
+
+    /// Says whether anything had arrived.
+    fn receive_for_handshake(&mut self) -> Result<bool, HandshakeError> {
+        let room = self.session.wire_mut().make_room(FLIGHT)?;
+        Ok(self.receive(room)?)
     }
 
     fn check_server(&self, config: &Config, host: &CStr) -> Result<(), HandshakeError> {
