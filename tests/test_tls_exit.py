@@ -13,7 +13,8 @@ def exiting(program):
 @pytest.fixture
 def surroundings(tls_server, pki, home, openssl):
     write_files(home, {"root.crt": pki.root.pem})
-    options = {"sslmode": "verify-full", "sslrootcert": "root.crt"}
+    # Kerberos has destructors of its own, which can abort a thread that looks for a ticket.
+    options = {"sslmode": "verify-full", "sslrootcert": "root.crt", "gssencmode": "disable"}
     conninfo = tls_server.conninfo(user="by_scram", password=PASSWORD, **options)
     return {"conninfo": conninfo, "env": openssl}
 
