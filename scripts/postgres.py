@@ -1,11 +1,11 @@
 """Finds the PostgreSQL installations that serve as server and as oracle."""
 
 import os
-import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+import conda_forge
 
 CONDA_PACKAGE = "postgresql=18.6"
 HOW_TO_GET_18 = "set PG18 to its prefix, or install micromamba, mamba or conda"
@@ -37,10 +37,8 @@ def postgres_18() -> Installation | None:
         if not named.tool("postgres").exists() or named.major != 18:
             raise SystemExit(f"PG18={prefix} is not the prefix of a PostgreSQL 18 server")
         return named
-    cached = cache_directory() / CONDA_PACKAGE.replace("=", "-")
-    if (cached / "complete").exists() or _fetch_from_conda_forge(cached):
-        return Installation(cached / "bin")
-    return None
+    fetched = conda_forge.fetch(CONDA_PACKAGE)
+    return Installation(fetched / "bin") if fetched else None
 
 
 def debian_postgres() -> Installation | None:
@@ -48,26 +46,6 @@ def debian_postgres() -> Installation | None:
     servers = Path("/usr/lib/postgresql").glob("*/bin/postgres")
     found = [Installation(server.parent) for server in servers]
     return max(found, key=lambda installation: installation.major, default=None)
-
-
-def cache_directory() -> Path:
-    # Under root the server runs as another user, who cannot read root's home.
-    if os.geteuid() == 0:
-        return Path("/var/cache/oxipq")
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "oxipq"
-
-
-def _fetch_from_conda_forge(prefix: Path) -> bool:
-    installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
-    if installer is None:
-        return False
-    print(f"Installing {CONDA_PACKAGE} from conda-forge into {prefix}", file=sys.stderr)
-    shutil.rmtree(prefix, ignore_errors=True)
-    command = [installer, "create", "--yes", "--quiet", "--prefix", str(prefix)]
-    command += ["--override-channels", "--channel", "conda-forge", CONDA_PACKAGE]
-    subprocess.run(command, stdout=sys.stderr, check=True, umask=0o022)
-    (prefix / "complete").touch()
-    return True
 
 
 def _output(*command: str | Path) -> str:
