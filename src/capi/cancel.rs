@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::boundary::{entry, lend};
 use super::connect::PostgresPollingStatusType;
-use super::connection::{PGconn, on_conn};
+use super::connection::{Conn, PGconn, on_conn};
 use super::status::{ConnStatusType, NULL_CONNECTION};
 use crate::client::cancel::{
     CancelConnection as PGcancelConn, PreparedCancel as PGcancel, SendError,
@@ -21,10 +21,9 @@ use crate::sys::memory::try_box;
 /// Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelCreate(conn: *mut PGconn) -> *mut PGcancelConn {
-    let create = |client: &mut Client| Some(PGcancelConn::new(Some(client)));
-    // SAFETY: the contract.
-    let request = unsafe { on_conn(conn, None, |conn| conn.with(create)) };
-    entry(|| give_boxed(request.unwrap_or_else(|| PGcancelConn::new(None))))
+    let create = |conn: Conn| Some(conn.with(|client| create_request(Some(client))));
+    // SAFETY: `conn` is NULL or a live connection.
+    unsafe { on_conn(conn, None, create) }.unwrap_or_else(|| entry(|| create_request(None)))
 }
 
 /// Sends the request and waits. 1 means that the server got it, not that it stopped anything.
@@ -150,6 +149,10 @@ unsafe fn on_request<T>(
 ) -> T {
     // SAFETY: the contract.
     unsafe { request.as_mut() }.map_or(if_null, |request| entry(|| body(request)))
+}
+
+fn create_request(session: Option<&Client>) -> *mut PGcancelConn {
+    give_boxed(PGcancelConn::new(session))
 }
 
 fn give_boxed<T>(value: T) -> *mut T {

@@ -11,8 +11,8 @@ use super::events::{announce_finish, announce_reset};
 use super::oauth;
 use crate::client::connect::{self, Ping};
 use crate::client::{Client, Handle};
-use crate::connect::PollStatus;
-use crate::conninfo::{Error, Login, Options};
+use crate::connect::{Connector, PollStatus};
+use crate::conninfo::{Config, Error, Login, Options};
 use crate::sys::poll::Interest;
 
 /// What a polling call wants next.
@@ -217,26 +217,35 @@ unsafe fn from_arrays(
     Options::from_pairs(pairs, expand_dbname != 0)
 }
 
-fn start(options: Result<Options, Error>) -> Option<Conn> {
-    let mut client = Client::new(options).ok()?;
-    client.start();
-    Conn::create(client).ok()
+/// A connection that the application does not have yet. Dropping it closes the connection, which
+/// nobody else could do if the thread is cancelled or a hook throws.
+struct Unclaimed(Conn);
+
+impl Unclaimed {
+    /// Inlined, its copies of the client would stay on the stack for the whole connect.
+    #[inline(never)]
+    fn new(connector: Box<Connector>) -> Option<Self> {
+        Conn::create(Client::new(connector)).ok().map(Self)
+    }
 }
 
-fn open(options: Result<Options, Error>) -> Option<Conn> {
-    /// If the thread is cancelled or a hook throws, nobody else could close the connection.
-    struct Unclaimed(Conn);
-
-    impl Drop for Unclaimed {
-        fn drop(&mut self) {
-            // SAFETY: the caller never got the connection.
-            unsafe { discard(self.0) }
-        }
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        // SAFETY: the application never got the connection, so this is its only handle.
+        unsafe { discard(self.0) }
     }
+}
 
-    let unclaimed = Unclaimed(start(options)?);
-    connect::finish(unclaimed.0);
-    Some(ManuallyDrop::new(unclaimed).0)
+fn start(options: Result<Options, Error>) -> Option<Unclaimed> {
+    let conn = Unclaimed::new(Connector::new(Config::new(options)).ok()?)?;
+    conn.0.with(Client::start);
+    Some(conn)
+}
+
+fn open(options: Result<Options, Error>) -> Option<Unclaimed> {
+    let conn = start(options)?;
+    connect::finish(conn.0);
+    Some(conn)
 }
 
 fn restart(conn: Conn) -> bool {
@@ -248,13 +257,7 @@ fn restart(conn: Conn) -> bool {
 }
 
 fn ping(options: Result<Options, Error>) -> PGPing {
-    let outcome = open(options).map(|conn| {
-        let outcome = conn.with(|client| client.ping_outcome());
-        // SAFETY: nobody else has seen the connection.
-        unsafe { discard(conn) };
-        outcome
-    });
-    match outcome {
+    match open(options).map(|conn| conn.0.with(|client| client.ping_outcome())) {
         Some(Ping::Accepting) => PGPing::PQPING_OK,
         Some(Ping::NotReady) => PGPing::PQPING_REJECT,
         Some(Ping::NoResponse) => PGPing::PQPING_NO_RESPONSE,
@@ -281,6 +284,6 @@ unsafe fn discard(conn: Conn) {
     announce_finish(conn);
 }
 
-fn hand_over(conn: Option<Conn>) -> *mut PGconn {
-    conn.map_or(ptr::null_mut(), Conn::as_ptr)
+fn hand_over(conn: Option<Unclaimed>) -> *mut PGconn {
+    conn.map_or(ptr::null_mut(), |conn| ManuallyDrop::new(conn).0.as_ptr())
 }

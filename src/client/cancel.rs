@@ -45,25 +45,26 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 pub struct CancelConnection {
     pub link: Link,
     /// Absent if there was nothing to cancel.
-    connector: Option<Connector>,
+    connector: Option<Box<Connector>>,
     is_unused: bool,
 }
 
 impl CancelConnection {
     pub fn new(session: Option<&Client>) -> Self {
-        let mut link = Link::default();
-        let connector = Self::connector_to(session).map_err(|error| {
-            link.fail(error);
-            link.mark_failed();
-        });
-        Self {
-            link,
+        let connector = Self::connector_to(session);
+        let mut request = Self {
+            link: Link::default(),
+            connector: None,
             is_unused: connector.is_ok(),
-            connector: connector.ok(),
+        };
+        match connector {
+            Ok(connector) => request.connector = Some(connector),
+            Err(error) => _ = request.refuse(error),
         }
+        request
     }
 
-    fn connector_to(session: Option<&Client>) -> Result<Connector, Error> {
+    fn connector_to(session: Option<&Client>) -> Result<Box<Connector>, Error> {
         let Client { link, connector } = session.ok_or(Error::NoConnection)?;
         link.socket().ok_or(Error::NotOpen)?;
         if link.session.server.cancel_key.is_empty() {
@@ -111,7 +112,9 @@ impl CancelConnection {
     }
 
     pub fn reset(&mut self) {
-        self.link = Link::default();
+        // The log is kept, because the application may hold a pointer to its text.
+        self.link.reset();
+        self.link.session.errors.clear();
         self.is_unused = true;
         if let Some(connector) = &mut self.connector {
             connector.abandon();

@@ -2,10 +2,8 @@
 
 use super::{Client, Handle};
 use crate::connect::{self, Connector, LoginState, Pause, PollStatus};
-use crate::conninfo::{Config, Error, Options};
 use crate::link::Link;
 use crate::sys::gss::Context;
-use crate::sys::memory::OutOfMemory;
 use crate::transport::{Outbox, Stream};
 
 /// What an attempt to connect has shown about the server.
@@ -18,16 +16,15 @@ pub enum Ping {
 }
 
 impl Client {
-    /// Not yet connecting. Bad options make a client too, whose log has the complaint.
-    pub fn new(options: Result<Options, Error>) -> Result<Self, OutOfMemory> {
+    /// Makes a client that is not connecting yet.
+    pub fn new(connector: Box<Connector>) -> Self {
         let mut link = Link::default();
-        let connector = Connector::new(Config::new(options), &mut link)?;
         link.channel.outbox = Outbox::new(connector.config().send_buffer);
         if !connector.config().direct_send {
             link.channel.outbox.stop_sending_directly();
         }
         link.limit_results(connector.config().max_result_bytes);
-        Ok(Self { link, connector })
+        Self { link, connector }
     }
 
     pub fn start(&mut self) -> bool {

@@ -19,7 +19,7 @@ use crate::transport::tls::Passphrase;
 
 pub struct Client {
     pub link: Link,
-    pub connector: Connector,
+    pub connector: Box<Connector>,
 }
 
 /// A client that is shared with the application's callbacks. They may use the connection

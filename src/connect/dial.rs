@@ -79,29 +79,41 @@ fn check_peer(socket: &Socket, config: &Config) -> Result<(), Error> {
     Err(Error::WrongPeer { wanted, actual })
 }
 
-/// The options that tell a TCP socket when to give its peer up for dead.
+/// The socket options that say when TCP gives its peer up for dead.
 #[derive(Clone, Copy, Default)]
-pub struct Keepalive([Option<(SocketOption, c_int)>; 5]);
+pub struct Keepalive {
+    is_on: bool,
+    /// The value for each of [`Self::SETTINGS`], if one was given.
+    values: [Option<c_int>; Keepalive::SETTINGS.len()],
+}
 
 impl Keepalive {
+    const SETTINGS: &[(Key, SocketOption)] = &[
+        (Key::KeepalivesIdle, SocketOption::KEEPALIVE_IDLE),
+        (Key::KeepalivesInterval, SocketOption::KEEPALIVE_INTERVAL),
+        (Key::KeepalivesCount, SocketOption::KEEPALIVE_COUNT),
+        (Key::TcpUserTimeout, SocketOption::USER_TIMEOUT),
+    ];
+
     pub fn read(config: &Config) -> Result<Self, conninfo::Error> {
-        if !config.keepalives()? {
-            return Ok(Self::default());
+        let mut keepalive = Self::default();
+        if config.keepalives()? {
+            keepalive.is_on = true;
+            for (value, &(key, _)) in keepalive.values.iter_mut().zip(Self::SETTINGS) {
+                *value = config.tcp_setting(key)?;
+            }
         }
-        let setting = |option, key| (config.tcp_setting(key)).map(|value| Some((option, value?)));
-        Ok(Self([
-            Some((SocketOption::KEEPALIVE, 1)),
-            setting(SocketOption::KEEPALIVE_IDLE, Key::KeepalivesIdle)?,
-            setting(SocketOption::KEEPALIVE_INTERVAL, Key::KeepalivesInterval)?,
-            setting(SocketOption::KEEPALIVE_COUNT, Key::KeepalivesCount)?,
-            setting(SocketOption::USER_TIMEOUT, Key::TcpUserTimeout)?,
-        ]))
+        Ok(keepalive)
     }
 
-    /// On failure, names the option.
+    /// An error names the option that could not be set.
     pub fn apply(&self, socket: &Socket) -> Result<(), (&'static str, Errno)> {
-        self.0.iter().flatten().try_for_each(|&(option, value)| {
-            (socket.set_option(option, value)).map_err(|errno| (option.name, errno))
-        })
+        let set = |option: SocketOption, value: Option<c_int>| match value {
+            Some(value) => (socket.set_option(option, value)).map_err(|errno| (option.name, errno)),
+            None => Ok(()),
+        };
+        set(SocketOption::KEEPALIVE, self.is_on.then_some(1))?;
+        let mut settings = Self::SETTINGS.iter().zip(self.values);
+        settings.try_for_each(|(&(_, option), value)| set(option, value))
     }
 }

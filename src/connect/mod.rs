@@ -31,7 +31,7 @@ use crate::conninfo::{self, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
-use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
+use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share, try_to_vec};
 use crate::sys::poll::{self, Interest};
 use crate::transport::Appetite;
 use crate::transport::tls::Passphrase;
@@ -51,8 +51,8 @@ enum Purpose {
         /// The session's: the application's hook expects a connection, which this is not.
         passphrase: Passphrase,
     },
-    /// The options were rejected, so no connection is made.
-    InvalidOptions,
+    /// The options were rejected, so no connection is made. The first start logs the reason.
+    InvalidOptions(Option<conninfo::Error>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,23 +79,20 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// A complaint about the options goes into the log of `link`.
-    pub fn new(config: Result<Config, Rejected>, link: &mut Link) -> Result<Self, OutOfMemory> {
+    /// Inlined, its copies of the connector would stay on the stack for the whole connect.
+    #[inline(never)]
+    pub fn new(config: Result<Config, Rejected>) -> Result<Box<Self>, OutOfMemory> {
         let (config, purpose) = match config {
             Ok(config) => (config, Purpose::Session),
-            Err(rejected) => {
-                link.fail(rejected.error);
-                link.mark_failed();
-                (rejected.config, Purpose::InvalidOptions)
-            }
+            Err(Rejected { config, error }) => (config, Purpose::InvalidOptions(Some(error))),
         };
         let config = try_share(config)?;
         let route = Route::new(&config)?;
-        Ok(Self::with(config, purpose, route))
+        Self::with(config, purpose, route)
     }
 
     /// One that takes `request` to where this one has connected.
-    pub fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Self>, OutOfMemory> {
+    pub fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Box<Self>>, OutOfMemory> {
         let Some(Attempt { address, login, .. }) = &self.attempt else {
             return Ok(None);
         };
@@ -105,11 +102,11 @@ impl Connector {
             passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
         };
         let route = self.route.narrowed()?;
-        Ok(Some(Self::with(self.config.clone(), purpose, route)))
+        Self::with(self.config.clone(), purpose, route).map(Some)
     }
 
-    fn with(config: Arc<Config>, purpose: Purpose, route: Route) -> Self {
-        Self {
+    fn with(config: Arc<Config>, purpose: Purpose, route: Route) -> Result<Box<Self>, OutOfMemory> {
+        try_box(Self {
             config,
             purpose,
             route,
@@ -120,7 +117,7 @@ impl Connector {
             connect_timeout: None,
             deadline: None,
             waker: None,
-        }
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -128,7 +125,7 @@ impl Connector {
     }
 
     pub fn has_valid_options(&self) -> bool {
-        !matches!(self.purpose, Purpose::InvalidOptions)
+        !matches!(self.purpose, Purpose::InvalidOptions(_))
     }
 
     pub fn host(&self) -> Option<&Host> {
@@ -167,7 +164,11 @@ impl Connector {
     /// Begins, on a link that is new or closed. Says whether it is under way, in which case the
     /// first wait is for writing.
     pub fn start(&mut self, link: &mut Link) -> bool {
-        if !self.has_valid_options() {
+        if let Purpose::InvalidOptions(reason) = &mut self.purpose {
+            if let Some(error) = reason.take() {
+                link.fail(error);
+            }
+            link.mark_failed();
             return false;
         }
         link.reset();

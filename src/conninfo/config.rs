@@ -109,7 +109,7 @@ impl Config {
         }
         if self.options.non_empty(Key::DbName).is_none() {
             let user = Value::new(self.options.bytes(Key::User))?;
-            self.options.put(Key::DbName, user);
+            self.options.put(Key::DbName, user)?;
         }
         Ok(())
     }

@@ -8,14 +8,11 @@ use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::sys::user;
 
 /// An option may be unset, which is not the same as empty: only an unset one takes a default.
-#[derive(Debug)]
-pub struct Options([Option<Value>; Key::ALL.len()]);
-
-impl Default for Options {
-    fn default() -> Self {
-        Self([const { None }; Key::ALL.len()])
-    }
-}
+///
+/// The table is indexed by [`Key`]. It is too large to pass around on the stack, so it is allocated
+/// when the first option is set.
+#[derive(Debug, Default)]
+pub struct Options(Vec<Option<Value>>);
 
 impl Options {
     pub fn get(&self, key: Key) -> Option<&CStr> {
@@ -52,8 +49,13 @@ impl Options {
         self.get(key).map(parse).transpose()
     }
 
-    pub(super) fn put(&mut self, key: Key, value: Value) {
+    pub(super) fn put(&mut self, key: Key, value: Value) -> Result<(), OutOfMemory> {
+        if self.0.is_empty() {
+            self.0.try_reserve_exact(Key::ALL.len())?;
+            self.0.resize_with(Key::ALL.len(), || None);
+        }
         self.store(key, Some(value));
+        Ok(())
     }
 
     pub(super) fn unset(&mut self, key: Key) {
@@ -61,7 +63,7 @@ impl Options {
     }
 
     pub(super) fn set(&mut self, key: Key, text: &[u8]) -> Result<(), OutOfMemory> {
-        Value::new(text).map(|value| self.put(key, value))
+        self.put(key, Value::new(text)?)
     }
 
     /// Sets the option unless it is set already.
@@ -77,13 +79,17 @@ impl Options {
         match (keyword, value.to_bytes()) {
             (b"requiressl", [b'1', ..]) => self.set(Key::SslMode, b"require")?,
             (b"requiressl", _) => self.set(Key::SslMode, b"prefer")?,
-            _ => self.put(known(keyword)?, value),
+            _ => self.put(known(keyword)?, value)?,
         }
         Ok(())
     }
 
     /// Takes over every option that `stronger` sets.
     pub(super) fn override_with(&mut self, stronger: Self) {
+        if self.0.is_empty() {
+            *self = stronger;
+            return;
+        }
         for (slot, value) in self.0.iter_mut().zip(stronger.0) {
             *slot = value.or(slot.take());
         }

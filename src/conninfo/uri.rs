@@ -125,7 +125,7 @@ fn parameter(text: &[u8], options: &mut Options) -> Result<(), Error> {
 /// An empty part of a URI leaves its option unset.
 fn store(options: &mut Options, key: Key, encoded: &[u8]) -> Result<(), Error> {
     if !encoded.is_empty() {
-        options.put(key, decode(encoded)?);
+        options.put(key, decode(encoded)?)?;
     }
     Ok(())
 }

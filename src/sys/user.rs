@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::MaybeUninit;
-
 use std::ptr;
 
 use libc::{passwd, uid_t};
@@ -10,6 +9,9 @@ use libc::{passwd, uid_t};
 use super::environment;
 use super::errno::Errno;
 use super::memory::{OutOfMemory, try_c_string, try_path};
+
+/// The room for the strings of one account.
+const ACCOUNT_TEXT_LIMIT: usize = 4096;
 
 // The lookup may wait on a network service, and the thread may be cancelled there.
 unsafe extern "C-unwind" {
@@ -58,9 +60,12 @@ pub fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
 
 fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString, UserError> {
     let mut account = MaybeUninit::uninit();
-    let mut strings = [0; 4096];
+    let mut strings = Vec::new();
+    strings
+        .try_reserve_exact(ACCOUNT_TEXT_LIMIT)
+        .map_err(OutOfMemory::from)?;
     let mut found = ptr::null_mut();
-    let (room, size) = (strings.as_mut_ptr(), strings.len());
+    let (room, size) = (strings.as_mut_ptr(), strings.capacity());
     // SAFETY: each pointer is writable for the size that goes with it.
     let code = unsafe { getpwuid_r(id, account.as_mut_ptr(), room, size, &raw mut found) };
     if code != 0 {

@@ -6,7 +6,7 @@ mod formats;
 mod tuples;
 
 use std::ffi::CStr;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 
 pub use formats::{Options, Printout};
 pub use tuples::{Boxed, Separated};
@@ -51,7 +51,10 @@ fn put(out: &mut dyn Write, pieces: &[&[u8]]) -> io::Result<()> {
 }
 
 fn repeat(out: &mut dyn Write, byte: u8, count: usize) -> io::Result<()> {
-    io::copy(&mut io::repeat(byte).take(count as u64), out).map(drop)
+    // `io::copy` would put a buffer of 8 kB on the stack.
+    let run = [byte; 64];
+    (0..count / run.len()).try_for_each(|_| out.write_all(&run))?;
+    out.write_all(run.split_at(count % run.len()).0)
 }
 
 fn put_left_aligned(out: &mut dyn Write, text: &[u8], width: usize) -> io::Result<()> {

@@ -1,0 +1,110 @@
+"""No call takes more than twice the stack that it takes in stock, or a kilobyte more."""
+
+import pytest
+
+from support.compiler import scenarios
+from support.tls import PASSWORD, WITH_OPENSSL, write_files
+
+pytestmark = pytest.mark.no_valgrind("it reads the stack below the stack pointer")
+
+# Where stock takes under a kilobyte, the paths inside malloc alone vary by more than a factor of two.
+NEGLIGIBLE = 1024
+PLAIN = "sslmode=disable gssencmode=disable"
+TLS = "sslmode=verify-full sslrootcert=root.crt gssencmode=disable"
+
+
+@pytest.fixture(autouse=True)
+def release_build(pytestconfig):
+    if pytestconfig.option.profile != "release":
+        pytest.skip("frames have their real size only in the release build")
+
+
+@pytest.fixture
+def files(home, pki, tls_server):
+    client = pki.root.issue("by_cert")
+    service = f"[db]\nhost=127.0.0.1\nport={tls_server.port}\nuser=postgres\ndbname=postgres\n"
+    contents = {
+        ".pg_service.conf": service.encode(),
+        ".pgpass": f"*:*:*:*:{PASSWORD}".encode(),
+        "root.crt": pki.root.pem,
+        "client.crt": client.pem,
+        "client.key": client.key_file(),
+    }
+    write_files(home, contents)
+
+
+def deepest(run):
+    """The most bytes that each function used."""
+    calls = sorted((int(size), name) for name, size in map(str.split, run.stdout.splitlines()))
+    return {name: size for size, name in calls}
+
+
+@pytest.fixture
+def compare_stacks(program, files):
+    def compare_stacks(source, scenario, conninfo, **env):
+        measuring = program(f"stack/{source}.c", "stack/measure.c", flags=WITH_OPENSSL)
+        options = {"conninfo": conninfo, "env": {"LD_BIND_NOW": 1, **env}}
+        ours = deepest(measuring.on_ours(scenario, **options))
+        stock = deepest(measuring.on_stock(scenario, **options))
+        assert ours.keys() == stock.keys()
+        report = {name: f"{name}: {ours[name]} bytes, stock {stock[name]}" for name in ours}
+        print(*report.values(), sep="\n")
+        allowed = {name: size + max(size, NEGLIGIBLE) for name, size in stock.items()}
+        too_deep = [report[name] for name in ours if ours[name] > allowed[name]]
+        if too_deep:
+            pytest.fail("\n".join(too_deep), pytrace=False)
+
+    return compare_stacks
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param(f"user=postgres {PLAIN}", id="trust"),
+        pytest.param(f"user=by_md5 {PLAIN}", id="MD5"),
+        pytest.param(f"user=by_scram {PLAIN}", id="SCRAM"),
+        pytest.param(f"user=by_scram {TLS}", id="TLS"),
+        pytest.param(f"user=by_cert sslcert=client.crt sslkey=client.key {TLS}", id="certificate"),
+        pytest.param(f"user=postgres host=localhost {PLAIN}", id="name"),
+    ],
+)
+def test_connecting(compare_stacks, tls_server, options):
+    compare_stacks("connecting", "connect_every_way", f"{tls_server.conninfo()} {options}")
+
+
+def test_looking_for_a_kerberos_ticket(compare_stacks, server, same_gssapi):
+    compare_stacks("connecting", "connect_every_way", server.conninfo(), **same_gssapi)
+
+
+def test_connecting_with_no_files(compare_stacks, server):
+    conninfo = server.conninfo(host=server.socket_directory, password="unused")
+    compare_stacks("connecting", "connect_every_way", conninfo)
+
+
+def test_connecting_to_a_service(compare_stacks):
+    uri = "postgresql://?service=db&sslmode=disable&gssencmode=disable&target_session_attrs=primary"
+    compare_stacks("connecting", "connect_every_way", uri)
+
+
+@pytest.mark.parametrize(
+    "options", ["dbname=absent", "host=/nonexistent", "service=absent", "sslmode=x", "colour=blue"]
+)
+def test_being_refused(compare_stacks, server, options):
+    conninfo = f"{server.conninfo()} {PLAIN} {options}"
+    compare_stacks("connecting", "connect_every_way", conninfo, IS_REFUSED=1)
+
+
+@pytest.mark.parametrize("scenario", scenarios("stack/session.c"))
+@pytest.mark.parametrize(
+    ("options", "env"),
+    [(PLAIN, {}), (PLAIN, {"IS_TRACED": 1}), (TLS, {})],
+    ids=["plain", "traced", "TLS"],
+)
+def test_a_session(compare_stacks, tls_server, scenario, options, env):
+    compare_stacks("session", scenario, f"{tls_server.conninfo()} {options}", **env)
+
+
+def test_the_smallest_thread_can_connect(program, server):
+    connecting = program("stack/connecting.c", "stack/measure.c", flags=WITH_OPENSSL)
+    conninfo = server.conninfo(host=server.socket_directory)
+    connecting.compare("on_the_smallest_thread", conninfo=conninfo)
