@@ -37,7 +37,7 @@ pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, Escap
         size.checked_add(spell(byte).1.into())
     });
     let mut out = allocate(size)?;
-    let mut scratch = [0; 256 * LONGEST_SPELLING];
+    let mut scratch = [0; 128 * LONGEST_SPELLING];
     for block in bytes.chunks(scratch.len() / LONGEST_SPELLING) {
         let mut filled = 0;
         for &byte in block {

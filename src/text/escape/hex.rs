@@ -1,35 +1,29 @@
 //! Hex digits, a block at a time with the widest vector instructions that the processor has.
 
+use std::ops::DerefMut;
+
 use bytes::BufMut;
 
 /// Bytes converted at once: enough to amortise a call, few enough to stay in the nearest cache.
 const BLOCK: usize = 1024;
+/// Decoding goes through a buffer on the stack, of which a thread may have little.
+const DECODED_BLOCK: usize = 640;
 
 /// Writes two digits for each byte.
-pub fn encode(out: &mut impl BufMut, bytes: &[u8]) {
-    // Clearing a whole block's scratch space would be most of the work for a short value.
-    match bytes.len() {
-        ..=32 => encode_through(&mut [0; 2 * 32], out, bytes),
-        _ => encode_through(&mut [0; 2 * BLOCK], out, bytes),
-    }
-}
-
-#[inline]
-fn encode_through(scratch: &mut [u8], out: &mut impl BufMut, bytes: &[u8]) {
-    for block in bytes.chunks(scratch.len() / 2) {
-        let (digits, _) = scratch.split_at_mut(2 * block.len());
+pub fn encode(out: &mut (impl BufMut + DerefMut<Target = [u8]>), bytes: &[u8]) {
+    for block in bytes.chunks(BLOCK) {
+        let start = out.len();
+        out.put_bytes(0, 2 * block.len());
         // The only possible error is a wrong length.
-        if const_hex::encode_to_slice(block, digits).is_ok() {
-            out.put_slice(digits);
-        }
+        _ = const_hex::encode_to_slice(block, out.split_at_mut(start).1);
     }
 }
 
 /// Writes a byte for each pair of digits, and skips whatever else there is.
 pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
-    let mut scratch = [0; BLOCK];
+    let mut scratch = [0; DECODED_BLOCK];
     while !text.is_empty() {
-        let (bytes, _) = scratch.split_at_mut(BLOCK.min(text.len().div_ceil(2)));
+        let (bytes, _) = scratch.split_at_mut(DECODED_BLOCK.min(text.len().div_ceil(2)));
         match text.split_at_checked(2 * bytes.len()) {
             // The crate would drop a leading "0x", and then object to the length.
             Some((digits, rest)) if const_hex::decode_to_slice(digits, bytes).is_ok() => {
