@@ -120,16 +120,7 @@ pub unsafe extern "C-unwind" fn PQhost(conn: *const PGconn) -> *mut c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQhostaddr(conn: *const PGconn) -> *mut c_char {
     // SAFETY: the contract.
-    unsafe {
-        text(conn, |client| {
-            Some(
-                client
-                    .connector
-                    .attempt()
-                    .map_or(c"", |attempt| attempt.ip()),
-            )
-        })
-    }
+    unsafe { text(conn, |client| Some(client.connector.ip())) }
 }
 
 /// The port of the current host.

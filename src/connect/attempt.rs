@@ -1,7 +1,8 @@
 //! What is known of the attempt at one address.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::fmt::Display;
+use std::io::Write;
 
 use super::Purpose;
 use super::encryption::Plan;
@@ -13,14 +14,11 @@ use crate::link::Link;
 use crate::protocol::frontend::AuthenticationReply;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
-use crate::sys::memory::{OutOfMemory, try_c_string};
-use crate::text::message::try_format;
 use crate::transport::Urgency;
 use crate::transport::tls::Passphrase;
 
 pub struct Attempt {
     pub address: SocketAddress,
-    ip: Option<CString>,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
     pub login: LoginState,
@@ -42,27 +40,35 @@ impl Attempt {
     pub(super) fn new(address: SocketAddress, config: &Config) -> Self {
         Self {
             address,
-            ip: None,
             encryption: Plan::new(&address, config),
             sends_application_name: true,
             login: LoginState::default(),
         }
     }
 
-    /// The numeric address, once it has been dialled; empty for a Unix-domain socket.
-    pub fn ip(&self) -> &CStr {
-        self.ip.as_deref().unwrap_or_default()
-    }
-
-    pub(super) fn format_ip(&mut self) -> Result<(), OutOfMemory> {
-        if let Some(ip) = self.address.ip() {
-            self.ip = Some(try_c_string(&try_format(ip)?)?);
-        }
-        Ok(())
-    }
-
     pub(super) fn forget_login(&mut self) {
         self.login = LoginState::default();
+    }
+}
+
+/// The numeric address that was last dialled, or nothing for a Unix-domain socket. It is
+/// overwritten in place, so the pointer from `PQhostaddr` lasts as long as the connection.
+pub(super) struct IpText([u8; IpText::LONGEST + 1]);
+
+impl IpText {
+    const LONGEST: usize = "ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255".len();
+    pub const EMPTY: Self = Self([0; Self::LONGEST + 1]);
+
+    pub fn set(&mut self, address: &SocketAddress) {
+        *self = Self::EMPTY;
+        if let Some(ip) = address.ip() {
+            // There is room for any address.
+            _ = write!(self.0.as_mut_slice(), "{ip}");
+        }
+    }
+
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
 
@@ -74,6 +80,7 @@ pub(super) struct Context<'a> {
     pub host: &'a Host,
     pub target: TargetSession,
     pub attempt: &'a mut Attempt,
+    pub ip: &'a mut IpText,
     pub oauth: &'a mut Oauth,
 }
 

@@ -19,8 +19,8 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.reset();
     cx.attempt.forget_login();
     encryption::check_possible(cx)?;
-    (cx.attempt.format_ip()).map_err(|error| cx.link.fail(error))?;
-    let preamble = route::preamble(cx.host, cx.attempt.ip());
+    cx.ip.set(&cx.attempt.address);
+    let preamble = route::preamble(cx.host, cx.ip.as_c_str());
     cx.link.session.errors.push_unended(preamble);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
         Ok(opened) => opened,

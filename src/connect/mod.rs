@@ -35,7 +35,7 @@ use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share, try_to_vec};
 use crate::sys::poll::{self, Interest};
 use crate::transport::Appetite;
 use crate::transport::tls::Passphrase;
-use attempt::Context;
+use attempt::{Context, IpText};
 use error::Error;
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
@@ -68,6 +68,7 @@ pub struct Connector {
     route: Route,
     /// Replaced whole for each address, so that nothing learnt at one survives into the next.
     attempt: Option<Attempt>,
+    ip: IpText,
     pub oauth: Oauth,
     stage: Stage,
     /// What must happen before the stage can go on.
@@ -111,6 +112,7 @@ impl Connector {
             purpose,
             route,
             attempt: None,
+            ip: IpText::EMPTY,
             oauth: Oauth::default(),
             stage: Stage::Over,
             wait: None,
@@ -130,6 +132,11 @@ impl Connector {
 
     pub fn host(&self) -> Option<&Host> {
         self.route.host()
+    }
+
+    /// The numeric address that was last dialled. It is empty for a Unix-domain socket.
+    pub fn ip(&self) -> &CStr {
+        self.ip.as_c_str()
     }
 
     /// The current or last one.
@@ -341,6 +348,7 @@ impl Connector {
                 host: self.route.host().ok_or(Logged)?,
                 target: self.route.target(),
                 attempt: self.attempt.as_mut().ok_or(Logged)?,
+                ip: &mut self.ip,
                 oauth: &mut self.oauth,
             }),
         }

@@ -8,7 +8,7 @@ use super::Error;
 use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
 use crate::sys::address::{self, Addresses, SocketAddress};
 use crate::sys::lookup::Lookup;
-use crate::sys::memory::{Arc, OutOfMemory, try_to_vec};
+use crate::sys::memory::{Arc, OutOfMemory, try_box, try_to_vec};
 use crate::sys::random;
 use crate::text::message::{Text, render};
 
@@ -16,6 +16,9 @@ pub struct Route {
     config: Arc<Config>,
     /// Indexes of `config.hosts`. It is drawn once, so a reset goes the same way.
     order: Vec<usize>,
+    /// The one host of a cancel request. It is a copy, because the application can write to the
+    /// session's through `PQhost` and `PQport`.
+    only_host: Option<Box<Host>>,
     /// How often each host may be tried: twice with `prefer-standby`.
     passes: usize,
     /// How many hosts have had their turn.
@@ -49,6 +52,7 @@ impl Route {
         Self {
             config: Arc::clone(config),
             order,
+            only_host: None,
             passes,
             turns: 0,
             addresses: Default::default(),
@@ -58,7 +62,11 @@ impl Route {
     /// A route to the current host alone.
     pub fn narrowed(&self) -> Result<Self, OutOfMemory> {
         let order = try_to_vec(self.host_index().as_slice())?;
-        Ok(Self::through(&self.config, order, 1))
+        let copy = |host: &Host| try_box(host.copy_without_password()?);
+        Ok(Self {
+            only_host: self.host().map(copy).transpose()?,
+            ..Self::through(&self.config, order, 1)
+        })
     }
 
     pub fn rewind(&mut self) {
@@ -67,7 +75,7 @@ impl Route {
 
     /// The host being tried, or last tried, or about to be tried first.
     pub fn host(&self) -> Option<&Host> {
-        self.config.hosts.get(self.host_index()?)
+        (self.only_host.as_deref()).or_else(|| self.config.hosts.get(self.host_index()?))
     }
 
     fn host_index(&self) -> Option<usize> {

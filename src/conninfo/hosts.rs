@@ -29,6 +29,15 @@ pub struct Host {
 }
 
 impl Host {
+    pub fn copy_without_password(&self) -> Result<Self, OutOfMemory> {
+        Ok(Self {
+            host: Value::new(self.host.to_bytes())?,
+            hostaddr: Value::new(self.hostaddr.to_bytes())?,
+            port: Value::new(self.port.to_bytes())?,
+            password: None,
+        })
+    }
+
     pub fn kind(&self) -> HostKind {
         if !self.hostaddr.is_empty() {
             HostKind::Address
