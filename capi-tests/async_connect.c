@@ -46,6 +46,7 @@ static void the_helper_takes_no_signals(void)
     PGconn *conn = start_at("silent.test");
     sigset_t signals;
 
+    CHECK_INT(PQconnectPoll(conn), PGRES_POLLING_READING);
     CHECK_INT(count_entries("/proc/self/task"), 2);
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);

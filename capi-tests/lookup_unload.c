@@ -18,6 +18,7 @@ int main(void)
     CHECK(library);
     PGconn *conn = FIND(library, PQconnectStart)(getenv("TEST_CONNINFO"));
     CHECK_INT(FIND(library, PQstatus)(conn), CONNECTION_STARTED);
+    CHECK_INT(FIND(library, PQconnectPoll)(conn), PGRES_POLLING_READING);
     FIND(library, PQfinish)(conn);
     CHECK_INT(dlclose(library), 0);
     CHECK(is_loaded());

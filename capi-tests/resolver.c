@@ -4,6 +4,8 @@
  *   loopback.test    127.0.0.1
  *   via-PORT.test    two addresses: 127.0.0.1 on PORT, then on the port that was asked for
  *   late.test        127.0.0.1, once a byte comes on standard input
+ *   slow-N.test      127.0.0.1, after 0.3 seconds
+ *   quick-N.test     127.0.0.1
  *   silent.test      never answers
  *
  * Numeric addresses work as ever, and no other name exists.
@@ -33,6 +35,10 @@ int getaddrinfo(const char *node, const char *service, const struct addrinfo *hi
     if (strcmp(node, "loopback.test") == 0)
         return parse_address("127.0.0.1", service, found);
     if (strcmp(node, "late.test") == 0 && read(STDIN_FILENO, port, 1) == 1)
+        return parse_address("127.0.0.1", service, found);
+    if (sscanf(node, "quick-%5[0-9].test", port) == 1)
+        return parse_address("127.0.0.1", service, found);
+    if (sscanf(node, "slow-%5[0-9].test", port) == 1 && usleep(300000) == 0)
         return parse_address("127.0.0.1", service, found);
     if (sscanf(node, "via-%5[0-9].test", port) == 1) {
         CHECK_INT(parse_address("127.0.0.1", port, found), 0);

@@ -18,6 +18,7 @@ mod version;
 mod waker;
 
 use std::ffi::CStr;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -39,7 +40,10 @@ use attempt::{Context, IpText};
 use error::Error;
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
-use waker::Waker;
+use waker::{Waker, Wakeup};
+
+/// A timeout may be late by this fraction of itself, so that connections can share their timers.
+const TIMEOUT_SLACK_DIVISOR: u32 = 64;
 
 /// What a connection is made for.
 enum Purpose {
@@ -198,14 +202,19 @@ impl Connector {
         if self.waker.is_none() {
             return self.advance(link);
         }
-        // The alarm does not say why it rang.
+        // The waker does not say why it woke the caller, so look without waiting.
         let status = self.wait_and_advance(link, Some(Instant::now()))?;
         let (PollStatus::Pending(interest), Some(fd)) = (status, self.awaited_descriptor(link))
         else {
             return Ok(status);
         };
-        let deadline = self.deadline;
-        match (self.waker.as_mut()).map(|waker| waker.arm(fd, interest, deadline)) {
+        let wakeup = Wakeup {
+            fd,
+            interest,
+            is_lookup: matches!(self.stage, Stage::Resolving(_)),
+            time: self.wakeup_time(),
+        };
+        match self.waker.as_mut().map(|waker| waker.arm(&wakeup)) {
             Some(Err(errno)) => Ok(self.fail_with(link, Error::Waker(errno))),
             _ => Ok(PollStatus::Pending(Interest::Read)),
         }
@@ -220,7 +229,8 @@ impl Connector {
             self.fail(link, logged);
         }
         loop {
-            match self.wait_and_advance(link, self.deadline)? {
+            let until = self.wakeup_time().map(|window| *window.start());
+            match self.wait_and_advance(link, until)? {
                 PollStatus::Pending(_) => {}
                 status => return Ok(status == PollStatus::Done),
             }
@@ -256,6 +266,24 @@ impl Connector {
             .and_then(|connect_timeout| Instant::now().checked_add(connect_timeout));
     }
 
+    /// When to take the next step, if the awaited descriptor has not become ready by then.
+    fn wakeup_time(&self) -> Option<RangeInclusive<Instant>> {
+        let timeout = (self.deadline.zip(self.connect_timeout)).and_then(|(deadline, timeout)| {
+            Some(deadline..=deadline.checked_add(timeout / TIMEOUT_SLACK_DIVISOR)?)
+        });
+        let Stage::Resolving(lookup) = &self.stage else {
+            return timeout;
+        };
+        let (now, interval) = (Instant::now(), lookup.poll_interval());
+        let next_poll = now + interval..=now + interval + interval / 2;
+        let earlier = timeout.filter(|timeout| timeout.end() < next_poll.end());
+        Some(earlier.unwrap_or(next_poll))
+    }
+
+    fn has_lookup_to_begin(&self) -> bool {
+        matches!(&self.stage, Stage::Resolving(lookup) if !lookup.has_begun())
+    }
+
     fn awaited_descriptor(&self, link: &Link) -> Option<RawFd> {
         match &self.stage {
             Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
@@ -272,6 +300,9 @@ impl Connector {
         let (Some(wait), Some(fd)) = (self.wait, self.awaited_descriptor(link)) else {
             return self.advance(link);
         };
+        if self.has_lookup_to_begin() {
+            self.restart_clock();
+        }
         let disarmed = self.waker.as_mut().map_or(Ok(()), Waker::disarm);
         let is_ready = disarmed.and_then(|()| match wait {
             Wait::Yield => Ok(true),
@@ -282,6 +313,8 @@ impl Connector {
             Ok(false) if self.deadline.is_some_and(|end| end <= Instant::now()) => {
                 self.time_out(link);
             }
+            // A lookup may need a thread by now, or have to begin again after a fork.
+            Ok(false) if matches!(self.stage, Stage::Resolving(_)) => {}
             Ok(false) => return Ok(PollStatus::Pending(wait.interest())),
             Err(errno) => return Ok(self.fail_with(link, Error::Wait(errno))),
         }
@@ -333,13 +366,15 @@ impl Connector {
                 Ok(oauth::ask(Question::Cleanup))
             }
             Stage::NextHost => self.next_host(link),
-            Stage::Resolving(lookup) => match (lookup.take_answer(), self.route.host()) {
-                (Some(answer), Some(host)) => {
-                    let found = route::resolved(host, answer).map(Found::Addresses);
-                    Ok(self.on_found(found, link))
-                }
-                _ => Ok(Step::Stay(Wait::Ready(Interest::Read))),
-            },
+            Stage::Resolving(lookup) => {
+                let host = self.route.host().ok_or(Logged)?;
+                let addresses = match lookup.poll() {
+                    Ok(None) => return Ok(Step::Stay(Wait::Ready(Interest::Read))),
+                    Ok(Some(answer)) => route::resolved(host, answer),
+                    Err(errno) => Err(Error::LookupNotStarted(host.name().into(), errno)),
+                };
+                Ok(self.on_found(addresses.map(Found::Addresses), link))
+            }
             Stage::NextAddress => Ok(self.next_address(link)),
             Stage::At(stage) => stage.step(&mut Context {
                 link,
@@ -378,9 +413,7 @@ impl Connector {
                 self.route.set_addresses(addresses);
                 Step::Enter(Stage::NextAddress)
             }
-            Ok(Found::Pending(lookup)) => {
-                Step::EnterAfter(Wait::Ready(Interest::Read), Stage::Resolving(lookup))
-            }
+            Ok(Found::Pending(lookup)) => Step::EnterAfter(Wait::Yield, Stage::Resolving(lookup)),
             Err(error) => {
                 link.fail(error);
                 Step::Enter(Stage::NextHost)

@@ -126,7 +126,7 @@ pub fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, 
         HostKind::Name => match address::parse(&host.host, port) {
             Ok(addresses) => addresses,
             Err(_) => {
-                return Lookup::start(&host.host, port)
+                return Lookup::new(&host.host, port)
                     .map(Found::Pending)
                     .map_err(|errno| Error::LookupNotStarted(host.name().into(), errno));
             }

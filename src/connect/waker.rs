@@ -1,51 +1,105 @@
-//! `OXIPQ_ASYNC_CONNECT`: stands in for the socket while connecting, so that a caller who waits
-//! with no time limit is also woken by a finished name lookup or by `connect_timeout`.
+//! The descriptor that `PQsocket` shows during a connect under `OXIPQ_ASYNC_CONNECT`. It wakes the
+//! caller when the socket is ready, when a name has been looked up, and at `connect_timeout`.
 
+use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
+use std::process;
 use std::time::Instant;
 
 use crate::sys::errno::Errno;
-use crate::sys::events::{Alarm, Flag};
+use crate::sys::events::{Epoll, Flag};
 use crate::sys::poll::Interest;
+use crate::sys::shared_timer::SharedTimer;
 
-pub struct Waker {
-    /// A caller's first wait is for writing, which an alarm would never satisfy.
-    writable: Flag,
-    alarm: Alarm,
-    has_been_armed: bool,
+pub enum Waker {
+    /// A caller's first wait is for writing, which an epoll descriptor would never satisfy.
+    Writable(Flag),
+    Watching(Watch),
+}
+
+pub struct Watch {
+    epoll: Epoll,
+    /// The process that may change `epoll`, which a parent and its forked child share. Nobody may
+    /// once it watches a lookup, because both processes can go on from there.
+    owner: Option<u32>,
+    watched: Option<RawFd>,
+    timer: Option<SharedTimer>,
+}
+
+/// What the caller is to be woken for.
+pub struct Wakeup {
+    pub fd: RawFd,
+    pub interest: Interest,
+    pub is_lookup: bool,
+    /// When to wake the caller if `fd` does not become ready.
+    pub time: Option<RangeInclusive<Instant>>,
 }
 
 impl Waker {
     pub fn new() -> Result<Self, Errno> {
-        Ok(Self {
-            writable: Flag::new()?,
-            alarm: Alarm::new()?,
-            has_been_armed: false,
-        })
+        Flag::new().map(Self::Writable)
     }
 
-    /// From now on our descriptor is to be waited on for reading.
-    pub fn arm(
-        &mut self,
-        fd: RawFd,
-        interest: Interest,
-        deadline: Option<Instant>,
-    ) -> Result<(), Errno> {
-        self.has_been_armed = true;
-        self.alarm.arm(fd, interest, deadline)
+    /// Makes the descriptor readable at `wakeup`. It may be another descriptor afterwards. The old
+    /// one is closed last, so that an event loop can tell the two apart by their numbers.
+    pub fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {
+        self.disarm()?;
+        match self {
+            Self::Watching(watch) if watch.may_change() => watch.arm(wakeup),
+            _ => {
+                let mut watch = Watch {
+                    epoll: Epoll::new()?,
+                    owner: Some(process::id()),
+                    watched: None,
+                    timer: None,
+                };
+                watch.arm(wakeup)?;
+                *self = Self::Watching(watch);
+                Ok(())
+            }
+        }
     }
 
+    /// Stops watching. This must come before a step, which may close the watched descriptor.
     pub fn disarm(&mut self) -> Result<(), Errno> {
-        self.alarm.disarm()
+        if let Self::Watching(watch) = self
+            && watch.may_change()
+            && let Some(fd) = watch.watched.take()
+        {
+            watch.epoll.forget(fd)?;
+            // Adding a timer again gives an edge-triggered caller a new event, if it is due.
+            if let Some(timer) = &watch.timer {
+                watch.epoll.forget(timer.as_raw_fd())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Watch {
+    fn may_change(&self) -> bool {
+        self.owner == Some(process::id())
+    }
+
+    fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {
+        self.timer = (wakeup.time.as_ref().map(SharedTimer::due_within)).transpose()?;
+        if let Some(timer) = &self.timer {
+            self.epoll.watch(timer.as_raw_fd(), Interest::Read)?;
+        }
+        self.epoll.watch(wakeup.fd, wakeup.interest)?;
+        self.watched = Some(wakeup.fd);
+        if wakeup.is_lookup {
+            self.owner = None;
+        }
+        Ok(())
     }
 }
 
 impl AsRawFd for Waker {
     fn as_raw_fd(&self) -> RawFd {
-        if self.has_been_armed {
-            self.alarm.as_raw_fd()
-        } else {
-            self.writable.as_raw_fd()
+        match self {
+            Self::Writable(flag) => flag.as_raw_fd(),
+            Self::Watching(watch) => watch.epoll.as_raw_fd(),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{fmt, iter, ptr};
 
 use libc::{addrinfo, sockaddr_in, sockaddr_in6, sockaddr_storage, sockaddr_un};
 
-use super::memory::TryGrow;
+use super::memory::{OutOfMemory, TryGrow};
 
 // A cancellation point, so `pthread_cancel` may unwind out of it.
 unsafe extern "C-unwind" {
@@ -95,11 +95,25 @@ impl SocketAddress {
 #[derive(Clone, Copy, Debug)]
 pub struct LookupError(c_int);
 
+impl From<OutOfMemory> for LookupError {
+    fn from(OutOfMemory: OutOfMemory) -> Self {
+        Self(libc::EAI_MEMORY)
+    }
+}
+
 impl fmt::Display for LookupError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: libc returns a static string for any code.
         let text = unsafe { CStr::from_ptr(libc::gai_strerror(self.0)) };
-        out.write_str(&text.to_string_lossy())
+        // A translation need not be UTF-8, and `to_string_lossy` would abort without memory.
+        text.to_bytes().utf8_chunks().try_for_each(|chunk| {
+            let replacement = if chunk.invalid().is_empty() {
+                ""
+            } else {
+                "\u{FFFD}"
+            };
+            write!(out, "{}{replacement}", chunk.valid())
+        })
     }
 }
 
@@ -142,6 +156,6 @@ fn look_up(node: &CStr, port: u16, flags: c_int) -> Addresses {
         libc::freeaddrinfo(list);
         copied
     };
-    copied.map_err(|_| LookupError(libc::EAI_MEMORY))?;
+    copied?;
     Ok(addresses)
 }

@@ -1,82 +1,68 @@
 //! Descriptors that become ready for reasons other than network traffic.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::ptr;
 use std::time::{Duration, Instant};
 
+use super::cancellation;
 use super::errno::Errno;
 use super::poll::Interest;
 
-/// # Safety
-/// `returned` is what a call that opens a descriptor has just returned.
-unsafe fn own(returned: RawFd) -> Result<OwnedFd, Errno> {
-    // SAFETY: the caller's promise.
-    Errno::check(returned).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+/// Not an `OwnedFd`, whose `close` would abort the process if the thread were cancelled in it.
+struct Descriptor(RawFd);
+
+impl Descriptor {
+    /// Takes over what a call that opens a descriptor has returned.
+    fn new(returned: RawFd) -> Result<Self, Errno> {
+        Errno::check(returned).map(Self)
+    }
 }
 
-/// Always writable, and readable once raised.
-pub struct Flag(OwnedFd);
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        close(self.0);
+    }
+}
+
+pub(super) fn close(fd: RawFd) {
+    // SAFETY: the call takes no pointers.
+    cancellation::postponed(|| unsafe { libc::close(fd) });
+}
+
+/// An eventfd. It is always writable, and readable once it has been [raised](raise_flag).
+pub struct Flag(Descriptor);
 
 impl Flag {
     pub fn new() -> Result<Self, Errno> {
-        // SAFETY: the call opens a descriptor.
-        unsafe { own(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)) }.map(Self)
-    }
-
-    pub fn raise(&self) {
-        // SAFETY: no pointers are involved.
-        unsafe { libc::eventfd_write(self.as_raw_fd(), 1) };
+        // SAFETY: the call takes no pointers.
+        let fd = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
+        Descriptor::new(fd).map(Self)
     }
 }
 
 impl AsRawFd for Flag {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.0.0
     }
 }
 
-/// Readable once another descriptor is ready, or a deadline has passed.
-pub struct Alarm {
-    set: OwnedFd,
-    timer: OwnedFd,
-    watched: Option<RawFd>,
+pub(super) fn raise_flag(flag: RawFd) {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::eventfd_write(flag, 1) };
 }
 
-impl Alarm {
-    pub fn new() -> Result<Self, Errno> {
-        use libc::{CLOCK_MONOTONIC, EPOLL_CLOEXEC, TFD_CLOEXEC};
-        let alarm = Self {
-            // SAFETY: the call opens a descriptor.
-            set: unsafe { own(libc::epoll_create1(EPOLL_CLOEXEC)) }?,
-            // SAFETY: the call opens a descriptor.
-            timer: unsafe { own(libc::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) }?,
-            watched: None,
-        };
-        alarm.watch(alarm.timer.as_raw_fd(), Interest::Read)?;
-        Ok(alarm)
-    }
+/// A timerfd. It is readable once its deadline has passed.
+pub(super) struct Timer(Descriptor);
 
-    pub fn arm(
-        &mut self,
-        fd: RawFd,
-        interest: Interest,
-        deadline: Option<Instant>,
-    ) -> Result<(), Errno> {
-        self.watch(fd, interest)?;
-        self.watched = Some(fd);
-        self.ring_at(deadline)
-    }
-
-    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
-        self.control(libc::EPOLL_CTL_ADD, fd, interest)
-    }
-
-    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
-        self.control(libc::EPOLL_CTL_DEL, fd, Interest::Read)
+impl Timer {
+    pub(super) fn new() -> Result<Self, Errno> {
+        // SAFETY: the call takes no pointers.
+        let fd = unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC) };
+        Descriptor::new(fd).map(Self)
     }
 
     /// Replaces any earlier deadline, even one that has passed.
-    pub fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
+    pub(super) fn set(&self, deadline: Option<Instant>) -> Result<(), Errno> {
         // To the kernel, zero means never.
         let left = deadline.map_or(Duration::ZERO, |deadline| {
             (deadline.saturating_duration_since(Instant::now())).max(Duration::from_nanos(1))
@@ -85,30 +71,16 @@ impl Alarm {
             it_interval: timespec(Duration::ZERO),
             it_value: timespec(left),
         };
-        let timer = self.timer.as_raw_fd();
-        // SAFETY: the kernel only reads the setting, and the old one is not asked for.
+        let timer = self.as_raw_fd();
+        // SAFETY: `setting` is a whole struct, and the pointer for the old setting may be NULL.
         Errno::check(unsafe { libc::timerfd_settime(timer, 0, &setting, ptr::null_mut()) })?;
-        Ok(())
-    }
-
-    /// Lets go of the descriptor. Closing it would not, while a forked child has a copy.
-    pub fn disarm(&mut self) -> Result<(), Errno> {
-        self.watched.take().map_or(Ok(()), |fd| self.forget(fd))
-    }
-
-    fn control(&self, operation: i32, fd: RawFd, interest: Interest) -> Result<(), Errno> {
-        // `poll` and `epoll` number their events alike.
-        let events = interest as u32;
-        let mut event = libc::epoll_event { events, u64: 0 };
-        // SAFETY: the kernel only reads the event.
-        Errno::check(unsafe { libc::epoll_ctl(self.as_raw_fd(), operation, fd, &mut event) })?;
         Ok(())
     }
 }
 
-impl AsRawFd for Alarm {
+impl AsRawFd for Timer {
     fn as_raw_fd(&self) -> RawFd {
-        self.set.as_raw_fd()
+        self.0.0
     }
 }
 
@@ -116,5 +88,72 @@ fn timespec(duration: Duration) -> libc::timespec {
     libc::timespec {
         tv_sec: duration.as_secs() as _,
         tv_nsec: duration.subsec_nanos() as _,
+    }
+}
+
+/// An epoll descriptor. It is readable while any descriptor that it watches is ready.
+pub struct Epoll(Descriptor);
+
+impl Epoll {
+    pub fn new() -> Result<Self, Errno> {
+        // SAFETY: the call takes no pointers.
+        Descriptor::new(unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) }).map(Self)
+    }
+
+    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+        self.control(libc::EPOLL_CTL_ADD, fd, interest)
+    }
+
+    /// Stops watching `fd`. Closing `fd` would not do that while a forked child has a copy.
+    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
+        self.control(libc::EPOLL_CTL_DEL, fd, Interest::Read)
+    }
+
+    fn control(&self, operation: i32, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+        // `poll` and `epoll` number their events alike.
+        let events = interest as u32;
+        let mut event = libc::epoll_event { events, u64: 0 };
+        // SAFETY: `event` is a whole struct, which the kernel copies.
+        Errno::check(unsafe { libc::epoll_ctl(self.as_raw_fd(), operation, fd, &mut event) })?;
+        Ok(())
+    }
+}
+
+impl AsRawFd for Epoll {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.0
+    }
+}
+
+/// An [`Epoll`] that is also readable once a deadline has passed.
+pub struct Alarm {
+    epoll: Epoll,
+    timer: Timer,
+}
+
+impl Alarm {
+    pub fn new() -> Result<Self, Errno> {
+        let (epoll, timer) = (Epoll::new()?, Timer::new()?);
+        epoll.watch(timer.as_raw_fd(), Interest::Read)?;
+        Ok(Self { epoll, timer })
+    }
+
+    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+        self.epoll.watch(fd, interest)
+    }
+
+    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
+        self.epoll.forget(fd)
+    }
+
+    /// Replaces any earlier deadline, even one that has passed.
+    pub fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
+        self.timer.set(deadline)
+    }
+}
+
+impl AsRawFd for Alarm {
+    fn as_raw_fd(&self) -> RawFd {
+        self.epoll.as_raw_fd()
     }
 }

@@ -1,41 +1,150 @@
-//! Resolves a host name on a helper thread, the only kind of thread that the library starts.
+//! Resolves host names on helper threads, the only threads that the library starts.
+//!
+//! Each thread costs a stack and often a malloc arena, so few are started. Lookups of the same name
+//! and port share one answer. Others queue for the thread that is running, and get a thread of
+//! their own only if that one is slow.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, c_void};
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{Arc, mpsc};
-use std::{mem, ptr, thread};
+use std::time::{Duration, Instant};
+use std::{process, ptr};
 
-use super::address::{self, Addresses};
+use super::address::{self, Addresses, LookupError};
 use super::dynamic::stay_loaded;
 use super::errno::Errno;
-use super::events::Flag;
-use super::memory::try_c_string;
+use super::events::{Flag, raise_flag};
+use super::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
+use super::per_process::{self, PerProcess};
 
-/// A lookup under way, whose descriptor becomes readable when it is over. Dropping it abandons
-/// the thread, which ends when the resolver returns.
+/// How long a lookup waits in the queue before it gets a thread of its own.
+const QUEUE_LIMIT: Duration = Duration::from_millis(50);
+/// How soon a forked child polls again, if its parent exits before the answer comes.
+const FORK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const STACK_SIZE: usize = 2 * 1024 * 1024;
+
+static REQUESTS: PerProcess<Request> = PerProcess::new();
+
+#[derive(PartialEq)]
+struct Query {
+    name: CString,
+    port: u16,
+}
+
+/// The part of a [`Lookup`] that the threads see.
+struct Request {
+    /// Its address identifies the lookup.
+    query: Arc<Query>,
+    /// The lookup's flag, which stays open for as long as the request is listed.
+    done: RawFd,
+    state: State,
+}
+
+enum State {
+    Queued { since: Instant },
+    Running,
+    Answered(Addresses),
+}
+
+impl Request {
+    fn is_queued(&self) -> bool {
+        matches!(self.state, State::Queued { .. })
+    }
+
+    fn is_running(&self) -> bool {
+        matches!(self.state, State::Running)
+    }
+}
+
+/// A lookup, whose descriptor becomes readable when the answer is there. If it is dropped, a
+/// thread that is working on it goes on until the resolver returns.
 pub struct Lookup {
-    done: Arc<Flag>,
-    answer: mpsc::Receiver<Addresses>,
+    query: Arc<Query>,
+    done: Flag,
+    /// The process that opened `done`.
+    owner: u32,
+    is_listed: bool,
 }
 
 impl Lookup {
-    pub fn start(name: &CStr, port: u16) -> Result<Self, Errno> {
-        let name = try_c_string(name.to_bytes()).map_err(|_| Errno(libc::ENOMEM))?;
-        let done = Arc::new(Flag::new()?);
-        let (sender, answer) = mpsc::sync_channel(1);
-        let flag = Arc::clone(&done);
-        // An abandoned thread may outlive `dlclose`, so its code must.
-        stay_loaded();
-        spawn_deaf_to_signals(move || {
-            if sender.send(address::resolve(&name, port)).is_ok() {
-                flag.raise();
-            }
-        })?;
-        Ok(Self { done, answer })
+    /// Nothing runs until the first [`Self::poll`]. A program that forks before then does so with
+    /// no thread of ours holding one of the resolver's locks.
+    pub fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
+        let query = try_c_string(name.to_bytes()).and_then(|name| try_share(Query { name, port }));
+        Ok(Self {
+            query: query.map_err(no_memory)?,
+            done: Flag::new()?,
+            owner: process::id(),
+            is_listed: false,
+        })
     }
 
-    pub fn take_answer(&self) -> Option<Addresses> {
-        self.answer.try_recv().ok()
+    /// Whether this process has begun the lookup. A forked child has to begin it again.
+    pub fn has_begun(&self) -> bool {
+        self.is_listed && self.owner == process::id()
+    }
+
+    /// Begins the lookup if need be, and takes the answer if it is there.
+    pub fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
+        if self.owner != process::id() {
+            *self = Self::new(&self.query.name, self.query.port)?;
+        }
+        let mut requests = REQUESTS.lock();
+        if !self.is_listed {
+            let request = self.request(&requests);
+            requests.try_push(request).map_err(no_memory)?;
+            self.is_listed = true;
+        }
+        let is_any_running = requests.iter().any(Request::is_running);
+        let own = requests.iter_mut().find(|request| self.owns(request));
+        match own.map(|request| &mut request.state) {
+            Some(State::Answered(answer)) => return Ok(Some(mem::replace(answer, Ok(Vec::new())))),
+            Some(State::Queued { since }) if !is_any_running || since.elapsed() >= QUEUE_LIMIT => {
+                // `dlopen` may wait for a thread that wants the lock.
+                drop(requests);
+                self.start_thread()?;
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    /// How long the caller may wait on the descriptor before it must poll anyway.
+    pub fn poll_interval(&self) -> Duration {
+        let requests = REQUESTS.lock();
+        if (requests.iter()).any(|request| self.owns(request) && request.is_queued()) {
+            QUEUE_LIMIT
+        } else {
+            FORK_CHECK_INTERVAL
+        }
+    }
+
+    fn request(&self, others: &[Request]) -> Request {
+        let is_under_way = |other: &Request| other.is_running() && other.query == self.query;
+        let since = Instant::now();
+        Request {
+            query: self.query.clone(),
+            done: self.done.as_raw_fd(),
+            state: match others.iter().any(is_under_way) {
+                true => State::Running,
+                false => State::Queued { since },
+            },
+        }
+    }
+
+    fn start_thread(&self) -> Result<(), Errno> {
+        // The thread may outlive `dlclose`, so its code must.
+        stay_loaded();
+        let mut requests = REQUESTS.lock();
+        if (requests.iter()).any(|request| self.owns(request) && request.is_queued()) {
+            spawn(self.query.clone())?;
+            mark_running(&mut requests, &self.query);
+        }
+        Ok(())
+    }
+
+    fn owns(&self, request: &Request) -> bool {
+        Arc::ptr_eq(&request.query, &self.query)
     }
 }
 
@@ -45,17 +154,99 @@ impl AsRawFd for Lookup {
     }
 }
 
-/// The application's handlers must keep running on the application's threads.
-fn spawn_deaf_to_signals(work: impl FnOnce() + Send + 'static) -> Result<(), Errno> {
-    // SAFETY: all zeroes is a signal set, and each call gets pointers to whole ones.
+impl Drop for Lookup {
+    fn drop(&mut self) {
+        per_process::remove(&mut REQUESTS.lock(), |request| self.owns(request));
+    }
+}
+
+fn no_memory(OutOfMemory: OutOfMemory) -> Errno {
+    Errno(libc::ENOMEM)
+}
+
+fn mark_running(requests: &mut [Request], query: &Query) {
+    for request in requests {
+        if request.is_queued() && *request.query == *query {
+            request.state = State::Running;
+        }
+    }
+}
+
+/// Answers `first`, and then whatever is queued.
+fn serve(first: Arc<Query>) {
+    let mut next = Some(first);
+    while let Some(query) = next {
+        let answer = address::resolve(&query.name, query.port);
+        let mut requests = REQUESTS.lock();
+        for request in requests.iter_mut() {
+            if request.is_running() && request.query == query {
+                request.state = State::Answered(copy(&answer));
+                raise_flag(request.done);
+            }
+        }
+        let queued = requests.iter().find(|request| request.is_queued());
+        next = queued.map(|request| request.query.clone());
+        if let Some(query) = &next {
+            mark_running(&mut requests, query);
+        }
+    }
+}
+
+fn copy(answer: &Addresses) -> Addresses {
+    let addresses = answer.as_ref().map_err(|&error| error)?;
+    try_to_vec(addresses).map_err(LookupError::from)
+}
+
+/// Runs [`serve`] on a new thread. `std::thread` would abort if memory ran out.
+fn spawn(query: Arc<Query>) -> Result<(), Errno> {
+    extern "C" fn run(query: *mut c_void) -> *mut c_void {
+        // SAFETY: the name is a C string of under 16 bytes.
+        unsafe { libc::pthread_setname_np(libc::pthread_self(), c"oxipq-lookup".as_ptr()) };
+        // SAFETY: `spawn` made the pointer with `into_raw`, for this thread alone.
+        serve(unsafe { Arc::from_raw(query.cast_const().cast()) });
+        ptr::null_mut()
+    }
+
+    let query = Arc::into_raw(query);
+    let create = |stack_size: Option<usize>| {
+        let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        let (attributes, argument) = (attributes.as_mut_ptr(), query.cast_mut().cast());
+        // SAFETY: `attributes` is initialised before its other uses, and `thread` is writable.
+        unsafe {
+            libc::pthread_attr_init(attributes);
+            libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
+            if let Some(size) = stack_size {
+                libc::pthread_attr_setstacksize(attributes, size);
+            }
+            let code = libc::pthread_create(thread.as_mut_ptr(), attributes, run, argument);
+            libc::pthread_attr_destroy(attributes);
+            code
+        }
+    };
+    let code = with_signals_blocked(|| match create(Some(STACK_SIZE)) {
+        // The program's thread-local variables do not fit. They do in a stack of the default size.
+        libc::EINVAL => create(None),
+        code => code,
+    });
+    if code == 0 {
+        return Ok(());
+    }
+    // SAFETY: the pointer came from `into_raw`, and no thread was started to take it.
+    drop(unsafe { Arc::from_raw(query) });
+    Err(Errno(code))
+}
+
+/// A new thread inherits the mask, so the application's handlers never run on it.
+fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeroes is a signal set, and each call gets pointers to whole sets.
     let before = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         before
     };
-    let spawned = (thread::Builder::new().name("oxipq-lookup".into())).spawn(work);
-    // SAFETY: `before` is a whole set.
+    let outcome = work();
+    // SAFETY: `before` is a whole set, and the pointer for the old mask may be NULL.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-    spawned.map(drop).map_err(Errno::from)
+    outcome
 }
