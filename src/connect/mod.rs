@@ -334,8 +334,9 @@ impl Connector {
         if link.is_broken() {
             return Ok(self.fail(link, Logged));
         }
+        // An edge-triggered caller gets no second event for input that is left in the socket.
         if self.wait.take() == Some(Wait::Input)
-            && let Err(logged) = link.read(Appetite::Once)
+            && let Err(logged) = link.read(Appetite::Polite)
         {
             return Ok(self.fail(link, logged));
         }
