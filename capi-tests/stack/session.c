@@ -144,6 +144,8 @@ static void copying(void)
     while (MEASURED(PQgetlineAsync(conn, line, sizeof line)) == 0)
         CHECK(PQconsumeInput(conn));
     CHECK_INT(MEASURED(PQgetline(conn, line, sizeof line)), 0);
+    take_results(conn, true);
+    expect(PQexec(conn, "COPY t FROM STDIN"), PGRES_COPY_IN);
     CHECK_INT(MEASURED(PQendcopy(conn)), 0);
     PQfinish(conn);
 }
