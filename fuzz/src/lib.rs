@@ -6,6 +6,7 @@
 #[path = "../../src"]
 mod library {
     pub mod auth;
+    pub mod connect;
     pub mod conninfo;
     pub mod fuzzing;
     pub mod link;

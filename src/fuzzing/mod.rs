@@ -10,6 +10,7 @@ pub mod password_file;
 pub mod scram;
 pub mod service_file;
 pub mod session;
+pub mod startup;
 
 #[cfg(test)]
 mod tests;

@@ -32,6 +32,11 @@ fn sessions() {
 }
 
 #[test]
+fn start_ups() {
+    check(1500, vec(any::<u8>(), 0..40), startup::run);
+}
+
+#[test]
 fn connection_strings() {
     check(5000, mostly_words(8), conninfo::run);
 }
