@@ -55,6 +55,10 @@ def test_openssl_runs_out_too(starved, verified):
     starved.on_ours("starve_openssl_too", "encrypted", 120, conninfo=verified)
 
 
+def test_a_shortage_leaves_no_damaged_root_in_the_cache(starved, verified):
+    starved.on_ours("recover_from_a_shortage", "encrypted", 250, conninfo=verified)
+
+
 @pytest.mark.parametrize(
     ("options", "outcome"),
     [

@@ -158,4 +158,28 @@ static void starve_openssl_too(void)
     sweep(number_argument(1));
 }
 
-SCENARIOS(SCENARIO(starve_the_library), SCENARIO(starve_openssl_too))
+/* OpenSSL passes over some failures, and leaves a damaged certificate that a cache would keep. */
+static void recover_from_a_shortage(void)
+{
+    CHECK(CRYPTO_set_mem_functions(openssl_malloc, NULL, NULL));
+    CHECK(connect_and_query());
+    for (long granted = 0; granted < number_argument(1); granted += 5) {
+        /* A changed file is parsed again. */
+        FILE *roots = fopen("root.crt", "a");
+
+        CHECK(roots && fputc('\n', roots) != EOF && fclose(roots) == 0);
+        granted_first = granted;
+        has_refused = false;
+        is_short = true;
+        connect_and_query();
+        is_short = false;
+        CHECK(has_refused);
+        /* The damage may show only in the next handshake, but never after that. */
+        bool has_recovered = connect_and_query();
+        has_refused = false;
+        CHECK(has_recovered || connect_and_query());
+    }
+}
+
+SCENARIOS(SCENARIO(starve_the_library), SCENARIO(starve_openssl_too),
+          SCENARIO(recover_from_a_shortage))

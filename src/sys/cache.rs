@@ -43,6 +43,12 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
         }
     }
 
+    pub fn clear(&self) {
+        if let Some(mut entries) = self.entries() {
+            entries.fill_with(|| None);
+        }
+    }
+
     fn entries(&self) -> Option<MutexGuard<'_, [Entry<K, V>; N]>> {
         if environment::read(SWITCH, |setting| setting == b"0") == Some(true) {
             return None;

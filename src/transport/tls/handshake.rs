@@ -11,7 +11,7 @@ use super::identity::{self, LockedKey, Passphrase};
 use super::names;
 use super::raw::{self, Context, Session};
 use super::stream::{Phase, TlsStream};
-use super::trust::Trust;
+use super::trust::{Bundle, Trust};
 use crate::conninfo::{self, Config, Key, SslNegotiation};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
@@ -82,6 +82,9 @@ impl TlsStream {
                 Ok(true) => Phase::Open,
                 Err(error) => Phase::Failed(error),
             };
+            if matches!(outcome, Err(TlsError::Protocol(_))) {
+                clear_caches();
+            }
             // When a write fails, the next read has the better explanation.
             let is_sent = self.session.wire_mut().flush().unwrap_or(true);
             let is_complete = outcome.map_err(|error| explain(error, config))?;
@@ -176,6 +179,13 @@ fn context(logs_keys: bool) -> Result<Context, Reason> {
     let context = Context::new(logs_keys)?;
     CONTEXTS.insert(logs_keys, context.clone());
     Ok(context)
+}
+
+/// OpenSSL ignores some failed allocations, and leaves a damaged certificate or context behind. If
+/// that stayed in a cache, every later handshake would fail too.
+fn clear_caches() {
+    CONTEXTS.clear();
+    Bundle::clear_cache();
 }
 
 /// A bound that the options leave out stays as the system's OpenSSL configuration has it.

@@ -91,6 +91,10 @@ impl Trust {
 }
 
 impl Bundle {
+    pub fn clear_cache() {
+        BUNDLES.clear();
+    }
+
     /// `None` leaves the file to OpenSSL, which then also finds the words for what is wrong with it.
     fn read(path: &CStr) -> Option<Arc<Self>> {
         let status = path::status(path).ok()?;
