@@ -77,3 +77,10 @@ def test_each_allocation_of_a_bad_gssapi_packet(starved, gss_server, ticket):
     with packet_relay(gss_server.port, meddle=lambda previous, _: previous) as relay:
         conninfo = relay.conninfo(gssencmode="require")
         starved.on_ours("starve_the_library", "GSSAPI unwrap error", conninfo=conninfo, env=ticket)
+
+
+def test_each_allocation_when_gssapi_does_not_load(starved, libraries, gss_server, home):
+    (home / "libgssapi_krb5.so.2").touch()
+    env = {"LD_LIBRARY_PATH": f"{libraries.ours.libdir}:{home}"}
+    conninfo = gss_server.conninfo(gssencmode="require")
+    starved.on_ours("starve_the_library", "could not load library", conninfo=conninfo, env=env)
