@@ -1,6 +1,7 @@
 //! The lock that the application shares with us, for libraries that may not be thread-safe.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::mem;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -20,7 +21,11 @@ pub unsafe fn replace(handler: Option<Handler>) -> Handler {
 
 /// Holds the lock until it is dropped. The handler that took the lock also releases it.
 #[must_use]
-pub struct ThreadLock(Handler);
+pub struct ThreadLock {
+    handler: Handler,
+    /// A mutex must be released by the thread that took it.
+    not_send: PhantomData<*const ()>,
+}
 
 impl ThreadLock {
     pub fn acquire() -> Self {
@@ -28,7 +33,10 @@ impl ThreadLock {
         unsafe {
             let handler = mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire));
             handler(1);
-            Self(handler)
+            Self {
+                handler,
+                not_send: PhantomData,
+            }
         }
     }
 }
@@ -36,7 +44,7 @@ impl ThreadLock {
 impl Drop for ThreadLock {
     fn drop(&mut self) {
         // SAFETY: this thread has acquired the lock through the same handler.
-        unsafe { (self.0)(0) }
+        unsafe { (self.handler)(0) }
     }
 }
 

@@ -38,7 +38,7 @@ impl fmt::Display for Reason {
             return out.write_str("no SSL error reported");
         }
         match (raw::reason_text(code), ERR_GET_REASON(code)) {
-            (Some(text), _) => Text::from(text).fmt(out),
+            (Some(text), _) => text.fmt(out),
             // For these the binding's `ERR_GET_REASON` answers 2, whatever went wrong.
             (None, _) if ERR_GET_LIB(code) == ERR_LIB_SYS => {
                 Errno((code & Self::ERRNO_MASK) as c_int).fmt(out)

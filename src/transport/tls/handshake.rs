@@ -140,7 +140,7 @@ impl TlsStream {
         let digest = match raw::signature_digest(&certificate) {
             Ok(Nid::MD5 | Nid::SHA1) => MessageDigest::sha256(),
             Ok(nid) => MessageDigest::from_nid(nid)
-                .ok_or_else(|| HandshakeError::UnknownDigest(raw::short_name(nid).into()))?,
+                .ok_or_else(|| HandshakeError::UnknownDigest(raw::short_name(nid)))?,
             Err(_) => return Err(HandshakeError::UnknownSignature),
         };
         let mut buffer = [0; raw::LONGEST_HASH];

@@ -11,8 +11,9 @@ use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{GeneralNameRef, X509, X509Ref};
 use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
 
-use super::{Reason, check, clear_errors, constant, non_null};
+use super::{Reason, c_str, check, clear_errors, non_null};
 use crate::sys::memory::{OutOfMemory, try_c_string};
+use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
 pub const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
@@ -113,8 +114,8 @@ pub fn load_locations(
 pub fn system_bundle() -> Result<CString, OutOfMemory> {
     // SAFETY: the names are constants, and the variable's value is copied at once.
     let file = unsafe {
-        constant(secure_getenv(ffi::X509_get_default_cert_file_env()))
-            .or(constant(ffi::X509_get_default_cert_file()))
+        c_str(secure_getenv(ffi::X509_get_default_cert_file_env()))
+            .or(c_str(ffi::X509_get_default_cert_file()))
     };
     try_c_string(file.unwrap_or_default().to_bytes())
 }
@@ -171,9 +172,9 @@ pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
     Ok(Nid::from_raw(digest))
 }
 
-pub fn short_name(nid: Nid) -> &'static CStr {
-    // SAFETY: OpenSSL returns NULL or a name from its table of objects, which only grows.
-    let name = unsafe { constant(ffi::OBJ_nid2sn(nid.as_raw())) };
+pub fn short_name(nid: Nid) -> Text {
+    // SAFETY: OpenSSL returns NULL or a C string, which is copied at once.
+    let name = unsafe { c_str(ffi::OBJ_nid2sn(nid.as_raw())) }.map(Text::from);
     clear_errors();
     name.unwrap_or_default()
 }

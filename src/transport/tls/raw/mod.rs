@@ -20,6 +20,7 @@ pub use engine::Engine;
 pub use session::Session;
 
 use super::error::Reason;
+use crate::text::message::Text;
 
 /// Must come before any other call into OpenSSL, and before each further step of a handshake.
 ///
@@ -55,14 +56,15 @@ fn non_null<T>(pointer: *mut T) -> Result<NonNull<T>, Reason> {
 }
 
 /// # Safety
-/// `text` is NULL or a C string that is never freed.
-unsafe fn constant(text: *const c_char) -> Option<&'static CStr> {
-    // SAFETY: the caller's promise.
+/// `text` is NULL, or a C string that stays unchanged for `'a`.
+unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
+    // SAFETY: `text` is not NULL here, so it is such a string.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
-pub fn reason_text(code: c_ulong) -> Option<&'static CStr> {
+/// Returns a copy, because an engine takes its texts with it when it is unloaded.
+pub fn reason_text(code: c_ulong) -> Option<Text> {
     initialize().ok()?;
-    // SAFETY: OpenSSL's table of texts has not been freed, and each text is a constant.
-    unsafe { constant(ffi::ERR_reason_error_string(code)) }
+    // SAFETY: OpenSSL's table of texts has not been freed, and the text is copied at once.
+    unsafe { c_str(ffi::ERR_reason_error_string(code)) }.map(Text::from)
 }

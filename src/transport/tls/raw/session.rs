@@ -12,7 +12,7 @@ use openssl::x509::store::X509StoreRef;
 use openssl_sys::{self as ffi, SSL};
 
 use super::bio::WireMethod;
-use super::{Context, Engine, Reason, check, clear_errors, constant, take_reason};
+use super::{Context, Engine, Reason, c_str, check, clear_errors, take_reason};
 use crate::conninfo::TlsVersion;
 use crate::sys::cancellation;
 use crate::sys::memory::{Arc, try_share};
@@ -237,7 +237,7 @@ impl Session {
     pub fn cipher_name(&self) -> Option<&'static CStr> {
         // SAFETY: OpenSSL takes NULL for no cipher yet, and returns a constant.
         unsafe {
-            constant(ffi::SSL_CIPHER_get_name(ffi::SSL_get_current_cipher(
+            c_str(ffi::SSL_CIPHER_get_name(ffi::SSL_get_current_cipher(
                 self.as_ptr(),
             )))
         }
@@ -245,7 +245,7 @@ impl Session {
 
     pub fn version_name(&self) -> Option<&'static CStr> {
         // SAFETY: OpenSSL returns a constant.
-        unsafe { constant(ffi::SSL_get_version(self.as_ptr())) }
+        unsafe { c_str(ffi::SSL_get_version(self.as_ptr())) }
     }
 
     pub fn is_compressed(&self) -> bool {
