@@ -27,7 +27,7 @@ impl Authenticator {
     fn step_gss(&mut self, token: &[u8]) -> Result<Option<Reply>, Error> {
         let context = self.gss.as_mut().filter(|gss| !gss.is_established());
         let context = context.ok_or(Error::GssNotUnderWay)?;
-        let answer = (context.step(token)).map_err(|why| Error::GssStep(why.into()))?;
+        let answer = (context.step(token)).map_err(|failure| Error::GssStep(failure.into()))?;
         self.has_authenticated |= context.is_established();
         Ok(answer.map(|token| reply(&[&token])).transpose()?)
     }

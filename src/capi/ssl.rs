@@ -23,7 +23,7 @@ static KEY_PASS_HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 /// 1 if the connection is encrypted with TLS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsslInUse(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     unsafe { on_tls(conn, |_| ()) }.is_some().into()
 }
 
@@ -34,7 +34,7 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
     conn: *mut PGconn,
     struct_name: *const c_char,
 ) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live, and `struct_name` is NULL or a C string.
     let (handle, name) = unsafe { (on_tls(conn, TlsStream::handle), c_str(struct_name)) };
     (handle.filter(|_| name == Some(c"OpenSSL"))).unwrap_or_default()
 }
@@ -42,7 +42,7 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
 /// The same as PQsslStruct(conn, "OpenSSL").
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetssl(conn: *mut PGconn) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     unsafe { on_tls(conn, TlsStream::handle) }.unwrap_or_default()
 }
 
@@ -53,7 +53,7 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
     conn: *mut PGconn,
     attribute_name: *const c_char,
 ) -> *const c_char {
-    // SAFETY: the contract.
+    // SAFETY: `attribute_name` is NULL or a C string.
     let name = unsafe { c_str(attribute_name) }.unwrap_or_default();
     if conn.is_null() {
         return lend((name == c"library").then_some(c"OpenSSL"));
@@ -69,7 +69,7 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
             _ => None,
         })
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     unsafe { on_tls(conn, attribute) }.unwrap_or_default()
 }
 
@@ -87,7 +87,7 @@ pub unsafe extern "C-unwind" fn PQsslAttributeNames(conn: *mut PGconn) -> *const
         ptr::null(),
     ];
     const NO_NAMES: &[*const c_char] = &[ptr::null()];
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     let has_names = conn.is_null() || unsafe { on_tls(conn, |_| ()) }.is_some();
     if has_names { NAMES } else { NO_NAMES }.as_ptr()
 }
@@ -134,11 +134,11 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
     }
     let copy = |client: &mut Client| {
         let password = cut_to_fit(ssl_password(client), size);
-        // SAFETY: the contract; it was cut to fit.
+        // SAFETY: `buf` holds `size` bytes, and the password was cut to fewer.
         unsafe { buf.copy_from_nonoverlapping(password.as_ptr().cast(), password.len()) };
         password.len()
     };
-    // SAFETY: the contract; the length leaves room for the NUL.
+    // SAFETY: `conn` is NULL or live, and `len` is less than the `size` bytes that `buf` holds.
     unsafe {
         let len = on_conn(conn, 0, |conn| conn.with(copy));
         buf.add(len).write(0);
@@ -146,19 +146,19 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
     }
 }
 
-/// Asks the hook, or else the options.
+/// Gets the key's passphrase from the application's hook, or else from `sslpassword`.
 pub(super) fn ask_for_passphrase(conn: Conn) -> Passphrase {
     let Some(hook) = key_pass_hook() else {
-        return conn.with(
-            |client| match cut_to_fit(ssl_password(client), Passphrase::ROOM) {
+        return conn.with(|client| {
+            match cut_to_fit(ssl_password(client), Passphrase::BUFFER_LEN) {
                 [] => Passphrase::Prompt,
                 password => Passphrase::given(password),
-            },
-        );
+            }
+        });
     };
-    let mut buffer = Zeroizing::new([0u8; Passphrase::ROOM]);
-    let size = Passphrase::ROOM as c_int;
-    // SAFETY: the application installed the function to be called like this.
+    let mut buffer = Zeroizing::new([0u8; Passphrase::BUFFER_LEN]);
+    let size = Passphrase::BUFFER_LEN as c_int;
+    // SAFETY: the hook has this signature, and the buffer holds `size` bytes.
     let len = unsafe { hook(buffer.as_mut_ptr().cast(), size, conn.as_ptr()) };
     let answer = usize::try_from(len).ok().and_then(|len| buffer.get(..len));
     answer.map_or(Passphrase::Withheld, Passphrase::given)
@@ -186,6 +186,6 @@ fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
 /// # Safety
 /// `conn` is NULL or a live connection.
 unsafe fn on_tls<T>(conn: *mut PGconn, read: impl FnOnce(&TlsStream) -> T) -> Option<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `conn` is NULL or a live connection.
     unsafe { on_link(conn, None, |link| link.tls().map(read)) }
 }

@@ -38,20 +38,20 @@ impl Plan {
         self.0.first().copied()
     }
 
-    /// Gives the current method up, and says whether there is another.
+    /// Drops the current method, and says whether there is another.
     pub fn fall_back(&mut self) -> bool {
         self.0.split_off_first();
         !self.0.is_empty()
     }
 }
 
-/// Before a socket is opened, passes over what cannot be had, or fails if the options demand it.
+/// Skips GSSAPI if it cannot work, or fails if it is required. Runs before a socket is opened.
 pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
     if cx.attempt.encryption.current() == Some(Method::Gss)
-        && let Err(obstacle) = gss::check_possible(cx)
+        && let Err(error) = gss::check_possible(cx)
         && !cx.attempt.encryption.fall_back()
     {
-        return Err(cx.link.fail(obstacle));
+        return Err(cx.link.fail(error));
     }
     Ok(())
 }

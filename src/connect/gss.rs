@@ -1,4 +1,4 @@
-//! Asking for GSSAPI encryption, and seeing its handshake through.
+//! Sends the GSSENCRequest, and runs the GSSAPI handshake.
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
@@ -9,10 +9,10 @@ use crate::session::Logged;
 use crate::sys::dynamic::LoadError;
 use crate::sys::gss::Gssapi;
 use crate::text::message::Text;
-use crate::transport::gss::{GssStream, HandshakeError, Progress};
+use crate::transport::gss::{GssProgress, GssStream, HandshakeError};
 use crate::transport::{Stream, Urgency};
 
-/// Stands where a startup packet has its protocol version.
+/// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5680;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,12 +31,12 @@ pub enum Error {
     Injected,
 }
 
-pub enum Phase {
+pub enum GssStage {
     Requested,
     Handshaking,
 }
 
-/// Says why not, if it is no use asking the server.
+/// Fails if GSSAPI encryption cannot work, whatever the server would answer.
 pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
     if cx.attempt.address.is_unix() {
         return Err(Error::LocalSocket);
@@ -48,15 +48,15 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
     Ok(Step::after(
         Wait::Input,
-        AttemptStage::Gss(Phase::Requested),
+        AttemptStage::Gss(GssStage::Requested),
     ))
 }
 
-impl Phase {
+impl GssStage {
     pub(super) fn step(&self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
             Self::Requested => read_reply(cx),
-            Self::Handshaking => shake_hands(cx),
+            Self::Handshaking => continue_handshake(cx),
         }
     }
 }
@@ -65,8 +65,8 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let reply = match cx.link.channel.inbox.unparsed().first() {
         None => return Ok(Step::Stay(Wait::Input)),
         Some(&reply @ (b'G' | b'N')) => reply,
-        // Servers before 12 answer so. The text is not shown, since anybody could have written it.
-        Some(b'E') => return give_up(cx, HandshakeError::ErrorResponse),
+        // Servers before 12 send an error. Its text is not authenticated, so it is not shown.
+        Some(b'E') => return fall_back_or_fail(cx, HandshakeError::ErrorResponse),
         Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
     };
     cx.link.channel.inbox.advance(1);
@@ -86,40 +86,40 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
 fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let context = match GssStream::context_for(cx.config, cx.host.name()) {
         Ok(context) => context,
-        Err(error) => return give_up(cx, error),
+        Err(error) => return fall_back_or_fail(cx, error),
     };
     let stream = &mut cx.link.channel.stream;
     let Some(Stream::Plain(socket)) = stream.take() else {
         return Err(Logged);
     };
     *stream = Some(Stream::Gss(GssStream::new(socket, context)));
-    Ok(Step::to(AttemptStage::Gss(Phase::Handshaking)))
+    Ok(Step::to(AttemptStage::Gss(GssStage::Handshaking)))
 }
 
-fn shake_hands(cx: &mut Context<'_>) -> Result<Step, Logged> {
+fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some(Stream::Gss(gss)) = &mut cx.link.channel.stream else {
         return Err(Logged);
     };
     match gss.handshake() {
-        Ok(Progress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
-        Ok(Progress::Done) => {
+        Ok(GssProgress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
+        Ok(GssProgress::Done) => {
             cx.attempt.login.is_gss_encrypted = true;
-            // What came in the clear behind the reply would pass for the server's first words.
+            // Plaintext that followed the reply would be mistaken for encrypted data.
             if !cx.link.channel.inbox.unparsed().is_empty() {
                 return Err(cx.link.fail(Error::Injected));
             }
             Ok(Step::after(Wait::Yield, AttemptStage::Secured))
         }
-        Err(error) => give_up(cx, error),
+        Err(error) => fall_back_or_fail(cx, error),
     }
 }
 
 /// Goes on to the next method, on a new socket.
-fn give_up(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step, Logged> {
+fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step, Logged> {
     if !cx.attempt.encryption.fall_back() {
         return Err(cx.link.fail(error));
     }
-    // Stock has no words for a hang-up. Ours may follow its message, but not interrupt it.
+    // Stock logs nothing for a hang-up, so we log one only when it ends the message.
     if !matches!(error, HandshakeError::HungUp) {
         cx.link.fail(error);
     }

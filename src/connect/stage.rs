@@ -24,8 +24,8 @@ pub enum AttemptStage {
     Dialing,
     /// Ready to ask for the encryption whose turn it is.
     Connected,
-    Gss(gss::Phase),
-    Tls(tls::Phase),
+    Gss(gss::GssStage),
+    Tls(tls::TlsStage),
     /// As encrypted as it will be, and ready for the first packet.
     Secured,
     Authenticating {

@@ -1,4 +1,4 @@
-//! Asking for TLS, and seeing its handshake through.
+//! Sends the SSLRequest, and runs the TLS handshake.
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
@@ -9,10 +9,10 @@ use crate::protocol::trace::Negotiation;
 use crate::session::Logged;
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
-use crate::transport::tls::{HandshakeError, LockedKey, Progress, TlsStream};
+use crate::transport::tls::{EncryptedKey, HandshakeError, TlsProgress, TlsStream};
 use crate::transport::{Stream, Urgency};
 
-/// Stands where a startup packet has its protocol version.
+/// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5679;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,35 +27,38 @@ enum Error {
     Injected,
 }
 
-pub enum Phase {
+pub enum TlsStage {
     Requested,
-    Agreed,
-    Unlocking(LockedKey),
+    Accepted,
+    DecryptingKey(EncryptedKey),
     Handshaking,
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if cx.config.ssl_negotiation == SslNegotiation::Direct {
-        return Ok(Step::after(Wait::Yield, AttemptStage::Tls(Phase::Agreed)));
+        return Ok(Step::after(
+            Wait::Yield,
+            AttemptStage::Tls(TlsStage::Accepted),
+        ));
     }
     (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
     Ok(Step::after(
         Wait::Input,
-        AttemptStage::Tls(Phase::Requested),
+        AttemptStage::Tls(TlsStage::Requested),
     ))
 }
 
-impl Phase {
+impl TlsStage {
     pub(super) fn step(&self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         let outcome = match self {
             Self::Requested => return read_reply(cx),
-            Self::Agreed => set_up(cx),
-            Self::Unlocking(key) => unlock(cx, key),
-            Self::Handshaking => shake_hands(cx),
+            Self::Accepted => set_up(cx),
+            Self::DecryptingKey(key) => decrypt_key(cx, key),
+            Self::Handshaking => continue_handshake(cx),
         };
         outcome.unwrap_or_else(|error| {
             if let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream {
-                tls.abandon();
+                tls.shut_down();
             }
             let logged = cx.link.fail(error);
             (cx.attempt.encryption.fall_back())
@@ -69,7 +72,7 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let reply = match cx.link.channel.inbox.unparsed().first() {
         None => return Ok(Step::Stay(Wait::Input)),
         Some(&reply @ (b'S' | b'N')) => reply,
-        // Anybody on the path could have written the error, so it is neither shown nor obeyed.
+        // The error is not authenticated, so it is not shown, and causes no fallback.
         Some(b'E') => return Err(cx.link.fail(Error::Refused)),
         Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
     };
@@ -79,7 +82,7 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
         cx.link.write_trace();
     }
     match reply {
-        b'S' => Ok(Step::to(AttemptStage::Tls(Phase::Agreed))),
+        b'S' => Ok(Step::to(AttemptStage::Tls(TlsStage::Accepted))),
         _ if cx.attempt.encryption.fall_back() => {
             Ok(Step::after(Wait::Yield, AttemptStage::Connected))
         }
@@ -87,7 +90,7 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-/// A step's verdict, unless TLS itself has failed, after which another method may be tried.
+/// The outer error is a TLS failure, after which another method may be tried. The inner is final.
 type Outcome = Result<Result<Step, Logged>, HandshakeError>;
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {
@@ -98,11 +101,11 @@ fn set_up(cx: &mut Context<'_>) -> Outcome {
     let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
     let loaded = tls.load_files(cx.config);
     *stream = Some(Stream::Tls(tls));
-    let next = loaded?.map_or(Phase::Handshaking, Phase::Unlocking);
+    let next = loaded?.map_or(TlsStage::Handshaking, TlsStage::DecryptingKey);
     Ok(Ok(Step::to(AttemptStage::Tls(next))))
 }
 
-fn unlock(cx: &mut Context<'_>, key: &LockedKey) -> Outcome {
+fn decrypt_key(cx: &mut Context<'_>, key: &EncryptedKey) -> Outcome {
     let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
         return Ok(Err(Logged));
     };
@@ -110,21 +113,21 @@ fn unlock(cx: &mut Context<'_>, key: &LockedKey) -> Outcome {
         (Purpose::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
         _ => return Ok(Ok(Step::Pause(Pause::Passphrase))),
     };
-    tls.unlock(key, passphrase)?;
-    Ok(Ok(Step::to(AttemptStage::Tls(Phase::Handshaking))))
+    tls.decrypt_key(key, passphrase)?;
+    Ok(Ok(Step::to(AttemptStage::Tls(TlsStage::Handshaking))))
 }
 
-fn shake_hands(cx: &mut Context<'_>) -> Outcome {
+fn continue_handshake(cx: &mut Context<'_>) -> Outcome {
     let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
         return Ok(Err(Logged));
     };
     Ok(match tls.handshake(cx.config, &cx.host.host)? {
-        Progress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),
-        Progress::Writing => Ok(Step::Stay(Wait::Ready(Interest::Write))),
-        // What came in the clear behind the reply would pass for the server's first words.
-        Progress::Done if !cx.link.channel.inbox.unparsed().is_empty() => {
+        TlsProgress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),
+        TlsProgress::Writing => Ok(Step::Stay(Wait::Ready(Interest::Write))),
+        // Plaintext that followed the reply would be mistaken for encrypted data.
+        TlsProgress::Done if !cx.link.channel.inbox.unparsed().is_empty() => {
             Err(cx.link.fail(Error::Injected))
         }
-        Progress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),
+        TlsProgress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),
     })
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::environment;
 
-/// The variable whose value 0 turns every cache off.
+/// Setting this environment variable to 0 turns every cache off.
 pub const SWITCH: &CStr = c"OXIPQ_CACHES";
 
 type Entry<K, V> = Option<(K, V)>;

@@ -50,14 +50,15 @@ struct OidSet {
     members: *const Oid,
 }
 
+/// `gss_buffer_desc`.
 #[repr(C)]
 #[derive(Debug)]
-struct Span {
+struct BufferDesc {
     length: usize,
     start: *const u8,
 }
 
-impl From<&[u8]> for Span {
+impl From<&[u8]> for BufferDesc {
     fn from(bytes: &[u8]) -> Self {
         Self {
             length: bytes.len(),
@@ -74,36 +75,36 @@ dynamic_library! {
     ) -> u32;
     fn gss_release_cred(minor: *mut u32, credentials: *mut Handle) -> u32;
     fn gss_import_name(
-        minor: *mut u32, text: *const Span, form: *const Oid, name: *mut Handle,
+        minor: *mut u32, text: *const BufferDesc, form: *const Oid, name: *mut Handle,
     ) -> u32;
     fn gss_release_name(minor: *mut u32, name: *mut Handle) -> u32;
     fn gss_init_sec_context(
         minor: *mut u32, credentials: Handle, context: *mut Handle, target: Handle,
-        mechanism: *const Oid, flags: u32, lifetime: u32, bindings: Handle, input: *const Span,
-        granted_mechanism: *mut Handle, output: *mut Span, granted_flags: *mut u32,
+        mechanism: *const Oid, flags: u32, lifetime: u32, bindings: Handle, input: *const BufferDesc,
+        granted_mechanism: *mut Handle, output: *mut BufferDesc, granted_flags: *mut u32,
         granted_lifetime: *mut u32,
     ) -> u32;
-    fn gss_delete_sec_context(minor: *mut u32, context: *mut Handle, output: *mut Span) -> u32;
+    fn gss_delete_sec_context(minor: *mut u32, context: *mut Handle, output: *mut BufferDesc) -> u32;
     fn gss_wrap_size_limit(
         minor: *mut u32, context: Handle, encrypt: c_int, quality: u32, output_len: u32,
         input_len: *mut u32,
     ) -> u32;
     fn gss_wrap(
-        minor: *mut u32, context: Handle, encrypt: c_int, quality: u32, input: *const Span,
-        encrypted: *mut c_int, output: *mut Span,
+        minor: *mut u32, context: Handle, encrypt: c_int, quality: u32, input: *const BufferDesc,
+        encrypted: *mut c_int, output: *mut BufferDesc,
     ) -> u32;
     fn gss_unwrap(
-        minor: *mut u32, context: Handle, input: *const Span, output: *mut Span,
+        minor: *mut u32, context: Handle, input: *const BufferDesc, output: *mut BufferDesc,
         encrypted: *mut c_int, quality: *mut u32,
     ) -> u32;
     fn gss_display_status(
         minor: *mut u32, status: u32, kind: c_int, mechanism: *const Oid, position: *mut u32,
-        text: *mut Span,
+        text: *mut BufferDesc,
     ) -> u32;
-    fn gss_release_buffer(minor: *mut u32, buffer: *mut Span) -> u32;
+    fn gss_release_buffer(minor: *mut u32, buffer: *mut BufferDesc) -> u32;
 }
 
-/// The library's own account of a failure: the general status, a colon, and the mechanism's.
+/// The library's error message: the major status, a colon, and the minor status.
 #[derive(Debug)]
 pub struct Failure(pub Vec<u8>);
 
@@ -116,15 +117,15 @@ impl Gssapi {
         Functions::get().map(Self)
     }
 
-    /// Asks Kerberos alone, which is the mechanism that a context uses. Each further mechanism
-    /// would read the configuration and look for the credential cache all over again.
+    /// Checks only Kerberos, which is the mechanism that a context uses. Each other mechanism
+    /// would read the configuration and look for the credential cache again.
     pub fn has_credentials(self) -> bool {
         let mechanisms = OidSet {
             count: 1,
             members: &KERBEROS,
         };
         let mut credentials = ptr::null_mut();
-        // SAFETY: each pointer is to a local or may be NULL, and so may the handle to release.
+        // SAFETY: each pointer is to a local, or is NULL where RFC 2744 allows that.
         cancellation::postponed(|| unsafe {
             let major = (self.0.gss_acquire_cred)(
                 &mut 0,
@@ -167,29 +168,29 @@ impl Gssapi {
         }
     }
 
-    /// Without memory for all of it, the account is cut short.
+    /// If memory runs out, the message is cut short.
     fn failure(self, major: u32, minor: u32) -> Failure {
-        let mut account = Vec::new();
-        self.describe(major, MAJOR_STATUS, &mut account);
-        let _ = account.try_push(b':');
-        self.describe(minor, MINOR_STATUS, &mut account);
-        Failure(account)
+        let mut message = Vec::new();
+        self.describe(major, MAJOR_STATUS, &mut message);
+        let _ = message.try_push(b':');
+        self.describe(minor, MINOR_STATUS, &mut message);
+        Failure(message)
     }
 
     /// Appends each phrase of a status, after a space.
-    fn describe(self, status: u32, kind: c_int, account: &mut Vec<u8>) {
+    fn describe(self, status: u32, kind: c_int, message: &mut Vec<u8>) {
         let mut position = 0;
         loop {
             let mut phrase = self.buffer();
-            // SAFETY: each pointer is to a local or may be NULL.
+            // SAFETY: each pointer is to a local or an allowed NULL.
             let major = unsafe {
-                let text = &mut phrase.span;
+                let text = &mut phrase.desc;
                 (self.0.gss_display_status)(&mut 0, status, kind, ptr::null(), &mut position, text)
             };
             if major != COMPLETE {
                 return;
             }
-            let added = (account.try_push(b' ')).and_then(|()| account.try_extend(&phrase));
+            let added = (message.try_push(b' ')).and_then(|()| message.try_extend(&phrase));
             if added.is_err() || position == 0 {
                 return;
             }
@@ -200,7 +201,7 @@ impl Gssapi {
         let (length, start) = (0, ptr::null());
         Buffer {
             library: self,
-            span: Span { length, start },
+            desc: BufferDesc { length, start },
         }
     }
 }
@@ -208,16 +209,16 @@ impl Gssapi {
 /// Bytes that the library allocated.
 pub struct Buffer {
     library: Gssapi,
-    span: Span,
+    desc: BufferDesc,
 }
 
 impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        match NonNull::new(self.span.start.cast_mut()) {
+        match NonNull::new(self.desc.start.cast_mut()) {
             // SAFETY: the library filled this many bytes, and they are ours until released.
-            Some(start) => unsafe { slice::from_raw_parts(start.as_ptr(), self.span.length) },
+            Some(start) => unsafe { slice::from_raw_parts(start.as_ptr(), self.desc.length) },
             None => &[],
         }
     }
@@ -225,8 +226,8 @@ impl Deref for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: the span is empty or came from the library.
-        unsafe { (self.library.0.gss_release_buffer)(&mut 0, &mut self.span) };
+        // SAFETY: the descriptor is empty or came from the library.
+        unsafe { (self.library.0.gss_release_buffer)(&mut 0, &mut self.desc) };
     }
 }
 
@@ -253,7 +254,7 @@ impl Context {
     /// This may wait for the key distribution centre.
     pub fn step(&mut self, token: &[u8]) -> Result<Option<Buffer>, Failure> {
         let (mut minor, mut reply) = (0, self.library.buffer());
-        // SAFETY: the handles are live or NULL, and each pointer is to a local or may be NULL.
+        // SAFETY: the handles are live or NULL, and each pointer is to a local or an allowed NULL.
         let major = cancellation::postponed(|| unsafe {
             (self.library.0.gss_init_sec_context)(
                 &mut minor,
@@ -266,7 +267,7 @@ impl Context {
                 ptr::null_mut(),
                 &token.into(),
                 ptr::null_mut(),
-                &mut reply.span,
+                &mut reply.desc,
                 ptr::null_mut(),
                 ptr::null_mut(),
             )
@@ -279,36 +280,43 @@ impl Context {
     }
 
     /// The most plaintext that [`Self::wrap`] fits into `token_len` bytes.
-    pub fn capacity(&self, token_len: u32) -> Result<usize, Failure> {
-        let mut capacity = 0;
+    pub fn max_plaintext_len(&self, token_len: u32) -> Result<usize, Failure> {
+        let mut max_plaintext_len = 0;
         // SAFETY: the handle is live or NULL, and the pointers are to locals.
         self.library.call(|minor| unsafe {
-            (self.library.0.gss_wrap_size_limit)(minor, self.handle, 1, 0, token_len, &mut capacity)
+            (self.library.0.gss_wrap_size_limit)(
+                minor,
+                self.handle,
+                1,
+                0,
+                token_len,
+                &mut max_plaintext_len,
+            )
         })?;
-        Ok(capacity as usize)
+        Ok(max_plaintext_len as usize)
     }
 
-    /// `None` if the mechanism would only sign it, and not encrypt.
+    /// Encrypts `plaintext`. Returns `None` if the mechanism would only sign it.
     pub fn wrap(&mut self, plaintext: &[u8]) -> Result<Option<Buffer>, Failure> {
         let (mut encrypted, mut token) = (0, self.library.buffer());
         // SAFETY: the handle is live or NULL, and the input is only read.
         self.library.call(|minor| unsafe {
-            let (input, output) = (&plaintext.into(), &mut token.span);
+            let (input, output) = (&plaintext.into(), &mut token.desc);
             (self.library.0.gss_wrap)(minor, self.handle, 1, 0, input, &mut encrypted, output)
         })?;
         Ok((encrypted != 0).then_some(token))
     }
 
-    /// `None` if the token was only signed, and not encrypted. The library may scramble it.
+    /// Decrypts `token`, and may overwrite it. Returns `None` if it was only signed.
     pub fn unwrap(&mut self, token: &mut [u8]) -> Result<Option<Buffer>, Failure> {
         let (mut encrypted, mut plaintext) = (0, self.library.buffer());
-        let input = Span {
+        let input = BufferDesc {
             length: token.len(),
             start: token.as_mut_ptr(),
         };
-        // SAFETY: the handle is live or NULL, and each pointer is to a local or may be NULL.
+        // SAFETY: the handle is live or NULL, and each pointer is to a local or an allowed NULL.
         self.library.call(|minor| unsafe {
-            let (output, quality) = (&mut plaintext.span, ptr::null_mut());
+            let (output, quality) = (&mut plaintext.desc, ptr::null_mut());
             (self.library.0.gss_unwrap)(minor, self.handle, &input, output, &mut encrypted, quality)
         })?;
         Ok((encrypted != 0).then_some(plaintext))
@@ -318,7 +326,7 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         let functions = self.library.0;
-        // SAFETY: each handle is live or NULL, which the library turns down, and is not used again.
+        // SAFETY: each handle is live or NULL, which the library ignores. Neither is used again.
         unsafe {
             (functions.gss_delete_sec_context)(&mut 0, &mut self.handle, ptr::null_mut());
             (functions.gss_release_name)(&mut 0, &mut self.target);

@@ -15,7 +15,7 @@ static HANDLER: AtomicPtr<()> = AtomicPtr::new(default_handler as *mut ());
 /// `handler` may be called from any thread, for as long as it is installed.
 pub unsafe fn replace(handler: Option<Handler>) -> Handler {
     let new = handler.unwrap_or(default_handler) as *mut ();
-    // SAFETY: only handlers are ever stored.
+    // SAFETY: `HANDLER` only ever holds a `Handler`.
     unsafe { mem::transmute::<*mut (), Handler>(HANDLER.swap(new, Ordering::AcqRel)) }
 }
 
@@ -29,7 +29,7 @@ pub struct ThreadLock {
 
 impl ThreadLock {
     pub fn acquire() -> Self {
-        // SAFETY: only handlers are ever stored, and `replace` was promised that we may call them.
+        // SAFETY: `HANDLER` only ever holds a `Handler`, which `replace` requires to be callable.
         unsafe {
             let handler = mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire));
             handler(1);
@@ -48,7 +48,7 @@ impl Drop for ThreadLock {
     }
 }
 
-/// Applications call this too, in two separate calls, which std's `Mutex` cannot span.
+/// Uses a pthread mutex, because locking and unlocking are separate calls, with no guard between.
 unsafe extern "C-unwind" fn default_handler(acquire: c_int) {
     static mut MUTEX: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
     // SAFETY: the mutex never moves, and only a thread that holds it asks to release it.

@@ -131,7 +131,7 @@ impl Stream {
 
     pub fn tls(&self) -> Option<&TlsStream> {
         match self {
-            Self::Tls(tls) if !tls.is_abandoned() => Some(tls),
+            Self::Tls(tls) if !tls.is_shut_down() => Some(tls),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! What can go wrong under GSSAPI, in stock's words.
+//! GSSAPI errors, with stock libpq's message texts.
 
 use std::fmt;
 
@@ -9,8 +9,8 @@ use crate::text::message::Text;
 use crate::transport::StreamError;
 
 impl From<Failure> for Text {
-    fn from(Failure(account): Failure) -> Self {
-        account.into()
+    fn from(Failure(message): Failure) -> Self {
+        message.into()
     }
 }
 
@@ -30,7 +30,7 @@ impl fmt::Display for SharedText {
     }
 }
 
-/// A failure to move bytes.
+/// A failure to read or write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GssError {
     #[error("GSSAPI wrap error:{0}")]
@@ -57,11 +57,11 @@ pub enum HandshakeError {
     #[error("could not initiate GSSAPI security context:{0}")]
     Context(Text),
     #[error("GSSAPI size check error:{0}")]
-    Capacity(Text),
-    /// Its text is not shown, since anybody on the way could have written it.
+    SizeLimit(Text),
+    /// The server's text is not shown, because it is not authenticated.
     #[error("server sent an error response during GSS encryption exchange")]
     ErrorResponse,
-    /// What a server does when it cannot accept the ticket. Only its log says why.
+    /// A server hangs up when it cannot accept the ticket. Only its log says why.
     #[error("{}", StreamError::Closed)]
     HungUp,
     #[error(transparent)]

@@ -15,12 +15,12 @@ use crate::transport::StreamError;
 const PROTECTION: u32 =
     gss::CONFIDENTIALITY | gss::INTEGRITY | gss::REPLAY_DETECTION | gss::SEQUENCING;
 
-pub enum Progress {
+pub enum GssProgress {
     Pending(Interest),
     Done,
 }
 
-/// A context for the PostgreSQL service on `host`, in which both sides prove who they are.
+/// A context for the PostgreSQL service on `host`, with mutual authentication.
 pub fn new_context(config: &Config, host: &CStr, flags: u32) -> Result<Context, HandshakeError> {
     if host.is_empty() {
         return Err(HandshakeError::NoHost);
@@ -40,30 +40,31 @@ impl GssStream {
         new_context(config, host, PROTECTION)
     }
 
-    pub fn handshake(&mut self) -> Result<Progress, HandshakeError> {
+    pub fn handshake(&mut self) -> Result<GssProgress, HandshakeError> {
         if self.context.handle().is_null() {
             let first = self.context.step(&[]);
             self.send_token(first)?;
         }
         loop {
             if !self.wire.flush()? {
-                return Ok(Progress::Pending(Interest::Write));
+                return Ok(GssProgress::Pending(Interest::Write));
             }
             if self.context.is_established() {
-                let capacity = self.context.capacity(LONGEST_TOKEN);
-                self.capacity = capacity.map_err(|why| HandshakeError::Capacity(why.into()))?;
-                return Ok(Progress::Done);
+                let max_plaintext_len = self.context.max_plaintext_len(LONGEST_TOKEN);
+                self.max_plaintext_len = max_plaintext_len
+                    .map_err(|failure| HandshakeError::SizeLimit(failure.into()))?;
+                return Ok(GssProgress::Done);
             }
             if !self.answer_token()? && !self.receive_for_handshake()? {
-                return Ok(Progress::Pending(Interest::Read));
+                return Ok(GssProgress::Pending(Interest::Read));
             }
         }
     }
 
-    /// Says whether a whole token had arrived.
+    /// Answers the server's token if a whole one has arrived, and says whether it had.
     fn answer_token(&mut self) -> Result<bool, HandshakeError> {
         let unread = self.wire.unread();
-        // No length that is allowed starts with this byte.
+        // No valid packet length starts with this byte, so this is an ErrorResponse.
         if unread.first() == Some(&tag::ERROR_RESPONSE) {
             return Err(HandshakeError::ErrorResponse);
         }
@@ -80,7 +81,7 @@ impl GssStream {
         &mut self,
         step: Result<Option<gss::Buffer>, gss::Failure>,
     ) -> Result<(), HandshakeError> {
-        if let Some(token) = step.map_err(|why| HandshakeError::Context(why.into()))? {
+        if let Some(token) = step.map_err(|failure| HandshakeError::Context(failure.into()))? {
             packet::queue(&mut self.wire, &token, LONGEST_HANDSHAKE_TOKEN)?;
         }
         Ok(())

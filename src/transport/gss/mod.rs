@@ -1,5 +1,5 @@
-//! GSSAPI encryption. Tokens travel in packets, each behind its length: first those that establish
-//! the security context, and then those that wrap the protocol's bytes.
+//! GSSAPI encryption. Each packet is a length followed by a token. The first tokens establish the
+//! security context, and the rest carry the encrypted protocol.
 
 mod error;
 mod handshake;
@@ -7,5 +7,5 @@ mod packet;
 mod stream;
 
 pub use error::{GssError, HandshakeError};
-pub use handshake::{Progress, new_context};
+pub use handshake::{GssProgress, new_context};
 pub use stream::GssStream;

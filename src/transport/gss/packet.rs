@@ -1,4 +1,4 @@
-//! A token behind its length.
+//! A packet: a four-byte length, followed by a token.
 
 use super::GssError;
 use crate::transport::StreamError;
@@ -10,7 +10,7 @@ pub const LONGEST_TOKEN: u32 = 16 * 1024 - HEADER_LEN as u32;
 /// A ticket that lists many groups needs more room.
 pub const LONGEST_HANDSHAKE_TOKEN: u32 = 64 * 1024 - HEADER_LEN as u32;
 
-/// The token of the first packet, once it is whole.
+/// The token of the first packet, or `None` until all of it has arrived.
 pub fn first_token(bytes: &[u8], limit: u32) -> Result<Option<&[u8]>, GssError> {
     let Some((header, rest)) = bytes.split_first_chunk() else {
         return Ok(None);

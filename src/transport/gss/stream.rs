@@ -16,22 +16,22 @@ use crate::transport::{StreamError, Transfer};
 pub struct GssStream {
     pub(super) wire: Wire,
     pub(super) context: Context,
-    /// The plaintext that fits into a packet.
-    pub(super) capacity: usize,
-    /// The plaintext of a packet, and how much of it the reader has had.
-    opened: Option<(Buffer, usize)>,
-    /// Kept, because data that arrived together with the failure is handed over first.
+    /// The most plaintext that fits into a packet.
+    pub(super) max_plaintext_len: usize,
+    /// The plaintext of a packet, and how much of it has been read.
+    unwrapped: Option<(Buffer, usize)>,
+    /// Reported once the reader has had the data that arrived before it.
     failure: Option<GssError>,
 }
 
 impl GssStream {
-    /// It carries data once its [handshake](Self::handshake) is done.
+    /// The stream carries data once its [handshake](Self::handshake) is done.
     pub fn new(socket: Socket, context: Context) -> Self {
         Self {
             wire: Wire::new(socket),
             context,
-            capacity: 0,
-            opened: None,
+            max_plaintext_len: 0,
+            unwrapped: None,
             failure: None,
         }
     }
@@ -48,7 +48,7 @@ impl GssStream {
         self.wire.rest();
     }
 
-    /// Reads the socket once. The extra packet lets `wanted` be met wherever packets end.
+    /// Reads the socket once. Only whole packets can be decrypted, so it asks for one more.
     fn receive(&mut self, wanted: usize) -> Result<(), StreamError> {
         let room = (self.wire).make_room(wanted.saturating_add(LONGEST_TOKEN as usize));
         match self.wire.receive(room.map_err(|_| StreamError::InboxFull)?) {
@@ -59,11 +59,11 @@ impl GssStream {
     }
 
     /// Decrypts until `into` is full or only part of a packet is left.
-    fn deliver(&mut self, into: &mut impl BufMut) -> Result<(), GssError> {
+    fn decrypt(&mut self, into: &mut impl BufMut) -> Result<(), GssError> {
         while into.has_remaining_mut() {
-            let (plaintext, start) = match self.opened.take() {
-                Some(opened) => opened,
-                None => match self.open_packet()? {
+            let (plaintext, start) = match self.unwrapped.take() {
+                Some(unwrapped) => unwrapped,
+                None => match self.unwrap_packet()? {
                     Some(plaintext) => (plaintext, 0),
                     None => break,
                 },
@@ -72,31 +72,32 @@ impl GssStream {
                 .len()
                 .min(start.saturating_add(into.remaining_mut()));
             into.put_slice(plaintext.get(start..end).unwrap_or_default());
-            self.opened = (end < plaintext.len()).then_some((plaintext, end));
+            self.unwrapped = (end < plaintext.len()).then_some((plaintext, end));
         }
         Ok(())
     }
 
-    fn open_packet(&mut self) -> Result<Option<Buffer>, GssError> {
+    fn unwrap_packet(&mut self) -> Result<Option<Buffer>, GssError> {
         let Some(token) = packet::first_token(self.wire.unread(), LONGEST_TOKEN)? else {
             return Ok(None);
         };
         let packet = self.wire.take(HEADER_LEN + token.len());
         let token = packet.get_mut(HEADER_LEN..).unwrap_or_default();
-        let plaintext = (self.context.unwrap(token)).map_err(|why| GssError::Unwrap(why.into()))?;
+        let plaintext =
+            (self.context.unwrap(token)).map_err(|failure| GssError::Unwrap(failure.into()))?;
         plaintext.ok_or(GssError::ReceivedInClear).map(Some)
     }
 }
 
 impl Transfer for GssStream {
-    /// Turns to the socket only when nothing is held, so that draining the layer comes to an end.
+    /// Reads the socket only when no input is buffered, so that a loop on `holds_input` ends.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
         let room = into.remaining_mut();
         if !self.holds_input() {
             self.receive(room)?;
         }
         if self.failure.is_none() {
-            self.failure = self.deliver(into).err();
+            self.failure = self.decrypt(into).err();
         }
         match (room - into.remaining_mut(), &self.failure) {
             (0, Some(failure)) => Err(failure.clone().into()),
@@ -109,7 +110,7 @@ impl Transfer for GssStream {
     }
 
     fn holds_input(&self) -> bool {
-        self.opened.is_some()
+        self.unwrapped.is_some()
             || self.failure.is_some()
             || packet::first_token(self.wire.unread(), LONGEST_TOKEN) != Ok(None)
     }
@@ -125,11 +126,12 @@ impl Seal for GssStream {
     }
 
     fn record_len(&self) -> usize {
-        self.capacity
+        self.max_plaintext_len
     }
 
     fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError> {
-        let token = (self.context.wrap(plaintext)).map_err(|why| GssError::Wrap(why.into()))?;
+        let token =
+            (self.context.wrap(plaintext)).map_err(|failure| GssError::Wrap(failure.into()))?;
         let token = token.ok_or(GssError::SendingInClear)?;
         packet::queue(&mut self.wire, &token, LONGEST_TOKEN).map(|()| true)
     }

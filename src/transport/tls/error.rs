@@ -1,4 +1,4 @@
-//! What can go wrong under TLS, in stock's words.
+//! TLS errors, with stock libpq's message texts.
 
 use std::ffi::{c_int, c_ulong};
 use std::fmt;
@@ -21,9 +21,9 @@ pub struct Reason(pub(super) c_ulong);
 
 impl Reason {
     const ERRNO_MASK: c_ulong = 0xFFF;
-    /// The alert `no_application_protocol`, for which older releases have no words.
+    /// The alert `no_application_protocol`, for which older OpenSSL releases have no text.
     const NO_APPLICATION_PROTOCOL: c_int = 1120;
-    /// The `SSL_R_*` codes that a disagreement about protocol versions leads to.
+    /// The `SSL_R_*` codes that mean the two sides have no protocol version in common.
     const ABOUT_VERSIONS: [c_int; 11] = [116, 166, 191, 252, 254, 258, 259, 266, 267, 396, 1070];
 
     pub(super) fn is_about_versions(self) -> bool {
@@ -39,7 +39,7 @@ impl fmt::Display for Reason {
         }
         match (raw::reason_text(code), ERR_GET_REASON(code)) {
             (Some(text), _) => text.fmt(out),
-            // For these the binding's `ERR_GET_REASON` answers 2, whatever went wrong.
+            // For a system error, the crate's `ERR_GET_REASON` returns 2 instead of the errno.
             (None, _) if ERR_GET_LIB(code) == ERR_LIB_SYS => {
                 Errno((code & Self::ERRNO_MASK) as c_int).fmt(out)
             }
@@ -49,7 +49,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// A failure to move bytes.
+/// A failure to read or write.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("SSL error: {0}")]
@@ -101,7 +101,7 @@ pub enum HandshakeError {
     #[error("could not stat private key file \"{0}\": {1}")]
     StatKey(Text, Errno),
     #[error("private key file \"{0}\" is not a regular file")]
-    IrregularKey(Text),
+    KeyNotAFile(Text),
     #[error(
         "private key file \"{0}\" has group or world access; file must have permissions u=rw \
          (0600) or less if owned by the current user, or permissions u=rw,g=r (0640) or less if \

@@ -1,4 +1,4 @@
-//! From a connected socket to a verified session.
+//! Sets up a TLS session on a connected socket, and verifies the server.
 
 use std::ffi::CStr;
 
@@ -7,11 +7,11 @@ use openssl::nid::Nid;
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
-use super::identity::{self, LockedKey, Passphrase};
+use super::identity::{self, EncryptedKey, Passphrase};
 use super::names;
 use super::raw::{self, Context, Session};
-use super::stream::{Phase, TlsStream};
-use super::trust::{Bundle, Trust};
+use super::stream::{TlsState, TlsStream};
+use super::trust::{Bundle, TrustStore};
 use crate::conninfo::{self, Config, Key, SslNegotiation};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
@@ -21,15 +21,15 @@ use crate::transport::records::Wire;
 
 pub(super) const ALPN_PROTOCOL: &CStr = c"postgresql";
 const ALPN_OFFER: &[u8] = b"\x0apostgresql";
-/// Holds most flights of a server's in one read.
-const FLIGHT: usize = 16 * 1024;
+/// A server's handshake messages usually fit in one read of this size.
+const HANDSHAKE_READ_LEN: usize = 16 * 1024;
 
-/// A context is costly to build. All that differs between connections is set on the session, but
-/// for whether keys are logged, which is the cache's key.
+/// A context is costly to build, so connections share one and set their options on the session.
+/// Only key logging must be set on the context, so the cache's key says whether it is on.
 static CONTEXTS: Cache<bool, Context, 2> = Cache::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum TlsProgress {
     Reading,
     Writing,
     Done,
@@ -50,66 +50,71 @@ impl TlsStream {
         cancellation::postponed(|| new_session(wire, config, host)).map(Self::from)
     }
 
-    /// Loads the certificates that the options name. A locked key is for [`Self::unlock`].
-    pub fn load_files(&mut self, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
+    /// Loads the certificates that the options name. If the client's key is encrypted, it is
+    /// returned, and the caller passes it to [`Self::decrypt_key`].
+    pub fn load_files(&mut self, config: &Config) -> Result<Option<EncryptedKey>, HandshakeError> {
         cancellation::postponed(|| {
-            if let Some(trust) = Trust::load(config)? {
+            if let Some(trust) = TrustStore::load(config)? {
                 (self.session.verify_with(trust.store())).map_err(HandshakeError::Session)?;
             }
             identity::load(&mut self.session, config)
         })
     }
 
-    pub fn unlock(
+    pub fn decrypt_key(
         &mut self,
-        key: &LockedKey,
+        key: &EncryptedKey,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
-        cancellation::postponed(|| key.unlock(&mut self.session, passphrase))
+        cancellation::postponed(|| key.decrypt_key(&mut self.session, passphrase))
     }
 
     /// Goes as far as it can without waiting. It asks to wait for input only once the socket is
     /// empty, because an edge-triggered event loop would not report what was left there.
-    pub fn handshake(&mut self, config: &Config, host: &CStr) -> Result<Progress, HandshakeError> {
+    pub fn handshake(
+        &mut self,
+        config: &Config,
+        host: &CStr,
+    ) -> Result<TlsProgress, HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
-        let has_sent_hello = !matches!(self.phase, Phase::Fresh);
+        let has_sent_hello = !matches!(self.state, TlsState::New);
         loop {
             // Verifying may read files, and signing may ask an engine.
             let outcome = cancellation::postponed(|| self.session.connect());
-            self.phase = match outcome {
-                Ok(false) => Phase::Negotiating,
-                Ok(true) => Phase::Open,
-                Err(error) => Phase::Failed(error),
+            self.state = match outcome {
+                Ok(false) => TlsState::Handshaking,
+                Ok(true) => TlsState::Open,
+                Err(error) => TlsState::Failed(error),
             };
             if matches!(outcome, Err(TlsError::Protocol(_))) {
                 clear_caches();
             }
-            // When a write fails, the next read has the better explanation.
+            // A failed write is ignored, because the next read gives a more useful error.
             let is_sent = self.session.wire_mut().flush().unwrap_or(true);
             let is_complete = outcome.map_err(|error| explain(error, config))?;
             if !is_sent {
-                return Ok(Progress::Writing);
+                return Ok(TlsProgress::Writing);
             }
             if is_complete {
-                return self.check_server(config, host).map(|()| Progress::Done);
+                return self.check_server(config, host).map(|()| TlsProgress::Done);
             }
             // Returning after the ClientHello lets a polling caller see `CONNECTION_SSL_STARTUP`.
             if !has_sent_hello || !self.receive_for_handshake()? {
-                return Ok(Progress::Reading);
+                return Ok(TlsProgress::Reading);
             }
         }
     }
 
     /// Says whether anything had arrived.
     fn receive_for_handshake(&mut self) -> Result<bool, HandshakeError> {
-        let room = self.session.wire_mut().make_room(FLIGHT)?;
+        let room = self.session.wire_mut().make_room(HANDSHAKE_READ_LEN)?;
         Ok(self.receive(room)?)
     }
 
     fn check_server(&self, config: &Config, host: &CStr) -> Result<(), HandshakeError> {
         let ssl = self.session.ssl();
-        // With no request before the handshake, only ALPN shows that the peer speaks our protocol.
+        // Direct TLS sends no SSLRequest, so only ALPN shows that the peer is PostgreSQL.
         if config.ssl_negotiation == SslNegotiation::Direct {
             let protocol = ssl.selected_alpn_protocol().ok_or(HandshakeError::NoAlpn)?;
             if protocol != ALPN_PROTOCOL.to_bytes() {
@@ -159,7 +164,7 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
         .map(|path| try_c_string(path.to_bytes()))
         .transpose()?;
     let mut session = Session::new(&context, wire, key_log)?;
-    bound_versions(&mut session, config)?;
+    set_version_range(&mut session, config)?;
     (session.offer_alpn(ALPN_OFFER)).map_err(HandshakeError::Alpn)?;
     if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
         (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;
@@ -174,7 +179,7 @@ fn context(logs_keys: bool) -> Result<Context, Reason> {
     if let Some(context) = CONTEXTS.get(&logs_keys) {
         return Ok(context);
     }
-    // OpenSSL is never unloaded. What we register with it and cache would be lost on each `dlclose`.
+    // OpenSSL is never unloaded, so each `dlclose` of this library would leak what the caches hold.
     dynamic::stay_loaded();
     let context = Context::new(logs_keys)?;
     CONTEXTS.insert(logs_keys, context.clone());
@@ -188,8 +193,8 @@ fn clear_caches() {
     Bundle::clear_cache();
 }
 
-/// A bound that the options leave out stays as the system's OpenSSL configuration has it.
-fn bound_versions(session: &mut Session, config: &Config) -> Result<(), HandshakeError> {
+/// A limit that the options leave out comes from the system's OpenSSL configuration.
+fn set_version_range(session: &mut Session, config: &Config) -> Result<(), HandshakeError> {
     if let Some(version) = config.min_tls_version {
         (session.set_min_version(version))
             .map_err(|reason| HandshakeError::VersionBound("minimum", reason))?;
@@ -201,7 +206,7 @@ fn bound_versions(session: &mut Session, config: &Config) -> Result<(), Handshak
     Ok(())
 }
 
-/// RFC 6066 allows only names in SNI. No host at all counts as an address, too.
+/// RFC 6066 allows only host names in SNI. An empty host also counts as an address.
 fn looks_like_address(host: &[u8]) -> bool {
     host.contains(&b':') || host.iter().all(|&b| b.is_ascii_digit() || b == b'.')
 }

@@ -13,19 +13,20 @@ use crate::sys::memory::{Arc, try_c_string, try_share, try_to_vec};
 use crate::sys::path;
 use crate::text::message::Text;
 
-/// What an encrypted key is opened with.
+/// The passphrase of an encrypted key.
 #[derive(Clone)]
 pub enum Passphrase {
     /// Shared, so that a cancel request can clone it without allocating.
     Given(Arc<Zeroizing<Vec<u8>>>),
+    /// There is none, so an encrypted key fails to load.
     Withheld,
     /// OpenSSL asks on the terminal.
     Prompt,
 }
 
 impl Passphrase {
-    /// The size of the buffer that OpenSSL offers for one.
-    pub const ROOM: usize = 1024;
+    /// The size of OpenSSL's passphrase buffer.
+    pub const BUFFER_LEN: usize = 1024;
 
     pub fn given(bytes: &[u8]) -> Self {
         let copy = try_to_vec(bytes).and_then(|copy| try_share(copy.into()));
@@ -33,13 +34,16 @@ impl Passphrase {
     }
 }
 
-/// A key file that needs a passphrase. The application may have to be asked, which cannot happen
-/// from inside OpenSSL.
+/// A key file that needs a passphrase. Loading stops here because the application's hook may
+/// throw, and so must not be called from inside OpenSSL.
 #[derive(Debug)]
-pub struct LockedKey(CString);
+pub struct EncryptedKey(CString);
 
-/// Gives `session` the client certificate, if there is one, and its key, unless that is locked.
-pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>, HandshakeError> {
+/// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead.
+pub fn load(
+    session: &mut Session,
+    config: &Config,
+) -> Result<Option<EncryptedKey>, HandshakeError> {
     let file = |key, default| config.options.path_or_in_home(key, default);
     if config.ssl_cert_mode == SslCertMode::Disable {
         return Ok(None);
@@ -57,15 +61,15 @@ pub fn load(session: &mut Session, config: &Config) -> Result<Option<LockedKey>,
     } else if let Some(path) = file(Key::SslKey, ".postgresql/postgresql.key")? {
         check_key_file(&path)?;
         return match load_from_file(session, &path, &Passphrase::Withheld) {
-            Err(_) if session.was_asked_for_passphrase() => Ok(Some(LockedKey(path))),
+            Err(_) if session.was_asked_for_passphrase() => Ok(Some(EncryptedKey(path))),
             outcome => outcome.map(|()| None),
         };
     }
     check_pair(session, Text::default()).map(|()| None)
 }
 
-impl LockedKey {
-    pub(super) fn unlock(
+impl EncryptedKey {
+    pub(super) fn decrypt_key(
         &self,
         session: &mut Session,
         passphrase: &Passphrase,
@@ -88,7 +92,7 @@ fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
         _ => HandshakeError::StatKey(path.into(), errno),
     })?;
     if !status.is_regular {
-        return Err(HandshakeError::IrregularKey(path.into()));
+        return Err(HandshakeError::KeyNotAFile(path.into()));
     }
     if is_exposed(status.owner, status.mode) {
         return Err(HandshakeError::ExposedKey(path.into()));
@@ -96,13 +100,13 @@ fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
     Ok(())
 }
 
-/// Root may let a group read a key, which is how services are given the machine's own.
+/// A key that root owns may be group-readable, so that services can share the machine's key.
 fn is_exposed(owner: u32, mode: u32) -> bool {
     let forbidden = if owner == 0 { 0o037 } else { 0o077 };
     mode & forbidden != 0
 }
 
-/// Tries PEM and then DER. What was wrong with it as PEM is the more telling reason.
+/// Tries PEM and then DER. If both fail, the PEM error is reported, as it is more useful.
 fn load_from_file(
     session: &mut Session,
     path: &CStr,

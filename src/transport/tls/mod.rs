@@ -1,7 +1,7 @@
 //! TLS on the system's OpenSSL.
 //!
-//! OpenSSL never sees the socket. It reads and writes buffers of ciphertext, and the system calls
-//! happen outside it, where they carry many records each and where a thread can be cancelled.
+//! OpenSSL never sees the socket: it reads and writes buffers of ciphertext. We make the system
+//! calls ourselves, so that each carries many records and a thread can be cancelled in them.
 
 mod error;
 mod handshake;
@@ -14,6 +14,6 @@ mod stream;
 mod trust;
 
 pub use error::{HandshakeError, TlsError};
-pub use handshake::{ClientCertificate, Progress};
-pub use identity::{LockedKey, Passphrase};
+pub use handshake::{ClientCertificate, TlsProgress};
+pub use identity::{EncryptedKey, Passphrase};
 pub use stream::TlsStream;

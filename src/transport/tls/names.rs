@@ -8,7 +8,7 @@ use crate::sys::inet;
 use crate::sys::memory::OutOfMemory;
 use crate::text::message::{Text, try_format};
 
-/// A name as it lies in a certificate.
+/// A name from a certificate, as raw bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Name<'a> {
     Dns(&'a [u8]),
@@ -50,7 +50,7 @@ impl fmt::Display for OtherNames {
     }
 }
 
-/// The common name counts only if no alternative name is of the host's own kind.
+/// The common name is checked only if no alternative name has the host's type (DNS name or address).
 pub fn verify(
     host: &CStr,
     alternatives: &[Name<'_>],

@@ -37,24 +37,24 @@ static DECIMALS: [[u8; 4]; 513] = {
 
 pub struct TlsStream {
     pub(super) session: Session,
-    pub(super) phase: Phase,
+    pub(super) state: TlsState,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Phase {
-    Fresh,
-    Negotiating,
+pub(super) enum TlsState {
+    New,
+    Handshaking,
     Open,
-    /// Kept, because data that arrived together with the failure is handed over first.
+    /// The error is reported once the reader has had the data that arrived before it.
     Failed(TlsError),
-    Abandoned,
+    ShutDown,
 }
 
 impl From<Session> for TlsStream {
     fn from(session: Session) -> Self {
         Self {
             session,
-            phase: Phase::Fresh,
+            state: TlsState::New,
         }
     }
 }
@@ -69,16 +69,19 @@ impl TlsStream {
     }
 
     /// Ends the session but keeps its socket, which an event loop may still be watching.
-    pub fn abandon(&mut self) {
-        if matches!(self.phase, Phase::Open | Phase::Failed(TlsError::Closed)) {
+    pub fn shut_down(&mut self) {
+        if matches!(
+            self.state,
+            TlsState::Open | TlsState::Failed(TlsError::Closed)
+        ) {
             self.session.close();
             _ = self.session.wire_mut().flush();
         }
-        self.phase = Phase::Abandoned;
+        self.state = TlsState::ShutDown;
     }
 
-    pub fn is_abandoned(&self) -> bool {
-        matches!(self.phase, Phase::Abandoned)
+    pub fn is_shut_down(&self) -> bool {
+        matches!(self.state, TlsState::ShutDown)
     }
 
     /// OpenSSL's `SSL *`.
@@ -105,7 +108,7 @@ impl TlsStream {
         self.session.is_compressed()
     }
 
-    /// The one protocol that we offer, if the server chose it.
+    /// The ALPN protocol, if the server chose the one that we offer.
     pub fn alpn(&self) -> Option<&'static CStr> {
         let chosen = self.session.ssl().selected_alpn_protocol()?;
         (chosen == ALPN_PROTOCOL.to_bytes()).then_some(ALPN_PROTOCOL)
@@ -121,7 +124,7 @@ impl TlsStream {
         }
     }
 
-    fn has_undelivered(&self) -> bool {
+    fn has_buffered_input(&self) -> bool {
         !self.session.wire().unread().is_empty() || self.session.ssl().pending() > 0
     }
 
@@ -129,11 +132,11 @@ impl TlsStream {
     fn decrypt(&mut self, into: &mut impl BufMut) -> usize {
         raw::clear_errors();
         let mut total = 0;
-        while into.has_remaining_mut() && self.has_undelivered() {
+        while into.has_remaining_mut() && self.has_buffered_input() {
             match self.session.read(into) {
                 Ok(count) => total += count,
                 Err(error) => {
-                    self.phase = Phase::Failed(error);
+                    self.state = TlsState::Failed(error);
                     break;
                 }
             }
@@ -142,20 +145,20 @@ impl TlsStream {
     }
 
     fn failure(&self) -> Result<(), StreamError> {
-        match self.phase {
-            Phase::Open => Ok(()),
-            Phase::Failed(error) => Err(error.into()),
-            // Nothing may travel before the server has been checked.
-            Phase::Fresh | Phase::Negotiating | Phase::Abandoned => Err(StreamError::NotOpen),
+        match self.state {
+            TlsState::Open => Ok(()),
+            TlsState::Failed(error) => Err(error.into()),
+            // No data may be sent or received until the server is verified.
+            TlsState::New | TlsState::Handshaking | TlsState::ShutDown => Err(StreamError::NotOpen),
         }
     }
 }
 
 impl Transfer for TlsStream {
-    /// Turns to the socket only when nothing is held, so that draining the layer comes to an end.
+    /// Reads the socket only when no input is buffered, so that a loop on `holds_input` ends.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
         self.failure()?;
-        if !self.has_undelivered() {
+        if !self.has_buffered_input() {
             let room = self.session.wire_mut().make_room(into.remaining_mut());
             match self.receive(room.map_err(|_| StreamError::InboxFull)?) {
                 Ok(true) => {}
@@ -168,7 +171,7 @@ impl Transfer for TlsStream {
         }
         let was_flushed = !self.holds_output();
         let count = self.decrypt(into);
-        // What the peer's own messages provoked has no caller to flush it.
+        // A read can queue a reply, such as in a renegotiation, that no caller knows to flush.
         if was_flushed {
             _ = self.session.wire_mut().flush();
         }
@@ -185,7 +188,7 @@ impl Transfer for TlsStream {
     }
 
     fn holds_input(&self) -> bool {
-        matches!(self.phase, Phase::Failed(_)) || self.has_undelivered()
+        matches!(self.state, TlsState::Failed(_)) || self.has_buffered_input()
     }
 
     fn holds_output(&self) -> bool {
@@ -204,20 +207,20 @@ impl Seal for TlsStream {
 
     fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError> {
         let outcome = self.session.write(plaintext);
-        let count = outcome.inspect_err(|&error| self.phase = Phase::Failed(error))?;
+        let count = outcome.inspect_err(|&error| self.state = TlsState::Failed(error))?;
         Ok(count > 0)
     }
 }
 
 impl Drop for TlsStream {
     fn drop(&mut self) {
-        self.abandon();
+        self.shut_down();
     }
 }
 
 impl fmt::Debug for TlsStream {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "TlsStream({:?}, {:?})", self.socket(), self.phase)
+        write!(out, "TlsStream({:?}, {:?})", self.socket(), self.state)
     }
 }
 

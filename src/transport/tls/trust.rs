@@ -1,7 +1,7 @@
 //! The root certificates and revocation lists that the server's certificate is checked against.
 //!
 //! Parsing a CA bundle costs many times as much as a handshake, so parsed bundles are cached. The
-//! key is the whole file, read anew for each connection: no change to it can go unnoticed.
+//! key is the whole file, which is read again for each connection, so every change is noticed.
 
 use std::borrow::Cow;
 use std::ffi::CStr;
@@ -28,24 +28,24 @@ pub struct Bundle {
     store: X509Store,
 }
 
-pub enum Trust {
+pub enum TrustStore {
     Shared(Arc<Bundle>),
-    /// OpenSSL remembers what it finds in a directory, and prefers a revocation list that it
-    /// remembers to a newer one. So a store with either serves one connection only.
+    /// A store with a directory or a revocation list serves one connection only. OpenSSL caches
+    /// both in the store, and would go on using an old list after a new one is installed.
     Private(X509Store),
 }
 
-impl Trust {
-    /// `None` if there are no roots and `sslmode` can do without.
+impl TrustStore {
+    /// Returns `None` if there are no roots and `sslmode` does not require them.
     pub fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
         let options = &config.options;
         if options.trusts_system_roots() {
-            let trust = Self::of_system(&raw::system_bundle()?, &Revocations::named_in(options));
+            let trust = Self::of_system(&raw::system_bundle()?, &CrlLocations::named_in(options));
             return trust.map(Some).map_err(HandshakeError::SystemRoots);
         }
         match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
             Some(path) if path::exists(&path) => {
-                let trust = Self::of_file(&path, &Revocations::named_in(options).or_default()?);
+                let trust = Self::of_file(&path, &CrlLocations::named_in(options).or_default()?);
                 let explain = |reason| HandshakeError::Roots(path.as_c_str().into(), reason);
                 trust.map(Some).map_err(explain)
             }
@@ -62,9 +62,9 @@ impl Trust {
         }
     }
 
-    fn of_file(path: &CStr, revocations: &Revocations<'_>) -> Result<Self, Reason> {
+    fn of_file(path: &CStr, crls: &CrlLocations<'_>) -> Result<Self, Reason> {
         let store = match Bundle::read(path) {
-            Some(bundle) if revocations.is_empty() => return Ok(Self::Shared(bundle)),
+            Some(bundle) if crls.is_empty() => return Ok(Self::Shared(bundle)),
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
                 let mut store = raw::new_store()?;
@@ -72,10 +72,10 @@ impl Trust {
                 store
             }
         };
-        revocations.apply(store).map(Self::Private)
+        crls.apply(store).map(Self::Private)
     }
 
-    fn of_system(file: &CStr, revocations: &Revocations<'_>) -> Result<Self, Reason> {
+    fn of_system(file: &CStr, crls: &CrlLocations<'_>) -> Result<Self, Reason> {
         let mut store = match Bundle::read(file) {
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
@@ -86,7 +86,7 @@ impl Trust {
             }
         };
         raw::add_system_directory(&mut store)?;
-        revocations.apply(store).map(Self::Private)
+        crls.apply(store).map(Self::Private)
     }
 }
 
@@ -95,7 +95,7 @@ impl Bundle {
         BUNDLES.clear();
     }
 
-    /// `None` leaves the file to OpenSSL, which then also finds the words for what is wrong with it.
+    /// Returns `None` if the file cannot be cached. OpenSSL then loads it, and reports any error.
     fn read(path: &CStr) -> Option<Arc<Self>> {
         let status = path::status(path).ok()?;
         if !status.is_regular || status.size > LARGEST_CACHED_FILE {
@@ -126,12 +126,12 @@ fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
     Ok(store)
 }
 
-struct Revocations<'a> {
+struct CrlLocations<'a> {
     file: Option<Cow<'a, CStr>>,
     directory: Option<&'a CStr>,
 }
 
-impl<'a> Revocations<'a> {
+impl<'a> CrlLocations<'a> {
     fn named_in(options: &'a Options) -> Self {
         Self {
             file: options.non_empty(Key::SslCrl).map(Cow::from),

@@ -53,8 +53,8 @@ unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
 }
 
-/// The certificates in `pem`, with any trust settings, provided that there are some and that it
-/// holds no revocation list.
+/// The certificates in `pem`, with their trust settings. Returns `None` if there are none, or if
+/// `pem` also holds a revocation list.
 pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
     let mut certificates = Vec::new();
     let mut is_plain = true;
@@ -98,15 +98,15 @@ pub fn check_revocations(store: &mut X509StoreBuilder) -> Result<(), Reason> {
     check(unsafe { ffi::X509_STORE_set_flags(store.as_ptr(), flags) })
 }
 
-/// Adds the certificates and revocation lists of a file and of a hashed directory. Fails if there
-/// is neither.
+/// Adds the certificates and revocation lists of a file and of a hashed directory. Fails if both
+/// are `None`.
 pub fn load_locations(
     store: &mut X509StoreBuilder,
     file: Option<&CStr>,
     directory: Option<&CStr>,
 ) -> Result<(), Reason> {
     let [file, directory] = [file, directory].map(|path| path.map_or(ptr::null(), CStr::as_ptr));
-    // SAFETY: a store, and C strings or NULLs.
+    // SAFETY: the store is live, and each path is NULL or a C string.
     check(unsafe { X509_STORE_load_locations(store.as_ptr(), file, directory) })
 }
 
@@ -142,7 +142,7 @@ pub fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> 
     Ok(())
 }
 
-/// The crate would hide a DNS name that is not UTF-8, and so revive the common name.
+/// The crate's `dnsname` skips a name that is not UTF-8, which would let the common name match.
 pub fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
     // SAFETY: the tag says that the value is a string, which lives as long as the name.
     unsafe {
@@ -159,7 +159,7 @@ pub fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
 /// The digest in the certificate's signature, which for RSA-PSS is one of its parameters.
 pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
     let (mut digest, unwanted) = (0, ptr::null_mut());
-    // SAFETY: each output is writable or NULL.
+    // SAFETY: the certificate is live, and each output is writable or NULL.
     check(unsafe {
         X509_get_signature_info(
             certificate.as_ptr(),

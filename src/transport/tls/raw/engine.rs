@@ -32,7 +32,7 @@ pub struct Engine {
 impl Engine {
     pub fn find(name: &CStr) -> Result<Self, Reason> {
         Ok(Self {
-            // SAFETY: a C string.
+            // SAFETY: `name` is a C string.
             handle: non_null(unsafe { ENGINE_by_id(name.as_ptr()) })?,
             is_started: false,
         })

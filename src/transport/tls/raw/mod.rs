@@ -24,8 +24,8 @@ use crate::text::message::Text;
 
 /// Must come before any other call into OpenSSL, and before each further step of a handshake.
 ///
-/// Whoever calls OpenSSL first decides whether it frees its global state at exit, under the feet of
-/// threads that are still using it. We ask it not to. If the application came first, that clean-up
+/// Whoever calls OpenSSL first decides whether it frees its global state at exit, while other
+/// threads may still be using it. We ask it not to. If the application came first, that clean-up
 /// may have run by now, and then this fails.
 pub fn initialize() -> Result<(), Reason> {
     let options = ffi::OPENSSL_INIT_NO_ATEXIT | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
@@ -33,14 +33,14 @@ pub fn initialize() -> Result<(), Reason> {
     check(unsafe { ffi::OPENSSL_init_ssl(options, ptr::null()) })
 }
 
-/// Others on this thread may have left errors, which OpenSSL would take for ours.
+/// Other code on this thread may have left errors in the queue, which would be reported as ours.
 pub fn clear_errors() {
-    // SAFETY: no preconditions.
+    // SAFETY: the call takes no pointer, and touches only this thread's error queue.
     unsafe { ffi::ERR_clear_error() }
 }
 
 fn take_reason() -> Reason {
-    // SAFETY: no preconditions.
+    // SAFETY: the call takes no pointer, and touches only this thread's error queue.
     let reason = Reason(unsafe { ffi::ERR_get_error() });
     clear_errors();
     reason

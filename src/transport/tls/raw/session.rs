@@ -147,20 +147,20 @@ impl Session {
     }
 
     pub fn allow_compression(&mut self) {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         unsafe { SSL_clear_options(self.as_ptr(), ffi::SSL_OP_NO_COMPRESSION) };
     }
 
-    /// Roots both verify the server's chain and complete our own.
+    /// The store verifies the server's chain, and also completes the client's.
     pub fn verify_with(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         unsafe { ffi::SSL_set_verify(self.as_ptr(), ffi::SSL_VERIFY_PEER, None) };
         let commands = [
             ffi::SSL_CTRL_SET_VERIFY_CERT_STORE,
             SSL_CTRL_SET_CHAIN_CERT_STORE,
         ];
         commands.into_iter().try_for_each(|command| {
-            // SAFETY: the 1 makes the session take its own reference.
+            // SAFETY: the store is live, and the argument 1 makes the `SSL` take its own reference.
             let returned =
                 unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 1, store.as_ptr().cast()) };
             check((returned == 1).into())
@@ -168,7 +168,7 @@ impl Session {
     }
 
     pub fn use_certificates(&mut self, path: &CStr) -> Result<(), Reason> {
-        // SAFETY: a C string.
+        // SAFETY: the `SSL` is live, and `path` is a C string.
         check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), path.as_ptr()) })
     }
 
@@ -186,7 +186,7 @@ impl Session {
             _: c_int,
             data: *mut c_void,
         ) -> c_int {
-            // SAFETY: the pointer given below.
+            // SAFETY: the callback is registered below with an `Exchange` that outlives it.
             let (passphrase, was_asked) = unsafe { &mut *data.cast::<Exchange<'_>>() };
             *was_asked = true;
             let Passphrase::Given(bytes) = passphrase else {
@@ -194,7 +194,7 @@ impl Session {
             };
             let bytes = bytes.as_slice();
             let len = room.min(bytes.len().try_into().unwrap_or(room));
-            // SAFETY: both sides have that many bytes.
+            // SAFETY: `len` is at most the passphrase's length and the buffer's size.
             unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), into.cast(), len as usize) };
             len
         }
@@ -217,12 +217,12 @@ impl Session {
 
     pub fn use_engine_key(&mut self, engine: Engine, key: &PKey<Private>) -> Result<(), Reason> {
         self.engine = Some(engine);
-        // SAFETY: the session takes its own reference.
+        // SAFETY: the key is live, and the `SSL` takes its own reference to it.
         check(unsafe { ffi::SSL_use_PrivateKey(self.as_ptr(), key.as_ptr()) })
     }
 
     pub fn check_key(&self) -> Result<(), Reason> {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         check(unsafe { SSL_check_private_key(self.as_ptr()) })
     }
 
@@ -235,7 +235,7 @@ impl Session {
     }
 
     pub fn cipher_name(&self) -> Option<&'static CStr> {
-        // SAFETY: OpenSSL takes NULL for no cipher yet, and returns a constant.
+        // SAFETY: the `SSL` is live. OpenSSL accepts a NULL cipher, and returns a static string.
         unsafe {
             c_str(ffi::SSL_CIPHER_get_name(ffi::SSL_get_current_cipher(
                 self.as_ptr(),
@@ -244,18 +244,18 @@ impl Session {
     }
 
     pub fn version_name(&self) -> Option<&'static CStr> {
-        // SAFETY: OpenSSL returns a constant.
+        // SAFETY: the `SSL` is live, and OpenSSL returns a static string.
         unsafe { c_str(ffi::SSL_get_version(self.as_ptr())) }
     }
 
     pub fn is_compressed(&self) -> bool {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         !unsafe { ffi::SSL_get_current_compression(self.as_ptr()) }.is_null()
     }
 
-    /// Whether the handshake is complete.
+    /// Continues the handshake, and says whether it is complete.
     pub fn connect(&mut self) -> Result<bool, TlsError> {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         let returned = unsafe { ffi::SSL_connect(self.as_ptr()) };
         self.outcome(returned).map(|count| count > 0)
     }
@@ -267,7 +267,7 @@ impl Session {
         // SAFETY: OpenSSL writes at most `len` bytes.
         let returned = unsafe { ffi::SSL_read(self.as_ptr(), room.as_mut_ptr().cast(), len) };
         let count = self.outcome(returned)?;
-        // SAFETY: OpenSSL initialised that many.
+        // SAFETY: `SSL_read` has written `count` bytes.
         unsafe { into.advance_mut(count) };
         Ok(count)
     }
@@ -280,9 +280,9 @@ impl Session {
         self.outcome(returned)
     }
 
-    /// Queues the alert that ends a session in good order.
+    /// Queues the `close_notify` alert.
     pub fn close(&mut self) {
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         unsafe { ffi::SSL_shutdown(self.as_ptr()) };
         clear_errors();
     }
@@ -292,7 +292,7 @@ impl Session {
         if returned > 0 {
             return Ok(returned as usize);
         }
-        // SAFETY: the session is ours.
+        // SAFETY: the `SSL` is live.
         match unsafe { ffi::SSL_get_error(self.as_ptr(), returned) } {
             ffi::SSL_ERROR_WANT_READ => Ok(0),
             ffi::SSL_ERROR_ZERO_RETURN => Err(TlsError::Closed),
