@@ -1,4 +1,4 @@
-//! What a connection has of GSSAPI.
+//! GSSAPI: facts about a connection.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -10,7 +10,7 @@ use crate::sys::gss::Context;
 /// 1 if the connection is encrypted by GSSAPI.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     unsafe {
         on_conn(conn, false, |conn| {
             conn.with(|client| client.is_gss_encrypted())
@@ -23,7 +23,7 @@ pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
 /// It belongs to the connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetgssctx(conn: *mut PGconn) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or a live connection.
     let handle = unsafe {
         on_conn(conn, None, |conn| {
             conn.with(|client| client.gss_context().map(Context::handle))

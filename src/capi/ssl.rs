@@ -113,7 +113,7 @@ pub extern "C-unwind" fn PQgetSSLKeyPassHook_OpenSSL() -> PQsslKeyPassHook_OpenS
 /// Installs a hook for all connections, which takes the place of the `sslpassword` option and of
 /// OpenSSL's prompt. NULL removes it.
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn PQsetSSLKeyPassHook_OpenSSL(hook: PQsslKeyPassHook_OpenSSL_type) {
+pub unsafe extern "C-unwind" fn PQsetSSLKeyPassHook_OpenSSL(hook: PQsslKeyPassHook_OpenSSL_type) {
     let address = hook.map_or(ptr::null_mut(), |hook| hook as *mut ());
     KEY_PASS_HOOK.store(address, Ordering::Release);
 }
@@ -158,7 +158,7 @@ pub(super) fn ask_for_passphrase(conn: Conn) -> Passphrase {
     };
     let mut buffer = Zeroizing::new([0u8; Passphrase::BUFFER_LEN]);
     let size = Passphrase::BUFFER_LEN as c_int;
-    // SAFETY: the hook has this signature, and the buffer holds `size` bytes.
+    // SAFETY: an installed hook stays callable, `conn` is live, and the buffer holds `size` bytes.
     let len = unsafe { hook(buffer.as_mut_ptr().cast(), size, conn.as_ptr()) };
     let answer = usize::try_from(len).ok().and_then(|len| buffer.get(..len));
     answer.map_or(Passphrase::Withheld, Passphrase::given)

@@ -122,7 +122,7 @@ impl Wire {
     }
 
     /// Gives back the memory of a burst, once nothing is in flight.
-    pub fn rest(&mut self) {
+    pub fn shrink_when_idle(&mut self) {
         if self.unread().is_empty() {
             spare::CIPHERTEXT_IN.release(&mut self.incoming);
             self.consumed = 0;

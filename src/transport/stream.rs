@@ -146,8 +146,8 @@ impl Stream {
     pub fn rest(&mut self) {
         match self {
             Self::Plain(_) => {}
-            Self::Tls(tls) => tls.rest(),
-            Self::Gss(gss) => gss.rest(),
+            Self::Tls(tls) => tls.shrink_when_idle(),
+            Self::Gss(gss) => gss.shrink_when_idle(),
         }
     }
 }

@@ -12,12 +12,12 @@ pub const LONGEST_HANDSHAKE_TOKEN: u32 = 64 * 1024 - HEADER_LEN as u32;
 
 /// The token of the first packet, or `None` until all of it has arrived.
 pub fn first_token(bytes: &[u8], limit: u32) -> Result<Option<&[u8]>, GssError> {
-    let Some((header, rest)) = bytes.split_first_chunk() else {
+    let Some((header, body)) = bytes.split_first_chunk() else {
         return Ok(None);
     };
     match u32::from_be_bytes(*header) {
         length if length > limit => Err(GssError::ReceivedOversize { length, limit }),
-        length => Ok(rest.get(..length as usize)),
+        length => Ok(body.get(..length as usize)),
     }
 }
 

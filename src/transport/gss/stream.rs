@@ -44,8 +44,8 @@ impl GssStream {
         &self.context
     }
 
-    pub fn rest(&mut self) {
-        self.wire.rest();
+    pub fn shrink_when_idle(&mut self) {
+        self.wire.shrink_when_idle();
     }
 
     /// Reads the socket once. Only whole packets can be decrypted, so it asks for one more.

@@ -64,8 +64,8 @@ impl TlsStream {
         self.session.wire().socket()
     }
 
-    pub fn rest(&mut self) {
-        self.session.wire_mut().rest();
+    pub fn shrink_when_idle(&mut self) {
+        self.session.wire_mut().shrink_when_idle();
     }
 
     /// Ends the session but keeps its socket, which an event loop may still be watching.
