@@ -45,6 +45,8 @@ BASICS = [
 ]
 # No row may buy its CPU ratio with elapsed time, or by holding on to memory.
 NO_TRADE = Target(elapsed=0.9, most_extra_kept_kb=8 * KB)
+# As fast as stock, within the noise.
+AS_FAST = 0.95
 COPY_SHAPES: dict[str, Work] = {
     "100B": (Amount(400_000), 100, 100),
     "1K-10K": (Amount(10_000), KB, 10 * KB),
@@ -63,6 +65,13 @@ def replay() -> Iterator[Row]:
         yield Row("replay", basic.title, both(basic.work), target)
     yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=3))
     yield Row("replay", "escape-4M", both(("escape", 4 * MB, Amount(16))), replace(NO_TRADE, cpu=1))
+    # Shapes on which stock is hard to beat.
+    works: dict[str, Work] = {
+        "copy-in-40K-33K": ("copy_in", Amount(20_000), 40_000, 33_000),
+        "rows-4M-small-pages": ("rows_on_small_pages", 1000, 4, 1000, Amount(100)),
+    }
+    for title, work in works.items():
+        yield Row("replay", title, both(work), replace(NO_TRADE, cpu=AS_FAST))
 
 
 def real() -> Iterator[Row]:
@@ -122,8 +131,9 @@ def calls() -> Iterator[Row]:
         ("PQmblen", "character_lengths", 100, 50_000),
         ("PQdsplen", "character_widths", 100, 50_000),
         ("printfPQExpBuffer", "buffer_printf", 16, 200_000),
+        ("PQfnumber", "column_numbers", 100, 1000),
     ]:
-        yield Row("calls", title, both((workload, size, Amount(times))))
+        yield Row("calls", title, both((workload, size, Amount(times))), Target(cpu=AS_FAST))
 
 
 def peer() -> Iterator[Row]:

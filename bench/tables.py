@@ -68,7 +68,7 @@ def _footprint(result: Result) -> Line:
 
 def _calls_alone(result: Result) -> Line:
     cells = {"CPU ms": _each(result, "cpu"), "CPU ratio": _ratio(result.ratio("cpu"))}
-    return result.row.title, cells
+    return result.row.title, cells | _verdict(result)
 
 
 def _growth(result: Result) -> Line:

@@ -14,7 +14,7 @@ FEWEST_RUNS, MOST_RUNS = 3, 21
 VERIFYING_SCALE = 0.05
 # Sections with targets get more of the time, since noise there fails a check.
 WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 6, "programs": 6}
-WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 0.7}
+WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 1.5}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,11 @@
 
 #include "workloads.h"
 
+#include <sys/prctl.h>
+
+/* Too large for a gap in the heap, and too small for a mapping of its own. */
+enum { PIN_SIZE = 64 * 1024 };
+
 static char sql[4096];
 
 const char *rows_query(long rows, long columns, long width)
@@ -31,6 +36,22 @@ void rows(void)
 
     for (long i = 0; i < arg[3]; i++)
         consume(PQexec(conn, query), PGRES_TUPLES_OK);
+}
+
+/*
+ * As `rows`, but without huge pages. A small block that outlives the first result pins the top of
+ * the heap, as in most real programs, so that malloc recycles its pages instead of returning them.
+ */
+void rows_on_small_pages(void)
+{
+    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+
+    PGresult *first = PQexec(conn, rows_query(arg[0], arg[1], arg[2]));
+    char *pin = text_of(PIN_SIZE);
+
+    consume(first, PGRES_TUPLES_OK);
+    rows();
+    free(pin);
 }
 
 /* ROWS COLUMNS WIDTH: one result, a row at a time. */

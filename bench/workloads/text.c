@@ -1,4 +1,4 @@
-/* Calls that send nothing. All take BYTES TIMES. */
+/* Calls that send nothing. All but the last take BYTES TIMES. */
 
 #include "workloads.h"
 
@@ -125,4 +125,19 @@ void buffer_printf(void)
         printfPQExpBuffer(buffer, "ALTER TABLE %s OWNER TO %s; -- %ld", name, "owner", i);
         note(buffer->data, buffer->len);
     }
+}
+
+/* COLUMNS TIMES: finds every column of a result by its name. */
+void column_numbers(void)
+{
+    PGresult *result = PQmakeEmptyPGresult(conn, PGRES_TUPLES_OK);
+    PGresAttDesc *columns = calloc(arg[0], sizeof *columns);
+
+    CHECK(columns);
+    for (int column = 0; column < arg[0]; column++)
+        CHECK(asprintf(&columns[column].name, "column_%d", column) > 0);
+    CHECK(PQsetResultAttrs(result, arg[0], columns));
+    for (long i = 0; i < arg[1]; i++)
+        for (int column = 0; column < arg[0]; column++)
+            CHECK(PQfnumber(result, columns[column].name) == column);
 }

@@ -43,11 +43,12 @@ void round_trip(void), pipeline(void), pipeline_flushing(void), kept_results(voi
 void web_single(void), web_twenty(void), web_scan(void), web_updates(void);
 /* bulk.c */
 void rows(void), single_row(void), copy_out(void), copy_in(void), big_parameter(void);
+void rows_on_small_pages(void);
 /* connections.c */
 void reconnect(void), idle_connections(void);
 /* text.c */
 void escape(void), escape_literal(void), escape_identifier(void), escape_string(void);
 void escape_bytea(void), unescape_bytea(void), character_lengths(void), character_widths(void);
-void buffer_printf(void);
+void buffer_printf(void), column_numbers(void);
 
 #endif
