@@ -29,14 +29,14 @@ pub unsafe extern "C-unwind" fn PQcancelCreate(conn: *mut PGconn) -> *mut PGcanc
 /// Sends the request and waits. 1 means that the server got it, not that it stopped anything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelBlocking(cancelConn: *mut PGcancelConn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
     unsafe { on_request(cancelConn, false, PGcancelConn::send_and_wait) }.into()
 }
 
 /// Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelStart(cancelConn: *mut PGcancelConn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
     unsafe { on_request(cancelConn, false, PGcancelConn::start) }.into()
 }
 
@@ -45,14 +45,14 @@ pub unsafe extern "C-unwind" fn PQcancelStart(cancelConn: *mut PGcancelConn) -> 
 pub unsafe extern "C-unwind" fn PQcancelPoll(
     cancelConn: *mut PGcancelConn,
 ) -> PostgresPollingStatusType {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
     unsafe { on_request(cancelConn, PollStatus::Failed, PGcancelConn::poll) }.into()
 }
 
 /// CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelStatus(cancelConn: *const PGcancelConn) -> ConnStatusType {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
     unsafe { cancelConn.as_ref() }
         .map_or(Status::Bad, PGcancelConn::status)
         .into()
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PQcancelStatus(cancelConn: *const PGcancelConn) 
 /// The descriptor to wait on, or -1. It may change between polls.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelSocket(cancelConn: *const PGcancelConn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
     unsafe { cancelConn.as_ref() }
         .and_then(PGcancelConn::descriptor)
         .unwrap_or(-1)
@@ -72,7 +72,7 @@ pub unsafe extern "C-unwind" fn PQcancelSocket(cancelConn: *const PGcancelConn) 
 pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
     cancelConn: *const PGcancelConn,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
     let errors = unsafe { cancelConn.as_ref() }.map(|request| &request.link.session.errors);
     lend(Some(
         errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()),
@@ -82,14 +82,14 @@ pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
 /// Makes the request ready to be sent again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelReset(cancelConn: *mut PGcancelConn) {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
     unsafe { on_request(cancelConn, (), PGcancelConn::reset) }
 }
 
 /// Frees the request. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelFinish(cancelConn: *mut PGcancelConn) {
-    // SAFETY: the contract.
+    // SAFETY: `cancelConn` is NULL or came from `PQcancelCreate`, and is not used again.
     unsafe { free_boxed(cancelConn) }
 }
 
@@ -104,7 +104,7 @@ pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel 
 /// Frees what PQgetCancel() returned. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfreeCancel(cancel: *mut PGcancel) {
-    // SAFETY: the contract.
+    // SAFETY: `cancel` is NULL or came from `PQgetCancel`, and is not used again.
     unsafe { free_boxed(cancel) }
 }
 
@@ -118,14 +118,14 @@ pub unsafe extern "C-unwind" fn PQcancel(
     errbufsize: c_int,
 ) -> c_int {
     let errno = Errno::last();
-    // SAFETY: the contract.
+    // SAFETY: `cancel` is NULL or came from `PQgetCancel`, and nothing ever changes it.
     let cancel = unsafe { cancel.as_ref() };
     let sent = entry(|| cancel.ok_or(SendError::NoRequest)?.send());
     if let (Err(error), Ok(size @ 1..)) = (&sent, usize::try_from(errbufsize))
         && !errbuf.is_null()
     {
         let message = error.message(size - 1);
-        // SAFETY: the contract; the message and its NUL fit.
+        // SAFETY: `errbuf` has `size` bytes, and the message is shorter than that.
         unsafe {
             errbuf.copy_from_nonoverlapping(message.as_ptr().cast(), message.len());
             errbuf.add(message.len()).write(0);
@@ -142,12 +142,14 @@ pub unsafe extern "C-unwind" fn PQrequestCancel(conn: *mut PGconn) -> c_int {
     unsafe { on_conn(conn, false, |conn| conn.with(Client::request_cancel)) }.into()
 }
 
+/// # Safety
+/// `request` is NULL or a live request that no other thread is using.
 unsafe fn on_request<T>(
     request: *mut PGcancelConn,
     if_null: T,
     body: fn(&mut PGcancelConn) -> T,
 ) -> T {
-    // SAFETY: the contract.
+    // SAFETY: `request` is NULL or live, and nothing else refers to it during `body`.
     unsafe { request.as_mut() }.map_or(if_null, |request| entry(|| body(request)))
 }
 
@@ -163,7 +165,7 @@ fn give_boxed<T>(value: T) -> *mut T {
 /// `value` is NULL or came from [`give_boxed`], and is not used again.
 unsafe fn free_boxed<T>(value: *mut T) {
     if !value.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `value` came from `Box::into_raw`, and this is its last use.
         entry(|| drop(unsafe { Box::from_raw(value) }));
     }
 }

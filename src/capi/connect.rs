@@ -58,7 +58,7 @@ pub enum PGPing {
 /// Check PQstatus(), and call PQfinish() whatever it says. Returns NULL only without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectdb(conninfo: *const c_char) -> *mut PGconn {
-    // SAFETY: the contract.
+    // SAFETY: `conninfo` is NULL or a C string.
     entry(|| hand_over(open(unsafe { from_string(conninfo) })))
 }
 
@@ -70,7 +70,7 @@ pub unsafe extern "C-unwind" fn PQconnectdbParams(
     values: *const *const c_char,
     expand_dbname: c_int,
 ) -> *mut PGconn {
-    // SAFETY: the contract.
+    // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
     entry(|| hand_over(open(options())))
 }
@@ -88,7 +88,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
     pwd: *const c_char,
 ) -> *mut PGconn {
     _ = pgtty;
-    // SAFETY: the contract.
+    // SAFETY: each argument is NULL or a C string.
     let login = unsafe {
         Login {
             host: c_str(pghost),
@@ -109,7 +109,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
 /// environment has OXIPQ_ASYNC_CONNECT=1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectStart(conninfo: *const c_char) -> *mut PGconn {
-    // SAFETY: the contract.
+    // SAFETY: `conninfo` is NULL or a C string.
     entry(|| hand_over(start(unsafe { from_string(conninfo) })))
 }
 
@@ -120,7 +120,7 @@ pub unsafe extern "C-unwind" fn PQconnectStartParams(
     values: *const *const c_char,
     expand_dbname: c_int,
 ) -> *mut PGconn {
-    // SAFETY: the contract.
+    // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
     entry(|| hand_over(start(options())))
 }
@@ -175,7 +175,7 @@ pub unsafe extern "C-unwind" fn PQresetPoll(conn: *mut PGconn) -> PostgresPollin
 /// Tells whether a server is up. The user, password and database need not be valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQping(conninfo: *const c_char) -> PGPing {
-    // SAFETY: the contract.
+    // SAFETY: `conninfo` is NULL or a C string.
     entry(|| ping(unsafe { from_string(conninfo) }))
 }
 
@@ -186,7 +186,7 @@ pub unsafe extern "C-unwind" fn PQpingParams(
     values: *const *const c_char,
     expand_dbname: c_int,
 ) -> PGPing {
-    // SAFETY: the contract.
+    // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     entry(|| ping(unsafe { from_arrays(keywords, values, expand_dbname) }))
 }
 
@@ -198,18 +198,22 @@ pub unsafe extern "C-unwind" fn PQconninfo(conn: *mut PGconn) -> *mut PQconninfo
     unsafe { on_conn(conn, ptr::null_mut(), |conn| conn.with(options)) }
 }
 
+/// # Safety
+/// `conninfo` is NULL or a C string.
 unsafe fn from_string(conninfo: *const c_char) -> Result<Options, Error> {
-    // SAFETY: the contract.
+    // SAFETY: `conninfo` is NULL or a C string.
     let text = unsafe { c_str(conninfo) }.ok_or(Error::NullString)?;
     Options::from_string(text.to_bytes())
 }
 
+/// # Safety
+/// Each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
 unsafe fn from_arrays(
     keywords: *const *const c_char,
     values: *const *const c_char,
     expand_dbname: c_int,
 ) -> Result<Options, Error> {
-    // SAFETY: the contract; neither array is read past the first NULL keyword.
+    // SAFETY: neither array is read past the first NULL keyword, and each item is a C string.
     let item = |array: *const *const c_char, index| unsafe {
         (!array.is_null()).then(|| c_str(*array.add(index)))?
     };
@@ -222,7 +226,7 @@ unsafe fn from_arrays(
 struct Unclaimed(Conn);
 
 impl Unclaimed {
-    /// Inlined, its copies of the client would stay on the stack for the whole connect.
+    // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
     #[inline(never)]
     fn new(connector: Box<Connector>) -> Option<Self> {
         Conn::create(Client::new(connector)).ok().map(Self)
@@ -269,16 +273,16 @@ fn ping(options: Result<Options, Error>) -> PGPing {
 /// No copy of `conn` is used again.
 unsafe fn discard(conn: Conn) {
     /// Frees the connection even if the thread is cancelled or a hook throws.
-    struct Doomed(Conn);
+    struct FreeOnDrop(Conn);
 
-    impl Drop for Doomed {
+    impl Drop for FreeOnDrop {
         fn drop(&mut self) {
-            // SAFETY: the promise made to `discard`.
+            // SAFETY: the caller of `discard` uses no copy of the handle again.
             unsafe { self.0.destroy() }
         }
     }
 
-    let _doomed = Doomed(conn);
+    let _guard = FreeOnDrop(conn);
     oauth::end_flow(conn);
     conn.with(Client::close);
     announce_finish(conn);

@@ -48,7 +48,7 @@ pub unsafe extern "C-unwind" fn PQconninfoParse(
     errmsg: *mut *mut c_char,
 ) -> *mut PQconninfoOption {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `conninfo` is NULL or a C string.
         let parsed = match unsafe { c_str(conninfo) } {
             Some(text) => Options::parse(text.to_bytes()),
             None => Err(Error::NullString),
@@ -58,7 +58,7 @@ pub unsafe extern "C-unwind" fn PQconninfoParse(
             Err(_) if errmsg.is_null() => (ptr::null_mut(), ptr::null_mut()),
             Err(error) => (ptr::null_mut(), give_message(error)),
         };
-        // SAFETY: the contract.
+        // SAFETY: `errmsg` is NULL or writable.
         unsafe { store(errmsg, message) };
         array
     })
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn PQconninfoParse(
 /// Frees an array of options, first wiping its values. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconninfoFree(connOptions: *mut PQconninfoOption) {
-    // SAFETY: the contract.
+    // SAFETY: `connOptions` is NULL or an array from this library, and is not used again.
     entry(|| unsafe { free_options(connOptions) })
 }
 
@@ -111,7 +111,7 @@ fn describe(key: Key, value: Option<&CStr>) -> Result<PQconninfoOption, OutOfMem
 /// `array` is NULL or came from [`give_options`]; each value is NULL or a C string from malloc.
 unsafe fn free_options(array: *mut PQconninfoOption) {
     let mut next = array;
-    // SAFETY: the caller's promise; the walk stops at the entry without a keyword.
+    // SAFETY: the array and its values came from malloc, and an entry without a keyword ends it.
     unsafe {
         while let Some(option) = next.as_ref().filter(|option| !option.keyword.is_null()) {
             if !option.val.is_null() {

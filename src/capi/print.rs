@@ -50,11 +50,11 @@ pub unsafe extern "C-unwind" fn PQprint(
     po: *const PQprintOpt,
 ) {
     let print = |mut file: CFile, table: &Table| {
-        // SAFETY: the contract.
+        // SAFETY: `po` is NULL or points to print options.
         let Some(po) = unsafe { po.as_ref() }.filter(|_| table.column_count() > 0) else {
             return Ok(());
         };
-        // SAFETY: the contract.
+        // SAFETY: the pointers in `po` are NULL, C strings, or a list of them that ends in NULL.
         let printout = unsafe { lay_out(table, po) }?;
         let is_too_long = po.pager != 0
             && file
@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn PQprint(
             None => printout.write(&mut file),
         }
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or a live result, and `fout` is NULL or an open stream.
     unsafe {
         on_result(res, (), |result| {
             print_to(fout, |file| print(file, &result.table))
@@ -84,7 +84,7 @@ pub unsafe extern "C-unwind" fn PQdisplayTuples(
     printHeader: c_int,
     quiet: c_int,
 ) {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live, `fp` is NULL or open, and `fieldSep` is NULL or a C string.
     entry(|| unsafe {
         let layout = Separated {
             separator: c_str(fieldSep).unwrap_or(c" ").to_bytes(),
@@ -113,7 +113,7 @@ pub unsafe extern "C-unwind" fn PQprintTuples(
         borders: TerseOutput == 0,
         width: colWidth.try_into().unwrap_or(0),
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or a live result, and `fout` is NULL or an open stream.
     unsafe {
         on_result(res, (), |result| {
             print_to(fout, |mut file| layout.write(&mut file, &result.table))
@@ -121,12 +121,12 @@ pub unsafe extern "C-unwind" fn PQprintTuples(
     }
 }
 
-/// A failed write shows in the stream's own error flag; only a lack of memory needs telling.
+/// Reports a lack of memory on stderr. A failed write shows in the stream's own error flag.
 ///
 /// # Safety
 /// `file` is NULL or open.
 unsafe fn print_to(file: *mut FILE, print: impl FnOnce(CFile) -> io::Result<()>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `file` is NULL or open, and `print` does not keep it.
     let file = unsafe { CFile::new(file) }.or_else(CFile::stdout);
     if file
         .is_some_and(|file| print(file).is_err_and(|error| error.kind() == ErrorKind::OutOfMemory))
@@ -138,7 +138,7 @@ unsafe fn print_to(file: *mut FILE, print: impl FnOnce(CFile) -> io::Result<()>)
 /// # Safety
 /// The pointers in `po` are as its fields describe them.
 unsafe fn lay_out<'a>(table: &'a Table, po: &'a PQprintOpt) -> io::Result<Printout<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each string in `po` is NULL or a C string that lives as long as `po`.
     let text = |text: *mut c_char| unsafe { c_str(text) }.map(CStr::to_bytes);
     let options = Options {
         header: po.header != 0,
@@ -151,7 +151,7 @@ unsafe fn lay_out<'a>(table: &'a Table, po: &'a PQprintOpt) -> io::Result<Printo
         caption: text(po.caption),
     };
     let labels = (0..).take_while(|_| !po.fieldName.is_null());
-    // SAFETY: the caller's promise, and `Printout` reads no further than the first NULL.
+    // SAFETY: the list ends in NULL, and `Printout` reads no further than that.
     let labels = labels.map_while(|index| text(unsafe { po.fieldName.add(index).read() }));
     Printout::new(table, options, labels)
 }

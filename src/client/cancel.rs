@@ -17,7 +17,7 @@ use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::sys::socket::Socket;
 
-/// Stands where a startup packet has its protocol version.
+/// A CancelRequest has this code where a start-up packet has its protocol version.
 const CANCEL_CODE: u32 = 1234 << 16 | 5678;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +41,7 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
     try_concat(&[&code, &process, &server.cancel_key])
 }
 
-/// A cancel request that travels as its session did, encryption included.
+/// A cancel request that connects as its session did, with the same encryption.
 pub struct CancelConnection {
     pub link: Link,
     /// Absent if there was nothing to cancel.
@@ -140,11 +140,12 @@ pub enum SendError {
     SocketOption(&'static str, Errno),
 }
 
-/// Inline, and longer than any [`SendError`], so that making one allocates nothing.
+/// The text of a [`SendError`]. It always fits inline, so a signal handler can make one.
 type Message = SmallVec<[u8; 128]>;
 
 impl SendError {
-    /// At most `limit` bytes. The cause is a number, because `strerror` is not async-signal-safe.
+    /// Words the error in at most `limit` bytes. It gives `errno` as a number, because `strerror`
+    /// is not async-signal-safe.
     pub fn message(&self, limit: usize) -> Message {
         let mut buffer = [0; 128];
         let mut text = Cursor::new(buffer.as_mut_slice());
@@ -162,7 +163,7 @@ impl SendError {
     }
 }
 
-/// A cancel request that is ready to go in the clear, from anywhere: even a signal handler.
+/// An unencrypted cancel request, prepared so that even a signal handler can send it.
 ///
 /// The first three fields lie where libpq had them before version 17, since old builds of ruby-pg
 /// read them from there.
@@ -199,7 +200,7 @@ impl PreparedCancel {
         })
     }
 
-    /// Returns once the server has acted on it, so that it cannot hit a later query instead.
+    /// Returns once the server has acted on the request, so that it cannot hit a later query.
     pub fn send(&self) -> Result<(), SendError> {
         if self.packet.is_empty() {
             return Err(SendError::NoKey);
@@ -219,7 +220,7 @@ impl PreparedCancel {
                 .map_err(failed("send"))?;
             unsent.advance(count);
         }
-        // However the connection ends, the request is out.
+        // The request has been sent, so it does not matter how the connection ends.
         _ = socket.receive(&mut [0].as_mut_slice());
         Ok(())
     }

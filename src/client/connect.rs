@@ -64,7 +64,7 @@ impl Client {
         }
     }
 
-    /// Any error but "not now" comes from a server that is up: a ping needs no valid login.
+    /// A ping needs no valid login, so any error but `cannot_connect_now` counts as accepting.
     pub fn ping_outcome(&self) -> Ping {
         let server = &self.link.session.server;
         if !self.connector.has_valid_options() {

@@ -1,4 +1,4 @@
-//! What is known of the attempt at one address.
+//! The state of the attempt to connect to one address.
 
 use std::ffi::CStr;
 use std::fmt::Display;
@@ -32,7 +32,7 @@ pub struct LoginState {
     pub is_gss_encrypted: bool,
     /// The server refused a password that stock libpq would not have found.
     pub was_guess_refused: bool,
-    /// What the application gave for the client's TLS key.
+    /// The passphrase that the application gave for the client's TLS key.
     pub(super) passphrase: Option<Passphrase>,
 }
 
@@ -72,7 +72,7 @@ impl IpText {
     }
 }
 
-/// All that a step at one address works with.
+/// Everything that a step of an attempt reads and changes.
 pub(super) struct Context<'a> {
     pub link: &'a mut Link,
     pub config: &'a Config,

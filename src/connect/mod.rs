@@ -1,7 +1,7 @@
 //! Getting from options to ReadyForQuery. One resumable state machine serves blocking and polling
 //! connects, resets, pings and cancel requests.
 //!
-//! This file drives it; `stage` lists its states, and each of those has a file of its own.
+//! This file drives the machine. `stage` lists its states, and each state's work has its own file.
 
 mod attempt;
 mod dial;
@@ -49,16 +49,18 @@ const TIMEOUT_SLACK_DIVISOR: u32 = 64;
 enum Purpose {
     Session,
     Cancel {
-        /// Where the session is. Its host's name might lead elsewhere by now.
+        /// The session's address. Its host name might resolve to another by now.
         address: SocketAddress,
         request: Vec<u8>,
-        /// The session's: the application's hook expects a connection, which this is not.
+        /// The session's key passphrase. The application's hook needs a `PGconn`, so it cannot be
+        /// asked again.
         passphrase: Passphrase,
     },
     /// The options were rejected, so no connection is made. The first start logs the reason.
     InvalidOptions(Option<conninfo::Error>),
 }
 
+/// What `PQconnectPoll` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PollStatus {
     Pending(Interest),
@@ -77,14 +79,14 @@ pub struct Connector {
     stage: Stage,
     /// What must happen before the stage can go on.
     wait: Option<Wait>,
-    /// `connect_timeout`, once somebody is there to enforce it.
+    /// Set only while the timeout is enforced: in a blocking call, or under `OXIPQ_ASYNC_CONNECT`.
     connect_timeout: Option<Duration>,
     deadline: Option<Instant>,
     waker: Option<Waker>,
 }
 
 impl Connector {
-    /// Inlined, its copies of the connector would stay on the stack for the whole connect.
+    // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
     #[inline(never)]
     pub fn new(config: Result<Config, Rejected>) -> Result<Box<Self>, OutOfMemory> {
         let (config, purpose) = match config {
@@ -96,7 +98,7 @@ impl Connector {
         Self::with(config, purpose, route)
     }
 
-    /// One that takes `request` to where this one has connected.
+    /// Makes a connector that sends the cancel `request` to the server that this one reached.
     pub fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Box<Self>>, OutOfMemory> {
         let Some(Attempt { address, login, .. }) = &self.attempt else {
             return Ok(None);
@@ -143,12 +145,12 @@ impl Connector {
         self.ip.as_c_str()
     }
 
-    /// The current or last one.
+    /// The current attempt, or the last one if the connect is over.
     pub fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
     }
 
-    /// The one for the current host; empty if there is none.
+    /// The password for the current host. It is empty if there is none.
     pub fn password(&self) -> &CStr {
         attempt::password(&self.config, self.host())
     }
@@ -167,13 +169,13 @@ impl Connector {
         }
     }
 
-    /// What the application is to wait on.
+    /// The descriptor that the application waits on.
     pub fn descriptor(&self, link: &Link) -> Option<RawFd> {
         (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| self.awaited_descriptor(link))
     }
 
-    /// Begins, on a link that is new or closed. Says whether it is under way, in which case the
-    /// first wait is for writing.
+    /// Starts connecting on a link that is new or closed. Returns false if that failed at once.
+    /// Otherwise the caller first waits for writing.
     pub fn start(&mut self, link: &mut Link) -> bool {
         if let Purpose::InvalidOptions(reason) = &mut self.purpose {
             if let Some(error) = reason.take() {
@@ -220,7 +222,7 @@ impl Connector {
         }
     }
 
-    /// Goes to the end, waiting as need be. Says whether that is a success.
+    /// Blocks until the connect is over, and says whether it succeeded.
     pub fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
         if self.connect_timeout.is_none()
             && !link.is_broken()
@@ -237,7 +239,7 @@ impl Connector {
         }
     }
 
-    /// Lets go of all that only serves a connect in progress.
+    /// Stops the connect, and releases what it needed only while in progress.
     pub fn abandon(&mut self) {
         self.stage = Stage::Over;
         self.wait = None;
@@ -390,7 +392,7 @@ impl Connector {
         }
     }
 
-    /// Once there is none, the log has what went wrong with each.
+    /// Fails when no host is left. The log then says what went wrong with each.
     fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
         self.restart_clock();
         let host = self.route.next_host().ok_or(Logged)?;

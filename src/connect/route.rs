@@ -14,20 +14,20 @@ use crate::text::message::{Text, render};
 
 pub struct Route {
     config: Arc<Config>,
-    /// Indexes of `config.hosts`. It is drawn once, so a reset goes the same way.
+    /// Indexes into `config.hosts`. A random order is chosen once, so a reset repeats it.
     order: Vec<usize>,
     /// The one host of a cancel request. It is a copy, because the application can write to the
     /// session's through `PQhost` and `PQport`.
     only_host: Option<Box<Host>>,
     /// How often each host may be tried: twice with `prefer-standby`.
     passes: usize,
-    /// How many hosts have had their turn.
+    /// How many hosts have been tried, counting the current one.
     turns: usize,
-    /// Those of the current host that are still to try.
+    /// The current host's addresses that have not been tried.
     addresses: vec::IntoIter<SocketAddress>,
 }
 
-/// What asking for a host's addresses led to.
+/// A host's addresses, or the lookup that will find them.
 pub enum Found {
     Addresses(Vec<SocketAddress>),
     Pending(Lookup),
@@ -83,7 +83,7 @@ impl Route {
         self.order.get(position).copied()
     }
 
-    /// Moves on, unless every host has had its turn.
+    /// Moves to the next host, if there is one.
     pub fn next_host(&mut self) -> Option<&Host> {
         if self.turns == self.passes * self.order.len() {
             return None;
@@ -93,7 +93,7 @@ impl Route {
         self.host()
     }
 
-    /// The kind of server that will do now: once no standby was found, any.
+    /// The kind of server to accept. On its second pass, `prefer-standby` accepts any.
     pub fn target(&self) -> TargetSession {
         match self.config.target_session {
             TargetSession::PreferStandby if self.turns > self.order.len() => TargetSession::Any,
@@ -144,7 +144,7 @@ fn socket_path(host: &Host, port: u16) -> Result<Vec<u8>, OutOfMemory> {
     render(format_args!("/.s.PGSQL.{port}"), &mut path).map(|()| path)
 }
 
-/// How the messages about one address begin.
+/// The start of an error message about one address.
 #[derive(thiserror::Error, Debug)]
 enum Preamble {
     #[error("connection to server on socket \"{0}\" failed: ")]

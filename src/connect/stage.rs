@@ -13,29 +13,29 @@ pub enum Stage {
     Resolving(Lookup),
     NextAddress,
     At(AttemptStage),
-    /// Connected or failed, as the link says.
+    /// The connect has ended. The link says whether it succeeded.
     Over,
 }
 
 /// How far the attempt at one address has got.
 pub enum AttemptStage {
-    /// A new socket is needed: the first, or one to try something else on.
+    /// A socket must be opened, for the first try or for a retry with other settings.
     Dial,
     Dialing,
-    /// Ready to ask for the encryption whose turn it is.
+    /// The socket is connected, and the next kind of encryption can be requested.
     Connected,
     Gss(gss::GssStage),
     Tls(tls::TlsStage),
-    /// As encrypted as it will be, and ready for the first packet.
+    /// Encryption is settled, and the first packet can be sent.
     Secured,
     Authenticating {
         has_negotiated: bool,
     },
     Oauth(oauth::Phase),
-    /// Let in, and hearing the server's parameters.
+    /// Authentication has succeeded, and ReadyForQuery is still to come.
     Starting,
     CheckingTarget(TargetCheck),
-    /// The server acts on a cancel request, and then hangs up.
+    /// The cancel request is sent. The server closes the socket once it has acted on it.
     Cancelling,
 }
 
@@ -65,7 +65,7 @@ pub enum Step {
     Done,
 }
 
-/// A call on the application. It is made with no borrow held, and then the same step is taken again.
+/// A callback that must run. It runs with no borrow held, and then the same step is taken again.
 pub enum Pause {
     Notice(Notice),
     /// The client's TLS key is encrypted.
@@ -90,10 +90,10 @@ impl Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
-    /// For bytes from the server, which are then read into the inbox.
+    /// Waits for bytes from the server, and then reads them into the inbox.
     Input,
     Ready(Interest),
-    /// For room to write, which there is. Only a polling caller is kept waiting, as it expects.
+    /// Waits for nothing, but returns `PGRES_POLLING_WRITING` to a polling caller, as stock does.
     Yield,
 }
 

@@ -21,7 +21,7 @@ use crate::text::message::Text;
 use crate::transport::tls::TlsError;
 use crate::transport::{Appetite, StreamError, Transfer, Urgency};
 
-/// The lengths that we believe of a peer that has not shown itself to be PostgreSQL.
+/// The message lengths to accept before authentication, when the peer may not be PostgreSQL at all.
 const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
 const ERROR_LENGTHS: RangeInclusive<i32> = 8..=30_000;
 
@@ -91,17 +91,17 @@ fn startup_packet(config: &Config, with_name: bool) -> Result<Vec<u8>, OutOfMemo
     Ok(packet)
 }
 
-/// What the server can say before it has let us in.
-enum Arrival<'a> {
+/// The next thing in the inbox, before authentication has succeeded.
+enum NextMessage<'a> {
     Incomplete,
-    Message(Frame<'a>),
+    Whole(Frame<'a>),
     /// An error in the format of protocol 2, as from a postmaster that cannot fork.
-    BareError(&'a CStr),
+    Protocol2Error(&'a CStr),
 }
 
-fn first_arrival(bytes: &[u8]) -> Result<Arrival<'_>, Error> {
+fn next_message(bytes: &[u8]) -> Result<NextMessage<'_>, Error> {
     let Some((&kind, after_kind)) = bytes.split_first() else {
-        return Ok(Arrival::Incomplete);
+        return Ok(NextMessage::Incomplete);
     };
     let (name, lengths) = match kind {
         tag::AUTHENTICATION => ("authentication request", REQUEST_LENGTHS),
@@ -110,14 +110,14 @@ fn first_arrival(bytes: &[u8]) -> Result<Arrival<'_>, Error> {
         _ => return Err(Error::NotARequest(kind.into())),
     };
     match Header::split(bytes) {
-        None => Ok(Arrival::Incomplete),
+        None => Ok(NextMessage::Incomplete),
         Some((header, _)) if lengths.contains(&header.length) => {
             let frame = Frame::first(bytes).ok().flatten().filter(Frame::is_whole);
-            Ok(frame.map_or(Arrival::Incomplete, Arrival::Message))
+            Ok(frame.map_or(NextMessage::Incomplete, NextMessage::Whole))
         }
         Some(_) if kind == tag::ERROR_RESPONSE => match CStr::from_bytes_until_nul(after_kind) {
-            Ok(text) => Ok(Arrival::BareError(text)),
-            Err(_) if after_kind.len() <= *lengths.end() as usize => Ok(Arrival::Incomplete),
+            Ok(text) => Ok(NextMessage::Protocol2Error(text)),
+            Err(_) if after_kind.len() <= *lengths.end() as usize => Ok(NextMessage::Incomplete),
             Err(_) => Err(Error::Invalid(name)),
         },
         Some(_) => Err(Error::Invalid(name)),
@@ -131,17 +131,17 @@ pub(super) fn authenticate(
 ) -> Result<Step, Logged> {
     loop {
         let session = &mut cx.link.session;
-        let arrival = first_arrival(cx.link.channel.inbox.unparsed());
-        let frame = match arrival.map_err(|error| session.errors.push(error))? {
-            Arrival::Incomplete => return Ok(Step::Stay(Wait::Input)),
-            Arrival::BareError(text) => {
+        let next = next_message(cx.link.channel.inbox.unparsed());
+        let frame = match next.map_err(|error| session.errors.push(error))? {
+            NextMessage::Incomplete => return Ok(Step::Stay(Wait::Input)),
+            NextMessage::Protocol2Error(text) => {
                 let line = text
                     .to_bytes()
                     .strip_suffix(b"\n")
                     .unwrap_or(text.to_bytes());
                 return Err(session.errors.push(Text::from(line)));
             }
-            Arrival::Message(frame) => frame,
+            NextMessage::Whole(frame) => frame,
         };
         // Stock leaves AuthenticationOk out of the trace.
         let is_shown = frame.tag != tag::AUTHENTICATION || !frame.body.starts_with(&[0; 4]);
@@ -153,8 +153,8 @@ pub(super) fn authenticate(
         cx.link.channel.inbox.advance(HEADER_LEN + body.len());
         cx.link.write_trace();
         match kind {
-            tag::ERROR_RESPONSE => return on_refusal(cx, &body),
-            tag::NEGOTIATE_PROTOCOL_VERSION => on_counter_offer(cx, &body, has_negotiated)?,
+            tag::ERROR_RESPONSE => return on_error_response(cx, &body),
+            tag::NEGOTIATE_PROTOCOL_VERSION => on_negotiate_version(cx, &body, has_negotiated)?,
             _ => {
                 if let Some(step) = on_request(cx, &body, *has_negotiated)? {
                     return Ok(step);
@@ -164,7 +164,7 @@ pub(super) fn authenticate(
     }
 }
 
-fn on_counter_offer(
+fn on_negotiate_version(
     cx: &mut Context<'_>,
     body: &[u8],
     has_negotiated: &mut bool,
@@ -177,7 +177,7 @@ fn on_counter_offer(
     Ok(())
 }
 
-/// `None` if the server's next message is to be read.
+/// Answers an authentication request. Returns `None` if the server's next message is to be read.
 fn on_request(
     cx: &mut Context<'_>,
     body: &[u8],
@@ -213,15 +213,15 @@ fn on_request(
     }
 }
 
-/// A server that is not ready is passed over. Any other refusal is final, unless the server might
-/// think better of another kind of encryption.
-fn on_refusal(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
+/// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
+/// final, unless another kind of encryption is left to try.
+fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
     let read = cx.link.session.on_error(&mut Reader::new(body), None);
     read.map_err(|_| cx.link.fail(Error::Invalid("error message")))?;
     if is_not_ready(&cx.link.session.server) {
         return Ok(Step::Enter(Stage::NextHost));
     }
-    blame_password_file(cx);
+    report_password_file(cx);
     if cx.attempt.encryption.fall_back() {
         return Ok(Step::redial());
     }
@@ -233,7 +233,7 @@ pub fn is_not_ready(server: &Server) -> bool {
     server.last_sqlstate == Some(CANNOT_CONNECT_NOW)
 }
 
-fn blame_password_file(cx: &mut Context<'_>) {
+fn report_password_file(cx: &mut Context<'_>) {
     let state = &mut cx.attempt.login;
     let was_used = state.authenticator.was_asked_for_password();
     let Some(password) = cx.host.password.as_ref().filter(|_| was_used) else {
@@ -297,7 +297,7 @@ mod tests {
 
     #[test]
     fn cve_2025_12818_a_packet_whose_length_would_wrap_is_not_sent() {
-        // Never touched, so it takes no memory.
+        // The packet is never touched, so it takes no memory.
         let packet = vec![0; i32::MAX as usize];
         let mut link = Link::default();
         assert!(link.send(&Untyped(&packet), Urgency::Now).is_err());

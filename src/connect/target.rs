@@ -1,4 +1,4 @@
-//! `target_session_attrs`: whether the server that has let us in is the kind that is wanted.
+//! `target_session_attrs`: checks, after the login, that the server is of the wanted kind.
 
 use std::ffi::CStr;
 
@@ -29,7 +29,7 @@ impl Question {
         }
     }
 
-    /// Servers volunteer the answer since version 14, and had no standbys before 9.
+    /// Servers report the answer as a parameter since version 14, and had no standbys before 9.
     fn known_answer(self, server: &Server) -> Option<bool> {
         let is_on = |name| server.parameter(name).map(|value| value == c"on");
         match self {
@@ -71,7 +71,7 @@ impl Question {
     }
 }
 
-/// A question that has been put to the server.
+/// A query about the server's kind, and its answer once that has come.
 pub struct TargetCheck {
     question: Question,
     wanted: bool,
@@ -92,7 +92,7 @@ impl TargetCheck {
             return accept(cx);
         }
         cx.link.fail(self.question.complaint(self.answer));
-        // A courtesy, which spares the server's log a complaint.
+        // Without a Terminate message, the server would log an unexpected end of file.
         _ = cx.link.send(&Signal::Terminate, Urgency::Now);
         Step::Enter(Stage::NextHost)
     }
@@ -140,7 +140,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
     }
 }
 
-/// Ends the connect in success, after which the failures on the way are of no interest.
+/// Ends the connect in success, and forgets the errors of earlier attempts.
 pub(super) fn accept(cx: &mut Context<'_>) -> Step {
     cx.link.session.errors.clear();
     cx.link.mark_open();

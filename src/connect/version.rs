@@ -1,4 +1,4 @@
-//! The server's counter-offer to the protocol version that we asked for.
+//! NegotiateProtocolVersion, in which the server offers an older protocol than we asked for.
 
 use crate::conninfo::ProtocolVersion;
 use crate::protocol::reader::{Malformed, Reader};
@@ -33,12 +33,12 @@ impl From<Malformed> for Error {
     }
 }
 
-/// A version as the protocol writes it.
+/// Encodes version 3.`minor` as the start-up packet holds it.
 pub fn code(minor: u16) -> u32 {
     3 << 16 | u32::from(minor)
 }
 
-/// The minor version to go on with.
+/// Checks the server's offer, and returns the minor version to use.
 pub fn negotiate(body: &[u8], asked: u16, least: ProtocolVersion) -> Result<u16, Error> {
     let mut message = Reader::new(body);
     let (offer, refused_options) = (message.u32()?, message.i32()?);

@@ -80,7 +80,7 @@ choices! {
     #[derive(Default)]
     ProtocolVersion { #[default] V3_0 = "3.0", V3_2 = "3.2" | "latest" }
 
-    /// A way to log in that `require_auth` can name. `None` is being let in unasked.
+    /// A way to log in that `require_auth` can name. `None` means no authentication at all.
     AuthMethod {
         None = "none", Password = "password", Md5 = "md5", Gss = "gss", Sspi = "sspi",
         Scram = "scram-sha-256", Oauth = "oauth"

@@ -182,7 +182,7 @@ impl Config {
 #[derive(Debug)]
 pub struct Rejected {
     pub error: Error,
-    /// Its `options` and `hosts` are as far as they got, which `PQdb` and its kin still show.
+    /// Its `options` and `hosts` hold what was read before the error, for `PQdb` and the like.
     /// Both are empty if the options could not even be gathered.
     pub config: Config,
 }
@@ -208,7 +208,7 @@ impl Config {
     }
 }
 
-/// Switches, of which only the first character counts.
+/// On-or-off options, of which only the first character counts.
 impl Config {
     pub fn ssl_sni(&self) -> bool {
         self.options.bytes(Key::SslSni).starts_with(b"1")

@@ -24,7 +24,7 @@ pub struct Host {
     pub host: Value,
     pub hostaddr: Value,
     port: Value,
-    /// Sought only when the `password` option is empty.
+    /// It is looked up only when the `password` option is empty.
     pub password: Option<FilePassword>,
 }
 
@@ -66,7 +66,7 @@ impl Host {
         }
     }
 
-    /// A port is checked only when its host's turn comes.
+    /// Parses the port. Stock does this only when it tries the host, and so do we.
     pub fn port(&self) -> Result<u16, Error> {
         let text = self.port_text();
         let number: i32 = integer(text.to_bytes())
@@ -90,8 +90,8 @@ pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error
     (0..total).try_for_each(|_| hosts.try_push(Host::default()))?;
 
     let items = |key| comma_separated(options.bytes(key));
-    deal(items(Key::HostAddr), hosts, |host| &mut host.hostaddr)?;
-    deal(items(Key::Host), hosts, |host| &mut host.host)?;
+    assign(items(Key::HostAddr), hosts, |host| &mut host.hostaddr)?;
+    assign(items(Key::Host), hosts, |host| &mut host.host)?;
     if let Some(names) = count(Key::Host).filter(|&names| names != total) {
         return Err(Error::HostCount {
             names,
@@ -107,7 +107,7 @@ pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error
 
     // A single port serves every host.
     let ports = (0..total).flat_map(|_| items(Key::Port));
-    deal(ports, hosts, |host| &mut host.port)?;
+    assign(ports, hosts, |host| &mut host.port)?;
     match count(Key::Port) {
         Some(ports) if ports != 1 && ports != total => Err(Error::PortCount {
             ports,
@@ -117,7 +117,7 @@ pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error
     }
 }
 
-fn deal<'a>(
+fn assign<'a>(
     items: impl Iterator<Item = &'a [u8]>,
     hosts: &mut [Host],
     part: fn(&mut Host) -> &mut Value,

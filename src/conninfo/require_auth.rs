@@ -38,7 +38,7 @@ impl RequireAuth {
         self.lists(bit(method)) != self.negated
     }
 
-    /// GSSAPI and SSPI share their follow-up message, so naming either decides it.
+    /// GSSAPI and SSPI share their follow-up message, so a list that names either applies to it.
     pub fn allows_gss_continuation(self) -> bool {
         self.lists(bit(AuthMethod::Gss) | bit(AuthMethod::Sspi)) != self.negated
     }

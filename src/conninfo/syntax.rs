@@ -34,7 +34,7 @@ pub fn take_until(text: &[u8], mut ends: impl FnMut(u8) -> bool) -> (&[u8], &[u8
     text.split_at(end.unwrap_or(text.len()))
 }
 
-/// Like [`take_until`], but a byte after a backslash ends nothing.
+/// Like [`take_until`], but never splits at a byte that follows a backslash.
 pub fn take_escaped(text: &[u8], ends: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
     let mut escaped = false;
     take_until(text, |byte| {

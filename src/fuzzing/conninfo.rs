@@ -27,7 +27,7 @@ pub fn run(data: &[u8]) {
                 let again = Options::parse(rewritten).unwrap();
                 assert_eq!(settings(&again), settings(&options));
             }
-            // These spare the checks the account database, the password file and the locale.
+            // With these set, the checks read no account database, password file or locale.
             let complete = [&keywords[..], b"user=u password=p client_encoding=UTF8"];
             check(Options::parse(&complete.concat()).unwrap());
         }

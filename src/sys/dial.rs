@@ -49,7 +49,7 @@ impl Socket {
     }
 
     pub fn make_blocking(&self) -> Result<(), Errno> {
-        // SAFETY: no pointers are involved.
+        // SAFETY: the call takes no pointers.
         Errno::check(unsafe { libc::fcntl(self.as_raw_fd(), libc::F_SETFL, 0) }).map(drop)
     }
 
@@ -64,7 +64,7 @@ impl Socket {
         }
     }
 
-    /// Why a connection in the background failed, if it did.
+    /// Takes the error of a connect that went on in the background, if it failed.
     pub fn take_error(&self) -> Result<Option<Errno>, Errno> {
         // SAFETY: this option is an integer.
         let code: c_int = unsafe { self.option(libc::SO_ERROR) }?;
@@ -81,7 +81,7 @@ impl Socket {
     /// Any bytes are a valid `T`.
     unsafe fn option<T>(&self, code: c_int) -> Result<T, Errno> {
         let mut len = size_of::<T>() as _;
-        // SAFETY: the caller's promise; the pointer and length are those of the value.
+        // SAFETY: any bytes are a valid `T`, and the pointer and length are those of the value.
         unsafe {
             let mut value: T = mem::zeroed();
             let (fd, into) = (self.as_raw_fd(), (&raw mut value).cast());

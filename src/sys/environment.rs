@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-/// Shows the variable's value to `reader`, if it is set.
+/// Calls `reader` with the variable's value, if it is set.
 pub fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
     // SAFETY: getenv returns NULL or a C string. As with any C library, the application must not
     // change the environment from another thread meanwhile.

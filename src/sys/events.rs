@@ -12,21 +12,18 @@ use super::poll::Interest;
 struct Descriptor(RawFd);
 
 impl Descriptor {
-    /// Takes over what a call that opens a descriptor has returned.
-    fn new(returned: RawFd) -> Result<Self, Errno> {
+    /// # Safety
+    /// `returned` is what a call that opens a descriptor has just returned.
+    unsafe fn new(returned: RawFd) -> Result<Self, Errno> {
         Errno::check(returned).map(Self)
     }
 }
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        close(self.0);
+        // SAFETY: the descriptor is ours, and is not used again.
+        cancellation::postponed(|| unsafe { libc::close(self.0) });
     }
-}
-
-pub(super) fn close(fd: RawFd) {
-    // SAFETY: the call takes no pointers.
-    cancellation::postponed(|| unsafe { libc::close(fd) });
 }
 
 /// An eventfd. It is always writable, and readable once it has been [raised](raise_flag).
@@ -34,9 +31,9 @@ pub struct Flag(Descriptor);
 
 impl Flag {
     pub fn new() -> Result<Self, Errno> {
-        // SAFETY: the call takes no pointers.
-        let fd = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
-        Descriptor::new(fd).map(Self)
+        let flags = libc::EFD_CLOEXEC | libc::EFD_NONBLOCK;
+        // SAFETY: the call opens a descriptor.
+        unsafe { Descriptor::new(libc::eventfd(0, flags)) }.map(Self)
     }
 }
 
@@ -46,8 +43,10 @@ impl AsRawFd for Flag {
     }
 }
 
-pub(super) fn raise_flag(flag: RawFd) {
-    // SAFETY: the call takes no pointers.
+/// # Safety
+/// `flag` is the descriptor of a live [`Flag`].
+pub(super) unsafe fn raise_flag(flag: RawFd) {
+    // SAFETY: `flag` is an eventfd of ours, so the write reaches nobody else's file.
     unsafe { libc::eventfd_write(flag, 1) };
 }
 
@@ -56,9 +55,9 @@ pub(super) struct Timer(Descriptor);
 
 impl Timer {
     pub(super) fn new() -> Result<Self, Errno> {
-        // SAFETY: the call takes no pointers.
-        let fd = unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC) };
-        Descriptor::new(fd).map(Self)
+        use libc::{CLOCK_MONOTONIC, TFD_CLOEXEC};
+        // SAFETY: the call opens a descriptor.
+        unsafe { Descriptor::new(libc::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) }.map(Self)
     }
 
     /// Replaces any earlier deadline, even one that has passed.
@@ -96,8 +95,8 @@ pub struct Epoll(Descriptor);
 
 impl Epoll {
     pub fn new() -> Result<Self, Errno> {
-        // SAFETY: the call takes no pointers.
-        Descriptor::new(unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) }).map(Self)
+        // SAFETY: the call opens a descriptor.
+        unsafe { Descriptor::new(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
     }
 
     pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {

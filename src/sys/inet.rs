@@ -7,10 +7,10 @@ unsafe extern "C" {
     fn inet_aton(text: *const c_char, address: *mut libc::in_addr) -> c_int;
 }
 
-/// Also takes the old spellings of IPv4 that `connect` can be pointed at, such as `127.1`.
+/// Parses an address. Like the resolver, it accepts old spellings of IPv4 such as `127.1`.
 pub fn parse(text: &CStr) -> Option<IpAddr> {
     let mut address = libc::in_addr { s_addr: 0 };
-    // SAFETY: a C string, and room for an address.
+    // SAFETY: `text` is a C string, and `address` is writable.
     if unsafe { inet_aton(text.as_ptr(), &raw mut address) } != 0 {
         return Some(address.s_addr.to_ne_bytes().into());
     }

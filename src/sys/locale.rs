@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::memory::OutOfMemory;
 
-/// Shows `look` the name of the process's character set, such as `UTF-8`.
+/// Calls `look` with the name of the process's character set, such as `UTF-8`.
 pub fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     // LC_GLOBAL_LOCALE: what setlocale() chose, whatever this thread has chosen since.
     let global: libc::locale_t = ptr::without_provenance_mut(usize::MAX);

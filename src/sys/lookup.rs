@@ -181,7 +181,8 @@ fn serve(first: Arc<Query>) {
         for request in requests.iter_mut() {
             if request.is_running() && request.query == query {
                 request.state = State::Answered(copy(&answer));
-                raise_flag(request.done);
+                // SAFETY: a lookup removes its request, under this lock, before its flag closes.
+                unsafe { raise_flag(request.done) };
             }
         }
         let queued = requests.iter().find(|request| request.is_queued());

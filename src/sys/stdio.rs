@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::io::{self, Write};
+use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 
@@ -36,7 +37,7 @@ impl CFile {
     }
 
     pub fn stdout() -> Option<Self> {
-        // SAFETY: the standard streams are the C library's to keep.
+        // SAFETY: `stdout` is NULL or a stream that the C library never frees.
         unsafe { Self::new(stdout) }
     }
 
@@ -82,7 +83,7 @@ impl Write for CFile {
 
 /// Writes to C's `stderr`, which the application may have buffered or pointed elsewhere.
 pub fn warn(text: &[u8]) {
-    // SAFETY: the standard streams are the C library's to keep.
+    // SAFETY: `stderr` is NULL or a stream that the C library never frees.
     if let Some(mut file) = unsafe { CFile::new(stderr) } {
         // There is nowhere to report a failure.
         _ = file.write(text);
@@ -114,7 +115,7 @@ impl Pager {
             fflush(ptr::null_mut());
             CFile::new(popen(command.as_ptr(), c"w".as_ptr()))?
         };
-        // Not sooner, or the command would inherit the mask.
+        // SIGPIPE is blocked only now, or the command would inherit the mask.
         Some(Self {
             pipe,
             _quiet: SigpipeHeld::new(),
@@ -133,11 +134,13 @@ impl Drop for Pager {
     }
 }
 
-/// While it lives, a reader who quits early does not kill the process.
+/// Blocks SIGPIPE on this thread while it lives, and discards one that is raised meanwhile.
 pub(super) struct SigpipeHeld {
     previous_mask: libc::sigset_t,
-    /// Then it is the application's, and must be left for it.
+    /// A SIGPIPE that was already pending is the application's, and must be left for it.
     was_pending: bool,
+    /// A signal mask belongs to one thread, so this must be dropped where it was made.
+    _not_send: PhantomData<*const ()>,
 }
 
 impl SigpipeHeld {
@@ -151,6 +154,7 @@ impl SigpipeHeld {
             Self {
                 previous_mask,
                 was_pending,
+                _not_send: PhantomData,
             }
         }
     }

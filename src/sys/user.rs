@@ -40,7 +40,7 @@ pub fn effective_id() -> uid_t {
 }
 
 pub fn name(id: uid_t) -> Result<CString, UserError> {
-    account_field(id, |account| account.pw_name)
+    account_field(id, Field::Name)
 }
 
 /// The path of `file` in `$HOME` or, failing that, in the account's home directory.
@@ -49,7 +49,7 @@ pub fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
     if let Some(path) = environment::read(c"HOME", under).flatten() {
         return path.map(Some);
     }
-    match account_field(effective_id(), |account| account.pw_dir) {
+    match account_field(effective_id(), Field::Home) {
         Ok(home) => try_path(&[home.as_bytes(), b"/", file.as_bytes()]).map(Some),
         Err(UserError::OutOfMemory(_) | UserError::Lookup(_, Errno(libc::ENOMEM))) => {
             Err(OutOfMemory)
@@ -58,7 +58,13 @@ pub fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
     }
 }
 
-fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString, UserError> {
+#[derive(Clone, Copy)]
+enum Field {
+    Name,
+    Home,
+}
+
+fn account_field(id: uid_t, field: Field) -> Result<CString, UserError> {
     let mut account = MaybeUninit::uninit();
     let mut strings = Vec::new();
     strings
@@ -71,9 +77,13 @@ fn account_field(id: uid_t, field: fn(&passwd) -> *mut c_char) -> Result<CString
     if code != 0 {
         return Err(UserError::Lookup(id, Errno(code)));
     }
-    // SAFETY: `found` is NULL or the filled-in account, whose fields are C strings in `strings`.
-    let text = unsafe { found.as_ref().map(|account| CStr::from_ptr(field(account))) };
-    Ok(try_c_string(
-        text.ok_or(UserError::Unknown(id))?.to_bytes(),
-    )?)
+    // SAFETY: `found` is NULL or points to `account`, which the call has filled in.
+    let account = unsafe { found.as_ref() }.ok_or(UserError::Unknown(id))?;
+    let text = match field {
+        Field::Name => account.pw_name,
+        Field::Home => account.pw_dir,
+    };
+    // SAFETY: a field that is not NULL is a C string in `strings`.
+    let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
+    Ok(try_c_string(text.unwrap_or_default().to_bytes())?)
 }
