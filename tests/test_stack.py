@@ -1,8 +1,12 @@
 """No call takes more than twice the stack that it takes in stock, or a kilobyte more."""
 
+import re
+
 import pytest
 
 from support.compiler import scenarios
+from support.project import CAPI_TESTS
+from support.symbols import exported_functions
 from support.tls import PASSWORD, WITH_OPENSSL, write_files
 
 pytestmark = pytest.mark.no_valgrind("it reads the stack below the stack pointer")
@@ -76,6 +80,16 @@ def test_looking_for_a_kerberos_ticket(compare_stacks, server, same_gssapi):
     compare_stacks("connecting", "connect_every_way", server.conninfo(), **same_gssapi)
 
 
+def test_connecting_with_a_kerberos_ticket(compare_stacks, gss_server, ticket, same_gssapi):
+    conninfo = gss_server.conninfo(gssencmode="require")
+    compare_stacks("connecting", "connect_every_way", conninfo, **ticket, **same_gssapi)
+
+
+def test_connecting_asynchronously(compare_stacks, server):
+    conninfo = f"{server.conninfo(host='localhost', connect_timeout=10)} {PLAIN}"
+    compare_stacks("connecting", "connect_every_way", conninfo, OXIPQ_ASYNC_CONNECT=1)
+
+
 def test_connecting_with_no_files(compare_stacks, server):
     conninfo = server.conninfo(host=server.socket_directory, password="unused")
     compare_stacks("connecting", "connect_every_way", conninfo)
@@ -104,7 +118,15 @@ def test_a_session(compare_stacks, tls_server, scenario, options, env):
     compare_stacks("session", scenario, f"{tls_server.conninfo()} {options}", **env)
 
 
-def test_the_smallest_thread_can_connect(program, server):
+def test_every_function_is_measured(libraries):
+    sources = (CAPI_TESTS / "stack").glob("*.c")
+    text = "".join(source.read_text() for source in sources)
+    assert set(re.findall(r"MEASURED?\((\w+)\(", text)) == exported_functions(libraries.ours.file)
+
+
+@pytest.mark.parametrize("way", ["Unix socket", "TCP"])
+def test_the_smallest_thread_can_connect(program, server, way, same_gssapi):
+    """Some builds of Kerberos overflow such a stack by themselves, so both use the same one."""
     connecting = program("stack/connecting.c", "stack/measure.c", flags=WITH_OPENSSL)
-    conninfo = server.conninfo(host=server.socket_directory)
-    connecting.compare("on_the_smallest_thread", conninfo=conninfo)
+    conninfo = server.conninfo(host="127.0.0.1" if way == "TCP" else server.socket_directory)
+    connecting.compare("on_the_smallest_thread", conninfo=conninfo, env=same_gssapi)

@@ -7,6 +7,14 @@
 #include <libpq-events.h>
 #include <libpq/libpq-fs.h>
 #include <poll.h>
+#include <signal.h>
+
+/* Exported, but in no public header. */
+#undef PQfreeNotify
+void PQfreeNotify(PGnotify *);
+int pg_valid_server_encoding(const char *);
+int pg_utf_mblen(const unsigned char *);
+void (*pqsignal(int, void (*)(int)))(int);
 
 enum { LARGE = 400000 };
 
@@ -110,14 +118,28 @@ static void errors_and_notices(void)
 
     MEASURE(PQresultErrorField(error, PG_DIAG_SQLSTATE));
     free(MEASURED(PQresultVerboseErrorMessage(error, PQERRORS_VERBOSE, PQSHOW_CONTEXT_ALWAYS)));
+    MEASURE(PQresultErrorMessage(error));
+    /* Each of these is out of range, and so formats a notice. */
     MEASURE(PQgetvalue(error, 1, 1));
+    MEASURE(PQgetlength(error, 1, 1));
+    MEASURE(PQgetisnull(error, 1, 1));
+    MEASURE(PQfname(error, 1));
+    MEASURE(PQfformat(error, 1));
+    MEASURE(PQfmod(error, 1));
+    MEASURE(PQfsize(error, 1));
+    MEASURE(PQftable(error, 1));
+    MEASURE(PQftablecol(error, 1));
+    MEASURE(PQftype(error, 1));
+    MEASURE(PQparamtype(error, 1));
     expect(error, PGRES_FATAL_ERROR);
     take_results(conn, PQsendQuery(conn, "DO $$BEGIN RAISE NOTICE 'noise'; END$$"));
-    EXEC(conn, "LISTEN a; NOTIFY a, 'news'");
+    EXEC(conn, "LISTEN a; NOTIFY a, 'news'; NOTIFY a, 'more'");
 
     PGnotify *notification = MEASURED(PQnotifies(conn));
     CHECK(notification);
     MEASURE(PQfreemem(notification));
+    CHECK((notification = PQnotifies(conn)));
+    MEASURE(PQfreeNotify(notification));
     CHECK(!MEASURED(PQsendQuery(conn, NULL)));
     PQclear(MEASURED(PQexec(conn, "SELECT pg_terminate_backend(pg_backend_pid())")));
     CHECK_INT(MEASURED(PQstatus(conn)), CONNECTION_BAD);
@@ -187,6 +209,10 @@ static void results(void)
     CHECK(MEASURED(PQregisterEventProc(conn, accept_event, "events", NULL)));
     PGresult *result = MEASURED(PQmakeEmptyPGresult(conn, PGRES_TUPLES_OK));
     CHECK(MEASURED(PQfireResultCreateEvents(conn, result)));
+    CHECK(MEASURED(PQsetInstanceData(conn, accept_event, file)));
+    CHECK(MEASURED(PQinstanceData(conn, accept_event)));
+    CHECK(MEASURED(PQresultSetInstanceData(result, accept_event, file)));
+    CHECK(MEASURED(PQresultInstanceData(result, accept_event)));
     CHECK(MEASURED(PQsetResultAttrs(result, 2, columns)));
     CHECK(MEASURED(PQresultAlloc(result, LARGE)));
     for (int row = 0; row < 3; row++)
@@ -204,6 +230,13 @@ static void results(void)
 
     result = PQexec(conn, "CREATE TEMP TABLE t(a int); INSERT INTO t VALUES (1)");
     CHECK_STR(MEASURED(PQcmdTuples(result)), "1");
+    MEASURE(PQcmdStatus(result));
+    MEASURE(PQresultStatus(result));
+    MEASURE(PQntuples(result));
+    MEASURE(PQnfields(result));
+    MEASURE(PQnparams(result));
+    MEASURE(PQbinaryTuples(result));
+    MEASURE(PQresultMemorySize(result));
     MEASURE(PQoidValue(result));
     MEASURE(PQoidStatus(result));
     PQclear(result);
@@ -237,11 +270,82 @@ static void escaping_and_passwords(void)
     PQfinish(conn);
 }
 
+static void connection_state(void)
+{
+    PGconn *conn = open_connection();
+
+    MEASURE(PQdb(conn));
+    MEASURE(PQuser(conn));
+    MEASURE(PQpass(conn));
+    MEASURE(PQhost(conn));
+    MEASURE(PQhostaddr(conn));
+    MEASURE(PQport(conn));
+    MEASURE(PQtty(conn));
+    MEASURE(PQoptions(conn));
+    MEASURE(PQsocket(conn));
+    MEASURE(PQbackendPID(conn));
+    MEASURE(PQserverVersion(conn));
+    MEASURE(PQprotocolVersion(conn));
+    MEASURE(PQfullProtocolVersion(conn));
+    MEASURE(PQtransactionStatus(conn));
+    MEASURE(PQpipelineStatus(conn));
+    MEASURE(PQclientEncoding(conn));
+    MEASURE(PQisnonblocking(conn));
+    MEASURE(PQconnectionNeedsPassword(conn));
+    MEASURE(PQconnectionUsedPassword(conn));
+    MEASURE(PQconnectionUsedGSSAPI(conn));
+    MEASURE(PQgssEncInUse(conn));
+    MEASURE(PQgetgssctx(conn));
+    MEASURE(PQsslInUse(conn));
+    MEASURE(PQgetssl(conn));
+    MEASURE(PQsslAttributeNames(conn));
+    MEASURE(PQsslStruct(conn, "OpenSSL"));
+    MEASURE(PQsetErrorVerbosity(conn, PQERRORS_TERSE));
+    MEASURE(PQsetErrorContextVisibility(conn, PQSHOW_CONTEXT_NEVER));
+    MEASURE(PQsetNoticeReceiver(conn, NULL, NULL));
+    MEASURE(PQsetTraceFlags(conn, 0));
+    MEASURE(PQdefaultAuthDataHook(PQAUTHDATA_OAUTH_BEARER_TOKEN, conn, NULL));
+    MEASURE(PQdefaultSSLKeyPassHook_OpenSSL(large, LARGE, conn));
+    PQfinish(conn);
+}
+
+static void without_a_connection(void)
+{
+    MEASURE(PQlibVersion());
+    MEASURE(PQisthreadsafe());
+    MEASURE(PQgetCurrentTimeUSec());
+    MEASURE(PQresStatus(PGRES_TUPLES_OK));
+    MEASURE(PQinitSSL(1));
+    MEASURE(PQinitOpenSSL(1, 1));
+    MEASURE(PQregisterThreadLock(NULL));
+    MEASURE(PQsetAuthDataHook(NULL));
+    MEASURE(PQgetAuthDataHook());
+    MEASURE(PQsetSSLKeyPassHook_OpenSSL(NULL));
+    MEASURE(PQgetSSLKeyPassHook_OpenSSL());
+    MEASURE(PQmblen("\xc3\xa9", 6));
+    MEASURE(PQmblenBounded("\xc3\xa9", 6));
+    MEASURE(pg_utf_mblen((const unsigned char *) "\xc3\xa9"));
+    MEASURE(pg_encoding_to_char(6));
+    MEASURE(pg_valid_server_encoding("latin-1"));
+    MEASURE(pg_valid_server_encoding_id(6));
+    MEASURE(pqsignal(SIGUSR1, SIG_DFL));
+}
+
+static void append_list(Buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    MEASURE(appendPQExpBufferVA(buffer, format, arguments));
+    va_end(arguments);
+}
+
 static void string_buffers(void)
 {
     Buffer *buffer = MEASURED(createPQExpBuffer());
 
     MEASURE(printfPQExpBuffer(buffer, "%s %5d %m", "text", 1));
+    append_list(buffer, "%s %d", "text", 1);
     MEASURE(appendPQExpBuffer(buffer, "%2$s %1$500g", 1.5, "text"));
     MEASURE(appendPQExpBufferStr(buffer, "text"));
     MEASURE(appendPQExpBufferChar(buffer, 'c'));
@@ -255,4 +359,4 @@ static void string_buffers(void)
 
 SCENARIOS(SCENARIO(queries), SCENARIO(errors_and_notices), SCENARIO(copying),
           SCENARIO(large_objects), SCENARIO(results), SCENARIO(escaping_and_passwords),
-          SCENARIO(string_buffers))
+          SCENARIO(connection_state), SCENARIO(without_a_connection), SCENARIO(string_buffers))
