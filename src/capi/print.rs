@@ -127,7 +127,7 @@ pub unsafe extern "C-unwind" fn PQprintTuples(
 /// `file` is NULL or open.
 unsafe fn print_to(file: *mut FILE, print: impl FnOnce(CFile) -> io::Result<()>) {
     // SAFETY: `file` is NULL or open, and `print` does not keep it.
-    let file = unsafe { CFile::new(file) }.or_else(CFile::stdout);
+    let file = unsafe { CFile::new_or_stdout(file) };
     if file
         .is_some_and(|file| print(file).is_err_and(|error| error.kind() == ErrorKind::OutOfMemory))
     {

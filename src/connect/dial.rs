@@ -20,8 +20,8 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.attempt.forget_login();
     encryption::check_possible(cx)?;
     cx.ip.set(&cx.attempt.address);
-    let preamble = route::preamble(cx.host, cx.ip.as_c_str());
-    cx.link.session.errors.push_unended(preamble);
+    let prefix = route::error_prefix(cx.host, cx.ip.as_c_str());
+    cx.link.session.errors.push_unended(prefix);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
         Ok(opened) => opened,
         Err(error) => return Ok(cx.give_up_address(error)),
@@ -79,7 +79,7 @@ fn check_peer(socket: &Socket, config: &Config) -> Result<(), Error> {
     Err(Error::WrongPeer { wanted, actual })
 }
 
-/// The socket options that say when TCP gives its peer up for dead.
+/// The socket options that say when TCP considers its peer dead.
 #[derive(Clone, Copy, Default)]
 pub struct Keepalive {
     is_on: bool,

@@ -108,7 +108,7 @@ impl Connector {
             request,
             passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
         };
-        let route = self.route.narrowed()?;
+        let route = self.route.current_host_only()?;
         Self::with(self.config.clone(), purpose, route).map(Some)
     }
 

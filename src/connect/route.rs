@@ -60,7 +60,7 @@ impl Route {
     }
 
     /// A route to the current host alone.
-    pub fn narrowed(&self) -> Result<Self, OutOfMemory> {
+    pub fn current_host_only(&self) -> Result<Self, OutOfMemory> {
         let order = try_to_vec(self.host_index().as_slice())?;
         let copy = |host: &Host| try_box(host.copy_without_password()?);
         Ok(Self {
@@ -146,7 +146,7 @@ fn socket_path(host: &Host, port: u16) -> Result<Vec<u8>, OutOfMemory> {
 
 /// The start of an error message about one address.
 #[derive(thiserror::Error, Debug)]
-enum Preamble {
+enum ErrorPrefix {
     #[error("connection to server on socket \"{0}\" failed: ")]
     Local(Text),
     #[error("connection to server at \"{0}\", port {1} failed: ")]
@@ -155,15 +155,15 @@ enum Preamble {
     Resolved(Text, Text, Text),
 }
 
-pub fn preamble(host: &Host, ip: &CStr) -> impl Display + use<> {
+pub fn error_prefix(host: &Host, ip: &CStr) -> impl Display + use<> {
     let port = host.port_text().into();
     match host.kind() {
         HostKind::UnixSocket => {
             let path = socket_path(host, host.port().unwrap_or_default());
-            Preamble::Local(path.unwrap_or_default().into())
+            ErrorPrefix::Local(path.unwrap_or_default().into())
         }
-        HostKind::Address => Preamble::Tcp((&*host.hostaddr).into(), port),
-        HostKind::Name if host.name() == ip => Preamble::Tcp(ip.into(), port),
-        HostKind::Name => Preamble::Resolved(host.name().into(), ip.into(), port),
+        HostKind::Address => ErrorPrefix::Tcp((&*host.hostaddr).into(), port),
+        HostKind::Name if host.name() == ip => ErrorPrefix::Tcp(ip.into(), port),
+        HostKind::Name => ErrorPrefix::Resolved(host.name().into(), ip.into(), port),
     }
 }

@@ -19,7 +19,7 @@ enum Question {
 
 impl Question {
     /// What to ask, and the answer that `target` wants.
-    fn posed_by(target: TargetSession) -> Option<(Self, bool)> {
+    fn for_target(target: TargetSession) -> Option<(Self, bool)> {
         match target {
             TargetSession::Any => None,
             TargetSession::ReadWrite => Some((Self::IsReadOnly, false)),
@@ -59,7 +59,7 @@ impl Question {
         Some(cell.bytes().is_some_and(|value| value.starts_with(yes)))
     }
 
-    fn complaint(self, answer: Option<bool>) -> &'static str {
+    fn error_message(self, answer: Option<bool>) -> &'static str {
         match (self, answer) {
             (Self::IsReadOnly, Some(true)) => "session is read-only",
             (Self::IsReadOnly, Some(false)) => "session is not read-only",
@@ -91,7 +91,7 @@ impl TargetCheck {
         if self.answer == Some(self.wanted) {
             return accept(cx);
         }
-        cx.link.fail(self.question.complaint(self.answer));
+        cx.link.fail(self.question.error_message(self.answer));
         // Without a Terminate message, the server would log an unexpected end of file.
         _ = cx.link.send(&Signal::Terminate, Urgency::Now);
         Step::Enter(Stage::NextHost)
@@ -99,7 +99,7 @@ impl TargetCheck {
 }
 
 pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    let Some((question, wanted)) = Question::posed_by(cx.target) else {
+    let Some((question, wanted)) = Question::for_target(cx.target) else {
         return Ok(accept(cx));
     };
     let check = TargetCheck {

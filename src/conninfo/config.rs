@@ -46,7 +46,7 @@ pub struct Config {
     pub max_protocol: ProtocolVersion,
     /// How many bytes of small messages gather before they are sent.
     pub send_buffer: usize,
-    /// Whether a large payload may leave from the caller's memory.
+    /// Whether a large payload may be sent from the caller's memory, without a copy.
     pub direct_send: bool,
     /// The most memory that one result may take.
     pub max_result_bytes: Option<usize>,
@@ -55,7 +55,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Takes the outcome of gathering the options, so that either step fails in the same way.
+    /// Checks the options. It takes a `Result`, so that a parse error is also a [`Rejected`].
     #[expect(
         clippy::result_large_err,
         reason = "a box is one more allocation to fail"

@@ -13,7 +13,7 @@ use crate::text::message::Text;
 const DEFAULT_PORT: u16 = 389;
 
 /// A server that takes longer to answer a bind is passed over for the service file's next line.
-const PATIENCE: Duration = Duration::from_secs(2);
+const BIND_TIMEOUT: Duration = Duration::from_secs(2);
 
 const MAX_DEFINITION: usize = i32::MAX as usize;
 
@@ -101,7 +101,7 @@ impl<'a> Url<'a> {
         let directory = Directory::new(&Value::new(self.host)?, self.port)
             .map_err(Problem::Library)?
             .ok_or(Problem::NoHandle)?;
-        if !directory.bind_anonymously(PATIENCE) {
+        if !directory.bind_anonymously(BIND_TIMEOUT) {
             return Ok(None);
         }
         let (base, filter) = (Value::new(self.base)?, Value::new(self.filter)?);

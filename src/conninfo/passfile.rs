@@ -26,7 +26,7 @@ enum Doubt {
     CarriageReturn,
     CutAtColon,
     TrailingBlank,
-    /// This line comes first and would match, but only when read generously.
+    /// This line comes first and would match, but only when read leniently.
     PassedOver(usize),
 }
 
@@ -48,7 +48,7 @@ impl FilePassword {
 
     /// Whether libpq would have found nothing, so that a program would have prompted.
     pub fn is_guess(&self) -> bool {
-        self.reading == Reading::Generous
+        self.reading == Reading::Lenient
     }
 
     /// A line to add once the server has refused this password, if there is a likely cause.
@@ -141,13 +141,13 @@ impl<'a> Wanted<'a> {
     fn find(&self, file: &mut SavedText) -> Result<Option<FilePassword>, OutOfMemory> {
         let strict = self.first_match(file, Reading::Strict, usize::MAX)?;
         let before_line = strict.as_ref().map_or(usize::MAX, |used| used.line);
-        let generous = self.first_match(file, Reading::Generous, before_line)?;
-        Ok(match (strict, generous) {
+        let lenient = self.first_match(file, Reading::Lenient, before_line)?;
+        Ok(match (strict, lenient) {
             (Some(mut used), Some(meant)) => {
                 used.doubt = Some(Doubt::PassedOver(meant.line));
                 Some(used)
             }
-            (strict, generous) => strict.or(generous),
+            (strict, lenient) => strict.or(lenient),
         })
     }
 
@@ -176,13 +176,13 @@ impl<'a> Wanted<'a> {
 
     /// What follows the four fields, if they match.
     fn after_key<'l>(&self, line: &'l [u8], reading: Reading) -> Option<&'l [u8]> {
-        let generous = reading == Reading::Generous;
+        let lenient = reading == Reading::Lenient;
         let line = trim_end(before_nul(line), |byte| matches!(byte, b'\r' | b'\n'));
-        let line = trim_start(line, |byte| generous && is_blank(byte));
+        let line = trim_start(line, |byte| lenient && is_blank(byte));
         if line.starts_with(b"#") {
             return None;
         }
-        let rest = if generous && !is_socket_path(self.host) {
+        let rest = if lenient && !is_socket_path(self.host) {
             after_field(line, self.host, u8::eq_ignore_ascii_case)?
         } else {
             after_field(line, self.host, u8::eq)?

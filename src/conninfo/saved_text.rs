@@ -20,7 +20,7 @@ type Buffer = Zeroizing<Vec<u8>>;
 pub enum Reading {
     Strict,
     /// Skips a byte-order mark, decodes UTF-16, and ends lines at CR in a file that has no LF.
-    Generous,
+    Lenient,
 }
 
 /// An open file that can be read several times. A regular file passes through a small buffer.
@@ -67,7 +67,7 @@ impl SavedText {
     pub fn lines(&mut self, reading: Reading) -> Result<Lines<'_>, OutOfMemory> {
         self.rewind();
         let (mut encoding, mut terminator) = (Encoding::Bytes, b'\n');
-        if reading == Reading::Generous {
+        if reading == Reading::Lenient {
             let mark_len;
             (encoding, mark_len) = Encoding::from_mark(self.take_line(encoding, terminator)?);
             self.rewind();

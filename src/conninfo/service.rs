@@ -31,11 +31,11 @@ pub enum Problem {
         name: Text,
         file: Text,
     },
-    /// The strict reading stopped at something harmless, and the generous one at a real fault.
-    #[error("{strict}\n\tReading past that: {generous}")]
+    /// The strict reading stopped at something harmless, and the lenient one at a real fault.
+    #[error("{strict}\n\tReading past that: {lenient}")]
     Further {
         strict: Box<Problem>,
-        generous: Box<Error>,
+        lenient: Box<Error>,
     },
 }
 
@@ -99,12 +99,12 @@ impl<'a> Lookup<'a> {
             outcome => return outcome,
         };
         let mut understood = Options::default();
-        match self.search(Reading::Generous, &mut understood) {
+        match self.search(Reading::Lenient, &mut understood) {
             Ok(()) => {
                 *defined = understood;
                 Ok(())
             }
-            Err(generous) => Err(self.explain(strict, generous)?.into()),
+            Err(lenient) => Err(self.explain(strict, lenient)?.into()),
         }
     }
 
@@ -123,11 +123,11 @@ impl<'a> Lookup<'a> {
         Err(Problem::Undefined(self.name.into()).into())
     }
 
-    /// libpq's own complaint, followed by whatever more the generous reading can tell.
-    fn explain(mut self, strict: Problem, generous: Error) -> Result<Problem, Error> {
-        if matches!(generous, Error::Service(Problem::Undefined(_))) {
+    /// Gives stock's error message, followed by anything that the lenient reading adds.
+    fn explain(mut self, strict: Problem, lenient: Error) -> Result<Problem, Error> {
+        if matches!(lenient, Error::Service(Problem::Undefined(_))) {
             for file in self.files.iter_mut().flatten() {
-                let (path, lines) = file.read(Reading::Generous)?;
+                let (path, lines) = file.read(Reading::Lenient)?;
                 if let Some(name) = near_match(lines, self.name)? {
                     return Ok(Problem::NearMatch {
                         strict: try_box(strict)?,
@@ -137,12 +137,12 @@ impl<'a> Lookup<'a> {
                 }
             }
         }
-        if try_format(&generous)? == try_format(&strict)? {
+        if try_format(&lenient)? == try_format(&strict)? {
             return Ok(strict);
         }
         Ok(Problem::Further {
             strict: try_box(strict)?,
-            generous: try_box(generous)?,
+            lenient: try_box(lenient)?,
         })
     }
 }
@@ -167,7 +167,7 @@ impl ServiceFile {
     }
 }
 
-/// The section that is sought in one file.
+/// The section to look for in one file.
 struct Section<'a> {
     name: &'a [u8],
     path: &'a CStr,
@@ -177,16 +177,16 @@ struct Section<'a> {
 impl Section<'_> {
     /// Returns whether the file has the section. Of the others, only the headings are looked at.
     fn read(&self, mut lines: Lines<'_>, defined: &mut Options) -> Result<bool, Error> {
-        let generous = self.reading == Reading::Generous;
+        let lenient = self.reading == Reading::Lenient;
         let mut inside = false;
         while let Some((line, number)) = lines.next_line()? {
             let line = before_nul(line);
-            if !generous && line.len() >= LINE_LIMIT {
+            if !lenient && line.len() >= LINE_LIMIT {
                 return Err(Problem::LongLine(self.path.into(), number).into());
             }
             match trim(line) {
                 [] | [b'#', ..] => {}
-                [b';', ..] if generous => {}
+                [b';', ..] if lenient => {}
                 [b'[', ..] if inside => break,
                 [b'[', heading @ ..] => inside = self.has_heading(heading),
                 _ if !inside => {}
@@ -209,7 +209,7 @@ impl Section<'_> {
     fn set(&self, line: &[u8], number: usize, defined: &mut Options) -> Result<(), Error> {
         let setting = split_once(line, b'=').and_then(|(keyword, value)| match self.reading {
             Reading::Strict => Some((Key::named(keyword)?, value)),
-            Reading::Generous => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
+            Reading::Lenient => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
         });
         match setting {
             None => Err(Problem::Syntax(self.path.into(), number).into()),

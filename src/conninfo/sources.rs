@@ -18,7 +18,7 @@ pub struct Login<'a> {
 }
 
 impl Options {
-    /// Only what a keyword string or a URI itself says.
+    /// Parses a keyword string or a URI, and adds no defaults.
     pub fn parse(text: &[u8]) -> Result<Self, Error> {
         match uri::after_scheme(text) {
             Some(rest) => uri::parse(text, rest),
@@ -26,7 +26,7 @@ impl Options {
         }
     }
 
-    /// What an empty connection string would come to, overlooking any trouble with its service.
+    /// The options of an empty connection string. An error in the service file is ignored.
     pub fn defaults() -> Result<Self, OutOfMemory> {
         let mut options = Self::default();
         if let Err(Error::OutOfMemory(error)) = service::apply(&mut options) {

@@ -66,7 +66,7 @@ fn read(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
     read_service(name, files)
 }
 
-/// The generous reading, which UTF-16 needs, drops the blanks before a value.
+/// The lenient reading, which UTF-16 needs, drops the blanks before a value.
 fn trimmed(options: &Options) -> Vec<(&[u8], &[u8])> {
     let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || **byte == 0x0B;
     let mut trimmed = Vec::new();

@@ -36,18 +36,27 @@ impl CFile {
         NonNull::new(file).map(Self)
     }
 
-    pub fn stdout() -> Option<Self> {
-        // SAFETY: `stdout` is NULL or a stream that the C library never frees.
-        unsafe { Self::new(stdout) }
+    /// Like [`Self::new`], but NULL stands for `stdout`.
+    ///
+    /// # Safety
+    /// The stream stays open for as long as it is used. An application can close `stdout` too.
+    pub unsafe fn new_or_stdout(file: *mut FILE) -> Option<Self> {
+        // SAFETY: whichever stream is chosen is NULL or stays open.
+        unsafe { Self::new(if file.is_null() { stdout } else { file }) }
     }
 
     /// The screen's size, if this is the standard output of someone at a terminal.
     pub fn screen(self) -> Option<Screen> {
-        // SAFETY: both streams are open.
-        let (input, output) = unsafe { (libc::fileno(stdin), libc::fileno(self.0.as_ptr())) };
+        // SAFETY: as in C, no other thread assigns to the standard streams meanwhile.
+        let (input, output) = unsafe { (stdin, stdout) };
+        if input.is_null() || output != self.0.as_ptr() {
+            return None;
+        }
+        // SAFETY: `output` is this open stream, and the application keeps `stdin` valid.
+        let (input, output) = unsafe { (libc::fileno(input), libc::fileno(output)) };
         // SAFETY: isatty accepts any number.
         let is_terminal = |descriptor| unsafe { libc::isatty(descriptor) } == 1;
-        if Some(self) != Self::stdout() || !is_terminal(input) || !is_terminal(output) {
+        if !is_terminal(input) || !is_terminal(output) {
             return None;
         }
         let mut size = MaybeUninit::<libc::winsize>::zeroed();
@@ -83,7 +92,7 @@ impl Write for CFile {
 
 /// Writes to C's `stderr`, which the application may have buffered or pointed elsewhere.
 pub fn warn(text: &[u8]) {
-    // SAFETY: `stderr` is NULL or a stream that the C library never frees.
+    // SAFETY: the application keeps `stderr` NULL or valid, and `file` ends with this call.
     if let Some(mut file) = unsafe { CFile::new(stderr) } {
         // There is nowhere to report a failure.
         _ = file.write(text);
@@ -100,7 +109,7 @@ pub struct Screen {
 /// A command that reads what we write. Dropping it waits for the command to end.
 pub struct Pager {
     pipe: CFile,
-    _quiet: SigpipeHeld,
+    _sigpipe: SigpipeHeld,
 }
 
 impl Pager {
@@ -118,7 +127,7 @@ impl Pager {
         // SIGPIPE is blocked only now, or the command would inherit the mask.
         Some(Self {
             pipe,
-            _quiet: SigpipeHeld::new(),
+            _sigpipe: SigpipeHeld::new(),
         })
     }
 
@@ -129,7 +138,7 @@ impl Pager {
 
 impl Drop for Pager {
     fn drop(&mut self) {
-        // SAFETY: the stream came from popen.
+        // SAFETY: the stream came from popen, and `input` lets no copy of it escape.
         unsafe { pclose(self.pipe.0.as_ptr()) };
     }
 }

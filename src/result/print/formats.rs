@@ -37,8 +37,8 @@ struct Column<'a> {
 }
 
 impl Column<'_> {
-    /// HTML's word for its alignment, going by the rows before `end`.
-    fn side(&self, end: usize) -> &'static [u8] {
+    /// The column's HTML alignment, judged by the rows before `end`.
+    fn alignment(&self, end: usize) -> &'static [u8] {
         match self.first_word {
             Some(row) if row < end => b"left",
             _ => b"right",
@@ -75,7 +75,7 @@ impl<'a> Printout<'a> {
         })
     }
 
-    /// A rough guess at whether a pager is called for.
+    /// Estimates whether the output is too large for the screen, and so needs a pager.
     pub fn overflows(&self, screen: Screen) -> bool {
         let Options {
             header,
@@ -244,7 +244,7 @@ impl<'a> Printout<'a> {
     fn html_grid(&self, out: &mut dyn Write) -> io::Result<()> {
         let rows = self.table.row_count();
         if !self.options.aligned {
-            // Stock lets the separators of empty values slip out ahead of the table.
+            // Stock prints the separators of empty values before the table.
             let cells = self.rows().flat_map(|row| self.cells(row));
             for (column, _) in cells.filter(|(_, text)| text.is_empty()) {
                 out.write_all(self.after(column))?;
@@ -260,7 +260,7 @@ impl<'a> Printout<'a> {
                     out,
                     &[
                         b"<th align=\"",
-                        column.side(rows),
+                        column.alignment(rows),
                         b"\">",
                         column.label,
                         b"</th>",
@@ -272,7 +272,7 @@ impl<'a> Printout<'a> {
         for row in self.rows() {
             out.write_all(b"<tr>")?;
             for (column, text) in self.cells(row) {
-                html_cell(out, column.side(rows), text)?;
+                html_cell(out, column.alignment(rows), text)?;
             }
             writeln!(out, "</tr>")?;
         }
@@ -291,7 +291,7 @@ impl<'a> Printout<'a> {
                     out,
                     &[b"<tr><td align=\"left\"><b>", column.label, b"</b></td>"],
                 )?;
-                html_cell(out, column.side(row + 1), text)?;
+                html_cell(out, column.alignment(row + 1), text)?;
                 writeln!(out, "</tr>")?;
             }
             writeln!(out, "</table>")?;
@@ -339,8 +339,8 @@ impl<'a> Printout<'a> {
     }
 }
 
-fn html_cell(out: &mut dyn Write, side: &[u8], text: &[u8]) -> io::Result<()> {
-    put(out, &[b"<td align=\"", side, b"\">", text, b"</td>"])
+fn html_cell(out: &mut dyn Write, alignment: &[u8], text: &[u8]) -> io::Result<()> {
+    put(out, &[b"<td align=\"", alignment, b"\">", text, b"</td>"])
 }
 
 fn looks_numeric(text: &[u8]) -> bool {
