@@ -27,8 +27,13 @@ impl Authenticator {
     fn step_gss(&mut self, token: &[u8]) -> Result<Option<Reply>, Error> {
         let context = self.gss.as_mut().filter(|gss| !gss.is_established());
         let context = context.ok_or(Error::GssNotUnderWay)?;
-        let answer = (context.step(token)).map_err(|failure| Error::GssStep(failure.into()))?;
+        let outcome = context.step(token);
         self.has_authenticated |= context.is_established();
+        // A context that has failed is of no use, so `PQgetgssctx` must not return it.
+        let answer = outcome.map_err(|failure| {
+            self.gss = None;
+            Error::GssStep(failure.into())
+        })?;
         Ok(answer.map(|token| reply(&[&token])).transpose()?)
     }
 }
