@@ -1070,7 +1070,7 @@ void PQsetSSLKeyPassHook_OpenSSL(PQsslKeyPassHook_OpenSSL_type hook);
 int PQdefaultSSLKeyPassHook_OpenSSL(char *buf, int size, PGconn *conn);
 
 /* ----------------------------------------------------------------------------------------------
- * What a connection has of GSSAPI.
+ * GSSAPI: facts about a connection.
  * ---------------------------------------------------------------------------------------------- */
 
 /** 1 if the connection is encrypted by GSSAPI. */

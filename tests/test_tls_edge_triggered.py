@@ -1,4 +1,4 @@
-"""TLS and GSSAPI handshakes finish in an edge-triggered event loop, however much arrives at once."""
+"""TLS and GSSAPI handshakes finish in an edge-triggered loop, however much arrives at once."""
 
 import pytest
 
