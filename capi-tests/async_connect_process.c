@@ -106,7 +106,7 @@ static void many_at_once(void)
     PGconn *conns[COUNT];
     struct pollfd waits[COUNT];
     long before = address_space_in_megabytes();
-    int connected = 0, descriptors = count_descriptors();
+    int connected = 0, descriptors = count_descriptors(), most_descriptors = 0;
 
     CHECK_INT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){512, 512}), 0);
     for (int i = 0; i < COUNT; i++) {
@@ -120,6 +120,9 @@ static void many_at_once(void)
         waits[i] = (struct pollfd){PQsocket(conns[i]), POLLOUT, 0};
     }
     while (connected < COUNT) {
+        int open_now = count_descriptors() - descriptors;
+
+        most_descriptors = open_now > most_descriptors ? open_now : most_descriptors;
         CHECK(poll(waits, COUNT, -1) > 0);
         for (int i = 0; i < COUNT; i++) {
             if (!waits[i].revents)
@@ -134,7 +137,7 @@ static void many_at_once(void)
     }
     CHECK_INT(count_descriptors(), descriptors + COUNT);
     /* Arenas and thread stacks stay mapped, so this is close to the peak. */
-    printf("%ld\n", address_space_in_megabytes() - before);
+    printf("%d %ld\n", most_descriptors, address_space_in_megabytes() - before);
     for (int i = 0; i < COUNT; i++)
         PQfinish(conns[i]);
 }

@@ -51,8 +51,11 @@ def test_200_connects_with_512_descriptors(program, roomy_server):
     crowd = program("async_connect_process")
     run = crowd.on_ours("many_at_once", "localhost", conninfo=conninfo, **ASYNC)
     print(run.stdout)
+    descriptors, megabytes = map(int, run.stdout.split())
+    # Each connect takes two, and they share a few timers.
+    assert descriptors < 450
     # Each helper thread that runs beside another costs a malloc arena of 64 MB.
-    assert int(run.stdout) < 250
+    assert megabytes < 250
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "quick-%d.test", "slow-%d.test"])

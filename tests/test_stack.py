@@ -11,7 +11,7 @@ from support.tls import PASSWORD, WITH_OPENSSL, write_files
 
 pytestmark = pytest.mark.no_valgrind("it reads the stack below the stack pointer")
 
-# Where stock takes under a kilobyte, the paths inside malloc alone vary by more than a factor of two.
+# Where stock takes under a kilobyte, the paths inside malloc alone vary more than twofold.
 NEGLIGIBLE = 1024
 PLAIN = "sslmode=disable gssencmode=disable"
 TLS = "sslmode=verify-full sslrootcert=root.crt gssencmode=disable"
