@@ -41,8 +41,10 @@ static void appending(void)
     CHECK(buffer->len == 5 && memcmp(buffer->data, "one\0x", 6) == 0);
     printfPQExpBuffer(buffer, "%s", "anew");
     CHECK_STR(buffer->data, "anew");
+    appendPQExpBuffer(buffer, "%s!", buffer->data);
+    CHECK_STR(buffer->data, "anewanew!");
     append_list(buffer, "%5000d", 1);
-    CHECK_INT(strlen(buffer->data), 5004);
+    CHECK_INT(strlen(buffer->data), 5009);
     resetPQExpBuffer(buffer);
     CHECK(buffer->len == 0 && buffer->data[0] == '\0');
     destroyPQExpBuffer(buffer);

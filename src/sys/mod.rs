@@ -22,6 +22,7 @@ pub mod path;
 mod per_process;
 pub mod poll;
 pub mod random;
+pub mod search;
 pub mod shared_timer;
 pub mod socket;
 pub mod spare;

@@ -7,6 +7,7 @@ use std::ffi::{c_char, c_int};
 use std::ptr;
 
 use super::boundary::{c_array, c_str, entry};
+use crate::text::printf::Output;
 
 const INITIAL_CAPACITY: usize = 256;
 /// Callers keep lengths in an `int`.
@@ -66,11 +67,15 @@ impl PQExpBufferData {
 
     /// Makes room for `extra` more bytes and a NUL, or breaks the buffer.
     fn reserve(&mut self, extra: usize) -> bool {
-        let needed = self.len.saturating_add(extra).saturating_add(1);
-        needed <= self.capacity || (self.capacity > 0 && self.grow(needed))
+        extra < self.capacity.saturating_sub(self.len) || self.grow(extra)
     }
 
-    fn grow(&mut self, needed: usize) -> bool {
+    #[cold]
+    fn grow(&mut self, extra: usize) -> bool {
+        if self.capacity == 0 {
+            return false;
+        }
+        let needed = self.len.saturating_add(extra).saturating_add(1);
         if needed <= MAX_CAPACITY {
             let capacity = needed.next_power_of_two().min(MAX_CAPACITY);
             // SAFETY: a buffer with capacity holds a malloc block.
@@ -83,14 +88,29 @@ impl PQExpBufferData {
         self.release();
         false
     }
+}
 
+impl Output for PQExpBufferData {
     fn append(&mut self, bytes: &[u8]) {
         if self.reserve(bytes.len()) {
-            // SAFETY: there is room for the bytes and the NUL.
+            // SAFETY: `reserve` made room for the bytes and the NUL.
             unsafe {
-                ptr::copy(bytes.as_ptr().cast(), self.data.add(self.len), bytes.len());
+                let end = self.data.add(self.len);
                 self.len += bytes.len();
-                self.data.add(self.len).write(0);
+                ptr::copy(bytes.as_ptr().cast(), end, bytes.len());
+                end.add(bytes.len()).write(0);
+            }
+        }
+    }
+
+    fn append_repeated(&mut self, byte: u8, count: usize) {
+        if self.reserve(count) {
+            // SAFETY: `reserve` made room for the bytes and the NUL.
+            unsafe {
+                let end = self.data.add(self.len);
+                self.len += count;
+                end.write_bytes(byte, count);
+                end.add(count).write(0);
             }
         }
     }

@@ -5,11 +5,12 @@
 
 use std::arch::{global_asm, naked_asm};
 use std::ffi::{c_char, c_void};
+use std::ptr::NonNull;
 
-use super::{INITIAL_CAPACITY, PQExpBufferData};
+use super::PQExpBufferData;
 use crate::capi::boundary::{c_str, c_str_within, entry};
 use crate::sys::errno::Errno;
-use crate::text::printf::{Arguments, CType, Value, printf};
+use crate::text::printf::{Arguments, CType, printf};
 
 #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
 macro_rules! jump {
@@ -33,7 +34,7 @@ unsafe extern "C" {
     fn oxipq_next_long(list: *mut c_void) -> i64;
     fn oxipq_next_long_long(list: *mut c_void) -> i64;
     fn oxipq_next_double(list: *mut c_void) -> f64;
-    fn oxipq_next_pointer(list: *mut c_void) -> *const u8;
+    fn oxipq_next_pointer(list: *mut c_void) -> Option<NonNull<c_char>>;
 }
 
 /// `void printfPQExpBuffer(PQExpBuffer, const char *format, ...)` replaces the contents.
@@ -77,23 +78,20 @@ unsafe extern "C" fn format_into(
 ) {
     entry(|| {
         let errno = Errno::last();
-        // The text is made apart from the buffer, into which an argument may point.
-        let mut text = Vec::new();
-        // SAFETY: the contract.
-        let made = unsafe { c_str(format) }.is_some_and(|format| {
-            text.try_reserve(INITIAL_CAPACITY).is_ok()
-                && printf(&mut text, format.to_bytes(), VaList(list), errno).is_ok()
-        });
-        // SAFETY: the contract.
-        if let Some(buffer) = unsafe { buffer.as_mut() } {
-            if replace {
-                buffer.reset();
-            }
-            if made {
-                buffer.append(&text);
-            } else {
-                buffer.release();
-            }
+        // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
+        let Some(buffer) = (unsafe { buffer.as_mut() }) else {
+            return;
+        };
+        if replace {
+            buffer.reset();
+        }
+        // SAFETY: `format` is NULL or a C string. As in libpq, it does not lie in the buffer.
+        let format = unsafe { c_str(format) };
+        // SAFETY: the caller passed the arguments that `format` names, and `printf` reads no others.
+        let arguments = unsafe { VaList::new(list) };
+        if format.is_none_or(|format| printf(buffer, format.to_bytes(), arguments, errno).is_err())
+        {
+            buffer.release();
         }
         errno.set();
     });
@@ -102,22 +100,41 @@ unsafe extern "C" fn format_into(
 /// A `va_list *` whose arguments are what the format says.
 struct VaList(*mut c_void);
 
+impl VaList {
+    /// # Safety
+    /// `list` points to a started `va_list`. Each argument is read as the type that it was passed
+    /// as, and only a C string is given to [`Arguments::string`].
+    unsafe fn new(list: *mut c_void) -> Self {
+        Self(list)
+    }
+}
+
 impl Arguments for VaList {
-    fn next(&mut self, c_type: CType) -> Value {
-        // SAFETY: the caller passed an argument of the type that its format names.
+    type Pointer = NonNull<c_char>;
+
+    fn integer(&mut self, c_type: CType) -> i64 {
+        // SAFETY: the format says that the next argument has this type.
         unsafe {
             match c_type {
-                CType::Int => Value::Integer(oxipq_next_int(self.0)),
-                CType::Long => Value::Integer(oxipq_next_long(self.0)),
-                CType::LongLong => Value::Integer(oxipq_next_long_long(self.0)),
-                CType::Double => Value::Double(oxipq_next_double(self.0)),
-                CType::Pointer => Value::Pointer(oxipq_next_pointer(self.0)),
+                CType::Long => oxipq_next_long(self.0),
+                CType::LongLong => oxipq_next_long_long(self.0),
+                _ => oxipq_next_int(self.0),
             }
         }
     }
 
-    fn string(&self, start: *const u8, limit: usize) -> Option<&[u8]> {
+    fn double(&mut self) -> f64 {
+        // SAFETY: the format says that the next argument is a double.
+        unsafe { oxipq_next_double(self.0) }
+    }
+
+    fn pointer(&mut self) -> Option<Self::Pointer> {
+        // SAFETY: the format says that the next argument is a pointer.
+        unsafe { oxipq_next_pointer(self.0) }
+    }
+
+    fn string(&self, start: Self::Pointer, limit: usize) -> &[u8] {
         // SAFETY: the caller passed a string for `%s`.
-        unsafe { c_str_within(start.cast(), limit) }
+        unsafe { c_str_within(start.as_ptr(), limit) }.unwrap_or_default()
     }
 }

@@ -1,27 +1,28 @@
 //! String literals and identifiers.
 //!
-//! A quote or backslash is doubled only if it is a character, and not the tail of one. Since that
-//! cannot be told in invalid text, invalid text never passes through.
+//! A quote or backslash is doubled only if it is a whole character, not a later byte of a multibyte
+//! one. The two cannot be told apart in invalid text, so invalid text never passes through.
 
 use bytes::BufMut;
-use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
+use memchr::{memchr_iter, memchr2, memchr2_iter};
 
 use super::{Backslash, EscapeError};
 use crate::sys::memory::MallocBytes;
+use crate::sys::search::find_byte;
 use crate::text::encoding::Encoding;
 
-/// Where quotes come this close together, as in JSON, searching for each costs more than it saves,
-/// and the next `DENSE_WINDOW` bytes are taken one by one.
+/// Where quotes are closer together than this, as in JSON, searching for each is slower than copying
+/// the next `DENSE_WINDOW` bytes one by one. Short text needs them closer still.
 const DENSE_GAP: usize = 12;
 const DENSE_WINDOW: usize = 96;
 
-/// Up to this length, room for the worst case is cheaper than a count, and no text counts as dense.
+/// Up to this length, allocating for the worst case is cheaper than counting the quotes.
 const SHORT: usize = 64;
 
 /// Writes the inside of a string literal, which is at most twice as long as `text`.
 ///
-/// Each invalid byte becomes a sequence that the server rejects, so that a caller who ignores the
-/// error, which is that of the first such byte, is still safe.
+/// Each invalid byte becomes a sequence that the server rejects, so a caller who ignores the error
+/// is still safe. The error describes the first invalid byte.
 pub fn contents(
     out: &mut impl BufMut,
     mut text: &[u8],
@@ -45,11 +46,12 @@ pub fn contents(
     }
 }
 
-/// A whole string literal, ending in NUL, that means the same whatever a backslash means.
+/// A whole string literal, ending in NUL, that is valid under either
+/// `standard_conforming_strings`.
 pub fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
-    let has_backslash =
-        memchr(b'\\', text).is_some() && occurrences(text, [b'\\'; 2], encoding).next().is_some();
+    let has_backslash = find_byte(b'\\', text).is_some()
+        && occurrences(text, [b'\\'; 2], encoding).next().is_some();
     let (opening, doubled): (&[u8], _) = if has_backslash {
         // The space keeps the E apart from a word before it.
         (b" E'", [b'\'', b'\\'])
@@ -122,25 +124,32 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
     out.put_slice(text.get(start..).unwrap_or_default());
 }
 
-/// For text in which no ASCII byte is the tail of a character.
+/// For encodings in which an ASCII byte is always a whole character.
 #[inline]
 fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
-    while let Some(at) = memchr2(one, other, text) {
+    let find = |text| {
+        if one == other {
+            find_byte(one, text)
+        } else {
+            memchr2(one, other, text)
+        }
+    };
+    while let Some(at) = find(text) {
         let (through, rest) = text.split_at(at + 1);
-        text = if at < DENSE_GAP && text.len() > SHORT {
+        text = if at < DENSE_GAP.min(text.len() / 8) {
             let (window, rest) = text.split_at(DENSE_WINDOW.min(text.len()));
             put_dense(out, window, doubled);
             rest
         } else {
             out.put_slice(through);
-            out.put_slice(through.split_at(at).1);
+            out.put_slice(&[through.last().copied().unwrap_or(one)]);
             rest
         };
     }
     out.put_slice(text);
 }
 
-/// Writes every byte twice and keeps the copy or not, which needs no branch.
+/// Writes every byte twice, and keeps the second copy only for a quote. That needs no branch.
 #[inline]
 fn put_dense(out: &mut impl BufMut, window: &[u8], [one, other]: [u8; 2]) {
     let mut scratch = [0; 2 * DENSE_WINDOW];
@@ -154,7 +163,7 @@ fn put_dense(out: &mut impl BufMut, window: &[u8], [one, other]: [u8; 2]) {
     out.put_slice(scratch.split_at(filled).0);
 }
 
-/// Where valid `text` has either of two ASCII characters.
+/// The offsets at which valid `text` has either of two ASCII characters.
 fn occurrences(
     text: &[u8],
     [one, other]: [u8; 2],

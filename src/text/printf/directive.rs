@@ -1,9 +1,11 @@
-//! Splits a `printf` format into literal text and directives.
+//! Splits a `printf` format into literal text and directives. A directive is a `%`, optional
+//! modifiers, and a conversion.
 
 use super::FormatError;
+use crate::sys::search::find_byte;
 
 /// Which argument: the one named by `n$`, or else the next.
-pub type Position = Option<usize>;
+pub type Position = Option<u32>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CType {
@@ -17,7 +19,7 @@ pub enum CType {
 /// A width or a precision.
 #[derive(Clone, Copy, Debug)]
 pub enum Amount {
-    Fixed(usize),
+    Fixed(u32),
     Argument(Position),
 }
 
@@ -28,125 +30,135 @@ pub struct Flags {
     pub zero_padded: bool,
 }
 
-#[derive(Debug)]
-pub struct Directive {
+#[derive(Debug, Default)]
+pub struct Modifiers {
     pub position: Position,
     pub flags: Flags,
     pub width: Option<Amount>,
     pub precision: Option<Amount>,
-    /// `None` for `%%` and `%m`, which take no argument.
-    pub argument: Option<CType>,
-    pub conversion: u8,
 }
 
-impl Directive {
-    /// Every argument that it takes.
-    pub fn arguments(&self) -> impl Iterator<Item = (Position, CType)> {
-        let starred = |amount| match amount {
-            Some(Amount::Argument(position)) => Some((position, CType::Int)),
-            _ => None,
-        };
-        let value = self.argument.map(|c_type| (self.position, c_type));
-        [starred(self.width), starred(self.precision), value]
-            .into_iter()
-            .flatten()
+#[derive(Clone, Copy, Debug)]
+pub enum Conversion {
+    Signed(CType),
+    /// With its letter: `u`, `o`, `x` or `X`.
+    Unsigned(CType, u8),
+    /// With its letter: `e`, `E`, `f`, `g` or `G`.
+    Double(u8),
+    Character,
+    String,
+    Pointer,
+    Errno,
+    Percent,
+}
+
+impl Conversion {
+    /// The type of its argument, if it takes one.
+    pub fn argument(self) -> Option<CType> {
+        match self {
+            Self::Signed(c_type) | Self::Unsigned(c_type, _) => Some(c_type),
+            Self::Double(_) => Some(CType::Double),
+            Self::Character => Some(CType::Int),
+            Self::String | Self::Pointer => Some(CType::Pointer),
+            Self::Errno | Self::Percent => None,
+        }
     }
 }
 
 /// What is left of a format.
+#[derive(Clone, Copy)]
 pub struct Parser<'a>(pub &'a [u8]);
 
 impl<'a> Parser<'a> {
-    /// The text up to the next directive.
-    pub fn literal(&mut self) -> &'a [u8] {
-        self.take_while(|byte| byte != b'%')
+    /// The text up to the next directive or the end. `None` if that is empty.
+    #[inline]
+    pub fn literal(&mut self) -> Option<&'a [u8]> {
+        self.0.first().filter(|&&byte| byte != b'%')?;
+        (self.0).split_off(..find_byte(b'%', self.0).unwrap_or(self.0.len()))
     }
 
-    /// The directive that follows [`Self::literal`], unless the format ends there.
-    #[inline(always)]
-    pub fn directive(&mut self) -> Result<Option<Directive>, FormatError> {
-        if !self.skip(b"%") {
-            return Ok(None);
+    /// Skips the `%` that follows [`Self::literal`]. False at the end of the format.
+    pub fn enter_directive(&mut self) -> bool {
+        self.skip(b'%')
+    }
+
+    /// Whether modifiers may come next. No modifier starts with a letter.
+    pub fn has_modifiers(&self) -> bool {
+        !self.0.first().is_some_and(u8::is_ascii_alphabetic)
+    }
+
+    #[inline]
+    pub fn modifiers(&mut self) -> Modifiers {
+        let mut modifiers = Modifiers {
+            position: self.position(),
+            ..Modifiers::default()
+        };
+        while let [flag @ (b'-' | b'+' | b'0' | b'\''), rest @ ..] = self.0 {
+            modifiers.flags.left_aligned |= *flag == b'-';
+            modifiers.flags.always_signed |= *flag == b'+';
+            modifiers.flags.zero_padded |= *flag == b'0';
+            self.0 = rest;
         }
-        // Nearly every directive is one of these two, with nothing to modify it.
-        for (conversion, argument) in [(b's', CType::Pointer), (b'd', CType::Int)] {
-            if self.skip(&[conversion]) {
-                return Ok(Some(Directive {
-                    position: None,
-                    flags: Flags::default(),
-                    width: None,
-                    precision: None,
-                    argument: Some(argument),
-                    conversion,
-                }));
+        modifiers.width = self.amount();
+        if self.skip(b'.') {
+            modifiers.precision = self.amount().or(Some(Amount::Fixed(0)));
+        }
+        modifiers
+    }
+
+    // Inlined, this `match` merges with the caller's: see `calls/printfPQExpBuffer`.
+    #[inline(always)]
+    pub fn conversion(&mut self) -> Result<Conversion, FormatError> {
+        let mut integer = CType::Int;
+        loop {
+            match *self.0.split_off_first().ok_or(FormatError)? {
+                b'l' if integer == CType::Long => integer = CType::LongLong,
+                b'l' | b'z' => integer = CType::Long,
+                b'h' => {}
+                b'd' | b'i' => return Ok(Conversion::Signed(integer)),
+                radix @ (b'o' | b'u' | b'x' | b'X') => {
+                    return Ok(Conversion::Unsigned(integer, radix));
+                }
+                style @ (b'e' | b'E' | b'f' | b'g' | b'G') => return Ok(Conversion::Double(style)),
+                b'c' => return Ok(Conversion::Character),
+                b's' => return Ok(Conversion::String),
+                b'p' => return Ok(Conversion::Pointer),
+                b'm' => return Ok(Conversion::Errno),
+                b'%' => return Ok(Conversion::Percent),
+                _ => return Err(FormatError),
             }
         }
-        let position = self.position();
-        let flags = self.take_while(|byte| matches!(byte, b'-' | b'+' | b'0' | b'\''));
-        let width = self.amount();
-        let precision = self
-            .skip(b".")
-            .then(|| self.amount().unwrap_or(Amount::Fixed(0)));
-        let integer = match self.take_while(|byte| matches!(byte, b'h' | b'l' | b'z')) {
-            b"l" | b"z" => CType::Long,
-            b"ll" => CType::LongLong,
-            _ => CType::Int,
-        };
-        let conversion = *self.0.split_off_first().ok_or(FormatError)?;
-        let argument = match conversion {
-            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' => Some(integer),
-            b'c' => Some(CType::Int),
-            b'e' | b'E' | b'f' | b'g' | b'G' => Some(CType::Double),
-            b's' | b'p' => Some(CType::Pointer),
-            b'm' | b'%' => None,
-            _ => return Err(FormatError),
-        };
-        let flags = Flags {
-            left_aligned: flags.contains(&b'-'),
-            always_signed: flags.contains(&b'+'),
-            zero_padded: flags.contains(&b'0'),
-        };
-        Ok(Some(Directive {
-            position,
-            flags,
-            width,
-            precision,
-            argument,
-            conversion,
-        }))
     }
 
+    #[inline]
     fn amount(&mut self) -> Option<Amount> {
-        if self.skip(b"*") {
+        if self.skip(b'*') {
             Some(Amount::Argument(self.position()))
         } else {
             self.number().map(Amount::Fixed)
         }
     }
 
+    #[inline]
     fn position(&mut self) -> Position {
-        let mut ahead = Self(self.0);
-        let position = ahead.number().filter(|_| ahead.skip(b"$"))?;
+        let mut ahead = *self;
+        let position = ahead.number().filter(|_| ahead.skip(b'$'))?;
         *self = ahead;
         Some(position)
     }
 
-    fn number(&mut self) -> Option<usize> {
-        self.take_while(|byte| byte.is_ascii_digit())
-            .iter()
-            .map(|digit| usize::from(digit - b'0'))
-            .reduce(|number, digit| number.saturating_mul(10).saturating_add(digit))
+    #[inline]
+    fn number(&mut self) -> Option<u32> {
+        let mut number: Option<u32> = None;
+        while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
+            let tens = number.unwrap_or(0).saturating_mul(10);
+            (number, self.0) = (Some(tens.saturating_add((digit - b'0').into())), rest);
+        }
+        number
     }
 
-    fn skip(&mut self, prefix: &[u8]) -> bool {
-        self.0
-            .strip_prefix(prefix)
-            .map(|rest| self.0 = rest)
-            .is_some()
-    }
-
-    fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a [u8] {
-        let count = self.0.iter().take_while(|&&byte| wanted(byte)).count();
-        self.0.split_off(..count).unwrap_or_default()
+    fn skip(&mut self, byte: u8) -> bool {
+        let rest = self.0.strip_prefix(&[byte]);
+        rest.map(|rest| self.0 = rest).is_some()
     }
 }
