@@ -96,6 +96,10 @@ def test_a_pipe_is_read_once(options, other_sections):
     assert shown(run)["host"] == "db"
 
 
+def test_a_thread_that_waits_for_a_pipe_can_be_cancelled(program):
+    program("service_file_cancel").compare("cancelled_while_reading")
+
+
 @pytest.mark.parametrize(
     ("contents", "env", "error"),
     [
