@@ -258,7 +258,10 @@ typedef struct _PQprintOpt {
 /** Takes a lock if `acquire` is nonzero, and releases it otherwise. */
 typedef void (*pgthreadlock_t)(int acquire);
 
-/** What the user needs for the built-in device flow. It lasts until the hook returns. */
+/**
+ * What the user needs for the built-in device flow. It lasts until the hook returns, and
+ * its strings until the flow ends.
+ */
 typedef struct _PGpromptOAuthDevice {
     /** Where to go. */
     const char *verification_uri;

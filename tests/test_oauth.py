@@ -212,7 +212,9 @@ def test_a_bad_refusal(log_in, text, message):
 def test_a_syntax_error_is_described_in_our_own_words(program, conninfo):
     with answering(wire.authentication(CONTINUE, b"{} x")) as peer:
         run = program(*CLIENT).on_ours("blocking", "token", "alice", conninfo=conninfo(peer))
-    assert "failed to parse server's error response: invalid JSON: end of file expected" in run.stdout
+    assert (
+        "failed to parse server's error response: invalid JSON: end of file expected" in run.stdout
+    )
 
 
 def test_what_the_client_sends(log_in, issuer):

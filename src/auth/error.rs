@@ -38,7 +38,7 @@ pub enum Error {
     )]
     MechanismCannotBind,
     #[error("channel binding required, but server authenticated client without channel binding")]
-    LetInUnbound,
+    AcceptedWithoutBinding,
     #[error("server offered SCRAM-SHA-256-PLUS authentication over a non-SSL connection")]
     PlusWithoutTls,
 

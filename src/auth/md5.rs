@@ -14,7 +14,7 @@ pub fn verifier(password: &[u8], user: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutO
     let digest = Md5::new_with_prefix(password).chain_update(user).finalize();
     let number = u128::from_be_bytes(digest.into());
     let mut text = Zeroizing::new(Vec::new());
-    // All at once, since growing would leave a copy behind.
+    // The room is reserved at once, since growing would leave an unwiped copy behind.
     text.try_reserve_exact(PREFIX.len() + 32)?;
     render(format_args!("{PREFIX}{number:032x}"), &mut text)?;
     Ok(text)

@@ -79,7 +79,7 @@ impl Login<'_> {
 pub struct Authenticator {
     sasl: Option<Sasl>,
     gss: Option<Context>,
-    /// The client has done its part of some method, so the server did not just wave it through.
+    /// The client has done its part of some method, which `require_auth` may demand.
     has_authenticated: bool,
     was_asked_for_password: bool,
 }
@@ -87,7 +87,7 @@ pub struct Authenticator {
 /// A SASL exchange that has begun.
 enum Sasl {
     Scram(Scram),
-    /// Carried on by [`oauth::Oauth`], which outlives this login.
+    /// [`oauth::Oauth`] runs this exchange, because its state outlives this login.
     Oauth,
 }
 
@@ -120,7 +120,7 @@ impl Authenticator {
         self.was_asked_for_password
     }
 
-    /// Whether a request that [`Self::answer`] has let pass is left to [`oauth::Oauth`].
+    /// Whether [`oauth::Oauth`] must handle a request that [`Self::answer`] has accepted.
     pub fn is_for_oauth(&self, request: Request) -> bool {
         request.is_sasl() && matches!(self.sasl, Some(Sasl::Oauth))
     }
@@ -219,7 +219,7 @@ impl Authenticator {
     }
 }
 
-/// Channel binding if it can be had, and otherwise the server's first choice.
+/// Prefers the mechanism with channel binding, and otherwise takes the server's first choice.
 fn choose_mechanism(offer: &[u8], login: &Login<'_>) -> Result<Mechanism, Error> {
     let mut names = Reader::new(offer);
     let mut chosen = None;

@@ -7,7 +7,7 @@ use crate::text::message::Text;
 
 pub(super) fn check(
     request: Request,
-    so_far: &Authenticator,
+    authenticator: &Authenticator,
     login: &Login<'_>,
 ) -> Result<(), Error> {
     let config = login.config;
@@ -15,17 +15,17 @@ pub(super) fn check(
         check_client_certificate(login.channel)?;
     }
     if let Some(required) = config.require_auth
-        && !is_allowed(request, required, so_far, login.channel)
+        && !is_allowed(request, required, authenticator, login.channel)
     {
-        let conduct = request.description();
-        return Err(Error::RequestRefused(requirement(config), conduct));
+        let description = request.description();
+        return Err(Error::RequestRefused(requirement(config), description));
     }
     if config.channel_binding == ChannelBinding::Require && !request.is_sasl() {
         if request != Request::Ok {
             return Err(Error::RequestCannotBind);
         }
-        if !so_far.is_channel_bound() {
-            return Err(Error::LetInUnbound);
+        if !authenticator.is_channel_bound() {
+            return Err(Error::AcceptedWithoutBinding);
         }
     }
     Ok(())
@@ -57,12 +57,12 @@ fn check_client_certificate(channel: Channel<'_>) -> Result<(), Error> {
 fn is_allowed(
     request: Request,
     required: RequireAuth,
-    so_far: &Authenticator,
+    authenticator: &Authenticator,
     channel: Channel<'_>,
 ) -> bool {
     match request {
         Request::Ok => {
-            so_far.has_authenticated
+            authenticator.has_authenticated
                 || required.allows(AuthMethod::None)
                 || (matches!(channel, Channel::Gss) && required.allows(AuthMethod::Gss))
         }

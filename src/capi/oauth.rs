@@ -24,7 +24,8 @@ pub enum PGauthData {
     PQAUTHDATA_OAUTH_BEARER_TOKEN,
 }
 
-/// What the user needs for the built-in device flow. It lasts until the hook returns.
+/// What the user needs for the built-in device flow. It lasts until the hook returns, and
+/// its strings until the flow ends.
 #[repr(C)]
 pub struct _PGpromptOAuthDevice {
     /// Where to go.
@@ -125,11 +126,11 @@ struct FlowState {
 pub(super) fn answer(conn: Conn, question: Question) -> Answer {
     match question {
         Question::Token => ask_for_token(conn),
-        Question::Progress => ask_for_progress(conn),
+        Question::PollFlow => poll_flow(conn),
         Question::Prompt(prompt) => show(conn, &prompt),
         Question::Cleanup => {
             end_flow(conn);
-            Ok(Answer::Noted)
+            Ok(Answer::Done)
         }
     }
     .unwrap_or_else(Answer::Failed)
@@ -170,7 +171,7 @@ fn begin_flow(conn: Conn, request: &PGoauthBearerRequest) -> Result<(), OutOfMem
     Ok(())
 }
 
-fn ask_for_progress(conn: Conn) -> Result<Answer, Error> {
+fn poll_flow(conn: Conn) -> Result<Answer, Error> {
     use PostgresPollingStatusType::*;
     let Flow(state) = (conn.hooks(|hooks| hooks.oauth_flow)).ok_or(Error::HookFailed)?;
     let state = state.as_ptr();
@@ -232,5 +233,5 @@ fn show(conn: Conn, prompt: &Prompt) -> Result<Answer, Error> {
         0 => stdio::warn(&prompt.line()?),
         1.. => {}
     }
-    Ok(Answer::Noted)
+    Ok(Answer::Done)
 }

@@ -103,7 +103,7 @@ fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Result<T, 
             Err(Pause::Notice(notice)) => conn.deliver(notice),
             Err(Pause::Oauth(question)) => {
                 let answer = conn.ask_about_oauth(question);
-                conn.with(|client| client.connector.oauth.hear(answer));
+                conn.with(|client| client.connector.oauth.apply_answer(answer));
             }
             Err(Pause::Passphrase) => {
                 let passphrase = conn.ask_for_passphrase();

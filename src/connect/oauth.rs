@@ -1,24 +1,24 @@
-//! Logging in with OAuth, which may take a detour to fetch a token, and then a second socket.
+//! Logging in with OAuth, which may have to fetch a token and then connect a second time.
 
 use super::Pause;
 use super::attempt::Context;
 use super::stage::{AttemptStage, Status, Step, Wait};
 use crate::auth::Request;
-use crate::auth::oauth::{ACKNOWLEDGEMENT, Progress, Question};
+use crate::auth::oauth::{ACKNOWLEDGEMENT, FetchStatus, Question};
 use crate::session::Logged;
 
 #[derive(Clone, Copy)]
-pub enum Phase {
+pub enum OauthStage {
     /// The server awaits our first message.
-    Greeting {
+    InitialResponse {
         has_negotiated: bool,
     },
-    /// It has said where to get a token.
-    Choosing,
-    Fetching,
+    /// The server has said where to get a token.
+    ChoosingFlow,
+    FetchingToken,
 }
 
-/// Takes one of the server's SASL messages. `None` if its next is to be read.
+/// Handles one of the server's SASL messages. `None` means that the next message must be read.
 pub(super) fn on_request(
     cx: &mut Context<'_>,
     request: Request,
@@ -27,33 +27,33 @@ pub(super) fn on_request(
 ) -> Result<Option<Step>, Logged> {
     if request == Request::Sasl {
         (cx.oauth.begin(&cx.config.options)).map_err(|error| cx.link.fail(error))?;
-        return Ok(Some(Step::to(AttemptStage::Oauth(Phase::Greeting {
-            has_negotiated,
-        }))));
+        return Ok(Some(Step::to(AttemptStage::Oauth(
+            OauthStage::InitialResponse { has_negotiated },
+        ))));
     }
     (cx.oauth.expect_refusal(request)).map_err(|error| cx.link.fail(error))?;
     cx.send_reply(ACKNOWLEDGEMENT)?;
     (cx.oauth.read_refusal(data)).map_err(|error| cx.link.fail(error))?;
     // If it was a real token that the server refused, its next message says why.
-    Ok((!cx.oauth.has_token()).then(|| Step::to(AttemptStage::Oauth(Phase::Choosing))))
+    Ok((!cx.oauth.has_token()).then(|| Step::to(AttemptStage::Oauth(OauthStage::ChoosingFlow))))
 }
 
-impl Phase {
+impl OauthStage {
     pub(super) fn step(self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         if (cx.oauth.must_choose_flow()).map_err(|error| cx.link.fail(error))? {
             return Ok(ask(Question::Token));
         }
         match self {
-            Self::Greeting { has_negotiated } => greet(cx, has_negotiated),
-            Self::Choosing => Ok(Step::to(AttemptStage::Oauth(Self::Fetching))),
-            Self::Fetching => fetch(cx),
+            Self::InitialResponse { has_negotiated } => send_initial_response(cx, has_negotiated),
+            Self::ChoosingFlow => Ok(Step::to(AttemptStage::Oauth(Self::FetchingToken))),
+            Self::FetchingToken => fetch(cx),
         }
     }
 
     pub(super) fn status(self) -> Status {
         match self {
-            Self::Greeting { .. } | Self::Choosing => Status::AwaitingResponse,
-            Self::Fetching => Status::Authenticating,
+            Self::InitialResponse { .. } | Self::ChoosingFlow => Status::AwaitingResponse,
+            Self::FetchingToken => Status::Authenticating,
         }
     }
 }
@@ -62,7 +62,7 @@ pub(super) fn ask(question: Question) -> Step {
     Step::Pause(Pause::Oauth(question))
 }
 
-fn greet(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
+fn send_initial_response(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
     let response = (cx.oauth.initial_response()).map_err(|error| cx.link.fail(error))?;
     cx.send_reply(&response)?;
     if cx.oauth.has_token() {
@@ -74,9 +74,9 @@ fn greet(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
 fn fetch(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let progress = cx.oauth.fetch(&cx.config.options);
     Ok(match progress.map_err(|error| cx.link.fail(error))? {
-        Progress::Ask(question) => ask(question),
-        Progress::Wait(interest) => Step::Stay(Wait::Ready(interest)),
-        Progress::HasToken => {
+        FetchStatus::Ask(question) => ask(question),
+        FetchStatus::Wait(interest) => Step::Stay(Wait::Ready(interest)),
+        FetchStatus::HasToken => {
             cx.link.fail("retrying connection with new bearer token");
             Step::redial()
         }

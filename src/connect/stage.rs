@@ -31,7 +31,7 @@ pub enum AttemptStage {
     Authenticating {
         has_negotiated: bool,
     },
-    Oauth(oauth::Phase),
+    Oauth(oauth::OauthStage),
     /// Authentication has succeeded, and ReadyForQuery is still to come.
     Starting,
     CheckingTarget(TargetCheck),

@@ -13,7 +13,7 @@ mod ldap;
 mod options;
 mod passfile;
 mod require_auth;
-mod saved_text;
+mod text_file;
 mod service;
 mod sources;
 mod syntax;

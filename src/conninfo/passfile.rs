@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::fmt::{self, Display};
 
 use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
-use super::saved_text::{Reading, SavedText};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
+use super::text_file::{Strictness, TextFile};
 use super::{Host, Key, Options, Value};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::{stdio, user};
@@ -16,18 +16,18 @@ use crate::text::message::{Text, render};
 pub struct FilePassword {
     pub value: Value,
     line: usize,
-    reading: Reading,
-    doubt: Option<Doubt>,
+    strictness: Strictness,
+    mistake: Option<LikelyMistake>,
 }
 
 /// Why a password may not be the one that the file's author meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Doubt {
+enum LikelyMistake {
     CarriageReturn,
     CutAtColon,
     TrailingBlank,
-    /// This line comes first and would match, but only when read leniently.
-    PassedOver(usize),
+    /// The earlier line with this number matches too, but only when read leniently.
+    SkippedLine(usize),
 }
 
 impl FilePassword {
@@ -37,36 +37,42 @@ impl FilePassword {
         contents: &[u8],
         [host, port, dbname, user]: [&[u8]; 4],
     ) -> Result<Option<Self>, OutOfMemory> {
-        Wanted {
+        LookupKey {
             host,
             port,
             dbname,
             user,
         }
-        .find(&mut SavedText::with_contents(contents))
+        .find(&mut TextFile::with_contents(contents))
     }
 
     /// Whether libpq would have found nothing, so that a program would have prompted.
     pub fn is_guess(&self) -> bool {
-        self.reading == Reading::Lenient
+        self.strictness == Strictness::Lenient
     }
 
     /// A line to add once the server has refused this password, if there is a likely cause.
     pub fn hint(&self) -> Option<impl Display + use<>> {
-        self.doubt.map(|doubt| Hint(self.line, doubt))
+        self.mistake.map(|mistake| Hint(self.line, mistake))
     }
 }
 
-struct Hint(usize, Doubt);
+struct Hint(usize, LikelyMistake);
 
 impl Display for Hint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "\tThe password on line {} ", self.0)?;
         match self.1 {
-            Doubt::CarriageReturn => write!(out, "runs on past a CR. End lines with LF or CRLF."),
-            Doubt::CutAtColon => write!(out, "stops at a \":\". Write \"\\:\" to include one."),
-            Doubt::TrailingBlank => write!(out, "ends in a blank, which counts as part of it."),
-            Doubt::PassedOver(line) => write!(
+            LikelyMistake::CarriageReturn => {
+                write!(out, "runs on past a CR. End lines with LF or CRLF.")
+            }
+            LikelyMistake::CutAtColon => {
+                write!(out, "stops at a \":\". Write \"\\:\" to include one.")
+            }
+            LikelyMistake::TrailingBlank => {
+                write!(out, "ends in a blank, which counts as part of it.")
+            }
+            LikelyMistake::SkippedLine(line) => write!(
                 out,
                 "was used. Line {line} was passed over for a byte-order mark, \
                  a leading blank or the case of its host name."
@@ -90,15 +96,15 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
     };
     for host in hosts {
         if let Some(mut file) = open_private(path)? {
-            host.password = Wanted::new(options, host).find(&mut file)?;
+            host.password = LookupKey::new(options, host).find(&mut file)?;
         }
     }
     Ok(())
 }
 
 /// Opens the file if it is a regular one that only its owner can access.
-fn open_private(path: &CStr) -> Result<Option<SavedText>, OutOfMemory> {
-    let Ok(file) = SavedText::open(path) else {
+fn open_private(path: &CStr) -> Result<Option<TextFile>, OutOfMemory> {
+    let Ok(file) = TextFile::open(path) else {
         return Ok(None);
     };
     let fault = if !file.metadata().is_regular {
@@ -118,14 +124,14 @@ fn open_private(path: &CStr) -> Result<Option<SavedText>, OutOfMemory> {
 }
 
 /// The four fields that a line has to match.
-struct Wanted<'a> {
+struct LookupKey<'a> {
     host: &'a [u8],
     port: &'a [u8],
     dbname: &'a [u8],
     user: &'a [u8],
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> LookupKey<'a> {
     fn new(options: &'a Options, host: &'a Host) -> Self {
         Self {
             host: match host.name().to_bytes() {
@@ -138,13 +144,13 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    fn find(&self, file: &mut SavedText) -> Result<Option<FilePassword>, OutOfMemory> {
-        let strict = self.first_match(file, Reading::Strict, usize::MAX)?;
+    fn find(&self, file: &mut TextFile) -> Result<Option<FilePassword>, OutOfMemory> {
+        let strict = self.first_match(file, Strictness::Strict, usize::MAX)?;
         let before_line = strict.as_ref().map_or(usize::MAX, |used| used.line);
-        let lenient = self.first_match(file, Reading::Lenient, before_line)?;
+        let lenient = self.first_match(file, Strictness::Lenient, before_line)?;
         Ok(match (strict, lenient) {
             (Some(mut used), Some(meant)) => {
-                used.doubt = Some(Doubt::PassedOver(meant.line));
+                used.mistake = Some(LikelyMistake::SkippedLine(meant.line));
                 Some(used)
             }
             (strict, lenient) => strict.or(lenient),
@@ -153,21 +159,21 @@ impl<'a> Wanted<'a> {
 
     fn first_match(
         &self,
-        file: &mut SavedText,
-        reading: Reading,
+        file: &mut TextFile,
+        strictness: Strictness,
         before_line: usize,
     ) -> Result<Option<FilePassword>, OutOfMemory> {
-        let mut lines = file.lines(reading)?;
+        let mut lines = file.lines(strictness)?;
         while let Some((text, line)) = lines.next_line()?
             && line < before_line
         {
-            if let Some(field) = self.after_key(text, reading) {
-                let (password, doubt) = split_password(field);
+            if let Some(field) = self.after_key(text, strictness) {
+                let (password, mistake) = split_password(field);
                 return Ok(Some(FilePassword {
                     value: unescape(password, Some(b'\\'))?,
                     line,
-                    reading,
-                    doubt,
+                    strictness,
+                    mistake,
                 }));
             }
         }
@@ -175,8 +181,8 @@ impl<'a> Wanted<'a> {
     }
 
     /// What follows the four fields, if they match.
-    fn after_key<'l>(&self, line: &'l [u8], reading: Reading) -> Option<&'l [u8]> {
-        let lenient = reading == Reading::Lenient;
+    fn after_key<'l>(&self, line: &'l [u8], strictness: Strictness) -> Option<&'l [u8]> {
+        let lenient = strictness == Strictness::Lenient;
         let line = trim_end(before_nul(line), |byte| matches!(byte, b'\r' | b'\n'));
         let line = trim_start(line, |byte| lenient && is_blank(byte));
         if line.starts_with(b"#") {
@@ -194,16 +200,19 @@ impl<'a> Wanted<'a> {
 }
 
 /// The password in a line's last field, still escaped.
-fn split_password(field: &[u8]) -> (&[u8], Option<Doubt>) {
+fn split_password(field: &[u8]) -> (&[u8], Option<LikelyMistake>) {
     match take_escaped(field, |byte| byte == b':') {
-        (password, _) if password.contains(&b'\r') => (password, Some(Doubt::CarriageReturn)),
-        (password, [_, ..]) => (password, Some(Doubt::CutAtColon)),
-        ([.., last], []) if is_blank(*last) => (field, Some(Doubt::TrailingBlank)),
+        (password, _) if password.contains(&b'\r') => {
+            (password, Some(LikelyMistake::CarriageReturn))
+        }
+        (password, [_, ..]) => (password, Some(LikelyMistake::CutAtColon)),
+        ([.., last], []) if is_blank(*last) => (field, Some(LikelyMistake::TrailingBlank)),
         _ => (field, None),
     }
 }
 
-/// Matches against `wanted` instead of splitting first, so an IPv6 address needs no escapes.
+/// What follows the first field of `line`, if that field matches `wanted`. The line is not split at
+/// colons first, so an IPv6 address needs no escapes.
 fn after_field<'l>(line: &'l [u8], wanted: &[u8], same: fn(&u8, &u8) -> bool) -> Option<&'l [u8]> {
     if let Some(rest) = line.strip_prefix(b"*:") {
         return Some(rest);

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, CString};
 use std::mem;
 
-use super::saved_text::{Lines, Reading, SavedText};
 use super::syntax::{before_nul, split_once, trim};
+use super::text_file::{Lines, Strictness, TextFile};
 use super::{Error, Key, Options, Value, ldap};
 use crate::sys::memory::{OutOfMemory, try_box, try_path};
 use crate::sys::{environment, path, user};
@@ -62,7 +62,7 @@ pub fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
     let files = files.map(|contents| {
         Some(ServiceFile {
             path: CString::default(),
-            text: Some(SavedText::with_contents(contents)),
+            text: Some(TextFile::with_contents(contents)),
         })
     });
     let mut defined = Options::default();
@@ -92,29 +92,29 @@ impl<'a> Lookup<'a> {
     }
 
     fn run(mut self, defined: &mut Options) -> Result<(), Error> {
-        let strict = match self.search(Reading::Strict, defined) {
+        let strict = match self.search(Strictness::Strict, defined) {
             Err(Error::Service(
                 problem @ (Problem::Undefined(_) | Problem::LongLine(..) | Problem::Syntax(..)),
             )) => problem,
             outcome => return outcome,
         };
-        let mut understood = Options::default();
-        match self.search(Reading::Lenient, &mut understood) {
+        let mut lenient_options = Options::default();
+        match self.search(Strictness::Lenient, &mut lenient_options) {
             Ok(()) => {
-                *defined = understood;
+                *defined = lenient_options;
                 Ok(())
             }
             Err(lenient) => Err(self.explain(strict, lenient)?.into()),
         }
     }
 
-    fn search(&mut self, reading: Reading, defined: &mut Options) -> Result<(), Error> {
+    fn search(&mut self, strictness: Strictness, defined: &mut Options) -> Result<(), Error> {
         for file in self.files.iter_mut().flatten() {
-            let (path, lines) = file.read(reading)?;
+            let (path, lines) = file.read(strictness)?;
             let section = Section {
                 name: self.name,
                 path,
-                reading,
+                strictness,
             };
             if section.read(lines, defined)? {
                 return Ok(());
@@ -123,11 +123,11 @@ impl<'a> Lookup<'a> {
         Err(Problem::Undefined(self.name.into()).into())
     }
 
-    /// Gives stock's error message, followed by anything that the lenient reading adds.
+    /// libpq's own error, followed by any hint that the lenient reading gives.
     fn explain(mut self, strict: Problem, lenient: Error) -> Result<Problem, Error> {
         if matches!(lenient, Error::Service(Problem::Undefined(_))) {
             for file in self.files.iter_mut().flatten() {
-                let (path, lines) = file.read(Reading::Lenient)?;
+                let (path, lines) = file.read(Strictness::Lenient)?;
                 if let Some(name) = near_match(lines, self.name)? {
                     return Ok(Problem::NearMatch {
                         strict: try_box(strict)?,
@@ -150,20 +150,20 @@ impl<'a> Lookup<'a> {
 struct ServiceFile {
     path: CString,
     /// Opened on first use and only once, since the file may be a pipe.
-    text: Option<SavedText>,
+    text: Option<TextFile>,
 }
 
 impl ServiceFile {
     /// The file's path, and its lines from the start.
-    fn read(&mut self, reading: Reading) -> Result<(&CStr, Lines<'_>), Error> {
+    fn read(&mut self, strictness: Strictness) -> Result<(&CStr, Lines<'_>), Error> {
         let path = self.path.as_c_str();
         let text = match &mut self.text {
             Some(text) => text,
             unopened => {
-                unopened.insert(SavedText::open(path).map_err(|_| Problem::NoFile(path.into()))?)
+                unopened.insert(TextFile::open(path).map_err(|_| Problem::NoFile(path.into()))?)
             }
         };
-        Ok((path, text.lines(reading)?))
+        Ok((path, text.lines(strictness)?))
     }
 }
 
@@ -171,13 +171,13 @@ impl ServiceFile {
 struct Section<'a> {
     name: &'a [u8],
     path: &'a CStr,
-    reading: Reading,
+    strictness: Strictness,
 }
 
 impl Section<'_> {
-    /// Returns whether the file has the section. Of the others, only the headings are looked at.
+    /// Returns whether the file has the section. Other sections are not checked for errors.
     fn read(&self, mut lines: Lines<'_>, defined: &mut Options) -> Result<bool, Error> {
-        let lenient = self.reading == Reading::Lenient;
+        let lenient = self.strictness == Strictness::Lenient;
         let mut inside = false;
         while let Some((line, number)) = lines.next_line()? {
             let line = before_nul(line);
@@ -207,9 +207,9 @@ impl Section<'_> {
 
     /// The first value for a keyword wins. Quotes and `#` in it are ordinary characters.
     fn set(&self, line: &[u8], number: usize, defined: &mut Options) -> Result<(), Error> {
-        let setting = split_once(line, b'=').and_then(|(keyword, value)| match self.reading {
-            Reading::Strict => Some((Key::named(keyword)?, value)),
-            Reading::Lenient => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
+        let setting = split_once(line, b'=').and_then(|(keyword, value)| match self.strictness {
+            Strictness::Strict => Some((Key::named(keyword)?, value)),
+            Strictness::Lenient => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
         });
         match setting {
             None => Err(Problem::Syntax(self.path.into(), number).into()),

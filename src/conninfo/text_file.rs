@@ -17,15 +17,15 @@ type Buffer = Zeroizing<Vec<u8>>;
 /// How closely a file is held to libpq's format. The lenient result counts only where the strict
 /// reading fails or finds nothing, so that a file which works with libpq keeps its meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
+pub enum Strictness {
     Strict,
     /// Skips a byte-order mark, decodes UTF-16, and ends lines at CR in a file that has no LF.
     Lenient,
 }
 
 /// An open file that can be read several times. A regular file passes through a small buffer.
-/// Any other, such as a pipe, cannot be read twice, so what it has given is kept.
-pub struct SavedText {
+/// Any other, such as a pipe, cannot be read twice, so all that was read from it is kept.
+pub struct TextFile {
     /// `None` once the whole file is in the buffer.
     file: Option<PlainFile>,
     metadata: Metadata,
@@ -36,7 +36,7 @@ pub struct SavedText {
     has_discarded: bool,
 }
 
-impl SavedText {
+impl TextFile {
     pub fn open(path: &CStr) -> Result<Self, Errno> {
         let file = PlainFile::open(path)?;
         Ok(Self {
@@ -64,10 +64,10 @@ impl SavedText {
     }
 
     /// Starts again from the first line.
-    pub fn lines(&mut self, reading: Reading) -> Result<Lines<'_>, OutOfMemory> {
+    pub fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
         self.rewind();
         let (mut encoding, mut terminator) = (Encoding::Bytes, b'\n');
-        if reading == Reading::Lenient {
+        if strictness == Strictness::Lenient {
             let mark_len;
             (encoding, mark_len) = Encoding::from_mark(self.take_line(encoding, terminator)?);
             self.rewind();
@@ -152,7 +152,7 @@ impl SavedText {
 
 /// One reading of a file.
 pub struct Lines<'a> {
-    text: &'a mut SavedText,
+    text: &'a mut TextFile,
     encoding: Encoding,
     terminator: u8,
     /// The current line in UTF-8, if the file is in UTF-16.

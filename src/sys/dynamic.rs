@@ -32,7 +32,7 @@ pub(super) fn lossy(text: &[u8]) -> impl Display {
     OsStr::from_bytes(text).display()
 }
 
-/// An open library. It is never closed, so its functions stay valid for good.
+/// An open library. It is never closed, so its functions stay valid.
 pub struct Library {
     handle: NonNull<c_void>,
     name: &'static CStr,
@@ -40,24 +40,29 @@ pub struct Library {
 
 impl Library {
     /// Tries each name in turn. If none loads, the error is about the preferred one.
-    pub fn open(preferred: &'static CStr, others: &[&'static CStr]) -> Result<Self, LoadError> {
+    ///
+    /// # Safety
+    /// Loading runs a library's initialisers, so each name must be that of a trusted library.
+    pub unsafe fn open(
+        preferred: &'static CStr,
+        others: &[&'static CStr],
+    ) -> Result<Self, LoadError> {
         if is_statically_linked() {
             return Err(LoadError::new(
                 preferred,
                 c"the program is statically linked",
             ));
         }
-        Self::open_one(preferred).or_else(|error| {
-            let mut opened = others.iter().filter_map(|name| Self::open_one(name).ok());
-            opened.next().ok_or(error)
+        let open_one = |name: &'static CStr| {
+            // SAFETY: `name` is a C string, and the caller trusts the library's initialisers.
+            let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+            let handle = NonNull::new(handle).ok_or_else(|| last_error(name))?;
+            Ok(Self { handle, name })
+        };
+        open_one(preferred).or_else(|error| {
+            let opened = others.iter().find_map(|&name| open_one(name).ok());
+            opened.ok_or(error)
         })
-    }
-
-    fn open_one(name: &'static CStr) -> Result<Self, LoadError> {
-        // SAFETY: `name` is a C string, and names a system library that is fit to be loaded.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
-        let handle = NonNull::new(handle).ok_or_else(|| last_error(name))?;
-        Ok(Self { handle, name })
     }
 
     /// The address of a function or a variable, in this library or in one that it needs.
@@ -68,7 +73,7 @@ impl Library {
     }
 }
 
-/// Makes `dlclose` leave this library where it is.
+/// Keeps `dlclose` from unloading this library.
 pub fn stay_loaded() {
     use libc::{RTLD_LAZY, RTLD_NODELETE, RTLD_NOLOAD};
     // SAFETY: all zeroes is a `Dl_info`, whose file name is a C string once `dladdr` succeeds.
@@ -80,7 +85,7 @@ pub fn stay_loaded() {
     }
 }
 
-/// In such a program a library brings a second libc with it, and crashes when threads call it.
+/// In a static program, a loaded library brings a second libc, and crashes when threads call it.
 fn is_statically_linked() -> bool {
     // SAFETY: the name is a C string.
     unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }.is_null()
@@ -95,7 +100,7 @@ fn last_error(library: &'static CStr) -> LoadError {
 /// Declares a struct of a library's functions, and its `get()`, which loads them once. A failure is
 /// not remembered, and no lock is held while loading, so a `fork` meanwhile does no harm.
 ///
-/// Whoever writes a declaration vouches for its signatures, as with an `extern` block.
+/// As with an `extern` block, a declaration must name trusted libraries and give true signatures.
 macro_rules! dynamic_library {
     (
         $visibility:vis struct $name:ident from [$preferred:expr $(, $other:expr)* $(,)?];
@@ -111,7 +116,9 @@ macro_rules! dynamic_library {
                 if let Some(functions) = LOADED.get() {
                     return Ok(functions);
                 }
-                let library = $crate::sys::dynamic::Library::open($preferred, &[$($other),*])?;
+                let (preferred, others) = ($preferred, [$($other),*]);
+                // SAFETY: the declaration names only trusted system libraries.
+                let library = unsafe { $crate::sys::dynamic::Library::open(preferred, &others) }?;
                 let functions = Self {$(
                     $function: {
                         let name = concat!(stringify!($function), "\0").as_bytes();
@@ -148,11 +155,13 @@ mod tests {
 
     #[test]
     fn errors_name_what_is_missing() {
-        let error = Library::open(c"liboxipq-absent.so.1", &[c"liboxipq-absent.so.0"]);
+        // SAFETY: neither library exists.
+        let error = unsafe { Library::open(c"liboxipq-absent.so.1", &[c"liboxipq-absent.so.0"]) };
         let message = error.err().unwrap().to_string();
         assert!(message.starts_with("could not load library \"liboxipq-absent.so.1\": "));
 
-        let libc = Library::open(c"libc.so.6", &[]).unwrap();
+        // SAFETY: libc is already loaded.
+        let libc = unsafe { Library::open(c"libc.so.6", &[]) }.unwrap();
         let message = libc.symbol(c"no_such_function").unwrap_err().to_string();
         assert!(message.contains("\"libc.so.6\"") && message.contains("no_such_function"));
     }

@@ -66,14 +66,14 @@ impl PlainFile {
         let (start, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: the kernel writes at most `len` bytes at `start`.
         let count = uninterrupted(|| unsafe { read(self.0, start.cast(), len) })?;
-        // SAFETY: the kernel initialised that many.
+        // SAFETY: the kernel initialised the first `count` bytes of the chunk.
         unsafe { into.advance_mut(count) };
         Ok(count)
     }
 
     pub fn write_all(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         while !bytes.is_empty() {
-            // SAFETY: the pointer and length are a slice's.
+            // SAFETY: the kernel reads at most `bytes.len()` bytes, all inside `bytes`.
             let count =
                 uninterrupted(|| unsafe { write(self.0, bytes.as_ptr().cast(), bytes.len()) })?;
             bytes = bytes.get(count..).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The little of OpenLDAP's client library that one anonymous search needs.
+//! The part of OpenLDAP's client library that one anonymous search needs.
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::ptr::{self, NonNull};
@@ -57,7 +57,7 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Does not connect yet. `None` if the library makes nothing of the host.
+    /// Does not connect yet. `None` if the library rejects the host.
     pub fn new(host: &CStr, port: u16) -> Result<Option<Self>, LoadError> {
         let library = Ldap::get()?;
         // SAFETY: `host` is a C string.
@@ -66,8 +66,8 @@ impl Directory {
     }
 
     /// Returns whether the server answered in time, whatever it said.
-    pub fn bind_anonymously(&self, patience: Duration) -> bool {
-        let mut limit = seconds(patience.as_secs().try_into().unwrap_or(-1));
+    pub fn bind_anonymously(&self, timeout: Duration) -> bool {
+        let mut limit = seconds(timeout.as_secs().try_into().unwrap_or(-1));
         let mut reply = Reply::empty(self);
         let (library, handle) = (self.library, self.handle);
         // SAFETY: the handle is live, and the other pointers are to locals or may be NULL.
@@ -162,7 +162,7 @@ impl<'a> Reply<'a> {
 
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
-        // SAFETY: the messages are ours to free, or NULL, which is allowed.
+        // SAFETY: `messages` is NULL or a reply from the library, and only this frees it.
         unsafe { (self.directory.library.ldap_msgfree)(self.messages) };
     }
 }
@@ -175,8 +175,8 @@ pub struct Values {
 
 impl Values {
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        // SAFETY: NULL ends the list and, by `fuse`, the walk. Each value lives as long as `self`,
-        // and has as many bytes as it says.
+        // SAFETY: the list ends in NULL, and `fuse` stops any read past that. Each value lives as
+        // long as `self`, and has `length` bytes.
         let values = (0..).map_while(|index| unsafe {
             let value = self.list.add(index).read().as_ref()?;
             Some(match value.length {
@@ -190,7 +190,7 @@ impl Values {
 
 impl Drop for Values {
     fn drop(&mut self) {
-        // SAFETY: the list is ours to free.
+        // SAFETY: the list came from `ldap_get_values_len`, and only this frees it.
         unsafe { (self.library.ldap_value_free_len)(self.list.as_ptr()) }
     }
 }

@@ -83,7 +83,7 @@ impl<'a> Line<'a> {
         })
     }
 
-    /// What is shown on each side of the caret. The end of the line is given up before its start.
+    /// What is shown on each side of the caret. The end of the line is cut before its start.
     fn excerpt(&self) -> (&'a [u8], &'a [u8]) {
         let room_after = MAX_COLUMNS.saturating_sub(self.columns(self.before));
         let after = self.head(self.after, room_after.max(COLUMNS_AFTER));
@@ -93,7 +93,7 @@ impl<'a> Line<'a> {
         )
     }
 
-    /// The longest start of `text` that fits in `room` columns.
+    /// The longest prefix of `text` that fits in `room` columns.
     fn head(&self, text: &'a [u8], room: usize) -> &'a [u8] {
         let fitting = self
             .boundaries(text)
@@ -104,7 +104,7 @@ impl<'a> Line<'a> {
             .unwrap_or_default()
     }
 
-    /// The longest end of `text` that fits in `room` columns.
+    /// The longest suffix of `text` that fits in `room` columns.
     fn tail(&self, text: &'a [u8], room: usize) -> &'a [u8] {
         let excess = self.columns(text).saturating_sub(room);
         let cut = self.boundaries(text).find(|&(_, column)| column >= excess);

@@ -9,8 +9,8 @@ use std::fmt::{self, Display, Write};
 
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 
-/// Byte `b` travels as the character `STAND_INS + b`.
-const STAND_INS: u32 = 0x10_FF00;
+/// Byte `b` travels as the character `FIRST_PLACEHOLDER + b`.
+const FIRST_PLACEHOLDER: u32 = 0x10_FF00;
 
 /// Bytes quoted in an error message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,26 +57,31 @@ impl Display for Text {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
-                match byte_behind(character) {
-                    Some(_) => write_stand_ins(character.encode_utf8(&mut [0; 4]).as_bytes(), out)?,
+                match placeholder_byte(character) {
+                    Some(_) => {
+                        write_placeholders(character.encode_utf8(&mut [0; 4]).as_bytes(), out)?
+                    }
                     None => out.write_char(character)?,
                 }
             }
-            write_stand_ins(chunk.invalid(), out)?;
+            write_placeholders(chunk.invalid(), out)?;
         }
         Ok(())
     }
 }
 
-fn write_stand_ins(bytes: &[u8], out: &mut impl Write) -> fmt::Result {
+fn write_placeholders(bytes: &[u8], out: &mut impl Write) -> fmt::Result {
     bytes
         .iter()
-        .filter_map(|&byte| char::from_u32(STAND_INS + u32::from(byte)))
-        .try_for_each(|stand_in| out.write_char(stand_in))
+        .filter_map(|&byte| char::from_u32(FIRST_PLACEHOLDER + u32::from(byte)))
+        .try_for_each(|placeholder| out.write_char(placeholder))
 }
 
-fn byte_behind(character: char) -> Option<u8> {
-    u32::from(character).checked_sub(STAND_INS)?.try_into().ok()
+fn placeholder_byte(character: char) -> Option<u8> {
+    u32::from(character)
+        .checked_sub(FIRST_PLACEHOLDER)?
+        .try_into()
+        .ok()
 }
 
 /// Appends `message` to `out`, with each [`Text`] in it restored to its own bytes.
@@ -86,7 +91,7 @@ pub fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemor
     impl Write for Restoring<'_> {
         fn write_str(&mut self, text: &str) -> fmt::Result {
             text.chars()
-                .try_for_each(|character| match byte_behind(character) {
+                .try_for_each(|character| match placeholder_byte(character) {
                     Some(byte) => self.0.try_push(byte),
                     None => (self.0).try_extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
                 })

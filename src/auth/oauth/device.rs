@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::documents::{
-    self, Authorization, Discovery, Malformed, Prompt, Refusal, Unfit, Verdict,
+    self, Authorization, Discovery, DiscoveryError, ErrorResponse, Malformed, Prompt, ResponseKind,
 };
 use super::form;
 use super::issuer::{Issuer, is_debugging};
@@ -15,13 +15,13 @@ use crate::sys::curl::{self, Http, Request, Response, Settings};
 use crate::sys::environment;
 use crate::sys::memory::{Arc, try_c_string};
 
-const LONGEST_RESPONSE: usize = 256 * 1024;
+const MAX_RESPONSE_LEN: usize = 256 * 1024;
 const SLOW_DOWN_SECONDS: c_int = 5;
 const GRANT_TYPE: &[u8] = b"urn:ietf:params:oauth:grant-type:device_code";
 
 const DISCOVER: &str = "fetch OpenID discovery document";
 const AUTHORIZE: &str = "obtain device authorization";
-const REDEEM: &str = "obtain access token";
+const GET_TOKEN: &str = "obtain access token";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -32,17 +32,17 @@ pub enum Error {
     #[error("failed to {0}: unexpected response code {1}")]
     Status(&'static str, c_long),
     #[error("failed to {0}: {1}")]
-    Refused(&'static str, Refusal),
-    #[error("failed to {REDEEM}: slow_down interval overflow")]
+    Refused(&'static str, ErrorResponse),
+    #[error("failed to {GET_TOKEN}: slow_down interval overflow")]
     IntervalOverflow,
     #[error("failed to parse {0}: {1}")]
     Malformed(&'static str, Malformed),
     #[error(transparent)]
-    Unfit(#[from] Unfit),
+    Discovery(#[from] DiscoveryError),
 }
 
-pub enum Progress {
-    /// Until the descriptor is readable.
+pub enum DeviceStatus {
+    /// Call again when the descriptor is readable.
     Waiting,
     Prompt(Arc<Prompt>),
     Token(Value),
@@ -50,21 +50,21 @@ pub enum Progress {
 
 pub struct DeviceFlow {
     http: Http,
-    stage: Stage,
+    stage: DeviceStage,
     /// Kept once shown, because the hook may use its strings until the flow ends, as with libpq.
     shown_prompt: Option<Arc<Prompt>>,
 }
 
 #[derive(Default)]
-enum Stage {
+enum DeviceStage {
     #[default]
     Unstarted,
     Discovering,
     Authorizing {
         token_endpoint: Value,
     },
-    Asking(Grant),
-    Resting(Grant, Instant),
+    RequestingToken(Grant),
+    Sleeping(Grant, Instant),
     Granted(Value),
 }
 
@@ -74,8 +74,8 @@ struct Grant {
     authorization: Authorization,
 }
 
-/// Who is asking whom.
-pub struct Parties<'a> {
+/// The client's options, and the issuer that it asks.
+pub struct FlowConfig<'a> {
     pub options: &'a Options,
     pub issuer: &'a Issuer,
 }
@@ -89,7 +89,7 @@ impl DeviceFlow {
             .map_err(curl::Error::from)
             .and_then(|ca_file| {
                 Http::new(Settings {
-                    longest_response: LONGEST_RESPONSE,
+                    max_response_len: MAX_RESPONSE_LEN,
                     allows_plain_http: is_debugging,
                     ca_file,
                     traces: is_debugging,
@@ -97,112 +97,128 @@ impl DeviceFlow {
             });
         Ok(Self {
             http: http.map_err(Error::Unavailable)?,
-            stage: Stage::Unstarted,
+            stage: DeviceStage::Unstarted,
             shown_prompt: None,
         })
     }
 
     /// Goes as far as is possible without waiting.
-    pub fn advance(&mut self, parties: &Parties<'_>) -> Result<Progress, Error> {
+    pub fn advance(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStatus, Error> {
         loop {
-            let progress;
-            (self.stage, progress) = self.step(parties)?;
-            if let Some(progress) = progress {
-                return Ok(progress);
+            let status;
+            (self.stage, status) = self.step(config)?;
+            if let Some(status) = status {
+                return Ok(status);
             }
         }
     }
 
-    fn step(&mut self, parties: &Parties<'_>) -> Result<(Stage, Option<Progress>), Error> {
+    fn step(
+        &mut self,
+        config: &FlowConfig<'_>,
+    ) -> Result<(DeviceStage, Option<DeviceStatus>), Error> {
         let next = match mem::take(&mut self.stage) {
-            Stage::Unstarted => self.discover(parties)?,
-            Stage::Discovering => match self.response(DISCOVER)? {
-                Some(response) => self.authorize(&response, parties)?,
-                None => return waiting(Stage::Discovering),
+            DeviceStage::Unstarted => self.discover(config)?,
+            DeviceStage::Discovering => match self.response(DISCOVER)? {
+                Some(response) => self.authorize(&response, config)?,
+                None => return waiting(DeviceStage::Discovering),
             },
-            Stage::Authorizing { token_endpoint } => match self.response(AUTHORIZE)? {
+            DeviceStage::Authorizing { token_endpoint } => match self.response(AUTHORIZE)? {
                 Some(response) => {
-                    let authorization = read_authorization(&response, parties)?;
-                    self.ask(
+                    let authorization = read_authorization(&response, config)?;
+                    self.request_token(
                         Grant {
                             token_endpoint,
                             authorization,
                         },
-                        parties,
+                        config,
                     )?
                 }
-                None => return waiting(Stage::Authorizing { token_endpoint }),
+                None => return waiting(DeviceStage::Authorizing { token_endpoint }),
             },
-            Stage::Asking(mut grant) => match self.response(REDEEM)? {
+            DeviceStage::RequestingToken(mut grant) => match self.response(GET_TOKEN)? {
                 Some(response) => {
-                    // Only now, so that the user is not troubled on behalf of a rejected client.
+                    // The prompt waits for this response, so that a rejected client shows none.
                     let prompt = grant.authorization.prompt.take();
-                    let prompt =
-                        prompt.map(|new| Progress::Prompt(self.shown_prompt.insert(new).clone()));
-                    let next = self.on_token_response(&response, grant, parties)?;
-                    let rest = matches!(next, Stage::Resting(..)).then_some(Progress::Waiting);
-                    return Ok((next, prompt.or(rest)));
+                    let prompt = prompt
+                        .map(|new| DeviceStatus::Prompt(self.shown_prompt.insert(new).clone()));
+                    let next = self.on_token_response(&response, grant, config)?;
+                    let sleep =
+                        matches!(next, DeviceStage::Sleeping(..)).then_some(DeviceStatus::Waiting);
+                    return Ok((next, prompt.or(sleep)));
                 }
-                None => return waiting(Stage::Asking(grant)),
+                None => return waiting(DeviceStage::RequestingToken(grant)),
             },
-            Stage::Resting(grant, end) if end <= Instant::now() => self.ask(grant, parties)?,
-            resting @ Stage::Resting(..) => return waiting(resting),
-            Stage::Granted(token) => return Ok((Stage::Unstarted, Some(Progress::Token(token)))),
+            DeviceStage::Sleeping(grant, end) if end <= Instant::now() => {
+                self.request_token(grant, config)?
+            }
+            sleeping @ DeviceStage::Sleeping(..) => return waiting(sleeping),
+            DeviceStage::Granted(token) => {
+                return Ok((DeviceStage::Unstarted, Some(DeviceStatus::Token(token))));
+            }
         };
         Ok((next, None))
     }
 
-    fn response(&mut self, goal: &'static str) -> Result<Option<Response>, Error> {
-        self.http.poll().map_err(|error| Error::Http(goal, error))
+    fn response(&mut self, action: &'static str) -> Result<Option<Response>, Error> {
+        self.http.poll().map_err(|error| Error::Http(action, error))
     }
 
-    fn discover(&mut self, parties: &Parties<'_>) -> Result<Stage, Error> {
+    fn discover(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStage, Error> {
         let request = Request {
-            url: parties.issuer.discovery_uri.as_deref().unwrap_or_default(),
+            url: config.issuer.discovery_uri.as_deref().unwrap_or_default(),
             form: None,
             login: None,
         };
         (self.http.begin(&request)).map_err(|error| Error::Http(DISCOVER, error))?;
-        Ok(Stage::Discovering)
+        Ok(DeviceStage::Discovering)
     }
 
-    fn authorize(&mut self, discovery: &Response, parties: &Parties<'_>) -> Result<Stage, Error> {
-        let Verdict::Granted = Verdict::of(discovery) else {
+    fn authorize(
+        &mut self,
+        discovery: &Response,
+        config: &FlowConfig<'_>,
+    ) -> Result<DeviceStage, Error> {
+        let ResponseKind::Granted = ResponseKind::of(discovery) else {
             return Err(Error::Status(DISCOVER, discovery.status));
         };
         let endpoints = Discovery::read(discovery)
             .map_err(|error| Error::Malformed("OpenID discovery document", error))?
-            .endpoints(&parties.issuer.identifier)?;
-        let scope = parties
+            .endpoints(&config.issuer.identifier)?;
+        let scope = config
             .issuer
             .scope
             .as_deref()
             .filter(|scope| !scope.is_empty());
         let fields = scope.map(|scope| ("scope", scope.to_bytes()));
-        (self.post(&endpoints.device, fields.as_slice(), parties.options))
+        (self.post(&endpoints.device, fields.as_slice(), config.options))
             .map_err(|error| Error::Http(AUTHORIZE, error))?;
-        Ok(Stage::Authorizing {
+        Ok(DeviceStage::Authorizing {
             token_endpoint: endpoints.token,
         })
     }
 
-    fn ask(&mut self, grant: Grant, parties: &Parties<'_>) -> Result<Stage, Error> {
+    fn request_token(
+        &mut self,
+        grant: Grant,
+        config: &FlowConfig<'_>,
+    ) -> Result<DeviceStage, Error> {
         let code = grant.authorization.device_code.to_bytes();
         let fields = [("device_code", code), ("grant_type", GRANT_TYPE)];
-        (self.post(&grant.token_endpoint, &fields, parties.options))
-            .map_err(|error| Error::Http(REDEEM, error))?;
-        Ok(Stage::Asking(grant))
+        (self.post(&grant.token_endpoint, &fields, config.options))
+            .map_err(|error| Error::Http(GET_TOKEN, error))?;
+        Ok(DeviceStage::RequestingToken(grant))
     }
 
     fn on_token_response(
         &self,
         response: &Response,
         mut grant: Grant,
-        parties: &Parties<'_>,
-    ) -> Result<Stage, Error> {
-        let Some(refusal) = refusal_in(response, REDEEM, parties)? else {
+        config: &FlowConfig<'_>,
+    ) -> Result<DeviceStage, Error> {
+        let Some(refusal) = refusal_in(response, GET_TOKEN, config)? else {
             let token = documents::access_token(response);
-            return (token.map(Stage::Granted))
+            return (token.map(DeviceStage::Granted))
                 .map_err(|error| Error::Malformed("access token response", error));
         };
         let interval = &mut grant.authorization.interval_seconds;
@@ -212,15 +228,15 @@ impl DeviceFlow {
                 *interval =
                     (interval.checked_add(SLOW_DOWN_SECONDS)).ok_or(Error::IntervalOverflow)?;
             }
-            _ => return Err(Error::Refused(REDEEM, refusal)),
+            _ => return Err(Error::Refused(GET_TOKEN, refusal)),
         }
         let end = Instant::now() + Duration::from_secs(interval.unsigned_abs().into());
-        (self.http.sleep_until(end)).map_err(|error| Error::Http(REDEEM, error))?;
-        Ok(Stage::Resting(grant, end))
+        (self.http.sleep_until(end)).map_err(|error| Error::Http(GET_TOKEN, error))?;
+        Ok(DeviceStage::Sleeping(grant, end))
     }
 
-    /// A client with a secret, even an empty one, authenticates (RFC 6749, 2.3.1). Any other just
-    /// gives its name.
+    /// A client with a secret, even an empty one, uses Basic authentication (RFC 6749, 2.3.1). Any
+    /// other sends its `client_id` in the form.
     fn post(
         &mut self,
         url: &CStr,
@@ -253,12 +269,15 @@ impl AsRawFd for DeviceFlow {
     }
 }
 
-fn waiting(stage: Stage) -> Result<(Stage, Option<Progress>), Error> {
-    Ok((stage, Some(Progress::Waiting)))
+fn waiting(stage: DeviceStage) -> Result<(DeviceStage, Option<DeviceStatus>), Error> {
+    Ok((stage, Some(DeviceStatus::Waiting)))
 }
 
-fn read_authorization(response: &Response, parties: &Parties<'_>) -> Result<Authorization, Error> {
-    if let Some(refusal) = refusal_in(response, AUTHORIZE, parties)? {
+fn read_authorization(
+    response: &Response,
+    config: &FlowConfig<'_>,
+) -> Result<Authorization, Error> {
+    if let Some(refusal) = refusal_in(response, AUTHORIZE, config)? {
         return Err(Error::Refused(AUTHORIZE, refusal));
     }
     Authorization::read(response).map_err(|error| Error::Malformed("device authorization", error))
@@ -266,14 +285,14 @@ fn read_authorization(response: &Response, parties: &Parties<'_>) -> Result<Auth
 
 fn refusal_in(
     response: &Response,
-    goal: &'static str,
-    parties: &Parties<'_>,
-) -> Result<Option<Refusal>, Error> {
-    let has_secret = parties.options.get(Key::OauthClientSecret).is_some();
-    match Verdict::of(response) {
-        Verdict::Granted => Ok(None),
-        Verdict::Refused => (Refusal::read(response, has_secret).map(Some))
+    action: &'static str,
+    config: &FlowConfig<'_>,
+) -> Result<Option<ErrorResponse>, Error> {
+    let has_secret = config.options.get(Key::OauthClientSecret).is_some();
+    match ResponseKind::of(response) {
+        ResponseKind::Granted => Ok(None),
+        ResponseKind::Refused => (ErrorResponse::read(response, has_secret).map(Some))
             .map_err(|error| Error::Malformed("token error response", error)),
-        Verdict::Unexpected(status) => Err(Error::Status(goal, status)),
+        ResponseKind::Unexpected(status) => Err(Error::Status(action, status)),
     }
 }

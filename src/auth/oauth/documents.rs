@@ -10,7 +10,7 @@ use crate::sys::curl::Response;
 use crate::sys::memory::{Arc, OutOfMemory, try_concat, try_share};
 use crate::text::message::Text;
 
-const DEEPEST_DOCUMENT: usize = 16;
+const MAX_JSON_DEPTH: usize = 16;
 const DEFAULT_INTERVAL_SECONDS: f64 = 5.0;
 
 const OK: c_long = 200;
@@ -34,7 +34,7 @@ pub enum Malformed {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum DiscoveryError {
     #[error("the issuer identifier ({found}) does not match oauth_issuer ({trusted})")]
     WrongIssuer { found: Text, trusted: Text },
     #[error(
@@ -46,14 +46,14 @@ pub enum Unfit {
     PlainEndpoint(&'static str, Text),
 }
 
-pub enum Verdict {
+pub enum ResponseKind {
     Granted,
-    /// The body is a [`Refusal`].
+    /// The body is an [`ErrorResponse`].
     Refused,
     Unexpected(c_long),
 }
 
-impl Verdict {
+impl ResponseKind {
     pub fn of(response: &Response) -> Self {
         match response.status {
             OK => Self::Granted,
@@ -87,18 +87,18 @@ impl Discovery {
     }
 
     /// `grant_types_supported` is not consulted: some issuers leave the device flow out of it.
-    pub fn endpoints(self, trusted: &[u8]) -> Result<Endpoints, Unfit> {
+    pub fn endpoints(self, trusted: &[u8]) -> Result<Endpoints, DiscoveryError> {
         if self.issuer.to_bytes() != trusted {
             let (found, trusted) = (Text::from(&*self.issuer), trusted.into());
-            return Err(Unfit::WrongIssuer { found, trusted });
+            return Err(DiscoveryError::WrongIssuer { found, trusted });
         }
         let safe = |name, url: Value| match split_safe_scheme(url.to_bytes()) {
             Some(_) => Ok(url),
-            None => Err(Unfit::PlainEndpoint(name, Text::from(&*url))),
+            None => Err(DiscoveryError::PlainEndpoint(name, Text::from(&*url))),
         };
         let device = self
             .device_endpoint
-            .ok_or_else(|| Unfit::NoDeviceFlow(trusted.into()))?;
+            .ok_or_else(|| DiscoveryError::NoDeviceFlow(trusted.into()))?;
         Ok(Endpoints {
             device: safe("device authorization", device)?,
             token: safe("token", self.token_endpoint)?,
@@ -110,7 +110,7 @@ impl Discovery {
 pub struct Authorization {
     pub device_code: Value,
     pub interval_seconds: c_int,
-    /// Until it has been shown.
+    /// `None` once the prompt has been shown.
     pub prompt: Option<Arc<Prompt>>,
 }
 
@@ -133,7 +133,7 @@ impl Authorization {
     pub fn read(response: &Response) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         let device_code = copy(document.required_text("device_code")?)?;
-        // The second is Google's spelling.
+        // `verification_url` is Google's spelling.
         let uri = (document.text("verification_uri")?).or(document.text("verification_url")?);
         let uri_with_code = (document.text("verification_uri_complete")?)
             .or(document.text("verification_url_complete")?);
@@ -168,12 +168,12 @@ pub fn access_token(response: &Response) -> Result<Value, Malformed> {
 
 /// The error response of either endpoint (RFC 6749, 5.2).
 #[derive(Debug)]
-pub struct Refusal {
+pub struct ErrorResponse {
     pub code: Value,
     description: Option<Text>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub fn read(response: &Response, has_secret: bool) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         let likely_cause = (response.status == UNAUTHORIZED).then_some(if has_secret {
@@ -191,7 +191,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ErrorResponse {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(description) = &self.description {
             write!(out, "{description} ")?;
@@ -219,7 +219,7 @@ fn object_in(response: &Response) -> Result<Object, Malformed> {
         return Err(Malformed::Nul);
     }
     let text = str::from_utf8(&response.body).map_err(|_| Malformed::NotUtf8)?;
-    Ok(Object::parse(text, DEEPEST_DOCUMENT)?)
+    Ok(Object::parse(text, MAX_JSON_DEPTH)?)
 }
 
 fn copy(text: &CStr) -> Result<Value, OutOfMemory> {

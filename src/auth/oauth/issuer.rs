@@ -13,9 +13,9 @@ use crate::sys::memory::try_concat;
 
 const WELL_KNOWN: &[u8] = b"/.well-known/";
 const DOCUMENTS: [&[u8]; 2] = [b"openid-configuration", b"oauth-authorization-server"];
-const DEEPEST_CHALLENGE: usize = 8;
+const MAX_JSON_DEPTH: usize = 8;
 
-/// A value that is set never changes, so the application's hook may keep pointers to them.
+/// A field never changes once it is set, so the application's hook may keep a pointer to it.
 pub struct Issuer {
     pub identifier: Vec<u8>,
     pub discovery_uri: Option<Value>,
@@ -45,16 +45,16 @@ impl Issuer {
     }
 
     /// Reads the server's refusal (RFC 7628, 3.2.2). It is an error unless another token may help.
-    pub fn learn(&mut self, challenge: &[u8]) -> Result<(), Error> {
+    pub fn read_refusal(&mut self, challenge: &[u8]) -> Result<(), Error> {
         if challenge.contains(&0) {
             return Err(Error::Nul);
         }
         let text = str::from_utf8(challenge).map_err(|_| Error::NotUtf8)?;
-        let refusal = Object::parse(text, DEEPEST_CHALLENGE)?;
+        let refusal = Object::parse(text, MAX_JSON_DEPTH)?;
         let status = refusal.text("status")?;
         let scope = refusal.text("scope")?;
         if let Some(uri) = refusal.text("openid-configuration")? {
-            self.learn_discovery_uri(uri.to_bytes())?;
+            self.set_discovery_uri(uri.to_bytes())?;
         }
         if let (None, Some(scope)) = (&self.scope, scope) {
             self.scope = Some(Value::new(scope.to_bytes())?);
@@ -66,7 +66,7 @@ impl Issuer {
     }
 
     /// Identifiers are compared byte for byte, as RFC 9207 asks.
-    fn learn_discovery_uri(&mut self, uri: &[u8]) -> Result<(), Error> {
+    fn set_discovery_uri(&mut self, uri: &[u8]) -> Result<(), Error> {
         let identifier = identifier_in(uri)?;
         if identifier != self.identifier {
             return Err(Error::WrongIssuer {
@@ -89,12 +89,12 @@ impl Issuer {
     }
 }
 
-/// `PGOAUTHDEBUG=UNSAFE`, which lifts protections for the sake of local testing.
+/// `PGOAUTHDEBUG=UNSAFE`, which turns protections off for local testing.
 pub fn is_debugging() -> bool {
     environment::read(c"PGOAUTHDEBUG", |value| value == b"UNSAFE") == Some(true)
 }
 
-/// Splits after the scheme, if that is one to trust with secrets.
+/// Splits `uri` after its scheme. `None` unless the scheme is safe for secrets.
 pub fn split_safe_scheme(uri: &[u8]) -> Option<(&[u8], &[u8])> {
     let split = |scheme: &[u8]| {
         let parts = uri.split_at_checked(scheme.len());

@@ -1,8 +1,8 @@
 //! OAUTHBEARER (RFC 7628), and getting the token for it.
 //!
-//! Without a token, the client sends an empty one. The server's refusal says where tokens come
-//! from. The application's hook or the device flow fetches one, which takes too long to keep the
-//! server waiting, so it is presented on a new connection.
+//! A client that has no token sends an empty one, and the server's refusal names the issuer. The
+//! application's hook or the built-in device flow then fetches a token. That takes too long to keep
+//! the server waiting, so the token is sent on a new connection.
 
 mod device;
 mod documents;
@@ -22,51 +22,53 @@ use super::{Mechanism, Reply, Request, sasl_initial_response};
 use crate::conninfo::{Options, Value};
 use crate::sys::memory::{Arc, OutOfMemory, try_box};
 use crate::sys::poll::Interest;
-use device::{DeviceFlow, Parties};
+use device::{DeviceFlow, DeviceStatus, FlowConfig};
 use issuer::Issuer;
 
 /// What a client must send when it has been refused.
 pub const ACKNOWLEDGEMENT: &[u8] = b"\x01";
 
-/// A call on the application.
+/// A call to the application's hook, which the layer above must make.
 pub enum Question {
-    /// Has it a token, or a way to get one?
+    /// Ask for a token, or for a flow that will fetch one.
     Token,
-    /// How is its flow getting on?
-    Progress,
-    /// Will it tell the user?
+    /// Advance the application's own flow.
+    PollFlow,
+    /// Show the device flow's code to the user.
     Prompt(Arc<Prompt>),
-    /// Its flow is no longer wanted.
+    /// End the application's flow.
     Cleanup,
 }
 
+/// What the hook answered.
 pub enum Answer {
     Token(Value),
-    /// It leaves the job to us.
+    /// The application leaves the token to the built-in device flow.
     Declined,
-    /// It has a flow of its own.
+    /// The application has started a flow of its own.
     Accepted,
     Waiting(RawFd, Interest),
-    Noted,
+    /// The prompt was shown, or the flow was cleaned up.
+    Done,
     Failed(Error),
 }
 
-pub enum Progress {
+pub enum FetchStatus {
     Ask(Question),
-    /// On [`Oauth::descriptor`].
+    /// Wait until [`Oauth::descriptor`] is ready.
     Wait(Interest),
     HasToken,
 }
 
-/// Lasts from socket to socket, so that the user is troubled once however many hosts are tried.
+/// Outlives each attempt, so that the user is prompted once however many hosts are tried.
 #[derive(Default)]
 pub struct Oauth {
     issuer: Option<Issuer>,
     token: Option<Value>,
     flow: Flow,
-    /// From the application, to report at the next step.
+    /// The hook's failure, which the next step reports.
     failure: Option<Error>,
-    /// On the current socket.
+    /// Whether the server has refused the client during the current attempt.
     has_been_refused: bool,
 }
 
@@ -76,10 +78,10 @@ enum Flow {
     Unchosen,
     Application {
         descriptor: Option<RawFd>,
-        /// What it has just asked to wait for.
+        /// What the application has just asked to wait for.
         interest: Option<Interest>,
     },
-    /// Ours, which starts once the server has had its say.
+    /// The built-in flow. It is `None` until the server's refusal has been read.
     Device(Option<Box<DeviceFlow>>),
 }
 
@@ -102,7 +104,7 @@ impl Oauth {
         sasl_initial_response(Mechanism::Oauth, &message)
     }
 
-    /// All that a server may add to the exchange is one refusal.
+    /// After the initial response, the only SASL message that a server may send is one refusal.
     pub fn expect_refusal(&mut self, request: Request) -> Result<(), Error> {
         match request {
             _ if mem::replace(&mut self.has_been_refused, true) => Err(Error::DataAfterRefusal),
@@ -112,7 +114,7 @@ impl Oauth {
     }
 
     pub fn read_refusal(&mut self, refusal: &[u8]) -> Result<(), Error> {
-        (self.issuer.as_mut().ok_or(Error::NotConfigured)?).learn(refusal)?;
+        (self.issuer.as_mut().ok_or(Error::NotConfigured)?).read_refusal(refusal)?;
         if self.token.is_none() && self.discovery_uri().is_none() {
             return Err(Error::NoDiscovery);
         }
@@ -126,12 +128,12 @@ impl Oauth {
         self.token.is_some()
     }
 
-    /// Once known, it stays where it is for as long as the connection exists.
+    /// Once known, the string does not move for as long as the connection exists.
     pub fn discovery_uri(&self) -> Option<&CStr> {
         self.issuer.as_ref()?.discovery_uri.as_deref()
     }
 
-    /// Likewise.
+    /// Once known, the string does not move for as long as the connection exists.
     pub fn scope(&self) -> Option<&CStr> {
         self.issuer.as_ref()?.scope.as_deref()
     }
@@ -143,31 +145,30 @@ impl Oauth {
         Ok(is_unchosen && !self.has_token() && self.discovery_uri().is_some())
     }
 
-    pub fn fetch(&mut self, options: &Options) -> Result<Progress, Error> {
+    pub fn fetch(&mut self, options: &Options) -> Result<FetchStatus, Error> {
         self.failure.take().map_or(Ok(()), Err)?;
         let device = match &mut self.flow {
-            _ if self.token.is_some() => return Ok(Progress::HasToken),
-            Flow::Unchosen => return Ok(Progress::Ask(Question::Token)),
+            _ if self.token.is_some() => return Ok(FetchStatus::HasToken),
+            Flow::Unchosen => return Ok(FetchStatus::Ask(Question::Token)),
             Flow::Application { interest, .. } => {
-                return Ok(
-                    (interest.take()).map_or(Progress::Ask(Question::Progress), Progress::Wait)
-                );
+                return Ok((interest.take())
+                    .map_or(FetchStatus::Ask(Question::PollFlow), FetchStatus::Wait));
             }
             Flow::Device(Some(device)) => device,
             Flow::Device(unstarted) => unstarted.insert(try_box(DeviceFlow::new()?)?),
         };
         let issuer = self.issuer.as_ref().ok_or(Error::NotConfigured)?;
-        Ok(match device.advance(&Parties { options, issuer })? {
-            device::Progress::Waiting => Progress::Wait(Interest::Read),
-            device::Progress::Prompt(prompt) => Progress::Ask(Question::Prompt(prompt)),
-            device::Progress::Token(token) => {
-                self.hear(Answer::Token(token));
-                Progress::HasToken
+        Ok(match device.advance(&FlowConfig { options, issuer })? {
+            DeviceStatus::Waiting => FetchStatus::Wait(Interest::Read),
+            DeviceStatus::Prompt(prompt) => FetchStatus::Ask(Question::Prompt(prompt)),
+            DeviceStatus::Token(token) => {
+                self.apply_answer(Answer::Token(token));
+                FetchStatus::HasToken
             }
         })
     }
 
-    pub fn hear(&mut self, answer: Answer) {
+    pub fn apply_answer(&mut self, answer: Answer) {
         let application = |descriptor, interest| Flow::Application {
             descriptor,
             interest,
@@ -177,7 +178,7 @@ impl Oauth {
             Answer::Declined => self.flow = Flow::Device(None),
             Answer::Accepted => self.flow = application(None, None),
             Answer::Waiting(fd, interest) => self.flow = application(Some(fd), Some(interest)),
-            Answer::Noted => {}
+            Answer::Done => {}
             Answer::Failed(error) => self.failure = Some(error),
         }
     }
@@ -191,12 +192,12 @@ impl Oauth {
         }
     }
 
-    /// Says whether the flow was the application's, which is then due [`Question::Cleanup`].
+    /// Returns whether the flow was the application's, which then needs [`Question::Cleanup`].
     pub fn end_flow(&mut self) -> bool {
         matches!(mem::take(&mut self.flow), Flow::Application { .. })
     }
 
-    /// Wipes the token. What is known of the issuer will serve a reset.
+    /// Wipes the token. The issuer's details are kept for `PQreset`.
     pub fn abandon(&mut self) {
         self.token = None;
         self.failure = None;

@@ -54,7 +54,7 @@ impl PartialEq for Key {
 #[derive(Clone)]
 pub struct SaltedPassword {
     key: Key,
-    /// Stands for the password, the salt and the iteration count together.
+    /// The cache's key: a hash of the password, the salt and the iteration count.
     inputs: Key,
 }
 
@@ -73,8 +73,8 @@ impl SaltedPassword {
         Ok(Self { key, inputs })
     }
 
-    /// Spares the next connection the derivation. Only for a password that a server has proved
-    /// to know, so that wrong guesses cannot push right ones out.
+    /// Caches the key for the next connection. Call this only once a server has proved that it
+    /// knows the password, so that wrong guesses cannot evict right ones.
     pub fn remember(self) {
         CACHE.insert(self.inputs, self.key);
     }

@@ -45,7 +45,8 @@ pub enum Error {
     OutOfMemory(#[from] OutOfMemory),
 }
 
-/// What the client says about channel binding. The proof covers it, so a downgrade shows.
+/// What the client says about channel binding. The proof covers this, so the server can
+/// detect a downgrade.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Binding {
     Unsupported,
@@ -74,13 +75,13 @@ impl Binding {
 
 pub(super) struct Scram {
     binding: Binding,
-    stage: Stage,
+    stage: ScramStage,
 }
 
-enum Stage {
+enum ScramStage {
     NonceSent(Vec<u8>),
     ProofSent {
-        /// Absent when there is no server key to check by, and then nothing convinces.
+        /// `None` if the client has no server key. Every signature is then refused.
         expected_signature: Option<Key>,
         salted: Option<SaltedPassword>,
     },
@@ -89,7 +90,7 @@ enum Stage {
 }
 
 impl Scram {
-    /// The exchange, and its first message.
+    /// Starts an exchange, and returns it with its first message.
     pub fn begin(binding: Binding, login: &Login<'_>) -> Result<(Self, Reply), AuthError> {
         if login.config.scram_client_key.is_none() {
             login.password()?;
@@ -97,7 +98,7 @@ impl Scram {
         let nonce = random::bytes::<NONCE_LEN>().map_err(|_| Error::NoNonce)?;
         let nonce = try_format(base64(&nonce))?;
         let first = reply(&[binding.header(), BEFORE_NONCE, &nonce])?;
-        let stage = Stage::NonceSent(nonce);
+        let stage = ScramStage::NonceSent(nonce);
         Ok((Self { binding, stage }, first))
     }
 
@@ -107,11 +108,11 @@ impl Scram {
         message: &[u8],
         login: &Login<'_>,
     ) -> Result<Option<Reply>, AuthError> {
-        match mem::replace(&mut self.stage, Stage::Failed) {
+        match mem::replace(&mut self.stage, ScramStage::Failed) {
             _ if message.is_empty() => Err(Error::Malformed("empty message").into()),
             _ if message.contains(&0) => Err(Error::Malformed("length mismatch").into()),
-            Stage::NonceSent(nonce) => self.prove(&nonce, message, login).map(Some),
-            Stage::ProofSent {
+            ScramStage::NonceSent(nonce) => self.prove(&nonce, message, login).map(Some),
+            ScramStage::ProofSent {
                 expected_signature,
                 salted,
             } => {
@@ -121,15 +122,15 @@ impl Scram {
                 if let Some(salted) = salted {
                     salted.remember();
                 }
-                self.stage = Stage::Verified;
+                self.stage = ScramStage::Verified;
                 Ok(None)
             }
-            Stage::Verified | Stage::Failed => Err(Error::AlreadyOver.into()),
+            ScramStage::Verified | ScramStage::Failed => Err(Error::AlreadyOver.into()),
         }
     }
 
     pub fn is_channel_bound(&self) -> bool {
-        self.binding == Binding::EndPoint && matches!(self.stage, Stage::Verified)
+        self.binding == Binding::EndPoint && matches!(self.stage, ScramStage::Verified)
     }
 
     fn prove(&mut self, nonce: &[u8], first: &[u8], login: &Login<'_>) -> Result<Reply, AuthError> {
@@ -149,7 +150,7 @@ impl Scram {
         };
         let server_key = given(&login.config.scram_server_key)
             .or_else(|| salted.as_ref().map(SaltedPassword::server_key));
-        self.stage = Stage::ProofSent {
+        self.stage = ScramStage::ProofSent {
             expected_signature: server_key.map(|key| key.sign(&transcript)),
             salted,
         };

@@ -1,4 +1,4 @@
-//! SASLprep (RFC 4013) as the server applies it, since the server's rule is the one that logs in.
+//! SASLprep (RFC 4013) as the server applies it, since both sides must derive the same key.
 //!
 //! It departs from the RFC twice: characters are judged before normalisation instead of after,
 //! and a password that fails any check is used as it is instead of being refused.
@@ -14,7 +14,7 @@ pub fn prepare(password: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
         Ok(text) if !text.is_ascii() && is_acceptable(mapped(text)) => text,
         _ => return try_to_vec(password).map(Zeroizing::new),
     };
-    // Sized first: a buffer that grows leaves unwiped copies behind.
+    // The size is counted first, because a buffer that grows leaves unwiped copies behind.
     let mut prepared = String::new();
     prepared.try_reserve_exact(mapped(text).nfkc().map(char::len_utf8).sum())?;
     prepared.extend(mapped(text).nfkc());

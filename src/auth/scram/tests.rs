@@ -29,7 +29,7 @@ fn login<'a>(config: &'a Config, channel: Channel<'a>) -> Login<'a> {
 }
 
 fn after_nonce(binding: Binding) -> Scram {
-    let stage = Stage::NonceSent("abc".into());
+    let stage = ScramStage::NonceSent("abc".into());
     Scram { binding, stage }
 }
 

@@ -10,14 +10,19 @@ use crate::sys::thread_lock::ThreadLock;
 pub const ERROR_BUFFER_LEN: usize = 256;
 pub const NO_SOCKET: c_int = -1;
 
-/// For `curl_easy_setopt`. The ten-thousands tell the value's type.
+/// The options of `curl_easy_setopt` that take a `long`.
+#[derive(Clone, Copy)]
+pub enum NumberOption {
+    Verbose = 41,
+    NoSignal = 99,
+    Protocols = 181,
+    QuickExit = 322,
+}
+
+/// The options of `curl_easy_setopt` that take a pointer.
 pub mod option {
     use std::ffi::c_int;
 
-    pub const VERBOSE: c_int = 41;
-    pub const NO_SIGNAL: c_int = 99;
-    pub const PROTOCOLS: c_int = 181;
-    pub const QUICK_EXIT: c_int = 322;
     pub const WRITE_DATA: c_int = 10_001;
     pub const URL: c_int = 10_002;
     pub const ERROR_BUFFER: c_int = 10_010;
@@ -51,7 +56,7 @@ pub const TRACE_DATA_OUT: c_int = 4;
 
 const GLOBAL_SSL: c_long = 1;
 
-/// The one kind of message that there is: a transfer has ended.
+/// libcurl's only kind of message, which says that a transfer has ended.
 #[repr(C)]
 pub struct Message {
     _kind: c_int,
@@ -86,22 +91,22 @@ impl Curl {
         let curl = Self::get()?;
         curl.check_easy(*OUTCOME.get_or_init(|| {
             let _lock = ThreadLock::acquire();
-            // SAFETY: we call it once. Before 7.84 it is not thread-safe, and an application that
-            // calls it too must take the same lock.
+            // SAFETY: the thread lock is held. Before 7.84 this function is not thread-safe, so an
+            // application that also calls it must take the same lock.
             unsafe { (curl.curl_global_init)(GLOBAL_SSL) }
         }))?;
         Ok(curl)
     }
 
     pub fn check_easy(&self, code: c_int) -> Result<(), Error> {
-        // SAFETY: any code has a static description.
+        // SAFETY: libcurl returns a static C string for any code, and is never unloaded.
         check(code, unsafe {
             CStr::from_ptr((self.curl_easy_strerror)(code))
         })
     }
 
     pub fn check_multi(&self, code: c_int) -> Result<(), Error> {
-        // SAFETY: any code has a static description.
+        // SAFETY: libcurl returns a static C string for any code, and is never unloaded.
         check(code, unsafe {
             CStr::from_ptr((self.curl_multi_strerror)(code))
         })

@@ -1,4 +1,4 @@
-//! An HTTP client on libcurl that never waits: its caller does, on one descriptor.
+//! An HTTP client on libcurl that never blocks. Its caller waits on one descriptor.
 
 mod api;
 mod transfer;
@@ -38,7 +38,7 @@ pub enum Error {
 }
 
 pub struct Settings {
-    pub longest_response: usize,
+    pub max_response_len: usize,
     pub allows_plain_http: bool,
     /// Replaces the system's roots.
     pub ca_file: Option<CString>,
@@ -49,7 +49,7 @@ pub struct Settings {
 /// Redirections are not followed.
 pub struct Request<'a> {
     pub url: &'a CStr,
-    /// Makes it a POST.
+    /// With a form, the request is a POST.
     pub form: Option<&'a [u8]>,
     /// A user and a password, for Basic authentication.
     pub login: Option<(&'a CStr, &'a CStr)>,
@@ -67,7 +67,7 @@ pub struct Http {
     settings: Settings,
     multi: *mut c_void,
     transfer: Option<Transfer>,
-    /// From a box. libcurl has a pointer to it.
+    /// An owned box. It is a raw pointer because libcurl holds a pointer to it.
     sockets: *mut Sockets,
 }
 
@@ -87,7 +87,7 @@ impl Sockets {
 
 impl Http {
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        shielded(|| {
+        without_cancel_or_sigpipe(|| {
             let curl = Curl::initialised()?;
             let http = Self {
                 curl,
@@ -120,7 +120,7 @@ impl Http {
 
     /// Replaces any request in progress. Nothing happens until [`Self::poll`].
     pub fn begin(&mut self, request: &Request<'_>) -> Result<(), Error> {
-        shielded(|| {
+        without_cancel_or_sigpipe(|| {
             self.end_transfer();
             for &(socket, interest) in self.sockets().watched.borrow().iter() {
                 self.sockets().unwatch(socket);
@@ -137,8 +137,8 @@ impl Http {
 
     /// Does what can be done at once, and gives the response when it is complete.
     pub fn poll(&mut self) -> Result<Option<Response>, Error> {
-        shielded(|| {
-            self.act()?;
+        without_cancel_or_sigpipe(|| {
+            self.drive_sockets()?;
             // SAFETY: the handle is live. The message is read before the next call on it.
             let ended = unsafe { (self.curl.curl_multi_info_read)(self.multi, &mut 0).as_ref() };
             let (Some(ended), Some(transfer)) = (ended, &self.transfer) else {
@@ -164,13 +164,13 @@ impl Http {
     }
 
     fn sockets(&self) -> &Sockets {
-        // SAFETY: it lives as long as we do, and is only ever shared.
+        // SAFETY: only `drop` frees the box, and nothing makes a `&mut` to it.
         unsafe { &*self.sockets }
     }
 
-    /// There are so few sockets that libcurl may as well find out for itself which are ready.
-    fn act(&self) -> Result<(), Error> {
-        // A copy, because libcurl changes the list through `on_socket`.
+    /// Lets libcurl try every socket. There are too few to be worth asking which are ready.
+    fn drive_sockets(&self) -> Result<(), Error> {
+        // The list is copied, because libcurl changes it through `on_socket`.
         let watched = try_to_vec(&self.sockets().watched.borrow())?;
         for socket in (watched.iter().map(|&(socket, _)| socket)).chain([api::NO_SOCKET]) {
             // SAFETY: the handle is live, and libcurl ignores a socket that it has closed.
@@ -207,7 +207,7 @@ impl AsRawFd for Http {
 
 impl Drop for Http {
     fn drop(&mut self) {
-        shielded(|| {
+        without_cancel_or_sigpipe(|| {
             self.end_transfer();
             // SAFETY: the handle is ours or NULL. Once it is gone, nothing points to the box.
             unsafe {
@@ -219,9 +219,9 @@ impl Drop for Http {
 }
 
 /// libcurl is not prepared for thread cancellation, and its TLS library may raise SIGPIPE.
-fn shielded<T>(work: impl FnOnce() -> T) -> T {
+fn without_cancel_or_sigpipe<T>(work: impl FnOnce() -> T) -> T {
     cancellation::postponed(|| {
-        let _quiet = SigpipeHeld::new();
+        let _sigpipe = SigpipeHeld::new();
         work()
     })
 }

@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use zeroize::Zeroizing;
 
-use super::api::{self, Curl, option};
+use super::api::{self, Curl, NumberOption, option};
 use super::{Error, Request, Response, Settings};
 use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
 use crate::sys::stdio;
@@ -14,9 +14,9 @@ use crate::sys::stdio;
 pub struct Transfer {
     curl: &'static Curl,
     handle: *mut c_void,
-    /// Lent to libcurl, whose own copy would not be wiped.
+    /// libcurl reads the form from here, because a copy of its own would not be wiped.
     form: Zeroizing<Vec<u8>>,
-    /// From a box. libcurl has pointers into it.
+    /// An owned box. It is a raw pointer because libcurl holds pointers into it.
     received: *mut Received,
 }
 
@@ -24,7 +24,7 @@ struct Received {
     /// Never grows, so it leaves no copy of a token behind.
     body: RefCell<Zeroizing<Vec<u8>>>,
     has_overflowed: Cell<bool>,
-    explanation: Cell<[u8; api::ERROR_BUFFER_LEN]>,
+    error_buffer: Cell<[u8; api::ERROR_BUFFER_LEN]>,
 }
 
 impl Transfer {
@@ -34,14 +34,14 @@ impl Transfer {
         settings: &Settings,
     ) -> Result<Self, Error> {
         let mut body = Zeroizing::new(Vec::new());
-        (body.try_reserve_exact(settings.longest_response)).map_err(OutOfMemory::from)?;
+        (body.try_reserve_exact(settings.max_response_len)).map_err(OutOfMemory::from)?;
         let transfer = Self {
             curl,
             form: try_concat(&[request.form.unwrap_or_default(), b"\0"])?.into(),
             received: Box::into_raw(try_box(Received {
                 body: body.into(),
                 has_overflowed: false.into(),
-                explanation: [0; api::ERROR_BUFFER_LEN].into(),
+                error_buffer: [0; api::ERROR_BUFFER_LEN].into(),
             })?),
             // SAFETY: the library is initialised.
             handle: unsafe { (curl.curl_easy_init)() },
@@ -49,8 +49,8 @@ impl Transfer {
         if transfer.handle.is_null() {
             return Err(OutOfMemory.into());
         }
-        transfer.apply(settings)?;
-        transfer.describe(request)?;
+        transfer.set_options(settings)?;
+        transfer.set_request(request)?;
         Ok(transfer)
     }
 
@@ -59,37 +59,37 @@ impl Transfer {
     }
 
     fn received(&self) -> &Received {
-        // SAFETY: it lives as long as we do, and is only ever shared.
+        // SAFETY: only `drop` frees the box, and nothing makes a `&mut` to it.
         unsafe { &*self.received }
     }
 
-    fn apply(&self, settings: &Settings) -> Result<(), Error> {
+    fn set_options(&self, settings: &Settings) -> Result<(), Error> {
         let plain = if settings.allows_plain_http {
             api::PROTOCOL_HTTP
         } else {
             0
         };
-        self.set_number(option::PROTOCOLS, api::PROTOCOL_HTTPS | plain)?;
-        self.set_number(option::NO_SIGNAL, 1)?;
+        self.set_number(NumberOption::Protocols, api::PROTOCOL_HTTPS | plain)?;
+        self.set_number(NumberOption::NoSignal, 1)?;
         // Giving up must not wait for a name lookup. Before 7.87 there is no such choice.
-        self.set_number(option::QUICK_EXIT, 1).ok();
-        self.set_number(option::VERBOSE, settings.traces.into())?;
+        self.set_number(NumberOption::QuickExit, 1).ok();
+        self.set_number(NumberOption::Verbose, settings.traces.into())?;
         // SAFETY: each value is of its option's type. The name is copied, and the rest outlive
         // the handle.
         unsafe {
             if let Some(file) = &settings.ca_file {
                 self.set(option::CA_FILE, file.as_ptr())?;
-                // A build that refuses this has no directory of roots to forget.
+                // A build of libcurl that refuses this option has no directory of roots to turn off.
                 self.set(option::CA_PATH, ptr::null::<c_char>()).ok();
             }
             self.set(option::DEBUG_FUNCTION, trace as *const ())?;
             self.set(option::WRITE_FUNCTION, receive as *const ())?;
             self.set(option::WRITE_DATA, self.received)?;
-            self.set(option::ERROR_BUFFER, self.received().explanation.as_ptr())
+            self.set(option::ERROR_BUFFER, self.received().error_buffer.as_ptr())
         }
     }
 
-    fn describe(&self, request: &Request<'_>) -> Result<(), Error> {
+    fn set_request(&self, request: &Request<'_>) -> Result<(), Error> {
         // SAFETY: each value is a C string. All are copied but the form, which outlives the handle.
         unsafe {
             if request.form.is_some() {
@@ -106,16 +106,17 @@ impl Transfer {
     /// # Safety
     /// `value` is what `option` takes, and lives for as long as libcurl uses it.
     unsafe fn set<T>(&self, option: c_int, value: *const T) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the handle is live, and `value` has the type and lifetime that `option` needs.
         (self.curl).check_easy(unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) })
     }
 
-    fn set_number(&self, option: c_int, value: c_long) -> Result<(), Error> {
-        // SAFETY: this file passes only options that take a number.
-        (self.curl).check_easy(unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) })
+    fn set_number(&self, option: NumberOption, value: c_long) -> Result<(), Error> {
+        // SAFETY: the handle is live, and every `NumberOption` takes a `long`.
+        let code = unsafe { (self.curl.curl_easy_setopt)(self.handle, option as c_int, value) };
+        self.curl.check_easy(code)
     }
 
-    /// What came of it, given the code that it ended with.
+    /// The response or the error, given the code with which the transfer ended.
     pub fn response(&self, outcome: c_int) -> Result<Response, Error> {
         if self.received().has_overflowed.get() {
             return Err(Error::TooLarge);
@@ -141,7 +142,7 @@ impl Transfer {
     }
 
     fn explain(&self, error: Error) -> Error {
-        let buffer = self.received().explanation.get();
+        let buffer = self.received().error_buffer.get();
         let detail = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
         match (error, try_to_vec(detail.to_bytes().trim_ascii_end())) {
             (Error::Curl(description), Ok(detail)) if !detail.is_empty() => {
@@ -167,19 +168,19 @@ impl Drop for Transfer {
 unsafe fn bytes<'a>(start: *const u8, count: usize) -> &'a [u8] {
     match count {
         0 => &[],
-        // SAFETY: the caller's promise.
+        // SAFETY: `start` has `count` readable bytes for `'a`, so it is not NULL.
         _ => unsafe { slice::from_raw_parts(start, count) },
     }
 }
 
-/// Taking less than was offered ends the transfer.
+/// libcurl's write callback. Returning less than `count` ends the transfer.
 unsafe extern "C" fn receive(start: *const u8, _: usize, count: usize, into: &Received) -> usize {
     let mut body = into.body.borrow_mut();
     if count > body.capacity() - body.len() {
         into.has_overflowed.set(true);
         return 0;
     }
-    // SAFETY: libcurl offers that many bytes.
+    // SAFETY: libcurl passes `count` bytes at `start`, which last until we return.
     body.extend_from_slice(unsafe { bytes(start, count) });
     count
 }
@@ -201,7 +202,7 @@ unsafe extern "C" fn trace(
     for line in unsafe { bytes(start, count) }.split_inclusive(|&byte| byte == b'\n') {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        // In pieces, so that tracing needs no memory.
+        // The line is written in pieces, so that tracing needs no memory.
         stdio::warn(prefix);
         for (index, printable) in line.split(|byte| !matches!(byte, b' '..=b'~')).enumerate() {
             if index > 0 {

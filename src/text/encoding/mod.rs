@@ -62,7 +62,7 @@ const FIRST_CLIENT_ONLY: u8 = 35;
 /// Like every PostgreSQL name, an encoding's is at most this long.
 const LONGEST_NAME: usize = 63;
 
-/// A name's significant bytes, which need no allocation.
+/// A name's letters and digits in lower case, stored without allocating.
 type Key = SmallVec<[u8; LONGEST_NAME + 1]>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -141,7 +141,8 @@ impl Encoding {
         self.scheme().char_len(text)
     }
 
-    /// Whether [`Self::char_len`] looks beyond the first byte of a character that starts so.
+    /// Whether [`Self::char_len`] looks beyond the first byte of a character that starts with
+    /// `lead`.
     pub fn length_needs_second_byte(self, lead: u8) -> bool {
         self.scheme() == Gb18030 && !lead.is_ascii()
     }
@@ -156,12 +157,12 @@ impl Encoding {
         self.scheme().valid_char_len(text)
     }
 
-    /// The length of the longest start of `text` that is valid.
+    /// The length of the longest valid prefix of `text`.
     #[inline]
     pub fn valid_len(self, text: &[u8]) -> usize {
         match self.scheme() {
             SingleByte => text.len(),
-            // Short text is not worth choosing a vector routine for.
+            // For short text, choosing a vector routine takes longer than the check itself.
             _ if text.len() <= 64 && text.is_ascii() => text.len(),
             Utf8 => {
                 simdutf8::compat::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len)

@@ -85,7 +85,7 @@ impl Scheme {
     }
 }
 
-/// The number that a multibyte UTF-8 sequence spells, be it overlong, cut short or badly continued.
+/// The code point of a multibyte UTF-8 sequence, even if it is overlong, truncated or malformed.
 fn decode_leniently(text: &[u8]) -> Option<u32> {
     let len = Some(Utf8.char_len(text)).filter(|&len| len > 1)?;
     let (lead, rest) = text.split_first()?;

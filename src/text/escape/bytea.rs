@@ -8,7 +8,7 @@ use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// The inside of a string literal in the hex format, ending in NUL.
 pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
-    let backslash = backslash.spelling();
+    let backslash = backslash.in_literal();
     let mut out = allocate(
         bytes
             .len()
@@ -24,26 +24,26 @@ pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeE
 
 /// The inside of a string literal in the older format, ending in NUL.
 pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
-    static SPELLINGS: [[Spelling; 256]; 2] = [
-        spell_all(Backslash::Ordinary),
-        spell_all(Backslash::Escapes),
+    static TABLES: [[EscapedByte; 256]; 2] = [
+        escape_table(Backslash::Ordinary),
+        escape_table(Backslash::Escapes),
     ];
-    let table = match (backslash, &SPELLINGS) {
+    let table = match (backslash, &TABLES) {
         (Backslash::Ordinary, [table, _]) | (Backslash::Escapes, [_, table]) => table,
     };
-    let spell = |byte: u8| table.get(usize::from(byte)).copied().unwrap_or_default();
+    let escape = |byte: u8| table.get(usize::from(byte)).copied().unwrap_or_default();
 
     let size = bytes.iter().try_fold(0, |size: usize, &byte| {
-        size.checked_add(spell(byte).1.into())
+        size.checked_add(escape(byte).1.into())
     });
     let mut out = allocate(size)?;
-    let mut scratch = [0; 128 * LONGEST_SPELLING];
-    for block in bytes.chunks(scratch.len() / LONGEST_SPELLING) {
+    let mut scratch = [0; 128 * MAX_ESCAPED_LEN];
+    for block in bytes.chunks(scratch.len() / MAX_ESCAPED_LEN) {
         let mut filled = 0;
         for &byte in block {
-            let (spelling, length) = spell(byte);
-            if let Some(place) = scratch.get_mut(filled..filled + LONGEST_SPELLING) {
-                place.copy_from_slice(&spelling);
+            let (escaped, length) = escape(byte);
+            if let Some(place) = scratch.get_mut(filled..filled + MAX_ESCAPED_LEN) {
+                place.copy_from_slice(&escaped);
             }
             filled += usize::from(length);
         }
@@ -53,20 +53,20 @@ pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, Escap
     Ok(out)
 }
 
-const LONGEST_SPELLING: usize = 5;
+const MAX_ESCAPED_LEN: usize = 5;
 
-/// One byte in the older format, and how much of the array that takes.
-type Spelling = ([u8; LONGEST_SPELLING], u8);
+/// One byte in the older format, and how many bytes of the array are used.
+type EscapedByte = ([u8; MAX_ESCAPED_LEN], u8);
 
-const fn spell_all(backslash: Backslash) -> [Spelling; 256] {
-    let mut table = [([0; LONGEST_SPELLING], 0); 256];
-    let (mut rest, mut byte): (&mut [Spelling], u8) = (&mut table, 0);
-    while let [spelling, others @ ..] = rest {
+const fn escape_table(backslash: Backslash) -> [EscapedByte; 256] {
+    let mut table = [([0; MAX_ESCAPED_LEN], 0); 256];
+    let (mut rest, mut byte): (&mut [EscapedByte], u8) = (&mut table, 0);
+    while let [escaped, others @ ..] = rest {
         let (high, middle, low) = (b'0' + byte / 64, b'0' + byte / 8 % 8, b'0' + byte % 8);
-        *spelling = match (byte, backslash) {
-            (b'\\', Backslash::Escapes) => ([byte; LONGEST_SPELLING], 4),
-            (b'\\' | b'\'', _) => ([byte; LONGEST_SPELLING], 2),
-            (b' '..=b'~', _) => ([byte; LONGEST_SPELLING], 1),
+        *escaped = match (byte, backslash) {
+            (b'\\', Backslash::Escapes) => ([byte; MAX_ESCAPED_LEN], 4),
+            (b'\\' | b'\'', _) => ([byte; MAX_ESCAPED_LEN], 2),
+            (b' '..=b'~', _) => ([byte; MAX_ESCAPED_LEN], 1),
             (_, Backslash::Ordinary) => ([b'\\', high, middle, low, 0], 4),
             (_, Backslash::Escapes) => ([b'\\', b'\\', high, middle, low], 5),
         };
@@ -83,7 +83,7 @@ fn allocate(size: Option<usize>) -> Result<MallocBytes, EscapeError> {
     )?)
 }
 
-/// The bytes that `text` spells in either format, and a NUL. What makes no sense is skipped.
+/// The bytes that `text` stands for in either format, and a NUL. Invalid input is skipped.
 pub fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
     let digits = text.strip_prefix(br"\x");
     let mut out =

@@ -19,7 +19,7 @@ pub fn encode(out: &mut (impl BufMut + DerefMut<Target = [u8]>), bytes: &[u8]) {
     }
 }
 
-/// Writes a byte for each pair of digits, and skips whatever else there is.
+/// Writes a byte for each pair of digits, and skips anything else.
 pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
     let mut scratch = [0; DECODED_BLOCK];
     while !text.is_empty() {
@@ -35,7 +35,8 @@ pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
     }
 }
 
-/// The scalar path. What cannot start a pair is skipped alone; what cannot end one, with its start.
+/// Decodes a byte at a time. Where a pair should start, a non-digit is skipped. Where a pair should
+/// end, a non-digit is skipped together with the digit before it.
 pub fn decode_leniently(out: &mut impl BufMut, text: &[u8]) {
     let mut digits = text.iter().map(|&byte| char::from(byte).to_digit(16));
     while let Some(first) = digits.next() {

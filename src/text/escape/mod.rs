@@ -41,8 +41,8 @@ impl Backslash {
         }
     }
 
-    /// How a literal spells one backslash.
-    fn spelling(self) -> &'static [u8] {
+    /// How one backslash is written in a literal.
+    fn in_literal(self) -> &'static [u8] {
         match self {
             Self::Ordinary => br"\",
             Self::Escapes => br"\\",

@@ -31,7 +31,7 @@ fn scalar_contents(mut text: &[u8], encoding: Encoding, backslash: Backslash) ->
         let length = encoding.valid_char_len(text);
         match length.map(|length| &text[..length]) {
             Some(b"'") => out.extend(b"''"),
-            Some(b"\\") => out.extend(backslash.spelling()),
+            Some(b"\\") => out.extend(backslash.in_literal()),
             Some(character) => out.extend(character),
             None => out.extend(encoding.invalid_pair()),
         }
