@@ -89,7 +89,7 @@ pub struct Parameters {
 impl Parameters {
     /// # Safety
     /// The contract.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn for_query<'a, 'b: 'a>(
         &self,
         query: *const c_char,
@@ -105,7 +105,7 @@ impl Parameters {
 
     /// # Safety
     /// The contract.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn for_statement<'a, 'b: 'a>(
         &self,
         name: *const c_char,
@@ -118,7 +118,7 @@ impl Parameters {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     unsafe fn run<'a, 'b: 'a>(
         &self,
         statement: &'a CStr,

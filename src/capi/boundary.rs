@@ -11,7 +11,7 @@ use crate::text::message::render;
 
 /// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
 /// Rust panic aborts, because C frames are not prepared for one.
-#[inline(always)]
+#[inline]
 pub fn entry<T>(body: impl FnOnce() -> T) -> T {
     struct AbortOnPanic;
 

@@ -59,11 +59,11 @@ impl Conn {
     }
 
     /// Gives `result` the connection's hooks.
-    #[inline(always)]
+    #[inline]
     pub fn adopt(self, mut result: ResultBox) -> Result<Published, OutOfMemory> {
         self.hooks(|hooks| {
-            result.notice_hooks = hooks.notice;
-            result.inherit_events(&hooks.events)
+            result.edit().set_notice_hooks(hooks.notice);
+            result.edit().inherit_events(&hooks.events)
         })?;
         Ok(result.into())
     }
@@ -72,7 +72,7 @@ impl Conn {
 impl Handle for Conn {
     type Result = Published;
 
-    #[inline(always)]
+    #[inline]
     fn with<T>(self, step: impl FnOnce(&mut Client) -> T) -> T {
         // SAFETY: the connection is live, and no borrow of this field outlasts a step.
         step(unsafe { &mut (*self.as_ptr()).client })
@@ -93,28 +93,11 @@ impl Handle for Conn {
         ask_for_passphrase(self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn publish(self, reply: Reply) -> Option<Published> {
-        match reply {
-            Reply::End => None,
-            Reply::Result(mut result) if self.hooks(|hooks| hooks.events.is_empty()) => {
-                result.notice_hooks = self.hooks(|hooks| hooks.notice);
-                Some(result.into())
-            }
-            _ => self.publish_any(reply),
-        }
-    }
-}
-
-impl Conn {
-    #[cold]
-    #[inline(never)]
-    fn publish_any(self, reply: Reply) -> Option<Published> {
         let published = match reply {
             Reply::End => return None,
-            Reply::Result(result) => self.adopt(result).inspect(|result| {
-                result.announce(self);
-            }),
+            Reply::Result(result) => self.adopt(result).inspect(|result| result.announce(self)),
             Reply::Unannounced(result) => self.adopt(result),
             Reply::OutOfMemory => Err(OutOfMemory),
         };
@@ -126,13 +109,10 @@ impl Conn {
 ///
 /// # Safety
 /// `conn` is NULL or a live connection.
-#[inline(always)]
+#[inline]
 pub unsafe fn on_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(Conn) -> T) -> T {
     match NonNull::new(conn.cast_mut()) {
-        Some(conn) => entry(
-            #[inline(always)]
-            || body(Conn(conn)),
-        ),
+        Some(conn) => entry(|| body(Conn(conn))),
         None => if_null,
     }
 }
@@ -141,15 +121,8 @@ pub unsafe fn on_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(Conn
 ///
 /// # Safety
 /// `conn` is NULL or a live connection.
-#[inline(always)]
+#[inline]
 pub unsafe fn on_link<T>(conn: *const PGconn, if_null: T, step: impl FnOnce(&mut Link) -> T) -> T {
     // SAFETY: the caller's promise.
-    unsafe {
-        on_conn(
-            conn,
-            if_null,
-            #[inline(always)]
-            |conn| conn.link(step),
-        )
-    }
+    unsafe { on_conn(conn, if_null, |conn| conn.link(step)) }
 }

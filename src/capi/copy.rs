@@ -10,13 +10,14 @@ use super::boundary::{bytes_at, c_str, room_at, store};
 use super::connection::{Conn, PGconn, on_conn, on_link};
 use crate::client::Handle;
 use crate::client::copy::{end_copy, read_line};
-use crate::link::Link;
+use crate::link::{Link, Queued};
 use crate::protocol::frontend::CopyEnd;
 use crate::session::{CopyOut, Logged, Misuse};
 use crate::sys::memory::MallocBytes;
 
 /// Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
-/// as the call returns. Returns 1, or -1 on error.
+/// as the call returns. Returns 1, or -1 on error. In non-blocking mode it returns 0 if the data
+/// could not be queued: wait until the socket is writable, and try again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQputCopyData(
     conn: *mut PGconn,
@@ -24,10 +25,10 @@ pub unsafe extern "C-unwind" fn PQputCopyData(
     nbytes: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
-        1
-    } else {
-        -1
+    match unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
+        Ok(Queued::Yes) => 1,
+        Ok(Queued::NotYet) => 0,
+        Err(Logged) => -1,
     }
 }
 
@@ -50,25 +51,11 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
     buffer: *mut *mut c_char,
     nowait: c_int,
 ) -> c_int {
-    let usual = |link: &mut Link| link.session.take_usual_copy_row(&mut link.channel.inbox);
-    // SAFETY: the contract.
-    unsafe {
-        if !buffer.is_null()
-            && let Some(row) = on_link(conn, None, usual)
-        {
-            return hand_over(row, buffer);
-        }
-        get_any_copy_data(conn, buffer, nowait == 0)
-    }
-}
-
-#[inline(never)]
-unsafe fn get_any_copy_data(conn: *mut PGconn, buffer: *mut *mut c_char, may_wait: bool) -> c_int {
     let get = |conn: Conn| {
         if buffer.is_null() {
             return Err(conn.link(|link| link.fail(Misuse::NullData)));
         }
-        conn.run(|link| link.get_copy_data(may_wait))
+        conn.run(|link| link.get_copy_data(nowait == 0))
     };
     // SAFETY: the contract.
     unsafe {
@@ -161,7 +148,7 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQputline(conn: *mut PGconn, string: *const c_char) -> c_int {
     // SAFETY: the contract.
-    if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } {
+    if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } == Ok(Queued::Yes) {
         0
     } else {
         EOF
@@ -176,7 +163,7 @@ pub unsafe extern "C-unwind" fn PQputnbytes(
     nbytes: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
+    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } == Ok(Queued::Yes) {
         0
     } else {
         EOF
@@ -191,12 +178,12 @@ pub unsafe extern "C-unwind" fn PQendcopy(conn: *mut PGconn) -> c_int {
 }
 
 #[inline]
-unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> bool {
+unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Result<Queued, Logged> {
     let data = data.ok_or(Misuse::NullData);
     // SAFETY: the contract.
     unsafe {
-        on_conn(conn, false, |conn| {
-            conn.run(|link| link.put_copy_data(data)).is_ok()
+        on_conn(conn, Err(Logged), |conn| {
+            conn.run(|link| link.put_copy_data(data))
         })
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::boundary::{Oid, c_array, entry, enum_value};
+use super::boundary::{Oid, c_array, c_str, entry, enum_value};
 use super::connection::{Conn, PGconn, on_conn};
 use super::events::{PGEventId, PGEventResultCopy, fire};
 use super::notice::complain;
@@ -12,8 +12,8 @@ use super::outcome::ExecStatusType;
 use super::published::{PGresult, Published, change_result, hand_out, offer, on_result};
 use super::rows::{checked_index, column_index};
 use crate::client::Handle;
-use crate::result::{Column, Columns, ResultBox, RowError, Status};
-use crate::sys::memory::{OutOfMemory, try_share};
+use crate::result::{Column, Columns, ResultBox, ResultMut, RowError, Status};
+use crate::sys::memory::OutOfMemory;
 use crate::text::encoding::Encoding;
 
 /// PQcopyResult(): copy the column descriptions.
@@ -44,6 +44,19 @@ pub struct pgresAttDesc {
 }
 
 pub type PGresAttDesc = pgresAttDesc;
+
+impl From<&PGresAttDesc> for Column {
+    fn from(description: &PGresAttDesc) -> Self {
+        Self {
+            table: description.tableid,
+            number_in_table: description.columnid,
+            format: description.format,
+            type_oid: description.typid,
+            type_size: description.typlen,
+            type_modifier: description.atttypmod,
+        }
+    }
+}
 
 /// Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
 /// status, its error message. Returns NULL without memory.
@@ -92,10 +105,10 @@ fn copy_result(source: &PGresult, flags: c_int) -> Option<Published> {
         .copy(wants(PG_COPYRES_ATTRS), wants(PG_COPYRES_TUPLES))
         .ok()?;
     if wants(PG_COPYRES_NOTICEHOOKS) {
-        copy.notice_hooks = source.notice_hooks;
+        copy.edit().set_notice_hooks(source.notice_hooks);
     }
     if wants(PG_COPYRES_EVENTS) {
-        copy.inherit_events(source.events()).ok()?;
+        copy.edit().inherit_events(source.events()).ok()?;
     }
     Some(copy.into())
 }
@@ -107,21 +120,18 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
     numAttributes: c_int,
     attDescs: *mut PGresAttDesc,
 ) -> c_int {
-    const { assert!(size_of::<Column>() == size_of::<PGresAttDesc>()) };
-    let describe = |result: &mut PGresult| {
+    let describe = |mut result: ResultMut<'_>| {
         if result.table.column_count() > 0 {
             return false;
         }
-        let count = usize::try_from(numAttributes).unwrap_or(0);
-        // SAFETY: the contract, and `Column` has the layout of `PGresAttDesc`.
-        match unsafe { c_array(attDescs.cast::<Column>(), count).unwrap_or_default() } {
-            [] => true,
+        // SAFETY: the contract.
+        let described = unsafe { c_array(attDescs, numAttributes.try_into().unwrap_or(0)) };
+        let named = described.unwrap_or_default().iter().map(|description| {
             // SAFETY: the contract.
-            described => unsafe { Columns::copy_of(described) }
-                .and_then(try_share)
-                .map(|columns| result.set_columns(&columns))
-                .is_ok(),
-        }
+            let name = unsafe { c_str(description.name) };
+            (name.unwrap_or_default(), Column::from(description))
+        });
+        (Columns::from_named(named).and_then(|columns| result.set_columns(&columns))).is_ok()
     };
     // SAFETY: the contract.
     unsafe { change_result(res, false, describe) }.into()
@@ -149,7 +159,9 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
     // SAFETY: the contract.
     let stored = unsafe {
         let bytes = c_array(value.cast(), len.try_into().unwrap_or(0)).filter(|_| len != -1);
-        change_result(res, Ok(()), |result| result.table.set(row, column, bytes))
+        change_result(res, Ok(()), |mut result| {
+            result.set_value(row, column, bytes)
+        })
     };
     entry(|| match stored {
         Ok(()) => {}
@@ -163,12 +175,11 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultAlloc(res: *mut PGresult, nBytes: usize) -> *mut c_void {
     // SAFETY: the contract.
-    unsafe { change_result(res, None, |result| result.table.allocate(nBytes).ok()) }
-        .unwrap_or_default()
-        .cast()
+    unsafe { change_result(res, None, |mut result| result.allocate(nBytes).ok()) }
+        .map_or(ptr::null_mut(), |place| place.as_ptr().cast())
 }
 
-/// The bytes that the result holds, counting column descriptions that it shares with others.
+/// The bytes that the result holds.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultMemorySize(res: *const PGresult) -> usize {
     // SAFETY: the contract.

@@ -70,10 +70,9 @@ pub(super) fn deliver(notice: &Published) {
 
 /// Tells the application that it misused a result that has these `hooks`.
 #[cold]
-#[inline(never)]
 pub(super) fn complain(hooks: &NoticeHooks, text: impl Display) {
     if let Ok(mut notice) = ResultBox::notice(text) {
-        notice.notice_hooks = *hooks;
+        notice.edit().set_notice_hooks(*hooks);
         deliver(&notice.into());
     }
 }

@@ -1,9 +1,9 @@
 //! What a result says about its command: status, error and tag.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::boundary::{Oid, entry, enum_holding, enum_value, give, lend};
 use super::control::{PGContextVisibility, PGVerbosity};
@@ -168,19 +168,19 @@ pub unsafe extern "C-unwind" fn PQoidValue(res: *const PGresult) -> Oid {
     unsafe { on_result(res, None, |result| result.tag.oid()) }.unwrap_or(0)
 }
 
-/// Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands.
+/// Obsolete. PQoidValue() in digits, in a buffer that the next call reuses; "" for other commands.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQoidStatus(res: *const PGresult) -> *mut c_char {
-    thread_local!(static DIGITS: Cell<[u8; 24]> = const { Cell::new([0; _]) });
+    static DIGITS: [AtomicU8; 24] = [const { AtomicU8::new(0) }; _];
     let copy = |result: &PGresult| {
-        let (digits, _) = result.tag.oid_digits().unwrap_or_default();
-        let mut text = [0; 24];
-        let [room @ .., _nul] = &mut text;
-        room.iter_mut()
-            .zip(digits)
-            .for_each(|(to, from)| *to = *from);
-        DIGITS.set(text);
-        DIGITS.with(Cell::as_ptr).cast()
+        let Some((digits, _)) = result.tag.oid_digits() else {
+            return lend(Some(c""));
+        };
+        let [room @ .., _nul] = &DIGITS;
+        for (place, &byte) in room.iter().zip(digits.iter().chain(&[0])) {
+            place.store(byte, Relaxed);
+        }
+        DIGITS.as_ptr().cast_mut().cast()
     };
     // SAFETY: the contract.
     unsafe { on_result(res, lend(Some(c"")), copy) }

@@ -8,7 +8,7 @@ use super::boundary::entry;
 use super::connection::{Conn, PGconn};
 use super::events::{PGEventId, PGEventResultCreate, PGEventResultDestroy, fire};
 pub use crate::result::QueryResult as PGresult;
-use crate::result::{EventSlot, ResultBox};
+use crate::result::{EventSlot, ResultBox, ResultMut};
 
 struct Shared(PGresult);
 
@@ -94,7 +94,7 @@ pub unsafe fn offer(
     for (index, slot) in (0..).map_while(slot_at).enumerate() {
         let has_accepted = accepts(index, slot);
         // SAFETY: as above.
-        let events = unsafe { (*result).events_mut() };
+        let events = unsafe { ResultMut::from(&mut *result).events_mut() };
         if let Some(slot) = events.get_mut(index) {
             slot.has_accepted = has_accepted;
         }
@@ -114,7 +114,7 @@ impl Deref for Published {
 }
 
 impl Drop for Published {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
             return;
@@ -137,7 +137,7 @@ pub fn hand_out(result: Option<Published>) -> *mut PGresult {
 ///
 /// # Safety
 /// `result` is NULL or live.
-#[inline(always)]
+#[inline]
 pub unsafe fn on_result<T>(
     result: *const PGresult,
     if_null: T,
@@ -158,11 +158,11 @@ pub unsafe fn on_result<T>(
 pub unsafe fn change_result<T>(
     result: *mut PGresult,
     if_refused: T,
-    body: impl FnOnce(&mut PGresult) -> T,
+    body: impl FnOnce(ResultMut<'_>) -> T,
 ) -> T {
     if result.is_null() || ptr::eq(result, &OUT_OF_MEMORY.0) {
         return if_refused;
     }
     // SAFETY: the caller's promise.
-    entry(|| body(unsafe { &mut *result }))
+    entry(|| body(unsafe { &mut *result }.into()))
 }

@@ -11,7 +11,7 @@ use super::published::{PGresult, hand_out};
 use crate::client::Handle;
 use crate::client::query::next_result;
 use crate::link::Link;
-use crate::session::{Notification, Reply, RowMode};
+use crate::session::{Notification, RowMode};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// A NOTIFY that has arrived. It is one block: free it with PQfreemem().
@@ -32,19 +32,7 @@ pub type PGnotify = pgNotify;
 /// Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetResult(conn: *mut PGconn) -> *mut PGresult {
-    #[inline(never)]
-    fn any_result(conn: Conn) -> *mut PGresult {
-        hand_out(next_result(conn))
-    }
-
-    let next = |conn: Conn| match conn.link(
-        #[inline(always)]
-        |link| link.next_usual_reply(),
-    ) {
-        Some(Some(result)) => hand_out(conn.publish(Reply::Result(result))),
-        Some(None) => ptr::null_mut(),
-        None => any_result(conn),
-    };
+    let next = |conn: Conn| hand_out(next_result(conn));
     // SAFETY: the contract.
     unsafe { on_conn(conn, ptr::null_mut(), next) }
 }
@@ -86,13 +74,10 @@ pub unsafe extern "C-unwind" fn PQsetChunkedRowsMode(conn: *mut PGconn, chunkSiz
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnotifies(conn: *mut PGconn) -> *mut PGnotify {
     let take = |link: &mut Link| {
-        link.parse(None)?;
-        let waiting = &mut link.session.server.notifications;
+        link.parse()?;
         // Without memory for the block, the notification stays for the next call.
-        let block = waiting.front().and_then(|oldest| pack(oldest).ok());
-        Ok(block
-            .inspect(|_| drop(waiting.pop_front()))
-            .unwrap_or_default())
+        let block = (link.session.server.notifications).pop_with(|oldest| pack(&oldest).ok());
+        Ok(block.unwrap_or_default())
     };
     // SAFETY: the contract.
     unsafe { on_conn(conn, ptr::null_mut(), |conn| conn.run(take)) }
@@ -107,7 +92,7 @@ pub unsafe extern "C-unwind" fn PQfreeNotify(notification: *mut PGnotify) {
     unsafe { libc::free(notification.cast()) }
 }
 
-fn pack(notification: &Notification) -> Result<*mut PGnotify, OutOfMemory> {
+fn pack(notification: &Notification<'_>) -> Result<*mut PGnotify, OutOfMemory> {
     let channel = notification.channel.to_bytes_with_nul();
     let payload = notification.payload.to_bytes_with_nul();
     let mut block =

@@ -34,7 +34,7 @@ pub unsafe extern "C-unwind" fn PQbinaryTuples(res: *const PGresult) -> c_int {
 pub unsafe extern "C-unwind" fn PQfname(res: *const PGresult, field_num: c_int) -> *mut c_char {
     let name = |result: &PGresult| {
         let index = column_index(result, field_num);
-        lend(index.and_then(|index| result.table.columns()?.name(index)))
+        lend(index.and_then(|index| result.table.column_name(index)))
     };
     // SAFETY: the contract.
     unsafe { on_result(res, ptr::null_mut(), name) }
@@ -49,9 +49,7 @@ pub unsafe extern "C-unwind" fn PQfnumber(
     // SAFETY: the contract.
     let position = unsafe {
         let name = c_str(field_name).filter(|name| !name.is_empty());
-        on_result(res, None, |result| {
-            result.table.columns()?.position(name?.to_bytes())
-        })
+        on_result(res, None, |result| result.table.find_column(name?))
     };
     position.map_or(-1, |index| index as c_int)
 }
@@ -189,14 +187,14 @@ unsafe fn on_column<T: Default>(
 ) -> T {
     let find = |result: &PGresult| {
         let index = column_index(result, number)?;
-        result.table.columns()?.list().get(index).map(read)
+        result.table.column(index).map(read)
     };
     // SAFETY: the contract.
     unsafe { on_result(res, None, find) }.unwrap_or_default()
 }
 
 /// Drivers call the value accessors millions of times, so the usual path needs no stack frame.
-#[inline(always)]
+#[inline]
 unsafe fn on_cell<T>(
     res: *const PGresult,
     row: c_int,
@@ -205,7 +203,6 @@ unsafe fn on_cell<T>(
     read: impl FnOnce(&Cell) -> T,
 ) -> T {
     #[cold]
-    #[inline(never)]
     unsafe fn refuse<T>(res: *const PGresult, row: c_int, column: c_int, otherwise: T) -> T {
         let explain = |result: &PGresult| {
             checked_index(result, "row", row, result.table.row_count())?;
@@ -213,8 +210,7 @@ unsafe fn on_cell<T>(
         };
         // SAFETY: the contract.
         unsafe { on_result(res, None, explain) };
-        // Hidden from the optimiser, which would otherwise keep a frame to return it from.
-        std::hint::black_box(otherwise)
+        otherwise
     }
     // A negative number becomes one that is out of range.
     let (row_index, column_index) = (

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use super::arguments::{self, Converted, Parameters, Values};
 use super::boundary::Oid;
 use super::connection::{PGconn, on_link};
-use crate::link::{Caller, Command};
+use crate::link::Command;
 use crate::protocol::frontend::Target;
 
 /// PQexec() without the wait. Call PQgetResult() until it returns NULL. Not allowed in pipeline
@@ -82,13 +82,7 @@ pub unsafe extern "C-unwind" fn PQsendQueryPrepared(
     };
     let values = &mut Values::new();
     // SAFETY: the contract.
-    unsafe {
-        send(
-            conn,
-            #[inline(always)]
-            move || parameters.for_statement(stmtName, values),
-        )
-    }
+    unsafe { send(conn, move || parameters.for_statement(stmtName, values)) }
 }
 
 /// PQdescribePrepared() without the wait.
@@ -131,18 +125,11 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
     unsafe { send(conn, || arguments::close(Target::Portal, portal)) }
 }
 
-#[inline(always)]
+#[inline]
 unsafe fn send<'a, C: Command<'a>>(
     conn: *mut PGconn,
     convert: impl FnOnce() -> Converted<C>,
 ) -> c_int {
     // SAFETY: the contract.
-    unsafe {
-        on_link(
-            conn,
-            0,
-            #[inline(always)]
-            |link| link.send_command(convert, Caller::Returns).is_ok().into(),
-        )
-    }
+    unsafe { on_link(conn, 0, |link| link.send_command(convert).is_ok().into()) }
 }

@@ -41,25 +41,19 @@ pub trait Handle: Copy {
     fn publish(self, reply: Reply) -> Option<Self::Result>;
 
     /// Takes `step` until it is no longer interrupted by notices.
-    #[inline(always)]
+    #[inline]
     fn run<T>(self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
         loop {
-            match self.with(
-                #[inline(always)]
-                |client| step(&mut client.link),
-            ) {
+            match self.with(|client| step(&mut client.link)) {
                 Ok(value) => return value,
                 Err(notice) => self.deliver(notice),
             }
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn link<T>(self, step: impl FnOnce(&mut Link) -> T) -> T {
-        self.with(
-            #[inline(always)]
-            |client| step(&mut client.link),
-        )
+        self.with(|client| step(&mut client.link))
     }
 
     /// Delivers a notice from the library itself.

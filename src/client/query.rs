@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::Handle;
-use crate::link::{Caller, Command};
+use crate::link::{Command, Link};
 use crate::protocol::frontend::{CopyEnd, FunctionCall, Query};
 use crate::result::Status;
 use crate::session::{Logged, Misuse, PendingCall, Pipeline, Refusal};
@@ -11,12 +11,9 @@ use crate::sys::memory::{try_c_string, try_concat};
 use crate::text::encoding::Encoding;
 
 /// `PQgetResult`.
-#[inline(always)]
+#[inline]
 pub fn next_result<H: Handle>(conn: H) -> Option<H::Result> {
-    conn.publish(conn.run(
-        #[inline(always)]
-        |link| link.next_reply(None),
-    ))
+    conn.publish(conn.run(Link::next_reply))
 }
 
 /// `PQexec` and its kin: the command's last result, or `None` if it could not be sent.
@@ -25,8 +22,8 @@ pub fn execute<'a, H: Handle, C: Command<'a>>(
     read_arguments: impl FnOnce() -> Result<C, Misuse>,
 ) -> Option<H::Result> {
     finish_earlier_command(conn).ok()?;
-    let sent = conn.link(|link| link.send_command(read_arguments, Caller::Waits));
-    last_result(conn, sent.ok()?)
+    conn.link(|link| link.send_command(read_arguments)).ok()?;
+    last_result(conn)
 }
 
 /// [`execute`] for a query of the library's own.
@@ -34,17 +31,14 @@ pub fn execute_simple<H: Handle>(conn: H, query: &CStr) -> Option<H::Result> {
     execute(conn, || Ok(Query(query)))
 }
 
-fn last_result<H: Handle>(conn: H, query: Option<&[u8]>) -> Option<H::Result> {
+fn last_result<H: Handle>(conn: H) -> Option<H::Result> {
     let mut last = None;
-    while let Some(result) = conn.publish(conn.run(|link| link.next_reply(query))) {
+    while let Some(result) = next_result(conn) {
         let is_copy = result.status.is_copy() || stands_in_for_copy(conn, result.status);
         last = Some(result);
         if is_copy || conn.link(|link| link.is_broken()) {
             break;
         }
-    }
-    if let Some(query) = query {
-        conn.link(|link| link.session.end_loan(query));
     }
     last
 }

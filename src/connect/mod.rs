@@ -34,7 +34,7 @@ use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share, try_to_vec};
 use crate::sys::poll::{self, Interest};
-use crate::transport::Appetite;
+use crate::transport::ReadPolicy;
 use crate::transport::tls::Passphrase;
 use attempt::{Context, IpText};
 use error::Error;
@@ -338,7 +338,7 @@ impl Connector {
         }
         // An edge-triggered caller gets no second event for input that is left in the socket.
         if self.wait.take() == Some(Wait::Input)
-            && let Err(logged) = link.read(Appetite::Polite)
+            && let Err(logged) = link.read(ReadPolicy::UntilBacklogIsFull)
         {
             return Ok(self.fail(link, logged));
         }

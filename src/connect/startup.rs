@@ -19,7 +19,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
 use crate::transport::tls::TlsError;
-use crate::transport::{Appetite, StreamError, Transfer, Urgency};
+use crate::transport::{ReadPolicy, StreamError, Transfer, Urgency};
 
 /// The message lengths to accept before authentication, when the peer may not be PostgreSQL at all.
 const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
@@ -45,7 +45,7 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let next = AttemptStage::Authenticating { has_negotiated };
     // What arrived together with the end of a handshake will not make the socket readable.
     if (cx.link.channel.stream.as_ref()).is_some_and(Transfer::holds_input) {
-        return cx.link.read(Appetite::Once).map(|_| Step::to(next));
+        return cx.link.read(ReadPolicy::Once).map(|_| Step::to(next));
     }
     Ok(Step::after(Wait::Input, next))
 }
@@ -216,7 +216,7 @@ fn on_request(
 /// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
 /// final, unless another kind of encryption is left to try.
 fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
-    let read = cx.link.session.on_error(&mut Reader::new(body), None);
+    let read = cx.link.session.on_error(&mut Reader::new(body));
     read.map_err(|_| cx.link.fail(Error::Invalid("error message")))?;
     if is_not_ready(&cx.link.session.server) {
         return Ok(Step::Enter(Stage::NextHost));
@@ -252,7 +252,7 @@ fn report_password_file(cx: &mut Context<'_>) {
 }
 
 pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    if let Err(notice) = cx.link.parse(None) {
+    if let Err(notice) = cx.link.parse() {
         return Ok(Step::Pause(Pause::Notice(notice)));
     }
     match cx.link.session.take_reply() {
@@ -275,7 +275,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
 }
 
 pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    match cx.link.channel.read(Appetite::Once) {
+    match cx.link.channel.read(ReadPolicy::Once) {
         Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),
         // Only an orderly close shows that the server has read the request.

@@ -5,7 +5,6 @@ use std::ffi::CStr;
 use super::attempt::Context;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
-use crate::link::Caller;
 use crate::protocol::frontend::{Query, Signal};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
@@ -111,7 +110,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
         return Ok(check.conclude(cx));
     }
     let query = Query(question.query());
-    cx.link.submit(|| Ok(query), Caller::Returns)?;
+    cx.link.submit(|| Ok(query))?;
     Ok(Step::after(
         Wait::Input,
         AttemptStage::CheckingTarget(check),
@@ -120,7 +119,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
 
 pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Result<Step, Logged> {
     loop {
-        if let Err(notice) = cx.link.parse(None) {
+        if let Err(notice) = cx.link.parse() {
             return Ok(Step::Pause(Pause::Notice(notice)));
         }
         match (cx.link.session.take_reply(), check.answer) {

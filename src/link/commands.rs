@@ -2,7 +2,7 @@
 
 use super::Link;
 use crate::protocol::frontend::{Close, Describe, Parse, Query, Request, Run, Signal};
-use crate::session::{CommandKind, Logged, Misuse, Pipeline, QueryText};
+use crate::session::{CommandKind, Logged, Misuse, Pipeline};
 use crate::transport::Urgency;
 
 /// A request that the server answers with results.
@@ -51,36 +51,27 @@ impl Command<'_> for Close<'_> {
     const KIND: CommandKind = CommandKind::Close;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Caller {
-    Returns,
-    /// It stays for the results, and lends the query's text to each parse.
-    Waits,
-}
-
 impl Link {
-    /// Sends a command for the application, and gives back the text that it lent. A complaint
-    /// about its arguments yields to one about the connection's state.
+    /// Sends a command for the application. If both the connection's state and the arguments are
+    /// wrong, the error is about the state.
     ///
-    /// They are read only once the error log is cleared, because one of them may point into it.
-    #[inline(always)]
+    /// The arguments are read only once the error log is cleared, because one of them may point into it.
+    #[inline]
     pub fn send_command<'a, C: Command<'a>>(
         &mut self,
         read_arguments: impl FnOnce() -> Result<C, Misuse>,
-        caller: Caller,
-    ) -> Result<Option<&'a [u8]>, Logged> {
+    ) -> Result<(), Logged> {
         self.clear_old_errors();
         self.check_open()?;
-        self.submit(read_arguments, caller)
+        self.submit(read_arguments)
     }
 
     /// Like [`Self::send_command`], but possible during start-up, and keeps the error log.
-    #[inline(always)]
+    #[inline]
     pub fn submit<'a, C: Command<'a>>(
         &mut self,
         read_arguments: impl FnOnce() -> Result<C, Misuse>,
-        caller: Caller,
-    ) -> Result<Option<&'a [u8]>, Logged> {
+    ) -> Result<(), Logged> {
         let admitted = self.session.admit_command();
         admitted.map_err(|misuse| self.fail(misuse))?;
         let command = read_arguments().map_err(|misuse| self.fail(misuse))?;
@@ -88,20 +79,15 @@ impl Link {
         if is_pipelined && C::KIND == CommandKind::Simple {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
-        let text = match (command.query(), caller) {
-            (None, _) => QueryText::None,
-            (Some(query), Caller::Returns) => QueryText::Keep(query),
-            (Some(_), Caller::Waits) => QueryText::Lent,
-        };
         let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Signal::Sync);
         self.send(&(&command, sync), self.urgency())?;
-        self.session.queue_command(C::KIND, text);
-        Ok(command.query().filter(|_| caller == Caller::Waits))
+        self.session.queue_command(C::KIND, command.query());
+        Ok(())
     }
 
     /// The one routine behind `PQpipelineSync` and `PQsendPipelineSync`. Either writes at most
     /// once, and a Sync whose write fails is not waited for.
-    #[inline(always)]
+    #[inline]
     pub fn send_sync(&mut self, must_flush: bool) -> Result<(), Logged> {
         self.session
             .admit_sync()
@@ -112,8 +98,7 @@ impl Link {
             self.urgency()
         };
         self.send(&Signal::Sync, urgency)?;
-        self.session
-            .queue_command(CommandKind::Sync, QueryText::None);
+        self.session.queue_command(CommandKind::Sync, None);
         Ok(())
     }
 

@@ -2,25 +2,41 @@
 
 use bytes::BufMut;
 
-use super::{Link, Resumable};
+use super::{Link, Resumable, SendError};
 use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
+use crate::protocol::inbox::Inbox;
 use crate::session::{CopyOut, Interruption, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
-use crate::transport::{Flushed, Inbox, Urgency};
+use crate::transport::{Flushed, Urgency};
+
+/// Whether the rows that were offered are on their way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queued {
+    Yes,
+    /// In non-blocking mode: the outbox is full, so the caller waits and offers them again.
+    NotYet,
+}
 
 impl Link {
     #[inline]
-    pub fn put_copy_data(&mut self, data: Result<&[u8], Misuse>) -> Resumable<Result<(), Logged>> {
+    pub fn put_copy_data(
+        &mut self,
+        data: Result<&[u8], Misuse>,
+    ) -> Resumable<Result<Queued, Logged>> {
         let data = match self.session.check_copy_in().and(data) {
             Ok(data) => data,
             Err(misuse) => return Ok(Err(self.fail(misuse))),
         };
         // Notices that a long COPY raises must not pile up until its end.
-        self.parse(None)?;
+        self.parse()?;
         if data.is_empty() {
-            return Ok(Ok(()));
+            return Ok(Ok(Queued::Yes));
         }
-        Ok(self.send(&CopyData(data), Urgency::Later).map(drop))
+        Ok(match self.try_send(&CopyData(data), Urgency::Later) {
+            Ok(_) => Ok(Queued::Yes),
+            Err(SendError::NoRoom(_)) if self.channel.is_nonblocking => Ok(Queued::NotYet),
+            Err(error) => Err(error.into()),
+        })
     }
 
     pub fn put_copy_end(&mut self, end: CopyEnd<'_>) -> Result<Flushed, Logged> {
@@ -28,12 +44,12 @@ impl Link {
             .check_copy_in()
             .map_err(|misuse| self.fail(misuse))?;
         let sync = self.session.copy_needs_sync().then_some(Signal::Sync);
-        let sent = self.send(&(end, sync), Urgency::Now);
-        // A refused message leaves the COPY open for another try; a lost connection does not.
-        if sent.is_ok() || self.is_broken() {
+        let sent = self.try_send(&(end, sync), Urgency::Now);
+        // Only a message that was refused leaves the COPY open, for another try.
+        if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
             self.session.end_copy_in();
         }
-        sent
+        Ok(sent?)
     }
 
     /// The next row, with a NUL after it.

@@ -11,15 +11,15 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Instant;
 
-pub use commands::{Caller, Command};
+pub use commands::Command;
+pub use copy::Queued;
 
 use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request, Signal};
 use crate::session::{Logged, Notice, Session, Trace};
 use crate::sys::poll::Interest;
-use crate::sys::socket;
 use crate::sys::stdio::CFile;
 use crate::transport::tls::TlsStream;
-use crate::transport::{Appetite, Channel, Flushed, Inbox, StreamError, Urgency};
+use crate::transport::{Channel, Flushed, ReadPolicy, StreamError, Urgency};
 
 /// The outcome of a step that may stop early with a notice. Deliver that with no borrow held, and
 /// take the same step again.
@@ -39,6 +39,24 @@ enum State {
 #[derive(Debug, thiserror::Error)]
 #[error("message of {0} bytes was not sent, because the server accepts at most {MAX_MESSAGE_LEN}")]
 struct TooLong(u64);
+
+#[derive(Clone, Copy, Debug)]
+enum SendError {
+    /// Nothing was queued.
+    TooLong(Logged),
+    /// Nothing was queued, but a later try may succeed.
+    NoRoom(Logged),
+    /// The request was taken, and then the stream failed.
+    Stream(Logged),
+}
+
+impl From<SendError> for Logged {
+    fn from(error: SendError) -> Self {
+        let (SendError::TooLong(logged) | SendError::NoRoom(logged) | SendError::Stream(logged)) =
+            error;
+        logged
+    }
+}
 
 #[derive(Default)]
 pub struct Link {
@@ -75,14 +93,14 @@ impl Link {
     /// Drops the stream and all that was learnt through it, ready for another.
     pub fn reset(&mut self) {
         self.disconnect();
-        self.channel.write_failure = None;
+        self.channel.reset();
         self.has_reported_write_failure = false;
         self.has_failed_to_start = false;
         self.session.reset();
         self.state = State::Opening;
     }
 
-    /// Refuses results that take more than `bytes` of memory.
+    /// Refuses a result whose rows have a net size of more than `bytes`.
     pub fn limit_results(&mut self, bytes: Option<usize>) {
         self.session.limit_results(bytes);
         self.channel.result_limit = bytes;
@@ -103,9 +121,7 @@ impl Link {
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub fn disconnect(&mut self) {
-        self.channel.stream = None;
-        self.channel.inbox = Inbox::default();
-        self.channel.outbox.clear();
+        self.channel.disconnect();
         self.session.forget_commands();
         self.state = State::Closed;
     }
@@ -135,18 +151,29 @@ impl Link {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, Logged> {
+        Ok(self.try_send(request, urgency)?)
+    }
+
+    /// Like [`Self::send`], but says what became of a request that failed.
+    #[inline]
+    fn try_send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, SendError> {
         let extent = request.extent();
         if extent.largest_message > MAX_MESSAGE_LEN {
-            return Err(self.fail(TooLong(extent.largest_message)));
+            return Err(SendError::TooLong(
+                self.fail(TooLong(extent.largest_message)),
+            ));
         }
         if let Some(trace) = &mut self.session.trace {
             trace.sent(request);
             self.flush_trace();
         }
         let sent = self.channel.send(request, extent, urgency);
-        sent.map_err(|error| self.on_stream_error(error))
+        sent.map_err(|error| match error {
+            StreamError::OutboxFull => SendError::NoRoom(self.fail(error)),
+            _ => SendError::Stream(self.on_stream_error(error)),
+        })
     }
 
     #[inline]
@@ -165,9 +192,9 @@ impl Link {
     }
 
     /// Says whether anything had arrived.
-    pub fn read(&mut self, appetite: Appetite) -> Result<bool, Logged> {
+    pub fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
         self.channel
-            .read(appetite)
+            .read(policy)
             .map_err(|error| self.on_stream_error(error))
     }
 
@@ -181,7 +208,7 @@ impl Link {
     /// Blocks until there may be more to parse. A flush counts, because it reads whenever the
     /// socket is full, and the server need not send anything after that.
     fn flush_or_await_input(&mut self) -> Result<(), Logged> {
-        if self.channel.has_unsent() && self.channel.write_failure.is_none() {
+        if self.channel.has_unsent() && self.channel.write_failure().is_none() {
             return self.flush_all();
         }
         self.await_input()
@@ -194,51 +221,34 @@ impl Link {
             // The results that were handed out since have cleared it from the log.
             return Err(self.session.errors.push(cause));
         }
-        if self.channel.inbox.expects_more() && self.read(Appetite::Once)? {
+        if self.channel.may_have_input() && self.read(ReadPolicy::Once)? {
             return Ok(());
         }
-        self.ensure_an_answer()?;
         self.wait(Interest::Read, None)?;
-        self.read(Appetite::Once).map(drop)
-    }
-
-    /// After a write that failed on our side, the server would wait for us while we wait for it.
-    fn ensure_an_answer(&mut self) -> Result<(), Logged> {
-        use StreamError::{Gss, InboxFull, OutboxFull, Tls, Wait};
-        match (&self.channel.write_failure, self.socket()) {
-            (Some(failure @ (OutboxFull | InboxFull | Wait(_))), Some(_)) => {
-                let logged = self.session.errors.push(failure);
-                self.disconnect();
-                return Err(logged);
-            }
-            // Either side may be at fault, so the server's last words are still wanted.
-            (Some(Tls(_) | Gss(_)), Some(fd)) => socket::end_output(fd),
-            _ => {}
-        }
-        Ok(())
+        self.read(ReadPolicy::Once).map(drop)
     }
 
     #[cold]
     fn on_stream_error(&mut self, error: StreamError) -> Logged {
-        let logged = self.fail(&error);
-        if error.is_fatal() {
-            self.channel.stream = None;
-            self.channel.outbox.clear();
-            self.state = if self.session.is_idle() {
-                State::Closed
-            } else {
-                State::Lost(error)
-            };
+        if !error.is_fatal() {
+            return self.fail(error);
         }
+        let cause = self.channel.lose_stream(error);
+        let logged = self.fail(&cause);
+        self.state = if self.session.is_idle() {
+            State::Closed
+        } else {
+            State::Lost(cause)
+        };
         logged
     }
 
     /// `PQconsumeInput`: buffers, and parses nothing.
     pub fn consume_input(&mut self) -> Result<(), Logged> {
-        if self.channel.is_nonblocking {
+        if self.channel.is_nonblocking || self.channel.outbox.is_overdue() {
             self.flush()?;
         }
-        self.read(Appetite::Polite).map(drop)
+        self.read(ReadPolicy::UntilBacklogIsFull).map(drop)
     }
 
     /// Changes the mode, which is only possible with nothing left to send.
@@ -269,8 +279,8 @@ impl Link {
     /// Passes on the lines that the session has traced.
     #[inline]
     pub fn write_trace(&mut self) {
-        if let (Some(file), Some(trace)) = (&mut self.trace_file, &mut self.session.trace) {
-            _ = file.write(&trace.take_lines());
+        if let (Some(trace), Some(file)) = (&mut self.session.trace, &mut self.trace_file) {
+            trace.write_to(file);
         }
     }
 

@@ -5,11 +5,11 @@ use std::panic::{self, AssertUnwindSafe};
 
 use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
-use crate::result::ResultBox;
+use crate::protocol::inbox::Inbox;
 use crate::session::{
-    CommandKind, Interruption, Logged, Misuse, PendingCall, QueryText, Refusal, Reply, Session,
+    CommandKind, Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session,
 };
-use crate::transport::{Inbox, Urgency};
+use crate::transport::Urgency;
 
 #[derive(Debug, thiserror::Error)]
 #[error("internal error in libpq while reading the server's reply")]
@@ -17,27 +17,19 @@ struct Panicked;
 
 impl Link {
     /// Runs one of the session's parsers, and passes on what it traces.
+    ///
+    /// The parsers are pure, so a panic can be caught here without also catching a C++ exception
+    /// or a cancellation.
     #[inline]
     pub(super) fn step<T>(
         &mut self,
         parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
     ) -> Resumable<Result<T, Logged>> {
         self.write_trace();
-        let outcome = self.guarded(parser);
-        self.write_trace();
-        outcome
-    }
-
-    /// The parsers are pure, so a panic can be caught here without also catching a C++ exception
-    /// or a cancellation.
-    #[inline(always)]
-    fn guarded<T>(
-        &mut self,
-        parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
-    ) -> Resumable<Result<T, Logged>> {
         let (session, inbox) = (&mut self.session, &mut self.channel.inbox);
         let parsed = panic::catch_unwind(AssertUnwindSafe(|| parser(session, inbox)));
-        let parsed = parsed.unwrap_or_else(|_| Err(self.session.give_up(Panicked)));
+        let parsed = parsed.unwrap_or_else(|_| Err(self.session.fail_connection(Panicked)));
+        self.write_trace();
         match parsed {
             Ok(value) => Ok(Ok(value)),
             Err(Interruption::Notice(notice)) => Err(notice),
@@ -49,88 +41,59 @@ impl Link {
     }
 
     /// Parses what is buffered. A fatal fault becomes the next result.
-    #[inline(always)]
-    pub fn parse(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        if self.has_nothing_to_parse() {
+    #[inline]
+    pub fn parse(&mut self) -> Resumable<()> {
+        if self.session.is_still_deferring() || self.channel.inbox.is_empty() {
+            // A notice's line waits until its receiver has returned.
+            self.write_trace();
             return Ok(());
         }
-        self.parse_buffered(lent_query)
+        self.parse_buffered()
     }
 
-    #[inline(always)]
-    fn has_nothing_to_parse(&self) -> bool {
-        (self.session.is_still_holding_back() || self.channel.inbox.is_empty())
-            && self.trace_file.is_none()
-    }
-
-    #[inline(never)]
-    fn parse_buffered(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
-        let usual = self.guarded(
-            #[inline(always)]
-            |session, inbox| Ok(session.take_usual_messages(inbox)),
-        )?;
-        match usual {
-            Ok(false) => self.parse_any(lent_query),
-            Ok(true) | Err(Logged) => Ok(()),
-        }
-    }
-
-    #[inline(never)]
-    fn parse_any(&mut self, lent_query: Option<&[u8]>) -> Resumable<()> {
+    fn parse_buffered(&mut self) -> Resumable<()> {
         if self.has_failed_to_start && self.session.is_idle() {
             self.channel.inbox = Inbox::default();
         }
-        _ = self.step(|session, inbox| session.parse(inbox, lent_query))?;
-        self.rest_if_idle();
+        _ = self.step(Session::parse)?;
+        self.shrink_if_idle();
         Ok(())
     }
 
     /// `PQisBusy`.
-    #[inline(always)]
+    #[inline]
     pub fn is_busy(&mut self) -> Resumable<bool> {
-        self.parse(None)?;
+        self.parse()?;
         Ok(self.session.is_busy() && !self.is_broken())
     }
 
-    /// A short cut for [`Self::next_reply`], if it has a [usual one](Session::take_usual_reply) ready.
-    #[inline(always)]
-    pub fn next_usual_reply(&mut self) -> Option<Option<ResultBox>> {
-        if !self.has_nothing_to_parse() {
-            return None;
-        }
-        let reply = self.session.take_usual_reply()?;
-        self.rest_if_idle();
-        Some(reply)
-    }
-
     /// `PQgetResult`.
-    #[inline(always)]
-    pub fn next_reply(&mut self, lent_query: Option<&[u8]>) -> Resumable<Reply> {
-        self.parse(lent_query)?;
+    #[inline]
+    pub fn next_reply(&mut self) -> Resumable<Reply> {
+        self.parse()?;
         if self.session.is_copying() && !self.is_open() {
             return Ok(self.abandon(Logged));
         }
         loop {
             if let Some(reply) = self.session.take_reply() {
-                self.rest_if_idle();
+                self.shrink_if_idle();
                 return Ok(reply);
             }
-            if let Err(logged) = self.make_progress(lent_query)? {
+            if let Err(logged) = self.make_progress()? {
                 return Ok(self.abandon(logged));
             }
         }
     }
 
     /// What arrived is parsed before any failure counts.
-    #[inline(never)]
-    fn make_progress(&mut self, lent_query: Option<&[u8]>) -> Resumable<Result<(), Logged>> {
-        let had_write_failed = self.channel.write_failure.is_some();
+    fn make_progress(&mut self) -> Resumable<Result<(), Logged>> {
+        let had_write_failed = self.channel.write_failure().is_some();
         let moved = self.flush_or_await_input();
-        self.parse(lent_query)?;
+        self.parse()?;
         if !self.session.is_busy() {
             return Ok(Ok(()));
         }
-        Ok(moved.and_then(|()| match &self.channel.write_failure {
+        Ok(moved.and_then(|()| match self.channel.write_failure() {
             // The server had its chance to explain, and what we wait for was never sent.
             Some(failure) if had_write_failed => {
                 if !mem::replace(&mut self.has_reported_write_failure, true) {
@@ -145,7 +108,7 @@ impl Link {
     #[cold]
     fn abandon(&mut self, logged: Logged) -> Reply {
         // The rest of a reply that is still coming would pass for the next command's.
-        let is_out_of_step = self.is_open() && self.channel.write_failure.is_none();
+        let is_out_of_step = self.is_open() && self.channel.write_failure().is_none();
         if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
@@ -153,9 +116,9 @@ impl Link {
     }
 
     #[inline]
-    fn rest_if_idle(&mut self) {
+    fn shrink_if_idle(&mut self) {
         if self.session.is_idle() {
-            self.channel.rest();
+            self.channel.shrink_when_idle();
         }
     }
 
@@ -165,8 +128,7 @@ impl Link {
         let admitted = self.session.admit_call(is_connected).and(call);
         let call = admitted.map_err(|misuse| self.fail(misuse))?;
         self.send(&call, Urgency::Now)?;
-        self.session
-            .queue_command(CommandKind::Call, QueryText::None);
+        self.session.queue_command(CommandKind::Call, None);
         Ok(())
     }
 
@@ -191,7 +153,7 @@ impl Link {
             }
         }
         let reply = self.session.finish_call(call);
-        self.rest_if_idle();
+        self.shrink_if_idle();
         Ok(reply)
     }
 }

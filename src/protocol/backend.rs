@@ -50,19 +50,12 @@ impl Header {
     /// reading at a message boundary, and waiting for that many bytes would hang.
     #[inline]
     pub fn body_len(self) -> Result<usize, LostSync> {
-        match (self.short_body_len(), usize::try_from(self.length)) {
-            (Some(body_len), _) => Ok(body_len),
-            (None, Ok(length @ 4..)) if self.carries_user_data() => Ok(length - 4),
+        const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
+        match usize::try_from(self.length) {
+            Ok(length @ 4..=LONGEST_WITHOUT_USER_DATA) => Ok(length - 4),
+            Ok(length @ 4..) if self.carries_user_data() => Ok(length - 4),
             _ => Err(LostSync(self)),
         }
-    }
-
-    /// The body's length, if it is one that any type of message may have.
-    #[inline]
-    pub fn short_body_len(self) -> Option<usize> {
-        const LONGEST: u32 = 30_000;
-        let body_len = self.length.cast_unsigned().wrapping_sub(4);
-        (body_len <= LONGEST - 4).then_some(body_len as usize)
     }
 
     fn carries_user_data(self) -> bool {
@@ -88,14 +81,6 @@ impl Header {
 )]
 pub struct LostSync(Header);
 
-/// The type and body of the first message, if that is whole and short, and the bytes after it.
-#[inline(always)]
-pub fn split_short(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
-    let (header, rest) = Header::split(bytes)?;
-    let (body, after) = rest.split_at_checked(header.short_body_len()?)?;
-    Some((header.tag, body, after))
-}
-
 /// A message, or as much of it as has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame<'a> {
@@ -103,6 +88,8 @@ pub struct Frame<'a> {
     pub body: &'a [u8],
     /// How much of the body is still to come.
     pub missing: usize,
+    /// The bytes that have arrived after this message.
+    pub following: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
@@ -113,14 +100,12 @@ impl<'a> Frame<'a> {
             return Ok(None);
         };
         let body_len = header.body_len()?;
-        let (body, missing) = match rest.get(..body_len) {
-            Some(body) => (body, 0),
-            None => (rest, body_len - rest.len()),
-        };
+        let (body, following) = rest.split_at_checked(body_len).unwrap_or((rest, &[]));
         Ok(Some(Self {
             tag: header.tag,
             body,
-            missing,
+            missing: body_len - body.len(),
+            following,
         }))
     }
 

@@ -1,13 +1,12 @@
 //! The messages that a client sends.
 //!
 //! Each describes itself to a [`Sink`]. One sink measures, one copies, and one notes where the
-//! large payloads lie, so that they can be sent from there. The usual requests are inlined whole,
-//! which turns their framing into constants.
+//! large payloads lie, so that they can be sent from there.
 
 use std::ffi::{CStr, c_int};
 
 use super::Oid;
-use crate::sys::append::Appender;
+use crate::sys::memory::extend_in_pieces;
 
 /// The server drops a connection that sends a longer message.
 pub const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
@@ -22,24 +21,24 @@ pub trait Sink<'a> {
     /// Adds a length, and then the `body` that it counts.
     fn sized(&mut self, body: impl FnOnce(&mut Self));
 
-    #[inline(always)]
+    #[inline]
     fn message(&mut self, tag: u8, body: impl FnOnce(&mut Self)) {
         self.put(&[tag]);
         self.sized(body);
     }
 
-    #[inline(always)]
+    #[inline]
     fn c_str(&mut self, text: &'a CStr) {
         self.payload(text.to_bytes_with_nul());
     }
 
     /// The protocol counts in 16 bits; callers keep within them.
-    #[inline(always)]
+    #[inline]
     fn count(&mut self, count: usize) {
         self.put(&(count as u16).to_be_bytes());
     }
 
-    #[inline(always)]
+    #[inline]
     fn formats(&mut self, formats: &[c_int]) {
         self.count(formats.len());
         for &format in formats {
@@ -47,7 +46,7 @@ pub trait Sink<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn values(&mut self, values: &[Option<&'a [u8]>]) {
         self.count(values.len());
         for value in values {
@@ -63,7 +62,7 @@ pub trait Sink<'a> {
 pub trait Request {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>);
 
-    #[inline(always)]
+    #[inline]
     fn extent(&self) -> Extent {
         let mut extent = Extent::default();
         self.encode(&mut extent);
@@ -72,7 +71,7 @@ pub trait Request {
 }
 
 impl<R: Request> Request for Option<R> {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         if let Some(request) = self {
             request.encode(sink);
@@ -81,14 +80,14 @@ impl<R: Request> Request for Option<R> {
 }
 
 impl<R: Request> Request for &R {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         R::encode(self, sink);
     }
 }
 
 impl<A: Request, B: Request> Request for (A, B) {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         self.0.encode(sink);
         self.1.encode(sink);
@@ -106,25 +105,25 @@ pub struct Extent {
 
 impl Extent {
     /// The total as an amount of memory. One that no address space has saturates.
-    #[inline(always)]
+    #[inline]
     pub fn size(self) -> usize {
         self.total.try_into().unwrap_or(usize::MAX)
     }
 }
 
 impl Sink<'_> for Extent {
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
     }
 
-    #[inline(always)]
+    #[inline]
     fn payload(&mut self, bytes: &[u8]) {
         self.put(bytes);
         self.largest_payload = self.largest_payload.max(bytes.len());
     }
 
-    #[inline(always)]
+    #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
         let start = self.total;
         self.put(&[0; 4]);
@@ -133,25 +132,25 @@ impl Sink<'_> for Extent {
     }
 }
 
-/// Copies the request, for which room of its [`Extent`] is reserved.
-impl Sink<'_> for Appender<'_> {
-    #[inline(always)]
+/// Copies the request. Reserve room for its [`Extent`] first, since growing would abort on failure.
+impl Sink<'_> for Vec<u8> {
+    #[inline]
     fn put(&mut self, bytes: &[u8]) {
-        self.append(bytes);
+        self.extend_from_slice(bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     fn payload(&mut self, bytes: &[u8]) {
-        self.append(bytes);
+        extend_in_pieces(self, bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
-        let start = self.appended().len();
-        self.append(&[0; 4]);
+        let start = self.len();
+        self.extend_from_slice(&[0; 4]);
         body(self);
-        let length = self.appended().len() - start;
-        fill_in_length(self.appended(), start, length);
+        let length = self.len() - start;
+        fill_in_length(self, start, length);
     }
 }
 
@@ -195,7 +194,7 @@ pub struct Parse<'a> {
 }
 
 impl Request for Parse<'_> {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(b'P', |sink| {
             sink.c_str(self.statement);
@@ -218,22 +217,18 @@ pub struct Run<'a> {
 }
 
 impl Request for Run<'_> {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         const UNNAMED_PORTAL: &[u8] = b"\0";
         const DESCRIBE_THEN_EXECUTE_ALL: &[u8] = b"D\0\0\0\x06P\0E\0\0\0\x09\0\0\0\0\0";
-        sink.message(
-            b'B',
-            #[inline(always)]
-            |sink| {
-                sink.put(UNNAMED_PORTAL);
-                sink.c_str(self.statement);
-                sink.formats(self.formats);
-                sink.values(self.values);
-                let [high, low] = (self.result_format as i16).to_be_bytes();
-                sink.put(&[0, 1, high, low]);
-            },
-        );
+        sink.message(b'B', |sink| {
+            sink.put(UNNAMED_PORTAL);
+            sink.c_str(self.statement);
+            sink.formats(self.formats);
+            sink.values(self.values);
+            let [high, low] = (self.result_format as i16).to_be_bytes();
+            sink.put(&[0, 1, high, low]);
+        });
         sink.put(DESCRIBE_THEN_EXECUTE_ALL);
     }
 }
@@ -271,13 +266,9 @@ fn encode_named<'a>(tag: u8, target: Target, name: &'a CStr, sink: &mut impl Sin
 pub struct CopyData<'a>(pub &'a [u8]);
 
 impl Request for CopyData<'_> {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        sink.message(
-            b'd',
-            #[inline(always)]
-            |sink| sink.payload(self.0),
-        );
+        sink.message(b'd', |sink| sink.payload(self.0));
     }
 }
 
@@ -323,7 +314,7 @@ pub enum Signal {
 }
 
 impl Request for Signal {
-    #[inline(always)]
+    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(*self as u8, |_| {});
     }

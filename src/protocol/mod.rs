@@ -2,6 +2,8 @@
 
 pub mod backend;
 pub mod frontend;
+pub mod inbox;
+mod over_limit;
 pub mod reader;
 pub mod trace;
 

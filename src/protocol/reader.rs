@@ -98,51 +98,12 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
-    /// [`Self::c_str`] as bytes with their NUL. One that ends the body and is about as long as a
-    /// command tag is checked in two words.
-    #[inline(always)]
-    pub fn last_c_str(&mut self) -> Result<&'a [u8], Malformed> {
-        const ONES: u64 = u64::from_ne_bytes([1; 8]);
-        let nuls = |word: &[u8; 8]| {
-            let word = u64::from_ne_bytes(*word);
-            word.wrapping_sub(ONES) & !word & (ONES << 7)
-        };
-        if let [text @ .., 0] = self.0
-            && let (Some(start), Some(end), ..=16) =
-                (text.first_chunk(), text.last_chunk(), text.len())
-            && nuls(start) | nuls(end) == 0
-        {
-            return Ok(self.take_rest());
-        }
-        self.c_str().map(CStr::to_bytes_with_nul)
-    }
-
     /// A value with its length before it. A negative length means SQL's NULL.
     #[inline]
     pub fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         match usize::try_from(self.i32()?) {
             Ok(length) => self.bytes(length).map(Some),
             Err(_) => Ok(None),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-
-    proptest! {
-        #[test]
-        fn the_shortcut_for_a_last_string_reads_the_same(
-            mut body in vec(prop_oneof![1 => Just(0), 3 => Just(1), 3 => Just(0x80), 20 => any::<u8>()], 0..20),
-            is_terminated: bool,
-        ) {
-            body.extend(is_terminated.then_some(0));
-            let (mut quick, mut plain) = (Reader::new(&body), Reader::new(&body));
-            prop_assert_eq!(quick.last_c_str(), plain.c_str().map(CStr::to_bytes_with_nul));
-            prop_assert_eq!(quick.rest(), plain.rest());
         }
     }
 }

@@ -1,130 +1,168 @@
-//! The memory behind a result's rows: slabs that never move, all freed together.
+//! The memory behind a result: blocks that never move, all freed together.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::ptr::NonNull;
+use std::slice;
 
-use crate::sys::memory::{MallocBytes, OutOfMemory};
-use crate::sys::pages::{HUGE_PAGE, HugePages};
+use bytes::BufMut;
+
+use crate::sys::block::Block;
+use crate::sys::memory::OutOfMemory;
+use crate::sys::pages::HUGE_PAGE;
 
 /// Everything handed out starts at a multiple of this.
-pub const ALIGNMENT: usize = 8;
-/// With the room in the result itself, this holds what stock's first block does, in less memory.
-const SMALLEST_SLAB: usize = 1280;
-/// Up to this size an arena grows by what is asked for, and from then on by half each time.
-const SMALL_ARENA: usize = 64 * 1024;
-const LARGEST_SLAB: usize = 16 * HUGE_PAGE;
+pub(super) const ALIGNMENT: usize = 8;
+const LARGEST_MAPPING: usize = 16 * HUGE_PAGE;
+/// [`Arena::allocate`] gives anything larger a block of its own, so that little of a block is wasted.
+const LARGEST_SHARED: usize = 1024;
 
-enum Slab {
-    Heap(MallocBytes),
-    Mapped(HugePages),
-}
-
-impl Slab {
-    fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
-        match self {
-            Self::Heap(block) => block.spare(),
-            Self::Mapped(pages) => pages.spare(),
-        }
-    }
-}
-
-pub struct Arena {
-    /// The unused end of the current slab. `next` is aligned.
-    next: *mut u8,
+pub(super) struct Arena {
+    /// The unused end of the current block. Both are multiples of [`ALIGNMENT`].
+    next: NonNull<u8>,
     room: usize,
+    /// The size of all the blocks.
     size: usize,
-    slabs: Vec<Slab>,
+    /// The current one is the last, unless it is the room that the arena started in.
+    blocks: Vec<Block>,
+    were_huge_pages_refused: bool,
 }
 
 impl Arena {
-    pub const EMPTY: Self = Self {
-        next: ptr::dangling_mut::<u64>().cast(),
+    pub(super) const EMPTY: Self = Self {
+        next: NonNull::<u64>::dangling().cast(),
         room: 0,
         size: 0,
-        slabs: Vec::new(),
+        blocks: Vec::new(),
+        were_huge_pages_refused: false,
     };
 
     /// # Safety
     /// `start` is aligned, and its `room` bytes are the arena's alone for as long as it lives.
     #[inline]
-    pub unsafe fn starting_in(start: *mut u8, room: usize) -> Self {
+    pub(super) unsafe fn starting_in(start: NonNull<u8>, room: usize) -> Self {
         Self {
             next: start,
             room: room - room % ALIGNMENT,
             size: room,
-            slabs: Vec::new(),
+            blocks: Vec::new(),
+            were_huge_pages_refused: false,
         }
     }
 
-    #[inline]
-    pub fn has_allocated(&self) -> bool {
-        self.slabs.capacity() > 0
-    }
-
-    pub fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.size
     }
 
-    /// Space for `size` bytes, if the current slab has it. The caller may [`Self::claim`] fewer.
+    /// The unused end of the current block. What is [claimed](Self::claim) of it stays in place
+    /// for as long as the arena lives.
     #[inline]
-    pub fn offer(&self, size: usize) -> Option<*mut u8> {
-        (size <= self.room).then_some(self.next)
+    pub(super) fn unused(&mut self) -> NonNull<[MaybeUninit<u8>]> {
+        NonNull::slice_from_raw_parts(self.next.cast(), self.room)
     }
 
-    /// Keeps the first `size` bytes of the last offer.
+    /// Keeps the first `size` of the [unused](Self::unused) bytes, and returns their address.
     #[inline]
-    pub fn claim(&mut self, size: usize) {
-        let size = size.next_multiple_of(ALIGNMENT).min(self.room);
-        self.next = self.next.wrapping_add(size);
+    pub(super) fn claim(&mut self, size: usize) -> NonNull<u8> {
+        let (start, size) = (self.next, size.next_multiple_of(ALIGNMENT).min(self.room));
+        // SAFETY: `size` is within the current block's room.
+        self.next = unsafe { start.add(size) };
         self.room -= size;
+        start
     }
 
-    #[inline(always)]
-    pub fn allocate(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        let start = self.offer(size).map_or_else(|| self.grow(size), Ok)?;
-        self.claim(size);
-        Ok(start)
+    /// `size` bytes that live as long as the arena.
+    #[inline]
+    pub(super) fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+        if size > self.room {
+            if size >= LARGEST_SHARED {
+                return self.adopt(Block::on_heap(size)?);
+            }
+            let step = (self.size / 16).clamp(2 * LARGEST_SHARED, 64 * LARGEST_SHARED);
+            self.continue_in(Block::on_heap(step)?)?;
+        }
+        Ok(self.claim(size))
     }
 
-    /// Takes over a block that is already filled, and says where it starts.
-    pub fn adopt(&mut self, mut block: MallocBytes) -> Result<*mut u8, OutOfMemory> {
-        self.slabs.try_reserve(1)?;
-        self.size += block.len();
-        let start = block.as_mut_ptr();
-        self.slabs.push(Slab::Heap(block));
-        Ok(start)
+    /// A copy of `bytes` with a NUL after it.
+    pub(super) fn store(&mut self, bytes: &[u8]) -> Result<NonNull<u8>, OutOfMemory> {
+        let place = self.allocate(bytes.len() + 1)?;
+        // SAFETY: `place` was just allocated with this length.
+        let room = unsafe { slice::from_raw_parts_mut(place.cast().as_ptr(), bytes.len() + 1) };
+        write_terminated(room, bytes).ok_or(OutOfMemory)?;
+        Ok(place)
     }
 
-    /// Offers a new slab of at least `needed` bytes, and bounds both the number of slabs and the
-    /// unused share.
+    /// Takes over a block that is in use already, and returns its address.
     #[cold]
-    pub fn grow(&mut self, needed: usize) -> Result<*mut u8, OutOfMemory> {
-        let step = if self.size < SMALL_ARENA {
-            SMALLEST_SLAB
-        } else {
-            self.size / 2
-        };
-        self.grow_by(step.min(LARGEST_SLAB).max(needed))
+    pub(super) fn adopt(&mut self, block: Block) -> Result<NonNull<u8>, OutOfMemory> {
+        let start = block.start();
+        self.keep(block)?;
+        if let [.., current, adopted] = &mut self.blocks[..] {
+            std::mem::swap(current, adopted);
+        }
+        Ok(start)
     }
 
-    /// Offers a new slab of `size` bytes.
-    pub fn grow_by(&mut self, size: usize) -> Result<*mut u8, OutOfMemory> {
-        let size = size
-            .checked_next_multiple_of(ALIGNMENT)
-            .ok_or(OutOfMemory)?;
-        // Most results that need a slab need just one.
-        self.slabs
-            .try_reserve_exact(usize::from(self.slabs.is_empty()))?;
-        self.slabs.try_reserve(1)?;
-        let mut slab = if self.size.max(size) < HUGE_PAGE {
-            Slab::Heap(MallocBytes::with_capacity(size)?)
-        } else {
-            Slab::Mapped(HugePages::map(size)?)
-        };
-        let spare = slab.spare();
-        (self.next, self.room) = (spare.as_mut_ptr().cast(), spare.len());
-        self.size += self.room;
-        self.slabs.push(slab);
-        Ok(self.next)
+    /// Makes at least `needed` bytes [unused](Self::unused).
+    ///
+    /// A large arena goes on in huge pages, whose unused end can be given back. A block from
+    /// malloc cannot shrink, so it gets the size that `forecast` expects to be used.
+    pub(super) fn grow(
+        &mut self,
+        needed: usize,
+        forecast: impl FnOnce() -> usize,
+    ) -> Result<(), OutOfMemory> {
+        if self.size >= HUGE_PAGE && !self.were_huge_pages_refused {
+            let size = (self.size / 2).min(LARGEST_MAPPING).max(needed);
+            match Block::on_huge_pages(size.next_multiple_of(HUGE_PAGE)) {
+                Some(block) => return self.continue_in(block),
+                None => self.were_huge_pages_refused = true,
+            }
+        }
+        self.continue_in(Block::on_heap(forecast().max(needed))?)
     }
+
+    #[cold]
+    fn continue_in(&mut self, block: Block) -> Result<(), OutOfMemory> {
+        self.shrink_to_fit();
+        let (start, capacity) = (block.start(), block.capacity());
+        self.keep(block)?;
+        (self.next, self.room) = (start, capacity - capacity % ALIGNMENT);
+        Ok(())
+    }
+
+    fn keep(&mut self, block: Block) -> Result<(), OutOfMemory> {
+        // Most results that need a block need just one.
+        (self.blocks).try_reserve_exact(usize::from(self.blocks.is_empty()))?;
+        self.blocks.try_reserve(1)?;
+        self.size += block.capacity();
+        self.blocks.push(block);
+        Ok(())
+    }
+
+    /// Gives back the unused end of the current block, if that is on huge pages.
+    #[inline]
+    pub(super) fn shrink_to_fit(&mut self) {
+        if let Some(block @ Block::Mapped(_)) = self.blocks.last_mut()
+            && let Some(used) = self
+                .next
+                .addr()
+                .get()
+                .checked_sub(block.start().addr().get())
+            && used + self.room == block.capacity()
+        {
+            self.room = 0;
+            // SAFETY: this is the current block, and the arena has just given up its unused end.
+            self.size -= unsafe { block.shrink_to(used) };
+        }
+    }
+}
+
+/// Writes `bytes` and a NUL at the start of `room`, if they fit.
+#[inline]
+pub(super) fn write_terminated(room: &mut [MaybeUninit<u8>], bytes: &[u8]) -> Option<()> {
+    let (nul, mut text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
+    text.put_slice(bytes);
+    nul.write(0);
+    Some(())
 }

@@ -1,16 +1,16 @@
 //! A result on the heap. Its first rows share its allocation, so a small result is just one.
 
 use std::mem::ManuallyDrop;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::ptr::NonNull;
 
 use super::arena::Arena;
-use super::{QueryResult, Status, Table};
+use super::{Columns, QueryResult, ResultMut, Status, Table};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::text::encoding::Encoding;
 
-/// The largest block that glibc serves from its per-thread cache.
-const SMALL_RESULT: usize = 1024;
+/// What is left for the table in the largest block that glibc serves from its per-thread cache.
+const SMALL_TABLE: usize = 1024 - size_of::<QueryResult>();
 
 pub struct ResultBox(NonNull<QueryResult>);
 
@@ -21,26 +21,50 @@ impl ResultBox {
         Self::with_room(status, encoding, 0)
     }
 
-    /// A result for an unknown number of rows.
+    /// A result with `columns`, for an unknown number of rows.
     #[inline]
-    pub fn for_rows(status: Status, encoding: Encoding) -> Result<Self, OutOfMemory> {
-        Self::with_room(status, encoding, SMALL_RESULT - size_of::<QueryResult>())
+    pub fn for_rows(
+        status: Status,
+        encoding: Encoding,
+        columns: &Columns,
+    ) -> Result<Self, OutOfMemory> {
+        let room = SMALL_TABLE.max(Table::room_for(columns, &[]));
+        let mut result = Self::with_room(status, encoding, room)?;
+        result.edit().set_columns(columns)?;
+        Ok(result)
     }
 
-    /// A result with `room` bytes for its table.
+    /// A result of single-row mode, with room for the DataRow in `body`.
     #[inline]
-    pub fn with_room(status: Status, encoding: Encoding, room: usize) -> Result<Self, OutOfMemory> {
-        let size = room
-            .checked_add(size_of::<QueryResult>())
-            .ok_or(OutOfMemory)?;
+    pub fn for_one_row(
+        encoding: Encoding,
+        columns: &Columns,
+        body: &[u8],
+    ) -> Result<Self, OutOfMemory> {
+        let room = Table::room_for(columns, body);
+        let mut result = Self::with_room(Status::SINGLE_TUPLE, encoding, room)?;
+        result.edit().set_columns(columns)?;
+        Ok(result)
+    }
+
+    #[inline]
+    fn with_room(status: Status, encoding: Encoding, room: usize) -> Result<Self, OutOfMemory> {
+        let size = (room.checked_add(size_of::<QueryResult>())).ok_or(OutOfMemory)?;
         let block = MallocBytes::with_capacity(size)?.into_raw::<QueryResult>();
         // SAFETY: the block is not NULL, and holds a result and then `room` bytes. Those live
         // as long as the arena, which is dropped just before the block is freed.
         unsafe {
+            let block = NonNull::new_unchecked(block);
             let arena = Arena::starting_in(block.add(1).cast(), room);
             block.write(QueryResult::new(status, encoding, Table::new(arena)));
-            Ok(Self(NonNull::new_unchecked(block)))
+            Ok(Self(block))
         }
+    }
+
+    #[inline]
+    pub fn edit(&mut self) -> ResultMut<'_> {
+        // SAFETY: we own the result.
+        ResultMut::from(unsafe { self.0.as_mut() })
     }
 
     #[inline]
@@ -66,28 +90,12 @@ impl Deref for ResultBox {
     }
 }
 
-impl DerefMut for ResultBox {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut QueryResult {
-        // SAFETY: we own the result.
-        unsafe { self.0.as_mut() }
-    }
-}
-
 impl Drop for ResultBox {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        #[inline(never)]
-        unsafe fn drop_all(result: NonNull<QueryResult>) {
-            // SAFETY: the caller's promise.
-            unsafe { result.drop_in_place() }
-        }
         // SAFETY: we own the result and its block, which came from malloc.
         unsafe {
-            // A small result has nothing to drop but its share of the columns.
-            if self.extras.is_some() || !self.table.release_if_small() {
-                drop_all(self.0);
-            }
+            self.0.drop_in_place();
             libc::free(self.0.as_ptr().cast());
         }
     }

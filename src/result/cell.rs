@@ -1,63 +1,32 @@
 //! One value of a result.
 
 use std::ffi::{c_char, c_int};
+use std::ptr::NonNull;
 use std::slice;
-use std::sync::atomic::AtomicU64;
 
-use crate::sys::append::copy_mostly_short;
-
-/// What a NULL reads as. It is a whole word, because binary values are aligned, and writable,
-/// because programs that trim values in place store its NUL again.
-static NO_VALUE: AtomicU64 = AtomicU64::new(0);
-
-/// Ends in NUL, and lives as long as its table.
-#[derive(Clone, Copy)]
+/// Points into its table, so it is neither `Copy` nor `Clone`: the table only lends it out.
 #[repr(C)]
 pub struct Cell {
     /// -1 for SQL's NULL.
     len: c_int,
-    value: *const c_char,
+    value: NonNull<u8>,
 }
 
 impl Cell {
-    pub(super) const NULL: Self = Self {
-        len: -1,
-        value: NO_VALUE.as_ptr().cast(),
-    };
-
-    /// A value that stays where it is.
+    /// A value, or with no `len` SQL's NULL.
     ///
     /// # Safety
-    /// `len` bytes at `value`, and one more for [`Self::terminate`], live as long as the table.
-    pub(super) unsafe fn at(value: *mut u8, len: usize) -> Self {
-        Self {
-            len: len as c_int,
-            value: value.cast(),
-        }
-    }
-
-    pub(super) fn terminate(&self) {
-        if let Some(len) = self.length() {
-            // SAFETY: both ways to make a value give it a byte for this.
-            unsafe { self.value.cast_mut().add(len).write(0) };
-        }
-    }
-
-    /// # Safety
-    /// `place` has room for `bytes` and a NUL, and lives as long as the table.
+    /// `len` bytes and a NUL lie at `value` whenever the cell is lent out.
     #[inline]
-    pub(super) unsafe fn write(bytes: &[u8], place: *mut u8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe {
-            copy_mostly_short(bytes, place);
-            place.add(bytes.len()).write(0);
-            Self::at(place, bytes.len())
-        }
+    pub(super) unsafe fn new(value: NonNull<u8>, len: Option<usize>) -> Self {
+        let len = len.map_or(-1, |len| len as c_int);
+        Self { len, value }
     }
 
+    /// The value with a NUL after it. SQL's NULL reads as an empty string.
     #[inline]
     pub fn as_ptr(&self) -> *const c_char {
-        self.value
+        self.value.as_ptr().cast()
     }
 
     /// `None` for SQL's NULL.
@@ -70,7 +39,7 @@ impl Cell {
     #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {
         let len = self.length()?;
-        // SAFETY: a cell is only lent out by its table, which holds the value.
-        Some(unsafe { slice::from_raw_parts(self.value.cast(), len) })
+        // SAFETY: the cell is borrowed from its table, which holds `len` bytes at `value`.
+        Some(unsafe { slice::from_raw_parts(self.value.as_ptr(), len) })
     }
 }

@@ -7,15 +7,15 @@ mod boxed;
 #[allow(unsafe_code)]
 mod cell;
 #[allow(unsafe_code)]
-mod columns;
-#[allow(unsafe_code)]
 mod table;
 
+mod columns;
+mod edit;
+mod forecast;
 mod hooks;
 pub mod print;
 mod report;
 mod tag;
-mod upcoming;
 
 use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
@@ -23,15 +23,16 @@ use std::fmt::Display;
 pub use boxed::ResultBox;
 pub use cell::Cell;
 pub use columns::{Column, Columns};
+pub use edit::ResultMut;
+pub use forecast::{Following, RowLayout};
 pub use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
 pub use report::{ContextVisibility, Report, Style, Verbosity};
-pub use table::{RowError, Table};
+pub use table::{RowError, Table, block_for_row};
 pub use tag::CommandTag;
-pub use upcoming::Upcoming;
 
 use self::arena::Arena;
 use crate::protocol::Oid;
-use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_box, try_c_string};
+use crate::sys::memory::OutOfMemory;
 use crate::text::encoding::Encoding;
 use crate::text::message::{Text, render};
 
@@ -70,7 +71,7 @@ impl Status {
     }
 }
 
-/// What C knows as `PGresult`.
+/// What C knows as `PGresult`. It is changed only through a [`ResultMut`].
 #[repr(C)]
 pub struct QueryResult {
     /// First, because psycopg reads the start of a result directly.
@@ -82,7 +83,6 @@ pub struct QueryResult {
     pub binary: c_int,
     pub tag: CommandTag,
     pub encoding: Encoding,
-
     /// The message is [`OUT_OF_MEMORY`], for want of room to store another.
     lacks_memory: bool,
 }
@@ -122,15 +122,6 @@ impl QueryResult {
         error
     }
 
-    #[cold]
-    fn extras(&mut self) -> Result<&mut Extras, OutOfMemory> {
-        let extras = self
-            .extras
-            .take()
-            .map_or_else(|| try_box(Extras::default()), Ok)?;
-        Ok(self.extras.insert(extras))
-    }
-
     pub fn message(&self) -> &CStr {
         let stored = self
             .extras
@@ -143,44 +134,15 @@ impl QueryResult {
         })
     }
 
-    #[inline]
-    pub fn set_message(&mut self, message: &[u8]) {
-        if !message.is_empty() {
-            let store =
-                |extras: &mut Extras| try_c_string(message).map(|copy| extras.message = Some(copy));
-            self.lacks_memory = self.extras().and_then(store).is_err();
-        }
-    }
-
     pub fn parameter_types(&self) -> &[Oid] {
         self.extras
             .as_ref()
             .map_or(&[], |extras| &extras.parameter_types)
     }
 
-    pub fn push_parameter_type(&mut self, oid: Oid) -> Result<(), OutOfMemory> {
-        self.extras()?.parameter_types.try_push(oid)
-    }
-
     #[inline]
     pub fn events(&self) -> &[EventSlot] {
         self.extras.as_ref().map_or(&[], |extras| &extras.events)
-    }
-
-    pub fn events_mut(&mut self) -> &mut [EventSlot] {
-        self.extras
-            .as_mut()
-            .map_or(&mut [], |extras| &mut extras.events)
-    }
-
-    /// Takes on the event procedures of a connection or another result, none of which knows it yet.
-    #[inline]
-    pub fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
-        for slot in events {
-            let slot = EventSlot::new(slot.procedure, slot.pass_through);
-            self.extras()?.events.try_push(slot)?;
-        }
-        Ok(())
     }
 
     pub fn report(&self) -> Option<&Report> {
@@ -215,20 +177,14 @@ impl QueryResult {
     /// A `TUPLES_OK` result with the same tag, and the columns or the whole table if asked.
     pub fn copy(&self, columns: bool, rows: bool) -> Result<ResultBox, RowError> {
         let mut copy = ResultBox::new(Status::TUPLES_OK, self.encoding)?;
-        copy.tag = self.tag;
-        if let Some(shared) = self.table.shared_columns().filter(|_| columns || rows) {
-            copy.set_columns(shared);
+        *copy.edit().tag() = self.tag;
+        if (columns || rows) && self.table.column_count() > 0 {
+            copy.edit().set_columns(&self.table.copy_columns()?)?;
         }
         if rows {
-            copy.table.copy_rows(&self.table)?;
+            copy.edit().copy_rows(self)?;
         }
         Ok(copy)
-    }
-
-    #[inline]
-    pub fn set_columns(&mut self, columns: &Arc<Columns>) {
-        self.binary = columns.are_all_binary().into();
-        self.table.set_columns(columns);
     }
 }
 
@@ -241,11 +197,9 @@ impl ResultBox {
         style: Style,
     ) -> Result<Self, OutOfMemory> {
         let mut result = Self::new(status, encoding)?;
-        result.extras()?.report = Some(report);
-        match result.render(style) {
-            Ok(message) => result.set_message(&message),
-            Err(OutOfMemory) => result.lacks_memory = true,
-        }
+        result.edit().set_report(report)?;
+        let message = result.render(style);
+        (result.edit()).store_message(message.as_deref().map_err(|error| *error));
         Ok(result)
     }
 
@@ -256,9 +210,24 @@ impl ResultBox {
         render(text, &mut line)?;
         line.truncate(LONGEST);
         let mut result = Self::new(Status::NONFATAL_ERROR, Encoding::SQL_ASCII)?;
-        result.extras()?.report = Some(Report::notice(&line)?);
+        result.edit().set_report(Report::notice(&line)?)?;
         render('\n', &mut line)?;
-        result.set_message(&line);
+        result.edit().set_message(&line);
         Ok(result)
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::DerefMut;
+
+    use static_assertions::assert_not_impl_any;
+
+    use super::*;
+
+    // A copy of a cell would outlive its table.
+    assert_not_impl_any!(Cell: Clone);
+    // Either would let safe code swap two results, or their tables.
+    assert_not_impl_any!(ResultBox: DerefMut, AsMut<QueryResult>);
+    assert_not_impl_any!(ResultMut<'static>: DerefMut, AsMut<QueryResult>);
 }

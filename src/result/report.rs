@@ -95,6 +95,20 @@ impl Report {
         })
     }
 
+    /// The fields of an error that the library itself raises.
+    pub fn error(sqlstate: &str, message: &[u8]) -> Result<Self, OutOfMemory> {
+        let mut fields = Vec::new();
+        let code = sqlstate.as_bytes();
+        append(
+            &mut fields,
+            &[b"SERROR\0VERROR\0C", code, b"\0M", message, b"\0"],
+        )?;
+        Ok(Self {
+            fields,
+            query: None,
+        })
+    }
+
     pub fn points_into_query(&self) -> bool {
         self.field(POSITION).is_some()
     }

@@ -2,8 +2,9 @@
 
 use std::ffi::CStr;
 
+use bytes::BufMut;
+
 use crate::protocol::Oid;
-use crate::sys::append::copy_short;
 use crate::text::message::Text;
 use crate::text::number::split_digits;
 
@@ -19,9 +20,11 @@ impl CommandTag {
 
     /// Keeps as much of `tag` as fits.
     #[inline]
-    pub fn set(&mut self, tag_with_nul: &[u8]) {
+    pub fn set(&mut self, tag: &CStr) {
         let [room @ .., _nul] = &mut self.0;
-        copy_short(tag_with_nul, room);
+        let tag = tag.to_bytes_with_nul();
+        let kept = tag.get(..room.len()).unwrap_or(tag);
+        room.as_mut_slice().put_slice(kept);
     }
 
     pub fn as_c_str(&self) -> &CStr {

@@ -1,7 +1,8 @@
 //! The life of a command: when one may be sent, and how its results are handed out.
 
-use super::{CommandKind, Logged, Misuse, Phase, Pipeline, QueryText, Reply, RowMode, Session};
-use crate::result::{ResultBox, Status};
+use super::builder::Failure;
+use super::{CommandKind, CommandPhase, Logged, Misuse, Pipeline, Reply, RowMode, Session};
+use crate::result::{Report, ResultBox, Status};
 use crate::sys::memory::OutOfMemory;
 
 impl Session {
@@ -11,12 +12,12 @@ impl Session {
     }
 
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.
-    #[inline(always)]
+    #[inline]
     pub fn admit_command(&mut self) -> Result<(), Misuse> {
         self.admit_message()?;
         if self.pipeline == Pipeline::Off {
-            self.assembly.clear();
-            self.assembly.row_mode = RowMode::Whole;
+            self.builder.clear();
+            self.builder.row_mode = RowMode::Whole;
         } else if self.phase.is_copy() {
             return Err(Misuse::CommandDuringCopy);
         }
@@ -27,7 +28,7 @@ impl Session {
     #[inline]
     pub fn admit_message(&self) -> Result<(), Misuse> {
         match (self.pipeline, self.phase) {
-            (Pipeline::On | Pipeline::Aborted, _) | (_, Phase::Idle) => Ok(()),
+            (Pipeline::On | Pipeline::Aborted, _) | (_, CommandPhase::Idle) => Ok(()),
             _ => Err(Misuse::CommandInProgress),
         }
     }
@@ -45,19 +46,16 @@ impl Session {
     }
 
     /// Records that an admitted command is on its way.
-    #[inline(always)]
-    pub fn queue_command(&mut self, kind: CommandKind, text: QueryText<'_>) {
+    #[inline]
+    pub fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         self.queue.push(kind, text);
         match (self.pipeline, self.phase) {
-            (Pipeline::Aborted, Phase::Idle | Phase::BetweenCommands) => self.begin_next_command(),
-            (_, Phase::Idle) => self.phase = Phase::Busy,
+            (Pipeline::Aborted, CommandPhase::Idle | CommandPhase::BetweenCommands) => {
+                self.begin_next_command()
+            }
+            (_, CommandPhase::Idle) => self.phase = CommandPhase::Busy,
             _ => {}
         }
-    }
-
-    /// Copies a [lent](QueryText::Lent) text if its command is still running, as a COPY is.
-    pub fn end_loan(&mut self, query: &[u8]) {
-        self.queue.end_loan(query);
     }
 
     pub fn forget_commands(&mut self) {
@@ -70,16 +68,16 @@ impl Session {
             self.queue.front(),
             Some(CommandKind::Simple | CommandKind::Extended)
         );
-        let is_in_time = is_query && self.is_busy() && self.assembly.is_empty();
+        let is_in_time = is_query && self.is_busy() && self.builder.is_empty();
         if is_in_time {
-            self.assembly.row_mode = mode;
+            self.builder.row_mode = mode;
         }
         is_in_time
     }
 
     pub fn enter_pipeline(&mut self) -> Result<(), Logged> {
         match (self.pipeline, self.phase) {
-            (Pipeline::Off, Phase::Idle) => self.pipeline = Pipeline::On,
+            (Pipeline::Off, CommandPhase::Idle) => self.pipeline = Pipeline::On,
             (Pipeline::Off, _) => return Err(self.errors.push(Misuse::EnterWhileBusy)),
             _ => {}
         }
@@ -89,13 +87,13 @@ impl Session {
     /// Says whether there was anything to leave.
     pub fn exit_pipeline(&mut self) -> Result<bool, Logged> {
         match self.phase {
-            Phase::Ready | Phase::ChunkReady => {
+            CommandPhase::Ready | CommandPhase::ChunkReady => {
                 return Err(self.errors.push(Misuse::ExitWithResults));
             }
-            Phase::Busy => return Err(self.errors.push(Misuse::ExitWhileBusy)),
-            Phase::Idle | Phase::BetweenCommands => {}
+            CommandPhase::Busy => return Err(self.errors.push(Misuse::ExitWhileBusy)),
+            CommandPhase::Idle | CommandPhase::BetweenCommands => {}
             // Stock complains, and then goes by the queue like this.
-            Phase::CopyIn | Phase::CopyOut | Phase::CopyBoth => {
+            CommandPhase::CopyIn | CommandPhase::CopyOut | CommandPhase::CopyBoth => {
                 self.errors.push(Misuse::ExitDuringCopy);
             }
         }
@@ -109,60 +107,40 @@ impl Session {
     }
 
     /// The next result, or `None` while that needs more input.
-    #[inline(always)]
+    #[inline]
     pub fn take_reply(&mut self) -> Option<Reply> {
         let result = match self.phase {
-            Phase::Busy => return None,
-            Phase::Idle => return Some(Reply::End),
-            Phase::BetweenCommands => {
+            CommandPhase::Busy => return None,
+            CommandPhase::Idle => return Some(Reply::End),
+            CommandPhase::BetweenCommands => {
                 self.begin_next_command();
                 return Some(Reply::End);
             }
-            Phase::Ready => self.take_completed(),
-            Phase::ChunkReady => {
-                self.phase = Phase::Busy;
-                self.take_assembled()
+            CommandPhase::Ready => self.take_completed(),
+            CommandPhase::ChunkReady => {
+                self.phase = CommandPhase::Busy;
+                self.take_built()
             }
-            Phase::CopyIn => self.take_copy_result(Status::COPY_IN),
-            Phase::CopyOut => self.take_copy_result(Status::COPY_OUT),
-            Phase::CopyBoth => self.take_copy_result(Status::COPY_BOTH),
+            CommandPhase::CopyIn => self.take_copy_result(Status::COPY_IN),
+            CommandPhase::CopyOut => self.take_copy_result(Status::COPY_OUT),
+            CommandPhase::CopyBoth => self.take_copy_result(Status::COPY_BOTH),
         };
         Some(result.map_or(Reply::OutOfMemory, Reply::Result))
-    }
-
-    /// [`Self::take_reply`] for what comes most often: a result or chunk that is no error, or in a
-    /// pipeline the end of a command's results. It leaves anything else alone.
-    #[inline(always)]
-    pub fn take_usual_reply(&mut self) -> Option<Option<ResultBox>> {
-        if self.phase == Phase::Ready {
-            let result = self.assembly.take_if_sound()?;
-            self.end_result(result.status == Status::PIPELINE_SYNC);
-            Some(Some(result))
-        } else if self.phase == Phase::BetweenCommands {
-            self.begin_next_command();
-            Some(None)
-        } else if self.phase == Phase::ChunkReady {
-            let chunk = self.assembly.take_chunk()?;
-            self.phase = Phase::Busy;
-            Some(Some(chunk))
-        } else {
-            None
-        }
     }
 
     /// Stops waiting for the server, with an error made from the log.
     #[cold]
     pub fn abandon(&mut self, Logged: Logged) -> Reply {
-        self.assembly.fail();
-        self.phase = Phase::Idle;
-        self.take_assembled()
+        self.builder.fail(Failure::Other);
+        self.phase = CommandPhase::Idle;
+        self.take_built()
             .map_or(Reply::OutOfMemory, Reply::Unannounced)
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_completed(&mut self) -> Result<ResultBox, OutOfMemory> {
-        let result = self.take_assembled();
-        if !self.assembly.is_empty() {
+        let result = self.take_built();
+        if !self.builder.is_empty() {
             // That was a last, short chunk; the result that ends the rows is ready behind it.
             return result;
         }
@@ -171,7 +149,7 @@ impl Session {
         result
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_result(&mut self, is_sync: bool) {
         // These two end only with ReadyForQuery, however many results or errors come before it.
         match self.queue.front() {
@@ -180,19 +158,19 @@ impl Session {
             _ => self.queue.pop(),
         }
         match self.pipeline {
-            Pipeline::Off => self.phase = Phase::Busy,
+            Pipeline::Off => self.phase = CommandPhase::Busy,
             // No NULL follows the result of a Sync.
             _ if is_sync => self.begin_next_command(),
-            _ => self.phase = Phase::BetweenCommands,
+            _ => self.phase = CommandPhase::BetweenCommands,
         }
     }
 
-    #[inline(always)]
-    pub(super) fn take_assembled(&mut self) -> Result<ResultBox, OutOfMemory> {
-        let result = match self.assembly.take() {
-            Some(result) => result,
-            None => self.error_from_log()?,
-        };
+    #[inline]
+    pub(super) fn take_built(&mut self) -> Result<ResultBox, OutOfMemory> {
+        let result = self
+            .builder
+            .take()
+            .or_else(|failure| self.error_from_log(failure))?;
         if result.status == Status::FATAL_ERROR {
             self.errors.mark_reported();
         }
@@ -200,52 +178,53 @@ impl Session {
     }
 
     #[cold]
-    fn error_from_log(&self) -> Result<ResultBox, OutOfMemory> {
-        let mut error = ResultBox::new(Status::FATAL_ERROR, self.server.encoding)?;
-        error.set_message(match self.errors.unreported() {
+    fn error_from_log(&self, failure: Failure) -> Result<ResultBox, OutOfMemory> {
+        const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
+        let message = match self.errors.unreported() {
             [] => self.errors.text(),
-            news => news,
-        });
+            unreported => unreported,
+        };
+        let mut error = ResultBox::new(Status::FATAL_ERROR, self.server.encoding)?;
+        error.edit().set_message(message);
+        if failure == Failure::OverLimit {
+            let report = Report::error(PROGRAM_LIMIT_EXCEEDED, message.trim_ascii_end())?;
+            error.edit().set_report(report)?;
+        }
         Ok(error)
     }
 
     /// The first has the COPY's columns; asking again gives bare ones for as long as it lasts.
     fn take_copy_result(&mut self, status: Status) -> Result<ResultBox, OutOfMemory> {
-        if self
-            .assembly
-            .current()
-            .is_some_and(|result| result.status == status)
-        {
-            return self.take_assembled();
+        if self.builder.has_status(status) {
+            return self.take_built();
         }
         self.empty_result(status)
     }
 
-    #[inline(always)]
+    #[inline]
     fn begin_next_command(&mut self) {
-        self.assembly.row_mode = RowMode::Whole;
+        self.builder.row_mode = RowMode::Whole;
         let Some(command) = self.queue.front() else {
             return self.become_idle();
         };
         self.errors.clear();
-        self.assembly.clear();
+        self.builder.clear();
         if self.pipeline == Pipeline::Aborted && command != CommandKind::Sync {
             self.skip_command();
         } else {
-            self.phase = Phase::Busy;
+            self.phase = CommandPhase::Busy;
         }
     }
 
     /// The server will not answer it.
     #[cold]
-    #[inline(never)]
     fn skip_command(&mut self) {
         self.complete(Status::PIPELINE_ABORTED);
     }
 
     #[inline]
     pub(super) fn become_idle(&mut self) {
-        self.phase = Phase::Idle;
-        self.queue.rest();
+        self.phase = CommandPhase::Idle;
+        self.queue.shrink_when_idle();
     }
 }

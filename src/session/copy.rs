@@ -2,15 +2,16 @@
 
 use bytes::BufMut;
 
+use super::dispatch::{Flow, Stopped};
 use super::fault::Fatal;
-use super::pump::{Flow, Stop};
-use super::{CommandKind, Interruption, Misuse, Phase, Session};
+use super::{CommandKind, CommandPhase, Interruption, Misuse, Session};
 use crate::protocol::backend::tag;
+use crate::protocol::inbox::Inbox;
+use crate::sys::block::Block;
 use crate::sys::memory::{MallocBytes, OutOfMemory};
-use crate::transport::{Inbox, Landed};
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct CopyState {
     is_binary: bool,
     /// How much of the first row a caller with a short buffer has had.
     delivered: usize,
@@ -25,9 +26,9 @@ pub enum CopyOut<T> {
 }
 
 impl Session {
-    pub(super) fn begin_copy(&mut self, phase: Phase, is_binary: bool) {
+    pub(super) fn begin_copy(&mut self, phase: CommandPhase, is_binary: bool) {
         self.phase = phase;
-        self.copy = Progress {
+        self.copy = CopyState {
             is_binary,
             delivered: 0,
         };
@@ -40,13 +41,13 @@ impl Session {
 
     #[inline]
     pub fn check_copy_in(&self) -> Result<(), Misuse> {
-        let is_open = matches!(self.phase, Phase::CopyIn | Phase::CopyBoth);
+        let is_open = matches!(self.phase, CommandPhase::CopyIn | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
     #[inline]
     pub fn check_copy_out(&self) -> Result<(), Misuse> {
-        let is_open = matches!(self.phase, Phase::CopyOut | Phase::CopyBoth);
+        let is_open = matches!(self.phase, CommandPhase::CopyOut | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
@@ -64,30 +65,14 @@ impl Session {
     /// Records that our half of the COPY has ended.
     pub fn end_copy_in(&mut self) {
         self.phase = match self.phase {
-            Phase::CopyBoth => Phase::CopyOut,
-            _ => Phase::Busy,
+            CommandPhase::CopyBoth => CommandPhase::CopyOut,
+            _ => CommandPhase::Busy,
         };
     }
 
     /// Goes on to the COPY's result, dropping any rows that are still to come.
     pub fn leave_copy(&mut self) {
-        self.phase = Phase::Busy;
-    }
-
-    /// A short cut for [`Self::take_copy_row`], if a short row is whole and first, and fits in memory.
-    #[inline(always)]
-    pub fn take_usual_copy_row(&mut self, inbox: &mut Inbox) -> Option<MallocBytes> {
-        let (tag::COPY_DATA, row @ [_, ..]) = inbox.front_if_short()? else {
-            return None;
-        };
-        if self.check_copy_out().is_err() || self.trace.is_some() {
-            return None;
-        }
-        let copy = MallocBytes::terminated(row).ok()?;
-        inbox.pop(row.len());
-        self.copy.delivered = 0;
-        self.has_held_back = false;
-        Some(copy)
+        self.phase = CommandPhase::Busy;
     }
 
     /// The next row in a block of its own, with a NUL after it that is not the row's.
@@ -98,15 +83,12 @@ impl Session {
     ) -> Result<CopyOut<Result<MallocBytes, OutOfMemory>>, Interruption> {
         // A row that was begun in parts is given whole, and the next must not inherit its place.
         self.copy.delivered = 0;
-        if self.trace.is_none()
-            && let Some(Landed { mut block, .. }) = inbox.take_landed(tag::COPY_DATA)
-        {
-            block.put_u8(0);
-            return Ok(CopyOut::Row(Ok(block)));
+        if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
+            return Ok(CopyOut::Row(self.on_large_copy_row(block)));
         }
         self.next_copy_row(inbox, |_, row| match MallocBytes::terminated(row) {
-            Ok(copy) => (Ok(copy), Flow::Last),
-            Err(no_memory) => (Err(no_memory), Flow::Hold),
+            Ok(copy) => (Ok(copy), Flow::Stop),
+            Err(no_memory) => (Err(no_memory), Flow::Defer),
         })
     }
 
@@ -117,16 +99,16 @@ impl Session {
         into: &mut impl BufMut,
     ) -> Result<CopyOut<usize>, Interruption> {
         let mut is_finished = false;
-        let outcome = self.next_copy_row(inbox, |progress, row| {
-            let rest = row.get(progress.delivered..).unwrap_or_default();
+        let outcome = self.next_copy_row(inbox, |state, row| {
+            let rest = row.get(state.delivered..).unwrap_or_default();
             let part = rest.get(..into.remaining_mut()).unwrap_or(rest);
             into.put_slice(part);
-            progress.delivered += part.len();
+            state.delivered += part.len();
             is_finished = part.len() == rest.len();
-            (part.len(), Flow::Hold)
+            (part.len(), Flow::Defer)
         })?;
         if is_finished {
-            // Dropped here rather than by the pump, because stock does not trace such a row.
+            // Dropped here rather than by `dispatch`, because stock does not trace such a row.
             inbox.skip();
             self.copy.delivered = 0;
         }
@@ -137,42 +119,52 @@ impl Session {
     fn next_copy_row<T>(
         &mut self,
         inbox: &mut Inbox,
-        mut deliver: impl FnMut(&mut Progress, &[u8]) -> (T, Flow),
+        mut deliver: impl FnMut(&mut CopyState, &[u8]) -> (T, Flow),
     ) -> Result<CopyOut<T>, Interruption> {
         let mut outcome = CopyOut::Ended;
-        let stop = self.pump(inbox, |session, tag, message| match tag {
-            tag::COPY_DATA => Ok(match message.take_rest() {
-                [] => Flow::Next,
+        let stopped = self.dispatch(inbox, |session, message| match message.tag {
+            tag::COPY_DATA => Ok(match message.body.take_rest() {
+                [] => Flow::Continue,
                 row => {
                     let (delivered, flow) = deliver(&mut session.copy, row);
                     outcome = CopyOut::Row(delivered);
                     flow
                 }
             }),
-            _ => session.on_aside(tag, message, None).unwrap_or_else(|| {
+            _ => session.on_async_message(message).unwrap_or_else(|| {
                 // Anything else ends the rows, and is left to be parsed as part of the result.
-                session.phase = match (tag, session.phase) {
-                    (tag::COPY_DONE, Phase::CopyBoth) => Phase::CopyIn,
-                    _ => Phase::Busy,
+                session.phase = match (message.tag, session.phase) {
+                    (tag::COPY_DONE, CommandPhase::CopyBoth) => CommandPhase::CopyIn,
+                    _ => CommandPhase::Busy,
                 };
-                Ok(Flow::Hold)
+                Ok(Flow::Defer)
             }),
         })?;
-        if stop == Stop::NeedInput {
+        if stopped == Stopped::NeedInput {
             self.prepare_for_large_copy_row(inbox)?;
             outcome = CopyOut::NeedInput;
         }
         Ok(outcome)
     }
 
+    /// If a large row is arriving, has the rest of it read directly into the caller's block.
+    #[cold]
     fn prepare_for_large_copy_row(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
-        match inbox.front() {
-            Ok(Some(frame)) if frame.tag == tag::COPY_DATA && inbox.is_worth_landing(&frame) => {
-                inbox
-                    .land(0)
-                    .map_err(|OutOfMemory| self.give_up(Fatal::NoRoomForMessage))
-            }
-            _ => Ok(()),
+        if let Some(row) = inbox.large_front(tag::COPY_DATA) {
+            let block = Block::on_heap(row.body.len() + row.missing + 1);
+            inbox.receive_directly(
+                block.map_err(|_| self.fail_connection(Fatal::NoRoomForMessage))?,
+            );
         }
+        Ok(())
+    }
+
+    #[cold]
+    fn on_large_copy_row(&mut self, mut block: Block) -> Result<MallocBytes, OutOfMemory> {
+        if let Some(trace) = &mut self.trace {
+            trace.received(tag::COPY_DATA, &block, false);
+        }
+        block.put_u8(0);
+        block.into_malloc_bytes()
     }
 }

@@ -14,7 +14,7 @@ pub struct Logged;
 /// Programs keep the pointer to a message of up to this size across later errors.
 const FIRST_CAPACITY: usize = 256;
 /// The log gives back any more than this when it is cleared.
-const RESTING_CAPACITY: usize = 16 * 1024;
+const IDLE_CAPACITY: usize = 256 * 1024;
 
 #[derive(Debug)]
 pub struct ErrorLog {
@@ -83,6 +83,9 @@ impl ErrorLog {
             self.empty();
             self.is_out_of_memory = true;
         }
+        // Stock's buffer grows in powers of two. With less room, ours would move where it does not.
+        let len = self.bytes.len();
+        _ = self.bytes.try_reserve_exact(len.next_power_of_two() - len);
         Logged
     }
 
@@ -98,7 +101,7 @@ impl ErrorLog {
         // Programs keep the pointer that they were given, so leave it on an empty string.
         self.bytes.truncate(1);
         self.bytes.fill(0);
-        self.bytes.shrink_to(RESTING_CAPACITY);
+        self.bytes.shrink_to(IDLE_CAPACITY);
         self.reported = 0;
         self.is_out_of_memory = false;
     }

@@ -64,9 +64,9 @@ impl From<OutOfMemory> for Misuse {
     }
 }
 
-/// A reply that spoils the current result. The connection carries on with the next message.
+/// A reply that fails the current result. The connection carries on with the next message.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Spoiled {
+pub(super) enum ResultError {
     #[error(transparent)]
     Row(#[from] RowError),
     #[error("insufficient data in \"{0}\" message")]

@@ -1,11 +1,11 @@
 //! The reply to a fast-path function call, whose value goes straight to the caller.
 
-use super::fault::{Fatal, Spoiled};
-use super::pump::{Flow, Stop};
+use super::dispatch::{Flow, Stopped};
+use super::fault::{Fatal, ResultError};
 use super::{CommandKind, Interruption, Misuse, Pipeline, Reply, Session};
 use crate::protocol::backend::tag;
+use crate::protocol::inbox::Inbox;
 use crate::result::Status;
-use crate::transport::Inbox;
 
 /// Why the caller will not take a function's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl Session {
         if self.pipeline != Pipeline::Off {
             return Err(Misuse::NotInPipeline("PQfn"));
         }
-        let is_free = is_connected && self.is_idle() && self.assembly.is_empty();
+        let is_free = is_connected && self.is_idle() && self.builder.is_empty();
         is_free.then_some(()).ok_or(Misuse::WrongState)?;
         // A command whose write failed may still be listed.
         if self.has_commands() {
@@ -55,45 +55,48 @@ impl Session {
         inbox: &mut Inbox,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
     ) -> Result<bool, Interruption> {
-        let stop = self.pump(inbox, |session, tag, message| match tag {
+        let stopped = self.dispatch(inbox, |session, message| match message.tag {
             tag::FUNCTION_CALL_RESPONSE => {
-                let value = message.value()?;
+                let value = message.body.value()?;
                 match (call.accept)(value) {
                     Ok(()) => call.has_value = true,
                     Err(Refusal::TooLong) => return Err(Fatal::TooMuchData.into()),
                     Err(Refusal::NotAnInteger) => {
-                        session.spoil(Spoiled::NotAnInteger(value.map_or(0, <[u8]>::len)));
+                        session
+                            .fail_result(ResultError::NotAnInteger(value.map_or(0, <[u8]>::len)));
                     }
                 }
-                Ok(Flow::Next)
+                Ok(Flow::Continue)
             }
             tag::ERROR_RESPONSE => {
-                session.on_error(message, None)?;
-                Ok(Flow::Next)
+                session.on_error(&mut message.body)?;
+                Ok(Flow::Continue)
             }
             tag::READY_FOR_QUERY => {
-                session.server.read_transaction(message)?;
-                Ok(Flow::Last)
+                session.server.read_transaction(&mut message.body)?;
+                Ok(Flow::Stop)
             }
-            _ => session.on_aside(tag, message, None).unwrap_or_else(|| {
-                message.take_rest();
-                session.spoil(Spoiled::UnexpectedInCall(tag.cast_signed().into()));
-                Ok(Flow::Last)
+            _ => session.on_async_message(message).unwrap_or_else(|| {
+                message.body.take_rest();
+                session.fail_result(ResultError::UnexpectedInCall(
+                    message.tag.cast_signed().into(),
+                ));
+                Ok(Flow::Stop)
             }),
         })?;
-        Ok(stop == Stop::Asked)
+        Ok(stopped == Stopped::ByHandler)
     }
 
     /// The outcome of a call that is over.
     pub fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
         self.queue.pop();
         self.become_idle();
-        match (self.assembly.is_empty(), call.has_value) {
+        match (self.builder.is_empty(), call.has_value) {
             (true, true) => self.start_empty(Status::COMMAND_OK),
-            (true, false) => self.spoil(Spoiled::NoFunctionResult),
+            (true, false) => self.fail_result(ResultError::NoFunctionResult),
             (false, _) => {}
         }
-        self.take_assembled()
+        self.take_built()
             .map_or(Reply::OutOfMemory, Reply::Unannounced)
     }
 }

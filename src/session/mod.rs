@@ -1,36 +1,39 @@
 //! The protocol's state machine, with no I/O. It is told which commands were sent, is handed the
 //! bytes that arrived, and yields one result or notice at a time.
 
-mod assembly;
+mod builder;
 mod commands;
 mod copy;
 mod error_log;
 mod fault;
 mod function;
-mod pump;
+mod dispatch;
+mod notifications;
 mod queue;
 mod replies;
+mod reports;
+mod rows;
 mod server;
-mod shortcut;
 mod trace;
 
-pub use assembly::RowMode;
+pub use builder::RowMode;
 pub use copy::CopyOut;
+pub use dispatch::{Interruption, Notice};
 pub use error_log::{ErrorLog, Logged};
 pub use fault::Misuse;
 pub use function::{PendingCall, Refusal};
-pub use pump::{Interruption, Notice};
-pub use queue::{CommandKind, QueryText};
-pub use server::{Notification, Server, Transaction, last_reported_dialect};
+pub use notifications::Notification;
+pub use queue::CommandKind;
+pub use server::{Server, Transaction, last_reported_dialect};
 pub use trace::Trace;
 
-use self::assembly::Assembly;
+use self::builder::ResultBuilder;
 use self::queue::CommandQueue;
 use crate::result::{ResultBox, Status, Style};
 use crate::sys::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Phase {
+enum CommandPhase {
     #[default]
     Idle,
     /// Reading the reply to the first command in the queue.
@@ -46,7 +49,7 @@ enum Phase {
     CopyBoth,
 }
 
-impl Phase {
+impl CommandPhase {
     #[inline]
     fn is_copy(self) -> bool {
         matches!(self, Self::CopyIn | Self::CopyOut | Self::CopyBoth)
@@ -79,13 +82,13 @@ pub struct Session {
     pub style: Style,
     pub server: Server,
     pub trace: Option<Trace>,
-    phase: Phase,
+    phase: CommandPhase,
     pipeline: Pipeline,
     queue: CommandQueue,
-    assembly: Assembly,
-    copy: copy::Progress,
+    builder: ResultBuilder,
+    copy: copy::CopyState,
     /// The last parse stopped at a message that had to wait.
-    has_held_back: bool,
+    has_deferred: bool,
     /// On its way from a handler to the caller.
     notice: Option<Notice>,
 }
@@ -95,31 +98,31 @@ impl Session {
     /// the error log.
     pub fn reset(&mut self) {
         self.server = Server::default();
-        self.phase = Phase::Idle;
+        self.phase = CommandPhase::Idle;
         self.pipeline = Pipeline::Off;
         self.queue = CommandQueue::default();
-        self.assembly.clear();
+        self.builder.clear();
     }
 
     /// Expects the messages that follow authentication, up to the first ReadyForQuery.
     pub fn await_ready(&mut self) {
-        self.phase = Phase::Busy;
+        self.phase = CommandPhase::Busy;
     }
 
-    /// Refuses results that take more than `bytes` of memory.
+    /// Refuses a result whose rows have a net size of more than `bytes`.
     pub fn limit_results(&mut self, bytes: Option<usize>) {
-        self.assembly.limit = bytes;
+        self.builder.limit = bytes;
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.phase == Phase::Idle
+        self.phase == CommandPhase::Idle
     }
 
     /// Whether the next result needs more input.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        self.phase == Phase::Busy
+        self.phase == CommandPhase::Busy
     }
 
     #[inline]
@@ -128,11 +131,11 @@ impl Session {
     }
 
     /// A result as `PQmakeEmptyPGresult` makes it.
-    #[inline(always)]
+    #[inline]
     pub fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         let mut result = ResultBox::new(status, self.server.encoding)?;
         if status.inherits_message() {
-            result.set_message(self.errors.text());
+            result.edit().set_message(self.errors.text());
         }
         Ok(result)
     }

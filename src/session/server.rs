@@ -1,14 +1,14 @@
 //! What the server has told us about itself, apart from results.
 
-use std::collections::VecDeque;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use super::ErrorLog;
 use super::fault::{BadCancelKey, Fault, KeyLength};
+use super::notifications::Notifications;
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
-use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string, try_to_vec};
+use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
 use crate::text::encoding::Encoding;
 use crate::text::number::leading_int;
 
@@ -34,13 +34,6 @@ pub enum Transaction {
     Unknown,
 }
 
-#[derive(Debug)]
-pub struct Notification {
-    pub process_id: c_int,
-    pub channel: CString,
-    pub payload: CString,
-}
-
 #[derive(Debug, Default)]
 pub struct Server {
     /// The minor version of protocol 3 that is in use.
@@ -53,7 +46,7 @@ pub struct Server {
     /// As `PQserverVersion` gives it.
     pub version: c_int,
     pub transaction: Transaction,
-    pub notifications: VecDeque<Notification>,
+    pub notifications: Notifications,
     /// The code of the last error or notice.
     pub last_sqlstate: Option<[u8; 5]>,
     /// Their ids, once they have been looked up.
@@ -107,19 +100,6 @@ impl Server {
         };
         errors.push(BadCancelKey(key.len(), objection));
         Err(Fault::Logged)
-    }
-
-    pub(super) fn read_notification(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
-        let notification = Notification {
-            process_id: message.i32()?,
-            channel: try_c_string(message.c_str()?.to_bytes())?,
-            payload: try_c_string(message.c_str()?.to_bytes())?,
-        };
-        self.notifications
-            .try_reserve(1)
-            .map_err(OutOfMemory::from)?;
-        self.notifications.push_back(notification);
-        Ok(())
     }
 
     #[inline]

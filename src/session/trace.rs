@@ -1,9 +1,11 @@
 //! Collects the trace of a session, for whoever owns the file to write out.
 
+use std::io::Write;
+use std::mem;
+
 use crate::protocol::backend::{HEADER_LEN, Header};
 use crate::protocol::frontend::Request;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
-use crate::sys::append::Appender;
 use crate::sys::memory::OutOfMemory;
 
 /// Lines that there is no memory for are left out: tracing never fails a command.
@@ -16,8 +18,10 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn take_lines(&mut self) -> Vec<u8> {
-        std::mem::replace(&mut self.lines, std::mem::take(&mut self.held))
+    /// Passes on the lines so far. A failed write loses them.
+    #[cold]
+    pub fn write_to(&mut self, out: &mut impl Write) {
+        _ = out.write(&mem::replace(&mut self.lines, mem::take(&mut self.held)));
     }
 
     #[cold]
@@ -46,7 +50,7 @@ impl Trace {
     pub fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
         if bytes.try_reserve_exact(request.extent().size()).is_ok() {
-            request.encode(&mut Appender::new(&mut bytes));
+            request.encode(&mut bytes);
             _ = self.sent_bytes(&bytes);
         }
     }

@@ -14,8 +14,6 @@ use bytes::buf::UninitSlice;
 /// Unlike the standard library's, this one can be made fallibly: see [`try_share`].
 pub use triomphe::Arc;
 
-use super::append::copy_mostly_short;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("out of memory")]
 pub struct OutOfMemory;
@@ -48,6 +46,18 @@ impl<T> TryGrow<T> for Vec<T> {
         self.try_reserve(items.len())?;
         self.extend_from_slice(items);
         Ok(())
+    }
+}
+
+/// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
+/// between two buffers, and a connection's buffers keep their distance.
+pub const LONGEST_COPY: usize = 2 * 1024;
+
+/// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
+#[inline]
+pub fn extend_in_pieces(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    for piece in bytes.chunks(LONGEST_COPY) {
+        buffer.extend_from_slice(piece);
     }
 }
 
@@ -139,8 +149,8 @@ impl MallocBytes {
     }
 
     /// The start of the whole block, not only of its initialised part.
-    pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.start.as_ptr()
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
     }
 
     /// Gives the block up; its new owner calls `free`.
@@ -177,17 +187,6 @@ unsafe impl BufMut for MallocBytes {
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
         self.spare().into()
-    }
-
-    #[inline]
-    fn put_slice(&mut self, bytes: &[u8]) {
-        assert!(
-            bytes.len() <= self.remaining_mut(),
-            "the room was not reserved"
-        );
-        // SAFETY: there is room, and nothing else can borrow it.
-        unsafe { copy_mostly_short(bytes, self.start.add(self.len).as_ptr()) };
-        self.len += bytes.len();
     }
 }
 

@@ -1,9 +1,12 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
 
 pub mod address;
-pub mod append;
+pub mod block;
+pub mod buffer_pool;
+pub mod byte_queue;
 pub mod cache;
 pub mod cancellation;
+pub mod clock;
 pub mod curl;
 pub mod dial;
 pub mod dynamic;
@@ -25,7 +28,6 @@ pub mod random;
 pub mod search;
 pub mod shared_timer;
 pub mod socket;
-pub mod spare;
 pub mod stdio;
 pub mod thread_lock;
 pub mod user;

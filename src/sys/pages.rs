@@ -1,66 +1,104 @@
-//! Large blocks on huge pages, which take one page fault where ordinary pages take 512.
+//! Mappings of our own on huge pages, which take one page fault where ordinary pages take 512.
+//! The advice never goes to memory from malloc, where it would outlive our use of the block.
 
-use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-
-use super::memory::OutOfMemory;
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Asks for huge pages wherever a whole one fits in `block`. The kernel may decline.
-///
-/// The advice covers each page that the block touches. Any less would split the mapping that malloc
-/// made for it, which `realloc` could then no longer grow without a copy.
-#[inline]
-pub fn prefer_huge_pages<T>(block: *const [T]) {
-    let size = block.len() * size_of::<T>();
-    if size >= HUGE_PAGE {
-        // SAFETY: sysconf has no preconditions, and this advice changes no memory's contents.
-        unsafe {
-            let lead = block.addr() % libc::sysconf(libc::_SC_PAGESIZE).unsigned_abs() as usize;
-            let start = block.cast::<u8>().wrapping_sub(lead).cast_mut();
-            libc::madvise(start.cast(), lead + size, libc::MADV_HUGEPAGE);
-        }
-    }
-}
-
-/// Memory straight from the kernel, which gets it back on drop whatever malloc would have done.
 #[derive(Debug)]
 pub struct HugePages {
-    mapping: NonNull<[MaybeUninit<u8>]>,
+    start: NonNull<u8>,
+    /// A multiple of the page size.
+    len: usize,
 }
 
 impl HugePages {
-    /// Maps at least `size` bytes.
-    pub fn map(size: usize) -> Result<Self, OutOfMemory> {
-        // The extra page is never touched: it only makes room to align the start.
-        let len = size
-            .checked_next_multiple_of(HUGE_PAGE)
-            .and_then(|len| len.checked_add(HUGE_PAGE))
-            .ok_or(OutOfMemory)?;
+    /// Maps at least `size` bytes. `None` if the kernel gives no huge page, because ordinary pages
+    /// are cheaper from malloc, which may have some that are faulted in already.
+    pub fn map(size: usize) -> Option<Self> {
+        let len = size.max(HUGE_PAGE).checked_next_multiple_of(page_size())?;
+        // The extra length makes room to align the start.
+        let mut pages = Self::map_anywhere(len.checked_add(HUGE_PAGE)?)?;
+        let lead = pages.start.align_offset(HUGE_PAGE);
+        // SAFETY: `lead` is less than the extra length, and nothing uses the pages before it.
+        unsafe {
+            libc::munmap(pages.start.as_ptr().cast(), lead);
+            pages.start = pages.start.add(lead);
+        }
+        pages.len -= lead;
+        // SAFETY: nothing uses the mapping yet.
+        unsafe { pages.unmap_from(len) };
+        pages.fault_in_a_huge_page().then_some(pages)
+    }
+
+    fn map_anywhere(len: usize) -> Option<Self> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping overlaps nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), len, access, kind, -1, 0) };
-        let start = NonNull::new(start).filter(|start| start.as_ptr() != libc::MAP_FAILED);
-        let mapping = NonNull::slice_from_raw_parts(start.ok_or(OutOfMemory)?.cast(), len);
-        let mut pages = Self { mapping };
-        prefer_huge_pages(pages.spare());
-        Ok(pages)
+        let start = NonNull::new(start).filter(|start| start.as_ptr() != libc::MAP_FAILED)?;
+        Some(Self {
+            start: start.cast(),
+            len,
+        })
     }
 
-    pub fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
-        // SAFETY: the mapping is ours until we drop.
-        let mapping = unsafe { self.mapping.as_mut() };
-        let (lead, len) = (mapping.as_ptr().align_offset(HUGE_PAGE), mapping.len());
-        let aligned = mapping.get_mut(lead..lead + len - HUGE_PAGE);
-        aligned.unwrap_or_default()
+    /// The advice succeeds even where huge pages are off, so this looks at what one write brings in.
+    fn fault_in_a_huge_page(&mut self) -> bool {
+        let mut residence = 0;
+        // SAFETY: the mapping is ours and spans a huge page, and `mincore` writes one byte for one page.
+        unsafe {
+            libc::madvise(self.start.as_ptr().cast(), self.len, libc::MADV_HUGEPAGE);
+            self.start.write_volatile(0);
+            let last_page = self.start.add(HUGE_PAGE - page_size());
+            libc::mincore(last_page.as_ptr().cast(), 1, &raw mut residence);
+        }
+        residence & 1 == 1
+    }
+
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Gives the pages beyond the first `size` bytes back to the kernel.
+    ///
+    /// # Safety
+    /// Nothing uses those pages again.
+    pub unsafe fn truncate(&mut self, size: usize) {
+        let len = size.next_multiple_of(page_size());
+        if len < self.len {
+            // SAFETY: the range is the unused end of the mapping.
+            unsafe {
+                // This splits a huge page now. Unmapping alone would free none of it until memory runs short.
+                let unused = self.start.add(len).as_ptr().cast();
+                libc::madvise(unused, self.len - len, libc::MADV_FREE);
+                self.unmap_from(len);
+            }
+        }
+    }
+
+    /// # Safety
+    /// `len` is a page boundary within the mapping, and nothing uses the pages from there on.
+    unsafe fn unmap_from(&mut self, len: usize) {
+        // SAFETY: the range is the unused end of the mapping.
+        if unsafe { libc::munmap(self.start.add(len).as_ptr().cast(), self.len - len) } == 0 {
+            self.len = len;
+        }
     }
 }
 
 impl Drop for HugePages {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and is not used again.
-        unsafe { libc::munmap(self.mapping.as_ptr().cast(), self.mapping.len()) };
+        // SAFETY: the mapping is not used again.
+        unsafe { self.unmap_from(0) };
     }
+}
+
+fn page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs() as usize
 }

@@ -13,6 +13,10 @@ use super::errno::{Errno, uninterrupted};
 /// The most parts that one write carries.
 pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
 
+/// Some applications clear `O_NONBLOCK` on our descriptor, so each call says not to wait.
+const RECEIVE_FLAGS: c_int = libc::MSG_DONTWAIT;
+const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+
 // These are cancellation points, so `pthread_cancel` may unwind out of them.
 unsafe extern "C-unwind" {
     fn close(fd: c_int) -> c_int;
@@ -44,7 +48,7 @@ impl Socket {
         let room = into.chunk_mut();
         let (start, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: the kernel writes at most `len` bytes at `start`.
-        let count = uninterrupted(|| unsafe { recv(self.0, start.cast(), len, 0) })?;
+        let count = uninterrupted(|| unsafe { recv(self.0, start.cast(), len, RECEIVE_FLAGS) })?;
         // SAFETY: the kernel initialised that many.
         unsafe { into.advance_mut(count) };
         Ok(count)
@@ -55,21 +59,21 @@ impl Socket {
         if let [only] = parts {
             let (start, len) = (only.as_ptr().cast(), only.len());
             // SAFETY: the pointer and length are a slice's.
-            return uninterrupted(|| unsafe { send(self.0, start, len, libc::MSG_NOSIGNAL) });
+            return uninterrupted(|| unsafe { send(self.0, start, len, SEND_FLAGS) });
         }
         // SAFETY: all zeroes is an empty message header.
         let mut message: libc::msghdr = unsafe { mem::zeroed() };
         message.msg_iov = parts.as_ptr().cast_mut().cast();
         message.msg_iovlen = parts.len().min(MOST_PARTS) as _;
         // SAFETY: `IoSlice` has the layout of `iovec`, and the kernel only reads them.
-        uninterrupted(|| unsafe { sendmsg(self.0, &message, libc::MSG_NOSIGNAL) })
+        uninterrupted(|| unsafe { sendmsg(self.0, &message, SEND_FLAGS) })
     }
-}
 
-/// Shows the peer an end of file. What it still sends can be read.
-pub fn end_output(fd: RawFd) {
-    // SAFETY: no pointers are involved.
-    unsafe { libc::shutdown(fd, libc::SHUT_WR) };
+    /// Shows the peer an end of file. What the peer still sends can be read.
+    pub fn shut_down_output(&self) -> Result<(), Errno> {
+        // SAFETY: no pointers are involved.
+        Errno::check(unsafe { libc::shutdown(self.0, libc::SHUT_WR) }).map(drop)
+    }
 }
 
 impl AsRawFd for Socket {

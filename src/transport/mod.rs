@@ -2,14 +2,13 @@
 
 mod channel;
 pub mod gss;
-mod inbox;
 mod outbox;
+mod read_ahead;
 mod records;
 mod stream;
-pub mod surplus;
 pub mod tls;
 
 pub use channel::{Channel, Flushed, Urgency};
-pub use inbox::{Appetite, Inbox, Landed};
 pub use outbox::Outbox;
+pub use read_ahead::{ReadAhead, ReadPolicy};
 pub use stream::{Stream, StreamError, Transfer};

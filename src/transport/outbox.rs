@@ -2,34 +2,43 @@
 //! from the caller's memory, and only what the socket will not take is copied.
 
 use std::io::IoSlice;
-use std::iter;
+use std::time::Duration;
+use std::{iter, mem};
 
 use smallvec::SmallVec;
 use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
 use crate::protocol::frontend::{Extent, Request, Sink, fill_in_length};
-use crate::sys::append::Appender;
-use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::buffer_pool;
+use crate::sys::byte_queue::ByteQueue;
+use crate::sys::clock::coarse_now;
+use crate::sys::memory::{OutOfMemory, TryGrow, extend_in_pieces};
 use crate::sys::socket::MOST_PARTS;
-use crate::sys::spare;
 
 const DEFAULT_THRESHOLD: usize = 64 * 1024;
+/// Stock libpq writes whenever this much is pending.
+const STOCK_THRESHOLD: usize = 8 * 1024;
+/// How long bytes that stock would have written may wait for more.
+const LONGEST_DELAY: Duration = Duration::from_millis(10);
 /// Below this, another entry in the vectored write costs more than the copy that it saves.
 const SMALLEST_DIRECT_PAYLOAD: usize = 1024;
+/// Stock's buffer holds no more, and its callers take the refusal as the sign to wait.
+const MOST_UNSENT: usize = i32::MAX as usize;
 /// An idle connection keeps a buffer only up to this size.
-const RESTING_CAPACITY: usize = 16 * 1024;
+const IDLE_CAPACITY: usize = 16 * 1024;
 
 #[derive(Debug)]
 pub struct Outbox {
-    buffer: Vec<u8>,
-    /// How much of `buffer` has left. Advancing this keeps the cost independent of the backlog.
-    sent: usize,
-    /// How much was left over by the last write, which is no reason to try the next one early.
+    buffer: ByteQueue,
+    /// How much the last write left over, which is no reason to try the next one early.
     refused: usize,
     threshold: usize,
-    /// Such a payload would cause a write even if it were copied, so sending it costs no extra one.
     smallest_direct_payload: usize,
+    /// When the bytes that are gathering become overdue.
+    deadline: Option<Duration>,
+    /// The last write was made because it was overdue, so the caller is a slow one.
+    is_fed_slowly: bool,
 }
 
 impl Default for Outbox {
@@ -42,11 +51,12 @@ impl Outbox {
     /// Small requests gather until there are `threshold` bytes of them.
     pub fn new(threshold: usize) -> Self {
         Self {
-            buffer: Vec::new(),
-            sent: 0,
+            buffer: ByteQueue::default(),
             refused: 0,
             threshold,
-            smallest_direct_payload: threshold.max(SMALLEST_DIRECT_PAYLOAD),
+            smallest_direct_payload: threshold.clamp(SMALLEST_DIRECT_PAYLOAD, STOCK_THRESHOLD),
+            deadline: None,
+            is_fed_slowly: false,
         }
     }
 
@@ -57,25 +67,46 @@ impl Outbox {
 
     #[inline]
     pub fn unsent(&self) -> &[u8] {
-        self.buffer.get(self.sent..).unwrap_or_default()
+        self.buffer.bytes()
     }
 
+    /// What has been added since the last write.
     #[inline]
-    pub fn is_due(&self) -> bool {
-        self.unsent().len() - self.refused >= self.threshold
+    fn gathered(&self) -> usize {
+        self.buffer.len() - self.refused
     }
 
+    /// Whether enough has gathered for a write, or has waited long enough.
+    #[inline]
+    pub fn is_due(&mut self) -> bool {
+        self.gathered() >= self.threshold || self.is_overdue()
+    }
+
+    /// Whether stock would have written by now, and the bytes have waited too long. The server's
+    /// idle timeouts are running meanwhile.
+    #[inline]
+    pub fn is_overdue(&mut self) -> bool {
+        let would_stock_write = self.gathered() >= STOCK_THRESHOLD;
+        if !would_stock_write && (self.deadline.is_some() || self.gathered() == 0) {
+            return false;
+        }
+        let now = coarse_now();
+        let is_late = now >= *self.deadline.get_or_insert_with(|| now + LONGEST_DELAY);
+        self.is_fed_slowly = is_late && would_stock_write;
+        self.is_fed_slowly
+    }
+
+    /// Copying the request would cause a write too, so sending it directly costs no extra one.
     #[inline]
     pub fn should_send_directly(&self, extent: Extent) -> bool {
         extent.largest_payload >= self.smallest_direct_payload
+            && self.gathered().saturating_add(extent.size()) >= self.threshold
     }
 
-    /// Copies in the whole of `request`, or none of it.
-    #[inline(always)]
-    pub fn gather(&mut self, request: &impl Request, extent: Extent) -> Result<(), OutOfMemory> {
-        self.reserve(extent.size())?;
-        request.encode(&mut Appender::new(&mut self.buffer));
-        Ok(())
+    /// Copies in `request`, for which room was [reserved](Self::reserve).
+    #[inline]
+    pub fn gather(&mut self, request: &impl Request) {
+        request.encode(self.buffer.back());
     }
 
     /// Lays `request` out for sending from where its large payloads lie.
@@ -93,20 +124,13 @@ impl Outbox {
 
     #[inline]
     pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
-        if self.buffer.capacity() - self.buffer.len() >= additional {
+        if additional > MOST_UNSENT - self.buffer.len() {
+            return Err(OutOfMemory);
+        }
+        if self.buffer.room() >= additional {
             return Ok(());
         }
-        self.make_room(additional)
-    }
-
-    #[cold]
-    fn make_room(&mut self, additional: usize) -> Result<(), OutOfMemory> {
-        // Moving no more bytes than have left since the last move bounds the cost per byte.
-        if self.sent >= self.unsent().len() {
-            self.buffer.drain(..self.sent);
-            self.sent = 0;
-        }
-        spare::OUTBOX.reserve(&mut self.buffer, additional)
+        self.buffer.reserve_from(&buffer_pool::OUTBOX, additional)
     }
 
     /// Writes once: the gathered bytes and, behind them, `parts`, which it advances past what left.
@@ -130,39 +154,37 @@ impl Outbox {
         };
         let from_gathered = written.min(gathered.len());
         IoSlice::advance_slices(parts, written - from_gathered);
-        self.sent += from_gathered;
-        self.refused = self.unsent().len();
-        if self.refused == 0 {
-            self.clear();
+        self.buffer.advance(from_gathered);
+        self.refused = self.buffer.len();
+        if self.buffer.is_empty() {
+            self.buffer.clear();
         }
+        // A slow caller's clock keeps running, or every other write of its would be held back.
+        self.deadline = mem::take(&mut self.is_fed_slowly).then(|| coarse_now() + LONGEST_DELAY);
         Ok(())
     }
 
     /// Copies in what the socket did not take of a parcel. Room for it was [reserved](Self::reserve).
     pub fn keep(&mut self, parts: &[IoSlice<'_>]) {
         for part in parts {
-            self.buffer.extend_from_slice(part);
+            extend_in_pieces(self.buffer.back(), part);
         }
-        self.refused = self.unsent().len();
+        self.refused = self.buffer.len();
     }
 
     pub fn clear(&mut self) {
         self.buffer.clear();
-        self.sent = 0;
         self.refused = 0;
+        self.deadline = None;
     }
 
     /// Erases what the buffer still holds of messages that have left.
     pub fn wipe(&mut self) {
-        self.buffer.spare_capacity_mut().zeroize();
+        self.buffer.back().spare_capacity_mut().zeroize();
     }
 
-    /// Gives back the memory of a burst, once nothing is in flight.
-    #[inline]
-    pub fn rest(&mut self) {
-        if self.buffer.capacity() > RESTING_CAPACITY && self.buffer.is_empty() {
-            spare::OUTBOX.release(&mut self.buffer);
-        }
+    pub fn shrink_when_idle(&mut self) {
+        (self.buffer).release_if_larger(&buffer_pool::OUTBOX, IDLE_CAPACITY);
     }
 }
 

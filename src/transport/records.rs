@@ -7,10 +7,10 @@ use std::iter;
 use bytes::BufMut;
 
 use super::stream::{StreamError, Transfer};
+use crate::sys::buffer_pool;
 use crate::sys::errno::Errno;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{LONGEST_COPY, OutOfMemory, extend_in_pieces};
 use crate::sys::socket::Socket;
-use crate::sys::spare;
 
 /// The most ciphertext that one system call carries, give or take a record. It stays in the CPU's
 /// cache between the copy and the cipher.
@@ -20,10 +20,7 @@ const READ_MARGIN: usize = 2 * 1024;
 /// Only a peer that provokes replies and never reads them can push the backlog this far.
 const MOST_UNSENT: usize = 4 * BATCH;
 /// An idle connection keeps a buffer only up to this size.
-const RESTING_CAPACITY: usize = 1024;
-/// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
-/// between two buffers, and the distance lasts as long as the connection.
-const LONGEST_COPY: usize = 2 * 1024;
+const IDLE_CAPACITY: usize = 1024;
 
 /// A socket with a buffer of ciphertext in each direction.
 #[derive(Debug)]
@@ -31,6 +28,7 @@ pub struct Wire {
     socket: Socket,
     incoming: Vec<u8>,
     consumed: usize,
+    was_last_receive_full: bool,
     outgoing: Vec<u8>,
     sent: usize,
 }
@@ -41,6 +39,7 @@ impl Wire {
             socket,
             incoming: Vec::new(),
             consumed: 0,
+            was_last_receive_full: false,
             outgoing: Vec::new(),
             sent: 0,
         }
@@ -80,13 +79,20 @@ impl Wire {
         self.incoming.drain(..self.consumed);
         self.consumed = 0;
         let room = plaintext.saturating_add(READ_MARGIN).min(BATCH);
-        spare::CIPHERTEXT_IN.reserve(&mut self.incoming, room)?;
+        buffer_pool::CIPHERTEXT_IN.exchange(&mut self.incoming, room);
+        self.incoming.try_reserve(room)?;
         Ok(room)
     }
 
     /// Reads once, with the outcomes of [`Socket::receive`].
     pub fn receive(&mut self, room: usize) -> Result<usize, Errno> {
-        self.socket.receive(&mut (&mut self.incoming).limit(room))
+        let outcome = self.socket.receive(&mut (&mut self.incoming).limit(room));
+        self.was_last_receive_full = outcome == Ok(room);
+        outcome
+    }
+
+    pub fn was_last_receive_full(&self) -> bool {
+        self.was_last_receive_full
     }
 
     pub fn unsent(&self) -> &[u8] {
@@ -97,10 +103,9 @@ impl Wire {
         if self.outgoing.len() >= MOST_UNSENT {
             return Err(OutOfMemory);
         }
-        spare::CIPHERTEXT_OUT.reserve(&mut self.outgoing, ciphertext.len())?;
-        for piece in ciphertext.chunks(LONGEST_COPY) {
-            self.outgoing.extend_from_slice(piece);
-        }
+        buffer_pool::CIPHERTEXT_OUT.exchange(&mut self.outgoing, ciphertext.len());
+        self.outgoing.try_reserve(ciphertext.len())?;
+        extend_in_pieces(&mut self.outgoing, ciphertext);
         Ok(())
     }
 
@@ -124,11 +129,11 @@ impl Wire {
     /// Gives back the memory of a burst, once nothing is in flight.
     pub fn shrink_when_idle(&mut self) {
         if self.unread().is_empty() {
-            spare::CIPHERTEXT_IN.release(&mut self.incoming);
+            buffer_pool::CIPHERTEXT_IN.release(&mut self.incoming);
             self.consumed = 0;
         }
-        if self.outgoing.is_empty() && self.outgoing.capacity() > RESTING_CAPACITY {
-            spare::CIPHERTEXT_OUT.release(&mut self.outgoing);
+        if self.outgoing.is_empty() && self.outgoing.capacity() > IDLE_CAPACITY {
+            buffer_pool::CIPHERTEXT_OUT.release(&mut self.outgoing);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use bytes::BufMut;
 
 use super::gss::{GssError, GssStream};
+use super::records::Seal;
 use super::tls::{TlsError, TlsStream};
 use crate::sys::errno::Errno;
 use crate::sys::socket::Socket;
@@ -88,6 +89,12 @@ pub trait Transfer {
 
     /// Whether `read` has more to give that polling the descriptor would not reveal.
     fn holds_input(&self) -> bool {
+        false
+    }
+
+    /// Whether a decryption layer's last read of the socket may have left bytes there, although
+    /// `read` gave fewer than it had room for.
+    fn was_socket_read_full(&mut self) -> bool {
         false
     }
 
@@ -181,6 +188,14 @@ impl Transfer for Stream {
             Self::Plain(_) => false,
             Self::Tls(tls) => tls.holds_input(),
             Self::Gss(gss) => gss.holds_input(),
+        }
+    }
+
+    fn was_socket_read_full(&mut self) -> bool {
+        match self {
+            Self::Plain(_) => false,
+            Self::Tls(tls) => tls.wire().was_last_receive_full(),
+            Self::Gss(gss) => gss.wire().was_last_receive_full(),
         }
     }
 

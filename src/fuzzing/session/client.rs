@@ -10,14 +10,14 @@ use bytes::BufMut;
 
 use super::next_message;
 use super::script::Step;
-use crate::link::{Caller, Command, Link, Resumable};
+use crate::link::{Command, Link, Resumable};
 use crate::protocol::frontend::{
     Close, CopyEnd, Describe, FunctionCall, Parse, Query, Run, Target,
 };
 use crate::protocol::reader::Reader;
-use crate::result::{ContextVisibility, QueryResult, ResultBox, Style, Verbosity};
+use crate::result::{Cell, ContextVisibility, QueryResult, ResultBox, Style, Table, Verbosity};
 use crate::session::{CopyOut, Interruption, Notice, PendingCall, Refusal, Reply, Trace};
-use crate::transport::{Appetite, Stream, StreamError, Transfer};
+use crate::transport::{ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 
 #[derive(Debug, PartialEq)]
 pub enum Seen {
@@ -61,6 +61,7 @@ impl Transfer for Network {
 pub struct Client {
     link: Link,
     network: Network,
+    read_ahead: ReadAhead,
     peer: UnixStream,
     written: Vec<u8>,
     limit: Option<usize>,
@@ -85,6 +86,7 @@ impl Client {
                 read: 0,
                 piece,
             },
+            read_ahead: ReadAhead::default(),
             peer,
             written: Vec::new(),
             limit,
@@ -114,10 +116,7 @@ impl Client {
         self.hang_up(steps.len());
         self.link.close();
         for result in &self.results {
-            assert!(
-                result.table.row_count() == 0
-                    || self.limit.is_none_or(|limit| result.memory_size() <= limit)
-            );
+            assert!(net_size(&result.table) <= self.limit.unwrap_or(usize::MAX));
             read_result(result, &mut self.seen);
         }
         self.seen
@@ -171,9 +170,7 @@ impl Client {
     }
 
     fn send<'a>(&mut self, command: impl Command<'a>) -> bool {
-        self.link
-            .send_command(|| Ok(command), Caller::Returns)
-            .is_ok()
+        self.link.send_command(|| Ok(command)).is_ok()
     }
 
     fn collect_writes(&mut self) {
@@ -194,7 +191,11 @@ impl Client {
         let mut has_finished = is_done(self);
         while self.link.socket().is_some() && self.network.read < self.network.bytes.len() {
             let inbox = &mut self.link.channel.inbox;
-            assert!(inbox.fill(&mut self.network, Appetite::Once).unwrap());
+            assert!(
+                self.read_ahead
+                    .fill(inbox, &mut self.network, ReadPolicy::Once)
+                    .unwrap()
+            );
             has_finished = has_finished || is_done(self);
         }
         self.network.bytes.clear();
@@ -212,7 +213,7 @@ impl Client {
 
     /// Says whether there was one.
     fn take_result(&mut self) -> bool {
-        let reply = self.resume(|link| link.next_reply(None));
+        let reply = self.resume(|link| link.next_reply());
         self.keep(reply)
     }
 
@@ -314,6 +315,16 @@ impl Client {
     }
 }
 
+/// What the limit counts: each value with its cell, and each row's place in the index.
+fn net_size(table: &Table) -> usize {
+    let cell = |row, column| table.cell(row, column).unwrap();
+    let value = |cell| size_of_val(cell) + Cell::length(cell).unwrap_or(0);
+    let values = |row| (0..table.column_count()).map(move |column| value(cell(row, column)));
+    let rows = 0..table.row_count();
+    rows.map(|row| size_of::<usize>() + values(row).sum::<usize>())
+        .sum()
+}
+
 fn style(level: u8) -> Style {
     Style {
         verbosity: Verbosity((level % 5).into()),
@@ -340,7 +351,7 @@ fn read_result(result: &QueryResult, seen: &mut Vec<Seen>) {
             // SAFETY: a NUL is promised after every value, and the sanitizer holds us to that.
             let terminator = unsafe { cell.as_ptr().add(length).read() };
             assert_eq!(terminator, 0);
-            let is_binary = table.columns().unwrap().list()[column].format != 0;
+            let is_binary = table.column(column).unwrap().format != 0;
             assert!(!is_binary || cell.as_ptr().addr().is_multiple_of(8));
             assert_eq!(copy.table.cell(row, column).unwrap().bytes(), cell.bytes());
             cell.bytes().map(<[u8]>::to_vec)

@@ -27,16 +27,13 @@ pub fn run(data: &[u8]) {
 fn check(steps: &[Step], piece: usize, limit: Option<usize>) {
     let in_pieces = Client::new(piece, limit).play(steps);
     check_rows(steps, &in_pieces);
-    // A row is measured against the limit before it arrives, or after: that depends on the reads.
-    if limit.is_none() {
-        let at_once = Client::new(usize::MAX, limit).play(steps);
-        let difference = in_pieces
-            .iter()
-            .zip(&at_once)
-            .find(|(one, other)| one != other);
-        assert_eq!(difference, None);
-        assert_eq!(in_pieces.len(), at_once.len());
-    }
+    let at_once = Client::new(usize::MAX, limit).play(steps);
+    let difference = in_pieces
+        .iter()
+        .zip(&at_once)
+        .find(|(one, other)| one != other);
+    assert_eq!(difference, None);
+    assert_eq!(in_pieces.len(), at_once.len());
 }
 
 fn check_rows(steps: &[Step], seen: &[Seen]) {

@@ -15,8 +15,7 @@ use super::{Cell, Table};
 
 /// A column's name; those of a COPY have none.
 fn name(table: &Table, column: usize) -> &[u8] {
-    let name = table.columns().and_then(|columns| columns.name(column));
-    name.map_or(b"", CStr::to_bytes)
+    table.column_name(column).map_or(b"", CStr::to_bytes)
 }
 
 /// A whole value, with SQL's NULL as an empty one.

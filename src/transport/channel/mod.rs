@@ -4,8 +4,10 @@ use std::io::IoSlice;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 
-use super::{Appetite, Inbox, Outbox, Stream, StreamError, Transfer};
+use super::read_ahead::CONNECTION_BUDGET;
+use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 use crate::protocol::frontend::{Extent, Request};
+use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::poll::{self, Interest};
@@ -14,11 +16,18 @@ use crate::sys::poll::{self, Interest};
 pub trait Wait: Transfer {
     /// Whether it became ready before `deadline`.
     fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno>;
+
+    /// Shows the peer an end of file.
+    fn shut_down_output(&mut self) -> Result<(), Errno>;
 }
 
 impl Wait for Stream {
     fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno> {
         poll::wait(self.as_raw_fd(), interest, deadline)
+    }
+
+    fn shut_down_output(&mut self) -> Result<(), Errno> {
+        self.socket().shut_down_output()
     }
 }
 
@@ -40,13 +49,16 @@ pub enum Flushed {
 pub struct Channel<S = Stream> {
     pub stream: Option<S>,
     pub inbox: Inbox,
+    read_ahead: ReadAhead,
     pub outbox: Outbox,
     pub is_nonblocking: bool,
     /// The most memory that the application allows one result.
     pub result_limit: Option<usize>,
     /// Held back, so that the server's last message can be read and reported first. Until then,
     /// whatever is sent is dropped.
-    pub write_failure: Option<StreamError>,
+    write_failure: Option<StreamError>,
+    /// The write failed on our side, so it is also the reason why the server hangs up.
+    is_write_failure_local: bool,
 }
 
 impl<S> Default for Channel<S> {
@@ -54,20 +66,24 @@ impl<S> Default for Channel<S> {
         Self {
             stream: None,
             inbox: Inbox::default(),
+            read_ahead: ReadAhead::default(),
             outbox: Outbox::default(),
             is_nonblocking: false,
             result_limit: None,
             write_failure: None,
+            is_write_failure_local: false,
         }
     }
 }
 
 impl Channel {
     /// Gives back the memory of a burst, once nothing is in flight.
-    #[inline(never)]
-    pub fn rest(&mut self) {
-        self.inbox.rest();
-        self.outbox.rest();
+    pub fn shrink_when_idle(&mut self) {
+        if self.inbox.is_empty() {
+            self.inbox.shrink_when_idle();
+            self.read_ahead.shrink_when_idle();
+        }
+        self.outbox.shrink_when_idle();
         if let Some(stream) = &mut self.stream {
             stream.rest();
         }
@@ -75,9 +91,9 @@ impl Channel {
 }
 
 impl<S: Wait> Channel<S> {
-    /// Takes the whole of `request`, whose memory is the caller's again on return. Writes at most
-    /// once unless the socket is full.
-    #[inline(always)]
+    /// Takes the whole of `request`, whose memory is the caller's again on return, or refuses it
+    /// with [`StreamError::OutboxFull`]. Writes at most once unless the socket is full.
+    #[inline]
     pub fn send(
         &mut self,
         request: &impl Request,
@@ -87,14 +103,15 @@ impl<S: Wait> Channel<S> {
         if self.outbox.should_send_directly(extent) {
             return self.send_directly(request, extent, urgency);
         }
-        self.outbox.gather(request, extent).map_err(outbox_full)?;
+        self.reserve(extent)?;
+        self.outbox.gather(request);
         if urgency == Urgency::Now || self.outbox.is_due() {
             return self.drain(&mut [], urgency);
         }
         Ok(Flushed::Partly)
     }
 
-    #[inline(never)]
+    #[cold]
     fn send_directly(
         &mut self,
         request: &impl Request,
@@ -105,9 +122,53 @@ impl<S: Wait> Channel<S> {
         let mut parts = parcel.parts().map_err(outbox_full)?;
         if self.is_nonblocking {
             // Before the first byte leaves, so that half a message is never stranded.
-            self.outbox.reserve(extent.size()).map_err(outbox_full)?;
+            self.reserve(extent)?;
         }
         self.drain(&mut parts, urgency)
+    }
+
+    /// A caller that is refused may simply try again, so a full outbox is flushed here.
+    #[inline]
+    fn reserve(&mut self, extent: Extent) -> Result<(), StreamError> {
+        if self.outbox.reserve(extent.size()).is_err() {
+            _ = self.flush();
+            self.outbox.reserve(extent.size()).map_err(outbox_full)?;
+        }
+        Ok(())
+    }
+
+    pub fn write_failure(&self) -> Option<&StreamError> {
+        self.write_failure.as_ref()
+    }
+
+    /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
+    pub fn may_have_input(&self) -> bool {
+        self.read_ahead.may_have_more()
+    }
+
+    /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
+    /// What has been read stays.
+    pub fn lose_stream(&mut self, error: StreamError) -> StreamError {
+        self.stream = None;
+        self.outbox.clear();
+        (self.write_failure.clone())
+            .filter(|_| self.is_write_failure_local)
+            .unwrap_or(error)
+    }
+
+    /// Drops the stream and whatever is buffered, in either direction.
+    pub fn disconnect(&mut self) {
+        self.stream = None;
+        self.inbox = Inbox::default();
+        self.read_ahead = ReadAhead::default();
+        self.outbox.clear();
+    }
+
+    /// Makes the channel ready for another stream.
+    pub fn reset(&mut self) {
+        self.disconnect();
+        self.write_failure = None;
+        self.is_write_failure_local = false;
     }
 
     #[inline]
@@ -132,15 +193,14 @@ impl<S: Wait> Channel<S> {
         if self.write_failure.is_some() {
             self.outbox.clear();
             if self.stream.is_some() {
-                self.read(Appetite::Polite)?;
+                self.read(ReadPolicy::UntilBacklogIsFull)?;
             }
             return Ok(Flushed::All);
         }
         loop {
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
             if let Err(failure) = stream.and_then(|stream| self.outbox.write(stream, &mut parts)) {
-                self.stop_writing(failure);
-                return Ok(Flushed::All);
+                return self.stop_writing(failure).map(|()| Flushed::All);
             }
             if parts.is_empty() && !self.has_unsent() {
                 return Ok(Flushed::All);
@@ -149,34 +209,54 @@ impl<S: Wait> Channel<S> {
             if self.is_nonblocking {
                 self.outbox.keep(parts);
                 // A caller who is still queueing is in no hurry, and replies outweigh requests.
-                let appetite = match urgency {
-                    Urgency::Now => Appetite::Greedy,
-                    Urgency::Later => Appetite::Polite,
+                let policy = match urgency {
+                    Urgency::Now => ReadPolicy::IgnoringBacklog,
+                    Urgency::Later => ReadPolicy::UntilBacklogIsFull,
                 };
-                return self.read(appetite).map(|_| Flushed::Partly);
+                return self.read(policy).map(|_| Flushed::Partly);
             }
-            let unblocked = self.read(Appetite::Greedy);
+            let unblocked = self.read(ReadPolicy::IgnoringBacklog);
             if let Err(failure) = unblocked.and_then(|_| self.wait(Interest::Either, None)) {
                 if !parts.is_empty() {
                     // The rest of the message goes back to the caller; nothing may take its place.
-                    self.stop_writing(failure.clone());
+                    self.stop_writing(failure.clone())?;
                 }
                 return Err(failure);
             }
         }
     }
 
-    fn stop_writing(&mut self, failure: StreamError) {
+    /// A server that is still there would wait for us while we wait for it, so it is shown an end
+    /// of file. It then finishes what it has and hangs up, which also wakes a caller's own `poll`.
+    fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
+        let shutdown = match (&mut self.stream, &failure) {
+            (None, _) | (_, StreamError::Closed | StreamError::Reset) => Err(Errno(libc::ENOTCONN)),
+            (Some(stream), _) => stream.shut_down_output(),
+        };
+        // Reading fails by itself on such a socket.
+        let is_gone = matches!(
+            shutdown,
+            Err(Errno(libc::ENOTCONN | libc::EBADF | libc::ENOTSOCK))
+        );
+        // Either side may be at fault when encryption fails.
+        self.is_write_failure_local =
+            !is_gone && !matches!(failure, StreamError::Tls(_) | StreamError::Gss(_));
         self.write_failure = Some(failure);
         self.outbox.clear();
+        if shutdown.is_err() && !is_gone {
+            return Err(StreamError::Closed);
+        }
+        Ok(())
     }
 
     /// Says whether anything had arrived.
-    pub fn read(&mut self, appetite: Appetite) -> Result<bool, StreamError> {
+    pub fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
-        let had_arrived = self.inbox.fill(stream, appetite)?;
-        if let (Appetite::Greedy, Some(limit)) = (appetite, self.result_limit) {
-            self.inbox.drop_surplus_rows(limit);
+        let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
+        if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
+            // A caller who takes the rows in a row mode, and keeps up, is never this far behind.
+            self.inbox
+                .drop_rows_beyond(limit.saturating_add(4 * CONNECTION_BUDGET));
         }
         Ok(had_arrived)
     }
@@ -188,7 +268,7 @@ impl<S: Wait> Channel<S> {
         deadline: Option<Instant>,
     ) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::InvalidSocket)?;
-        if interest != Interest::Write && (self.inbox.has_failed() || stream.holds_input()) {
+        if interest != Interest::Write && (self.read_ahead.has_failed() || stream.holds_input()) {
             return Ok(true);
         }
         stream.wait(interest, deadline).map_err(StreamError::Wait)

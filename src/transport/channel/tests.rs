@@ -61,6 +61,10 @@ impl Wait for Socket {
         assert_eq!(interest, Interest::Either);
         Ok(true)
     }
+
+    fn shut_down_output(&mut self) -> Result<(), Errno> {
+        Ok(())
+    }
 }
 
 fn channel(socket: Socket, threshold: usize, is_nonblocking: bool) -> Channel<Socket> {

@@ -1,0 +1,208 @@
+//! Bytes from the server that wait to be parsed. The transport fills it, and the session takes
+//! messages from its front.
+
+use std::collections::VecDeque;
+
+use bytes::BufMut;
+use bytes::buf::Limit;
+
+use super::backend::{Frame, HEADER_LEN, LostSync};
+use super::over_limit;
+use crate::sys::block::Block;
+use crate::sys::buffer_pool;
+use crate::sys::byte_queue::ByteQueue;
+use crate::sys::memory::OutOfMemory;
+
+/// An idle connection keeps a buffer only up to this size.
+pub const IDLE_CAPACITY: usize = 16 * 1024;
+/// With this much of a message still to come, receiving it directly beats copying it.
+const SMALLEST_DIRECT_READ: usize = 128 * 1024;
+
+#[derive(Debug, Default)]
+pub struct Inbox {
+    buffer: ByteQueue,
+    /// The front message, when it is received into a block of its own.
+    direct: Option<DirectMessage>,
+    /// How much is still to come of a message that was skipped.
+    skipping: usize,
+    /// How many bytes the buffer has taken in and kept. Gaps are positions on this scale.
+    end: u64,
+    /// Where rows over the result limit were dropped.
+    gaps: VecDeque<u64>,
+    /// The length that [`Self::drop_rows_beyond`] last left.
+    inspected: usize,
+}
+
+#[derive(Debug)]
+struct DirectMessage {
+    tag: u8,
+    /// Ends with as much of the body as has arrived.
+    block: Block,
+    body_start: usize,
+    missing: usize,
+}
+
+/// Where the next read puts its bytes.
+pub enum Destination<'a> {
+    Buffer(Limit<&'a mut Vec<u8>>),
+    Direct(Limit<&'a mut Block>),
+}
+
+/// The parser's side.
+impl Inbox {
+    /// The raw bytes, for the exchanges before messages begin.
+    #[inline]
+    pub fn unparsed(&self) -> &[u8] {
+        self.buffer.bytes()
+    }
+
+    /// Drops `count` of the [unparsed](Self::unparsed) bytes.
+    pub fn advance(&mut self, count: usize) {
+        self.buffer.advance(count);
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty() && self.direct.is_none()
+    }
+
+    /// The next message, or as much of it as has arrived.
+    #[inline]
+    pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
+        match &self.direct {
+            None => Frame::first(self.buffer.bytes()),
+            Some(message) => Ok(Some(Frame {
+                tag: message.tag,
+                body: message.block.get(message.body_start..).unwrap_or_default(),
+                missing: message.missing,
+                following: &[],
+            })),
+        }
+    }
+
+    /// Drops the front message, which has `body_len` bytes of its body here.
+    #[inline]
+    pub fn pop(&mut self, body_len: usize) {
+        match self.direct {
+            None => self.buffer.advance(HEADER_LEN + body_len),
+            Some(_) => self.direct = None,
+        }
+    }
+
+    /// Drops the front message, including what has yet to arrive.
+    pub fn skip(&mut self) {
+        if let Ok(Some(Frame { body, missing, .. })) = self.front() {
+            self.pop(body.len());
+            self.skipping = missing;
+        }
+    }
+
+    /// The front message, if it has this `tag` and so much of it is missing that
+    /// [`Self::receive_directly`] pays.
+    pub fn large_front(&self, tag: u8) -> Option<Frame<'_>> {
+        let frame = self.front().ok().flatten()?;
+        (frame.tag == tag && frame.missing >= SMALLEST_DIRECT_READ && self.direct.is_none())
+            .then_some(frame)
+    }
+
+    /// Appends the front message's body to `block`, which has room for it, and reads the rest
+    /// straight into there.
+    pub fn receive_directly(&mut self, mut block: Block) {
+        if let Ok(Some(frame)) = self.front() {
+            let (tag, body_start, missing) = (frame.tag, block.len(), frame.missing);
+            block.put_slice(frame.body);
+            self.pop(frame.body.len());
+            self.direct = Some(DirectMessage {
+                tag,
+                block,
+                body_start,
+                missing,
+            });
+        }
+    }
+
+    /// Takes the front message's block, if it has this `tag` and has been
+    /// [received directly](Self::receive_directly).
+    #[inline]
+    pub fn take_direct(&mut self, tag: u8) -> Option<Block> {
+        let is_ready = |message: &mut DirectMessage| message.missing == 0 && message.tag == tag;
+        self.direct.take_if(is_ready).map(|message| message.block)
+    }
+
+    /// Whether rows were dropped just before the front message.
+    #[inline]
+    pub fn is_at_gap(&self) -> bool {
+        (self.gaps.front()).is_some_and(|&gap| gap <= self.start() && self.direct.is_none())
+    }
+
+    pub fn pass_gap(&mut self) {
+        self.gaps.pop_front();
+    }
+
+    fn start(&self) -> u64 {
+        self.end - self.buffer.len() as u64
+    }
+}
+
+/// The transport's side.
+impl Inbox {
+    /// Room for one read of up to `size` bytes, or for the rest of a message that is received
+    /// directly. Follow the read with [`Self::commit`].
+    pub fn destination(&mut self, size: usize) -> Result<Destination<'_>, OutOfMemory> {
+        if let Some(direct) = self.direct.as_mut().filter(|direct| direct.missing > 0) {
+            return Ok(Destination::Direct(
+                (&mut direct.block).limit(direct.missing),
+            ));
+        }
+        self.buffer.compact_if_cheap();
+        // Short of memory, a smaller read still makes progress.
+        if self.buffer.room() < size / 2
+            && self.buffer.reserve_from(&buffer_pool::INBOX, size).is_err()
+            && self.buffer.room() == 0
+        {
+            self.buffer.reserve(IDLE_CAPACITY)?;
+        }
+        let room = self.buffer.room().min(size);
+        Ok(Destination::Buffer(self.buffer.back().limit(room)))
+    }
+
+    /// Records that `count` bytes were read into the last [`Self::destination`].
+    pub fn commit(&mut self, count: usize) {
+        if let Some(direct) = self.direct.as_mut().filter(|direct| direct.missing > 0) {
+            direct.missing -= count;
+            return;
+        }
+        let skipped = self.skipping.min(count);
+        if skipped > 0 {
+            let (len, first_new) = (self.buffer.len(), self.buffer.len() - count);
+            (self.buffer.bytes_mut()).copy_within(first_new + skipped.., first_new);
+            self.buffer.truncate(len - skipped);
+            self.skipping -= skipped;
+        }
+        self.end += (count - skipped) as u64;
+    }
+
+    /// Drops each result's unparsed rows beyond its first `most` bytes of them, and leaves a gap.
+    pub fn drop_rows_beyond(&mut self, most: usize) {
+        self.inspected = self.inspected.min(self.buffer.len());
+        // Looking at ever longer intervals bounds the cost per byte.
+        if self.buffer.len() <= most.max(self.inspected + self.inspected / 8) {
+            return;
+        }
+        let (start, gaps) = (self.start(), &mut self.gaps);
+        let last_gap = gaps.back().map(|gap| gap.saturating_sub(start) as usize);
+        let dropped = over_limit::drop_rows(self.buffer.bytes_mut(), most, last_gap, |offset| {
+            let has_room = gaps.try_reserve(1).is_ok();
+            gaps.extend(has_room.then_some(start + offset as u64));
+            has_room
+        });
+        self.buffer.truncate(dropped.len);
+        self.end = start + dropped.len as u64;
+        self.skipping += dropped.missing;
+        self.inspected = dropped.len;
+    }
+
+    pub fn shrink_when_idle(&mut self) {
+        (self.buffer).release_if_larger(&buffer_pool::INBOX, IDLE_CAPACITY);
+    }
+}

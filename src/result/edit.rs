@@ -1,0 +1,144 @@
+//! The only way to change a result.
+
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use super::{
+    Columns, CommandTag, EventSlot, Extras, Following, NoticeHooks, QueryResult, Report, RowError,
+};
+use crate::protocol::Oid;
+use crate::protocol::reader::Reader;
+use crate::sys::block::Block;
+use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
+
+/// Stands in for `&mut QueryResult`. A result points into its own allocation, so neither it nor
+/// its table may ever be swapped or moved, which a plain reference would allow.
+pub struct ResultMut<'a>(&'a mut QueryResult);
+
+impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
+    #[inline]
+    fn from(result: &'a mut QueryResult) -> Self {
+        Self(result)
+    }
+}
+
+impl Deref for ResultMut<'_> {
+    type Target = QueryResult;
+
+    #[inline]
+    fn deref(&self) -> &QueryResult {
+        self.0
+    }
+}
+
+impl<'a> ResultMut<'a> {
+    #[inline]
+    pub fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+        self.0.table.set_columns(columns)?;
+        self.0.binary = columns.are_all_binary().into();
+        Ok(())
+    }
+
+    /// Sets what `PQbinaryTuples` answers to a COPY's overall format.
+    pub fn set_copy_format(&mut self, format: u8) {
+        self.0.binary = format.cast_signed().into();
+    }
+
+    /// Checks and stores a DataRow.
+    #[inline]
+    pub fn push_row(
+        &mut self,
+        message: &mut Reader<'_>,
+        following: Following<'_>,
+    ) -> Result<(), RowError> {
+        self.0.table.push_row(message, following)
+    }
+
+    /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row). Says whether
+    /// the body ended with its last value.
+    pub fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
+        self.0.table.adopt_row(block)
+    }
+
+    /// Gives back the memory that was set aside for more rows.
+    #[inline]
+    pub fn shrink_to_fit(&mut self) {
+        self.0.table.shrink_to_fit();
+    }
+
+    /// Changes a value, in a new row of NULLs if `row` is the row count.
+    pub fn set_value(
+        &mut self,
+        row: usize,
+        column: usize,
+        value: Option<&[u8]>,
+    ) -> Result<(), RowError> {
+        self.0.table.set(row, column, value)
+    }
+
+    pub(super) fn copy_rows(&mut self, source: &QueryResult) -> Result<(), RowError> {
+        self.0.table.copy_rows(&source.table)
+    }
+
+    /// Aligned memory that lives as long as the result.
+    pub fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+        self.0.table.allocate(size)
+    }
+
+    #[inline]
+    pub fn tag(self) -> &'a mut CommandTag {
+        &mut self.0.tag
+    }
+
+    #[inline]
+    pub fn set_notice_hooks(&mut self, hooks: NoticeHooks) {
+        self.0.notice_hooks = hooks;
+    }
+
+    #[inline]
+    pub fn set_message(&mut self, message: &[u8]) {
+        if !message.is_empty() {
+            self.store_message(Ok(message));
+        }
+    }
+
+    /// Without memory, the message says so instead.
+    #[cold]
+    pub(super) fn store_message(&mut self, message: Result<&[u8], OutOfMemory>) {
+        let stored = message.and_then(try_c_string).and_then(|copy| {
+            self.extras()?.message = Some(copy);
+            Ok(())
+        });
+        self.0.lacks_memory = stored.is_err();
+    }
+
+    pub fn set_report(&mut self, report: Report) -> Result<(), OutOfMemory> {
+        self.extras()?.report = Some(report);
+        Ok(())
+    }
+
+    pub fn push_parameter_type(&mut self, oid: Oid) -> Result<(), OutOfMemory> {
+        self.extras()?.parameter_types.try_push(oid)
+    }
+
+    pub fn events_mut(self) -> &'a mut [EventSlot] {
+        (self.0.extras.as_mut()).map_or(&mut [], |extras| &mut extras.events)
+    }
+
+    /// Takes on the event procedures of a connection or another result, none of which knows it yet.
+    #[inline]
+    pub fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
+        events.iter().try_for_each(|slot| self.add_event(slot))
+    }
+
+    #[cold]
+    fn add_event(&mut self, slot: &EventSlot) -> Result<(), OutOfMemory> {
+        let slot = EventSlot::new(slot.procedure, slot.pass_through);
+        self.extras()?.events.try_push(slot)
+    }
+
+    fn extras(&mut self) -> Result<&mut Extras, OutOfMemory> {
+        let extras = (self.0.extras.take()).map_or_else(|| try_box(Extras::default()), Ok)?;
+        Ok(self.0.extras.insert(extras))
+    }
+}

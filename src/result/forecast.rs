@@ -1,0 +1,89 @@
+//! How much memory rows will take. A table looks at the rows that have arrived behind the one that
+//! it is storing, and allocates just what they need.
+
+use super::arena::ALIGNMENT;
+use super::cell::Cell;
+use crate::protocol::backend::{Frame, tag};
+use crate::protocol::reader::{Malformed, Reader};
+
+/// Looking further would push the rows out of the CPU's cache, and make blocks that malloc maps anew.
+const HORIZON: usize = 64 * 1024;
+/// Rows that trickle in get blocks of about this size, as in stock libpq.
+const SMALLEST_BLOCK: usize = 2048;
+
+/// What decides how a table's rows lie in memory.
+#[derive(Clone, Copy)]
+pub struct RowLayout {
+    pub(super) column_count: usize,
+    pub(super) has_binary: bool,
+}
+
+/// The rows that may follow the one being stored.
+#[derive(Clone, Copy)]
+pub struct Following<'a> {
+    /// The bytes after that row, as far as they have arrived.
+    pub messages: &'a [u8],
+    /// How many more rows the table can get.
+    pub most_rows: usize,
+}
+
+impl RowLayout {
+    /// Text is packed tightly; a binary value may be read as a number where it lies.
+    #[inline]
+    pub(super) fn alignment(self) -> usize {
+        if self.has_binary { ALIGNMENT } else { 1 }
+    }
+
+    #[inline]
+    pub(super) fn cells_size(self) -> usize {
+        self.column_count * size_of::<Cell>()
+    }
+
+    /// The values, cells and index entry of a DataRow whose body has `body_len` bytes. Unlike the
+    /// memory that the row ends up taking, this does not depend on how it arrives.
+    #[inline]
+    pub fn net_size(self, body_len: usize) -> usize {
+        let values = body_len.saturating_sub(2 + 4 * self.column_count);
+        values + self.cells_size() + size_of::<*const Cell>()
+    }
+
+    /// The room that the DataRow in `body` needs, if it is well formed.
+    #[inline]
+    pub(super) fn size_of(self, body: &[u8]) -> usize {
+        let values = if self.has_binary {
+            aligned_size(body).unwrap_or(0)
+        } else {
+            // Each value loses its length and gains a NUL.
+            body.len().saturating_sub(2 + 3 * self.column_count)
+        };
+        self.cells_size() + values.next_multiple_of(ALIGNMENT)
+    }
+
+    /// The size of a block for a row that needs `row_size`, and for those that follow it.
+    pub(super) fn block_size(self, row_size: usize, following: Following<'_>) -> usize {
+        let (mut size, mut messages) = (row_size, following.messages);
+        for _ in 0..following.most_rows {
+            match Frame::first(messages) {
+                Ok(Some(end)) if end.tag == tag::COMMAND_COMPLETE => break,
+                Ok(Some(row)) if row.tag == tag::DATA_ROW => {
+                    if !row.is_whole() || size + row.body.len() > HORIZON {
+                        break;
+                    }
+                    size += self.size_of(row.body);
+                    messages = row.following;
+                }
+                _ => return size.max(SMALLEST_BLOCK.next_multiple_of(row_size.max(1))),
+            }
+        }
+        size
+    }
+}
+
+/// The size of a DataRow's values, each with its NUL and its padding.
+fn aligned_size(body: &[u8]) -> Result<usize, Malformed> {
+    let mut fields = Reader::new(body);
+    (0..fields.u16()?).try_fold(0, |size, _| {
+        let value = fields.value()?;
+        Ok(size + value.map_or(0, |bytes| (bytes.len() + 1).next_multiple_of(ALIGNMENT)))
+    })
+}

@@ -1,0 +1,106 @@
+//! A large DataRow is received into a block of its own, which the table then keeps.
+
+use std::ops::Range;
+
+use bytes::BufMut;
+
+use super::{RowError, Table};
+use crate::protocol::reader::{Malformed, Reader};
+use crate::result::arena::ALIGNMENT;
+use crate::result::cell::Cell;
+use crate::result::forecast::RowLayout;
+use crate::sys::block::Block;
+use crate::sys::memory::OutOfMemory;
+
+/// Where the body starts in its block. The first value is then aligned, and need not move.
+const BODY_START: usize = 2;
+/// glibc maps a block of this size anew each time. A smaller one may reuse pages that are faulted in.
+const SMALLEST_ON_HUGE_PAGES: usize = 32 << 20;
+
+/// A block that is ready to receive a DataRow with a body of `body_len` bytes.
+pub fn block_for_row(layout: RowLayout, body_len: usize) -> Result<Block, OutOfMemory> {
+    let padding = layout.column_count * (layout.alignment() - 1);
+    let size = BODY_START + body_len + padding + 1;
+    let mapped = (size >= SMALLEST_ON_HUGE_PAGES).then(|| Block::on_huge_pages(size));
+    let mut block = mapped.flatten().map_or_else(|| Block::on_heap(size), Ok)?;
+    block.put_bytes(0, BODY_START);
+    Ok(block)
+}
+
+/// Where a value was received, and where it has to start to be aligned.
+struct Move {
+    from: Range<usize>,
+    to: usize,
+}
+
+impl Table {
+    /// The DataRow's body in a block from [`block_for_row`].
+    pub fn body_in(block: &Block) -> &[u8] {
+        block.get(BODY_START..).unwrap_or_default()
+    }
+
+    /// Stores the DataRow in a block from [`block_for_row`], by keeping the block. Says whether
+    /// the body ended with its last value.
+    pub(in crate::result) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
+        let mut fields = Reader::new(Self::body_in(&block));
+        self.begin_row(&mut fields)?;
+        let moves = plan_moves(&mut fields, block.len(), self.layout())?;
+        let is_exact = fields.finish().is_ok();
+
+        let last = moves.iter().flatten().next_back();
+        let end = last.map_or(0, |value| value.to + value.from.len() + 1);
+        if end > block.capacity() {
+            return Err(RowError::Malformed);
+        }
+        block.put_bytes(0, end.saturating_sub(block.len()));
+        // Values move towards the end, so the last goes first.
+        for Move { from, to } in moves.iter().flatten().rev() {
+            if *to != from.start {
+                block.copy_within(from.clone(), *to);
+            }
+            *block.get_mut(to + from.len()).ok_or(Malformed)? = 0;
+        }
+
+        let cells = self.null_cells()?;
+        let start = self.arena.adopt(block)?;
+        for (column, value) in moves.iter().enumerate() {
+            if let Some(Move { from, to }) = value {
+                // SAFETY: there is a cell for each move, and the arena keeps the value and its NUL.
+                unsafe {
+                    cells
+                        .add(column)
+                        .write(Cell::new(start.add(*to), Some(from.len())))
+                };
+            }
+        }
+        // SAFETY: `begin_row` made room in the index, and every cell is written.
+        unsafe { self.end_row(cells) };
+        Ok(is_exact)
+    }
+}
+
+/// One entry for each column, and `None` for a NULL. `fields` end at offset `end` of their block.
+fn plan_moves(
+    fields: &mut Reader<'_>,
+    end: usize,
+    layout: RowLayout,
+) -> Result<Vec<Option<Move>>, RowError> {
+    let mut moves = Vec::new();
+    (moves.try_reserve_exact(layout.column_count)).map_err(OutOfMemory::from)?;
+    let mut first_free = 0;
+    for _ in 0..layout.column_count {
+        moves.push(fields.value()?.map(|value| {
+            let value_end = end - fields.rest().len();
+            let from = value_end - value.len()..value_end;
+            let to = from
+                .start
+                .max(first_free)
+                .next_multiple_of(layout.alignment());
+            first_free = to + value.len() + 1;
+            Move { from, to }
+        }));
+    }
+    Ok(moves)
+}
+
+const _: () = assert!((BODY_START + size_of::<u16>() + size_of::<u32>()).is_multiple_of(ALIGNMENT));

@@ -1,0 +1,323 @@
+//! The columns and rows of a result, in the layout that C programs read.
+
+mod descriptions;
+mod large_row;
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+
+pub use large_row::block_for_row;
+
+use self::descriptions::Description;
+use super::arena::{Arena, write_terminated};
+use super::cell::Cell;
+use super::columns::Columns;
+use super::forecast::{Following, RowLayout};
+use crate::protocol::reader::{Malformed, Reader};
+use crate::sys::memory::OutOfMemory;
+
+/// The index of this many rows lies in the arena. A longer one has a block of its own, which grows.
+const FIRST_INDEX: usize = 4;
+const SECOND_INDEX: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RowError {
+    #[error("insufficient data in \"D\" message")]
+    Malformed,
+    #[error("unexpected field count in \"D\" message")]
+    FieldCount,
+    #[error("out of memory for query result")]
+    OutOfMemory,
+    #[error("PGresult cannot support more than INT_MAX tuples")]
+    TooManyRows,
+}
+
+impl From<Malformed> for RowError {
+    fn from(_: Malformed) -> Self {
+        Self::Malformed
+    }
+}
+
+impl From<OutOfMemory> for RowError {
+    fn from(_: OutOfMemory) -> Self {
+        Self::OutOfMemory
+    }
+}
+
+/// The first four fields are what psycopg expects at the start of a `PGresult`.
+#[repr(C)]
+pub struct Table {
+    row_count: c_int,
+    column_count: c_int,
+    /// `column_count` of them, in the arena.
+    descriptions: *const Description,
+    /// `row_count` pointers, each to `column_count` cells in the arena.
+    index: *mut NonNull<Cell>,
+    index_capacity: usize,
+    /// What a NULL reads as: a NUL in the arena, once there are columns. Each table has its own,
+    /// because programs write to values in place.
+    empty_value: NonNull<u8>,
+    has_binary: bool,
+    arena: Arena,
+}
+
+impl Table {
+    #[inline]
+    pub(super) const fn new(arena: Arena) -> Self {
+        Self {
+            row_count: 0,
+            column_count: 0,
+            descriptions: ptr::null(),
+            index: ptr::null_mut(),
+            index_capacity: 0,
+            empty_value: NonNull::dangling(),
+            has_binary: false,
+            arena,
+        }
+    }
+
+    /// The room that a table needs for `columns` and the one DataRow in `body`.
+    #[inline]
+    pub(super) fn room_for(columns: &Columns, body: &[u8]) -> usize {
+        let layout = RowLayout {
+            column_count: columns.list().len(),
+            has_binary: columns.has_binary(),
+        };
+        Self::room_for_columns(columns)
+            + size_of::<[*const Cell; FIRST_INDEX]>()
+            + layout.size_of(body)
+    }
+
+    #[inline]
+    pub fn row_count(&self) -> usize {
+        self.row_count.cast_unsigned() as usize
+    }
+
+    #[inline]
+    pub fn column_count(&self) -> usize {
+        self.column_count.cast_unsigned() as usize
+    }
+
+    #[inline]
+    pub fn layout(&self) -> RowLayout {
+        RowLayout {
+            column_count: self.column_count(),
+            has_binary: self.has_binary,
+        }
+    }
+
+    #[inline]
+    pub fn cell(&self, row: usize, column: usize) -> Option<&Cell> {
+        // SAFETY: the cell is initialised, and lives as long as the table.
+        self.place_of(row, column)
+            .map(|cell| unsafe { cell.as_ref() })
+    }
+
+    #[inline]
+    fn place_of(&self, row: usize, column: usize) -> Option<NonNull<Cell>> {
+        // SAFETY: the index has `row_count` rows, and each has `column_count` cells.
+        (row < self.row_count() && column < self.column_count())
+            .then(|| unsafe { self.index.add(row).read().add(column) })
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.arena.size() + self.index_capacity * size_of::<*const Cell>()
+    }
+
+    /// Aligned memory that lives as long as the table.
+    pub(super) fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+        self.arena.allocate(size.max(1))
+    }
+
+    /// Gives back the memory that was set aside for more rows.
+    #[inline]
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.arena.shrink_to_fit();
+    }
+
+    /// Checks and stores a DataRow in one pass.
+    #[inline]
+    pub(super) fn push_row(
+        &mut self,
+        message: &mut Reader<'_>,
+        following: Following<'_>,
+    ) -> Result<(), RowError> {
+        let body = message.rest();
+        self.begin_row(message)?;
+        let cells = loop {
+            match self.write_row(message)? {
+                Some(cells) => break cells,
+                None => self.grow_for_row(body, following)?,
+            }
+        };
+        // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
+        unsafe { self.end_row(cells) };
+        Ok(())
+    }
+
+    /// Copies the values into the arena, behind their cells. `None` if they do not fit its block.
+    #[inline]
+    fn write_row(&mut self, values: &mut Reader<'_>) -> Result<Option<NonNull<Cell>>, Malformed> {
+        let (layout, empty_value, unused) = (self.layout(), self.empty_value, self.arena.unused());
+        let (start, padding) = (unused.cast::<u8>(), layout.alignment() - 1);
+        let (mut fields, mut used) = (values.clone(), layout.cells_size());
+        if used > unused.len() {
+            return Ok(None);
+        }
+        for column in 0..layout.column_count {
+            let value = fields.value()?;
+            let mut place = empty_value;
+            if let Some(bytes) = value {
+                // SAFETY: `used` is within the unused bytes, which nothing else refers to.
+                let mut room = unsafe {
+                    place = start.add(used);
+                    NonNull::slice_from_raw_parts(place.cast(), unused.len() - used)
+                };
+                // SAFETY: as above.
+                if write_terminated(unsafe { room.as_mut() }, bytes).is_none() {
+                    return Ok(None);
+                }
+                // The block's length is aligned too, so the padding stays within it.
+                used = (used + bytes.len() + 1 + padding) & !padding;
+            }
+            // SAFETY: the cells fit at `start`, and `place` holds the value and its NUL.
+            unsafe {
+                (start.cast::<Cell>().add(column)).write(Cell::new(place, value.map(<[u8]>::len)))
+            };
+        }
+        *values = fields;
+        Ok(Some(self.arena.claim(used).cast()))
+    }
+
+    /// Makes room for the DataRow in `body`, so that the next [`Self::write_row`] succeeds.
+    #[cold]
+    fn grow_for_row(&mut self, body: &[u8], following: Following<'_>) -> Result<(), RowError> {
+        // The size is only right for a row that is well formed.
+        let mut fields = Reader::new(body);
+        for _ in 0..fields.u16()? {
+            fields.value()?;
+        }
+        let layout = self.layout();
+        let size = layout.size_of(body);
+        Ok(self
+            .arena
+            .grow(size, || layout.block_size(size, following))?)
+    }
+
+    /// Changes a value, in a new row of NULLs if `row` is the row count. Out of range, does nothing.
+    pub(super) fn set(
+        &mut self,
+        row: usize,
+        column: usize,
+        value: Option<&[u8]>,
+    ) -> Result<(), RowError> {
+        let place = value.map_or(Ok(self.empty_value), |bytes| self.arena.store(bytes))?;
+        if row == self.row_count() {
+            self.reserve_row()?;
+            let cells = self.null_cells()?;
+            // SAFETY: the index has room, and the cells are written.
+            unsafe { self.end_row(cells) };
+        }
+        if let Some(cell) = self.place_of(row, column) {
+            // SAFETY: the cell is ours to change, and `place` holds the value and its NUL.
+            unsafe { cell.write(Cell::new(place, value.map(<[u8]>::len))) };
+        }
+        Ok(())
+    }
+
+    pub(super) fn copy_rows(&mut self, source: &Self) -> Result<(), RowError> {
+        for row in 0..source.row_count() {
+            for column in 0..source.column_count() {
+                self.set(row, column, source.cell(row, column).and_then(Cell::bytes))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn null_cells(&mut self) -> Result<NonNull<Cell>, OutOfMemory> {
+        let cells = self
+            .arena
+            .allocate(self.layout().cells_size())?
+            .cast::<Cell>();
+        for column in 0..self.column_count() {
+            // SAFETY: the cells were just allocated, and a table with columns has its empty value.
+            unsafe { cells.add(column).write(Cell::new(self.empty_value, None)) };
+        }
+        Ok(cells)
+    }
+
+    /// Reads a DataRow's field count, and makes room in the index.
+    #[inline]
+    fn begin_row(&mut self, fields: &mut Reader<'_>) -> Result<(), RowError> {
+        if usize::from(fields.u16()?) != self.column_count() {
+            return Err(RowError::FieldCount);
+        }
+        self.reserve_row()
+    }
+
+    #[inline]
+    fn reserve_row(&mut self) -> Result<(), RowError> {
+        if self.row_count() < self.index_capacity {
+            return Ok(());
+        }
+        if self.index_capacity > 0 {
+            return self.grow_index();
+        }
+        let index = self
+            .arena
+            .allocate(size_of::<[*const Cell; FIRST_INDEX]>())?;
+        (self.index, self.index_capacity) = (index.cast().as_ptr(), FIRST_INDEX);
+        Ok(())
+    }
+
+    #[cold]
+    fn grow_index(&mut self) -> Result<(), RowError> {
+        if self.row_count == c_int::MAX {
+            return Err(RowError::TooManyRows);
+        }
+        let capacity = (2 * self.index_capacity).clamp(SECOND_INDEX, c_int::MAX as usize);
+        let size = (capacity.checked_mul(size_of::<*const Cell>())).ok_or(OutOfMemory)?;
+        let block = self.index_block();
+        // SAFETY: `block` is NULL or from malloc.
+        let grown = unsafe { libc::realloc(block.cast(), size) }.cast::<NonNull<Cell>>();
+        if grown.is_null() {
+            return Err(RowError::OutOfMemory);
+        }
+        if block.is_null() {
+            // SAFETY: the new index is longer than the first, and apart from it.
+            unsafe { ptr::copy_nonoverlapping(self.index, grown, self.row_count()) };
+        }
+        (self.index, self.index_capacity) = (grown, capacity);
+        Ok(())
+    }
+
+    /// The index if it has a block of its own, or NULL.
+    #[inline]
+    fn index_block(&self) -> *mut NonNull<Cell> {
+        if self.index_capacity > FIRST_INDEX {
+            self.index
+        } else {
+            ptr::null_mut()
+        }
+    }
+
+    /// # Safety
+    /// [`Self::reserve_row`] has succeeded, and `cells` are a full row in the arena.
+    #[inline]
+    unsafe fn end_row(&mut self, cells: NonNull<Cell>) {
+        // SAFETY: the index has room for one more row.
+        unsafe { self.index.add(self.row_count()).write(cells) };
+        self.row_count += 1;
+    }
+}
+
+impl Drop for Table {
+    #[inline]
+    fn drop(&mut self) {
+        let block = self.index_block();
+        if !block.is_null() {
+            // SAFETY: the block is ours, from malloc.
+            unsafe { libc::free(block.cast()) };
+        }
+    }
+}

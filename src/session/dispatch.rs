@@ -1,0 +1,163 @@
+//! The one loop that hands the server's messages to a handler, and what it does when one fails.
+
+use std::fmt::Display;
+
+use super::builder::Failure;
+use super::fault::{Fault, ResultError};
+use super::{CommandPhase, Logged, Pipeline, Session};
+use crate::protocol::backend::tag;
+use crate::protocol::inbox::Inbox;
+use crate::protocol::reader::Reader;
+use crate::result::ResultBox;
+
+/// A result for the application's notice receiver.
+pub struct Notice(pub ResultBox);
+
+/// Why parsing returned early.
+pub enum Interruption {
+    /// Deliver it, and parse again.
+    Notice(Notice),
+    /// The connection must be closed.
+    Fatal(Logged),
+}
+
+/// A whole message from the server. Its handler reads the body to the end.
+pub(super) struct Message<'a> {
+    pub(super) tag: u8,
+    pub(super) body: Reader<'a>,
+    /// The bytes that have arrived after it.
+    pub(super) following: &'a [u8],
+}
+
+/// What a handler wants done with its message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flow {
+    /// Drop it and go on.
+    Continue,
+    /// Drop it and stop.
+    Stop,
+    /// Leave it for later, and stop.
+    Defer,
+    /// Drop it, and interrupt with the session's notice.
+    Notify,
+}
+
+/// Why [`Session::dispatch`] returned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stopped {
+    NeedInput,
+    ByHandler,
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn dispatch(
+        &mut self,
+        inbox: &mut Inbox,
+        mut handle: impl FnMut(&mut Self, &mut Message<'_>) -> Result<Flow, Fault>,
+    ) -> Result<Stopped, Interruption> {
+        self.has_deferred = false;
+        loop {
+            if inbox.is_at_gap() && self.on_dropped_rows(inbox) == Flow::Defer {
+                return Ok(Stopped::ByHandler);
+            }
+            let frame = match inbox.front() {
+                Ok(Some(frame)) if frame.is_whole() => frame,
+                Ok(_) => return Ok(Stopped::NeedInput),
+                Err(lost_sync) => return Err(self.fail_connection(lost_sync)),
+            };
+            let was_busy = self.is_busy();
+            let mut message = Message {
+                tag: frame.tag,
+                body: Reader::new(frame.body),
+                following: frame.following,
+            };
+            let flow = match handle(self, &mut message) {
+                Ok(Flow::Defer) => return Ok(Stopped::ByHandler),
+                Ok(flow) if message.body.finish().is_ok() => flow,
+                outcome => {
+                    self.on_fault(
+                        outcome.err().unwrap_or(Fault::Malformed),
+                        frame.tag,
+                        was_busy,
+                    )?;
+                    inbox.pop(frame.body.len());
+                    continue;
+                }
+            };
+            if let Some(trace) = &mut self.trace {
+                trace.received(frame.tag, frame.body, flow == Flow::Notify);
+            }
+            inbox.pop(frame.body.len());
+            match flow {
+                Flow::Continue => {}
+                Flow::Stop | Flow::Defer => return Ok(Stopped::ByHandler),
+                Flow::Notify => {
+                    let notice = self.notice.take().map(Interruption::Notice);
+                    return notice.map_or(Ok(Stopped::ByHandler), Err);
+                }
+            }
+        }
+    }
+
+    /// Either the message can be dropped and parsing go on, or the connection must be closed.
+    #[cold]
+    fn on_fault(&mut self, fault: Fault, tag: u8, was_busy: bool) -> Result<(), Interruption> {
+        self.notice = None;
+        match fault {
+            Fault::Malformed => self.on_malformed(tag, was_busy),
+            Fault::Fatal(fatal) => Err(self.fail_connection(fatal)),
+            Fault::Logged => Err(self.end_with(Logged)),
+        }
+    }
+
+    /// Fails only the result, if the reply can still be followed to its end. Otherwise we would wait
+    /// for a server that waits for us, or give the rest of one command's reply to the next.
+    #[cold]
+    pub(super) fn on_malformed(&mut self, tag: u8, was_busy: bool) -> Result<(), Interruption> {
+        let reason = ResultError::LengthMismatch(tag.into());
+        let server_waits_after_it = matches!(
+            tag,
+            tag::READY_FOR_QUERY | tag::COPY_IN_RESPONSE | tag::COPY_BOTH_RESPONSE
+        );
+        if !was_busy || server_waits_after_it || self.is_calling() || self.pipeline != Pipeline::Off
+        {
+            return Err(self.fail_connection(reason));
+        }
+        // The rows after the lost ones must not make a result of their own, which would pass for success.
+        let has_more = self.builder.expects_rows() && tag != tag::COMMAND_COMPLETE;
+        self.phase = if has_more {
+            CommandPhase::Busy
+        } else {
+            CommandPhase::Ready
+        };
+        self.fail_result(reason);
+        Ok(())
+    }
+
+    /// Turns the result in progress into an error.
+    #[cold]
+    pub(super) fn fail_result(&mut self, reason: impl Into<ResultError>) {
+        let reason = reason.into();
+        self.builder.fail(match reason {
+            ResultError::OverLimit(_) => Failure::OverLimit,
+            _ => Failure::Other,
+        });
+        self.errors.push(reason);
+    }
+
+    /// Makes `reason` the last result of a connection that cannot go on.
+    #[cold]
+    pub fn fail_connection(&mut self, reason: impl Display) -> Interruption {
+        let logged = self.errors.push(reason);
+        self.end_with(logged)
+    }
+
+    #[cold]
+    fn end_with(&mut self, logged: Logged) -> Interruption {
+        self.builder.fail(Failure::Other);
+        self.phase = CommandPhase::Ready;
+        self.forget_commands();
+        Interruption::Fatal(logged)
+    }
+}

@@ -1,0 +1,91 @@
+//! Errors, and the asynchronous messages: those that the server may send at any time.
+
+use super::dispatch::{Flow, Message, Notice};
+use super::fault::Fault;
+use super::{Pipeline, Session};
+use crate::protocol::backend::tag;
+use crate::protocol::reader::{BodyError, Malformed, Reader};
+use crate::result::{Report, ResultBox, Status};
+use crate::sys::memory::{OutOfMemory, try_to_vec};
+
+impl Session {
+    /// Handles a notice, a notification or a changed parameter. `None` for any other message.
+    #[cold]
+    pub(super) fn on_async_message(
+        &mut self,
+        message: &mut Message<'_>,
+    ) -> Option<Result<Flow, Fault>> {
+        let body = &mut message.body;
+        Some(match message.tag {
+            tag::NOTICE_RESPONSE => self.on_notice(body),
+            tag::NOTIFICATION_RESPONSE => self
+                .server
+                .notifications
+                .push(body)
+                .map(|()| Flow::Continue),
+            tag::PARAMETER_STATUS => self.server.read_parameter(body).map(|()| Flow::Continue),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn on_notice(&mut self, message: &mut Reader<'_>) -> Result<Flow, Fault> {
+        let notice = self.read_report(Status::NONFATAL_ERROR, message)?;
+        Ok(self.notify(notice))
+    }
+
+    /// A notice that there is no memory for is dropped.
+    pub(super) fn notify(&mut self, notice: Result<ResultBox, OutOfMemory>) -> Flow {
+        self.notice = notice.ok().map(Notice);
+        if self.notice.is_some() {
+            Flow::Notify
+        } else {
+            Flow::Continue
+        }
+    }
+
+    /// Makes an ErrorResponse the current result, and logs it.
+    #[cold]
+    pub fn on_error(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
+        if self.pipeline == Pipeline::On {
+            self.pipeline = Pipeline::Aborted;
+        }
+        // The rows go first, in case it is their memory that the report needs.
+        self.builder.clear();
+        match self.read_report(Status::FATAL_ERROR, message)? {
+            Ok(error) => {
+                self.errors.push_bytes(error.message().to_bytes());
+                self.builder.start(error);
+            }
+            Err(no_memory) => self.fail_result(no_memory),
+        }
+        Ok(())
+    }
+
+    fn read_report(
+        &mut self,
+        status: Status,
+        message: &mut Reader<'_>,
+    ) -> Result<Result<ResultBox, OutOfMemory>, Malformed> {
+        let mut report = match Report::parse(message) {
+            Ok(report) => report,
+            Err(BodyError::Malformed) => return Err(Malformed),
+            Err(BodyError::OutOfMemory) => return Ok(Err(OutOfMemory)),
+        };
+        if let Some(code) = report.sqlstate() {
+            self.server.last_sqlstate = code.to_bytes().first_chunk().copied();
+        }
+        if report.points_into_query() {
+            report.set_query(
+                self.queue
+                    .front_text()
+                    .and_then(|text| try_to_vec(text).ok()),
+            );
+        }
+        Ok(ResultBox::from_report(
+            status,
+            self.server.encoding,
+            report,
+            self.style,
+        ))
+    }
+}

@@ -1,0 +1,121 @@
+//! RowDescription and DataRow messages.
+
+use super::dispatch::{Flow, Message};
+use super::fault::ResultError;
+use super::{CommandKind, CommandPhase, Interruption, Session};
+use crate::protocol::backend::tag;
+use crate::protocol::inbox::Inbox;
+use crate::protocol::reader::{BodyError, Reader};
+use crate::result::{RowError, Table, block_for_row};
+use crate::sys::block::Block;
+
+impl Session {
+    #[inline]
+    pub(super) fn on_row_description(&mut self, message: &mut Reader<'_>) -> Flow {
+        let is_describe = self.queue.front() == Some(CommandKind::Describe);
+        if self.builder.has_failed() {
+            message.take_rest();
+        } else if !self.builder.is_empty() && !is_describe {
+            // It begins another result, so the one in hand is complete.
+            self.phase = CommandPhase::Ready;
+            return Flow::Defer;
+        } else {
+            let has_rows = !is_describe && !self.queue.is_empty();
+            let started = if has_rows {
+                self.builder.start_rows(message, self.server.encoding)
+            } else {
+                self.builder.describe(message, self.server.encoding)
+            };
+            match started {
+                Ok(()) if has_rows => {}
+                Ok(()) => self.phase = CommandPhase::Ready,
+                Err(BodyError::Malformed) => self.discard(message, ResultError::Truncated('T')),
+                Err(BodyError::OutOfMemory) => self.discard(message, RowError::OutOfMemory.into()),
+            }
+        }
+        // Even if it has failed: what follows in a pipeline is the next command's.
+        if is_describe {
+            self.phase = CommandPhase::Ready;
+        }
+        Flow::Continue
+    }
+
+    #[inline]
+    pub(super) fn on_row(&mut self, message: &mut Message<'_>) {
+        let row = &mut message.body;
+        if !self.builder.expects_rows() {
+            return self.on_unexpected_row(row);
+        }
+        if let Some(limit) = self.builder.limit_exceeded_by(row.rest().len()) {
+            return self.discard(row, ResultError::OverLimit(limit));
+        }
+        match self.builder.push_row(row, message.following) {
+            Ok(false) => {}
+            Ok(true) => self.phase = CommandPhase::ChunkReady,
+            Err(error) => self.discard(row, error.into()),
+        }
+    }
+
+    #[cold]
+    fn on_unexpected_row(&mut self, row: &mut Reader<'_>) {
+        row.take_rest();
+        if !self.builder.has_failed() {
+            self.fail_result(ResultError::RowWithoutDescription);
+        }
+    }
+
+    /// The inbox has dropped rows here that were far over the limit, so their result must fail.
+    #[cold]
+    pub(super) fn on_dropped_rows(&mut self, inbox: &mut Inbox) -> Flow {
+        if self.defers(tag::DATA_ROW) && !self.is_copying() {
+            return Flow::Defer;
+        }
+        inbox.pass_gap();
+        if let Some(limit) = self.builder.limit.filter(|_| self.builder.expects_rows()) {
+            self.fail_result(ResultError::OverLimit(limit));
+        }
+        Flow::Continue
+    }
+
+    /// If a large row is arriving, has the rest of it read directly into a block for its result.
+    /// The row is skipped if the result has failed, or fails now for its size.
+    pub(super) fn prepare_for_large_row(&mut self, inbox: &mut Inbox) {
+        let Some(row) = inbox.large_front(tag::DATA_ROW).filter(|_| self.is_busy()) else {
+            return;
+        };
+        let body_len = row.body.len() + row.missing;
+        if let Some(layout) = self.builder.row_layout() {
+            if let Some(limit) = self.builder.limit_exceeded_by(body_len) {
+                self.fail_result(ResultError::OverLimit(limit));
+            } else if let Ok(block) = block_for_row(layout, body_len) {
+                inbox.receive_directly(block);
+            } else {
+                self.fail_result(RowError::OutOfMemory);
+            }
+        }
+        if self.builder.has_failed() {
+            inbox.skip();
+        }
+    }
+
+    /// Gives the result the block of a large row that has arrived. If the result has failed
+    /// meanwhile, the row is dropped.
+    #[cold]
+    pub(super) fn on_large_row(&mut self, block: Block) -> Result<(), Interruption> {
+        let body = Table::body_in(&block);
+        if let Some(trace) = &mut self.trace {
+            trace.received(tag::DATA_ROW, body, false);
+        }
+        if !self.builder.expects_rows() {
+            return Ok(());
+        }
+        let body_len = body.len();
+        match self.builder.adopt_row(block, body_len) {
+            Ok((_, false)) => self.on_malformed(tag::DATA_ROW, true)?,
+            Ok((false, true)) => {}
+            Ok((true, true)) => self.phase = CommandPhase::ChunkReady,
+            Err(error) => self.fail_result(error),
+        }
+        Ok(())
+    }
+}

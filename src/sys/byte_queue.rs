@@ -1,0 +1,149 @@
+//! A first-in, first-out queue of bytes that lie in one piece.
+
+use super::buffer_pool::BufferPool;
+use super::memory::OutOfMemory;
+
+/// Taking from the front only advances an offset, so the cost per byte does not depend on the length.
+#[derive(Debug, Default)]
+pub struct ByteQueue {
+    buffer: Vec<u8>,
+    start: usize,
+}
+
+impl ByteQueue {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.buffer.get(self.start..).unwrap_or_default()
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.buffer.get_mut(self.start..).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.buffer.len() - self.start
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// How much can be appended without moving anything.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.buffer.capacity() - self.buffer.len()
+    }
+
+    /// The vector to append to, within the [room](Self::room).
+    #[inline]
+    pub fn back(&mut self) -> &mut Vec<u8> {
+        &mut self.buffer
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Result<(), OutOfMemory> {
+        self.reserve(bytes.len())?;
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Drops `count` bytes from the front.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        self.start += count.min(self.len());
+    }
+
+    /// Keeps the first `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.buffer.truncate(self.start + len);
+    }
+
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+        self.start = 0;
+    }
+
+    /// Moves the bytes to the start of the buffer, if at least as many have been dropped since the
+    /// last move. That condition bounds the cost per byte.
+    pub fn compact_if_cheap(&mut self) {
+        if self.start >= self.len() {
+            self.compact();
+        }
+    }
+
+    fn compact(&mut self) {
+        self.buffer.drain(..self.start);
+        self.start = 0;
+    }
+
+    pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+        if self.room() < additional {
+            self.compact_if_cheap();
+        }
+        if self.buffer.try_reserve(additional).is_err() {
+            // Doubling may fail where the exact size still fits.
+            self.compact();
+            self.buffer.try_reserve_exact(additional)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::reserve`], but prefers the pool's buffer to a new one.
+    pub fn reserve_from(
+        &mut self,
+        pool: &BufferPool,
+        additional: usize,
+    ) -> Result<(), OutOfMemory> {
+        self.compact_if_cheap();
+        pool.exchange(&mut self.buffer, additional);
+        self.reserve(additional)
+    }
+
+    /// Frees the buffer if it is empty and has more than `capacity`.
+    #[inline]
+    pub fn free_if_larger(&mut self, capacity: usize) {
+        if self.capacity() > capacity && self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    /// Like [`Self::free_if_larger`], but offers the buffer to the pool.
+    #[inline]
+    pub fn release_if_larger(&mut self, pool: &BufferPool, capacity: usize) {
+        if self.capacity() > capacity && self.is_empty() {
+            pool.release(&mut self.buffer);
+            self.start = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn bytes_come_out_in_order_and_the_buffer_stays_near_the_longest_backlog(
+            steps in vec((vec(any::<u8>(), 0..40), 0..60usize), 0..200),
+        ) {
+            let (mut queue, mut model, mut longest) = (ByteQueue::default(), Vec::new(), 2);
+            for (added, taken) in steps {
+                queue.push(&added).unwrap();
+                model.extend(added);
+                longest = longest.max(model.len());
+                queue.advance(taken);
+                model.drain(..taken.min(model.len()));
+                prop_assert_eq!(queue.bytes(), &model);
+                prop_assert!(queue.capacity() <= 4 * longest);
+            }
+        }
+    }
+}
