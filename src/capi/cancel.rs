@@ -73,7 +73,7 @@ pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
     cancelConn: *const PGcancelConn,
 ) -> *mut c_char {
     // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
-    let errors = unsafe { cancelConn.as_ref() }.map(|request| &request.link.session.errors);
+    let errors = unsafe { cancelConn.as_ref() }.map(|request| request.link.errors());
     lend(Some(
         errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()),
     ))

@@ -1,7 +1,7 @@
 //! Settings of a connection: client encoding, the wording of errors, and tracing.
 
 use std::ffi::{c_char, c_int};
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 
 use libc::FILE;
 
@@ -54,7 +54,7 @@ pub unsafe extern "C-unwind" fn PQclientEncoding(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
     unsafe {
         on_link(conn, None, |link| {
-            link.is_open().then(|| link.session.server.encoding.id())
+            link.is_open().then(|| link.server().encoding.id())
         })
     }
     .unwrap_or(-1)
@@ -84,7 +84,7 @@ pub unsafe extern "C-unwind" fn PQsetErrorVerbosity(
     let Verbosity(old) = unsafe {
         let new = Verbosity(enum_value(verbosity));
         on_link(conn, Style::default().verbosity, |link| {
-            mem::replace(&mut link.session.style.verbosity, new)
+            link.set_verbosity(new)
         })
     };
     enum_holding(old)
@@ -100,7 +100,7 @@ pub unsafe extern "C-unwind" fn PQsetErrorContextVisibility(
     let ContextVisibility(old) = unsafe {
         let new = ContextVisibility(enum_value(show_context));
         on_link(conn, Style::default().context, |link| {
-            mem::replace(&mut link.session.style.context, new)
+            link.set_context_visibility(new)
         })
     };
     enum_holding(old)

@@ -131,9 +131,11 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
 ) -> c_int {
     // SAFETY: the contract.
     let mut room = unsafe { room_at(buffer, size(bufsize)) }.unwrap_or_default();
-    let mut step = |link: &mut Link| match link.session.check_copy_out() {
-        Ok(()) => link.read_copy_data(&mut room, false).map(Result::ok),
-        Err(_) => Ok(None),
+    let mut step = |link: &mut Link| {
+        if !link.can_get_copy_data() {
+            return Ok(None);
+        }
+        link.read_copy_data(&mut room, false).map(Result::ok)
     };
     let read = |conn: Conn| match conn.run(&mut step)? {
         CopyOut::Row(len) => Some(len as c_int),

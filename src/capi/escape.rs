@@ -170,9 +170,7 @@ unsafe fn escape_for<T>(
     unsafe {
         on_link(conn, None, |link| {
             link.clear_old_errors();
-            escape(&link.session.server)
-                .map_err(|error| link.fail(error))
-                .ok()
+            escape(link.server()).map_err(|error| link.fail(error)).ok()
         })
     }
 }

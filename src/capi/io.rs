@@ -51,7 +51,7 @@ pub unsafe extern "C-unwind" fn PQisnonblocking(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
     unsafe {
         on_link(conn, false, |link| {
-            !link.is_broken() && link.channel.is_nonblocking
+            !link.is_broken() && link.is_nonblocking()
         })
     }
     .into()

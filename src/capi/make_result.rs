@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn PQmakeEmptyPGresult(
 ) -> *mut PGresult {
     // SAFETY: the contract.
     let status = Status(unsafe { enum_value(status) });
-    let for_conn = |conn: Conn| conn.adopt(conn.link(|link| link.session.empty_result(status))?);
+    let for_conn = |conn: Conn| conn.adopt(conn.link(|link| link.empty_result(status))?);
     let alone = || ResultBox::new(status, Encoding::SQL_ASCII).map(Published::from);
     // SAFETY: the contract.
     let made = unsafe { on_conn(conn, None, |conn| Some(for_conn(conn))) };

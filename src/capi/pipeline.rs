@@ -18,7 +18,7 @@ pub enum PGpipelineStatus {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQenterPipelineMode(conn: *mut PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_link(conn, 0, |link| link.session.enter_pipeline().is_ok().into()) }
+    unsafe { on_link(conn, 0, |link| link.enter_pipeline().is_ok().into()) }
 }
 
 /// Leaves pipeline mode. Returns 0 while there are results to collect.
@@ -32,7 +32,7 @@ pub unsafe extern "C-unwind" fn PQexitPipelineMode(conn: *mut PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQpipelineStatus(conn: *const PGconn) -> PGpipelineStatus {
     // SAFETY: the contract.
-    match unsafe { on_link(conn, Pipeline::Off, |link| link.session.pipeline()) } {
+    match unsafe { on_link(conn, Pipeline::Off, |link| link.pipeline()) } {
         Pipeline::Off => PGpipelineStatus::PQ_PIPELINE_OFF,
         Pipeline::On => PGpipelineStatus::PQ_PIPELINE_ON,
         Pipeline::Aborted => PGpipelineStatus::PQ_PIPELINE_ABORTED,

@@ -49,11 +49,7 @@ pub unsafe extern "C-unwind" fn PQisBusy(conn: *mut PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsetSingleRowMode(conn: *mut PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe {
-        on_link(conn, 0, |link| {
-            link.session.set_row_mode(RowMode::Single).into()
-        })
-    }
+    unsafe { on_link(conn, 0, |link| link.set_row_mode(RowMode::Single).into()) }
 }
 
 /// Like PQsetSingleRowMode(), with up to `chunkSize` rows to a result.
@@ -65,7 +61,7 @@ pub unsafe extern "C-unwind" fn PQsetChunkedRowsMode(conn: *mut PGconn, chunkSiz
     // SAFETY: the contract.
     unsafe {
         on_link(conn, 0, |link| {
-            link.session.set_row_mode(RowMode::Chunks(size)).into()
+            link.set_row_mode(RowMode::Chunks(size)).into()
         })
     }
 }
@@ -76,7 +72,7 @@ pub unsafe extern "C-unwind" fn PQnotifies(conn: *mut PGconn) -> *mut PGnotify {
     let take = |link: &mut Link| {
         link.parse()?;
         // Without memory for the block, the notification stays for the next call.
-        let block = (link.session.server.notifications).pop_with(|oldest| pack(&oldest).ok());
+        let block = link.take_notification(|oldest| pack(&oldest).ok());
         Ok(block.unwrap_or_default())
     };
     // SAFETY: the contract.

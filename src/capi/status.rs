@@ -171,9 +171,9 @@ pub unsafe extern "C-unwind" fn PQtransactionStatus(
     conn: *const PGconn,
 ) -> PGTransactionStatusType {
     use PGTransactionStatusType::*;
-    let status = |Client { link, .. }: &Client| match link.session.server.transaction {
+    let status = |Client { link, .. }: &Client| match link.server().transaction {
         _ if !link.is_open() => PQTRANS_UNKNOWN,
-        _ if !link.session.is_idle() => PQTRANS_ACTIVE,
+        _ if !link.is_idle() => PQTRANS_ACTIVE,
         Transaction::None => PQTRANS_IDLE,
         Transaction::Open => PQTRANS_INTRANS,
         Transaction::Failed => PQTRANS_INERROR,
@@ -192,7 +192,7 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
     // SAFETY: the contract.
     unsafe {
         text(conn, |client| {
-            client.link.session.server.parameter(c_str(paramName)?)
+            client.link.server().parameter(c_str(paramName)?)
         })
     }
 }
@@ -221,7 +221,7 @@ pub unsafe extern "C-unwind" fn PQserverVersion(conn: *const PGconn) -> c_int {
 /// Why the last call failed, in lines that end in newlines. It is valid until the next call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQerrorMessage(conn: *const PGconn) -> *mut c_char {
-    let message = |client: &Client| lend(Some(client.link.session.errors.as_c_str()));
+    let message = |client: &Client| lend(Some(client.link.errors().as_c_str()));
     // SAFETY: the contract.
     unsafe { read(conn, lend(Some(NULL_CONNECTION)), message) }
 }
@@ -241,8 +241,7 @@ pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
 /// The process id of the server's backend, or 0 when not connected.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQbackendPID(conn: *const PGconn) -> c_int {
-    let id =
-        |Client { link, .. }: &Client| link.is_open().then_some(link.session.server.process_id);
+    let id = |Client { link, .. }: &Client| link.is_open().then_some(link.server().process_id);
     // SAFETY: the contract.
     unsafe { read(conn, None, id) }.unwrap_or(0)
 }
@@ -280,7 +279,7 @@ unsafe fn text(conn: *const PGconn, get: impl FnOnce(&Client) -> Option<&CStr>) 
 }
 
 unsafe fn server_number(conn: *const PGconn, get: impl FnOnce(&Server) -> c_int) -> c_int {
-    let get = |Client { link, .. }: &Client| (!link.is_broken()).then(|| get(&link.session.server));
+    let get = |Client { link, .. }: &Client| (!link.is_broken()).then(|| get(link.server()));
     // SAFETY: the contract.
     unsafe { read(conn, None, get) }.unwrap_or(0)
 }

@@ -67,10 +67,10 @@ impl CancelConnection {
     fn connector_to(session: Option<&Client>) -> Result<Box<Connector>, Error> {
         let Client { link, connector } = session.ok_or(Error::NoConnection)?;
         link.socket().ok_or(Error::NotOpen)?;
-        if link.session.server.cancel_key.is_empty() {
+        if link.server().cancel_key.is_empty() {
             return Err(Error::NoKey);
         }
-        let request = request_body(&link.session.server)?;
+        let request = request_body(link.server())?;
         connector.for_cancel(request)?.ok_or(Error::NotOpen)
     }
 
@@ -114,7 +114,7 @@ impl CancelConnection {
     pub fn reset(&mut self) {
         // The log is kept, because the application may hold a pointer to its text.
         self.link.reset();
-        self.link.session.errors.clear();
+        self.link.clear_errors();
         self.is_unused = true;
         if let Some(connector) = &mut self.connector {
             connector.abandon();
@@ -182,7 +182,7 @@ impl PreparedCancel {
         client.link.socket()?;
         let keepalive = Keepalive::read(client.connector.config());
         let keepalive = keepalive.map_err(|error| client.link.fail(error)).ok()?;
-        let server = &client.link.session.server;
+        let server = client.link.server();
         let short_key = server.cancel_key.first_chunk().copied();
         let packet = match short_key {
             None => Vec::new(),
@@ -237,8 +237,7 @@ impl Client {
             }
             None => b"out of memory",
         };
-        self.link.session.errors.clear();
-        self.link.session.errors.push_bytes(message);
+        self.link.replace_errors(message);
         false
     }
 }

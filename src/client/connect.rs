@@ -4,7 +4,7 @@ use super::{Client, Handle};
 use crate::connect::{self, Connector, LoginState, Pause, PollStatus};
 use crate::link::Link;
 use crate::sys::gss::Context;
-use crate::transport::{Outbox, Stream};
+use crate::transport::Stream;
 
 /// What an attempt to connect has shown about the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,11 +19,9 @@ impl Client {
     /// Makes a client that is not connecting yet.
     pub fn new(connector: Box<Connector>) -> Self {
         let mut link = Link::default();
-        link.channel.outbox = Outbox::new(connector.config().send_buffer);
-        if !connector.config().direct_send {
-            link.channel.outbox.stop_sending_directly();
-        }
-        link.limit_results(connector.config().max_result_bytes);
+        let config = connector.config();
+        link.set_send_buffer(config.send_buffer, config.direct_send);
+        link.limit_results(config.max_result_bytes);
         Self { link, connector }
     }
 
@@ -54,11 +52,11 @@ impl Client {
     }
 
     pub fn is_gss_encrypted(&self) -> bool {
-        (self.link.channel.stream.as_ref()).is_some_and(Stream::is_gss_encrypted)
+        self.link.stream().is_some_and(Stream::is_gss_encrypted)
     }
 
     pub fn gss_context(&self) -> Option<&Context> {
-        match self.link.channel.stream.as_ref()? {
+        match self.link.stream()? {
             Stream::Gss(stream) => Some(stream.context()),
             _ => self.login()?.authenticator.gss_context(),
         }
@@ -66,7 +64,7 @@ impl Client {
 
     /// A ping needs no valid login, so any error but `cannot_connect_now` counts as accepting.
     pub fn ping_outcome(&self) -> Ping {
-        let server = &self.link.session.server;
+        let server = self.link.server();
         if !self.connector.has_valid_options() {
             Ping::NoAttempt
         } else if self.login().is_some_and(|login| login.has_heard_request) {

@@ -16,7 +16,7 @@ use crate::transport::Flushed;
 pub fn read_line(conn: impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
     // Checked anew after each notice, whose receiver may have ended the COPY.
     let read = |link: &mut Link| {
-        if link.socket().is_none() || !link.session.is_text_copy_out() {
+        if link.socket().is_none() || !link.is_text_copy_out() {
             return Ok(Err(link.fail(Misuse::NoTextCopyOut)));
         }
         link.read_copy_data(into, true)
@@ -30,12 +30,12 @@ pub fn read_line(conn: impl Handle, into: &mut impl BufMut) -> Result<Option<usi
 /// `PQendcopy`: says whether the COPY has succeeded. A failure is also delivered as a notice,
 /// since callers of this age do not look at results.
 pub fn end_copy(conn: impl Handle) -> bool {
-    let is_nonblocking = conn.link(|link| link.channel.is_nonblocking);
+    let is_nonblocking = conn.link(|link| link.is_nonblocking());
     match conn.link(send_end) {
         Ok(flushed) if flushed == Flushed::All || !is_nonblocking => {}
         _ => return false,
     }
-    conn.link(|link| link.session.leave_copy());
+    conn.link(|link| link.leave_copy());
     if is_nonblocking && conn.run(Link::is_busy) {
         return false;
     }
@@ -43,7 +43,7 @@ pub fn end_copy(conn: impl Handle) -> bool {
     if (result.as_ref()).is_some_and(|result| result.status == Status::COMMAND_OK) {
         return true;
     }
-    let complaint = conn.link(|link| match link.session.errors.text() {
+    let complaint = conn.link(|link| match link.errors().text() {
         [] => None,
         text => Some(Text::from(text.strip_suffix(b"\n").unwrap_or(text))),
     });
@@ -55,12 +55,13 @@ pub fn end_copy(conn: impl Handle) -> bool {
 
 /// A flush that fails counts as one that is unfinished.
 fn send_end(link: &mut Link) -> Result<Flushed, Logged> {
-    if !link.session.is_copying() {
+    if !link.is_copying() {
         return Err(link.fail(Misuse::NoCopy));
     }
-    let flushed = match link.session.check_copy_in() {
-        Ok(()) => link.put_copy_end(CopyEnd::Done),
-        Err(_) => link.flush(),
+    let flushed = if link.can_put_copy_data() {
+        link.put_copy_end(CopyEnd::Done)
+    } else {
+        link.flush()
     };
     Ok(flushed.unwrap_or(Flushed::Partly))
 }

@@ -80,13 +80,13 @@ pub fn encrypt(
     credentials: Credentials<'_>,
     algorithm: Option<&CStr>,
 ) -> Result<Zeroizing<Vec<u8>>, Logged> {
-    conn.link(|link| link.session.errors.clear());
+    conn.link(|link| link.clear_errors());
     let algorithm = match algorithm {
         Some(name) => name.to_bytes(),
         None => &ask_for_algorithm(conn)?,
     };
     conn.link(|link| {
-        let verifier = credentials.verifier(algorithm, &link.session.server);
+        let verifier = credentials.verifier(algorithm, link.server());
         verifier.map_err(|error| link.fail(error))
     })
 }
@@ -108,7 +108,7 @@ fn ask_for_algorithm(conn: impl Handle) -> Result<Vec<u8>, Logged> {
 pub fn change<H: Handle>(conn: H, credentials: Credentials<'_>) -> Option<H::Result> {
     let verifier = encrypt(conn, credentials, None).ok()?;
     let query = conn.link(|link| {
-        let query = credentials.alter_user(&verifier, link.session.server.encoding);
+        let query = credentials.alter_user(&verifier, link.server().encoding);
         query.map_err(|error| link.fail(error)).ok()
     })?;
     execute_simple(conn, &query)

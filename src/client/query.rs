@@ -45,14 +45,14 @@ fn last_result<H: Handle>(conn: H) -> Option<H::Result> {
 
 /// Whether there was no memory for an open COPY's result, so that asking again might never end.
 fn stands_in_for_copy(conn: impl Handle, status: Status) -> bool {
-    status == Status::FATAL_ERROR && conn.link(|link| link.session.is_copying())
+    status == Status::FATAL_ERROR && conn.link(|link| link.is_copying())
 }
 
 /// Drops the results that the application did not fetch, and ends a COPY that it left open.
 fn finish_earlier_command(conn: impl Handle) -> Result<(), Logged> {
     conn.link(|link| {
         link.clear_old_errors();
-        match link.session.pipeline() {
+        match link.pipeline() {
             Pipeline::Off => Ok(()),
             Pipeline::On | Pipeline::Aborted => Err(link.fail(Misuse::SynchronousInPipeline)),
         }
@@ -66,7 +66,7 @@ fn finish_earlier_command(conn: impl Handle) -> Result<(), Logged> {
                 Status::COPY_IN => {
                     link.put_copy_end(CopyEnd::Fail(c"COPY terminated by new PQexec"))?;
                 }
-                Status::COPY_OUT => link.session.leave_copy(),
+                Status::COPY_OUT => link.leave_copy(),
                 Status::COPY_BOTH => return Err(link.fail(Misuse::ExecDuringCopyBoth)),
                 _ => {}
             }

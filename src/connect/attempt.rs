@@ -11,10 +11,7 @@ use crate::auth::Authenticator;
 use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, Host, Key, TargetSession};
 use crate::link::Link;
-use crate::protocol::frontend::AuthenticationReply;
-use crate::session::Logged;
 use crate::sys::address::SocketAddress;
-use crate::transport::Urgency;
 use crate::transport::tls::Passphrase;
 
 pub struct Attempt {
@@ -85,13 +82,6 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Answers an authentication request, and keeps no copy of the password or token.
-    pub fn send_reply(&mut self, body: &[u8]) -> Result<(), Logged> {
-        let sent = self.link.send(&AuthenticationReply(body), Urgency::Now);
-        self.link.channel.outbox.wipe();
-        sent.map(drop)
-    }
-
     pub fn give_up_address(&mut self, reason: impl Display) -> Step {
         self.link.fail(reason);
         Step::Enter(Stage::NextAddress)

@@ -21,13 +21,13 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     encryption::check_possible(cx)?;
     cx.ip.set(&cx.attempt.address);
     let prefix = route::error_prefix(cx.host, cx.ip.as_c_str());
-    cx.link.session.errors.push_unended(prefix);
+    cx.link.log_error_prefix(prefix);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
         Ok(opened) => opened,
         Err(error) => return Ok(cx.give_up_address(error)),
     };
-    cx.link.channel.stream = Some(Stream::Plain(socket));
-    cx.link.session.server.protocol_minor = cx.config.max_protocol.minor();
+    cx.link.set_stream(Stream::Plain(socket));
+    cx.link.set_protocol_minor(cx.config.max_protocol.minor());
     Ok(if is_connected {
         Step::to(AttemptStage::Dialing)
     } else {
@@ -48,7 +48,7 @@ fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Erro
 
 pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let address = cx.attempt.address;
-    let socket = cx.link.channel.stream.as_ref().ok_or(Logged)?.socket();
+    let socket = cx.link.stream().ok_or(Logged)?.socket();
     let checked = match socket.take_error() {
         Ok(Some(errno)) => return Ok(cx.give_up_address(unreachable(&address, errno))),
         Ok(None) if address.is_unix() => check_peer(socket, cx.config),

@@ -62,18 +62,14 @@ impl GssStage {
 }
 
 fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    let reply = match cx.link.channel.inbox.unparsed().first() {
+    let reply = match cx.link.unparsed_input().first() {
         None => return Ok(Step::Stay(Wait::Input)),
         Some(&reply @ (b'G' | b'N')) => reply,
         // Servers before 12 send an error. Its text is not authenticated, so it is not shown.
         Some(b'E') => return fall_back_or_fail(cx, HandshakeError::ErrorResponse),
         Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
     };
-    cx.link.channel.inbox.advance(1);
-    if let Some(trace) = &mut cx.link.session.trace {
-        trace.negotiated(Negotiation::Gss, reply);
-        cx.link.write_trace();
-    }
+    cx.link.consume_negotiation_reply(Negotiation::Gss, reply);
     match reply {
         b'G' => set_up(cx),
         _ if !cx.attempt.encryption.fall_back() => Err(cx.link.fail(Error::Declined)),
@@ -88,16 +84,16 @@ fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Ok(context) => context,
         Err(error) => return fall_back_or_fail(cx, error),
     };
-    let stream = &mut cx.link.channel.stream;
-    let Some(Stream::Plain(socket)) = stream.take() else {
+    let Some(socket) = cx.link.take_socket() else {
         return Err(Logged);
     };
-    *stream = Some(Stream::Gss(GssStream::new(socket, context)));
+    cx.link
+        .set_stream(Stream::Gss(GssStream::new(socket, context)));
     Ok(Step::to(AttemptStage::Gss(GssStage::Handshaking)))
 }
 
 fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    let Some(Stream::Gss(gss)) = &mut cx.link.channel.stream else {
+    let Some(gss) = cx.link.gss_mut() else {
         return Err(Logged);
     };
     match gss.handshake() {
@@ -105,7 +101,7 @@ fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Ok(GssProgress::Done) => {
             cx.attempt.login.is_gss_encrypted = true;
             // Plaintext that followed the reply would be mistaken for encrypted data.
-            if !cx.link.channel.inbox.unparsed().is_empty() {
+            if !cx.link.unparsed_input().is_empty() {
                 return Err(cx.link.fail(Error::Injected));
             }
             Ok(Step::after(Wait::Yield, AttemptStage::Secured))

@@ -32,7 +32,7 @@ pub(super) fn on_request(
         ))));
     }
     (cx.oauth.expect_refusal(request)).map_err(|error| cx.link.fail(error))?;
-    cx.send_reply(ACKNOWLEDGEMENT)?;
+    cx.link.send_authentication_reply(ACKNOWLEDGEMENT)?;
     (cx.oauth.read_refusal(data)).map_err(|error| cx.link.fail(error))?;
     // If it was a real token that the server refused, its next message says why.
     Ok((!cx.oauth.has_token()).then(|| Step::to(AttemptStage::Oauth(OauthStage::ChoosingFlow))))
@@ -64,7 +64,7 @@ pub(super) fn ask(question: Question) -> Step {
 
 fn send_initial_response(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
     let response = (cx.oauth.initial_response()).map_err(|error| cx.link.fail(error))?;
-    cx.send_reply(&response)?;
+    cx.link.send_authentication_reply(&response)?;
     if cx.oauth.has_token() {
         cx.attempt.login.authenticator.note_token_sent();
     }

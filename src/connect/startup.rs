@@ -9,7 +9,7 @@ use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
 use super::{Error, Purpose, oauth, target, version};
 use crate::auth::{Channel, Login, Request};
 use crate::conninfo::{Config, Key};
-use crate::protocol::backend::{Frame, HEADER_LEN, Header, tag};
+use crate::protocol::backend::{Frame, Header, tag};
 use crate::protocol::frontend::Untyped;
 use crate::protocol::reader::Reader;
 use crate::result::Status;
@@ -44,7 +44,7 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let has_negotiated = false;
     let next = AttemptStage::Authenticating { has_negotiated };
     // What arrived together with the end of a handshake will not make the socket readable.
-    if (cx.link.channel.stream.as_ref()).is_some_and(Transfer::holds_input) {
+    if cx.link.stream().is_some_and(Transfer::holds_input) {
         return cx.link.read(ReadPolicy::Once).map(|_| Step::to(next));
     }
     Ok(Step::after(Wait::Input, next))
@@ -130,28 +130,19 @@ pub(super) fn authenticate(
     has_negotiated: &mut bool,
 ) -> Result<Step, Logged> {
     loop {
-        let session = &mut cx.link.session;
-        let next = next_message(cx.link.channel.inbox.unparsed());
-        let frame = match next.map_err(|error| session.errors.push(error))? {
-            NextMessage::Incomplete => return Ok(Step::Stay(Wait::Input)),
-            NextMessage::Protocol2Error(text) => {
-                let line = text
-                    .to_bytes()
-                    .strip_suffix(b"\n")
-                    .unwrap_or(text.to_bytes());
-                return Err(session.errors.push(Text::from(line)));
+        let frame = match next_message(cx.link.unparsed_input()) {
+            Ok(NextMessage::Incomplete) => return Ok(Step::Stay(Wait::Input)),
+            Ok(NextMessage::Whole(frame)) => frame,
+            Ok(NextMessage::Protocol2Error(text)) => {
+                let text = text.to_bytes();
+                let line = Text::from(text.strip_suffix(b"\n").unwrap_or(text));
+                return Err(cx.link.fail(line));
             }
-            NextMessage::Whole(frame) => frame,
+            Err(error) => return Err(cx.link.fail(error)),
         };
-        // Stock leaves AuthenticationOk out of the trace.
-        let is_shown = frame.tag != tag::AUTHENTICATION || !frame.body.starts_with(&[0; 4]);
-        if let Some(trace) = session.trace.as_mut().filter(|_| is_shown) {
-            trace.received(frame.tag, frame.body, false);
-        }
         let kind = frame.tag;
-        let body = try_to_vec(frame.body).map_err(|error| session.errors.push(error))?;
-        cx.link.channel.inbox.advance(HEADER_LEN + body.len());
-        cx.link.write_trace();
+        let body = try_to_vec(frame.body).map_err(|error| cx.link.fail(error))?;
+        cx.link.consume_startup_message(kind, &body);
         match kind {
             tag::ERROR_RESPONSE => return on_error_response(cx, &body),
             tag::NEGOTIATE_PROTOCOL_VERSION => on_negotiate_version(cx, &body, has_negotiated)?,
@@ -173,7 +164,8 @@ fn on_negotiate_version(
         return Err(cx.link.fail(version::Error::Repeated));
     }
     let agreed = version::negotiate(body, cx.config.max_protocol.minor(), cx.config.min_protocol);
-    cx.link.session.server.protocol_minor = agreed.map_err(|error| cx.link.fail(error))?;
+    let minor = agreed.map_err(|error| cx.link.fail(error))?;
+    cx.link.set_protocol_minor(minor);
     Ok(())
 }
 
@@ -201,10 +193,10 @@ fn on_request(
     state.has_heard_request = true;
     let reply = (state.authenticator).answer(request, data, &login);
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
-        cx.send_reply(&reply)?;
+        cx.link.send_authentication_reply(&reply)?;
     }
     if request == Request::Ok {
-        cx.link.session.await_ready();
+        cx.link.mark_authenticated();
         Ok(Some(Step::to(AttemptStage::Starting)))
     } else if cx.attempt.login.authenticator.is_for_oauth(request) {
         oauth::on_request(cx, request, data, has_negotiated)
@@ -216,9 +208,9 @@ fn on_request(
 /// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
 /// final, unless another kind of encryption is left to try.
 fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
-    let read = cx.link.session.on_error(&mut Reader::new(body));
+    let read = cx.link.log_error_response(body);
     read.map_err(|_| cx.link.fail(Error::Invalid("error message")))?;
-    if is_not_ready(&cx.link.session.server) {
+    if is_not_ready(cx.link.server()) {
         return Ok(Step::Enter(Stage::NextHost));
     }
     report_password_file(cx);
@@ -239,7 +231,7 @@ fn report_password_file(cx: &mut Context<'_>) {
     let Some(password) = cx.host.password.as_ref().filter(|_| was_used) else {
         return;
     };
-    let code = cx.link.session.server.last_sqlstate;
+    let code = cx.link.server().last_sqlstate;
     state.was_guess_refused =
         password.is_guess() && matches!(code, Some(INVALID_PASSWORD | INVALID_AUTHORIZATION));
     if code == Some(INVALID_PASSWORD) {
@@ -255,7 +247,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if let Err(notice) = cx.link.parse() {
         return Ok(Step::Pause(Pause::Notice(notice)));
     }
-    match cx.link.session.take_reply() {
+    match cx.link.take_parsed_reply() {
         None => Ok(Step::Stay(Wait::Input)),
         Some(Reply::End) => target::check(cx),
         Some(Reply::Result(result)) if result.status != Status::FATAL_ERROR => {
@@ -264,7 +256,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Some(Reply::OutOfMemory) => Err(cx.link.fail(OutOfMemory)),
         // Some servers and poolers do not know `application_name`.
         Some(_)
-            if cx.link.session.server.last_sqlstate == Some(UNDEFINED_OBJECT)
+            if cx.link.server().last_sqlstate == Some(UNDEFINED_OBJECT)
                 && application_name(cx.config).is_some()
                 && mem::take(&mut cx.attempt.sends_application_name) =>
         {
@@ -275,7 +267,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
 }
 
 pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    match cx.link.channel.read(ReadPolicy::Once) {
+    match cx.link.read_expecting_close() {
         Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),
         // Only an orderly close shows that the server has read the request.
@@ -287,22 +279,5 @@ pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
             cx.link.disconnect();
             Err(cx.link.fail(error))
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::link::Link;
-
-    #[test]
-    fn cve_2025_12818_a_packet_whose_length_would_wrap_is_not_sent() {
-        // The packet is never touched, so it takes no memory.
-        let packet = vec![0; i32::MAX as usize];
-        let mut link = Link::default();
-        assert!(link.send(&Untyped(&packet), Urgency::Now).is_err());
-        let error = link.session.errors.unreported();
-        assert!(error.starts_with(b"message of 2147483651 bytes was not sent"));
-        assert!(!link.channel.has_unsent());
     }
 }

@@ -104,7 +104,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let check = TargetCheck {
         question,
         wanted,
-        answer: question.known_answer(&cx.link.session.server),
+        answer: question.known_answer(cx.link.server()),
     };
     if check.answer.is_some() {
         return Ok(check.conclude(cx));
@@ -122,7 +122,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
         if let Err(notice) = cx.link.parse() {
             return Ok(Step::Pause(Pause::Notice(notice)));
         }
-        match (cx.link.session.take_reply(), check.answer) {
+        match (cx.link.take_parsed_reply(), check.answer) {
             (None, _) => return Ok(Step::Stay(Wait::Input)),
             (Some(Reply::Result(result)), None) => {
                 check.answer = check.question.read_answer(&result);
@@ -141,7 +141,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
 
 /// Ends the connect in success, and forgets the errors of earlier attempts.
 pub(super) fn accept(cx: &mut Context<'_>) -> Step {
-    cx.link.session.errors.clear();
+    cx.link.clear_errors();
     cx.link.mark_open();
     Step::Done
 }

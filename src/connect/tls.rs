@@ -57,7 +57,7 @@ impl TlsStage {
             Self::Handshaking => continue_handshake(cx),
         };
         outcome.unwrap_or_else(|error| {
-            if let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream {
+            if let Some(tls) = cx.link.tls_mut() {
                 tls.shut_down();
             }
             let logged = cx.link.fail(error);
@@ -69,18 +69,14 @@ impl TlsStage {
 }
 
 fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    let reply = match cx.link.channel.inbox.unparsed().first() {
+    let reply = match cx.link.unparsed_input().first() {
         None => return Ok(Step::Stay(Wait::Input)),
         Some(&reply @ (b'S' | b'N')) => reply,
         // The error is not authenticated, so it is not shown, and causes no fallback.
         Some(b'E') => return Err(cx.link.fail(Error::Refused)),
         Some(&other) => return Err(cx.link.fail(Error::InvalidReply(other.into()))),
     };
-    cx.link.channel.inbox.advance(1);
-    if let Some(trace) = &mut cx.link.session.trace {
-        trace.negotiated(Negotiation::Ssl, reply);
-        cx.link.write_trace();
-    }
+    cx.link.consume_negotiation_reply(Negotiation::Ssl, reply);
     match reply {
         b'S' => Ok(Step::to(AttemptStage::Tls(TlsStage::Accepted))),
         _ if cx.attempt.encryption.fall_back() => {
@@ -94,19 +90,18 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
 type Outcome = Result<Result<Step, Logged>, HandshakeError>;
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {
-    let stream = &mut cx.link.channel.stream;
-    let Some(Stream::Plain(socket)) = stream.take() else {
+    let Some(socket) = cx.link.take_socket() else {
         return Ok(Err(Logged));
     };
     let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
     let loaded = tls.load_files(cx.config);
-    *stream = Some(Stream::Tls(tls));
+    cx.link.set_stream(Stream::Tls(tls));
     let next = loaded?.map_or(TlsStage::Handshaking, TlsStage::DecryptingKey);
     Ok(Ok(Step::to(AttemptStage::Tls(next))))
 }
 
 fn decrypt_key(cx: &mut Context<'_>, key: &EncryptedKey) -> Outcome {
-    let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
+    let Some(tls) = cx.link.tls_mut() else {
         return Ok(Err(Logged));
     };
     let passphrase = match (cx.purpose, &cx.attempt.login.passphrase) {
@@ -118,14 +113,14 @@ fn decrypt_key(cx: &mut Context<'_>, key: &EncryptedKey) -> Outcome {
 }
 
 fn continue_handshake(cx: &mut Context<'_>) -> Outcome {
-    let Some(Stream::Tls(tls)) = &mut cx.link.channel.stream else {
+    let Some(tls) = cx.link.tls_mut() else {
         return Ok(Err(Logged));
     };
     Ok(match tls.handshake(cx.config, &cx.host.host)? {
         TlsProgress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         TlsProgress::Writing => Ok(Step::Stay(Wait::Ready(Interest::Write))),
         // Plaintext that followed the reply would be mistaken for encrypted data.
-        TlsProgress::Done if !cx.link.channel.inbox.unparsed().is_empty() => {
+        TlsProgress::Done if !cx.link.unparsed_input().is_empty() => {
             Err(cx.link.fail(Error::Injected))
         }
         TlsProgress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),

@@ -176,7 +176,7 @@ impl Server {
             verdict = verdict.or_else(|| (0..3).find_map(|_| poll()));
         }
 
-        let error = link.session.errors.text().to_vec();
+        let error = link.errors().text().to_vec();
         drop(link);
         let mut heard = Vec::new();
         _ = peer.read_to_end(&mut heard);

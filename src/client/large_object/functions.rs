@@ -49,7 +49,7 @@ type FunctionIds = [Option<Oid>; NAMES.len()];
 
 impl Function {
     pub fn id(self, conn: impl Handle) -> Result<Oid, Logged> {
-        let ids = match conn.link(|link| link.session.server.large_object_functions) {
+        let ids = match conn.link(|link| link.server().large_object_functions) {
             Some(ids) => ids,
             None => look_up(conn)?,
         };
@@ -80,7 +80,7 @@ fn look_up(conn: impl Handle) -> Result<FunctionIds, Logged> {
         return Err(conn.link(|link| link.fail(LargeObjectError::Lookup)));
     }
     let ids = NAMES.map(|name| find_id(&result.table, name));
-    conn.link(|link| link.session.server.large_object_functions = Some(ids));
+    conn.link(|link| link.cache_large_object_functions(ids));
     Ok(ids)
 }
 

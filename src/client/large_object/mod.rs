@@ -134,7 +134,7 @@ impl<H: Handle> LargeObjects<H> {
 
     fn fail_afresh(self, error: impl Display) -> Logged {
         self.0.link(|link| {
-            link.session.errors.clear();
+            link.clear_errors();
             link.fail(error)
         })
     }
@@ -165,7 +165,7 @@ impl<H: Handle> LargeObjects<H> {
         arguments: [&[u8]; N],
         mut accept: impl FnMut(&[u8]) -> Result<(), Refusal>,
     ) -> Result<(), Logged> {
-        self.0.link(|link| link.session.errors.clear());
+        self.0.link(|link| link.clear_errors());
         let call = FunctionCall {
             function: function.id(self.0)?,
             arguments: &arguments.map(Some),

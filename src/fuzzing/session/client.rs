@@ -3,7 +3,6 @@
 //! The link writes to one end of a socket pair. What it reads is handed to its inbox directly.
 
 use std::io::{IoSlice, Read};
-use std::mem;
 use std::os::unix::net::UnixStream;
 
 use bytes::BufMut;
@@ -16,7 +15,7 @@ use crate::protocol::frontend::{
 };
 use crate::protocol::reader::Reader;
 use crate::result::{Cell, ContextVisibility, QueryResult, ResultBox, Style, Table, Verbosity};
-use crate::session::{CopyOut, Interruption, Notice, PendingCall, Refusal, Reply, Trace};
+use crate::session::{CopyOut, Notice, PendingCall, Refusal, Reply};
 use crate::transport::{ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 
 #[derive(Debug, PartialEq)]
@@ -76,7 +75,7 @@ impl Client {
         socket.set_nonblocking(true).unwrap();
         peer.set_nonblocking(true).unwrap();
         let mut link = Link::default();
-        link.channel.stream = Some(Stream::Plain(socket.into()));
+        link.set_stream(Stream::Plain(socket.into()));
         link.limit_results(limit);
         link.mark_open();
         Self {
@@ -106,7 +105,7 @@ impl Client {
                 continue;
             }
             let outcome = self.call(step);
-            let log = String::from_utf8_lossy(self.link.session.errors.text());
+            let log = String::from_utf8_lossy(self.link.errors().text());
             assert!(
                 !log.contains("internal error in libpq"),
                 "a parser panicked"
@@ -143,9 +142,9 @@ impl Client {
             Step::Close => self.send(Close(Target::Portal, c"")),
             Step::Sync => link.send_sync(true).is_ok(),
             Step::FlushRequest => link.send_flush_request().is_ok(),
-            Step::EnterPipeline => link.session.enter_pipeline().is_ok(),
+            Step::EnterPipeline => link.enter_pipeline().is_ok(),
             Step::ExitPipeline => link.exit_pipeline().is_ok(),
-            Step::SetRowMode(mode) => link.session.set_row_mode(*mode),
+            Step::SetRowMode(mode) => link.set_row_mode(*mode),
             Step::Serve(_) | Step::Consume => self.receive_until(|_| false),
             Step::IsBusy => self.is_busy(),
             Step::GetResults(count) => (0..*count).all(|_| !self.is_busy() && self.take_result()),
@@ -153,17 +152,13 @@ impl Client {
             Step::GetCopyPart(size) => self.receive_until(|client| client.get_copy_part(*size)),
             Step::PutCopyRow => self.resume(|link| link.put_copy_data(Ok(b"row\n"))).is_ok(),
             Step::EndCopyIn => link.put_copy_end(CopyEnd::Done).is_ok(),
-            Step::LeaveCopy => link
-                .session
-                .is_copying()
-                .then(|| link.session.leave_copy())
-                .is_some(),
+            Step::LeaveCopy => link.is_copying().then(|| link.leave_copy()).is_some(),
             Step::Call(longest) => self.call_function(*longest),
-            Step::Trace(is_on) => {
-                mem::replace(&mut link.session.trace, is_on.then(Trace::default)).is_some()
-            }
+            Step::Trace(is_on) => link.set_tracing(*is_on),
             Step::Verbosity(level) => {
-                link.session.style = style(*level);
+                let Style { verbosity, context } = style(*level);
+                link.set_verbosity(verbosity);
+                link.set_context_visibility(context);
                 true
             }
         }
@@ -190,7 +185,7 @@ impl Client {
     fn receive_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
         let mut has_finished = is_done(self);
         while self.link.socket().is_some() && self.network.read < self.network.bytes.len() {
-            let inbox = &mut self.link.channel.inbox;
+            let inbox = self.link.inbox_mut();
             assert!(
                 self.read_ahead
                     .fill(inbox, &mut self.network, ReadPolicy::Once)
@@ -237,7 +232,7 @@ impl Client {
     }
 
     fn get_copy_part(&mut self, size: usize) -> bool {
-        if self.link.session.check_copy_out().is_err() {
+        if !self.link.can_get_copy_data() {
             return true;
         }
         let mut part = Vec::new().limit(size);
@@ -267,20 +262,10 @@ impl Client {
                 .then_some(())
                 .ok_or(Refusal::TooLong)
         });
-        let is_over = self.receive_until(|Self { link, results, .. }| {
-            loop {
-                match link.session.parse_call(&mut link.channel.inbox, &mut call) {
-                    Ok(is_over) => break is_over,
-                    Err(Interruption::Notice(Notice(notice))) => results.push(notice),
-                    Err(Interruption::Fatal(_)) => {
-                        link.disconnect();
-                        break true;
-                    }
-                }
-            }
-        });
+        let is_over = self
+            .receive_until(|client| client.resume(|link| link.parse_call(&mut call)) != Ok(false));
         let reply = if is_over {
-            self.link.session.finish_call(&call)
+            self.link.finish_call(&call)
         } else {
             self.stop_serving();
             self.resume(|link| link.await_call(&mut call))
@@ -306,8 +291,7 @@ impl Client {
         self.stop_serving();
         _ = self.link.consume_input();
         // A step is a command, or up to 256 bytes of messages with a result and a NULL for each.
-        let is_finished =
-            |client: &mut Self| !client.take_result() && client.link.session.is_idle();
+        let is_finished = |client: &mut Self| !client.take_result() && client.link.is_idle();
         assert!(
             (0..100 * step_count + 2).any(|_| is_finished(self)),
             "results without end"

@@ -1,0 +1,154 @@
+//! Writing to the server, reading from it, and waiting for either.
+
+use std::time::Instant;
+
+use super::{Link, State};
+use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request};
+use crate::session::Logged;
+use crate::sys::poll::Interest;
+use crate::transport::{Flushed, ReadPolicy, StreamError, Urgency};
+
+#[derive(Debug, thiserror::Error)]
+#[error("message of {0} bytes was not sent, because the server accepts at most {MAX_MESSAGE_LEN}")]
+struct TooLong(u64);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum SendError {
+    /// Nothing was queued.
+    TooLong(Logged),
+    /// Nothing was queued, but a later try may succeed.
+    NoRoom(Logged),
+    /// The request was taken, and then the stream failed.
+    Stream(Logged),
+}
+
+impl From<SendError> for Logged {
+    fn from(error: SendError) -> Self {
+        let (SendError::TooLong(logged) | SendError::NoRoom(logged) | SendError::Stream(logged)) =
+            error;
+        logged
+    }
+}
+
+impl Link {
+    #[inline]
+    pub fn send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, Logged> {
+        Ok(self.try_send(request, urgency)?)
+    }
+
+    /// Like [`Self::send`], but says what became of a request that failed.
+    #[inline]
+    pub(super) fn try_send(
+        &mut self,
+        request: &impl Request,
+        urgency: Urgency,
+    ) -> Result<Flushed, SendError> {
+        let extent = request.extent();
+        if extent.largest_message > MAX_MESSAGE_LEN {
+            return Err(SendError::TooLong(
+                self.fail(TooLong(extent.largest_message)),
+            ));
+        }
+        if let Some(trace) = &mut self.session.trace {
+            trace.sent(request);
+            self.flush_trace();
+        }
+        let sent = self.channel.send(request, extent, urgency);
+        sent.map_err(|error| match error {
+            StreamError::OutboxFull => SendError::NoRoom(self.fail(error)),
+            _ => SendError::Stream(self.on_stream_error(error)),
+        })
+    }
+
+    #[inline]
+    pub fn flush(&mut self) -> Result<Flushed, Logged> {
+        self.channel
+            .flush()
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Flushes everything, waiting if need be even in non-blocking mode.
+    fn flush_all(&mut self) -> Result<(), Logged> {
+        while self.flush()? == Flushed::Partly {
+            self.wait(Interest::Either, None)?;
+        }
+        Ok(())
+    }
+
+    /// Says whether anything had arrived.
+    pub fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
+        self.channel
+            .read(policy)
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Says whether the stream became ready before `deadline`.
+    fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Logged> {
+        self.channel
+            .wait(interest, deadline)
+            .map_err(|error| self.on_stream_error(error))
+    }
+
+    /// Blocks until there may be more to parse. It returns after a flush without waiting for input,
+    /// because a flush reads while the socket is full, and may have read the whole reply.
+    pub(super) fn flush_or_await_input(&mut self) -> Result<(), Logged> {
+        if self.channel.has_unsent() && self.channel.write_failure().is_none() {
+            return self.flush_all();
+        }
+        self.await_input()
+    }
+
+    pub(super) fn await_input(&mut self) -> Result<(), Logged> {
+        if let State::Lost(cause) = &self.state
+            && self.session.errors.unreported().is_empty()
+        {
+            // Results that were returned after the loss have cleared its cause from the log.
+            return Err(self.session.errors.push(cause));
+        }
+        if self.channel.may_have_input() && self.read(ReadPolicy::Once)? {
+            return Ok(());
+        }
+        self.wait(Interest::Read, None)?;
+        self.read(ReadPolicy::Once).map(drop)
+    }
+
+    #[cold]
+    fn on_stream_error(&mut self, error: StreamError) -> Logged {
+        if !error.is_fatal() {
+            return self.fail(error);
+        }
+        let cause = self.channel.lose_stream(error);
+        let logged = self.fail(&cause);
+        self.state = if self.session.is_idle() {
+            State::Closed
+        } else {
+            State::Lost(cause)
+        };
+        logged
+    }
+
+    /// `PQconsumeInput`: reads what has arrived into the inbox, without parsing it.
+    pub fn consume_input(&mut self) -> Result<(), Logged> {
+        if self.channel.is_nonblocking || self.channel.outbox.is_overdue() {
+            self.flush()?;
+        }
+        self.read(ReadPolicy::UntilBacklogIsFull).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::frontend::Untyped;
+
+    #[test]
+    fn cve_2025_12818_a_packet_whose_length_would_wrap_is_not_sent() {
+        // The packet is never touched, so it takes no memory.
+        let packet = vec![0; i32::MAX as usize];
+        let mut link = Link::default();
+        assert!(link.send(&Untyped(&packet), Urgency::Now).is_err());
+        let error = link.session.errors.unreported();
+        assert!(error.starts_with(b"message of 2147483651 bytes was not sent"));
+        assert!(!link.channel.has_unsent());
+    }
+}

@@ -1,0 +1,39 @@
+//! Writing the protocol trace to the application's file.
+
+use std::ffi::c_int;
+use std::io::Write;
+
+use super::Link;
+use crate::session::Trace;
+use crate::sys::stdio::CFile;
+
+impl Link {
+    /// Traces to `file` from now on, with no flags; or stops tracing.
+    pub fn trace_to(&mut self, file: Option<CFile>) {
+        self.flush_trace();
+        self.trace_file = file;
+        self.session.trace = file.map(|_| Trace::default());
+    }
+
+    pub fn set_trace_flags(&mut self, flags: c_int) {
+        if let Some(trace) = &mut self.session.trace {
+            trace.tracer.flags = flags;
+        }
+    }
+
+    /// Writes out the lines that the session has traced so far.
+    #[inline]
+    pub(super) fn write_trace(&mut self) {
+        if let (Some(trace), Some(file)) = (&mut self.session.trace, &mut self.trace_file) {
+            trace.write_to(file);
+        }
+    }
+
+    #[cold]
+    pub(super) fn flush_trace(&mut self) {
+        self.write_trace();
+        if let Some(file) = &mut self.trace_file {
+            _ = file.flush();
+        }
+    }
+}
