@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
-use std::{mem, process, ptr, slice, thread};
+use std::{process, ptr, slice, thread};
 
 pub use crate::protocol::Oid;
 use crate::sys::memory::MallocBytes;
@@ -13,19 +13,24 @@ use crate::text::message::render;
 /// Rust panic aborts, because C frames are not prepared for one.
 #[inline]
 pub fn entry<T>(body: impl FnOnce() -> T) -> T {
-    struct AbortOnPanic;
+    struct AbortOnPanic {
+        has_returned: bool,
+    }
 
     impl Drop for AbortOnPanic {
+        #[inline]
         fn drop(&mut self) {
-            if thread::panicking() {
+            if !self.has_returned && thread::panicking() {
                 process::abort();
             }
         }
     }
 
-    let guard = AbortOnPanic;
+    let mut guard = AbortOnPanic {
+        has_returned: false,
+    };
     let value = body();
-    mem::forget(guard);
+    guard.has_returned = true;
     value
 }
 
@@ -70,7 +75,7 @@ pub unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]
 ///
 /// # Safety
 /// `buffer` is NULL or points to `len` bytes that are ours alone for `'a`.
-pub unsafe fn room_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [MaybeUninit<u8>]> {
+pub unsafe fn buffer_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [MaybeUninit<u8>]> {
     if buffer.is_null() {
         return (len == 0).then_some(&mut []);
     }
@@ -111,19 +116,21 @@ pub fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
     value
 }
 
-/// Lends a string to C. Many libpq functions return `char *` for what callers must not change.
+/// Points to a string that the library keeps, or is NULL for `None`. Many libpq functions return
+/// `char *` for what callers must not change.
 #[inline]
-pub fn lend(text: Option<&CStr>) -> *mut c_char {
-    text.map_or(ptr::null_mut(), |text| text.as_ptr().cast_mut())
+pub fn as_char_ptr<'a>(text: impl Into<Option<&'a CStr>>) -> *mut c_char {
+    text.into()
+        .map_or(ptr::null_mut(), |text| text.as_ptr().cast_mut())
 }
 
 /// A copy for the caller to free, or NULL without memory.
-pub fn give(text: &[u8]) -> *mut c_char {
+pub fn malloc_copy(text: &[u8]) -> *mut c_char {
     MallocBytes::terminated(text).map_or(ptr::null_mut(), MallocBytes::into_raw)
 }
 
 /// An error as a line for the caller to free, or NULL without memory.
-pub fn give_message(error: impl Display) -> *mut c_char {
+pub fn malloc_message(error: impl Display) -> *mut c_char {
     let mut line = Vec::new();
-    render(format_args!("{error}\n"), &mut line).map_or(ptr::null_mut(), |()| give(&line))
+    render(format_args!("{error}\n"), &mut line).map_or(ptr::null_mut(), |()| malloc_copy(&line))
 }

@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
-use super::boundary::{entry, lend};
+use super::boundary::{as_char_ptr, entry};
 use super::connect::PostgresPollingStatusType;
-use super::connection::{Conn, PGconn, on_conn};
+use super::connection::{PGconn, on_conn, on_link, read_client};
 use super::status::{ConnStatusType, NULL_CONNECTION};
 use crate::client::cancel::{
     CancelConnection as PGcancelConn, PreparedCancel as PGcancel, SendError,
@@ -21,9 +21,9 @@ use crate::sys::memory::try_box;
 /// Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelCreate(conn: *mut PGconn) -> *mut PGcancelConn {
-    let create = |conn: Conn| Some(conn.with(|client| create_request(Some(client))));
+    let create = |client: &Client| Some(create_request(Some(client)));
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe { on_conn(conn, None, create) }.unwrap_or_else(|| entry(|| create_request(None)))
+    unsafe { read_client(conn, None, create) }.unwrap_or_else(|| entry(|| create_request(None)))
 }
 
 /// Sends the request and waits. 1 means that the server got it, not that it stopped anything.
@@ -73,10 +73,8 @@ pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
     cancelConn: *const PGcancelConn,
 ) -> *mut c_char {
     // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
-    let errors = unsafe { cancelConn.as_ref() }.map(|request| request.link.errors());
-    lend(Some(
-        errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()),
-    ))
+    let errors = unsafe { cancelConn.as_ref() }.map(PGcancelConn::errors);
+    as_char_ptr(errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()))
 }
 
 /// Makes the request ready to be sent again.
@@ -97,8 +95,14 @@ pub unsafe extern "C-unwind" fn PQcancelFinish(cancelConn: *mut PGcancelConn) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel {
     // SAFETY: the contract.
-    let cancel = unsafe { on_conn(conn, None, |conn| conn.with(PGcancel::new)) };
-    cancel.map_or(ptr::null_mut(), give_boxed)
+    match unsafe { read_client(conn, Ok(None), PGcancel::new) } {
+        Ok(cancel) => cancel.map_or(ptr::null_mut(), into_raw_box),
+        Err(error) => {
+            // SAFETY: `conn` is live, and a call that logs an error needs it exclusive, as in stock.
+            unsafe { on_link(conn, (), |link| _ = link.fail(error)) };
+            ptr::null_mut()
+        }
+    }
 }
 
 /// Frees what PQgetCancel() returned. NULL is allowed.
@@ -139,7 +143,7 @@ pub unsafe extern "C-unwind" fn PQcancel(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQrequestCancel(conn: *mut PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_conn(conn, false, |conn| conn.with(Client::request_cancel)) }.into()
+    unsafe { on_conn(conn, false, |conn| conn.client().request_cancel()) }.into()
 }
 
 /// # Safety
@@ -154,15 +158,15 @@ unsafe fn on_request<T>(
 }
 
 fn create_request(session: Option<&Client>) -> *mut PGcancelConn {
-    give_boxed(PGcancelConn::new(session))
+    into_raw_box(PGcancelConn::new(session))
 }
 
-fn give_boxed<T>(value: T) -> *mut T {
+fn into_raw_box<T>(value: T) -> *mut T {
     try_box(value).map_or(ptr::null_mut(), Box::into_raw)
 }
 
 /// # Safety
-/// `value` is NULL or came from [`give_boxed`], and is not used again.
+/// `value` is NULL or came from [`into_raw_box`], and is not used again.
 unsafe fn free_boxed<T>(value: *mut T) {
     if !value.is_null() {
         // SAFETY: `value` came from `Box::into_raw`, and this is its last use.

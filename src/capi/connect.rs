@@ -1,13 +1,12 @@
 //! Opening, resetting and closing connections.
 
 use std::ffi::{c_char, c_int};
-use std::mem::ManuallyDrop;
 use std::ptr;
 
 use super::boundary::{c_str, entry};
-use super::connection::{Conn, PGconn, on_conn};
-use super::conninfo::{PQconninfoOption, give_options};
-use super::events::{announce_finish, announce_reset};
+use super::connection::{Conn, OwnedConn, PGconn, on_conn, read_client};
+use super::conninfo::{PQconninfoOption, options_array};
+use super::events::fire_conn_reset;
 use super::oauth;
 use crate::client::connect::{self, Ping};
 use crate::client::{Client, Handle};
@@ -59,7 +58,7 @@ pub enum PGPing {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectdb(conninfo: *const c_char) -> *mut PGconn {
     // SAFETY: `conninfo` is NULL or a C string.
-    entry(|| hand_over(open(unsafe { from_string(conninfo) })))
+    entry(|| into_raw_conn(open(unsafe { from_string(conninfo) })))
 }
 
 /// Like PQconnectdb(), with two arrays that end at the first NULL keyword. If `expand_dbname` is
@@ -72,7 +71,7 @@ pub unsafe extern "C-unwind" fn PQconnectdbParams(
 ) -> *mut PGconn {
     // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
-    entry(|| hand_over(open(options())))
+    entry(|| into_raw_conn(open(options())))
 }
 
 /// Like PQconnectdb(), with a fixed set of options. NULL or "" means the default. `dbName` may be
@@ -99,7 +98,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
             password: c_str(pwd),
         }
     };
-    entry(|| hand_over(open(Options::from_login(&login))))
+    entry(|| into_raw_conn(open(Options::from_login(&login))))
 }
 
 /// Begins PQconnectdb() without waiting. Unless PQstatus() is CONNECTION_BAD, wait until PQsocket()
@@ -110,7 +109,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectStart(conninfo: *const c_char) -> *mut PGconn {
     // SAFETY: `conninfo` is NULL or a C string.
-    entry(|| hand_over(start(unsafe { from_string(conninfo) })))
+    entry(|| into_raw_conn(start(unsafe { from_string(conninfo) })))
 }
 
 /// PQconnectStart() with the arguments of PQconnectdbParams().
@@ -122,29 +121,29 @@ pub unsafe extern "C-unwind" fn PQconnectStartParams(
 ) -> *mut PGconn {
     // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
-    entry(|| hand_over(start(options())))
+    entry(|| into_raw_conn(start(options())))
 }
 
-/// Moves a connection on. Ask PQsocket() anew before each wait: it may have changed.
+/// Takes the next steps of a connect. Ask PQsocket() anew before each wait: it may have changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
     // SAFETY: the contract.
-    unsafe { on_conn(conn, PollStatus::Failed, connect::poll) }.into()
+    unsafe { on_conn(conn, PollStatus::Failed, |conn| connect::poll(conn)) }.into()
 }
 
 /// Closes the connection and frees it. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfinish(conn: *mut PGconn) {
-    // SAFETY: the contract.
-    unsafe { on_conn(conn, (), |conn| discard(conn)) }
+    // SAFETY: `conn` is NULL or live and exclusive, and the application does not use it again.
+    entry(|| drop(unsafe { OwnedConn::from_raw(conn) }));
 }
 
 /// Closes the connection, connects again with the same options, and waits for the outcome.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQreset(conn: *mut PGconn) {
-    let reset = |conn| {
+    let reset = |conn: &mut Conn<'_>| {
         if restart(conn) && connect::finish(conn) {
-            announce_reset(conn);
+            fire_conn_reset(conn);
         }
     };
     // SAFETY: the contract.
@@ -161,10 +160,10 @@ pub unsafe extern "C-unwind" fn PQresetStart(conn: *mut PGconn) -> c_int {
 /// PQconnectPoll() for a reset.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresetPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
-    let poll = |conn| {
+    let poll = |conn: &mut Conn<'_>| {
         let status = connect::poll(conn);
         if status == PollStatus::Done {
-            announce_reset(conn);
+            fire_conn_reset(conn);
         }
         status
     };
@@ -193,9 +192,9 @@ pub unsafe extern "C-unwind" fn PQpingParams(
 /// The options that a connection uses, to free with PQconninfoFree(). NULL without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconninfo(conn: *mut PGconn) -> *mut PQconninfoOption {
-    let options = |client: &mut Client| give_options(&client.connector.config().options);
+    let options = |client: &Client| options_array(&client.connector.config().options);
     // SAFETY: the contract.
-    unsafe { on_conn(conn, ptr::null_mut(), |conn| conn.with(options)) }
+    unsafe { read_client(conn, ptr::null_mut(), options) }
 }
 
 /// # Safety
@@ -221,47 +220,27 @@ unsafe fn from_arrays(
     Options::from_pairs(pairs, expand_dbname != 0)
 }
 
-/// A connection that the application does not have yet. Dropping it closes the connection, which
-/// nobody else could do if the thread is cancelled or a hook throws.
-struct Unclaimed(Conn);
-
-impl Unclaimed {
-    // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
-    #[inline(never)]
-    fn new(connector: Box<Connector>) -> Option<Self> {
-        Conn::create(Client::new(connector)).ok().map(Self)
-    }
-}
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        // SAFETY: the application never got the connection, so this is its only handle.
-        unsafe { discard(self.0) }
-    }
-}
-
-fn start(options: Result<Options, Error>) -> Option<Unclaimed> {
-    let conn = Unclaimed::new(Connector::new(Config::new(options)).ok()?)?;
-    conn.0.with(Client::start);
+fn start(options: Result<Options, Error>) -> Option<OwnedConn> {
+    let mut conn = OwnedConn::new(Connector::new(Config::new(options)).ok()?)?;
+    conn.handle().client().start();
     Some(conn)
 }
 
-fn open(options: Result<Options, Error>) -> Option<Unclaimed> {
-    let conn = start(options)?;
-    connect::finish(conn.0);
+fn open(options: Result<Options, Error>) -> Option<OwnedConn> {
+    let mut conn = start(options)?;
+    connect::finish(&mut conn.handle());
     Some(conn)
 }
 
-fn restart(conn: Conn) -> bool {
+fn restart(conn: &mut Conn<'_>) -> bool {
     oauth::end_flow(conn);
-    conn.with(|client| {
-        client.close();
-        client.start()
-    })
+    let client = conn.client();
+    client.close();
+    client.start()
 }
 
 fn ping(options: Result<Options, Error>) -> PGPing {
-    match open(options).map(|conn| conn.0.with(|client| client.ping_outcome())) {
+    match open(options).map(|mut conn| conn.handle().client().ping_outcome()) {
         Some(Ping::Accepting) => PGPing::PQPING_OK,
         Some(Ping::NotReady) => PGPing::PQPING_REJECT,
         Some(Ping::NoResponse) => PGPing::PQPING_NO_RESPONSE,
@@ -269,25 +248,6 @@ fn ping(options: Result<Options, Error>) -> PGPing {
     }
 }
 
-/// # Safety
-/// No copy of `conn` is used again.
-unsafe fn discard(conn: Conn) {
-    /// Frees the connection even if the thread is cancelled or a hook throws.
-    struct FreeOnDrop(Conn);
-
-    impl Drop for FreeOnDrop {
-        fn drop(&mut self) {
-            // SAFETY: the caller of `discard` uses no copy of the handle again.
-            unsafe { self.0.destroy() }
-        }
-    }
-
-    let _guard = FreeOnDrop(conn);
-    oauth::end_flow(conn);
-    conn.with(Client::close);
-    announce_finish(conn);
-}
-
-fn hand_over(conn: Option<Unclaimed>) -> *mut PGconn {
-    conn.map_or(ptr::null_mut(), |conn| ManuallyDrop::new(conn).0.as_ptr())
+fn into_raw_conn(conn: Option<OwnedConn>) -> *mut PGconn {
+    conn.map_or(ptr::null_mut(), OwnedConn::into_raw)
 }

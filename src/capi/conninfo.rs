@@ -5,7 +5,7 @@ use std::{ptr, slice};
 
 use zeroize::Zeroize;
 
-use super::boundary::{c_str, entry, give_message, lend, store};
+use super::boundary::{as_char_ptr, c_str, entry, malloc_message, store};
 use crate::conninfo::{Error, Key, Options};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
@@ -34,7 +34,7 @@ pub type PQconninfoOption = _PQconninfoOption;
 /// Returns NULL without memory. Free the array with PQconninfoFree().
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PQconndefaults() -> *mut PQconninfoOption {
-    entry(|| Options::defaults().map_or(ptr::null_mut(), |options| give_options(&options)))
+    entry(|| Options::defaults().map_or(ptr::null_mut(), |options| options_array(&options)))
 }
 
 /// Every option, with the value that `conninfo` gives it; defaults are not applied. Free the array
@@ -54,9 +54,9 @@ pub unsafe extern "C-unwind" fn PQconninfoParse(
             None => Err(Error::NullString),
         };
         let (array, message) = match parsed {
-            Ok(options) => (give_options(&options), ptr::null_mut()),
+            Ok(options) => (options_array(&options), ptr::null_mut()),
             Err(_) if errmsg.is_null() => (ptr::null_mut(), ptr::null_mut()),
-            Err(error) => (ptr::null_mut(), give_message(error)),
+            Err(error) => (ptr::null_mut(), malloc_message(error)),
         };
         // SAFETY: `errmsg` is NULL or writable.
         unsafe { store(errmsg, message) };
@@ -72,7 +72,7 @@ pub unsafe extern "C-unwind" fn PQconninfoFree(connOptions: *mut PQconninfoOptio
 }
 
 /// An array for the caller to pass to `PQconninfoFree`, or NULL without memory.
-pub(super) fn give_options(options: &Options) -> *mut PQconninfoOption {
+pub(super) fn options_array(options: &Options) -> *mut PQconninfoOption {
     // SAFETY: calloc has no preconditions. Its zeros end the array wherever filling stops.
     let array = unsafe { libc::calloc(Key::ALL.len() + 1, size_of::<PQconninfoOption>()) };
     let array = array.cast::<PQconninfoOption>();
@@ -97,18 +97,18 @@ fn describe(key: Key, value: Option<&CStr>) -> Result<PQconninfoOption, OutOfMem
     let declaration = key.declaration();
     let copy = value.map(|value| MallocBytes::terminated(value.to_bytes()));
     Ok(PQconninfoOption {
-        keyword: lend(Some(declaration.keyword)),
-        envvar: lend(declaration.variable),
-        compiled: lend(declaration.default),
+        keyword: as_char_ptr(declaration.keyword),
+        envvar: as_char_ptr(declaration.variable),
+        compiled: as_char_ptr(declaration.default),
         val: (copy.transpose()?).map_or(ptr::null_mut(), MallocBytes::into_raw),
-        label: lend(Some(declaration.label)),
-        dispchar: lend(Some(declaration.display_flag)),
+        label: as_char_ptr(declaration.label),
+        dispchar: as_char_ptr(declaration.display_flag),
         dispsize: declaration.display_size.into(),
     })
 }
 
 /// # Safety
-/// `array` is NULL or came from [`give_options`]; each value is NULL or a C string from malloc.
+/// `array` is NULL or came from [`options_array`]; each value is NULL or a C string from malloc.
 unsafe fn free_options(array: *mut PQconninfoOption) {
     let mut next = array;
     // SAFETY: the array and its values came from malloc, and an entry without a keyword ends it.

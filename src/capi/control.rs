@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use libc::FILE;
 
 use super::boundary::{c_str, enum_holding, enum_value};
-use super::connection::{PGconn, on_conn, on_link};
+use super::connection::{PGconn, on_conn, on_link, read_link};
 use crate::client::query::set_client_encoding;
 use crate::result::{ContextVisibility, Style, Verbosity};
 use crate::sys::stdio::CFile;
@@ -53,7 +53,7 @@ pub enum PGContextVisibility {
 pub unsafe extern "C-unwind" fn PQclientEncoding(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        on_link(conn, None, |link| {
+        read_link(conn, None, |link| {
             link.is_open().then(|| link.server().encoding.id())
         })
     }
@@ -109,7 +109,7 @@ pub unsafe extern "C-unwind" fn PQsetErrorContextVisibility(
 /// Writes a line to `debug_port` for each protocol message, and clears the trace flags.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQtrace(conn: *mut PGconn, debug_port: *mut FILE) {
-    // SAFETY: the contract; the application keeps the file open while it traces.
+    // SAFETY: `conn` is NULL or live and exclusive, and the file stays open while it is traced to.
     unsafe { on_link(conn, (), |link| link.trace_to(CFile::new(debug_port))) }
 }
 

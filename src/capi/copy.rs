@@ -6,7 +6,7 @@ use std::ptr;
 use bytes::BufMut;
 use libc::EOF;
 
-use super::boundary::{bytes_at, c_str, room_at, store};
+use super::boundary::{buffer_at, bytes_at, c_str, store};
 use super::connection::{Conn, PGconn, on_conn, on_link};
 use crate::client::Handle;
 use crate::client::copy::{end_copy, read_line};
@@ -51,9 +51,9 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
     buffer: *mut *mut c_char,
     nowait: c_int,
 ) -> c_int {
-    let get = |conn: Conn| {
+    let get = |conn: &mut Conn<'_>| {
         if buffer.is_null() {
-            return Err(conn.link(|link| link.fail(Misuse::NullData)));
+            return Err(conn.link().fail(Misuse::NullData));
         }
         conn.run(|link| link.get_copy_data(nowait == 0))
     };
@@ -62,7 +62,7 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
         let outcome = on_conn(conn, Err(Logged), get);
         store(buffer, ptr::null_mut());
         match outcome {
-            Ok(CopyOut::Row(row)) => hand_over(row, buffer),
+            Ok(CopyOut::Row(row)) => store_row(row, buffer),
             Ok(CopyOut::NeedInput) => 0,
             Ok(CopyOut::Ended) => -1,
             Err(Logged) => -2,
@@ -75,7 +75,7 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
 /// # Safety
 /// `buffer` is writable.
 #[inline]
-unsafe fn hand_over(row: MallocBytes, buffer: *mut *mut c_char) -> c_int {
+unsafe fn store_row(row: MallocBytes, buffer: *mut *mut c_char) -> c_int {
     let len = row.len() - 1;
     // SAFETY: the caller's promise.
     unsafe { buffer.write(row.into_raw()) };
@@ -92,24 +92,24 @@ pub unsafe extern "C-unwind" fn PQgetline(
 ) -> c_int {
     const END_MARK: &[u8] = b"\\.\0";
     // SAFETY: the contract.
-    let mut room = unsafe { room_at(buffer, size(length)) }.unwrap_or_default();
-    let Some(first) = room.first_mut() else {
+    let mut output = unsafe { buffer_at(buffer, size(length)) }.unwrap_or_default();
+    let Some(first) = output.first_mut() else {
         return EOF;
     };
     first.write(0);
-    if room.len() < END_MARK.len() {
+    if output.len() < END_MARK.len() {
         return EOF;
     }
-    let text_room = room.len() - 1;
+    let longest_line = output.len() - 1;
     // SAFETY: the contract.
     match unsafe {
         on_conn(conn, Err(Logged), |conn| {
-            read_line(conn, &mut (&mut *room).limit(text_room))
+            read_line(conn, &mut (&mut *output).limit(longest_line))
         })
     } {
         Err(Logged) => EOF,
         Ok(None) => {
-            room.put_slice(END_MARK);
+            output.put_slice(END_MARK);
             0
         }
         // SAFETY: `len` bytes were just written, at least one, and the buffer has room for more.
@@ -130,14 +130,14 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
     bufsize: c_int,
 ) -> c_int {
     // SAFETY: the contract.
-    let mut room = unsafe { room_at(buffer, size(bufsize)) }.unwrap_or_default();
+    let mut output = unsafe { buffer_at(buffer, size(bufsize)) }.unwrap_or_default();
     let mut step = |link: &mut Link| {
         if !link.can_get_copy_data() {
             return Ok(None);
         }
-        link.read_copy_data(&mut room, false).map(Result::ok)
+        link.read_copy_data(&mut output, false).map(Result::ok)
     };
-    let read = |conn: Conn| match conn.run(&mut step)? {
+    let read = |conn: &mut Conn<'_>| match conn.run(&mut step)? {
         CopyOut::Row(len) => Some(len as c_int),
         CopyOut::NeedInput => Some(0),
         CopyOut::Ended => None,

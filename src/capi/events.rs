@@ -4,9 +4,9 @@ use std::ffi::{c_char, c_int, c_void};
 use std::{mem, ptr};
 
 use super::boundary::{c_str, entry};
-use super::connection::{Conn, PGconn, on_conn};
-use super::published::{PGresult, announce, change_result, on_result};
-use crate::result::{EventProc, EventSlot};
+use super::connection::{Conn, PGconn, on_conn, read_conn};
+use super::result::{OwnedResult, PGresult, change_result, read_result};
+use crate::result::{EventProc, EventSlot, ResultMut};
 use crate::sys::memory::TryGrow;
 
 /// Says which of the PGEvent structs an event procedure's `evtInfo` points to.
@@ -77,7 +77,8 @@ pub unsafe extern "C-unwind" fn PQregisterEventProc(
     name: *const c_char,
     passThrough: *mut c_void,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `name` is NULL or a C string, and the
+    // application keeps `proc` callable with `passThrough` while the connection or a result exists.
     unsafe {
         let is_named = c_str(name).is_some_and(|name| !name.is_empty());
         let Some(procedure) = stored_form(proc).filter(|_| is_named) else {
@@ -100,7 +101,7 @@ pub unsafe extern "C-unwind" fn PQsetInstanceData(
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, 0, |conn| {
-            conn.hooks(|hooks| set_data(&mut hooks.events, proc, data))
+            set_data(&mut conn.hooks().events, proc, data)
         })
     }
 }
@@ -112,11 +113,7 @@ pub unsafe extern "C-unwind" fn PQinstanceData(
     proc: PGEventProc,
 ) -> *mut c_void {
     // SAFETY: the contract.
-    unsafe {
-        on_conn(conn, ptr::null_mut(), |conn| {
-            conn.hooks(|hooks| data(&hooks.events, proc))
-        })
-    }
+    unsafe { read_conn(conn, ptr::null_mut(), |conn| data(&conn.hooks.events, proc)) }
 }
 
 /// Stores `data` with the result, for `proc`. Returns 0 if that is not registered.
@@ -142,7 +139,7 @@ pub unsafe extern "C-unwind" fn PQresultInstanceData(
 ) -> *mut c_void {
     // SAFETY: the contract.
     unsafe {
-        on_result(result, ptr::null_mut(), |result| {
+        read_result(result, ptr::null_mut(), |result| {
             data(result.events(), proc)
         })
     }
@@ -155,51 +152,137 @@ pub unsafe extern "C-unwind" fn PQfireResultCreateEvents(
     conn: *mut PGconn,
     res: *mut PGresult,
 ) -> c_int {
-    // SAFETY: the contract.
-    entry(|| !res.is_null() && unsafe { announce(conn, res) }).into()
+    // SAFETY: `res` is live and exclusive if it is not NULL, and `conn` is NULL or live.
+    entry(|| !res.is_null() && unsafe { fire_result_create(conn, res) }).into()
 }
 
 /// Calls an event procedure, and says whether it succeeded.
-pub(super) fn fire<Info>(slot: EventSlot, id: PGEventId, info: &mut Info) -> bool {
-    // SAFETY: the application registered the procedure to be called like this.
-    unsafe { (slot.procedure)(id as c_int, ptr::from_mut(info).cast(), slot.pass_through) != 0 }
+///
+/// # Safety
+/// `info` is the struct for `id`. What it points to is live, and is not borrowed.
+unsafe fn fire<Info>(slot: EventSlot, id: PGEventId, info: &mut Info) -> bool {
+    let info = ptr::from_mut(info).cast();
+    // SAFETY: a slot's procedure expects its pass-through pointer, and `info` is right for `id`.
+    unsafe { slot.procedure()(id as c_int, info, slot.pass_through()) != 0 }
 }
 
-pub(super) fn announce_reset(conn: Conn) {
-    let mut event = PGEventConnReset {
-        conn: conn.as_ptr(),
-    };
-    fire_all(conn, PGEventId::PGEVT_CONNRESET, &mut event);
-}
-
-pub(super) fn announce_finish(conn: Conn) {
-    let mut event = PGEventConnDestroy {
-        conn: conn.as_ptr(),
-    };
-    fire_all(conn, PGEventId::PGEVT_CONNDESTROY, &mut event);
-}
-
-fn fire_all<Info>(conn: Conn, id: PGEventId, info: &mut Info) {
-    for slot in (0..).map_while(|index| conn.hooks(|hooks| hooks.events.get(index).copied())) {
-        fire(slot, id, info);
-    }
-}
-
-fn register(conn: Conn, slot: EventSlot) -> bool {
-    let is_same = |other: &EventSlot| ptr::fn_addr_eq(other.procedure, slot.procedure);
-    let is_added = conn
-        .hooks(|hooks| !hooks.events.iter().any(is_same) && hooks.events.try_push(slot).is_ok());
-    if !is_added {
+fn register(conn: &mut Conn<'_>, slot: EventSlot) -> bool {
+    let is_same = |other: &EventSlot| ptr::fn_addr_eq(other.procedure(), slot.procedure());
+    let events = &mut conn.hooks().events;
+    if events.iter().any(is_same) || events.try_push(slot).is_err() {
         return false;
     }
     let mut event = PGEventRegister {
         conn: conn.as_ptr(),
     };
-    let has_accepted = fire(slot, PGEventId::PGEVT_REGISTER, &mut event);
+    // SAFETY: the struct matches the id, and nothing borrows the connection while we hold `conn`.
+    let has_accepted = unsafe { fire(slot, PGEventId::PGEVT_REGISTER, &mut event) };
     if !has_accepted {
-        conn.hooks(|hooks| hooks.events.retain(|other| !is_same(other)));
+        conn.hooks().events.retain(|other| !is_same(other));
     }
     has_accepted
+}
+
+pub(super) fn fire_conn_reset(conn: &mut Conn<'_>) {
+    let mut event = PGEventConnReset {
+        conn: conn.as_ptr(),
+    };
+    for slot in slots_of(conn) {
+        // SAFETY: the struct matches the id, and `slots_of` holds no borrow between slots.
+        unsafe { fire(slot, PGEventId::PGEVT_CONNRESET, &mut event) };
+    }
+}
+
+pub(super) fn fire_conn_destroy(conn: &mut Conn<'_>) {
+    let mut event = PGEventConnDestroy {
+        conn: conn.as_ptr(),
+    };
+    for slot in slots_of(conn) {
+        // SAFETY: the struct matches the id, and `slots_of` holds no borrow between slots.
+        unsafe { fire(slot, PGEventId::PGEVT_CONNDESTROY, &mut event) };
+    }
+}
+
+/// Looks each slot up afresh, because a procedure may register another.
+fn slots_of(conn: &mut Conn<'_>) -> impl Iterator<Item = EventSlot> {
+    (0..).map_while(|index| conn.hooks().events.get(index).copied())
+}
+
+/// Calls each procedure that has not accepted `result` yet. Says whether all have now.
+///
+/// # Safety
+/// `result` is live and exclusive, `conn` is NULL or live, and neither is borrowed.
+pub(super) unsafe fn fire_result_create(conn: *mut PGconn, result: *mut PGresult) -> bool {
+    let mut event = PGEventResultCreate { conn, result };
+    // SAFETY: the struct matches the id, `result` is live and exclusive, and nothing is borrowed.
+    unsafe {
+        record_acceptance(result, |_, slot| {
+            slot.has_accepted || fire(slot, PGEventId::PGEVT_RESULTCREATE, &mut event)
+        })
+    }
+}
+
+/// Calls each procedure of the copy that has accepted its source.
+///
+/// # Safety
+/// `src` is live, and is not borrowed.
+pub(super) unsafe fn fire_result_copy(src: *const PGresult, copy: &mut OwnedResult) {
+    let dest = copy.as_ptr();
+    let mut event = PGEventResultCopy { src, dest };
+    // SAFETY: the struct matches the id, both results are live, and no borrow lasts into `fire`.
+    unsafe {
+        record_acceptance(dest, |index, slot| {
+            slot_at(src, index).is_some_and(|source| source.has_accepted)
+                && fire(slot, PGEventId::PGEVT_RESULTCOPY, &mut event)
+        })
+    };
+}
+
+/// Calls each procedure that has accepted `result`.
+///
+/// # Safety
+/// `result` is live and exclusive, and is not borrowed.
+#[cold]
+pub(super) unsafe fn fire_result_destroy(result: *mut PGresult) {
+    let mut event = PGEventResultDestroy { result };
+    // SAFETY: the struct matches the id, and `result` is live, exclusive and not borrowed.
+    unsafe {
+        record_acceptance(result, |_, slot| {
+            slot.has_accepted && fire(slot, PGEventId::PGEVT_RESULTDESTROY, &mut event)
+        })
+    };
+}
+
+/// Records whether each of the result's procedures `accepts` it. Says whether all did.
+///
+/// # Safety
+/// `result` is live and exclusive, and is not borrowed.
+unsafe fn record_acceptance(
+    result: *mut PGresult,
+    mut accepts: impl FnMut(usize, EventSlot) -> bool,
+) -> bool {
+    let mut all_did = true;
+    // SAFETY: `result` is live.
+    let slots = (0..).map_while(|index| unsafe { slot_at(result, index) });
+    for (index, slot) in slots.enumerate() {
+        let has_accepted = accepts(index, slot);
+        let record = |result: ResultMut<'_>| {
+            if let Some(slot) = result.events_mut().get_mut(index) {
+                slot.has_accepted = has_accepted;
+            }
+        };
+        // SAFETY: `result` is live and exclusive, and `record` runs no callback.
+        unsafe { change_result(result, (), record) };
+        all_did &= has_accepted;
+    }
+    all_did
+}
+
+/// # Safety
+/// `result` is live.
+unsafe fn slot_at(result: *const PGresult, index: usize) -> Option<EventSlot> {
+    // SAFETY: `result` is live, and the borrow ends with this call.
+    unsafe { &*result }.events().get(index).copied()
 }
 
 fn stored_form(proc: PGEventProc) -> Option<EventProc> {
@@ -208,7 +291,7 @@ fn stored_form(proc: PGEventProc) -> Option<EventProc> {
 }
 
 fn belongs_to(slot: &EventSlot, proc: PGEventProc) -> bool {
-    stored_form(proc).is_some_and(|procedure| ptr::fn_addr_eq(slot.procedure, procedure))
+    stored_form(proc).is_some_and(|procedure| ptr::fn_addr_eq(slot.procedure(), procedure))
 }
 
 fn data(slots: &[EventSlot], proc: PGEventProc) -> *mut c_void {

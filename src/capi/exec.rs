@@ -6,7 +6,7 @@ use std::ptr;
 use super::arguments::{self, Converted, Parameters, Values};
 use super::boundary::Oid;
 use super::connection::{PGconn, on_conn};
-use super::published::{PGresult, hand_out};
+use super::result::{PGresult, into_raw_result};
 use crate::client::query::execute;
 use crate::link::Command;
 use crate::protocol::frontend::Target;
@@ -140,7 +140,7 @@ unsafe fn exec<'a, C: Command<'a>>(
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, ptr::null_mut(), |conn| {
-            hand_out(execute(conn, convert))
+            into_raw_result(execute(conn, convert))
         })
     }
 }

@@ -6,7 +6,7 @@ use std::ptr;
 use super::arguments::parameter_count;
 use super::boundary::{c_array, store};
 use super::connection::{PGconn, on_conn};
-use super::published::{PGresult, hand_out};
+use super::result::{PGresult, into_raw_result};
 use crate::client::query::call_function;
 use crate::protocol::frontend::FunctionCall;
 use crate::session::{Misuse, Refusal};
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn PQfn(
                     function: fnid.cast_unsigned(),
                     arguments,
                 });
-            hand_out(call_function(conn, call, accept))
+            into_raw_result(call_function(conn, call, accept))
         })
     }
 }

@@ -3,20 +3,14 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::connection::{PGconn, on_conn};
-use crate::client::Handle;
+use super::connection::{PGconn, read_client};
 use crate::sys::gss::Context;
 
 /// 1 if the connection is encrypted by GSSAPI.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe {
-        on_conn(conn, false, |conn| {
-            conn.with(|client| client.is_gss_encrypted())
-        })
-    }
-    .into()
+    unsafe { read_client(conn, false, |client| client.is_gss_encrypted()) }.into()
 }
 
 /// The `gss_ctx_id_t` that encrypts the connection or that authenticated it, or else NULL.
@@ -25,8 +19,8 @@ pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
 pub unsafe extern "C-unwind" fn PQgetgssctx(conn: *mut PGconn) -> *mut c_void {
     // SAFETY: `conn` is NULL or a live connection.
     let handle = unsafe {
-        on_conn(conn, None, |conn| {
-            conn.with(|client| client.gss_context().map(Context::handle))
+        read_client(conn, None, |client| {
+            client.gss_context().map(Context::handle)
         })
     };
     handle.unwrap_or(ptr::null_mut())

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::time::{Duration, SystemTime};
 
 use super::boundary::entry;
-use super::connection::{PGconn, on_link};
+use super::connection::{PGconn, on_link, read_link};
 use crate::link::Link;
 use crate::sys::poll::{Interest, poll_once};
 use crate::transport::Flushed;
@@ -50,7 +50,7 @@ pub unsafe extern "C-unwind" fn PQsetnonblocking(conn: *mut PGconn, arg: c_int) 
 pub unsafe extern "C-unwind" fn PQisnonblocking(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        on_link(conn, false, |link| {
+        read_link(conn, false, |link| {
             !link.is_broken() && link.is_nonblocking()
         })
     }

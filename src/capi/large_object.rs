@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::boundary::{Oid, bytes_at, c_str, room_at};
+use super::boundary::{Oid, buffer_at, bytes_at, c_str};
 use super::connection::{Conn, PGconn, on_conn};
 use crate::client::large_object::{LargeObjects, export, import};
 use crate::session::Logged;
@@ -59,7 +59,7 @@ pub unsafe extern "C-unwind" fn lo_read(
     unsafe {
         on_objects(conn, -1, |objects| {
             let wanted = objects.checked_length("lo_read", len)?;
-            let room = room_at(buf, len).ok_or_else(|| objects.refuse_null())?;
+            let room = buffer_at(buf, len).ok_or_else(|| objects.fail_for_null())?;
             objects.read(fd, wanted, room).map(|count| count as c_int)
         })
     }
@@ -77,7 +77,8 @@ pub unsafe extern "C-unwind" fn lo_write(
     unsafe {
         on_objects(conn, -1, |objects| {
             objects.checked_length("lo_write", len)?;
-            objects.write(fd, bytes_at(buf, len).ok_or_else(|| objects.refuse_null())?)
+            let bytes = bytes_at(buf, len).ok_or_else(|| objects.fail_for_null())?;
+            objects.write(fd, bytes)
         })
     }
 }
@@ -140,7 +141,7 @@ pub unsafe extern "C-unwind" fn lo_import(conn: *mut PGconn, filename: *const c_
     // SAFETY: the contract.
     unsafe {
         on_objects(conn, INVALID_OID, |objects| {
-            let path = c_str(filename).ok_or_else(|| objects.refuse_null())?;
+            let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
             import(objects, path, None)
         })
     }
@@ -156,7 +157,7 @@ pub unsafe extern "C-unwind" fn lo_import_with_oid(
     // SAFETY: the contract.
     unsafe {
         on_objects(conn, INVALID_OID, |objects| {
-            let path = c_str(filename).ok_or_else(|| objects.refuse_null())?;
+            let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
             import(objects, path, (lobjId != INVALID_OID).then_some(lobjId))
         })
     }
@@ -172,17 +173,20 @@ pub unsafe extern "C-unwind" fn lo_export(
     // SAFETY: the contract.
     unsafe {
         on_objects(conn, -1, |objects| {
-            let path = c_str(filename).ok_or_else(|| objects.refuse_null())?;
+            let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
             export(objects, lobjId, path).map(|()| 1)
         })
     }
 }
 
+/// # Safety
+/// `conn` is NULL or live and exclusive.
 unsafe fn on_objects<T>(
     conn: *mut PGconn,
     on_failure: T,
-    body: impl FnOnce(LargeObjects<Conn>) -> Result<T, Logged>,
+    body: impl FnOnce(&mut LargeObjects<'_, Conn<'_>>) -> Result<T, Logged>,
 ) -> T {
     // SAFETY: the contract.
-    unsafe { on_conn(conn, Err(Logged), |conn| body(LargeObjects(conn))) }.unwrap_or(on_failure)
+    unsafe { on_conn(conn, Err(Logged), |conn| body(&mut LargeObjects(conn))) }
+        .unwrap_or(on_failure)
 }

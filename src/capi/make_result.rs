@@ -5,13 +5,14 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::boundary::{Oid, c_array, c_str, entry, enum_value};
-use super::connection::{Conn, PGconn, on_conn};
-use super::events::{PGEventId, PGEventResultCopy, fire};
-use super::notice::complain;
+use super::connection::{PGconn, read_conn};
+use super::events::fire_result_copy;
+use super::notice::raise_notice;
 use super::outcome::ExecStatusType;
-use super::published::{PGresult, Published, change_result, hand_out, offer, on_result};
-use super::rows::{checked_index, column_index};
-use crate::client::Handle;
+use super::result::{
+    OwnedResult, PGresult, change_result, into_raw_result, read_result, try_read_result,
+};
+use super::rows::{OutOfRange, checked_index, column_index};
 use crate::result::{Column, Columns, ResultBox, ResultMut, RowError, Status};
 use crate::sys::memory::OutOfMemory;
 use crate::text::encoding::Encoding;
@@ -67,39 +68,27 @@ pub unsafe extern "C-unwind" fn PQmakeEmptyPGresult(
 ) -> *mut PGresult {
     // SAFETY: the contract.
     let status = Status(unsafe { enum_value(status) });
-    let for_conn = |conn: Conn| conn.adopt(conn.link(|link| link.empty_result(status))?);
-    let alone = || ResultBox::new(status, Encoding::SQL_ASCII).map(Published::from);
+    let for_conn = |conn: &PGconn| conn.hooks.attach_to(conn.client.link.empty_result(status)?);
+    let alone = || ResultBox::new(status, Encoding::SQL_ASCII).map(OwnedResult::from);
     // SAFETY: the contract.
-    let made = unsafe { on_conn(conn, None, |conn| Some(for_conn(conn))) };
-    entry(|| hand_out(made.unwrap_or_else(alone).ok()))
+    let made = unsafe { read_conn(conn, None, |conn| Some(for_conn(conn))) };
+    entry(|| into_raw_result(made.unwrap_or_else(alone).ok()))
 }
 
 /// Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcopyResult(src: *const PGresult, flags: c_int) -> *mut PGresult {
     // SAFETY: the contract.
-    let Some(copy) = (unsafe { on_result(src, None, |source| copy_result(source, flags)) }) else {
+    let Some(mut copy) = (unsafe { read_result(src, None, |source| copy_result(source, flags)) })
+    else {
         return ptr::null_mut();
     };
-    let mut event = PGEventResultCopy {
-        src,
-        dest: copy.as_ptr(),
-    };
-    // SAFETY: both results are live, and no borrow of either lasts into a callback.
-    entry(|| unsafe {
-        offer(copy.as_ptr(), |index, slot| {
-            let source = &*src;
-            let knows_source = source
-                .events()
-                .get(index)
-                .is_some_and(|slot| slot.has_accepted);
-            knows_source && fire(slot, PGEventId::PGEVT_RESULTCOPY, &mut event)
-        })
-    });
-    hand_out(Some(copy))
+    // SAFETY: `src` is live, and the borrow of it has ended.
+    entry(|| unsafe { fire_result_copy(src, &mut copy) });
+    into_raw_result(Some(copy))
 }
 
-fn copy_result(source: &PGresult, flags: c_int) -> Option<Published> {
+fn copy_result(source: &PGresult, flags: c_int) -> Option<OwnedResult> {
     let wants = |flag| flags & flag != 0;
     let mut copy = source
         .copy(wants(PG_COPYRES_ATTRS), wants(PG_COPYRES_TUPLES))
@@ -124,10 +113,10 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
         if result.table.column_count() > 0 {
             return false;
         }
-        // SAFETY: the contract.
+        // SAFETY: `attDescs` is NULL or has `numAttributes` items.
         let described = unsafe { c_array(attDescs, numAttributes.try_into().unwrap_or(0)) };
         let named = described.unwrap_or_default().iter().map(|description| {
-            // SAFETY: the contract.
+            // SAFETY: each name is NULL or a C string.
             let name = unsafe { c_str(description.name) };
             (name.unwrap_or_default(), Column::from(description))
         });
@@ -149,14 +138,14 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
 ) -> c_int {
     let locate = |result: &PGresult| {
         let column = column_index(result, field_num)?;
-        let row = checked_index(result, "row", tup_num, result.table.row_count() + 1)?;
-        Some((row, column, result.notice_hooks))
+        let row = checked_index("row", tup_num, result.table.row_count() + 1)?;
+        Ok::<_, OutOfRange>((row, column, result.notice_hooks))
     };
     // SAFETY: the contract.
-    let Some((row, column, hooks)) = (unsafe { on_result(res, None, locate) }) else {
+    let Some((row, column, hooks)) = (unsafe { try_read_result(res, locate) }) else {
         return 0;
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is live and exclusive, and `value` is NULL or has `len` bytes.
     let stored = unsafe {
         let bytes = c_array(value.cast(), len.try_into().unwrap_or(0)).filter(|_| len != -1);
         change_result(res, Ok(()), |mut result| {
@@ -165,8 +154,8 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
     };
     entry(|| match stored {
         Ok(()) => {}
-        Err(RowError::OutOfMemory) => complain(&hooks, OutOfMemory),
-        Err(error) => complain(&hooks, error),
+        Err(RowError::OutOfMemory) => raise_notice(hooks, OutOfMemory),
+        Err(error) => raise_notice(hooks, error),
     });
     stored.is_ok().into()
 }
@@ -183,5 +172,5 @@ pub unsafe extern "C-unwind" fn PQresultAlloc(res: *mut PGresult, nBytes: usize)
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultMemorySize(res: *const PGresult) -> usize {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, PGresult::memory_size) }
+    unsafe { read_result(res, 0, PGresult::memory_size) }
 }

@@ -20,7 +20,7 @@ mod boundary;
 /// cbindgen:ignore
 mod connection;
 /// cbindgen:ignore
-mod published;
+mod result;
 
 // Exported, but not declared in libpq-fe.h.
 /// cbindgen:ignore

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::ptr;
 
 use super::boundary::c_str;
-use super::connection::{PGconn, on_conn};
-use super::published::{PGresult, Published};
+use super::connection::{Hooks, PGconn, on_conn};
+use super::result::{OwnedResult, PGresult};
 use crate::result::{Hook, NoticeHooks, ResultBox};
 use crate::sys::stdio;
 
@@ -18,15 +18,12 @@ pub type PQnoticeReceiver =
 pub type PQnoticeProcessor =
     Option<unsafe extern "C-unwind" fn(arg: *mut c_void, message: *const c_char)>;
 
-pub(super) const DEFAULT_HOOKS: NoticeHooks = NoticeHooks {
-    receiver: Hook {
-        function: Some(pass_to_processor),
-        argument: ptr::null_mut(),
-    },
-    processor: Hook {
-        function: Some(print_notice),
-        argument: ptr::null_mut(),
-    },
+// SAFETY: both functions are our own, and ignore their first argument.
+pub(super) const DEFAULT_HOOKS: NoticeHooks = unsafe {
+    NoticeHooks {
+        receiver: Hook::new(Some(pass_to_processor), ptr::null_mut()),
+        processor: Hook::new(Some(print_notice), ptr::null_mut()),
+    }
 };
 
 /// Installs a notice receiver and returns the old one. With a NULL `proc`, only returns it.
@@ -36,10 +33,13 @@ pub unsafe extern "C-unwind" fn PQsetNoticeReceiver(
     proc: PQnoticeReceiver,
     arg: *mut c_void,
 ) -> PQnoticeReceiver {
+    // SAFETY: the application keeps `proc` callable with `arg` while the connection or any of its
+    // results exists.
+    let hook = unsafe { Hook::new(proc, arg) };
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, None, |conn| {
-            conn.hooks(|hooks| hooks.notice.receiver.replace(proc, arg))
+            conn.hooks().notice.receiver.replace(hook)
         })
     }
 }
@@ -52,46 +52,60 @@ pub unsafe extern "C-unwind" fn PQsetNoticeProcessor(
     proc: PQnoticeProcessor,
     arg: *mut c_void,
 ) -> PQnoticeProcessor {
+    // SAFETY: the application keeps `proc` callable with `arg` while the connection or any of its
+    // results exists.
+    let hook = unsafe { Hook::new(proc, arg) };
     // SAFETY: the contract.
     unsafe {
         on_conn(conn, None, |conn| {
-            conn.hooks(|hooks| hooks.notice.processor.replace(proc, arg))
+            conn.hooks().notice.processor.replace(hook)
         })
     }
 }
 
-pub(super) fn deliver(notice: &Published) {
-    let Hook { function, argument } = notice.notice_hooks.receiver;
-    if let Some(receive) = function {
-        // SAFETY: the application installed the function to be called like this.
+/// Prepares a connection's notice for [`deliver`]. Without memory, the notice is dropped.
+#[cold]
+pub(super) fn with_hooks(hooks: &Hooks, notice: ResultBox) -> Option<OwnedResult> {
+    hooks.attach_to(notice).ok()
+}
+
+/// Calls the notice receiver that `notice` carries.
+#[cold]
+pub(super) fn deliver(mut notice: OwnedResult) {
+    if let Some((receive, argument)) = notice.notice_hooks.receiver.function_and_argument() {
+        // SAFETY: a hook's function expects its argument, and the notice is live and not borrowed.
         unsafe { receive(argument, notice.as_ptr()) };
     }
 }
 
 /// Tells the application that it misused a result that has these `hooks`.
 #[cold]
-pub(super) fn complain(hooks: &NoticeHooks, text: impl Display) {
+pub(super) fn raise_notice(hooks: NoticeHooks, text: impl Display) {
     if let Ok(mut notice) = ResultBox::notice(text) {
-        notice.edit().set_notice_hooks(*hooks);
-        deliver(&notice.into());
+        notice.edit().set_notice_hooks(hooks);
+        deliver(notice.into());
     }
 }
 
+/// The default notice receiver.
+///
+/// # Safety
+/// `notice` is NULL or a live result.
 unsafe extern "C-unwind" fn pass_to_processor(_: *mut c_void, notice: *const PGresult) {
-    // SAFETY: the contract, and the application installed the processor to be called like this.
-    unsafe {
-        if let Some(notice) = notice.as_ref()
-            && let Hook {
-                function: Some(process),
-                argument,
-            } = notice.notice_hooks.processor
-        {
-            process(argument, notice.message().as_ptr());
-        }
+    // SAFETY: `notice` is NULL or live.
+    if let Some(notice) = unsafe { notice.as_ref() }
+        && let Some((process, argument)) = notice.notice_hooks.processor.function_and_argument()
+    {
+        // SAFETY: a hook's function expects its argument, and the message is a C string.
+        unsafe { process(argument, notice.message().as_ptr()) };
     }
 }
 
+/// The default notice processor.
+///
+/// # Safety
+/// `message` is NULL or a C string.
 unsafe extern "C-unwind" fn print_notice(_: *mut c_void, message: *const c_char) {
-    // SAFETY: the contract.
+    // SAFETY: `message` is NULL or a C string.
     stdio::warn(unsafe { c_str(message) }.unwrap_or_default().to_bytes());
 }

@@ -5,7 +5,7 @@ use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::boundary::{c_str, enum_value, lend};
+use super::boundary::{as_char_ptr, c_str, enum_value};
 use super::connect::PostgresPollingStatusType;
 use super::connection::{Conn, PGconn};
 use crate::auth::oauth::{Answer, Error, Prompt, Question};
@@ -107,7 +107,7 @@ fn installed_hook() -> PQauthDataHook_type {
     unsafe { mem::transmute::<*mut (), PQauthDataHook_type>(HOOK.load(Ordering::Acquire)) }
 }
 
-fn call_hook<T>(kind: PGauthData, conn: Conn, data: &mut T) -> c_int {
+fn call_hook<T>(kind: PGauthData, conn: &mut Conn<'_>, data: &mut T) -> c_int {
     // SAFETY: `data` is of the type that `kind` announces, and no borrow of `conn` is held.
     installed_hook().map_or(0, |hook| unsafe {
         hook(kind, conn.as_ptr(), ptr::from_mut(data).cast())
@@ -115,7 +115,6 @@ fn call_hook<T>(kind: PGauthData, conn: Conn, data: &mut T) -> c_int {
 }
 
 /// A request that the application is working on. It stays at one address until it is cleaned up.
-#[derive(Clone, Copy)]
 pub(super) struct Flow(NonNull<FlowState>);
 
 struct FlowState {
@@ -123,7 +122,7 @@ struct FlowState {
     descriptor: c_int,
 }
 
-pub(super) fn answer(conn: Conn, question: Question) -> Answer {
+pub(super) fn answer(conn: &mut Conn<'_>, question: Question) -> Answer {
     match question {
         Question::Token => ask_for_token(conn),
         Question::PollFlow => poll_flow(conn),
@@ -136,15 +135,16 @@ pub(super) fn answer(conn: Conn, question: Question) -> Answer {
     .unwrap_or_else(Answer::Failed)
 }
 
-fn ask_for_token(conn: Conn) -> Result<Answer, Error> {
-    let mut request = conn.with(|client| PGoauthBearerRequest {
-        openid_configuration: lend(client.connector.oauth.discovery_uri()),
-        scope: lend(client.connector.oauth.scope()),
+fn ask_for_token(conn: &mut Conn<'_>) -> Result<Answer, Error> {
+    let oauth = &conn.client().connector.oauth;
+    let mut request = PGoauthBearerRequest {
+        openid_configuration: as_char_ptr(oauth.discovery_uri()),
+        scope: as_char_ptr(oauth.scope()),
         r#async: None,
         cleanup: None,
         token: ptr::null_mut(),
         user: ptr::null_mut(),
-    });
+    };
     let answer = match call_hook(
         PGauthData::PQAUTHDATA_OAUTH_BEARER_TOKEN,
         conn,
@@ -162,18 +162,18 @@ fn ask_for_token(conn: Conn) -> Result<Answer, Error> {
     answer
 }
 
-fn begin_flow(conn: Conn, request: &PGoauthBearerRequest) -> Result<(), OutOfMemory> {
+fn begin_flow(conn: &mut Conn<'_>, request: &PGoauthBearerRequest) -> Result<(), OutOfMemory> {
     let state = try_box(FlowState {
         request: PGoauthBearerRequest { ..*request },
         descriptor: -1,
     })?;
-    conn.hooks(|hooks| hooks.oauth_flow = Some(Flow(Box::leak(state).into())));
+    conn.hooks().oauth_flow = Some(Flow(Box::leak(state).into()));
     Ok(())
 }
 
-fn poll_flow(conn: Conn) -> Result<Answer, Error> {
+fn poll_flow(conn: &mut Conn<'_>) -> Result<Answer, Error> {
     use PostgresPollingStatusType::*;
-    let Flow(state) = (conn.hooks(|hooks| hooks.oauth_flow)).ok_or(Error::HookFailed)?;
+    let Flow(state) = conn.hooks().oauth_flow.as_ref().ok_or(Error::HookFailed)?;
     let state = state.as_ptr();
     // SAFETY: the state lives until `end_flow`, and no borrow is held during the callback.
     let (status, state) = unsafe {
@@ -206,26 +206,26 @@ fn take_token(request: &PGoauthBearerRequest) -> Result<Answer, Error> {
 }
 
 /// Does nothing unless the application has a flow under way.
-pub(super) fn end_flow(conn: Conn) {
-    if let Some(Flow(state)) = conn.hooks(|hooks| hooks.oauth_flow.take()) {
+pub(super) fn end_flow(conn: &mut Conn<'_>) {
+    if let Some(Flow(state)) = conn.hooks().oauth_flow.take() {
         // SAFETY: the state came from a box, and the connection has just given it up.
         let mut state = unsafe { Box::from_raw(state.as_ptr()) };
         clean_up(conn, &mut state.request);
     }
 }
 
-fn clean_up(conn: Conn, request: &mut PGoauthBearerRequest) {
+fn clean_up(conn: &mut Conn<'_>, request: &mut PGoauthBearerRequest) {
     if let Some(cleanup) = request.cleanup {
         // SAFETY: the application set it for this request, and no borrow of `conn` is held.
         unsafe { cleanup(conn.as_ptr(), request) };
     }
 }
 
-fn show(conn: Conn, prompt: &Prompt) -> Result<Answer, Error> {
+fn show(conn: &mut Conn<'_>, prompt: &Prompt) -> Result<Answer, Error> {
     let mut data = PGpromptOAuthDevice {
         verification_uri: prompt.uri.as_ptr(),
         user_code: prompt.user_code.as_ptr(),
-        verification_uri_complete: lend(prompt.uri_with_code.as_deref()),
+        verification_uri_complete: as_char_ptr(prompt.uri_with_code.as_deref()),
         expires_in: prompt.seconds_valid,
     };
     match call_hook(PGauthData::PQAUTHDATA_PROMPT_OAUTH_DEVICE, conn, &mut data) {

@@ -5,10 +5,9 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::boundary::{Oid, entry, enum_holding, enum_value, give, lend};
+use super::boundary::{Oid, as_char_ptr, entry, enum_holding, enum_value, malloc_copy};
 use super::control::{PGContextVisibility, PGVerbosity};
-use super::notice::complain;
-use super::published::{PGresult, Published, on_result};
+use super::result::{OwnedResult, PGresult, read_result, try_read_result};
 use crate::result::{ContextVisibility, OUT_OF_MEMORY, Status, Style, Verbosity};
 
 /// What kind of outcome a result is.
@@ -79,7 +78,7 @@ pub unsafe extern "C-unwind" fn PQresultStatus(
     res: *const PGresult,
 ) -> MaybeUninit<ExecStatusType> {
     // SAFETY: the contract.
-    enum_holding(unsafe { on_result(res, Status::FATAL_ERROR, |result| result.status) }.0)
+    enum_holding(unsafe { read_result(res, Status::FATAL_ERROR, |result| result.status) }.0)
 }
 
 /// The name of a status.
@@ -88,14 +87,18 @@ pub unsafe extern "C-unwind" fn PQresStatus(status: MaybeUninit<ExecStatusType>)
     // SAFETY: the contract.
     let index = usize::try_from(unsafe { enum_value(status) }).ok();
     let name = index.and_then(|index| STATUS_NAMES.get(index).copied());
-    lend(name.or(Some(c"invalid ExecStatusType code")))
+    as_char_ptr(name.or(Some(c"invalid ExecStatusType code")))
 }
 
 /// The error's text, or "" if there was none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultErrorMessage(res: *const PGresult) -> *mut c_char {
     // SAFETY: the contract.
-    unsafe { on_result(res, lend(Some(c"")), |result| lend(Some(result.message()))) }
+    unsafe {
+        read_result(res, as_char_ptr(c""), |result| {
+            as_char_ptr(result.message())
+        })
+    }
 }
 
 /// The error's text at another verbosity. Free it with PQfreemem().
@@ -117,9 +120,9 @@ pub unsafe extern "C-unwind" fn PQresultVerboseErrorMessage(
         |result: &&PGresult| matches!(result.status, Status::FATAL_ERROR | Status::NONFATAL_ERROR);
     entry(
         || match result.filter(is_error).map(|error| error.render(style)) {
-            Some(Ok(text)) => give(&text),
-            Some(Err(_)) => give(OUT_OF_MEMORY.to_bytes()),
-            None => give(b"PGresult is not an error result\n"),
+            Some(Ok(text)) => malloc_copy(&text),
+            Some(Err(_)) => malloc_copy(OUT_OF_MEMORY.to_bytes()),
+            None => malloc_copy(b"PGresult is not an error result\n"),
         },
     )
 }
@@ -132,10 +135,10 @@ pub unsafe extern "C-unwind" fn PQresultErrorField(
 ) -> *mut c_char {
     let field = |result: &PGresult| {
         let code = c_char::try_from(fieldcode).ok();
-        lend(code.and_then(|code| result.report()?.field(code as u8)))
+        as_char_ptr(code.and_then(|code| result.report()?.field(code as u8)))
     };
     // SAFETY: the contract.
-    unsafe { on_result(res, ptr::null_mut(), field) }
+    unsafe { read_result(res, ptr::null_mut(), field) }
 }
 
 /// The command's tag, such as "INSERT 0 3".
@@ -143,8 +146,8 @@ pub unsafe extern "C-unwind" fn PQresultErrorField(
 pub unsafe extern "C-unwind" fn PQcmdStatus(res: *mut PGresult) -> *mut c_char {
     // SAFETY: the contract.
     unsafe {
-        on_result(res, ptr::null_mut(), |result| {
-            lend(Some(result.tag.as_c_str()))
+        read_result(res, ptr::null_mut(), |result| {
+            as_char_ptr(result.tag.as_c_str())
         })
     }
 }
@@ -152,20 +155,16 @@ pub unsafe extern "C-unwind" fn PQcmdStatus(res: *mut PGresult) -> *mut c_char {
 /// The number of rows that the command touched, in digits; "" for a command that has no count.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcmdTuples(res: *mut PGresult) -> *mut c_char {
-    let count = |result: &PGresult| {
-        let digits = result.tag.row_count();
-        let digits = digits.map_err(|odd| complain(&result.notice_hooks, odd));
-        lend(Some(digits.unwrap_or_default()))
-    };
+    let count = |result: &PGresult| result.tag.row_count().map(as_char_ptr);
     // SAFETY: the contract.
-    unsafe { on_result(res, lend(Some(c"")), count) }
+    unsafe { try_read_result(res, count) }.unwrap_or(as_char_ptr(c""))
 }
 
 /// The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQoidValue(res: *const PGresult) -> Oid {
     // SAFETY: the contract.
-    unsafe { on_result(res, None, |result| result.tag.oid()) }.unwrap_or(0)
+    unsafe { read_result(res, None, |result| result.tag.oid()) }.unwrap_or(0)
 }
 
 /// Obsolete. PQoidValue() in digits, in a buffer that the next call reuses; "" for other commands.
@@ -174,21 +173,21 @@ pub unsafe extern "C-unwind" fn PQoidStatus(res: *const PGresult) -> *mut c_char
     static DIGITS: [AtomicU8; 24] = [const { AtomicU8::new(0) }; _];
     let copy = |result: &PGresult| {
         let Some((digits, _)) = result.tag.oid_digits() else {
-            return lend(Some(c""));
+            return as_char_ptr(c"");
         };
-        let [room @ .., _nul] = &DIGITS;
-        for (place, &byte) in room.iter().zip(digits.iter().chain(&[0])) {
+        let [places @ .., _nul] = &DIGITS;
+        for (place, &byte) in places.iter().zip(digits.iter().chain(&[0])) {
             place.store(byte, Relaxed);
         }
         DIGITS.as_ptr().cast_mut().cast()
     };
     // SAFETY: the contract.
-    unsafe { on_result(res, lend(Some(c"")), copy) }
+    unsafe { read_result(res, as_char_ptr(c""), copy) }
 }
 
 /// Frees a result, and with it every pointer that came from it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQclear(res: *mut PGresult) {
-    // SAFETY: the contract.
-    entry(|| drop(unsafe { Published::reclaim(res) }));
+    // SAFETY: `res` is NULL or live and exclusive, and the application does not use it again.
+    entry(|| drop(unsafe { OwnedResult::from_raw(res) }));
 }

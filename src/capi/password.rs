@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use super::boundary::{c_str, entry, give};
+use super::boundary::{c_str, entry, malloc_copy};
 use super::connection::{PGconn, on_conn};
-use super::published::{PGresult, hand_out};
+use super::result::{PGresult, into_raw_result};
 use crate::auth::md5;
 use crate::client::Handle;
 use crate::client::password::{self, Credentials};
@@ -22,7 +22,7 @@ pub unsafe extern "C-unwind" fn PQencryptPassword(
     entry(|| match unsafe { (c_str(passwd), c_str(user)) } {
         (Some(password), Some(user)) => {
             let verifier = md5::verifier(password.to_bytes(), user.to_bytes());
-            verifier.map_or(ptr::null_mut(), |verifier| give(&verifier))
+            verifier.map_or(ptr::null_mut(), |verifier| malloc_copy(&verifier))
         }
         _ => ptr::null_mut(),
     })
@@ -45,8 +45,7 @@ pub unsafe extern "C-unwind" fn PQencryptPasswordConn(
             let verifier =
                 password::encrypt(conn, Credentials { user, password }, c_str(algorithm));
             let copy = verifier.and_then(|verifier| {
-                MallocBytes::terminated(&verifier)
-                    .map_err(|error| conn.link(|link| link.fail(error)))
+                MallocBytes::terminated(&verifier).map_err(|error| conn.link().fail(error))
             });
             copy.map_or(ptr::null_mut(), MallocBytes::into_raw)
         })
@@ -65,7 +64,7 @@ pub unsafe extern "C-unwind" fn PQchangePassword(
     unsafe {
         let (user, password) = (c_str(user), c_str(passwd));
         on_conn(conn, ptr::null_mut(), |conn| {
-            hand_out(password::change(conn, Credentials { user, password }))
+            into_raw_result(password::change(conn, Credentials { user, password }))
         })
     }
 }

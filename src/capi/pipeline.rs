@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::connection::{PGconn, on_link};
+use super::connection::{PGconn, on_link, read_link};
 use crate::session::Pipeline;
 
 /// Whether a connection is in pipeline mode.
@@ -32,7 +32,7 @@ pub unsafe extern "C-unwind" fn PQexitPipelineMode(conn: *mut PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQpipelineStatus(conn: *const PGconn) -> PGpipelineStatus {
     // SAFETY: the contract.
-    match unsafe { on_link(conn, Pipeline::Off, |link| link.pipeline()) } {
+    match unsafe { read_link(conn, Pipeline::Off, |link| link.pipeline()) } {
         Pipeline::Off => PGpipelineStatus::PQ_PIPELINE_OFF,
         Pipeline::On => PGpipelineStatus::PQ_PIPELINE_ON,
         Pipeline::Aborted => PGpipelineStatus::PQ_PIPELINE_ABORTED,

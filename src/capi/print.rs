@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use libc::FILE;
 
 use super::boundary::{c_str, entry};
-use super::published::{PGresult, on_result};
+use super::result::{PGresult, read_result};
 use crate::result::print::{Boxed, Options, Printout, Separated};
 use crate::result::{OUT_OF_MEMORY, Table};
 use crate::sys::stdio;
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn PQprint(
     };
     // SAFETY: `res` is NULL or a live result, and `fout` is NULL or an open stream.
     unsafe {
-        on_result(res, (), |result| {
+        read_result(res, (), |result| {
             print_to(fout, |file| print(file, &result.table))
         })
     }
@@ -115,7 +115,7 @@ pub unsafe extern "C-unwind" fn PQprintTuples(
     };
     // SAFETY: `res` is NULL or a live result, and `fout` is NULL or an open stream.
     unsafe {
-        on_result(res, (), |result| {
+        read_result(res, (), |result| {
             print_to(fout, |mut file| layout.write(&mut file, &result.table))
         })
     }

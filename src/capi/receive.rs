@@ -7,7 +7,7 @@ use std::ptr;
 use bytes::BufMut;
 
 use super::connection::{Conn, PGconn, on_conn, on_link};
-use super::published::{PGresult, hand_out};
+use super::result::{PGresult, into_raw_result};
 use crate::client::Handle;
 use crate::client::query::next_result;
 use crate::link::Link;
@@ -32,7 +32,7 @@ pub type PGnotify = pgNotify;
 /// Waits for the next result. NULL ends each command's results; none follows PGRES_PIPELINE_SYNC.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetResult(conn: *mut PGconn) -> *mut PGresult {
-    let next = |conn: Conn| hand_out(next_result(conn));
+    let next = |conn: &mut Conn<'_>| into_raw_result(next_result(conn));
     // SAFETY: the contract.
     unsafe { on_conn(conn, ptr::null_mut(), next) }
 }

@@ -3,41 +3,39 @@
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
-use super::boundary::{Oid, c_str, lend};
-use super::notice::complain;
-use super::published::{PGresult, on_result};
+use super::boundary::{Oid, as_char_ptr, c_str};
+use super::result::{PGresult, read_result, try_read_result};
 use crate::result::{Cell, Column};
 
 /// The number of rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQntuples(res: *const PGresult) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, |result| result.table.row_count() as c_int) }
+    unsafe { read_result(res, 0, |result| result.table.row_count() as c_int) }
 }
 
 /// The number of columns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnfields(res: *const PGresult) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, |result| result.table.column_count() as c_int) }
+    unsafe { read_result(res, 0, |result| result.table.column_count() as c_int) }
 }
 
 /// Returns 1 if every column is binary, or for a binary COPY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQbinaryTuples(res: *const PGresult) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, |result| result.binary) }
+    unsafe { read_result(res, 0, |result| result.binary) }
 }
 
 /// A column's name. Rows and columns count from 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfname(res: *const PGresult, field_num: c_int) -> *mut c_char {
     let name = |result: &PGresult| {
-        let index = column_index(result, field_num);
-        lend(index.and_then(|index| result.table.column_name(index)))
+        column_index(result, field_num).map(|index| as_char_ptr(result.table.column_name(index)))
     };
     // SAFETY: the contract.
-    unsafe { on_result(res, ptr::null_mut(), name) }
+    unsafe { try_read_result(res, name) }.unwrap_or_default()
 }
 
 /// The number of the first column with this name, or -1. As in SQL, case counts only in quotes.
@@ -49,7 +47,7 @@ pub unsafe extern "C-unwind" fn PQfnumber(
     // SAFETY: the contract.
     let position = unsafe {
         let name = c_str(field_name).filter(|name| !name.is_empty());
-        on_result(res, None, |result| result.table.find_column(name?))
+        read_result(res, None, |result| result.table.find_column(name?))
     };
     position.map_or(-1, |index| index as c_int)
 }
@@ -58,42 +56,42 @@ pub unsafe extern "C-unwind" fn PQfnumber(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftable(res: *const PGresult, field_num: c_int) -> Oid {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.table) }
+    unsafe { read_column(res, field_num, |column| column.table) }
 }
 
 /// A column's number in the table that it comes from, counting from 1; or 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftablecol(res: *const PGresult, field_num: c_int) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.number_in_table) }
+    unsafe { read_column(res, field_num, |column| column.number_in_table) }
 }
 
 /// A column's format: 0 for text, 1 for binary.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfformat(res: *const PGresult, field_num: c_int) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.format) }
+    unsafe { read_column(res, field_num, |column| column.format) }
 }
 
 /// A column's data type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftype(res: *const PGresult, field_num: c_int) -> Oid {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.type_oid) }
+    unsafe { read_column(res, field_num, |column| column.type_oid) }
 }
 
 /// The size of a column's type on the server; negative if that varies.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfsize(res: *const PGresult, field_num: c_int) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.type_size) }
+    unsafe { read_column(res, field_num, |column| column.type_size) }
 }
 
 /// A column's type modifier, such as a length limit; -1 if it has none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfmod(res: *const PGresult, field_num: c_int) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_column(res, field_num, |column| column.type_modifier) }
+    unsafe { read_column(res, field_num, |column| column.type_modifier) }
 }
 
 /// A value, valid until PQclear(). Every value ends in NUL, a binary one is aligned to 8 bytes,
@@ -105,7 +103,7 @@ pub unsafe extern "C-unwind" fn PQgetvalue(
     field_num: c_int,
 ) -> *mut c_char {
     // SAFETY: the contract.
-    unsafe { on_cell(res, tup_num, field_num, ptr::null(), Cell::as_ptr) }.cast_mut()
+    unsafe { read_cell(res, tup_num, field_num, ptr::null(), Cell::as_ptr) }.cast_mut()
 }
 
 /// A value's length in bytes, without the NUL.
@@ -117,7 +115,7 @@ pub unsafe extern "C-unwind" fn PQgetlength(
 ) -> c_int {
     let length = |cell: &Cell| cell.length().unwrap_or(0) as c_int;
     // SAFETY: the contract.
-    unsafe { on_cell(res, tup_num, field_num, 0, length) }
+    unsafe { read_cell(res, tup_num, field_num, 0, length) }
 }
 
 /// Returns 1 if a value is SQL's NULL.
@@ -129,7 +127,7 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
 ) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        on_cell(res, tup_num, field_num, 1, |cell| {
+        read_cell(res, tup_num, field_num, 1, |cell| {
             cell.length().is_none().into()
         })
     }
@@ -139,7 +137,7 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnparams(res: *const PGresult) -> c_int {
     // SAFETY: the contract.
-    unsafe { on_result(res, 0, |result| result.parameter_types().len() as c_int) }
+    unsafe { read_result(res, 0, |result| result.parameter_types().len() as c_int) }
 }
 
 /// A parameter's data type, in a result from PQdescribePrepared().
@@ -147,55 +145,65 @@ pub unsafe extern "C-unwind" fn PQnparams(res: *const PGresult) -> c_int {
 pub unsafe extern "C-unwind" fn PQparamtype(res: *const PGresult, param_num: c_int) -> Oid {
     let type_of = |result: &PGresult| {
         let types = result.parameter_types();
-        types
-            .get(checked_index(result, "parameter", param_num, types.len())?)
-            .copied()
+        checked_index("parameter", param_num, types.len()).map(|index| types.get(index).copied())
     };
     // SAFETY: the contract.
-    unsafe { on_result(res, None, type_of) }.unwrap_or(0)
+    unsafe { try_read_result(res, type_of) }
+        .flatten()
+        .unwrap_or(0)
 }
 
-/// `number` as an index below `count`, or else a notice.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} number {number} is out of range 0..{last}")]
+pub(super) struct OutOfRange {
+    what: &'static str,
+    number: c_int,
+    last: isize,
+}
+
+/// Converts `number` to an index below `count`.
 #[inline]
 pub(super) fn checked_index(
-    result: &PGresult,
-    what: &str,
+    what: &'static str,
     number: c_int,
     count: usize,
-) -> Option<usize> {
+) -> Result<usize, OutOfRange> {
     let index = usize::try_from(number).ok().filter(|&index| index < count);
-    if index.is_none() {
-        let last = count as isize - 1;
-        complain(
-            &result.notice_hooks,
-            format_args!("{what} number {number} is out of range 0..{last}"),
-        );
-    }
-    index
+    let last = count as isize - 1;
+    index.ok_or(OutOfRange { what, number, last })
 }
 
 #[inline]
-pub(super) fn column_index(result: &PGresult, number: c_int) -> Option<usize> {
-    checked_index(result, "column", number, result.table.column_count())
+pub(super) fn column_index(result: &PGresult, number: c_int) -> Result<usize, OutOfRange> {
+    checked_index("column", number, result.table.column_count())
 }
 
+/// Reads one fact about a column. Returns 0 if there is no such column.
+///
+/// # Safety
+/// `res` is NULL or live.
 #[inline]
-unsafe fn on_column<T: Default>(
+unsafe fn read_column<T: Default>(
     res: *const PGresult,
     number: c_int,
     read: impl FnOnce(&Column) -> T,
 ) -> T {
     let find = |result: &PGresult| {
-        let index = column_index(result, number)?;
-        result.table.column(index).map(read)
+        column_index(result, number).map(|index| result.table.column(index).map(read))
     };
     // SAFETY: the contract.
-    unsafe { on_result(res, None, find) }.unwrap_or_default()
+    unsafe { try_read_result(res, find) }
+        .flatten()
+        .unwrap_or_default()
 }
 
-/// Drivers call the value accessors millions of times, so the usual path needs no stack frame.
+/// Reads one value, or raises a notice and returns `otherwise`. Drivers call the value accessors
+/// millions of times, so the notice has a function of its own, and the rest needs no stack frame.
+///
+/// # Safety
+/// `res` is NULL or live.
 #[inline]
-unsafe fn on_cell<T>(
+unsafe fn read_cell<T>(
     res: *const PGresult,
     row: c_int,
     column: c_int,
@@ -203,13 +211,18 @@ unsafe fn on_cell<T>(
     read: impl FnOnce(&Cell) -> T,
 ) -> T {
     #[cold]
-    unsafe fn refuse<T>(res: *const PGresult, row: c_int, column: c_int, otherwise: T) -> T {
-        let explain = |result: &PGresult| {
-            checked_index(result, "row", row, result.table.row_count())?;
+    unsafe fn report_out_of_range<T>(
+        res: *const PGresult,
+        row: c_int,
+        column: c_int,
+        otherwise: T,
+    ) -> T {
+        let check = |result: &PGresult| {
+            checked_index("row", row, result.table.row_count())?;
             column_index(result, column)
         };
         // SAFETY: the contract.
-        unsafe { on_result(res, None, explain) };
+        unsafe { try_read_result(res, check) };
         otherwise
     }
     // A negative number becomes one that is out of range.
@@ -224,7 +237,7 @@ unsafe fn on_cell<T>(
             .and_then(|result| result.table.cell(row_index, column_index))
         {
             Some(cell) => read(cell),
-            None => refuse(res, row, column, otherwise),
+            None => report_out_of_range(res, row, column, otherwise),
         }
     }
 }

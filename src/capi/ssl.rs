@@ -6,8 +6,8 @@ use std::{mem, ptr};
 
 use zeroize::Zeroizing;
 
-use super::boundary::{c_str, lend};
-use super::connection::{Conn, PGconn, on_conn, on_link};
+use super::boundary::{as_char_ptr, c_str};
+use super::connection::{Conn, PGconn, read_client, read_link};
 use crate::client::{Client, Handle};
 use crate::conninfo::Key;
 use crate::sys::stdio;
@@ -24,7 +24,7 @@ static KEY_PASS_HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsslInUse(conn: *mut PGconn) -> c_int {
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe { on_tls(conn, |_| ()) }.is_some().into()
+    unsafe { read_tls(conn, |_| ()) }.is_some().into()
 }
 
 /// The connection's `SSL *` if `struct_name` is "OpenSSL" and TLS is in use, or else NULL.
@@ -35,7 +35,7 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
     struct_name: *const c_char,
 ) -> *mut c_void {
     // SAFETY: `conn` is NULL or live, and `struct_name` is NULL or a C string.
-    let (handle, name) = unsafe { (on_tls(conn, TlsStream::handle), c_str(struct_name)) };
+    let (handle, name) = unsafe { (read_tls(conn, TlsStream::handle), c_str(struct_name)) };
     (handle.filter(|_| name == Some(c"OpenSSL"))).unwrap_or_default()
 }
 
@@ -43,7 +43,7 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetssl(conn: *mut PGconn) -> *mut c_void {
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe { on_tls(conn, TlsStream::handle) }.unwrap_or_default()
+    unsafe { read_tls(conn, TlsStream::handle) }.unwrap_or_default()
 }
 
 /// One of the facts that PQsslAttributeNames() lists, or NULL for another name or without TLS.
@@ -56,10 +56,10 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
     // SAFETY: `attribute_name` is NULL or a C string.
     let name = unsafe { c_str(attribute_name) }.unwrap_or_default();
     if conn.is_null() {
-        return lend((name == c"library").then_some(c"OpenSSL"));
+        return as_char_ptr((name == c"library").then_some(c"OpenSSL"));
     }
     let attribute = |tls: &TlsStream| {
-        lend(match name.to_bytes() {
+        as_char_ptr(match name.to_bytes() {
             b"library" => Some(c"OpenSSL"),
             b"key_bits" => tls.key_bits(),
             b"cipher" => tls.cipher(),
@@ -70,7 +70,7 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
         })
     };
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe { on_tls(conn, attribute) }.unwrap_or_default()
+    unsafe { read_tls(conn, attribute) }.unwrap_or_default()
 }
 
 /// The names that PQsslAttribute() knows, ending in NULL. There are none for a connection without
@@ -88,7 +88,7 @@ pub unsafe extern "C-unwind" fn PQsslAttributeNames(conn: *mut PGconn) -> *const
     ];
     const NO_NAMES: &[*const c_char] = &[ptr::null()];
     // SAFETY: `conn` is NULL or a live connection.
-    let has_names = conn.is_null() || unsafe { on_tls(conn, |_| ()) }.is_some();
+    let has_names = conn.is_null() || unsafe { read_tls(conn, |_| ()) }.is_some();
     if has_names { NAMES } else { NO_NAMES }.as_ptr()
 }
 
@@ -132,7 +132,7 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
     if buf.is_null() {
         return 0;
     }
-    let copy = |client: &mut Client| {
+    let copy = |client: &Client| {
         let password = cut_to_fit(ssl_password(client), size);
         // SAFETY: `buf` holds `size` bytes, and the password was cut to fewer.
         unsafe { buf.copy_from_nonoverlapping(password.as_ptr().cast(), password.len()) };
@@ -140,21 +140,19 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
     };
     // SAFETY: `conn` is NULL or live, and `len` is less than the `size` bytes that `buf` holds.
     unsafe {
-        let len = on_conn(conn, 0, |conn| conn.with(copy));
+        let len = read_client(conn, 0, copy);
         buf.add(len).write(0);
         len as c_int
     }
 }
 
 /// Gets the key's passphrase from the application's hook, or else from `sslpassword`.
-pub(super) fn ask_for_passphrase(conn: Conn) -> Passphrase {
+pub(super) fn ask_for_passphrase(conn: &mut Conn<'_>) -> Passphrase {
     let Some(hook) = key_pass_hook() else {
-        return conn.with(|client| {
-            match cut_to_fit(ssl_password(client), Passphrase::BUFFER_LEN) {
-                [] => Passphrase::Prompt,
-                password => Passphrase::given(password),
-            }
-        });
+        return match cut_to_fit(ssl_password(conn.client()), Passphrase::BUFFER_LEN) {
+            [] => Passphrase::Prompt,
+            password => Passphrase::given(password),
+        };
     };
     let mut buffer = Zeroizing::new([0u8; Passphrase::BUFFER_LEN]);
     let size = Passphrase::BUFFER_LEN as c_int;
@@ -174,7 +172,7 @@ fn ssl_password(client: &Client) -> &CStr {
     options.get(Key::SslPassword).unwrap_or_default()
 }
 
-/// Leaves room for a NUL in a buffer of `size` bytes.
+/// Shortens the password, with a warning, so that it fits in `size` bytes together with a NUL.
 fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
     let password = password.to_bytes();
     if password.len() >= size {
@@ -185,7 +183,7 @@ fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
 
 /// # Safety
 /// `conn` is NULL or a live connection.
-unsafe fn on_tls<T>(conn: *mut PGconn, read: impl FnOnce(&TlsStream) -> T) -> Option<T> {
+unsafe fn read_tls<T>(conn: *const PGconn, read: impl FnOnce(&TlsStream) -> T) -> Option<T> {
     // SAFETY: `conn` is NULL or a live connection.
-    unsafe { on_link(conn, None, |link| link.tls().map(read)) }
+    unsafe { read_link(conn, None, |link| link.tls().map(read)) }
 }

@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use super::boundary::{c_str, lend};
-use super::connection::{PGconn, on_conn};
-use crate::client::{Client, Handle};
+use super::boundary::{as_char_ptr, c_str};
+use super::connection::{PGconn, read_client};
+use crate::client::Client;
 use crate::connect::Status;
 use crate::conninfo::{DEFAULT_PORT, Host, Key};
 use crate::session::{Server, Transaction};
@@ -158,7 +158,7 @@ pub unsafe extern "C-unwind" fn PQoptions(conn: *const PGconn) -> *mut c_char {
 pub unsafe extern "C-unwind" fn PQstatus(conn: *const PGconn) -> ConnStatusType {
     // SAFETY: the contract.
     unsafe {
-        read(conn, Status::Bad, |client| {
+        read_client(conn, Status::Bad, |client| {
             client.connector.status(&client.link)
         })
     }
@@ -180,7 +180,7 @@ pub unsafe extern "C-unwind" fn PQtransactionStatus(
         Transaction::Unknown => PQTRANS_UNKNOWN,
     };
     // SAFETY: the contract.
-    unsafe { read(conn, PQTRANS_UNKNOWN, status) }
+    unsafe { read_client(conn, PQTRANS_UNKNOWN, status) }
 }
 
 /// A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes.
@@ -221,9 +221,9 @@ pub unsafe extern "C-unwind" fn PQserverVersion(conn: *const PGconn) -> c_int {
 /// Why the last call failed, in lines that end in newlines. It is valid until the next call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQerrorMessage(conn: *const PGconn) -> *mut c_char {
-    let message = |client: &Client| lend(Some(client.link.errors().as_c_str()));
+    let message = |client: &Client| as_char_ptr(client.link.errors().as_c_str());
     // SAFETY: the contract.
-    unsafe { read(conn, lend(Some(NULL_CONNECTION)), message) }
+    unsafe { read_client(conn, as_char_ptr(NULL_CONNECTION), message) }
 }
 
 /// The descriptor to wait on, or -1. It may change while connecting.
@@ -231,7 +231,7 @@ pub unsafe extern "C-unwind" fn PQerrorMessage(conn: *const PGconn) -> *mut c_ch
 pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
     unsafe {
-        read(conn, None, |client| {
+        read_client(conn, None, |client| {
             client.connector.descriptor(&client.link)
         })
     }
@@ -243,45 +243,45 @@ pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
 pub unsafe extern "C-unwind" fn PQbackendPID(conn: *const PGconn) -> c_int {
     let id = |Client { link, .. }: &Client| link.is_open().then_some(link.server().process_id);
     // SAFETY: the contract.
-    unsafe { read(conn, None, id) }.unwrap_or(0)
+    unsafe { read_client(conn, None, id) }.unwrap_or(0)
 }
 
 /// 1 if the server wanted a password and there was none, so that prompting for one may help.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionNeedsPassword(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { read(conn, false, Client::needs_password) }.into()
+    unsafe { read_client(conn, false, Client::needs_password) }.into()
 }
 
 /// 1 if the server asked for a password.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionUsedPassword(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { read(conn, false, Client::used_password) }.into()
+    unsafe { read_client(conn, false, Client::used_password) }.into()
 }
 
 /// 1 if the connection was authenticated through GSSAPI.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionUsedGSSAPI(conn: *const PGconn) -> c_int {
     // SAFETY: the contract.
-    unsafe { read(conn, false, Client::used_gss) }.into()
+    unsafe { read_client(conn, false, Client::used_gss) }.into()
 }
 
-#[inline]
-unsafe fn read<T>(conn: *const PGconn, if_null: T, get: impl FnOnce(&Client) -> T) -> T {
-    // SAFETY: the contract.
-    unsafe { on_conn(conn, if_null, |conn| conn.with(|client| get(client))) }
-}
-
+/// # Safety
+/// `conn` is NULL or live.
 unsafe fn text(conn: *const PGconn, get: impl FnOnce(&Client) -> Option<&CStr>) -> *mut c_char {
     // SAFETY: the contract.
-    unsafe { read(conn, ptr::null_mut(), |client| lend(get(client))) }
+    unsafe { read_client(conn, ptr::null_mut(), |client| as_char_ptr(get(client))) }
 }
 
+/// Returns 0 on a bad connection.
+///
+/// # Safety
+/// `conn` is NULL or live.
 unsafe fn server_number(conn: *const PGconn, get: impl FnOnce(&Server) -> c_int) -> c_int {
     let get = |Client { link, .. }: &Client| (!link.is_broken()).then(|| get(link.server()));
     // SAFETY: the contract.
-    unsafe { read(conn, None, get) }.unwrap_or(0)
+    unsafe { read_client(conn, None, get) }.unwrap_or(0)
 }
 
 fn option(client: &Client, key: Key) -> Option<&CStr> {

@@ -10,8 +10,9 @@ use smallvec::SmallVec;
 
 use super::Client;
 use crate::connect::{Connector, Keepalive, PollStatus, Status};
+use crate::conninfo;
 use crate::link::Link;
-use crate::session::Server;
+use crate::session::{ErrorLog, Server};
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_concat};
@@ -43,7 +44,7 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 
 /// A cancel request that connects as its session did, with the same encryption.
 pub struct CancelConnection {
-    pub link: Link,
+    link: Link,
     /// Absent if there was nothing to cancel.
     connector: Option<Box<Connector>>,
     is_unused: bool,
@@ -59,7 +60,7 @@ impl CancelConnection {
         };
         match connector {
             Ok(connector) => request.connector = Some(connector),
-            Err(error) => _ = request.refuse(error),
+            Err(error) => _ = request.fail(error),
         }
         request
     }
@@ -82,6 +83,10 @@ impl CancelConnection {
         }
     }
 
+    pub fn errors(&self) -> &ErrorLog {
+        self.link.errors()
+    }
+
     pub fn descriptor(&self) -> Option<RawFd> {
         self.connector.as_ref()?.descriptor(&self.link)
     }
@@ -92,14 +97,14 @@ impl CancelConnection {
         match (status, &mut self.connector) {
             (Status::Allocated, Some(connector)) => connector.start(&mut self.link),
             (Status::Bad, _) | (_, None) => false,
-            _ => self.refuse(Error::AlreadyStarted),
+            _ => self.fail(Error::AlreadyStarted),
         }
     }
 
     /// The server sends no message on such a connection, so there are no notices to deliver.
     pub fn poll(&mut self) -> PollStatus {
         if mem::take(&mut self.is_unused) {
-            self.refuse(Error::NotStarted);
+            self.fail(Error::NotStarted);
         }
         let status = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
         status.unwrap_or(PollStatus::Failed)
@@ -112,7 +117,7 @@ impl CancelConnection {
     }
 
     pub fn reset(&mut self) {
-        // The log is kept, because the application may hold a pointer to its text.
+        // The link is reused, because the application may hold a pointer into its error log.
         self.link.reset();
         self.link.clear_errors();
         self.is_unused = true;
@@ -121,7 +126,7 @@ impl CancelConnection {
         }
     }
 
-    fn refuse(&mut self, error: Error) -> bool {
+    fn fail(&mut self, error: Error) -> bool {
         self.link.fail(error);
         self.link.mark_failed();
         false
@@ -144,7 +149,7 @@ pub enum SendError {
 type Message = SmallVec<[u8; 128]>;
 
 impl SendError {
-    /// Words the error in at most `limit` bytes. It gives `errno` as a number, because `strerror`
+    /// Formats the error in at most `limit` bytes. It gives `errno` as a number, because `strerror`
     /// is not async-signal-safe.
     pub fn message(&self, limit: usize) -> Message {
         let mut buffer = [0; 128];
@@ -178,10 +183,16 @@ pub struct PreparedCancel {
 }
 
 impl PreparedCancel {
-    pub fn new(client: &mut Client) -> Option<Self> {
-        client.link.socket()?;
-        let keepalive = Keepalive::read(client.connector.config());
-        let keepalive = keepalive.map_err(|error| client.link.fail(error)).ok()?;
+    /// Returns `None` if the connection is not open, or without memory.
+    pub fn new(client: &Client) -> Result<Option<Self>, conninfo::Error> {
+        if client.link.socket().is_none() {
+            return Ok(None);
+        }
+        let keepalive = Keepalive::read(client.connector.config())?;
+        Ok(Self::with_keepalive(client, keepalive))
+    }
+
+    fn with_keepalive(client: &Client, keepalive: Keepalive) -> Option<Self> {
         let server = client.link.server();
         let short_key = server.cancel_key.first_chunk().copied();
         let packet = match short_key {
@@ -229,7 +240,8 @@ impl PreparedCancel {
 impl Client {
     /// `PQrequestCancel`, whose failure replaces the error log.
     pub fn request_cancel(&mut self) -> bool {
-        let message: &[u8] = match PreparedCancel::new(self).map(|cancel| cancel.send()) {
+        let cancel = PreparedCancel::new(self).ok().flatten();
+        let message: &[u8] = match cancel.map(|cancel| cancel.send()) {
             Some(Ok(())) => return true,
             Some(Err(error)) => &error.message(usize::MAX),
             None if self.link.socket().is_none() => {
@@ -240,4 +252,12 @@ impl Client {
         self.link.replace_errors(message);
         false
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use static_assertions::assert_impl_all;
+
+    // `PQcancel` may run in any number of threads and signal handlers at once.
+    assert_impl_all!(super::PreparedCancel: Send, Sync);
 }

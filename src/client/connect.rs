@@ -84,28 +84,29 @@ impl Client {
 }
 
 /// `PQconnectPoll`.
-pub fn poll(conn: impl Handle) -> PollStatus {
+pub fn poll(conn: &mut impl Handle) -> PollStatus {
     drive(conn, Connector::poll)
 }
 
 /// Waits for a connect that has been started, and says whether it succeeded.
-pub fn finish(conn: impl Handle) -> bool {
+pub fn finish(conn: &mut impl Handle) -> bool {
     drive(conn, Connector::finish)
 }
 
-/// The one place where a connect stops for the application's callbacks.
-fn drive<T>(conn: impl Handle, step: fn(&mut Connector, &mut Link) -> Result<T, Pause>) -> T {
+/// Runs `step` until it no longer pauses. All the callbacks of a connect are called from here.
+fn drive<T>(conn: &mut impl Handle, step: fn(&mut Connector, &mut Link) -> Result<T, Pause>) -> T {
     loop {
-        match conn.with(|client| step(&mut client.connector, &mut client.link)) {
+        let Client { connector, link } = conn.client();
+        match step(connector, link) {
             Ok(outcome) => return outcome,
-            Err(Pause::Notice(notice)) => conn.deliver(notice),
+            Err(Pause::Notice(notice)) => conn.deliver_notice(notice),
             Err(Pause::Oauth(question)) => {
                 let answer = conn.ask_about_oauth(question);
-                conn.with(|client| client.connector.oauth.apply_answer(answer));
+                conn.client().connector.oauth.apply_answer(answer);
             }
             Err(Pause::Passphrase) => {
                 let passphrase = conn.ask_for_passphrase();
-                conn.with(|client| client.connector.supply_passphrase(passphrase));
+                conn.client().connector.supply_passphrase(passphrase);
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::transport::Flushed;
 
 /// `PQgetline`: waits for the next row of a text COPY, and appends as much as fits to `into`.
 /// `None` after the last row.
-pub fn read_line(conn: impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
+pub fn read_line(conn: &mut impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
     // Checked anew after each notice, whose receiver may have ended the COPY.
     let read = |link: &mut Link| {
         if link.socket().is_none() || !link.is_text_copy_out() {
@@ -28,14 +28,14 @@ pub fn read_line(conn: impl Handle, into: &mut impl BufMut) -> Result<Option<usi
 }
 
 /// `PQendcopy`: says whether the COPY has succeeded. A failure is also delivered as a notice,
-/// since callers of this age do not look at results.
-pub fn end_copy(conn: impl Handle) -> bool {
-    let is_nonblocking = conn.link(|link| link.is_nonblocking());
-    match conn.link(send_end) {
+/// since the callers of this function never see the result.
+pub fn end_copy(conn: &mut impl Handle) -> bool {
+    let is_nonblocking = conn.link().is_nonblocking();
+    match send_end(conn.link()) {
         Ok(flushed) if flushed == Flushed::All || !is_nonblocking => {}
         _ => return false,
     }
-    conn.link(|link| link.leave_copy());
+    conn.link().leave_copy();
     if is_nonblocking && conn.run(Link::is_busy) {
         return false;
     }
@@ -43,17 +43,15 @@ pub fn end_copy(conn: impl Handle) -> bool {
     if (result.as_ref()).is_some_and(|result| result.status == Status::COMMAND_OK) {
         return true;
     }
-    let complaint = conn.link(|link| match link.errors().text() {
-        [] => None,
-        text => Some(Text::from(text.strip_suffix(b"\n").unwrap_or(text))),
-    });
-    if let Some(complaint) = complaint {
-        conn.warn(complaint);
+    let errors = conn.link().errors().text();
+    if !errors.is_empty() {
+        let message = Text::from(errors.strip_suffix(b"\n").unwrap_or(errors));
+        conn.warn(message);
     }
     false
 }
 
-/// A flush that fails counts as one that is unfinished.
+/// Sends CopyDone for a COPY FROM STDIN, and flushes. A failed flush counts as a partial one.
 fn send_end(link: &mut Link) -> Result<Flushed, Logged> {
     if !link.is_copying() {
         return Err(link.fail(Misuse::NoCopy));

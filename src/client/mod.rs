@@ -22,44 +22,47 @@ pub struct Client {
     pub connector: Box<Connector>,
 }
 
-/// A client that is shared with the application's callbacks. They may use the connection
-/// themselves, so it is only ever borrowed for one step, and they run between steps.
-pub trait Handle: Copy {
-    /// A result that the application's hooks know of.
+/// Access to a client that the application's callbacks may use too.
+///
+/// Every method takes `&mut self`, so the compiler ends each borrow of the client before the next
+/// borrow or callback begins.
+pub trait Handle {
+    /// A result that carries the application's hooks.
     type Result: Deref<Target = QueryResult>;
 
-    /// Borrows the client for `step`, which must run no callback.
-    fn with<T>(self, step: impl FnOnce(&mut Client) -> T) -> T;
+    fn client(&mut self) -> &mut Client;
 
-    fn deliver(self, notice: Notice);
+    /// Calls the application's notice receiver.
+    fn deliver_notice(&mut self, notice: Notice);
 
-    /// For the client's TLS key.
-    fn ask_for_passphrase(self) -> Passphrase;
+    /// Asks the application for the passphrase of the client's TLS key.
+    fn ask_for_passphrase(&mut self) -> Passphrase;
 
-    fn ask_about_oauth(self, question: Question) -> Answer;
+    fn ask_about_oauth(&mut self, question: Question) -> Answer;
 
-    fn publish(self, reply: Reply) -> Option<Self::Result>;
+    /// Turns a reply into the result that the application gets, and calls its event procedures.
+    fn make_result(&mut self, reply: Reply) -> Option<Self::Result>;
 
-    /// Takes `step` until it is no longer interrupted by notices.
     #[inline]
-    fn run<T>(self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
+    fn link(&mut self) -> &mut Link {
+        &mut self.client().link
+    }
+
+    /// Runs `step`. Each time that it stops with a notice, delivers that and runs it again.
+    #[inline]
+    fn run<T>(&mut self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
         loop {
-            match self.with(|client| step(&mut client.link)) {
+            match step(self.link()) {
                 Ok(value) => return value,
-                Err(notice) => self.deliver(notice),
+                Err(notice) => self.deliver_notice(notice),
             }
         }
     }
 
-    #[inline]
-    fn link<T>(self, step: impl FnOnce(&mut Link) -> T) -> T {
-        self.with(|client| step(&mut client.link))
-    }
-
     /// Delivers a notice from the library itself.
-    fn warn(self, text: impl Display) {
+    fn warn(&mut self, text: impl Display) {
         if let Ok(notice) = ResultBox::notice(text) {
-            self.deliver(Notice(notice));
+            self.deliver_notice(Notice(notice));
         }
     }
 }

@@ -53,7 +53,7 @@ impl Credentials<'_> {
         let password = self.password.ok_or(Error::Null("password"))?.to_bytes();
         match algorithm {
             b"scram-sha-256" => Ok(scram::verifier(password, iterations(server))?.into()),
-            // The setting was a switch before version 10.
+            // The setting was a Boolean before version 10.
             b"md5" | b"on" | b"off" => Ok(md5::verifier(password, self.user()?)?),
             _ => Err(Error::UnknownAlgorithm(algorithm.into())),
         }
@@ -76,22 +76,21 @@ fn iterations(server: &Server) -> u32 {
 
 /// `PQencryptPasswordConn`. Without an `algorithm`, the server is asked for its own.
 pub fn encrypt(
-    conn: impl Handle,
+    conn: &mut impl Handle,
     credentials: Credentials<'_>,
     algorithm: Option<&CStr>,
 ) -> Result<Zeroizing<Vec<u8>>, Logged> {
-    conn.link(|link| link.clear_errors());
+    conn.link().clear_errors();
     let algorithm = match algorithm {
         Some(name) => name.to_bytes(),
         None => &ask_for_algorithm(conn)?,
     };
-    conn.link(|link| {
-        let verifier = credentials.verifier(algorithm, link.server());
-        verifier.map_err(|error| link.fail(error))
-    })
+    let link = conn.link();
+    let verifier = credentials.verifier(algorithm, link.server());
+    verifier.map_err(|error| link.fail(error))
 }
 
-fn ask_for_algorithm(conn: impl Handle) -> Result<Vec<u8>, Logged> {
+fn ask_for_algorithm(conn: &mut impl Handle) -> Result<Vec<u8>, Logged> {
     let result = execute_simple(conn, c"show password_encryption");
     let result = result.filter(|result| result.status == Status::TUPLES_OK);
     let table = &result.as_ref().ok_or(Logged)?.table;
@@ -101,15 +100,14 @@ fn ask_for_algorithm(conn: impl Handle) -> Result<Vec<u8>, Logged> {
         name if name.len() > LONGEST_ALGORITHM => Err(Error::AlgorithmTooLong),
         name => try_to_vec(name).map_err(Error::from),
     }
-    .map_err(|error| conn.link(|link| link.fail(error)))
+    .map_err(|error| conn.link().fail(error))
 }
 
 /// `PQchangePassword`.
-pub fn change<H: Handle>(conn: H, credentials: Credentials<'_>) -> Option<H::Result> {
+pub fn change<H: Handle>(conn: &mut H, credentials: Credentials<'_>) -> Option<H::Result> {
     let verifier = encrypt(conn, credentials, None).ok()?;
-    let query = conn.link(|link| {
-        let query = credentials.alter_user(&verifier, link.server().encoding);
-        query.map_err(|error| link.fail(error)).ok()
-    })?;
+    let link = conn.link();
+    let query = credentials.alter_user(&verifier, link.server().encoding);
+    let query = query.map_err(|error| link.fail(error)).ok()?;
     execute_simple(conn, &query)
 }

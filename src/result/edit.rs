@@ -133,7 +133,7 @@ impl<'a> ResultMut<'a> {
 
     #[cold]
     fn add_event(&mut self, slot: &EventSlot) -> Result<(), OutOfMemory> {
-        let slot = EventSlot::new(slot.procedure, slot.pass_through);
+        let slot = slot.for_new_result();
         self.extras()?.events.try_push(slot)
     }
 

@@ -5,10 +5,12 @@ use std::ptr;
 
 use super::QueryResult;
 
+/// A callback and its first argument. The fields are private, so that safe code cannot pair a
+/// function with an argument that was not meant for it.
 #[derive(Clone, Copy)]
 pub struct Hook<F> {
-    pub function: Option<F>,
-    pub argument: *mut c_void,
+    function: Option<F>,
+    argument: *mut c_void,
 }
 
 impl<F: Copy> Hook<F> {
@@ -17,11 +19,21 @@ impl<F: Copy> Hook<F> {
         argument: ptr::null_mut(),
     };
 
-    /// Installs `function` if there is one, and returns the old one.
-    pub fn replace(&mut self, function: Option<F>, argument: *mut c_void) -> Option<F> {
+    /// # Safety
+    /// `function` may be called with `argument` for as long as any copy of the hook exists.
+    pub const unsafe fn new(function: Option<F>, argument: *mut c_void) -> Self {
+        Self { function, argument }
+    }
+
+    pub fn function_and_argument(self) -> Option<(F, *mut c_void)> {
+        Some((self.function?, self.argument))
+    }
+
+    /// Installs `new` unless its function is NULL, and returns the old function.
+    pub fn replace(&mut self, new: Self) -> Option<F> {
         let old = self.function;
-        if function.is_some() {
-            *self = Self { function, argument };
+        if new.function.is_some() {
+            *self = new;
         }
         old
     }
@@ -42,23 +54,43 @@ impl NoticeHooks {
 
 pub type EventProc = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void) -> c_int;
 
-/// An event procedure's place in one connection or result.
+/// An event procedure as it is registered with one connection or result.
 #[derive(Clone, Copy)]
 pub struct EventSlot {
-    pub procedure: EventProc,
-    pub pass_through: *mut c_void,
+    procedure: EventProc,
+    pass_through: *mut c_void,
+    /// The application's instance data, which the library only stores.
     pub data: *mut c_void,
-    /// Whether the procedure accepted the result, and so must hear of its end.
+    /// Whether the procedure accepted the result, and so must be told when it is destroyed.
     pub has_accepted: bool,
 }
 
 impl EventSlot {
-    pub fn new(procedure: EventProc, pass_through: *mut c_void) -> Self {
+    /// # Safety
+    /// `procedure` may be called with `pass_through` for as long as any copy of the slot exists.
+    pub unsafe fn new(procedure: EventProc, pass_through: *mut c_void) -> Self {
         Self {
             procedure,
             pass_through,
             data: ptr::null_mut(),
             has_accepted: false,
         }
+    }
+
+    /// The same procedure, for a result that it has not seen yet.
+    pub fn for_new_result(&self) -> Self {
+        Self {
+            data: ptr::null_mut(),
+            has_accepted: false,
+            ..*self
+        }
+    }
+
+    pub fn procedure(&self) -> EventProc {
+        self.procedure
+    }
+
+    pub fn pass_through(&self) -> *mut c_void {
+        self.pass_through
     }
 }

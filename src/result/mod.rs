@@ -7,12 +7,13 @@ mod boxed;
 #[allow(unsafe_code)]
 mod cell;
 #[allow(unsafe_code)]
+mod hooks;
+#[allow(unsafe_code)]
 mod table;
 
 mod columns;
 mod edit;
 mod forecast;
-mod hooks;
 pub mod print;
 mod report;
 mod tag;

@@ -17,13 +17,13 @@ const READ_MODE: c_int = 0x4_0000;
 const CHUNK: usize = 256 * 1024;
 
 /// Stores a file as the object `id`, or under an id of the server's choosing.
-pub fn import<H: Handle>(
-    objects: LargeObjects<H>,
+pub fn import(
+    objects: &mut LargeObjects<'_, impl Handle>,
     path: &CStr,
     id: Option<Oid>,
 ) -> Result<Oid, Logged> {
-    let failed = |error, errno| fail(objects, error, path, errno);
-    let file = PlainFile::open(path).map_err(|errno| failed(LargeObjectError::Open, errno))?;
+    let file = PlainFile::open(path);
+    let file = file.map_err(|errno| fail(objects, LargeObjectError::Open, path, errno))?;
     let mut chunk = new_chunk(objects)?;
     let id = match id {
         Some(id) => objects.create(id),
@@ -38,7 +38,7 @@ pub fn import<H: Handle>(
             Ok(_) => return Err(Logged),
             Err(errno) => {
                 _ = objects.close(fd);
-                return Err(failed(LargeObjectError::Read, errno));
+                return Err(fail(objects, LargeObjectError::Read, path, errno));
             }
         }
     }
@@ -46,17 +46,22 @@ pub fn import<H: Handle>(
 }
 
 /// Writes the object `id` to a file, replacing what that held.
-pub fn export<H: Handle>(objects: LargeObjects<H>, id: Oid, path: &CStr) -> Result<(), Logged> {
+pub fn export<H: Handle>(
+    objects: &mut LargeObjects<'_, H>,
+    id: Oid,
+    path: &CStr,
+) -> Result<(), Logged> {
     let mut chunk = new_chunk(objects)?;
     let fd = objects.open(id, READ_MODE)?;
-    let abandoned = |error, errno| {
+    let close_and_fail = |objects: &mut LargeObjects<'_, H>, error, errno| {
         _ = objects.close(fd);
         fail(objects, error, path, errno)
     };
-    let file = PlainFile::create(path).map_err(|errno| abandoned(LargeObjectError::Open, errno))?;
+    let file = PlainFile::create(path);
+    let file = file.map_err(|errno| close_and_fail(objects, LargeObjectError::Open, errno))?;
     while objects.read(fd, CHUNK as i32, &mut chunk)? > 0 {
         file.write_all(&chunk)
-            .map_err(|errno| abandoned(LargeObjectError::Write, errno))?;
+            .map_err(|errno| close_and_fail(objects, LargeObjectError::Write, errno))?;
         chunk.clear();
     }
     objects.close(fd)?;
@@ -64,22 +69,22 @@ pub fn export<H: Handle>(objects: LargeObjects<H>, id: Oid, path: &CStr) -> Resu
         .map_err(|errno| fail(objects, LargeObjectError::Write, path, errno))
 }
 
-fn new_chunk(objects: LargeObjects<impl Handle>) -> Result<Vec<u8>, Logged> {
+fn new_chunk(objects: &mut LargeObjects<'_, impl Handle>) -> Result<Vec<u8>, Logged> {
     let mut chunk = Vec::new();
     chunk
         .try_reserve_exact(CHUNK)
-        .map_err(|_| objects.fail_afresh(OutOfMemory))?;
+        .map_err(|_| objects.fail_with_only(OutOfMemory))?;
     Ok(chunk)
 }
 
-/// Callers also look at `errno`.
+/// Logs a file error, and leaves it in `errno` too, where applications look for it.
 fn fail(
-    objects: LargeObjects<impl Handle>,
+    objects: &mut LargeObjects<'_, impl Handle>,
     error: fn(Text, Errno) -> LargeObjectError,
     path: &CStr,
     errno: Errno,
 ) -> Logged {
-    let logged = objects.fail_afresh(error(path.into(), errno));
+    let logged = objects.fail_with_only(error(path.into(), errno));
     errno.set();
     logged
 }

@@ -48,19 +48,19 @@ const NAMES: [&str; 13] = [
 type FunctionIds = [Option<Oid>; NAMES.len()];
 
 impl Function {
-    pub fn id(self, conn: impl Handle) -> Result<Oid, Logged> {
-        let ids = match conn.link(|link| link.server().large_object_functions) {
+    pub fn id(self, conn: &mut impl Handle) -> Result<Oid, Logged> {
+        let ids = match conn.link().server().large_object_functions {
             Some(ids) => ids,
             None => look_up(conn)?,
         };
         ids.get(self as usize).copied().flatten().ok_or_else(|| {
             let name = NAMES.get(self as usize).copied().unwrap_or_default();
-            conn.link(|link| link.fail(LargeObjectError::MissingFunction(name)))
+            conn.link().fail(LargeObjectError::MissingFunction(name))
         })
     }
 }
 
-/// Worded as stock words it, since it shows in traces and logs.
+/// The text is the same as stock's, since it shows in traces and in the server's log.
 fn lookup_query() -> Result<CString, OutOfMemory> {
     let mut query = Vec::new();
     let mut before = "select proname, oid from pg_catalog.pg_proc where proname in (";
@@ -73,14 +73,14 @@ fn lookup_query() -> Result<CString, OutOfMemory> {
     try_c_string(&query)
 }
 
-fn look_up(conn: impl Handle) -> Result<FunctionIds, Logged> {
-    let query = lookup_query().map_err(|error| conn.link(|link| link.fail(error)))?;
+fn look_up(conn: &mut impl Handle) -> Result<FunctionIds, Logged> {
+    let query = lookup_query().map_err(|error| conn.link().fail(error))?;
     let result = execute_simple(conn, &query).ok_or(Logged)?;
     if result.status != Status::TUPLES_OK {
-        return Err(conn.link(|link| link.fail(LargeObjectError::Lookup)));
+        return Err(conn.link().fail(LargeObjectError::Lookup));
     }
     let ids = NAMES.map(|name| find_id(&result.table, name));
-    conn.link(|link| link.cache_large_object_functions(ids));
+    conn.link().cache_large_object_functions(ids);
     Ok(ids)
 }
 

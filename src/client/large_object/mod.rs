@@ -37,65 +37,64 @@ enum LargeObjectError {
 }
 
 /// The large objects of one connection.
-#[derive(Clone, Copy)]
-pub struct LargeObjects<H>(pub H);
+pub struct LargeObjects<'a, H>(pub &'a mut H);
 
-impl<H: Handle> LargeObjects<H> {
+impl<H: Handle> LargeObjects<'_, H> {
     /// Makes an object whose id the server chooses.
-    pub fn create_any(self, mode: c_int) -> Result<Oid, Logged> {
+    pub fn create_any(&mut self, mode: c_int) -> Result<Oid, Logged> {
         self.call(Function::CreateAny, [&mode.to_be_bytes()])
             .map(Oid::from_be_bytes)
     }
 
-    pub fn create(self, id: Oid) -> Result<Oid, Logged> {
+    pub fn create(&mut self, id: Oid) -> Result<Oid, Logged> {
         self.call(Function::Create, [&id.to_be_bytes()])
             .map(Oid::from_be_bytes)
     }
 
-    pub fn unlink(self, id: Oid) -> Result<i32, Logged> {
+    pub fn unlink(&mut self, id: Oid) -> Result<i32, Logged> {
         self.call(Function::Unlink, [&id.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn open(self, id: Oid, mode: c_int) -> Result<i32, Logged> {
+    pub fn open(&mut self, id: Oid, mode: c_int) -> Result<i32, Logged> {
         self.call(Function::Open, [&id.to_be_bytes(), &mode.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn close(self, fd: i32) -> Result<i32, Logged> {
+    pub fn close(&mut self, fd: i32) -> Result<i32, Logged> {
         self.call(Function::Close, [&fd.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn seek(self, fd: i32, offset: i32, whence: c_int) -> Result<i32, Logged> {
+    pub fn seek(&mut self, fd: i32, offset: i32, whence: c_int) -> Result<i32, Logged> {
         let [fd, offset, whence] = [fd, offset, whence].map(i32::to_be_bytes);
         self.call(Function::Seek, [&fd, &offset, &whence])
             .map(i32::from_be_bytes)
     }
 
-    pub fn seek64(self, fd: i32, offset: i64, whence: c_int) -> Result<i64, Logged> {
+    pub fn seek64(&mut self, fd: i32, offset: i64, whence: c_int) -> Result<i64, Logged> {
         let [fd, whence] = [fd, whence].map(i32::to_be_bytes);
         self.call(Function::Seek64, [&fd, &offset.to_be_bytes(), &whence])
             .map(i64::from_be_bytes)
     }
 
-    pub fn tell(self, fd: i32) -> Result<i32, Logged> {
+    pub fn tell(&mut self, fd: i32) -> Result<i32, Logged> {
         self.call(Function::Tell, [&fd.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn tell64(self, fd: i32) -> Result<i64, Logged> {
+    pub fn tell64(&mut self, fd: i32) -> Result<i64, Logged> {
         self.call(Function::Tell64, [&fd.to_be_bytes()])
             .map(i64::from_be_bytes)
     }
 
-    pub fn truncate(self, fd: i32, len: usize) -> Result<i32, Logged> {
+    pub fn truncate(&mut self, fd: i32, len: usize) -> Result<i32, Logged> {
         let len = self.checked_length("lo_truncate", len)?;
         self.call(Function::Truncate, [&fd.to_be_bytes(), &len.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn truncate64(self, fd: i32, len: i64) -> Result<i32, Logged> {
+    pub fn truncate64(&mut self, fd: i32, len: i64) -> Result<i32, Logged> {
         self.call(
             Function::Truncate64,
             [&fd.to_be_bytes(), &len.to_be_bytes()],
@@ -103,45 +102,46 @@ impl<H: Handle> LargeObjects<H> {
         .map(i32::from_be_bytes)
     }
 
-    /// Reads up to `len` bytes into `room`, and says how many. A longer reply ends the connection.
-    pub fn read(self, fd: i32, len: i32, mut room: impl BufMut) -> Result<usize, Logged> {
+    /// Reads up to `len` bytes into `buffer`, and says how many. A longer reply ends the connection.
+    pub fn read(&mut self, fd: i32, len: i32, mut buffer: impl BufMut) -> Result<usize, Logged> {
         let mut count = 0;
         self.call_with(
             Function::Read,
             [&fd.to_be_bytes(), &len.to_be_bytes()],
             |bytes| {
                 count += bytes.len();
-                let fits = count <= len as usize && bytes.len() <= room.remaining_mut();
-                fits.then(|| room.put_slice(bytes)).ok_or(Refusal::TooLong)
+                let fits = count <= len as usize && bytes.len() <= buffer.remaining_mut();
+                fits.then(|| buffer.put_slice(bytes))
+                    .ok_or(Refusal::TooLong)
             },
         )?;
         Ok(count)
     }
 
-    pub fn write(self, fd: i32, bytes: &[u8]) -> Result<i32, Logged> {
+    pub fn write(&mut self, fd: i32, bytes: &[u8]) -> Result<i32, Logged> {
         self.call(Function::Write, [&fd.to_be_bytes(), bytes])
             .map(i32::from_be_bytes)
     }
 
-    /// The protocol's lengths have 32 bits.
-    pub fn checked_length(self, caller: &'static str, len: usize) -> Result<i32, Logged> {
-        i32::try_from(len).map_err(|_| self.fail_afresh(LargeObjectError::TooLong(caller)))
+    /// Fails, naming `caller`, unless `len` fits the protocol's 32 bits.
+    pub fn checked_length(&mut self, caller: &'static str, len: usize) -> Result<i32, Logged> {
+        i32::try_from(len).map_err(|_| self.fail_with_only(LargeObjectError::TooLong(caller)))
     }
 
-    pub fn refuse_null(self) -> Logged {
-        self.fail_afresh(Misuse::NullData)
+    pub fn fail_for_null(&mut self) -> Logged {
+        self.fail_with_only(Misuse::NullData)
     }
 
-    fn fail_afresh(self, error: impl Display) -> Logged {
-        self.0.link(|link| {
-            link.clear_errors();
-            link.fail(error)
-        })
+    /// Makes `error` the only one in the log.
+    fn fail_with_only(&mut self, error: impl Display) -> Logged {
+        let link = self.0.link();
+        link.clear_errors();
+        link.fail(error)
     }
 
     /// Calls a function that returns an integer of `WIDTH` bytes.
     fn call<const N: usize, const WIDTH: usize>(
-        self,
+        &mut self,
         function: Function,
         arguments: [&[u8]; N],
     ) -> Result<[u8; WIDTH], Logged> {
@@ -160,12 +160,12 @@ impl<H: Handle> LargeObjects<H> {
     }
 
     fn call_with<const N: usize>(
-        self,
+        &mut self,
         function: Function,
         arguments: [&[u8]; N],
         mut accept: impl FnMut(&[u8]) -> Result<(), Refusal>,
     ) -> Result<(), Logged> {
-        self.0.link(|link| link.clear_errors());
+        self.0.link().clear_errors();
         let call = FunctionCall {
             function: function.id(self.0)?,
             arguments: &arguments.map(Some),
