@@ -1,4 +1,4 @@
-"""The password file: stock's meaning wherever stock finds one, and a generous reading elsewhere."""
+"""The password file: stock's meaning wherever stock finds one, and a lenient reading elsewhere."""
 
 import random
 
@@ -129,7 +129,7 @@ def test_each_host_gets_its_own_password(options, passfile, guarded, closed_port
     assert shown(options.compare("log_in", conninfo))["status"] == "ok"
 
 
-def test_a_generously_read_password_logs_in(options, passfile, ann):
+def test_a_leniently_read_password_logs_in(options, passfile, ann):
     save(passfile, with_byte_order_mark("  DB:*:*:ann:a\\:b\n", "utf-16-le"))
     assert shown(options.on_ours("log_in", ann))["status"] == "ok"
 

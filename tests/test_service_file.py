@@ -1,4 +1,4 @@
-"""Service files: stock's meaning wherever stock finds one, and a generous reading elsewhere."""
+"""Service files: stock's meaning wherever stock finds one, and a lenient reading elsewhere."""
 
 import pytest
 
@@ -69,7 +69,7 @@ def test_files_as_people_save_them(options, home, name, contents, stock_error):
     assert stock_error in shown(options.on_stock("string", "service=prod"))["error"]
 
 
-def test_stocks_whole_lookup_comes_before_a_generous_one(options, personal, system):
+def test_stocks_whole_lookup_comes_before_a_lenient_one(options, personal, system):
     save(personal, with_byte_order_mark(PLAIN, "utf-8"))
     save(system, "[prod]\nhost=system\n")
     assert shown(options.compare("string", "service=prod"))["host"] == "system"
@@ -147,7 +147,7 @@ def test_a_thread_may_be_cancelled_while_it_reads(program, personal):
     program("conninfo").compare("cancelled_thread", env={"PGSERVICE": "prod"})
 
 
-def test_a_generously_read_service_connects(options, personal, server):
+def test_a_leniently_read_service_connects(options, personal, server):
     lines = "\n".join([*server.conninfo().replace("'", "").split(), "Application_Name=saved"])
     save(personal, with_byte_order_mark(f"[prod]\n{lines}".replace("=", " = "), "utf-16-le"))
     assert shown(options.on_ours("log_in", "service=prod"))["application"] == "saved"
