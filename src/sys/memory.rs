@@ -188,6 +188,13 @@ unsafe impl BufMut for MallocBytes {
     fn chunk_mut(&mut self) -> &mut UninitSlice {
         self.spare().into()
     }
+
+    // The default copies in a loop, which made `calls/PQescapeLiteral` slower than stock.
+    #[inline]
+    fn put_slice(&mut self, bytes: &[u8]) {
+        self.spare().put_slice(bytes);
+        self.len += bytes.len();
+    }
 }
 
 impl Drop for MallocBytes {

@@ -52,38 +52,40 @@ pub fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeErr
     validate(text, encoding)?;
     let has_backslash = find_byte(b'\\', text).is_some()
         && occurrences(text, [b'\\'; 2], encoding).next().is_some();
-    let (opening, doubled): (&[u8], _) = if has_backslash {
+    let (prefix, doubled): (&[u8], _) = if has_backslash {
         // The space keeps the E apart from a word before it.
-        (b" E'", [b'\'', b'\\'])
+        (b" E", [b'\'', b'\\'])
     } else {
-        (b"'", [b'\''; 2])
+        (b"", [b'\''; 2])
     };
-    enclose(opening, text, doubled, encoding)
+    enclose(prefix, text, doubled, encoding)
 }
 
 /// A whole quoted identifier, ending in NUL.
 pub fn identifier(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
-    enclose(b"\"", text, [b'"'; 2], encoding)
+    enclose(b"", text, [b'"'; 2], encoding)
 }
 
 #[inline]
 fn enclose(
-    opening: &[u8],
+    prefix: &[u8],
     text: &[u8],
     doubled @ [quote, other]: [u8; 2],
     encoding: Encoding,
 ) -> Result<MallocBytes, EscapeError> {
-    let closing = [quote, 0];
+    let (opening, closing) = ([quote], [quote, 0]);
     let count = |byte| memchr_iter(byte, text).count();
     let at_most_doubled = match text.len() {
         short @ ..=SHORT => short,
         _ if other == quote => count(quote),
         _ => count(quote) + count(other),
     };
-    let size = (opening.len() + text.len() + closing.len()).checked_add(at_most_doubled);
+    let undoubled = prefix.len() + opening.len() + text.len() + closing.len();
+    let size = undoubled.checked_add(at_most_doubled);
     let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::StringTooLong)?)?;
-    out.put_slice(opening);
+    prefix.iter().for_each(|&byte| out.put_u8(byte));
+    out.put_slice(&opening);
     match at_most_doubled {
         0 => out.put_slice(text),
         _ => put_doubling(&mut out, text, doubled, encoding),
