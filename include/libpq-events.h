@@ -41,13 +41,13 @@ typedef struct {
     PGconn *conn;
 } PGEventConnDestroy;
 
-/** A result has been made. A procedure that returns 0 hears no more of it. */
+/** A result has been made. A procedure that returns 0 gets no further events for it. */
 typedef struct {
     PGconn *conn;
     PGresult *result;
 } PGEventResultCreate;
 
-/** A result has been copied. A procedure that returns 0 hears no more of the copy. */
+/** A result has been copied. A procedure that returns 0 gets no further events for the copy. */
 typedef struct {
     const PGresult *src;
     PGresult *dest;

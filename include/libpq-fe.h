@@ -351,7 +351,7 @@ PGconn *PQconnectStartParams(const char *const *keywords,
                              const char *const *values,
                              int expand_dbname);
 
-/** Moves a connection on. Ask PQsocket() anew before each wait: it may have changed. */
+/** Continues a connect. Ask PQsocket() anew before each wait: it may have changed. */
 PostgresPollingStatusType PQconnectPoll(PGconn *conn);
 
 /** Closes the connection and frees it. NULL is allowed. */
@@ -577,7 +577,7 @@ char *PQcmdTuples(PGresult *res);
 /** The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid. */
 Oid PQoidValue(const PGresult *res);
 
-/** Obsolete. PQoidValue() in digits, valid until the thread's next call; "" for other commands. */
+/** Obsolete. PQoidValue() in digits, in a buffer that the next call reuses; "" for other commands. */
 char *PQoidStatus(const PGresult *res);
 
 /** Frees a result, and with it every pointer that came from it. */
@@ -745,8 +745,8 @@ PGresult *PQgetResult(PGconn *conn);
 int PQisBusy(PGconn *conn);
 
 /**
- * Has the current query's rows come one to a result. Call it before any of its reply is parsed;
- * later it returns 0.
+ * Makes each row of the current query a result of its own. Call it before any of the reply is
+ * parsed; later it returns 0.
  */
 int PQsetSingleRowMode(PGconn *conn);
 
@@ -784,7 +784,7 @@ int PQisnonblocking(const PGconn *conn);
  */
 int PQsocketPoll(int sock, int forRead, int forWrite, pg_usec_time_t end_time);
 
-/** The time on the clock that PQsocketPoll() goes by. */
+/** The current time, on the clock that PQsocketPoll() uses. */
 pg_usec_time_t PQgetCurrentTimeUSec(void);
 
 /* ----------------------------------------------------------------------------------------------
@@ -820,8 +820,8 @@ int PQsendFlushRequest(PGconn *conn);
  * ---------------------------------------------------------------------------------------------- */
 
 /**
- * Prepares a request to cancel whatever `conn` is running when it arrives. It is encrypted as
- * `conn` is, and may be used from another thread.
+ * Prepares a request that cancels whatever `conn` is running when the request arrives. It is
+ * encrypted as `conn` is, and may be used from another thread.
  *
  * Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
  */
@@ -873,7 +873,8 @@ int PQrequestCancel(PGconn *conn);
 
 /**
  * Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
- * as the call returns. Returns 1, or -1 on error.
+ * as the call returns. Returns 1, or -1 on error. In non-blocking mode it returns 0 if the data
+ * could not be queued: wait until the socket is writable, and try again.
  */
 int PQputCopyData(PGconn *conn, const char *buffer, int nbytes);
 
@@ -1118,8 +1119,8 @@ int PQdefaultAuthDataHook(PGauthData type, PGconn *conn, void *data);
 #define PG_COPYRES_NOTICEHOOKS 8
 
 /**
- * Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
- * status, its error message. Returns NULL without memory.
+ * Makes a result with no columns. If `conn` is not NULL, the result gets its hooks and, for an
+ * error status, its error message. Returns NULL without memory.
  */
 PGresult *PQmakeEmptyPGresult(PGconn *conn, ExecStatusType status);
 
@@ -1138,7 +1139,7 @@ int PQsetvalue(PGresult *res, int tup_num, int field_num, char *value, int len);
 /** Aligned memory that is freed with the result, or NULL. */
 void *PQresultAlloc(PGresult *res, size_t nBytes);
 
-/** The bytes that the result holds, counting column descriptions that it shares with others. */
+/** The bytes that the result holds. */
 size_t PQresultMemorySize(const PGresult *res);
 
 /* ----------------------------------------------------------------------------------------------
@@ -1241,7 +1242,7 @@ int PQisthreadsafe(void);
  */
 pgthreadlock_t PQregisterThreadLock(pgthreadlock_t newhandler);
 
-/** Frees memory that the library handed out. The same as free(). */
+/** Frees memory that the library allocated for the caller. The same as free(). */
 void PQfreemem(void *ptr);
 
 /* ----------------------------------------------------------------------------------------------

@@ -15,22 +15,23 @@ pub type Converted<Command> = Result<Command, Misuse>;
 pub type Values<'a> = SmallVec<[Option<&'a [u8]>; 16]>;
 
 /// # Safety
-/// The contract.
+/// `query` is NULL or a C string that lives for `'a`.
 pub unsafe fn simple<'a>(query: *const c_char) -> Converted<Query<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `query` is NULL or a C string.
     let query = unsafe { c_str(query) }.ok_or(Misuse::NullCommand)?;
     Ok(Query(query))
 }
 
 /// # Safety
-/// The contract.
+/// `name` and `query` are NULL or C strings, and `types` is NULL or has `count` items. All live
+/// for `'a`.
 pub unsafe fn prepare<'a>(
     name: *const c_char,
     query: *const c_char,
     count: c_int,
     types: *const Oid,
 ) -> Converted<Parse<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the strings are NULL or C strings, and `types` is NULL or has `count` items.
     unsafe {
         let statement = c_str(name).ok_or(Misuse::NullStatementName)?;
         parse(statement, query, count, types)
@@ -38,21 +39,23 @@ pub unsafe fn prepare<'a>(
 }
 
 /// # Safety
-/// The contract.
+/// `name` is NULL or a C string that lives for `'a`.
 pub unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<Describe<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is NULL or a C string.
     let name = unsafe { c_str(name) }.unwrap_or_default();
     Ok(Describe(target, name))
 }
 
 /// # Safety
-/// The contract.
+/// `name` is NULL or a C string that lives for `'a`.
 pub unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted<Close<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is NULL or a C string.
     let name = unsafe { c_str(name) }.unwrap_or_default();
     Ok(Close(target, name))
 }
 
+/// # Safety
+/// `query` is NULL or a C string, and `types` is NULL or has `count` items. Both live for `'a`.
 #[inline]
 unsafe fn parse<'a>(
     statement: &'a CStr,
@@ -60,7 +63,7 @@ unsafe fn parse<'a>(
     count: c_int,
     types: *const Oid,
 ) -> Result<Parse<'a>, Misuse> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `query` is NULL or a C string, and `types` is NULL or has `count` items.
     unsafe {
         Ok(Parse {
             statement,
@@ -78,6 +81,9 @@ pub fn parameter_count(count: c_int) -> Result<usize, Misuse> {
 }
 
 /// The parallel arrays that hold a query's parameters.
+///
+/// They are valid if each is NULL or has `count` items, and each value is NULL, a C string in text
+/// format, or as long as its length says in binary format.
 pub struct Parameters {
     pub count: c_int,
     pub values: *const *const c_char,
@@ -88,7 +94,8 @@ pub struct Parameters {
 
 impl Parameters {
     /// # Safety
-    /// The contract.
+    /// The arrays are [valid](Parameters) for `'b`. `query` is NULL or a C string, and `types` is
+    /// NULL or has `count` items; both live for `'a`.
     #[inline]
     pub unsafe fn for_query<'a, 'b: 'a>(
         &self,
@@ -96,7 +103,7 @@ impl Parameters {
         types: *const Oid,
         values: &'a mut Values<'b>,
     ) -> Converted<(Parse<'a>, Run<'a>)> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `query` is NULL or a C string, and each array is NULL or has `count` valid items.
         unsafe {
             let parse = parse(c"", query, self.count, types)?;
             Ok((parse, self.run(c"", values)?))
@@ -104,20 +111,22 @@ impl Parameters {
     }
 
     /// # Safety
-    /// The contract.
+    /// The arrays are [valid](Parameters) for `'b`. `name` is NULL or a C string that lives for `'a`.
     #[inline]
     pub unsafe fn for_statement<'a, 'b: 'a>(
         &self,
         name: *const c_char,
         values: &'a mut Values<'b>,
     ) -> Converted<Run<'a>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `name` is NULL or a C string, and each array is NULL or has `count` valid items.
         unsafe {
             let statement = c_str(name).ok_or(Misuse::NullStatementName)?;
             self.run(statement, values)
         }
     }
 
+    /// # Safety
+    /// The arrays are [valid](Parameters) for `'b`.
     #[inline]
     unsafe fn run<'a, 'b: 'a>(
         &self,
@@ -125,7 +134,7 @@ impl Parameters {
         values: &'a mut Values<'b>,
     ) -> Result<Run<'a>, Misuse> {
         let count = parameter_count(self.count)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: each array is NULL or has `count` items.
         let (pointers, lengths, formats) = unsafe {
             (
                 c_array(self.values, count).unwrap_or_default(),
@@ -146,10 +155,10 @@ impl Parameters {
                 let length = length
                     .try_into()
                     .map_err(|_| Misuse::ParameterLength(index + 1))?;
-                // SAFETY: the caller's promise.
+                // SAFETY: a binary value has as many bytes as its length says.
                 unsafe { c_array(pointer.cast(), length) }
             } else {
-                // SAFETY: the caller's promise.
+                // SAFETY: a text value is NULL or a C string.
                 unsafe { c_str(pointer) }.map(CStr::to_bytes)
             });
         }

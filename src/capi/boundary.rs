@@ -38,7 +38,7 @@ pub fn entry<T>(body: impl FnOnce() -> T) -> T {
 /// `text` is NULL or a C string that lives for `'a`.
 #[inline]
 pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is not NULL, so it is a C string that lives for `'a`.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
@@ -48,7 +48,7 @@ pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
 /// `text` is NULL, or has a NUL or `limit` bytes, and lives for `'a`.
 #[inline]
 pub unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `strnlen` stops at the NUL or at `limit`, and `text` has that many bytes.
     (!text.is_null())
         .then(|| unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)) })
 }
@@ -57,29 +57,29 @@ pub unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a 
 /// `items` is NULL or points to `count` items that live for `'a`.
 #[inline]
 pub unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `items` is not NULL, so it has `count` items that live for `'a`.
     (!items.is_null()).then(|| unsafe { slice::from_raw_parts(items, count) })
 }
 
-/// A caller's data. `None` if there should be some and the pointer is NULL.
+/// The caller's input. Returns `None` if `buffer` is NULL although `len` is not 0.
 ///
 /// # Safety
 /// `buffer` is NULL or points to `len` bytes that live for `'a`.
 #[inline]
 pub unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `buffer` is NULL or has `len` bytes that live for `'a`.
     unsafe { c_array(buffer.cast(), len) }.or((len == 0).then_some(&[]))
 }
 
-/// A caller's space for output. `None` if there should be some and the pointer is NULL.
+/// The caller's output buffer. Returns `None` if `buffer` is NULL although `len` is not 0.
 ///
 /// # Safety
-/// `buffer` is NULL or points to `len` bytes that are ours alone for `'a`.
+/// `buffer` is NULL or points to `len` bytes that nothing else uses during `'a`.
 pub unsafe fn buffer_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [MaybeUninit<u8>]> {
     if buffer.is_null() {
         return (len == 0).then_some(&mut []);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `buffer` is not NULL, so it has `len` bytes that nothing else uses during `'a`.
     Some(unsafe { slice::from_raw_parts_mut(buffer.cast(), len) })
 }
 
@@ -90,7 +90,7 @@ pub unsafe fn buffer_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [
 #[inline]
 pub unsafe fn store<T>(out: *mut T, value: T) {
     if !out.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `out` is not NULL, so it is writable.
         unsafe { out.write(value) }
     }
 }
@@ -102,7 +102,7 @@ pub unsafe fn store<T>(out: *mut T, value: T) {
 #[inline]
 pub unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
     const { assert!(size_of::<E>() == size_of::<c_int>()) };
-    // SAFETY: the caller's promise, and the sizes agree.
+    // SAFETY: `value` is initialised, and has the size of an `int`.
     unsafe { value.as_ptr().cast::<c_int>().read() }
 }
 

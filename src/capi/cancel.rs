@@ -15,28 +15,28 @@ use crate::connect::{PollStatus, Status};
 use crate::sys::errno::Errno;
 use crate::sys::memory::try_box;
 
-/// Prepares a request to cancel whatever `conn` is running when it arrives. It is encrypted as
-/// `conn` is, and may be used from another thread.
+/// Prepares a request that cancels whatever `conn` is running when the request arrives. It is
+/// encrypted as `conn` is, and may be used from another thread.
 ///
 /// Check PQcancelStatus(), and call PQcancelFinish() whatever it says. NULL without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelCreate(conn: *mut PGconn) -> *mut PGcancelConn {
     let create = |client: &Client| Some(create_request(Some(client)));
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, None, create) }.unwrap_or_else(|| entry(|| create_request(None)))
 }
 
 /// Sends the request and waits. 1 means that the server got it, not that it stopped anything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelBlocking(cancelConn: *mut PGcancelConn) -> c_int {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
+    // SAFETY: `cancelConn` is NULL or live and exclusive.
     unsafe { on_request(cancelConn, false, PGcancelConn::send_and_wait) }.into()
 }
 
 /// Begins to send the request. On 1, wait until PQcancelSocket() is writable, and poll.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelStart(cancelConn: *mut PGcancelConn) -> c_int {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
+    // SAFETY: `cancelConn` is NULL or live and exclusive.
     unsafe { on_request(cancelConn, false, PGcancelConn::start) }.into()
 }
 
@@ -45,14 +45,14 @@ pub unsafe extern "C-unwind" fn PQcancelStart(cancelConn: *mut PGcancelConn) -> 
 pub unsafe extern "C-unwind" fn PQcancelPoll(
     cancelConn: *mut PGcancelConn,
 ) -> PostgresPollingStatusType {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
+    // SAFETY: `cancelConn` is NULL or live and exclusive.
     unsafe { on_request(cancelConn, PollStatus::Failed, PGcancelConn::poll) }.into()
 }
 
 /// CONNECTION_ALLOCATED before the request is started, and CONNECTION_OK once it is delivered.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelStatus(cancelConn: *const PGcancelConn) -> ConnStatusType {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
+    // SAFETY: `cancelConn` is NULL or live.
     unsafe { cancelConn.as_ref() }
         .map_or(Status::Bad, PGcancelConn::status)
         .into()
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PQcancelStatus(cancelConn: *const PGcancelConn) 
 /// The descriptor to wait on, or -1. It may change between polls.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelSocket(cancelConn: *const PGcancelConn) -> c_int {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
+    // SAFETY: `cancelConn` is NULL or live.
     unsafe { cancelConn.as_ref() }
         .and_then(PGcancelConn::descriptor)
         .unwrap_or(-1)
@@ -72,7 +72,7 @@ pub unsafe extern "C-unwind" fn PQcancelSocket(cancelConn: *const PGcancelConn) 
 pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
     cancelConn: *const PGcancelConn,
 ) -> *mut c_char {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is changing.
+    // SAFETY: `cancelConn` is NULL or live.
     let errors = unsafe { cancelConn.as_ref() }.map(PGcancelConn::errors);
     as_char_ptr(errors.map_or(NULL_CONNECTION, |errors| errors.as_c_str()))
 }
@@ -80,7 +80,7 @@ pub unsafe extern "C-unwind" fn PQcancelErrorMessage(
 /// Makes the request ready to be sent again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcancelReset(cancelConn: *mut PGcancelConn) {
-    // SAFETY: `cancelConn` is NULL or a live request that no other thread is using.
+    // SAFETY: `cancelConn` is NULL or live and exclusive.
     unsafe { on_request(cancelConn, (), PGcancelConn::reset) }
 }
 
@@ -94,7 +94,7 @@ pub unsafe extern "C-unwind" fn PQcancelFinish(cancelConn: *mut PGcancelConn) {
 /// What PQcancel() needs, to free with PQfreeCancel(). NULL if `conn` is not open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     match unsafe { read_client(conn, Ok(None), PGcancel::new) } {
         Ok(cancel) => cancel.map_or(ptr::null_mut(), into_raw_box),
         Err(error) => {
@@ -142,12 +142,12 @@ pub unsafe extern "C-unwind" fn PQcancel(
 /// Obsolete: PQcancel() with its message in PQerrorMessage(), and so not safe in a signal handler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQrequestCancel(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, false, |conn| conn.client().request_cancel()) }.into()
 }
 
 /// # Safety
-/// `request` is NULL or a live request that no other thread is using.
+/// `request` is NULL or live and exclusive.
 unsafe fn on_request<T>(
     request: *mut PGcancelConn,
     if_null: T,

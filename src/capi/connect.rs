@@ -124,10 +124,10 @@ pub unsafe extern "C-unwind" fn PQconnectStartParams(
     entry(|| into_raw_conn(start(options())))
 }
 
-/// Takes the next steps of a connect. Ask PQsocket() anew before each wait: it may have changed.
+/// Continues a connect. Ask PQsocket() anew before each wait: it may have changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectPoll(conn: *mut PGconn) -> PostgresPollingStatusType {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, PollStatus::Failed, |conn| connect::poll(conn)) }.into()
 }
 
@@ -146,14 +146,14 @@ pub unsafe extern "C-unwind" fn PQreset(conn: *mut PGconn) {
             fire_conn_reset(conn);
         }
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, (), reset) }
 }
 
 /// Begins PQreset() without waiting. Returns 1 if PQresetPoll() is to follow, and 0 on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresetStart(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, false, restart) }.into()
 }
 
@@ -167,7 +167,7 @@ pub unsafe extern "C-unwind" fn PQresetPoll(conn: *mut PGconn) -> PostgresPollin
         }
         status
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, PollStatus::Failed, poll) }.into()
 }
 
@@ -193,7 +193,7 @@ pub unsafe extern "C-unwind" fn PQpingParams(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconninfo(conn: *mut PGconn) -> *mut PQconninfoOption {
     let options = |client: &Client| options_array(&client.connector.config().options);
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, ptr::null_mut(), options) }
 }
 

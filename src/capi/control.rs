@@ -51,7 +51,7 @@ pub enum PGContextVisibility {
 /// The id of the connection's client encoding, or -1 if it is not connected.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQclientEncoding(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         read_link(conn, None, |link| {
             link.is_open().then(|| link.server().encoding.id())
@@ -66,7 +66,7 @@ pub unsafe extern "C-unwind" fn PQsetClientEncoding(
     conn: *mut PGconn,
     encoding: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `encoding` is NULL or a C string.
     let is_set = unsafe {
         c_str(encoding)
             .is_some_and(|name| on_conn(conn, false, |conn| set_client_encoding(conn, name)))
@@ -80,7 +80,8 @@ pub unsafe extern "C-unwind" fn PQsetErrorVerbosity(
     conn: *mut PGconn,
     verbosity: MaybeUninit<PGVerbosity>,
 ) -> MaybeUninit<PGVerbosity> {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `verbosity` was passed by C, so it is
+    // initialised.
     let Verbosity(old) = unsafe {
         let new = Verbosity(enum_value(verbosity));
         on_link(conn, Style::default().verbosity, |link| {
@@ -96,7 +97,8 @@ pub unsafe extern "C-unwind" fn PQsetErrorContextVisibility(
     conn: *mut PGconn,
     show_context: MaybeUninit<PGContextVisibility>,
 ) -> MaybeUninit<PGContextVisibility> {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `show_context` was passed by C, so it is
+    // initialised.
     let ContextVisibility(old) = unsafe {
         let new = ContextVisibility(enum_value(show_context));
         on_link(conn, Style::default().context, |link| {
@@ -116,13 +118,13 @@ pub unsafe extern "C-unwind" fn PQtrace(conn: *mut PGconn, debug_port: *mut FILE
 /// Stops tracing, and flushes the file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQuntrace(conn: *mut PGconn) {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, (), |link| link.trace_to(None)) }
 }
 
 /// Sets the PQTRACE flags. Call it after PQtrace().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsetTraceFlags(conn: *mut PGconn, flags: c_int) {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, (), |link| link.set_trace_flags(flags)) }
 }

@@ -24,7 +24,7 @@ pub unsafe extern "C-unwind" fn PQputCopyData(
     buffer: *const c_char,
     nbytes: c_int,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or has `nbytes` bytes.
     match unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
         Ok(Queued::Yes) => 1,
         Ok(Queued::NotYet) => 0,
@@ -36,7 +36,7 @@ pub unsafe extern "C-unwind" fn PQputCopyData(
 /// non-blocking mode, follow it with PQflush(). PQgetResult() gives the outcome.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQputCopyEnd(conn: *mut PGconn, errormsg: *const c_char) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `errormsg` is NULL or a C string.
     unsafe {
         let end = c_str(errormsg).map_or(CopyEnd::Done, CopyEnd::Fail);
         on_link(conn, -1, |link| link.put_copy_end(end).map_or(-1, |_| 1))
@@ -57,7 +57,8 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
         }
         conn.run(|link| link.get_copy_data(nowait == 0))
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or writable. `get` returns
+    // no row if it is NULL.
     unsafe {
         let outcome = on_conn(conn, Err(Logged), get);
         store(buffer, ptr::null_mut());
@@ -70,14 +71,14 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
     }
 }
 
-/// Gives the caller a row that ends in a NUL, and says how long it is without that.
+/// Stores `row` in `*buffer` for the caller to free, and returns its length without the final NUL.
 ///
 /// # Safety
 /// `buffer` is writable.
 #[inline]
 unsafe fn store_row(row: MallocBytes, buffer: *mut *mut c_char) -> c_int {
     let len = row.len() - 1;
-    // SAFETY: the caller's promise.
+    // SAFETY: `buffer` is writable.
     unsafe { buffer.write(row.into_raw()) };
     len as c_int
 }
@@ -91,7 +92,7 @@ pub unsafe extern "C-unwind" fn PQgetline(
     length: c_int,
 ) -> c_int {
     const END_MARK: &[u8] = b"\\.\0";
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or has `length` bytes.
     let mut output = unsafe { buffer_at(buffer, size(length)) }.unwrap_or_default();
     let Some(first) = output.first_mut() else {
         return EOF;
@@ -101,7 +102,7 @@ pub unsafe extern "C-unwind" fn PQgetline(
         return EOF;
     }
     let longest_line = output.len() - 1;
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     match unsafe {
         on_conn(conn, Err(Logged), |conn| {
             read_line(conn, &mut (&mut *output).limit(longest_line))
@@ -129,7 +130,7 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
     buffer: *mut c_char,
     bufsize: c_int,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or has `bufsize` bytes.
     let mut output = unsafe { buffer_at(buffer, size(bufsize)) }.unwrap_or_default();
     let mut step = |link: &mut Link| {
         if !link.can_get_copy_data() {
@@ -142,14 +143,14 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
         CopyOut::NeedInput => Some(0),
         CopyOut::Ended => None,
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, None, read) }.unwrap_or(-1)
 }
 
 /// Obsolete. PQputCopyData() for a string; returns 0, or EOF on error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQputline(conn: *mut PGconn, string: *const c_char) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `string` is NULL or a C string.
     if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } == Ok(Queued::Yes) {
         0
     } else {
@@ -164,7 +165,7 @@ pub unsafe extern "C-unwind" fn PQputnbytes(
     buffer: *const c_char,
     nbytes: c_int,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or has `nbytes` bytes.
     if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } == Ok(Queued::Yes) {
         0
     } else {
@@ -175,14 +176,16 @@ pub unsafe extern "C-unwind" fn PQputnbytes(
 /// Obsolete. Ends a COPY in either direction and takes its result. Returns 0 if it succeeded.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQendcopy(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, 0, |conn| (!end_copy(conn)).into()) }
 }
 
+/// # Safety
+/// `conn` is NULL or live and exclusive.
 #[inline]
 unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Result<Queued, Logged> {
     let data = data.ok_or(Misuse::NullData);
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_conn(conn, Err(Logged), |conn| {
             conn.run(|link| link.put_copy_data(data))
@@ -190,7 +193,7 @@ unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Result<Queued, Logged> 
     }
 }
 
-/// A negative count means none.
+/// Treats a negative count as 0.
 #[inline]
 fn size(count: c_int) -> usize {
     count.try_into().unwrap_or(0)

@@ -9,14 +9,14 @@ use crate::text::encoding::Encoding;
 /// The length in bytes that the character at `s` claims, even if the string ends sooner.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQmblen(s: *const c_char, encoding: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `s` is NULL, or points to a whole character or a C string.
     entry(|| unsafe { claimed_length(s, numbered(encoding)) } as c_int)
 }
 
 /// The length in bytes of the character at `s`, but no further than the end of the string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQmblenBounded(s: *const c_char, encoding: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `s` is NULL, or points to a whole character or a C string.
     entry(|| unsafe { character_at(s, numbered(encoding)) }.len() as c_int)
 }
 
@@ -24,12 +24,12 @@ pub unsafe extern "C-unwind" fn PQmblenBounded(s: *const c_char, encoding: c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQdsplen(s: *const c_char, encoding: c_int) -> c_int {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `s` is NULL, or points to a whole character or a C string.
         if let Some(b' '..=b'~') = unsafe { s.cast::<u8>().as_ref() } {
             return 1;
         }
         let encoding = numbered(encoding);
-        // SAFETY: the contract.
+        // SAFETY: `s` is NULL, or points to a whole character or a C string.
         let character = unsafe { character_at(s, encoding) };
         encoding.char_width(character).map_or(-1, c_int::from)
     })
@@ -49,7 +49,7 @@ pub extern "C-unwind" fn PQenv2encoding() -> c_int {
 /// The number of the encoding with this name or alias, or -1. Case and punctuation are ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn pg_char_to_encoding(name: *const c_char) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `name` is NULL or a C string.
     entry(|| unsafe { named(name) }.map_or(-1, Encoding::id))
 }
 
@@ -78,7 +78,7 @@ pub extern "C-unwind" fn pg_valid_server_encoding_id(encoding: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn pg_valid_server_encoding(name: *const c_char) -> c_int {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `name` is NULL or a C string.
         unsafe { named(name) }
             .filter(|found| found.suits_server())
             .map_or(-1, Encoding::id)
@@ -89,7 +89,7 @@ pub unsafe extern "C-unwind" fn pg_valid_server_encoding(name: *const c_char) ->
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn pg_utf_mblen(s: *const c_char) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `s` is NULL, or points to a whole character or a C string.
     entry(|| unsafe { claimed_length(s, Encoding::UTF8) } as c_int)
 }
 
@@ -100,17 +100,18 @@ fn numbered(encoding: c_int) -> Encoding {
 /// # Safety
 /// `name` is NULL or a C string.
 unsafe fn named(name: *const c_char) -> Option<Encoding> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is NULL or a C string.
     Encoding::from_name(unsafe { c_str(name) }?.to_bytes())
 }
 
-/// Reads no more than it must: callers pass characters that no NUL follows.
+/// The length that the first bytes of a character announce. It reads a second byte only if it must,
+/// because callers pass characters that no NUL follows.
 ///
 /// # Safety
 /// `text` is NULL, or points to a whole character or a C string.
 #[inline]
 unsafe fn claimed_length(text: *const c_char, encoding: Encoding) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is NULL or has at least one byte.
     let Some(&lead) = (unsafe { text.cast::<u8>().as_ref() }) else {
         return 1;
     };
@@ -125,9 +126,9 @@ unsafe fn claimed_length(text: *const c_char, encoding: Encoding) -> usize {
 }
 
 /// # Safety
-/// As for [`claimed_length`], and the text lives for `'a`.
+/// `text` is NULL, or points to a whole character or a C string that lives for `'a`.
 #[inline]
 unsafe fn character_at<'a>(text: *const c_char, encoding: Encoding) -> &'a [u8] {
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is NULL, or has a NUL or all the bytes that its first character claims.
     unsafe { c_str_within(text, claimed_length(text, encoding)) }.unwrap_or_default()
 }

@@ -39,14 +39,14 @@ pub struct PGEventConnDestroy {
     pub conn: *mut PGconn,
 }
 
-/// A result has been made. A procedure that returns 0 hears no more of it.
+/// A result has been made. A procedure that returns 0 gets no further events for it.
 #[repr(C)]
 pub struct PGEventResultCreate {
     pub conn: *mut PGconn,
     pub result: *mut PGresult,
 }
 
-/// A result has been copied. A procedure that returns 0 hears no more of the copy.
+/// A result has been copied. A procedure that returns 0 gets no further events for the copy.
 #[repr(C)]
 pub struct PGEventResultCopy {
     pub src: *const PGresult,
@@ -98,7 +98,7 @@ pub unsafe extern "C-unwind" fn PQsetInstanceData(
     proc: PGEventProc,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive. `data` is only stored.
     unsafe {
         on_conn(conn, 0, |conn| {
             set_data(&mut conn.hooks().events, proc, data)
@@ -112,7 +112,7 @@ pub unsafe extern "C-unwind" fn PQinstanceData(
     conn: *const PGconn,
     proc: PGEventProc,
 ) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_conn(conn, ptr::null_mut(), |conn| data(&conn.hooks.events, proc)) }
 }
 
@@ -123,7 +123,7 @@ pub unsafe extern "C-unwind" fn PQresultSetInstanceData(
     proc: PGEventProc,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `result` is NULL or live and exclusive. `data` is only stored.
     unsafe {
         change_result(result, 0, |result| {
             set_data(result.events_mut(), proc, data)
@@ -137,7 +137,7 @@ pub unsafe extern "C-unwind" fn PQresultInstanceData(
     result: *const PGresult,
     proc: PGEventProc,
 ) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `result` is NULL or live.
     unsafe {
         read_result(result, ptr::null_mut(), |result| {
             data(result.events(), proc)
@@ -285,6 +285,7 @@ unsafe fn slot_at(result: *const PGresult, index: usize) -> Option<EventSlot> {
     unsafe { &*result }.events().get(index).copied()
 }
 
+/// `result/` cannot name `PGEventId`, so it stores a procedure as one that takes an `int`.
 fn stored_form(proc: PGEventProc) -> Option<EventProc> {
     // SAFETY: the types differ only in an enum that C passes as an int.
     unsafe { mem::transmute::<PGEventProc, Option<EventProc>>(proc) }

@@ -19,7 +19,7 @@ pub const PQ_QUERY_PARAM_MAX_LIMIT: c_int = 65535;
 /// not be sent; see PQerrorMessage(). Not allowed in pipeline mode, nor is any call of this kind.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQexec(conn: *mut PGconn, query: *const c_char) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `query` is NULL or a C string.
     unsafe { exec(conn, || arguments::simple(query)) }
 }
 
@@ -45,7 +45,8 @@ pub unsafe extern "C-unwind" fn PQexecParams(
         result_format: resultFormat,
     };
     let values = &mut Values::new();
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `command` is NULL or a C string, and each array
+    // is NULL or describes `nParams` parameters.
     unsafe {
         exec(conn, move || {
             parameters.for_query(command, paramTypes, values)
@@ -62,7 +63,8 @@ pub unsafe extern "C-unwind" fn PQprepare(
     nParams: c_int,
     paramTypes: *const Oid,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `stmtName` and `query` are NULL or C strings,
+    // and `paramTypes` is NULL or has `nParams` items.
     unsafe {
         exec(conn, || {
             arguments::prepare(stmtName, query, nParams, paramTypes)
@@ -89,7 +91,8 @@ pub unsafe extern "C-unwind" fn PQexecPrepared(
         result_format: resultFormat,
     };
     let values = &mut Values::new();
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `stmtName` is NULL or a C string, and each
+    // array is NULL or describes `nParams` parameters.
     unsafe { exec(conn, move || parameters.for_statement(stmtName, values)) }
 }
 
@@ -99,7 +102,7 @@ pub unsafe extern "C-unwind" fn PQdescribePrepared(
     conn: *mut PGconn,
     stmt: *const c_char,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `stmt` is NULL or a C string.
     unsafe { exec(conn, || arguments::describe(Target::Statement, stmt)) }
 }
 
@@ -109,7 +112,7 @@ pub unsafe extern "C-unwind" fn PQdescribePortal(
     conn: *mut PGconn,
     portal: *const c_char,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `portal` is NULL or a C string.
     unsafe { exec(conn, || arguments::describe(Target::Portal, portal)) }
 }
 
@@ -119,7 +122,7 @@ pub unsafe extern "C-unwind" fn PQclosePrepared(
     conn: *mut PGconn,
     stmt: *const c_char,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `stmt` is NULL or a C string.
     unsafe { exec(conn, || arguments::close(Target::Statement, stmt)) }
 }
 
@@ -129,15 +132,17 @@ pub unsafe extern "C-unwind" fn PQclosePortal(
     conn: *mut PGconn,
     portal: *const c_char,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `portal` is NULL or a C string.
     unsafe { exec(conn, || arguments::close(Target::Portal, portal)) }
 }
 
+/// # Safety
+/// `conn` is NULL or live and exclusive.
 unsafe fn exec<'a, C: Command<'a>>(
     conn: *mut PGconn,
     convert: impl FnOnce() -> Converted<C>,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_conn(conn, ptr::null_mut(), |conn| {
             into_raw_result(execute(conn, convert))

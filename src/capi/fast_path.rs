@@ -41,7 +41,8 @@ pub unsafe extern "C-unwind" fn PQfn(
     args: *const PQArgBlock,
     nargs: c_int,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `args` is NULL or has `nargs` valid items, and
+    // `result_len` and `result_buf` are NULL or writable, the latter for the whole value.
     unsafe {
         store(result_len, 0);
         let accept = |value: Option<&[u8]>| {
@@ -82,14 +83,18 @@ fn integer_from(bytes: &[u8]) -> Result<c_int, Refusal> {
     }
 }
 
-/// The arguments as bytes. Those of the integers are kept in `integers`.
+/// Converts each argument to bytes. `integers` holds the bytes of the integer arguments.
+///
+/// # Safety
+/// `args` is NULL or has `count` items, in each of which `isint` says which field of `u` is set.
+/// A `u.ptr` is NULL or has `len` bytes, which outlive the result.
 unsafe fn arguments(
     args: *const PQArgBlock,
     count: c_int,
     integers: &mut Vec<[u8; 4]>,
 ) -> Result<Vec<Option<&[u8]>>, Misuse> {
     let count = parameter_count(count)?;
-    // SAFETY: the contract.
+    // SAFETY: `args` is NULL or has `count` items.
     let blocks = unsafe { c_array(args, count) }.unwrap_or_default();
     if blocks.len() < count {
         return Err(Misuse::NullData);
@@ -97,7 +102,7 @@ unsafe fn arguments(
     for block in blocks {
         let is_integer = block.isint != 0 && block.len != -1;
         let integer = if is_integer {
-            // SAFETY: the caller says that this is the field it set.
+            // SAFETY: `isint` is not 0, so `integer` is the field that was set.
             unsafe { block.u.integer }
         } else {
             0
@@ -112,7 +117,8 @@ unsafe fn arguments(
             (4, true) => Some(integer.as_slice()),
             (0, false) => Some([].as_slice()),
             (len @ 1.., false) => {
-                // SAFETY: the contract.
+                // SAFETY: `isint` is 0, so `ptr` is the field that was set, and is NULL or has
+                // `len` bytes.
                 Some(unsafe { c_array(block.u.ptr.cast(), len as usize) }.ok_or(Misuse::NullData)?)
             }
             _ => return Err(Misuse::ParameterLength(number)),

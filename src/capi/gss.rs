@@ -9,7 +9,7 @@ use crate::sys::gss::Context;
 /// 1 if the connection is encrypted by GSSAPI.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, false, |client| client.is_gss_encrypted()) }.into()
 }
 
@@ -17,7 +17,7 @@ pub unsafe extern "C-unwind" fn PQgssEncInUse(conn: *mut PGconn) -> c_int {
 /// It belongs to the connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetgssctx(conn: *mut PGconn) -> *mut c_void {
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     let handle = unsafe {
         read_client(conn, None, |client| {
             client.gss_context().map(Context::handle)

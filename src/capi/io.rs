@@ -15,7 +15,7 @@ pub type pg_usec_time_t = i64;
 /// Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconsumeInput(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, 0, |link| link.consume_input().is_ok().into()) }
 }
 
@@ -28,7 +28,7 @@ pub unsafe extern "C-unwind" fn PQflush(conn: *mut PGconn) -> c_int {
         Some(Ok(Flushed::Partly)) => 1,
         Some(Err(_)) | None => -1,
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, -1, flush) }
 }
 
@@ -37,7 +37,7 @@ pub unsafe extern "C-unwind" fn PQflush(conn: *mut PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsetnonblocking(conn: *mut PGconn, arg: c_int) -> c_int {
     let set = |link: &mut Link| !link.is_broken() && link.set_nonblocking(arg != 0);
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     if unsafe { on_link(conn, false, set) } {
         0
     } else {
@@ -48,7 +48,7 @@ pub unsafe extern "C-unwind" fn PQsetnonblocking(conn: *mut PGconn, arg: c_int) 
 /// Returns 1 in non-blocking mode.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQisnonblocking(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         read_link(conn, false, |link| {
             !link.is_broken() && link.is_nonblocking()
@@ -79,7 +79,7 @@ pub extern "C-unwind" fn PQsocketPoll(
     })
 }
 
-/// The time on the clock that PQsocketPoll() goes by.
+/// The current time, on the clock that PQsocketPoll() uses.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PQgetCurrentTimeUSec() -> pg_usec_time_t {
     entry(now)

@@ -13,7 +13,7 @@ const INVALID_OID: Oid = 0;
 /// Creates a large object and returns its id, or InvalidOid. The mode is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_creat(conn: *mut PGconn, mode: c_int) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, INVALID_OID, |objects| objects.create_any(mode)) }
 }
 
@@ -21,14 +21,14 @@ pub unsafe extern "C-unwind" fn lo_creat(conn: *mut PGconn, mode: c_int) -> Oid 
 /// InvalidOid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_create(conn: *mut PGconn, lobjId: Oid) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, INVALID_OID, |objects| objects.create(lobjId)) }
 }
 
 /// Deletes a large object. Returns 1, or -1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_unlink(conn: *mut PGconn, lobjId: Oid) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.unlink(lobjId)) }
 }
 
@@ -36,14 +36,14 @@ pub unsafe extern "C-unwind" fn lo_unlink(conn: *mut PGconn, lobjId: Oid) -> c_i
 /// libpq/libpq-fs.h. Returns a descriptor, or -1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_open(conn: *mut PGconn, lobjId: Oid, mode: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.open(lobjId, mode)) }
 }
 
 /// Closes a descriptor. Returns 0, or -1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_close(conn: *mut PGconn, fd: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.close(fd)) }
 }
 
@@ -55,7 +55,7 @@ pub unsafe extern "C-unwind" fn lo_read(
     buf: *mut c_char,
     len: usize,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buf` is NULL or has `len` bytes.
     unsafe {
         on_objects(conn, -1, |objects| {
             let wanted = objects.checked_length("lo_read", len)?;
@@ -73,7 +73,7 @@ pub unsafe extern "C-unwind" fn lo_write(
     buf: *const c_char,
     len: usize,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buf` is NULL or has `len` bytes.
     unsafe {
         on_objects(conn, -1, |objects| {
             objects.checked_length("lo_write", len)?;
@@ -91,7 +91,7 @@ pub unsafe extern "C-unwind" fn lo_lseek(
     offset: c_int,
     whence: c_int,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.seek(fd, offset, whence)) }
 }
 
@@ -103,42 +103,42 @@ pub unsafe extern "C-unwind" fn lo_lseek64(
     offset: i64,
     whence: c_int,
 ) -> i64 {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.seek64(fd, offset, whence)) }
 }
 
 /// The position, or -1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_tell(conn: *mut PGconn, fd: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.tell(fd)) }
 }
 
 /// lo_tell() for positions past 2 GB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_tell64(conn: *mut PGconn, fd: c_int) -> i64 {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.tell64(fd)) }
 }
 
 /// Cuts the object, or pads it with zeroes, to `len` bytes. Returns 0, or -1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_truncate(conn: *mut PGconn, fd: c_int, len: usize) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.truncate(fd, len)) }
 }
 
 /// lo_truncate() for lengths past 2 GB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_truncate64(conn: *mut PGconn, fd: c_int, len: i64) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_objects(conn, -1, |objects| objects.truncate64(fd, len)) }
 }
 
 /// Stores a file of the client's as a new large object. Returns its id, or InvalidOid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn lo_import(conn: *mut PGconn, filename: *const c_char) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `filename` is NULL or a C string.
     unsafe {
         on_objects(conn, INVALID_OID, |objects| {
             let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
@@ -154,7 +154,7 @@ pub unsafe extern "C-unwind" fn lo_import_with_oid(
     filename: *const c_char,
     lobjId: Oid,
 ) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `filename` is NULL or a C string.
     unsafe {
         on_objects(conn, INVALID_OID, |objects| {
             let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
@@ -170,7 +170,7 @@ pub unsafe extern "C-unwind" fn lo_export(
     lobjId: Oid,
     filename: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `filename` is NULL or a C string.
     unsafe {
         on_objects(conn, -1, |objects| {
             let path = c_str(filename).ok_or_else(|| objects.fail_for_null())?;
@@ -186,7 +186,7 @@ unsafe fn on_objects<T>(
     on_failure: T,
     body: impl FnOnce(&mut LargeObjects<'_, Conn<'_>>) -> Result<T, Logged>,
 ) -> T {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, Err(Logged), |conn| body(&mut LargeObjects(conn))) }
         .unwrap_or(on_failure)
 }

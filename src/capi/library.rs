@@ -49,13 +49,13 @@ pub type pgthreadlock_t = Option<unsafe extern "C-unwind" fn(acquire: c_int)>;
 /// Returns the previous handler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQregisterThreadLock(newhandler: pgthreadlock_t) -> pgthreadlock_t {
-    // SAFETY: the contract.
+    // SAFETY: the application keeps the handler callable for as long as it is installed.
     Some(unsafe { thread_lock::replace(newhandler) })
 }
 
-/// Frees memory that the library handed out. The same as free().
+/// Frees memory that the library allocated for the caller. The same as free().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfreemem(ptr: *mut c_void) {
-    // SAFETY: the contract; all that we hand out comes from malloc.
+    // SAFETY: `ptr` is NULL or a block from malloc, as all that we return is, and is not used again.
     unsafe { libc::free(ptr) }
 }

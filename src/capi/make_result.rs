@@ -59,18 +59,18 @@ impl From<&PGresAttDesc> for Column {
     }
 }
 
-/// Makes a result with no columns. Given a connection, it takes on its hooks and, for an error
-/// status, its error message. Returns NULL without memory.
+/// Makes a result with no columns. If `conn` is not NULL, the result gets its hooks and, for an
+/// error status, its error message. Returns NULL without memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQmakeEmptyPGresult(
     conn: *mut PGconn,
     status: MaybeUninit<ExecStatusType>,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `status` was passed by C, so it is initialised.
     let status = Status(unsafe { enum_value(status) });
     let for_conn = |conn: &PGconn| conn.hooks.attach_to(conn.client.link.empty_result(status)?);
     let alone = || ResultBox::new(status, Encoding::SQL_ASCII).map(OwnedResult::from);
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     let made = unsafe { read_conn(conn, None, |conn| Some(for_conn(conn))) };
     entry(|| into_raw_result(made.unwrap_or_else(alone).ok()))
 }
@@ -78,7 +78,7 @@ pub unsafe extern "C-unwind" fn PQmakeEmptyPGresult(
 /// Makes a PGRES_TUPLES_OK result with the tag of `src`, and whatever the PG_COPYRES flags name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcopyResult(src: *const PGresult, flags: c_int) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `src` is NULL or live.
     let Some(mut copy) = (unsafe { read_result(src, None, |source| copy_result(source, flags)) })
     else {
         return ptr::null_mut();
@@ -122,7 +122,7 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
         });
         (Columns::from_named(named).and_then(|columns| result.set_columns(&columns))).is_ok()
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live and exclusive.
     unsafe { change_result(res, false, describe) }.into()
 }
 
@@ -141,7 +141,7 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
         let row = checked_index("row", tup_num, result.table.row_count() + 1)?;
         Ok::<_, OutOfRange>((row, column, result.notice_hooks))
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     let Some((row, column, hooks)) = (unsafe { try_read_result(res, locate) }) else {
         return 0;
     };
@@ -163,7 +163,7 @@ pub unsafe extern "C-unwind" fn PQsetvalue(
 /// Aligned memory that is freed with the result, or NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultAlloc(res: *mut PGresult, nBytes: usize) -> *mut c_void {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live and exclusive.
     unsafe { change_result(res, None, |mut result| result.allocate(nBytes).ok()) }
         .map_or(ptr::null_mut(), |place| place.as_ptr().cast())
 }
@@ -171,6 +171,6 @@ pub unsafe extern "C-unwind" fn PQresultAlloc(res: *mut PGresult, nBytes: usize)
 /// The bytes that the result holds.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultMemorySize(res: *const PGresult) -> usize {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, 0, PGresult::memory_size) }
 }

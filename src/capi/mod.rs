@@ -3,13 +3,16 @@
 //!
 //! # The pointer contract
 //!
-//! Every entry point trusts its caller as C's libpq does, and each `SAFETY: the contract` comment
-//! refers to this list:
+//! Every entry point trusts its caller as C's libpq does. This is the `# Safety` section of them
+//! all, and it defines the words that their `SAFETY` comments use.
 //!
-//! - A handle is NULL, or came from this library and has not been freed.
-//! - One thread at a time changes a connection or a result.
-//! - A string is NULL or ends in NUL. An array or buffer is NULL or as long as its count says.
-//! - None of them changes during the call, except through the call.
+//! - Each pointer is NULL, or is as the following rules say.
+//! - A handle, such as a `PGconn *` or a `PGresult *`, is **live**: it came from this library, has
+//!   not been freed, and no other thread changes it during the call.
+//! - A handle that the call changes is also **exclusive**: no other thread even reads it.
+//! - A string ends in NUL. An array or a buffer is as long as its count says, and an output
+//!   argument is writable. None of them changes during the call, except through the call.
+//! - A callback stays callable, with the argument that came with it, for as long as it is installed.
 #![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc)]
 
 // What the entry points share.

@@ -36,7 +36,7 @@ pub unsafe extern "C-unwind" fn PQsetNoticeReceiver(
     // SAFETY: the application keeps `proc` callable with `arg` while the connection or any of its
     // results exists.
     let hook = unsafe { Hook::new(proc, arg) };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_conn(conn, None, |conn| {
             conn.hooks().notice.receiver.replace(hook)
@@ -55,7 +55,7 @@ pub unsafe extern "C-unwind" fn PQsetNoticeProcessor(
     // SAFETY: the application keeps `proc` callable with `arg` while the connection or any of its
     // results exists.
     let hook = unsafe { Hook::new(proc, arg) };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_conn(conn, None, |conn| {
             conn.hooks().notice.processor.replace(hook)

@@ -56,7 +56,7 @@ const STATUS_NAMES: [&CStr; 13] = [
     c"PGRES_TUPLES_CHUNK",
 ];
 
-/// The same names as thin pointers, for programs that index the array themselves.
+/// The same names as C pointers, for programs that index the array themselves.
 ///
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
@@ -77,14 +77,14 @@ pub static pgresStatus: [&c_char; STATUS_NAMES.len()] = {
 pub unsafe extern "C-unwind" fn PQresultStatus(
     res: *const PGresult,
 ) -> MaybeUninit<ExecStatusType> {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     enum_holding(unsafe { read_result(res, Status::FATAL_ERROR, |result| result.status) }.0)
 }
 
 /// The name of a status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresStatus(status: MaybeUninit<ExecStatusType>) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `status` was passed by C, so it is initialised.
     let index = usize::try_from(unsafe { enum_value(status) }).ok();
     let name = index.and_then(|index| STATUS_NAMES.get(index).copied());
     as_char_ptr(name.or(Some(c"invalid ExecStatusType code")))
@@ -93,7 +93,7 @@ pub unsafe extern "C-unwind" fn PQresStatus(status: MaybeUninit<ExecStatusType>)
 /// The error's text, or "" if there was none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresultErrorMessage(res: *const PGresult) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe {
         read_result(res, as_char_ptr(c""), |result| {
             as_char_ptr(result.message())
@@ -108,7 +108,8 @@ pub unsafe extern "C-unwind" fn PQresultVerboseErrorMessage(
     verbosity: MaybeUninit<PGVerbosity>,
     show_context: MaybeUninit<PGContextVisibility>,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live, `verbosity` was passed by C, so it is initialised, and
+    // `show_context` was passed by C, so it is initialised.
     let (result, style) = unsafe {
         let style = Style {
             verbosity: Verbosity(enum_value(verbosity)),
@@ -137,14 +138,14 @@ pub unsafe extern "C-unwind" fn PQresultErrorField(
         let code = c_char::try_from(fieldcode).ok();
         as_char_ptr(code.and_then(|code| result.report()?.field(code as u8)))
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, ptr::null_mut(), field) }
 }
 
 /// The command's tag, such as "INSERT 0 3".
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcmdStatus(res: *mut PGresult) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe {
         read_result(res, ptr::null_mut(), |result| {
             as_char_ptr(result.tag.as_c_str())
@@ -156,14 +157,14 @@ pub unsafe extern "C-unwind" fn PQcmdStatus(res: *mut PGresult) -> *mut c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQcmdTuples(res: *mut PGresult) -> *mut c_char {
     let count = |result: &PGresult| result.tag.row_count().map(as_char_ptr);
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { try_read_result(res, count) }.unwrap_or(as_char_ptr(c""))
 }
 
 /// The object id in an INSERT's tag, which servers since version 12 always give as InvalidOid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQoidValue(res: *const PGresult) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, None, |result| result.tag.oid()) }.unwrap_or(0)
 }
 
@@ -181,7 +182,7 @@ pub unsafe extern "C-unwind" fn PQoidStatus(res: *const PGresult) -> *mut c_char
         }
         DIGITS.as_ptr().cast_mut().cast()
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, as_char_ptr(c""), copy) }
 }
 

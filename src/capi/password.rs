@@ -18,7 +18,7 @@ pub unsafe extern "C-unwind" fn PQencryptPassword(
     passwd: *const c_char,
     user: *const c_char,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `passwd` and `user` are NULL or C strings.
     entry(|| match unsafe { (c_str(passwd), c_str(user)) } {
         (Some(password), Some(user)) => {
             let verifier = md5::verifier(password.to_bytes(), user.to_bytes());
@@ -38,7 +38,8 @@ pub unsafe extern "C-unwind" fn PQencryptPasswordConn(
     user: *const c_char,
     algorithm: *const c_char,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `passwd`, `user`, and `algorithm` are NULL
+    // or C strings.
     unsafe {
         let (user, password) = (c_str(user), c_str(passwd));
         on_conn(conn, ptr::null_mut(), |conn| {
@@ -60,7 +61,7 @@ pub unsafe extern "C-unwind" fn PQchangePassword(
     user: *const c_char,
     passwd: *const c_char,
 ) -> *mut PGresult {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `user` and `passwd` are NULL or C strings.
     unsafe {
         let (user, password) = (c_str(user), c_str(passwd));
         on_conn(conn, ptr::null_mut(), |conn| {

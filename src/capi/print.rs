@@ -136,7 +136,7 @@ unsafe fn print_to(file: *mut FILE, print: impl FnOnce(CFile) -> io::Result<()>)
 }
 
 /// # Safety
-/// The pointers in `po` are as its fields describe them.
+/// Each string in `po` is NULL or a C string, and `fieldName` is NULL or a list that ends in NULL.
 unsafe fn lay_out<'a>(table: &'a Table, po: &'a PQprintOpt) -> io::Result<Printout<'a>> {
     // SAFETY: each string in `po` is NULL or a C string that lives as long as `po`.
     let text = |text: *mut c_char| unsafe { c_str(text) }.map(CStr::to_bytes);

@@ -33,22 +33,22 @@ pub type PGnotify = pgNotify;
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetResult(conn: *mut PGconn) -> *mut PGresult {
     let next = |conn: &mut Conn<'_>| into_raw_result(next_result(conn));
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, ptr::null_mut(), next) }
 }
 
 /// Returns 1 if PQgetResult() would have to wait. It reads nothing: see PQconsumeInput().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQisBusy(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, 0, |conn| conn.run(Link::is_busy).into()) }
 }
 
-/// Has the current query's rows come one to a result. Call it before any of its reply is parsed;
-/// later it returns 0.
+/// Makes each row of the current query a result of its own. Call it before any of the reply is
+/// parsed; later it returns 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsetSingleRowMode(conn: *mut PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, 0, |link| link.set_row_mode(RowMode::Single).into()) }
 }
 
@@ -58,7 +58,7 @@ pub unsafe extern "C-unwind" fn PQsetChunkedRowsMode(conn: *mut PGconn, chunkSiz
     let Some(size) = usize::try_from(chunkSize).ok().and_then(NonZeroUsize::new) else {
         return 0;
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_link(conn, 0, |link| {
             link.set_row_mode(RowMode::Chunks(size)).into()
@@ -75,7 +75,7 @@ pub unsafe extern "C-unwind" fn PQnotifies(conn: *mut PGconn) -> *mut PGnotify {
         let block = link.take_notification(|oldest| pack(&oldest).ok());
         Ok(block.unwrap_or_default())
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_conn(conn, ptr::null_mut(), |conn| conn.run(take)) }
 }
 
@@ -84,10 +84,11 @@ pub unsafe extern "C-unwind" fn PQnotifies(conn: *mut PGconn) -> *mut PGnotify {
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfreeNotify(notification: *mut PGnotify) {
-    // SAFETY: the contract.
+    // SAFETY: `notification` is NULL or a block from malloc, and is not used again.
     unsafe { libc::free(notification.cast()) }
 }
 
+/// Copies a notification into one block from malloc: the struct, and then its two strings.
 fn pack(notification: &Notification<'_>) -> Result<*mut PGnotify, OutOfMemory> {
     let channel = notification.channel.to_bytes_with_nul();
     let payload = notification.payload.to_bytes_with_nul();

@@ -10,21 +10,21 @@ use crate::result::{Cell, Column};
 /// The number of rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQntuples(res: *const PGresult) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, 0, |result| result.table.row_count() as c_int) }
 }
 
 /// The number of columns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnfields(res: *const PGresult) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, 0, |result| result.table.column_count() as c_int) }
 }
 
 /// Returns 1 if every column is binary, or for a binary COPY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQbinaryTuples(res: *const PGresult) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, 0, |result| result.binary) }
 }
 
@@ -34,7 +34,7 @@ pub unsafe extern "C-unwind" fn PQfname(res: *const PGresult, field_num: c_int) 
     let name = |result: &PGresult| {
         column_index(result, field_num).map(|index| as_char_ptr(result.table.column_name(index)))
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { try_read_result(res, name) }.unwrap_or_default()
 }
 
@@ -44,7 +44,7 @@ pub unsafe extern "C-unwind" fn PQfnumber(
     res: *const PGresult,
     field_name: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live, and `field_name` is NULL or a C string.
     let position = unsafe {
         let name = c_str(field_name).filter(|name| !name.is_empty());
         read_result(res, None, |result| result.table.find_column(name?))
@@ -55,42 +55,42 @@ pub unsafe extern "C-unwind" fn PQfnumber(
 /// The table that a column comes from, or InvalidOid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftable(res: *const PGresult, field_num: c_int) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.table) }
 }
 
 /// A column's number in the table that it comes from, counting from 1; or 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftablecol(res: *const PGresult, field_num: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.number_in_table) }
 }
 
 /// A column's format: 0 for text, 1 for binary.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfformat(res: *const PGresult, field_num: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.format) }
 }
 
 /// A column's data type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQftype(res: *const PGresult, field_num: c_int) -> Oid {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.type_oid) }
 }
 
 /// The size of a column's type on the server; negative if that varies.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfsize(res: *const PGresult, field_num: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.type_size) }
 }
 
 /// A column's type modifier, such as a length limit; -1 if it has none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfmod(res: *const PGresult, field_num: c_int) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_column(res, field_num, |column| column.type_modifier) }
 }
 
@@ -102,7 +102,7 @@ pub unsafe extern "C-unwind" fn PQgetvalue(
     tup_num: c_int,
     field_num: c_int,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_cell(res, tup_num, field_num, ptr::null(), Cell::as_ptr) }.cast_mut()
 }
 
@@ -114,7 +114,7 @@ pub unsafe extern "C-unwind" fn PQgetlength(
     field_num: c_int,
 ) -> c_int {
     let length = |cell: &Cell| cell.length().unwrap_or(0) as c_int;
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_cell(res, tup_num, field_num, 0, length) }
 }
 
@@ -125,7 +125,7 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
     tup_num: c_int,
     field_num: c_int,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe {
         read_cell(res, tup_num, field_num, 1, |cell| {
             cell.length().is_none().into()
@@ -136,7 +136,7 @@ pub unsafe extern "C-unwind" fn PQgetisnull(
 /// The number of parameters, in a result from PQdescribePrepared().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQnparams(res: *const PGresult) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { read_result(res, 0, |result| result.parameter_types().len() as c_int) }
 }
 
@@ -147,7 +147,7 @@ pub unsafe extern "C-unwind" fn PQparamtype(res: *const PGresult, param_num: c_i
         let types = result.parameter_types();
         checked_index("parameter", param_num, types.len()).map(|index| types.get(index).copied())
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { try_read_result(res, type_of) }
         .flatten()
         .unwrap_or(0)
@@ -191,7 +191,7 @@ unsafe fn read_column<T: Default>(
     let find = |result: &PGresult| {
         column_index(result, number).map(|index| result.table.column(index).map(read))
     };
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe { try_read_result(res, find) }
         .flatten()
         .unwrap_or_default()
@@ -221,7 +221,7 @@ unsafe fn read_cell<T>(
             checked_index("row", row, result.table.row_count())?;
             column_index(result, column)
         };
-        // SAFETY: the contract.
+        // SAFETY: `res` is NULL or live.
         unsafe { try_read_result(res, check) };
         otherwise
     }
@@ -230,7 +230,7 @@ unsafe fn read_cell<T>(
         row.cast_unsigned() as usize,
         column.cast_unsigned() as usize,
     );
-    // SAFETY: the contract.
+    // SAFETY: `res` is NULL or live.
     unsafe {
         match res
             .as_ref()

@@ -13,7 +13,7 @@ use crate::protocol::frontend::Target;
 /// arguments may be overwritten as soon as it returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsendQuery(conn: *mut PGconn, query: *const c_char) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `query` is NULL or a C string.
     unsafe { send(conn, || arguments::simple(query)) }
 }
 
@@ -37,7 +37,8 @@ pub unsafe extern "C-unwind" fn PQsendQueryParams(
         result_format: resultFormat,
     };
     let values = &mut Values::new();
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `command` is NULL or a C string, and each array
+    // is NULL or describes `nParams` parameters.
     unsafe {
         send(conn, move || {
             parameters.for_query(command, paramTypes, values)
@@ -54,7 +55,8 @@ pub unsafe extern "C-unwind" fn PQsendPrepare(
     nParams: c_int,
     paramTypes: *const Oid,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `stmtName` and `query` are NULL or C strings,
+    // and `paramTypes` is NULL or has `nParams` items.
     unsafe {
         send(conn, || {
             arguments::prepare(stmtName, query, nParams, paramTypes)
@@ -81,7 +83,8 @@ pub unsafe extern "C-unwind" fn PQsendQueryPrepared(
         result_format: resultFormat,
     };
     let values = &mut Values::new();
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `stmtName` is NULL or a C string, and each
+    // array is NULL or describes `nParams` parameters.
     unsafe { send(conn, move || parameters.for_statement(stmtName, values)) }
 }
 
@@ -91,7 +94,7 @@ pub unsafe extern "C-unwind" fn PQsendDescribePrepared(
     conn: *mut PGconn,
     stmt: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `stmt` is NULL or a C string.
     unsafe { send(conn, || arguments::describe(Target::Statement, stmt)) }
 }
 
@@ -101,7 +104,7 @@ pub unsafe extern "C-unwind" fn PQsendDescribePortal(
     conn: *mut PGconn,
     portal: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `portal` is NULL or a C string.
     unsafe { send(conn, || arguments::describe(Target::Portal, portal)) }
 }
 
@@ -111,7 +114,7 @@ pub unsafe extern "C-unwind" fn PQsendClosePrepared(
     conn: *mut PGconn,
     stmt: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `stmt` is NULL or a C string.
     unsafe { send(conn, || arguments::close(Target::Statement, stmt)) }
 }
 
@@ -121,15 +124,17 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
     conn: *mut PGconn,
     portal: *const c_char,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `portal` is NULL or a C string.
     unsafe { send(conn, || arguments::close(Target::Portal, portal)) }
 }
 
+/// # Safety
+/// `conn` is NULL or live and exclusive.
 #[inline]
 unsafe fn send<'a, C: Command<'a>>(
     conn: *mut PGconn,
     convert: impl FnOnce() -> Converted<C>,
 ) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe { on_link(conn, 0, |link| link.send_command(convert).is_ok().into()) }
 }

@@ -17,7 +17,7 @@ pub unsafe extern "C-unwind" fn pqsignal(signal: c_int, handler: sighandler_t) -
         libc::SIGCHLD => libc::SA_RESTART | libc::SA_NOCLDSTOP,
         _ => libc::SA_RESTART,
     };
-    // SAFETY: both structs are valid, and the handler is the caller's own.
+    // SAFETY: both structs are valid, and the application keeps `handler` callable.
     match unsafe { libc::sigaction(signal, &action, &mut previous) } {
         0 => previous.sa_sigaction,
         _ => libc::SIG_ERR,

@@ -23,7 +23,7 @@ static KEY_PASS_HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 /// 1 if the connection is encrypted with TLS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsslInUse(conn: *mut PGconn) -> c_int {
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_tls(conn, |_| ()) }.is_some().into()
 }
 
@@ -42,7 +42,7 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
 /// The same as PQsslStruct(conn, "OpenSSL").
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQgetssl(conn: *mut PGconn) -> *mut c_void {
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_tls(conn, TlsStream::handle) }.unwrap_or_default()
 }
 
@@ -69,7 +69,7 @@ pub unsafe extern "C-unwind" fn PQsslAttribute(
             _ => None,
         })
     };
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_tls(conn, attribute) }.unwrap_or_default()
 }
 
@@ -87,7 +87,7 @@ pub unsafe extern "C-unwind" fn PQsslAttributeNames(conn: *mut PGconn) -> *const
         ptr::null(),
     ];
     const NO_NAMES: &[*const c_char] = &[ptr::null()];
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     let has_names = conn.is_null() || unsafe { read_tls(conn, |_| ()) }.is_some();
     if has_names { NAMES } else { NO_NAMES }.as_ptr()
 }
@@ -182,8 +182,8 @@ fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
 }
 
 /// # Safety
-/// `conn` is NULL or a live connection.
+/// `conn` is NULL or live.
 unsafe fn read_tls<T>(conn: *const PGconn, read: impl FnOnce(&TlsStream) -> T) -> Option<T> {
-    // SAFETY: `conn` is NULL or a live connection.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_link(conn, None, |link| link.tls().map(read)) }
 }

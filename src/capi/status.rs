@@ -87,28 +87,28 @@ pub(super) const NULL_CONNECTION: &CStr = c"connection pointer is NULL\n";
 /// The name of the database.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQdb(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |client| option(client, Key::DbName)) }
 }
 
 /// The name of the user.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQuser(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |client| option(client, Key::User)) }
 }
 
 /// The password for the current host, or "".
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQpass(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |client| Some(client.connector.password())) }
 }
 
 /// The current host: a name, an address or a socket directory. "" if there is none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQhost(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         text(conn, |client| {
             Some(client.connector.host().map_or(c"", Host::name))
@@ -119,14 +119,14 @@ pub unsafe extern "C-unwind" fn PQhost(conn: *const PGconn) -> *mut c_char {
 /// The numeric address in use, or "". It is valid until another address is tried.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQhostaddr(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |client| Some(client.connector.ip())) }
 }
 
 /// The port of the current host.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQport(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         text(conn, |client| {
             Some(
@@ -142,21 +142,21 @@ pub unsafe extern "C-unwind" fn PQport(conn: *const PGconn) -> *mut c_char {
 /// Obsolete: always "".
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQtty(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |_| Some(c"")) }
 }
 
 /// The command-line options that were sent to the server.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQoptions(conn: *const PGconn) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { text(conn, |client| option(client, Key::Options)) }
 }
 
 /// Whether the connection works, has failed, or is still being made.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQstatus(conn: *const PGconn) -> ConnStatusType {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         read_client(conn, Status::Bad, |client| {
             client.connector.status(&client.link)
@@ -179,7 +179,7 @@ pub unsafe extern "C-unwind" fn PQtransactionStatus(
         Transaction::Failed => PQTRANS_INERROR,
         Transaction::Unknown => PQTRANS_UNKNOWN,
     };
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, PQTRANS_UNKNOWN, status) }
 }
 
@@ -189,7 +189,7 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
     conn: *const PGconn,
     paramName: *const c_char,
 ) -> *const c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live, and `paramName` is NULL or a C string.
     unsafe {
         text(conn, |client| {
             client.link.server().parameter(c_str(paramName)?)
@@ -200,21 +200,21 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
 /// The major version of the protocol: 3, or 0 on a bad connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQprotocolVersion(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { server_number(conn, |_| 3) }
 }
 
 /// The version of the protocol as major * 10000 + minor, or 0 on a bad connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfullProtocolVersion(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { server_number(conn, |server| 3_0000 + c_int::from(server.protocol_minor)) }
 }
 
 /// The version of the server, such as 180006 for 18.6, or 0 on a bad connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQserverVersion(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { server_number(conn, |server| server.version) }
 }
 
@@ -222,14 +222,14 @@ pub unsafe extern "C-unwind" fn PQserverVersion(conn: *const PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQerrorMessage(conn: *const PGconn) -> *mut c_char {
     let message = |client: &Client| as_char_ptr(client.link.errors().as_c_str());
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, as_char_ptr(NULL_CONNECTION), message) }
 }
 
 /// The descriptor to wait on, or -1. It may change while connecting.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe {
         read_client(conn, None, |client| {
             client.connector.descriptor(&client.link)
@@ -242,35 +242,35 @@ pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQbackendPID(conn: *const PGconn) -> c_int {
     let id = |Client { link, .. }: &Client| link.is_open().then_some(link.server().process_id);
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, None, id) }.unwrap_or(0)
 }
 
 /// 1 if the server wanted a password and there was none, so that prompting for one may help.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionNeedsPassword(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, false, Client::needs_password) }.into()
 }
 
 /// 1 if the server asked for a password.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionUsedPassword(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, false, Client::used_password) }.into()
 }
 
 /// 1 if the connection was authenticated through GSSAPI.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectionUsedGSSAPI(conn: *const PGconn) -> c_int {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, false, Client::used_gss) }.into()
 }
 
 /// # Safety
 /// `conn` is NULL or live.
 unsafe fn text(conn: *const PGconn, get: impl FnOnce(&Client) -> Option<&CStr>) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, ptr::null_mut(), |client| as_char_ptr(get(client))) }
 }
 
@@ -280,7 +280,7 @@ unsafe fn text(conn: *const PGconn, get: impl FnOnce(&Client) -> Option<&CStr>) 
 /// `conn` is NULL or live.
 unsafe fn server_number(conn: *const PGconn, get: impl FnOnce(&Server) -> c_int) -> c_int {
     let get = |Client { link, .. }: &Client| (!link.is_broken()).then(|| get(link.server()));
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live.
     unsafe { read_client(conn, None, get) }.unwrap_or(0)
 }
 

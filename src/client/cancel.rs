@@ -45,9 +45,9 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 /// A cancel request that connects as its session did, with the same encryption.
 pub struct CancelConnection {
     link: Link,
-    /// Absent if there was nothing to cancel.
+    /// `None` if the request could not be prepared. The error log then says why.
     connector: Option<Box<Connector>>,
-    is_unused: bool,
+    is_unstarted: bool,
 }
 
 impl CancelConnection {
@@ -56,7 +56,7 @@ impl CancelConnection {
         let mut request = Self {
             link: Link::default(),
             connector: None,
-            is_unused: connector.is_ok(),
+            is_unstarted: connector.is_ok(),
         };
         match connector {
             Ok(connector) => request.connector = Some(connector),
@@ -77,7 +77,7 @@ impl CancelConnection {
 
     pub fn status(&self) -> Status {
         match &self.connector {
-            _ if self.is_unused => Status::Allocated,
+            _ if self.is_unstarted => Status::Allocated,
             Some(connector) => connector.status(&self.link),
             None => Status::Bad,
         }
@@ -93,7 +93,7 @@ impl CancelConnection {
 
     pub fn start(&mut self) -> bool {
         let status = self.status();
-        self.is_unused = false;
+        self.is_unstarted = false;
         match (status, &mut self.connector) {
             (Status::Allocated, Some(connector)) => connector.start(&mut self.link),
             (Status::Bad, _) | (_, None) => false,
@@ -101,9 +101,9 @@ impl CancelConnection {
         }
     }
 
-    /// The server sends no message on such a connection, so there are no notices to deliver.
+    /// Never pauses for a callback, because the server sends no message on such a connection.
     pub fn poll(&mut self) -> PollStatus {
-        if mem::take(&mut self.is_unused) {
+        if mem::take(&mut self.is_unstarted) {
             self.fail(Error::NotStarted);
         }
         let status = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
@@ -120,7 +120,7 @@ impl CancelConnection {
         // The link is reused, because the application may hold a pointer into its error log.
         self.link.reset();
         self.link.clear_errors();
-        self.is_unused = true;
+        self.is_unstarted = true;
         if let Some(connector) = &mut self.connector {
             connector.abandon();
         }

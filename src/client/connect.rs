@@ -39,11 +39,13 @@ impl Client {
     }
 
     pub fn needs_password(&self) -> bool {
-        let was_guess_refused = self.login().is_some_and(|login| login.was_guess_refused);
-        was_guess_refused || self.used_password() && self.connector.password().is_empty()
+        let was_guessed_password_refused = self
+            .login()
+            .is_some_and(|login| login.was_guessed_password_refused);
+        was_guessed_password_refused || self.used_password() && self.connector.password().is_empty()
     }
 
-    /// This stays true when the connection is lost.
+    /// Whether GSSAPI encrypted or authenticated the connection, even if that has since been lost.
     pub fn used_gss(&self) -> bool {
         self.login().is_some_and(|login| {
             let context = login.authenticator.gss_context();
@@ -67,7 +69,7 @@ impl Client {
         let server = self.link.server();
         if !self.connector.has_valid_options() {
             Ping::NoAttempt
-        } else if self.login().is_some_and(|login| login.has_heard_request) {
+        } else if self.login().is_some_and(|login| login.has_received_request) {
             Ping::Accepting
         } else if connect::is_not_ready(server) {
             Ping::NotReady

@@ -14,7 +14,7 @@ use crate::transport::Flushed;
 /// `PQgetline`: waits for the next row of a text COPY, and appends as much as fits to `into`.
 /// `None` after the last row.
 pub fn read_line(conn: &mut impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
-    // Checked anew after each notice, whose receiver may have ended the COPY.
+    // The state is checked again after each notice, because its receiver may have ended the COPY.
     let read = |link: &mut Link| {
         if link.socket().is_none() || !link.is_text_copy_out() {
             return Ok(Err(link.fail(Misuse::NoTextCopyOut)));

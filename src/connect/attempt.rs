@@ -25,10 +25,12 @@ pub struct Attempt {
 #[derive(Default)]
 pub struct LoginState {
     pub authenticator: Authenticator,
-    pub has_heard_request: bool,
+    /// The server has sent an authentication request.
+    pub has_received_request: bool,
     pub is_gss_encrypted: bool,
-    /// The server refused a password that stock libpq would not have found.
-    pub was_guess_refused: bool,
+    /// The server refused a password from a password-file line that stock libpq would not have
+    /// matched. With stock, the application would have prompted.
+    pub was_guessed_password_refused: bool,
     /// The passphrase that the application gave for the client's TLS key.
     pub(super) passphrase: Option<Passphrase>,
 }
@@ -82,7 +84,8 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub fn give_up_address(&mut self, reason: impl Display) -> Step {
+    /// Logs `reason`, and moves on to the next address.
+    pub fn fail_address(&mut self, reason: impl Display) -> Step {
         self.link.fail(reason);
         Step::Enter(Stage::NextAddress)
     }

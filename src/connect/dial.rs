@@ -24,7 +24,7 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.log_error_prefix(prefix);
     let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
         Ok(opened) => opened,
-        Err(error) => return Ok(cx.give_up_address(error)),
+        Err(error) => return Ok(cx.fail_address(error)),
     };
     cx.link.set_stream(Stream::Plain(socket));
     cx.link.set_protocol_minor(cx.config.max_protocol.minor());
@@ -50,7 +50,7 @@ pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let address = cx.attempt.address;
     let socket = cx.link.stream().ok_or(Logged)?.socket();
     let checked = match socket.take_error() {
-        Ok(Some(errno)) => return Ok(cx.give_up_address(unreachable(&address, errno))),
+        Ok(Some(errno)) => return Ok(cx.fail_address(unreachable(&address, errno))),
         Ok(None) if address.is_unix() => check_peer(socket, cx.config),
         Ok(None) => Ok(()),
         Err(errno) => Err(Error::SocketStatus(errno)),

@@ -115,7 +115,7 @@ fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step
     if !cx.attempt.encryption.fall_back() {
         return Err(cx.link.fail(error));
     }
-    // Stock logs nothing for a hang-up, so we log one only when it ends the message.
+    // Stock logs nothing when the server hangs up, so we log that only if no method is left.
     if !matches!(error, HandshakeError::HungUp) {
         cx.link.fail(error);
     }

@@ -120,7 +120,7 @@ impl Connector {
             attempt: None,
             ip: IpText::EMPTY,
             oauth: Oauth::default(),
-            stage: Stage::Over,
+            stage: Stage::Finished,
             wait: None,
             connect_timeout: None,
             deadline: None,
@@ -199,12 +199,12 @@ impl Connector {
         is_under_way
     }
 
-    /// Goes as far as is possible without waiting.
+    /// Takes as many steps as it can without waiting.
     pub fn poll(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if self.waker.is_none() {
             return self.advance(link);
         }
-        // The waker does not say why it woke the caller, so look without waiting.
+        // The waker does not say why it woke the caller, so check the socket without waiting.
         let status = self.wait_and_advance(link, Some(Instant::now()))?;
         let (PollStatus::Pending(interest), Some(fd)) = (status, self.awaited_descriptor(link))
         else {
@@ -241,7 +241,7 @@ impl Connector {
 
     /// Stops the connect, and releases what it needed only while in progress.
     pub fn abandon(&mut self) {
-        self.stage = Stage::Over;
+        self.stage = Stage::Finished;
         self.wait = None;
         self.waker = None;
         self.oauth.abandon();
@@ -364,7 +364,7 @@ impl Connector {
 
     fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
         match &mut self.stage {
-            Stage::Over => Ok(Step::Done),
+            Stage::Finished => Ok(Step::Done),
             Stage::NextAddress | Stage::At(AttemptStage::Dial) if self.oauth.end_flow() => {
                 Ok(oauth::ask(Question::Cleanup))
             }

@@ -16,13 +16,13 @@ pub struct Route {
     config: Arc<Config>,
     /// Indexes into `config.hosts`. A random order is chosen once, so a reset repeats it.
     order: Vec<usize>,
-    /// The one host of a cancel request. It is a copy, because the application can write to the
-    /// session's through `PQhost` and `PQport`.
+    /// The one host of a cancel request. It is a copy, because the application can overwrite the
+    /// session's host through `PQhost` and `PQport`.
     only_host: Option<Box<Host>>,
-    /// How often each host may be tried: twice with `prefer-standby`.
+    /// How many times each host may be tried: twice with `prefer-standby`.
     passes: usize,
     /// How many hosts have been tried, counting the current one.
-    turns: usize,
+    hosts_tried: usize,
     /// The current host's addresses that have not been tried.
     addresses: vec::IntoIter<SocketAddress>,
 }
@@ -45,16 +45,16 @@ impl Route {
             TargetSession::PreferStandby => 2,
             _ => 1,
         };
-        Ok(Self::through(config, order, passes))
+        Ok(Self::with_order(config, order, passes))
     }
 
-    fn through(config: &Arc<Config>, order: Vec<usize>, passes: usize) -> Self {
+    fn with_order(config: &Arc<Config>, order: Vec<usize>, passes: usize) -> Self {
         Self {
             config: Arc::clone(config),
             order,
             only_host: None,
             passes,
-            turns: 0,
+            hosts_tried: 0,
             addresses: Default::default(),
         }
     }
@@ -65,12 +65,12 @@ impl Route {
         let copy = |host: &Host| try_box(host.copy_without_password()?);
         Ok(Self {
             only_host: self.host().map(copy).transpose()?,
-            ..Self::through(&self.config, order, 1)
+            ..Self::with_order(&self.config, order, 1)
         })
     }
 
     pub fn rewind(&mut self) {
-        self.turns = 0;
+        self.hosts_tried = 0;
     }
 
     /// The host being tried, or last tried, or about to be tried first.
@@ -79,16 +79,19 @@ impl Route {
     }
 
     fn host_index(&self) -> Option<usize> {
-        let position = self.turns.saturating_sub(1).checked_rem(self.order.len())?;
+        let position = self
+            .hosts_tried
+            .saturating_sub(1)
+            .checked_rem(self.order.len())?;
         self.order.get(position).copied()
     }
 
     /// Moves to the next host, if there is one.
     pub fn next_host(&mut self) -> Option<&Host> {
-        if self.turns == self.passes * self.order.len() {
+        if self.hosts_tried == self.passes * self.order.len() {
             return None;
         }
-        self.turns += 1;
+        self.hosts_tried += 1;
         self.addresses = Default::default();
         self.host()
     }
@@ -96,7 +99,9 @@ impl Route {
     /// The kind of server to accept. On its second pass, `prefer-standby` accepts any.
     pub fn target(&self) -> TargetSession {
         match self.config.target_session {
-            TargetSession::PreferStandby if self.turns > self.order.len() => TargetSession::Any,
+            TargetSession::PreferStandby if self.hosts_tried > self.order.len() => {
+                TargetSession::Any
+            }
             target => target,
         }
     }

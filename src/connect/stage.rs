@@ -14,7 +14,7 @@ pub enum Stage {
     NextAddress,
     At(AttemptStage),
     /// The connect has ended. The link says whether it succeeded.
-    Over,
+    Finished,
 }
 
 /// How far the attempt at one address has got.
@@ -45,21 +45,25 @@ impl AttemptStage {
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
             Self::Connected => encryption::begin(cx),
-            Self::Gss(phase) => phase.step(cx),
-            Self::Tls(phase) => phase.step(cx),
+            Self::Gss(stage) => stage.step(cx),
+            Self::Tls(stage) => stage.step(cx),
             Self::Secured => startup::send_first_packet(cx),
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
-            Self::Oauth(phase) => phase.step(cx),
+            Self::Oauth(stage) => stage.step(cx),
             Self::Starting => startup::await_ready(cx),
             Self::CheckingTarget(check) => target::await_answer(cx, check),
-            Self::Cancelling => startup::await_hangup(cx),
+            Self::Cancelling => startup::await_close(cx),
         }
     }
 }
 
+/// What the connector does after one step.
 pub enum Step {
+    /// Goes on with this stage at once.
     Enter(Stage),
+    /// Waits, and then goes on with this stage.
     EnterAfter(Wait, Stage),
+    /// Waits, and then repeats the current stage.
     Stay(Wait),
     Pause(Pause),
     Done,
@@ -82,7 +86,7 @@ impl Step {
         Self::EnterAfter(wait, Stage::At(stage))
     }
 
-    /// Starts again at the same address.
+    /// Starts again at the same address, with a new socket.
     pub fn redial() -> Self {
         Self::to(AttemptStage::Dial)
     }
@@ -128,7 +132,7 @@ pub enum Status {
 impl Stage {
     pub fn status(&self) -> Status {
         match self {
-            Self::Over => Status::Ok,
+            Self::Finished => Status::Ok,
             Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
             Self::At(AttemptStage::Dial | AttemptStage::Dialing) => Status::Started,
             Self::At(AttemptStage::Connected | AttemptStage::Secured) => Status::Made,

@@ -43,7 +43,8 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.send(&Untyped(&packet), Urgency::Now)?;
     let has_negotiated = false;
     let next = AttemptStage::Authenticating { has_negotiated };
-    // What arrived together with the end of a handshake will not make the socket readable.
+    // Bytes that were read together with the end of a handshake are no longer in the socket, so a
+    // wait for them would never end.
     if cx.link.stream().is_some_and(Transfer::holds_input) {
         return cx.link.read(ReadPolicy::Once).map(|_| Step::to(next));
     }
@@ -190,7 +191,7 @@ fn on_request(
         },
     };
     let state = &mut cx.attempt.login;
-    state.has_heard_request = true;
+    state.has_received_request = true;
     let reply = (state.authenticator).answer(request, data, &login);
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
         cx.link.send_authentication_reply(&reply)?;
@@ -232,7 +233,7 @@ fn report_password_file(cx: &mut Context<'_>) {
         return;
     };
     let code = cx.link.server().last_sqlstate;
-    state.was_guess_refused =
+    state.was_guessed_password_refused =
         password.is_guess() && matches!(code, Some(INVALID_PASSWORD | INVALID_AUTHORIZATION));
     if code == Some(INVALID_PASSWORD) {
         let file = cx.config.options.get(Key::PassFile).unwrap_or_default();
@@ -266,7 +267,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-pub(super) fn await_hangup(cx: &mut Context<'_>) -> Result<Step, Logged> {
+pub(super) fn await_close(cx: &mut Context<'_>) -> Result<Step, Logged> {
     match cx.link.read_expecting_close() {
         Ok(false) => Ok(Step::Stay(Wait::Ready(Interest::Read))),
         Ok(true) => Err(cx.link.fail(Error::ReplyToCancel)),

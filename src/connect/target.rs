@@ -28,7 +28,8 @@ impl Question {
         }
     }
 
-    /// Servers report the answer as a parameter since version 14, and had no standbys before 9.
+    /// The answer, if it needs no query: servers report it as a parameter since version 14, and
+    /// had no standbys before version 9.
     fn known_answer(self, server: &Server) -> Option<bool> {
         let is_on = |name| server.parameter(name).map(|value| value == c"on");
         match self {

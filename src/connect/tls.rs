@@ -86,7 +86,8 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-/// The outer error is a TLS failure, after which another method may be tried. The inner is final.
+/// The outer error is a TLS failure, after which another method may be tried. The inner error ends
+/// the connect.
 type Outcome = Result<Result<Step, Logged>, HandshakeError>;
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {

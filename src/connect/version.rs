@@ -39,24 +39,24 @@ pub fn code(minor: u16) -> u32 {
 }
 
 /// Checks the server's offer, and returns the minor version to use.
-pub fn negotiate(body: &[u8], asked: u16, least: ProtocolVersion) -> Result<u16, Error> {
+pub fn negotiate(body: &[u8], asked: u16, minimum: ProtocolVersion) -> Result<u16, Error> {
     let mut message = Reader::new(body);
     let (offer, refused_options) = (message.u32()?, message.i32()?);
-    let invalid = |objection| Err(Error::Invalid(objection));
+    let invalid = |reason| Err(Error::Invalid(reason));
     if offer > code(asked) {
         return invalid("server requested downgrade to a higher-numbered version");
     }
     let Some(offered) = offer.checked_sub(code(0)).map(|minor| minor as u16) else {
         return invalid("server requested downgrade to pre-3.0 protocol version");
     };
-    let wanted = least.minor();
+    let wanted = minimum.minor();
     match (offered, refused_options) {
         (1, _) => invalid("server requested downgrade to non-existent 3.1 protocol version"),
         (_, ..0) => invalid("server reported negative number of unsupported parameters"),
         (_, 0) if offered == asked => invalid("server negotiated but asks for no changes"),
         _ if offered < wanted => Err(Error::TooOld { offered, wanted }),
         (_, 0) => Ok(offered),
-        // We ask for no extensions, so there is none to refuse.
+        // We ask for no extensions, so the server cannot have any to refuse.
         _ => Err(match message.c_str()?.to_bytes() {
             name if name.starts_with(b"_pq_.") => Error::NotRequested(name.into()),
             name => Error::NotAnExtension(name.into()),

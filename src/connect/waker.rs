@@ -19,8 +19,8 @@ pub enum Waker {
 
 pub struct Watch {
     epoll: Epoll,
-    /// The process that may change `epoll`, which a parent and its forked child share. Nobody may
-    /// once it watches a lookup, because both processes can go on from there.
+    /// The one process that may change `epoll`, which a parent shares with its forked child. It is
+    /// `None` once `epoll` watches a lookup, because both processes may then continue the connect.
     owner: Option<u32>,
     watched: Option<RawFd>,
     timer: Option<SharedTimer>,

@@ -1,5 +1,5 @@
 //! SCRAM, against a server that knows the password but whose messages are tampered with, repeated
-//! and reordered. Left alone it must be believed; otherwise, only if its signature still holds.
+//! and reordered. An untouched exchange must succeed; a changed one only if its signature holds.
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};

@@ -73,7 +73,7 @@ fn new_chunk(objects: &mut LargeObjects<'_, impl Handle>) -> Result<Vec<u8>, Log
     let mut chunk = Vec::new();
     chunk
         .try_reserve_exact(CHUNK)
-        .map_err(|_| objects.fail_with_only(OutOfMemory))?;
+        .map_err(|_| objects.clear_and_fail(OutOfMemory))?;
     Ok(chunk)
 }
 
@@ -84,7 +84,7 @@ fn fail(
     path: &CStr,
     errno: Errno,
 ) -> Logged {
-    let logged = objects.fail_with_only(error(path.into(), errno));
+    let logged = objects.clear_and_fail(error(path.into(), errno));
     errno.set();
     logged
 }

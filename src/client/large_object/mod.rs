@@ -125,15 +125,15 @@ impl<H: Handle> LargeObjects<'_, H> {
 
     /// Fails, naming `caller`, unless `len` fits the protocol's 32 bits.
     pub fn checked_length(&mut self, caller: &'static str, len: usize) -> Result<i32, Logged> {
-        i32::try_from(len).map_err(|_| self.fail_with_only(LargeObjectError::TooLong(caller)))
+        i32::try_from(len).map_err(|_| self.clear_and_fail(LargeObjectError::TooLong(caller)))
     }
 
     pub fn fail_for_null(&mut self) -> Logged {
-        self.fail_with_only(Misuse::NullData)
+        self.clear_and_fail(Misuse::NullData)
     }
 
     /// Makes `error` the only one in the log.
-    fn fail_with_only(&mut self, error: impl Display) -> Logged {
+    fn clear_and_fail(&mut self, error: impl Display) -> Logged {
         let link = self.0.link();
         link.clear_errors();
         link.fail(error)

@@ -1,6 +1,6 @@
 //! Plays a script on a link, as the entry points would, and records what the application sees.
 //!
-//! The link writes to one end of a socket pair. What it reads is handed to its inbox directly.
+//! The link writes to one end of a socket pair. What it reads is put into its inbox directly.
 
 use std::io::{IoSlice, Read};
 use std::os::unix::net::UnixStream;
@@ -32,7 +32,7 @@ pub enum Seen {
     Bytes(Vec<u8>),
 }
 
-/// What the server has sent, of which a read gets one piece.
+/// What the server has sent. Each read returns one piece of it.
 struct Network {
     bytes: Vec<u8>,
     read: usize,
@@ -42,7 +42,7 @@ struct Network {
 impl Transfer for Network {
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError> {
         let rest = &self.bytes[self.read..];
-        // Tiny pieces show nothing new in the middle of a long run.
+        // In the middle of a long run of bytes, tiny pieces would only waste time.
         let piece = self
             .piece
             .max(self.read.min(rest.len()).saturating_sub(200));
@@ -206,7 +206,7 @@ impl Client {
         self.resume(Link::is_busy)
     }
 
-    /// Says whether there was one.
+    /// Says whether there was a result.
     fn take_result(&mut self) -> bool {
         let reply = self.resume(|link| link.next_reply());
         self.keep(reply)
@@ -332,7 +332,7 @@ fn read_result(result: &QueryResult, seen: &mut Vec<Seen>) {
             let cell = table.cell(row, column).unwrap();
             let length = cell.bytes().map_or(0, <[u8]>::len);
             #[allow(unsafe_code)]
-            // SAFETY: a NUL is promised after every value, and the sanitizer holds us to that.
+            // SAFETY: every value is followed by a NUL. If one is not, the sanitizer reports this read.
             let terminator = unsafe { cell.as_ptr().add(length).read() };
             assert_eq!(terminator, 0);
             let is_binary = table.column(column).unwrap().format != 0;

@@ -1,5 +1,5 @@
 //! Reads the fuzzer's input as what the server sends and what the application calls. Most messages
-//! are well formed, so that the odd one which is not finds the session deep in some reply.
+//! are well formed, so that a malformed one tends to arrive in the middle of a reply.
 
 use std::ffi::CString;
 use std::num::NonZeroUsize;
@@ -213,7 +213,7 @@ impl Server {
             short @ 0x80.. => usize::from(short % 40),
             _ => return Some(text(input.bytes(4), WORDS)),
         };
-        // Of a prime length, so that a value which has slipped does not look the same.
+        // The length is prime, so that a value read at the wrong offset looks different.
         let pattern = [1, 2, 3, 4, 5, 6, input.byte()];
         let mut value = pattern.repeat(length.div_ceil(pattern.len()));
         value.truncate(length);
