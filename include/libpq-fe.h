@@ -760,7 +760,10 @@ PGnotify *PQnotifies(PGconn *conn);
  * Non-blocking I/O.
  * ---------------------------------------------------------------------------------------------- */
 
-/** Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error. */
+/**
+ * Reads what has arrived, without waiting; in non-blocking mode it also flushes.
+ * Returns 0 on error.
+ */
 int PQconsumeInput(PGconn *conn);
 
 /**

@@ -111,7 +111,7 @@ impl Parameters {
     }
 
     /// # Safety
-    /// The arrays are [valid](Parameters) for `'b`. `name` is NULL or a C string that lives for `'a`.
+    /// The arrays are [valid](Parameters) for `'b`. `name` is NULL or a C string for `'a`.
     #[inline]
     pub unsafe fn for_statement<'a, 'b: 'a>(
         &self,

@@ -98,7 +98,7 @@ pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel 
     match unsafe { read_client(conn, Ok(None), PGcancel::new) } {
         Ok(cancel) => cancel.map_or(ptr::null_mut(), into_raw_box),
         Err(error) => {
-            // SAFETY: `conn` is live, and a call that logs an error needs it exclusive, as in stock.
+            // SAFETY: `conn` is live. Logging the error changes it, so it must be exclusive too.
             unsafe { on_link(conn, (), |link| _ = link.fail(error)) };
             ptr::null_mut()
         }

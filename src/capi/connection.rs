@@ -150,7 +150,7 @@ impl Drop for OwnedConn {
 
         impl Drop for FreeOnDrop {
             fn drop(&mut self) {
-                // SAFETY: the connection came from the box in `new`, and its owner is being dropped.
+                // SAFETY: the connection came from the box in `new`, and this is its last use.
                 drop(unsafe { Box::from_raw(self.0.as_ptr()) });
             }
         }

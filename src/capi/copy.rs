@@ -57,8 +57,8 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
         }
         conn.run(|link| link.get_copy_data(nowait == 0))
     };
-    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or writable. `get` returns
-    // no row if it is NULL.
+    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or writable. A NULL
+    // `buffer` makes `get` fail, so `store_row` never sees one.
     unsafe {
         let outcome = on_conn(conn, Err(Logged), get);
         store(buffer, ptr::null_mut());

@@ -12,7 +12,8 @@ use crate::transport::Flushed;
 /// Microseconds since the Unix epoch.
 pub type pg_usec_time_t = i64;
 
-/// Reads what has arrived, without waiting; in non-blocking mode it also flushes. Returns 0 on error.
+/// Reads what has arrived, without waiting; in non-blocking mode it also flushes.
+/// Returns 0 on error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconsumeInput(conn: *mut PGconn) -> c_int {
     // SAFETY: `conn` is NULL or live and exclusive.

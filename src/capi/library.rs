@@ -56,6 +56,6 @@ pub unsafe extern "C-unwind" fn PQregisterThreadLock(newhandler: pgthreadlock_t)
 /// Frees memory that the library allocated for the caller. The same as free().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQfreemem(ptr: *mut c_void) {
-    // SAFETY: `ptr` is NULL or a block from malloc, as all that we return is, and is not used again.
+    // SAFETY: `ptr` is NULL or a block that this library got from malloc, and is not used again.
     unsafe { libc::free(ptr) }
 }

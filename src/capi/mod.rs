@@ -12,7 +12,7 @@
 //! - A handle that the call changes is also **exclusive**: no other thread even reads it.
 //! - A string ends in NUL. An array or a buffer is as long as its count says, and an output
 //!   argument is writable. None of them changes during the call, except through the call.
-//! - A callback stays callable, with the argument that came with it, for as long as it is installed.
+//! - A callback stays callable, with the argument that came with it, while it is installed.
 #![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc)]
 
 // What the entry points share.

@@ -108,8 +108,7 @@ pub unsafe extern "C-unwind" fn PQresultVerboseErrorMessage(
     verbosity: MaybeUninit<PGVerbosity>,
     show_context: MaybeUninit<PGContextVisibility>,
 ) -> *mut c_char {
-    // SAFETY: `res` is NULL or live, `verbosity` was passed by C, so it is initialised, and
-    // `show_context` was passed by C, so it is initialised.
+    // SAFETY: `res` is NULL or live, and both enums were passed by C, so they are initialised.
     let (result, style) = unsafe {
         let style = Style {
             verbosity: Verbosity(enum_value(verbosity)),

@@ -39,10 +39,8 @@ impl Client {
     }
 
     pub fn needs_password(&self) -> bool {
-        let was_guessed_password_refused = self
-            .login()
-            .is_some_and(|login| login.was_guessed_password_refused);
-        was_guessed_password_refused || self.used_password() && self.connector.password().is_empty()
+        let was_refused = (self.login()).is_some_and(|login| login.was_guessed_password_refused);
+        was_refused || self.used_password() && self.connector.password().is_empty()
     }
 
     /// Whether GSSAPI encrypted or authenticated the connection, even if that has since been lost.

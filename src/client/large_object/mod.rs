@@ -102,7 +102,7 @@ impl<H: Handle> LargeObjects<'_, H> {
         .map(i32::from_be_bytes)
     }
 
-    /// Reads up to `len` bytes into `buffer`, and says how many. A longer reply ends the connection.
+    /// Reads up to `len` bytes into `buffer`, and says how many. More would end the connection.
     pub fn read(&mut self, fd: i32, len: i32, mut buffer: impl BufMut) -> Result<usize, Logged> {
         let mut count = 0;
         self.call_with(

@@ -332,7 +332,7 @@ fn read_result(result: &QueryResult, seen: &mut Vec<Seen>) {
             let cell = table.cell(row, column).unwrap();
             let length = cell.bytes().map_or(0, <[u8]>::len);
             #[allow(unsafe_code)]
-            // SAFETY: every value is followed by a NUL. If one is not, the sanitizer reports this read.
+            // SAFETY: a NUL follows every value. If one is missing, the sanitizer reports it.
             let terminator = unsafe { cell.as_ptr().add(length).read() };
             assert_eq!(terminator, 0);
             let is_binary = table.column(column).unwrap().format != 0;
