@@ -49,7 +49,7 @@ impl Notifications {
         let (oldest, bytes) = Notification::parse(&mut Reader::new(self.0.bytes())).ok()?;
         let converted = convert(oldest)?;
         self.0.advance(bytes.len());
-        self.0.free_if_larger(IDLE_CAPACITY);
+        self.0.shrink_if_larger(IDLE_CAPACITY);
         Some(converted)
     }
 }

@@ -1,7 +1,7 @@
 //! A first-in, first-out queue of bytes that lie in one piece.
 
 use super::buffer_pool::BufferPool;
-use super::memory::OutOfMemory;
+use super::memory::{OutOfMemory, try_to_vec};
 
 /// Taking from the front only advances an offset, so the cost per byte does not depend on the length.
 #[derive(Debug, Default)]
@@ -105,15 +105,17 @@ impl ByteQueue {
         self.reserve(additional)
     }
 
-    /// Frees the buffer if it is empty and has more than `capacity`.
-    #[inline]
-    pub fn free_if_larger(&mut self, capacity: usize) {
-        if self.capacity() > capacity && self.is_empty() {
-            *self = Self::default();
+    /// Moves the bytes to a buffer that just fits, if this one has more than `capacity` and is
+    /// mostly unused.
+    pub fn shrink_if_larger(&mut self, capacity: usize) {
+        if self.capacity() > capacity.max(self.len().saturating_mul(4))
+            && let Ok(buffer) = try_to_vec(self.bytes())
+        {
+            *self = Self { buffer, start: 0 };
         }
     }
 
-    /// Like [`Self::free_if_larger`], but offers the buffer to the pool.
+    /// Offers the buffer to the pool, if it is empty and has more than `capacity`.
     #[inline]
     pub fn release_if_larger(&mut self, pool: &BufferPool, capacity: usize) {
         if self.capacity() > capacity && self.is_empty() {
