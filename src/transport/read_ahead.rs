@@ -61,6 +61,14 @@ impl Default for ReadAhead {
 }
 
 impl ReadAhead {
+    /// Makes this ready for another stream. Stock keeps its buffer across a reset.
+    pub fn reset(&mut self) {
+        *self = Self {
+            stock_buffer_size: self.stock_buffer_size,
+            ..Self::default()
+        };
+    }
+
     /// Whether the next [`Self::fill`] fails, whatever the socket says.
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()

@@ -160,7 +160,7 @@ impl<S: Wait> Channel<S> {
     pub fn disconnect(&mut self) {
         self.stream = None;
         self.inbox = Inbox::default();
-        self.read_ahead = ReadAhead::default();
+        self.read_ahead.reset();
         self.outbox.clear();
     }
 
