@@ -7,7 +7,7 @@ use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
 use crate::protocol::inbox::Inbox;
 use crate::session::{CopyOut, Interruption, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
-use crate::transport::{Flushed, Urgency};
+use crate::transport::{Flushed, StreamError, Urgency};
 
 /// Whether the rows that were offered are on their way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,8 @@ impl Link {
             return Ok(Ok(Queued::Yes));
         }
         Ok(match self.try_send(&CopyData(data), Urgency::Later) {
-            Ok(_) => Ok(Queued::Yes),
+            Ok(Flushed::Partly) => Ok(Queued::Yes),
+            Ok(Flushed::All) => self.check_copy_write().map(|()| Queued::Yes),
             Err(SendError::NoRoom(_)) if self.channel.is_nonblocking => Ok(Queued::NotYet),
             Err(error) => Err(error.into()),
         })
@@ -49,7 +50,17 @@ impl Link {
         if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
             self.session.end_copy_in();
         }
-        Ok(sent?)
+        let flushed = sent?;
+        self.check_copy_write().map(|()| flushed)
+    }
+
+    /// A write that failed on our side is reported at once. The server would answer it with an
+    /// error about an unexpected end of file, which hides the cause.
+    fn check_copy_write(&mut self) -> Result<(), Logged> {
+        if self.channel.local_write_failure().is_none() {
+            return Ok(());
+        }
+        Err(self.on_stream_error(StreamError::Closed))
     }
 
     /// The next row, with a NUL after it.

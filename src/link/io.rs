@@ -113,7 +113,7 @@ impl Link {
     }
 
     #[cold]
-    fn on_stream_error(&mut self, error: StreamError) -> Logged {
+    pub(super) fn on_stream_error(&mut self, error: StreamError) -> Logged {
         if !error.is_fatal() {
             return self.fail(error);
         }

@@ -141,6 +141,11 @@ impl<S: Wait> Channel<S> {
         self.write_failure.as_ref()
     }
 
+    /// The [write failure](Self::write_failure), if it happened on our side.
+    pub fn local_write_failure(&self) -> Option<&StreamError> {
+        self.write_failure().filter(|_| self.is_write_failure_local)
+    }
+
     /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
     pub fn may_have_input(&self) -> bool {
         self.read_ahead.may_have_more()
@@ -151,9 +156,7 @@ impl<S: Wait> Channel<S> {
     pub fn lose_stream(&mut self, error: StreamError) -> StreamError {
         self.stream = None;
         self.outbox.clear();
-        (self.write_failure.clone())
-            .filter(|_| self.is_write_failure_local)
-            .unwrap_or(error)
+        self.local_write_failure().cloned().unwrap_or(error)
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
