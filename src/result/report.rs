@@ -1,7 +1,8 @@
 //! The fields of an error or notice, and their wording at each verbosity.
 
 use std::ffi::{CStr, c_int};
-use std::iter;
+
+use smallvec::SmallVec;
 
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
@@ -68,11 +69,28 @@ impl Default for Style {
 pub struct Report {
     /// As on the wire: a code and a C string each.
     fields: Vec<u8>,
+    /// Where each field starts. Programs cut the values short in place, so the NULs do not tell.
+    starts: SmallVec<[u32; 12]>,
     /// The statement that the position field points into.
     query: Option<Vec<u8>>,
 }
 
 impl Report {
+    fn new(fields: Vec<u8>) -> Result<Self, OutOfMemory> {
+        let (mut starts, mut start) = (SmallVec::new(), 0);
+        let mut unread = Reader::new(&fields);
+        while unread.u8().is_ok() && unread.c_str().is_ok() {
+            starts.try_reserve(1).map_err(|_| OutOfMemory)?;
+            starts.push(start);
+            start = (fields.len() - unread.rest().len()) as u32;
+        }
+        Ok(Self {
+            fields,
+            starts,
+            query: None,
+        })
+    }
+
     /// Reads an ErrorResponse or a NoticeResponse.
     pub fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let body = message.rest();
@@ -80,19 +98,13 @@ impl Report {
             message.c_str()?;
         }
         let fields = try_to_vec(body.strip_suffix(message.rest()).ok_or(Malformed)?)?;
-        Ok(Self {
-            fields,
-            query: None,
-        })
+        Ok(Self::new(fields)?)
     }
 
     pub(super) fn notice(message: &[u8]) -> Result<Self, OutOfMemory> {
         let mut fields = Vec::new();
         append(&mut fields, &[b"SNOTICE\0VNOTICE\0M", message, b"\0"])?;
-        Ok(Self {
-            fields,
-            query: None,
-        })
+        Self::new(fields)
     }
 
     /// The fields of an error that the library itself raises.
@@ -103,10 +115,7 @@ impl Report {
             &mut fields,
             &[b"SERROR\0VERROR\0C", code, b"\0M", message, b"\0"],
         )?;
-        Ok(Self {
-            fields,
-            query: None,
-        })
+        Self::new(fields)
     }
 
     pub fn points_into_query(&self) -> bool {
@@ -136,8 +145,10 @@ impl Report {
     }
 
     fn all_fields(&self) -> impl Iterator<Item = (u8, &CStr)> {
-        let mut fields = Reader::new(&self.fields);
-        iter::from_fn(move || Some((fields.u8().ok()?, fields.c_str().ok()?)))
+        self.starts.iter().filter_map(|&start| {
+            let mut field = Reader::new(self.fields.get(start as usize..)?);
+            Some((field.u8().ok()?, field.c_str().ok()?))
+        })
     }
 
     fn text(&self, code: u8) -> Option<&[u8]> {
