@@ -28,7 +28,7 @@ impl ResultBox {
         encoding: Encoding,
         columns: &Columns,
     ) -> Result<Self, OutOfMemory> {
-        let room = SMALL_TABLE.max(Table::room_for(columns, &[]));
+        let room = SMALL_TABLE.max(Table::room_before_rows(columns));
         let mut result = Self::with_room(status, encoding, room)?;
         result.edit().set_columns(columns)?;
         Ok(result)

@@ -83,9 +83,13 @@ impl Table {
             column_count: columns.list().len(),
             has_binary: columns.has_binary(),
         };
-        Self::room_for_columns(columns)
-            + size_of::<[*const Cell; FIRST_INDEX]>()
-            + layout.size_of(body)
+        Self::room_before_rows(columns) + layout.size_of(body)
+    }
+
+    /// The room that a table needs for `columns` and its first index.
+    #[inline]
+    pub(super) fn room_before_rows(columns: &Columns) -> usize {
+        Self::room_for_columns(columns) + size_of::<[*const Cell; FIRST_INDEX]>()
     }
 
     #[inline]
