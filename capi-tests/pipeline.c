@@ -4,11 +4,12 @@
 
 enum { INT4 = 23, TEXT = 25, NUMERIC = 1700 };
 
-static PGconn *connect_traced(void)
+static PGconn *connect_and_maybe_trace(void)
 {
     PGconn *conn = connect_to_server();
 
-    start_trace(conn);
+    if (!getenv("TEST_UNTRACED"))
+        start_trace(conn);
     return conn;
 }
 
@@ -22,7 +23,7 @@ static void disallowed_in_pipeline(void)
 {
     static const char synchronous[] =
         "synchronous command execution functions are not allowed in pipeline mode\n";
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     CHECK_INT(PQpipelineSync(conn), 0);
     CHECK_STR(PQerrorMessage(conn), "cannot send pipeline when not in pipeline mode\n");
@@ -55,7 +56,7 @@ static void disallowed_in_pipeline(void)
 
 static void simple_pipeline(void)
 {
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     SEND(conn, "SELECT $1::int + 1", "41");
@@ -74,7 +75,7 @@ static void simple_pipeline(void)
 static void multi_pipelines(void)
 {
     static const char *const words[] = {"flushed", "held back", "flushed with the last"};
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     for (size_t i = 0; i < LENGTH(words); i++) {
@@ -98,7 +99,7 @@ static void multi_pipelines(void)
 static void nosync(void)
 {
     enum { QUERIES = 10 };
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     for (int i = 0; i < QUERIES; i++) {
@@ -114,7 +115,7 @@ static void nosync(void)
 static void pipeline_abort(void)
 {
     static const char insert[] = "INSERT INTO items VALUES ($1)";
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     EXEC(conn, "CREATE TEMP TABLE items (name text)");
     enter_pipeline(conn);
@@ -158,7 +159,7 @@ static void pipeline_abort(void)
 /* Between commands, and after the last, the connection is in a state of its own. */
 static void pipeline_idle(void)
 {
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     SEND(conn, "SELECT 'first'");
@@ -183,7 +184,7 @@ static void pipeline_idle(void)
 static void prepared(void)
 {
     static const Oid types[] = {INT4, NUMERIC};
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     CHECK_INT(PQsendPrepare(conn, "sum", "SELECT $1 + $2 AS sum, 'x' AS tag", 2, types), 1);
@@ -244,7 +245,7 @@ static void expect_last_rows(PGconn *conn, int rows)
 static void singlerow(void)
 {
     static const char series[] = "SELECT generate_series(1, $1::int)";
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     enter_pipeline(conn);
     CHECK_INT(PQsetSingleRowMode(conn), 0);
@@ -290,7 +291,7 @@ static void singlerow(void)
 static void transaction(void)
 {
     static const char insert[] = "INSERT INTO items VALUES ($1)";
-    PGconn *conn = connect_traced();
+    PGconn *conn = connect_and_maybe_trace();
 
     EXEC(conn, "CREATE TEMP TABLE items (name text)");
     enter_pipeline(conn);

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.compiler import scenarios
 from support.memcheck import BULK, REPEAT
 from support.program import assert_same_text
 from support.proxy import Faults, Proxy
@@ -11,6 +12,13 @@ from support.suites import pipeline_suite
 @pipeline_suite
 def test_suite(program, server, source, scenario):
     program(source).compare(scenario, conninfo=server.conninfo())
+
+
+@pytest.mark.parametrize("scenario", scenarios("pipeline"))
+def test_untraced(program, server, scenario):
+    env = {"TEST_UNTRACED": 1}
+    run = program("pipeline").compare(scenario, conninfo=server.conninfo(), env=env)
+    assert "ReadyForQuery" not in run.stdout
 
 
 @REPEAT
