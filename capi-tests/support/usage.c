@@ -36,3 +36,8 @@ long peak_resident(void)
 {
     return status_field("VmHWM: %ld");
 }
+
+long address_space(void)
+{
+    return status_field("VmSize: %ld");
+}

@@ -17,5 +17,7 @@ Usage current_usage(void);
 void print_growth(Usage before);
 /* The most that has been resident so far, files included. */
 long peak_resident(void);
+/* All that is mapped, touched or not. */
+long address_space(void);
 
 #endif
