@@ -24,13 +24,13 @@ def options(request, tls_server):
         "in end results",
         "in put end results",
         "in put_large end results",
-        "in pipelined put end results",
-        "in put endcopy",
-        "in put",
+        "in pipelined put_large end results",
+        "in put_large endcopy",
+        "in put_large",
         "out get endcopy",
         "out",
         "both put get end",
-        "both put end",
+        "both put_large end",
     ],
 )
 def test_closed_during_copy(faults, server, mode, steps):
@@ -42,7 +42,8 @@ def test_closed_during_copy(faults, server, mode, steps):
 @MODES
 def test_closed_during_encrypted_copy(faults, tls_server, mode):
     conninfo = tls_server.conninfo(sslmode="require")
-    faults.compare("closed_during_copy", "in", "put", "end", "results", mode, conninfo=conninfo)
+    steps = ["in", "put_large", "end", "results"]
+    faults.compare("closed_during_copy", *steps, mode, conninfo=conninfo, timeout=10)
 
 
 @MODES
