@@ -273,14 +273,14 @@ typedef struct _PGpromptOAuthDevice {
     int expires_in;
 } PGpromptOAuthDevice;
 
-/** A request for a token. A hook that takes it on sets `token` or `async`. */
+/** A request for a token. A hook that handles it sets `token` or `async`. */
 typedef struct PGoauthBearerRequest {
     /** The URI of the issuer's discovery document. */
     const char *openid_configuration;
     /** The scopes to ask for, separated by spaces, or NULL. */
     const char *scope;
     /**
-     * Moves the application's flow on without blocking. It sets `token` and returns
+     * Continues the application's flow without blocking. It sets `token` and returns
      * PGRES_POLLING_OK, or returns PGRES_POLLING_FAILED, or stores a descriptor in `*altsock` and
      * returns PGRES_POLLING_READING or PGRES_POLLING_WRITING to be called when that is ready.
      */

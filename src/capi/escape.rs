@@ -21,12 +21,12 @@ pub unsafe extern "C-unwind" fn PQescapeLiteral(
     str: *const c_char,
     len: usize,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `str` is NULL or has a NUL or `len` bytes.
     unsafe {
         let literal = escape_for(conn, |server| {
             string::literal(text_at(str, len)?, server.encoding)
         });
-        hand_over(literal, ptr::null_mut())
+        into_raw_with_size(literal, ptr::null_mut())
     }
 }
 
@@ -37,12 +37,12 @@ pub unsafe extern "C-unwind" fn PQescapeIdentifier(
     str: *const c_char,
     len: usize,
 ) -> *mut c_char {
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `str` is NULL or has a NUL or `len` bytes.
     unsafe {
         let name = escape_for(conn, |server| {
             string::identifier(text_at(str, len)?, server.encoding)
         });
-        hand_over(name, ptr::null_mut())
+        into_raw_with_size(name, ptr::null_mut())
     }
 }
 
@@ -58,7 +58,8 @@ pub unsafe extern "C-unwind" fn PQescapeStringConn(
     error: *mut c_int,
 ) -> usize {
     let mut written = 0;
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, and `from` is NULL or has a NUL or `length`
+    // bytes. `to` is NULL or has 2 * `length` + 1 bytes, and `error` is NULL or writable.
     unsafe {
         store(to, 0);
         let outcome = escape_for(conn, |server| {
@@ -88,7 +89,8 @@ pub unsafe extern "C-unwind" fn PQescapeString(
         let (encoding, has_standard_strings) = last_reported_dialect();
         let backslash = Backslash::under(has_standard_strings);
         let mut written = 0;
-        // SAFETY: the contract.
+        // SAFETY: `from` is NULL or has a NUL or `length` bytes, and `to` is NULL or has 2 *
+        // `length` + 1 bytes.
         let _unreportable = unsafe {
             let text = text_at(from, length).unwrap_or_default();
             escape_into(to, &mut written, text, encoding, backslash)
@@ -107,7 +109,8 @@ pub unsafe extern "C-unwind" fn PQescapeByteaConn(
     to_length: *mut usize,
 ) -> *mut c_uchar {
     const FIRST_WITH_HEX: c_int = 9_00_00;
-    // SAFETY: the contract.
+    // SAFETY: `conn` is NULL or live and exclusive, `from` is NULL or has `from_length` bytes, and
+    // `to_length` is NULL or writable.
     unsafe {
         let escaped = escape_for(conn, |server| {
             let encode = match server.version {
@@ -119,7 +122,7 @@ pub unsafe extern "C-unwind" fn PQescapeByteaConn(
                 Backslash::under(server.has_standard_strings),
             )
         });
-        hand_over(escaped, to_length)
+        into_raw_with_size(escaped, to_length)
     }
 }
 
@@ -134,8 +137,8 @@ pub unsafe extern "C-unwind" fn PQescapeBytea(
     entry(|| {
         let (_, has_standard_strings) = last_reported_dialect();
         let encode = |bytes| bytea::to_octal(bytes, Backslash::under(has_standard_strings));
-        // SAFETY: the contract.
-        unsafe { hand_over(data_at(from, from_length).and_then(encode).ok(), to_length) }
+        // SAFETY: `from` is NULL or has `from_length` bytes, and `to_length` is NULL or writable.
+        unsafe { into_raw_with_size(data_at(from, from_length).and_then(encode).ok(), to_length) }
     })
 }
 
@@ -147,12 +150,12 @@ pub unsafe extern "C-unwind" fn PQunescapeBytea(
     retbuflen: *mut usize,
 ) -> *mut c_uchar {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `strtext` is NULL or a C string.
         let text = unsafe { c_str(strtext.cast()) };
         let Some(Ok(bytes)) = text.map(|text| bytea::decode(text.to_bytes())) else {
             return ptr::null_mut();
         };
-        // SAFETY: the contract.
+        // SAFETY: `retbuflen` is NULL or writable.
         unsafe { store(retbuflen, bytes.len() - 1) };
         bytes.into_raw()
     })
@@ -161,12 +164,12 @@ pub unsafe extern "C-unwind" fn PQunescapeBytea(
 /// Runs `escape` by the server's settings, and makes its failure the connection's error.
 ///
 /// # Safety
-/// `conn` is NULL or a live connection.
+/// `conn` is NULL or live and exclusive.
 unsafe fn escape_for<T>(
     conn: *mut PGconn,
     escape: impl FnOnce(&Server) -> Result<T, EscapeError>,
 ) -> Option<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
         on_link(conn, None, |link| {
             link.clear_old_errors();
@@ -188,7 +191,7 @@ unsafe fn escape_into(
         return Err(EscapeError::NullPointer);
     }
     let room = 2 * text.len() + 1;
-    // SAFETY: the caller's promise.
+    // SAFETY: `to` is not NULL, so it has room for twice `text` and a NUL.
     let mut out: &mut [MaybeUninit<u8>] = unsafe { slice::from_raw_parts_mut(to.cast(), room) };
     let outcome = string::contents(&mut out, text, encoding, backslash);
     *written = room - out.len();
@@ -197,21 +200,23 @@ unsafe fn escape_into(
 }
 
 /// # Safety
-/// As for [`c_str_within`].
+/// `text` is NULL, or has a NUL or `limit` bytes, and lives for `'a`.
 unsafe fn text_at<'a>(text: *const c_char, limit: usize) -> Result<&'a [u8], EscapeError> {
     match limit {
         0 => Ok(&[]),
-        // SAFETY: the caller's promise.
+        // SAFETY: `text` is NULL, or has a NUL or `limit` bytes.
         _ => unsafe { c_str_within(text, limit) }.ok_or(EscapeError::NullPointer),
     }
 }
 
+/// A `length` above `isize::MAX` is an error.
+///
 /// # Safety
-/// As for [`c_array`], except that a length that no array can have is an error.
+/// `data` is NULL or has `length` bytes that live for `'a`.
 unsafe fn data_at<'a>(data: *const c_uchar, length: usize) -> Result<&'a [u8], EscapeError> {
     match isize::try_from(length) {
         Ok(0) => Ok(&[]),
-        // SAFETY: the caller's promise.
+        // SAFETY: `data` is NULL or has `length` bytes.
         Ok(_) => unsafe { c_array(data, length) }.ok_or(EscapeError::NullPointer),
         Err(_) => Err(EscapeError::ByteaTooLong),
     }
@@ -219,9 +224,9 @@ unsafe fn data_at<'a>(data: *const c_uchar, length: usize) -> Result<&'a [u8], E
 
 /// # Safety
 /// `size` is NULL or writable.
-unsafe fn hand_over<T>(bytes: Option<MallocBytes>, size: *mut usize) -> *mut T {
+unsafe fn into_raw_with_size<T>(bytes: Option<MallocBytes>, size: *mut usize) -> *mut T {
     bytes.map_or(ptr::null_mut(), |bytes| {
-        // SAFETY: the caller's promise.
+        // SAFETY: `size` is NULL or writable.
         unsafe { store(size, bytes.len()) };
         bytes.into_raw()
     })

@@ -40,14 +40,14 @@ pub struct _PGpromptOAuthDevice {
 
 pub type PGpromptOAuthDevice = _PGpromptOAuthDevice;
 
-/// A request for a token. A hook that takes it on sets `token` or `async`.
+/// A request for a token. A hook that handles it sets `token` or `async`.
 #[repr(C)]
 pub struct PGoauthBearerRequest {
     /// The URI of the issuer's discovery document.
     pub openid_configuration: *const c_char,
     /// The scopes to ask for, separated by spaces, or NULL.
     pub scope: *const c_char,
-    /// Moves the application's flow on without blocking. It sets `token` and returns
+    /// Continues the application's flow without blocking. It sets `token` and returns
     /// PGRES_POLLING_OK, or returns PGRES_POLLING_FAILED, or stores a descriptor in `*altsock` and
     /// returns PGRES_POLLING_READING or PGRES_POLLING_WRITING to be called when that is ready.
     pub r#async: Option<
@@ -77,7 +77,7 @@ static HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 /// Installs a hook for all connections. NULL restores the default. A hook should pass what it does
 /// not handle to the one that it replaced.
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn PQsetAuthDataHook(hook: PQauthDataHook_type) {
+pub unsafe extern "C-unwind" fn PQsetAuthDataHook(hook: PQauthDataHook_type) {
     let address = hook.map_or(ptr::null_mut(), |hook| hook as *mut ());
     HOOK.store(address, Ordering::Release);
 }
@@ -152,7 +152,8 @@ fn ask_for_token(conn: &mut Conn<'_>) -> Result<Answer, Error> {
     ) {
         0 => return Ok(Answer::Declined),
         ..0 => Err(Error::HookFailed),
-        _ if !request.token.is_null() => take_token(&request),
+        // SAFETY: a token that the hook has set is a C string until `cleanup` is called.
+        _ if !request.token.is_null() => unsafe { copy_token(&request) },
         _ => match begin_flow(conn, &request) {
             Ok(()) => return Ok(Answer::Accepted),
             Err(error) => Err(error.into()),
@@ -189,7 +190,8 @@ fn poll_flow(conn: &mut Conn<'_>) -> Result<Answer, Error> {
         _ if status == PGRES_POLLING_READING as c_int => Interest::Read,
         _ if status == PGRES_POLLING_WRITING as c_int => Interest::Write,
         _ if status == PGRES_POLLING_OK as c_int => {
-            return take_token(&state.request).inspect(|_| end_flow(conn));
+            // SAFETY: a token that the flow has set is a C string until `cleanup` is called.
+            return unsafe { copy_token(&state.request) }.inspect(|_| end_flow(conn));
         }
         _ => return Err(Error::HookFailed),
     };
@@ -199,8 +201,10 @@ fn poll_flow(conn: &mut Conn<'_>) -> Result<Answer, Error> {
     }
 }
 
-fn take_token(request: &PGoauthBearerRequest) -> Result<Answer, Error> {
-    // SAFETY: the contract.
+/// # Safety
+/// The request's `token` is NULL or a C string.
+unsafe fn copy_token(request: &PGoauthBearerRequest) -> Result<Answer, Error> {
+    // SAFETY: `token` is NULL or a C string.
     let token = unsafe { c_str(request.token) }.ok_or(Error::HookGaveNoToken)?;
     Ok(Answer::Token(Value::new(token.to_bytes())?))
 }

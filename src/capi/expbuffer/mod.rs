@@ -49,7 +49,7 @@ impl PQExpBufferData {
 
     fn release(&mut self) {
         if self.data != Self::BROKEN.data {
-            // SAFETY: anything else came from malloc, or is NULL.
+            // SAFETY: any other `data` came from malloc, or is NULL.
             unsafe { libc::free(self.data.cast()) };
         }
         *self = Self::BROKEN;
@@ -136,7 +136,7 @@ pub extern "C-unwind" fn createPQExpBuffer() -> *mut PQExpBufferData {
 pub unsafe extern "C-unwind" fn initPQExpBuffer(buffer: *mut PQExpBufferData) {
     entry(|| {
         if !buffer.is_null() {
-            // SAFETY: the contract.
+            // SAFETY: `buffer` is not NULL, so it is writable.
             unsafe { buffer.write(PQExpBufferData::new()) };
         }
     });
@@ -145,7 +145,7 @@ pub unsafe extern "C-unwind" fn initPQExpBuffer(buffer: *mut PQExpBufferData) {
 /// Frees a buffer from createPQExpBuffer().
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn destroyPQExpBuffer(buffer: *mut PQExpBufferData) {
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or came from `createPQExpBuffer`, and is not used again.
     entry(|| unsafe {
         if let Some(buffer) = buffer.as_mut() {
             buffer.release();
@@ -157,14 +157,14 @@ pub unsafe extern "C-unwind" fn destroyPQExpBuffer(buffer: *mut PQExpBufferData)
 /// Frees the contents but not the struct, which is left broken.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn termPQExpBuffer(buffer: *mut PQExpBufferData) {
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
     entry(|| unsafe { buffer.as_mut() }.map(PQExpBufferData::release));
 }
 
-/// Empties the buffer, and mends it if it is broken.
+/// Empties the buffer, and makes it usable again if it is broken.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn resetPQExpBuffer(buffer: *mut PQExpBufferData) {
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
     entry(|| unsafe { buffer.as_mut() }.map(PQExpBufferData::reset));
 }
 
@@ -175,7 +175,7 @@ pub unsafe extern "C-unwind" fn enlargePQExpBuffer(
     needed: usize,
 ) -> c_int {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
         unsafe { buffer.as_mut() }
             .is_some_and(|buffer| buffer.reserve(needed))
             .into()
@@ -189,7 +189,8 @@ pub unsafe extern "C-unwind" fn appendPQExpBufferStr(
     data: *const c_char,
 ) {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using. `data`
+        // is NULL or a C string.
         unsafe { buffer.as_mut().zip(c_str(data)) }
             .map(|(buffer, text)| buffer.append(text.to_bytes()))
     });
@@ -198,7 +199,7 @@ pub unsafe extern "C-unwind" fn appendPQExpBufferStr(
 /// Appends one byte.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn appendPQExpBufferChar(buffer: *mut PQExpBufferData, byte: c_char) {
-    // SAFETY: the contract.
+    // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
     entry(|| unsafe { buffer.as_mut() }.map(|buffer| buffer.append(&byte.to_ne_bytes())));
 }
 
@@ -210,12 +211,12 @@ pub unsafe extern "C-unwind" fn appendBinaryPQExpBuffer(
     length: usize,
 ) {
     entry(|| {
-        // SAFETY: the contract.
+        // SAFETY: `buffer` is NULL or an initialised buffer, which no other thread is using.
         if let Some(buffer) = unsafe { buffer.as_mut() }
-            // An absurd length must break the buffer before it is believed.
+            // This comes first, so that an absurd length breaks the buffer and never makes a slice.
             && buffer.reserve(length)
         {
-            // SAFETY: the contract.
+            // SAFETY: `data` is NULL or has `length` bytes.
             buffer.append(unsafe { c_array(data.cast(), length) }.unwrap_or_default());
         }
     });
