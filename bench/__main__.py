@@ -1,4 +1,7 @@
-"""Measures our library against stock libpq 18. `make bench` runs this."""
+"""Measures our library against stock libpq 18. `make bench` runs this.
+
+Each row's result is saved as it comes, so rows can be measured apart and reported together.
+"""
 
 import argparse
 import hashlib
@@ -17,7 +20,7 @@ from bench.catalog import ROWS
 from bench.chart import chart
 from bench.counters import best_counter
 from bench.model import FailedRunError, Row
-from bench.report import describe_setup, objection_to_publishing, publish
+from bench.report import describe_setup, documented_rows, objection_to_publishing, publish
 from bench.results import Result, Store
 from bench.runner import Runner
 from bench.tables import tables
@@ -25,6 +28,8 @@ from bench.targets import shortfalls
 from bench.turns import FEWEST_RUNS, MOST_RUNS, Plan, measure, share_of
 from postgres import HOW_TO_GET_18, postgres_18
 from support.project import ROOT
+
+DOCS = ROOT / "docs"
 
 
 def positive(text: str) -> float:
@@ -38,14 +43,24 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", help="the starts of row names, in which * matches anything")
     add("--without", action="append", default=[], metavar="ROWS", help="leave these rows out")
+    add("--documented", action="store_true", help="only the rows in docs/performance.md")
     add("--list", action="store_true", help="print the names of the rows")
     add("--runs", type=int, help=f"default: {FEWEST_RUNS} to {MOST_RUNS}, as time allows")
     add("--minutes", type=positive, default=8, help="the time to aim for (default: 8)")
-    add("--scale", type=positive, default=1, help="multiplies every size; at most 1")
+    add(
+        "--scale",
+        type=positive,
+        default=1,
+        help="multiplies every size; at most 1, which the targets are meant for",
+    )
     add("--no-calls", action="store_true", help="do not count system calls")
     add("--check", action="store_true", help="fail if a row misses its target")
     add("--saved", action="store_true", help="measure nothing, and report the saved results")
-    add("--publish", action="store_true", help="write all saved results into docs/")
+    add(
+        "--publish",
+        action="store_true",
+        help="update docs/performance.md; each of its rows needs a saved result, of one build",
+    )
     add("--build-only", action="store_true", help="build the clients, and stop")
     add("--ours", type=Path, help="the directory of the libpq.so.5 to measure")
     add("--out", type=Path, default=ROOT / "target/bench", help="where results and builds go")
@@ -66,6 +81,7 @@ def matches(row: Row, patterns: Sequence[str]) -> bool:
 
 def command_line(options: argparse.Namespace) -> str:
     flags = [f"--without={pattern}" for pattern in options.without]
+    flags += ["--documented"] if options.documented else []
     flags += [f"--runs={options.runs}" if options.runs else f"--minutes={options.minutes:g}"]
     flags += [f"--scale={options.scale:g}"] if options.scale != 1 else []
     rows = [f"ROWS={shlex.quote(' '.join(options.rows))}"] if options.rows else []
@@ -113,6 +129,8 @@ def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) 
 def main() -> int:
     options = parse_arguments()
     rows = [r for r in ROWS if matches(r, options.rows or [""]) and not matches(r, options.without)]
+    if options.documented:
+        rows = [row for row in documented_rows(DOCS) if row in rows]
     if options.list:
         print(*(row.name for row in rows), sep="\n")
         return 0
@@ -126,9 +144,10 @@ def main() -> int:
         (options.out / "chart.svg").write_text(drawing)
         print(f"\nThe chart is {os.path.relpath(options.out / 'chart.svg')}")
     if options.publish:
-        if objection := objection_to_publishing(store.load(ROWS), ROWS):
+        documented = documented_rows(DOCS)
+        if objection := objection_to_publishing(store.load(documented), documented):
             raise SystemExit(f"Not published: {objection}")
-        publish(store.load(ROWS), ROOT / "docs")
+        publish(store.load(documented), DOCS)
     missed = [result.row.name for result in results if any(shortfalls(result))]
     absent = [row.name for row in rows if row not in [result.row for result in results]]
     print(f"\nMissed a target: {' '.join(missed) or 'none'}")

@@ -106,6 +106,12 @@ def footprint() -> Iterator[Row]:
 
 
 def growth() -> Iterator[Row]:
+    """The cost per query, row or byte must not grow with the size.
+
+    A hypervisor may take back memory that has lain free, and touching it again is slow. Only the
+    large size would pay for that, so each timed run follows an untimed one.
+    """
+
     def works(times: int) -> dict[str, Work]:
         return {
             "pipeline-depth": ("pipeline", Amount(30_000 * times), Amount(30_000 * times)),
@@ -149,6 +155,11 @@ def peer() -> Iterator[Row]:
 
 
 def sync() -> Iterator[Row]:
+    """A sync after every query. A preloaded function makes pgbench call PQpipelineSync.
+
+    The web rows are an event loop with 32 requests in flight on one connection. A request is one
+    lookup, twenty lookups, a scan of 12 rows, or five updates.
+    """
     for is_real, (title, client, workload, count) in product(
         (False, True),
         [
@@ -169,6 +180,10 @@ def sync() -> Iterator[Row]:
 
 
 def copy() -> Iterator[Row]:
+    """Rows of one size, or of two that alternate.
+
+    `mtu1500` is TCP in a network namespace whose loopback has that MTU.
+    """
     for direction, (shape, sizes), route in product(("out", "in"), COPY_SHAPES.items(), Route):
         contenders = both((f"copy_{direction}", *sizes))
         title = f"{direction}-{shape}/{route.value}"
@@ -179,6 +194,7 @@ def copy() -> Iterator[Row]:
 
 
 def thresholds() -> Iterator[Row]:
+    """COPY in on our library alone, with other values of its two send settings."""
     settings: dict[str, dict[str, str]] = {
         "default": {},
         "1,400 B": {"OXIPQ_SEND_BUFFER": "1400"},

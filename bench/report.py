@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.catalog import ROWS
 from bench.chart import chart
 from bench.model import Row
 from bench.results import Result
@@ -14,6 +15,7 @@ from bench.tables import tables
 from bench.turns import Plan
 from postgres import Installation
 
+PAGE = "performance.md"
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
@@ -51,16 +53,42 @@ def objection_to_publishing(results: Sequence[Result], rows: Sequence[Row]) -> s
     return None
 
 
+def _marked_blocks(page: str) -> dict[str, str]:
+    """What lies between each pair of markers, by section."""
+    return dict(re.findall(r"<!-- bench (\S+) -->(.*?)<!-- end \1 -->", page, re.DOTALL))
+
+
+def _grid(block: str) -> list[list[str]]:
+    lines = (line for line in block.splitlines() if line.startswith("|"))
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+
+
+def documented_rows(docs: Path) -> list[Row]:
+    """The rows that the page's tables name. To publish another, add a line with its name."""
+    page = docs / PAGE
+    names = {
+        f"{section}/{title}"
+        for section, block in _marked_blocks(page.read_text()).items()
+        for title, *_ in _grid(block)[2:]
+    }
+    if unknown := names - {row.name for row in ROWS}:
+        raise SystemExit(f"{page} names rows that do not exist: {' '.join(sorted(unknown))}")
+    return [row for row in ROWS if row.name in names]
+
+
 def publish(results: Sequence[Result], docs: Path) -> None:
-    """Replaces what lies between each section's markers, and the chart."""
-    page = docs / "performance.md"
+    """Redraws the chart, and refills the page's tables, which keep their rows and columns."""
+    rows = documented_rows(docs)
+    shown = [result for result in results if result.row in rows]
+    page = docs / PAGE
     text = page.read_text()
-    for name, table in tables(results).items():
-        opening, closing = f"<!-- bench {name} -->", f"<!-- end {name} -->"
-        if opening not in text or closing not in text:
-            raise SystemExit(f"{page} lacks {opening} or {closing}")
-        before, after = text.partition(opening)[0], text.partition(closing)[2]
-        text = f"{before}{opening}\n\n{table}\n\n{closing}{after}"
+    blocks = _marked_blocks(text)
+    columns = {name: grid[0][1:] for name, block in blocks.items() if (grid := _grid(block))}
+    for name, table in tables(shown, columns).items():
+        opening = f"<!-- bench {name} -->"
+        if name not in blocks:
+            raise SystemExit(f"{page} lacks {opening} or <!-- end {name} -->")
+        text = text.replace(opening + blocks[name], f"{opening}\n\n{table}\n\n")
     page.write_text(text)
-    if drawing := chart(results):
+    if drawing := chart(shown):
         (docs / "performance.svg").write_text(drawing)

@@ -1,6 +1,6 @@
 """Results as Markdown tables, one for each section."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from bench.catalog import SIDES
 from bench.results import Figure, Metric, Result, Series
@@ -117,13 +117,13 @@ LAYOUTS: dict[str, tuple[Callable[[Result], Line], str]] = {
 }
 
 
-def table(results: Sequence[Result]) -> str:
-    """`results` are those of one section."""
+def table(results: Sequence[Result], columns: Sequence[str] = ()) -> str:
+    """`results` are those of one section. Without `columns`, the table has them all."""
     layout, legend = LAYOUTS.get(results[0].row.section, (_pair, PAIR))
     lines: dict[str, dict[str, str]] = {}
     for name, cells in map(layout, results):
         lines.setdefault(name, {}).update(cells)
-    columns = list(dict.fromkeys(column for cells in lines.values() for column in cells))
+    columns = columns or list(dict.fromkeys(name for cells in lines.values() for name in cells))
     grid = [["Row", *columns], ["---", *["---:"] * len(columns)]]
     grid += [
         [name, *(cells.get(column, "") for column in columns)] for name, cells in lines.items()
@@ -134,10 +134,12 @@ def table(results: Sequence[Result]) -> str:
     return f"{text}\n\n{legend} Runs of each: {runs}."
 
 
-def tables(results: Sequence[Result]) -> dict[str, str]:
+def tables(results: Sequence[Result], columns: Mapping[str, Sequence[str]] = {}) -> dict[str, str]:
     """By section, after "setup", which says how they were measured."""
     sections: dict[str, list[Result]] = {}
     for result in results:
         sections.setdefault(result.row.section, []).append(result)
     setups = "\n".join(dict.fromkeys(f"- {result.setup}" for result in results))
-    return {"setup": setups} | {name: table(section) for name, section in sections.items()}
+    return {"setup": setups} | {
+        name: table(section, columns.get(name, ())) for name, section in sections.items()
+    }

@@ -11,6 +11,8 @@ from bench.results import Sample, Series
 from bench.runner import SELF_REPORTING, Runner
 
 FEWEST_RUNS, MOST_RUNS = 3, 21
+# An untimed run of this size hashes every byte of the values received, and on the replay server
+# of the large ones sent.
 VERIFYING_SCALE = 0.05
 # Sections with targets get more of the time, since noise there fails a check.
 WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 6, "programs": 6}

@@ -10,8 +10,9 @@ from dataclasses import replace
 import pytest
 
 from bench.catalog import ROWS
-from bench.report import objection_to_publishing, publish
+from bench.report import documented_rows, objection_to_publishing, publish
 from bench.results import Store
+from bench.tables import tables
 from support.project import ROOT, require_command
 
 # Their clients take minutes to compile. `make lint` checks those.
@@ -47,7 +48,11 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     shutil.copy(ROOT / "docs/performance.md", tmp_path)
     publish(results, tmp_path)
     page = (tmp_path / "performance.md").read_text()
-    assert all(line in page for line in done.stdout.splitlines() if line.startswith("|"))
+    documented = documented_rows(ROOT / "docs")
+    assert documented_rows(tmp_path) == [
+        row for row in documented if not row.name.startswith("programs/psycopg")
+    ]
+    assert tables([result for result in results if result.row in documented])["calls"] in page
     assert "Client CPU" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
 
 
