@@ -52,7 +52,8 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     assert documented_rows(tmp_path) == [
         row for row in documented if not row.name.startswith("programs/psycopg")
     ]
-    assert tables([result for result in results if result.row in documented])["calls"] in page
+    shown = [result for result in results if result.row in documented]
+    assert tables(shown, {"calls": ["CPU ms", "CPU ratio"]})["calls"] in page
     assert "Client CPU" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
 
 
