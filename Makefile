@@ -97,9 +97,12 @@ test-benchmark: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/benchmark
 
 # Slower: the C programs under Memcheck. Each start costs a second, hence a choice of files.
-VALGRIND_TESTS ?= $(patsubst %,tests/test_%.py,authentication cancel damaged_replies encoding \
-	escape expbuffer host_process large_objects pipeline print queries report results tls_client \
-	trace_format)
+VALGRIND_TESTS ?= tests/authentication/test_authentication.py tests/encryption/test_tls_client.py \
+	$(patsubst %,tests/faults/test_%.py,damaged_replies host_process) \
+	tests/integration/test_expbuffer.py \
+	$(patsubst %,tests/queries/test_%.py,cancel encoding escape large_objects pipeline queries \
+		trace_format) \
+	$(patsubst %,tests/results/test_%.py,print report results)
 test-valgrind: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
 

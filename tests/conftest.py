@@ -21,7 +21,13 @@ from support.project import make, missing
 
 # One that another imports comes first, or pytest could not rewrite its assertions.
 # A plugin comes before those that import it.
-pytest_plugins = ["support.tls", "support.full_run", "support.kerberos", "support.releases"]
+pytest_plugins = [
+    "support.tls",
+    "support.full_run",
+    "support.kerberos",
+    "support.releases",
+    "support.stack",
+]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 
@@ -182,7 +188,7 @@ def calls(libraries):
 
 @pytest.fixture
 def program(pytestconfig, compiler, libraries, environment, calls):
-    """`program("name")` is capi-tests/name.c, compiled. More names add sources."""
+    """`program("topic/name")` is capi-tests/topic/name.c, compiled. More names add sources."""
 
     def program(*names, flags=()):
         executable = compiler.build(names, flags)
@@ -205,4 +211,4 @@ def tool(installation, libraries, environment):
 @pytest.fixture
 def logins(program):
     """`logins.compare(conninfo, ...)` connects with each, and says how it went."""
-    return Logins(program("login", "resolver"))
+    return Logins(program("connection/login", "support/intercept/resolver"))

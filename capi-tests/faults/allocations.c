@@ -1,11 +1,11 @@
 /*
  * Refuses each allocation of an operation in turn: that one alone, and then all from there on.
- * The operation gives the right answer or an error, and leaks nothing. Link with heap.c.
+ * The operation gives the right answer or an error, and leaks nothing. Link with intercept/heap.c.
  *
  * The arguments are the operation and the size of the smallest request to refuse.
  */
 
-#include "heap.h"
+#include "support/intercept/heap.h"
 #include "support/test.h"
 
 #include <libpq-events.h>

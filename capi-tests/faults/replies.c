@@ -5,10 +5,10 @@
  *   CONVERSATION CHUNK ENDING =HEX
  *
  * The bytes arrive CHUNK at a time, and then the connection ends with a "close" or a "reset".
- * Link with intercept/intercept.c.
+ * Link with intercept/socket.c.
  */
 
-#include "intercept/intercept.h"
+#include "support/intercept/socket.h"
 #include "support/test.h"
 
 #include <errno.h>

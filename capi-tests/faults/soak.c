@@ -1,9 +1,9 @@
 /*
  * A long mixed workload, under which memory and descriptors stay flat. The argument is the number
- * of operations: statements, rows of a COPY and calls. Link with tour.c and heap.c.
+ * of operations: statements, rows of a COPY and calls. Link with tour.c and intercept/heap.c.
  */
 
-#include "heap.h"
+#include "support/intercept/heap.h"
 #include "support/pipeline.h"
 #include "tour.h"
 

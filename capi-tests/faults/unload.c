@@ -1,6 +1,6 @@
-/* Loads the library, uses it and unloads it, over and over. Link with heap.c. */
+/* Loads the library, uses it and unloads it, over and over. Link with intercept/heap.c. */
 
-#include "heap.h"
+#include "support/intercept/heap.h"
 #include "support/test.h"
 
 #include <dlfcn.h>

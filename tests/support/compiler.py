@@ -17,7 +17,7 @@ LINK_FLAGS = ["-rdynamic", "-Wl,-z,lazy"]
 
 
 def source_of(name: str) -> Path:
-    """A bare name is capi-tests/NAME.c. One with a suffix is a path from capi-tests/."""
+    """A name is a path from capi-tests/. Without a suffix, it ends in .c."""
     return CAPI_TESTS / (name if Path(name).suffix else f"{name}.c")
 
 

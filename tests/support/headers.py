@@ -37,7 +37,7 @@ class Header:
         return {name: re.sub(r"\w+", "_", parameters) for name, parameters in definitions}
 
     def probes(self) -> list[str]:
-        """A line for capi-tests/header_probe.c.in about each name that the header has."""
+        """A line for capi-tests/integration/header_probe.c.in about each name in the header."""
         return [*self._declaration_probes(), *self._macro_probes()]
 
     def measure(self, probes: list[str], language: str, directory: Path) -> Facts:
@@ -45,7 +45,9 @@ class Header:
         (directory / "probes.h").write_text("\n".join(probes) + "\n")
         command = [*COMPILERS[language], *WARNINGS, f"-DHEADER=<{self.name}>"]
         command += [f"-I{self.library.includedir}", f"-I{directory}", f"-o{directory}/probe"]
-        output_of(*command, CAPI_TESTS / "header_probe.c.in", "-xnone", self.library.file)
+        output_of(
+            *command, CAPI_TESTS / "integration/header_probe.c.in", "-xnone", self.library.file
+        )
         lines = output_of(directory / "probe", LD_LIBRARY_PATH=str(self.library.libdir))
         return dict(line.split("\t") for line in lines.replace(", ", ",").splitlines())
 

@@ -176,4 +176,4 @@ def gss_attempts(
 ) -> Attempts:
     """Its user has a ticket, and its working directory has root.crt and stranger.crt."""
     write_files(home, {"root.crt": pki.root.pem, "stranger.crt": pki.stranger.pem})
-    return Attempts(program("gss"), ticket)
+    return Attempts(program("authentication/gss"), ticket)

@@ -1,4 +1,4 @@
-"""Drives capi-tests/login.c, which tries many connection strings in one process."""
+"""Drives capi-tests/connection/login.c, which tries many connection strings in one process."""
 
 import ast
 from collections.abc import Callable

@@ -21,7 +21,7 @@ from support.listener import Listener
 from support.project import output_of
 from support.scripted import Client, ScriptedServer
 
-CLIENT = "oauth/client.c", "oauth/hook.c", "resolver"
+CLIENT = "authentication/oauth/client", "authentication/oauth/hook", "support/intercept/resolver"
 SASL, CONTINUE, FINAL = 10, 11, 12
 DISCOVERY = "/.well-known/openid-configuration"
 SCOPE = "openid db:read"
@@ -38,7 +38,7 @@ def oauth_cluster(
         flags = ["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC"]
         for option in "includedir-server", "includedir":
             flags += ["-isystem", pg18.config(option)]
-        source = source_of("oauth/validator.c")
+        source = source_of("authentication/oauth/validator")
         output_of(CC, *flags, "-idirafter", source.parent, "-o", module, source)
         module.chmod(0o755)
     identity = Identity.root("server")

@@ -1,4 +1,4 @@
-"""Reads what capi-tests/options.c prints, and writes the files that it reads."""
+"""Reads what capi-tests/connection/options.c prints, and writes the files that it reads."""
 
 from pathlib import Path
 

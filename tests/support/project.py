@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 CAPI_TESTS = ROOT / "capi-tests"
-PROGRAMS = ROOT / "tests/programs"
+PROGRAMS = ROOT / "tests/integration/programs"
 
 
 def missing(what: str) -> NoReturn:

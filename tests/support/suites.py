@@ -7,9 +7,9 @@ from support.compiler import scenarios
 pipeline_suite = pytest.mark.parametrize(
     ("source", "scenario"),
     [
-        pytest.param(source, scenario, id=scenario)
-        for source in ["pipeline", "pipeline_streaming", "pipeline_connection"]
-        for scenario in scenarios(source)
+        pytest.param(f"queries/{name}", scenario, id=scenario)
+        for name in ["pipeline", "pipeline_streaming", "pipeline_connection"]
+        for scenario in scenarios(f"queries/{name}")
     ],
 )
 """Marks a test whose body is `program(source).compare(scenario, conninfo=...)`."""

@@ -36,7 +36,7 @@ ROLES = [
 ]
 
 Case = tuple[str, str]
-"""A conninfo, and a part of the line that capi-tests/tls_attempts.c must print for it."""
+"""A conninfo, and a part of what capi-tests/encryption/tls_attempts.c must print for it."""
 
 
 @dataclass(frozen=True)
@@ -131,4 +131,4 @@ def attempts(
 ) -> Attempts:
     """Its working directory has root.crt and stranger.crt."""
     write_files(home, {"root.crt": pki.root.pem, "stranger.crt": pki.stranger.pem})
-    return Attempts(program("tls_attempts", flags=WITH_OPENSSL), openssl)
+    return Attempts(program("encryption/tls_attempts", flags=WITH_OPENSSL), openssl)

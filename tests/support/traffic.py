@@ -1,4 +1,4 @@
-"""What the tests that run capi-tests/encrypted_traffic.c share."""
+"""What the tests that run capi-tests/encryption/encrypted_traffic.c share."""
 
 from typing import Unpack
 

@@ -12,7 +12,7 @@ from typing import Self
 from support.library import LoaderLog
 from support.project import CAPI_TESTS, output_of
 
-CLIENT = CAPI_TESTS / "installed.c"
+CLIENT = CAPI_TESTS / "integration/installed.c"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,164 @@
+"""Connection strings, defaults, the order of precedence, and the checks on options."""
+
+import pytest
+
+from support.options import SETTLED, save, shown
+
+
+@pytest.mark.parametrize("scenario", ["declarations", "every_variable", "examples"])
+def test_arrays_of_options(program, scenario):
+    program("connection/conninfo").compare(scenario)
+
+
+def test_a_null_string_is_an_error(program):
+    run = program("connection/conninfo").on_ours("null_string")
+    assert shown(run)["error"] == r"connection string is a null pointer\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "errors"),
+    [
+        ("conninfo", "random_keyword_strings", ["missing", "unterminated", "invalid connection"]),
+        (
+            "conninfo",
+            "random_uris",
+            [
+                "end of string reached",
+                "IPv6 host address may not be empty",
+                "unexpected character",
+                "extra key/value",
+                "missing key/value",
+                "invalid URI query parameter",
+                "invalid percent-encoded",
+                "forbidden value",
+                "unexpected spaces",
+            ],
+        ),
+        ("options", "random_parameters", ["invalid connection option", "definition of service"]),
+        ("options", "random_logins", ["unterminated", SETTLED]),
+        ("options", "random_host_lists", ["could not match 2 host", "could not match 2 port"]),
+        ("options", "random_auth_lists", ["negative", "require_auth method", "invalid", SETTLED]),
+        (
+            "options",
+            "random_checks",
+            [
+                "invalid require_auth",
+                "invalid channel_binding",
+                "invalid sslmode",
+                "invalid sslnegotiation",
+                r"weak sslmode \"prefer\" may not be used with sslnegotiation",
+                r"weak sslmode \"require\" may not be used with sslrootcert",
+                r"invalid \"ssl_min_protocol_version\"",
+                r"invalid \"ssl_max_protocol_version\"",
+                "invalid SSL protocol version range",
+                "invalid sslcertmode",
+                "invalid gssencmode",
+                "invalid target_session_attrs",
+                r"invalid SCRAM client key\n",
+                "invalid SCRAM client key length: 33",
+                r"invalid SCRAM server key\n",
+                "invalid SCRAM server key length: 0",
+                "invalid load_balance_hosts",
+                "invalid min_protocol_version",
+                "invalid max_protocol_version",
+                SETTLED,
+                "invalid port number",
+                "invalid integer value",
+                "connection to server on socket",
+            ],
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_random_input_gets_stocks_answer(program, name, scenario, errors):
+    output = program(f"connection/{name}").compare(scenario).stdout
+    assert [error for error in errors if f'error: "{error}' not in output] == []
+
+
+def test_later_parameters_override_an_expanded_dbname(program):
+    program("connection/options").compare("parameter_order")
+
+
+def test_string_beats_service_beats_environment_beats_default(program, home):
+    save(home / ".pg_service.conf", "[s]\nuser=service\ndbname=service\n")
+    env = {"PGUSER": "variable", "PGDATABASE": "variable", "PGKRBSRVNAME": "variable"}
+    got = shown(program("connection/options").compare("string", "service=s user=string", env=env))
+    assert (got["PQuser"], got["PQdb"], got["krbsrvname"]) == ("string", "service", "variable")
+
+
+def test_an_empty_value_hides_the_variable(program):
+    env = {"PGUSER": "someone", "PGDATABASE": "variable"}
+    got = shown(
+        program("connection/options").compare("string", "dbname='' host='' port=''", env=env)
+    )
+    assert (got["PQdb"], got["PQhost"], got["PQport"]) == ("someone", "(default)", "5432")
+
+
+@pytest.mark.parametrize(
+    ("conninfo", "env", "sslmode"),
+    [
+        ("", {"PGREQUIRESSL": "1"}, "require"),
+        ("", {"PGREQUIRESSL": "0"}, "prefer"),
+        ("", {"PGREQUIRESSL": "1", "PGSSLMODE": "allow"}, "allow"),
+        ("requiressl=0", {"PGSSLMODE": "require"}, "prefer"),
+        ("sslrootcert=system", {}, "verify-full"),
+        ("", {"PGSSLROOTCERT": "system"}, "verify-full"),
+        ("sslrootcert=system", {"PGREQUIRESSL": "1"}, "require"),
+    ],
+)
+def test_the_default_of_sslmode(program, conninfo, env, sslmode):
+    got = shown(program("connection/options").compare("string", conninfo, env=env))
+    assert got.get("sslmode", "prefer") == sslmode
+
+
+@pytest.mark.parametrize(("locale", "encoding"), [("C", "SQL_ASCII"), ("C.UTF-8", "UTF8")])
+def test_client_encoding_auto(program, locale, encoding):
+    run = program("connection/options").compare(
+        "checked", "client_encoding=auto", env={"LC_ALL": locale}
+    )
+    assert shown(run)["client_encoding"] == encoding
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "connect_timeout",
+        "keepalives",
+        "keepalives_idle",
+        "keepalives_interval",
+        "keepalives_count",
+        "tcp_user_timeout",
+    ],
+)
+def test_numbers_that_are_checked_while_connecting(program, server, option):
+    def error_with(value):
+        conninfo = server.conninfo(**{option: value})
+        return shown(program("connection/options").compare("log_in", conninfo))["error"]
+
+    assert error_with(" +5 ") == ""
+    assert "invalid integer value" not in error_with(-1)
+    for value in "", "5s", 2**31:
+        assert "invalid integer value" in error_with(value)
+
+
+@pytest.mark.parametrize(
+    ("variable", "good", "bad"),
+    [
+        ("OXIPQ_SEND_BUFFER", ["", 0, 8192, 2**31 - 1], ["64k", -1, "1e6", 2**31]),
+        ("OXIPQ_MAX_RESULT_BYTES", ["", 1, 2**40], ["1GB", -1, 0, 2**64]),
+        ("OXIPQ_DIRECT_SEND", ["", 0, 1], ["off", 2]),
+        ("OXIPQ_ASYNC_CONNECT", ["", 0, 1], ["true", "1 "]),
+        ("OXIPQ_CACHES", ["", 0, 1], ["no", "00"]),
+    ],
+)
+def test_our_own_variables_are_checked(program, server, variable, good, bad):
+    def error_with(value):
+        run = program("connection/options").on_ours(
+            "log_in", server.conninfo(), env={variable: value}
+        )
+        return shown(run)["error"]
+
+    for value in good:
+        assert error_with(value) == ""
+    for value in bad:
+        assert error_with(value).startswith(rf"invalid {variable} value: \"{value}\"")

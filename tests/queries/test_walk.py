@@ -1,0 +1,61 @@
+"""Random sequences of calls, compared with stock after every call.
+
+WALK_SEEDS=first:count walks other seeds, for a longer search or to repeat one failure.
+"""
+
+import os
+import re
+
+import pytest
+
+from support.memcheck import BULK
+from support.program import assert_same_text
+from support.project import CAPI_TESTS
+
+SOURCES = [
+    "queries/walk/walk",
+    "queries/walk/steps",
+    "queries/walk/network",
+    "support/intercept/socket",
+]
+FIRST, COUNT = map(int, os.environ.get("WALK_SEEDS", "0:200").split(":"))
+BATCH = 50
+
+# Each batch must get this far, or the walks have lost their point.
+LANDMARKS = [
+    "PGRES_COPY_IN",
+    "PGRES_COPY_OUT",
+    "PGRES_EMPTY_QUERY",
+    "PGRES_PIPELINE_ABORTED",
+    "PGRES_PIPELINE_SYNC",
+    "PGRES_SINGLE_TUPLE",
+    "PGRES_TUPLES_CHUNK",
+    "NOTICE:  noise",
+    "NotificationResponse",
+    "another command is already in progress",
+    "cannot exit pipeline mode with uncollected results",
+    "no connection to the server",
+]
+
+
+@pytest.fixture(scope="module")
+def conninfo(server):
+    conninfo = server.fresh_database("walk", host=server.socket_directory)
+    server.sql((CAPI_TESTS / "queries/walk/schema.sql").read_text(), dbname="walk")
+    return conninfo
+
+
+def each_walk(run):
+    return re.split(r"^=== seed \d+\n", run.stdout, flags=re.MULTILINE)[1:]
+
+
+@BULK
+@pytest.mark.parametrize("first", range(FIRST, FIRST + COUNT, BATCH))
+def test_walks_match_stock(program, conninfo, first):
+    seeds = range(first, min(first + BATCH, FIRST + COUNT))
+    ours = program(*SOURCES).on_ours("walks", first, len(seeds), conninfo=conninfo)
+    stock = program(*SOURCES).on_stock("walks", first, len(seeds), conninfo=conninfo)
+    for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
+        assert_same_text(*walks, what=f"the walks of seed {seed}")
+    if len(seeds) == BATCH:
+        assert [landmark for landmark in LANDMARKS if landmark not in ours.stdout] == []

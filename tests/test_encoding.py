@@ -1,9 +1,0 @@
-import pytest
-
-from support.compiler import scenarios
-from support.memcheck import marking_bulk
-
-
-@pytest.mark.parametrize("scenario", marking_bulk(scenarios("encoding"), "every_code_point"))
-def test_encoding(program, scenario):
-    program("encoding").compare(scenario)
