@@ -4,8 +4,7 @@ use bytes::BufMut;
 
 use super::{Link, Resumable, SendError};
 use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
-use crate::protocol::inbox::Inbox;
-use crate::session::{CopyOut, Interruption, Logged, Misuse, Session};
+use crate::session::{CopyOut, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
 use crate::transport::{Flushed, StreamError, Urgency};
 
@@ -72,12 +71,20 @@ impl Link {
         if let Err(misuse) = self.session.check_copy_out() {
             return Ok(Err(self.fail(misuse)));
         }
-        Ok(match self.copy_out(may_wait, Session::take_copy_row)? {
-            Ok(CopyOut::Row(row)) => row.map(CopyOut::Row).map_err(|error| self.fail(error)),
-            Ok(CopyOut::NeedInput) => Ok(CopyOut::NeedInput),
-            Ok(CopyOut::Ended) => Ok(CopyOut::Ended),
-            Err(logged) => Err(logged),
-        })
+        // A notice's line waits until its receiver has returned.
+        self.write_trace();
+        loop {
+            if let Some(row) = self.session.take_copy_row(&mut self.channel.inbox) {
+                self.write_trace();
+                return Ok(row.map(CopyOut::Row).map_err(|error| self.fail(error)));
+            }
+            match self.find_copy_row(may_wait)? {
+                Ok(CopyOut::Row(())) => {}
+                Ok(CopyOut::NeedInput) => return Ok(Ok(CopyOut::NeedInput)),
+                Ok(CopyOut::Ended) => return Ok(Ok(CopyOut::Ended)),
+                Err(logged) => return Ok(Err(logged)),
+            }
+        }
     }
 
     /// Appends as much of the next row as fits to `into`.
@@ -86,19 +93,21 @@ impl Link {
         into: &mut impl BufMut,
         may_wait: bool,
     ) -> Resumable<Result<CopyOut<usize>, Logged>> {
-        self.copy_out(may_wait, |session, inbox| {
-            session.read_copy_row(inbox, into)
-        })
+        Ok(self.find_copy_row(may_wait)?.map(|found| match found {
+            CopyOut::Row(()) => {
+                let count = self.session.read_copy_row(&mut self.channel.inbox, into);
+                count.map_or(CopyOut::NeedInput, CopyOut::Row)
+            }
+            CopyOut::NeedInput => CopyOut::NeedInput,
+            CopyOut::Ended => CopyOut::Ended,
+        }))
     }
 
-    #[inline]
-    fn copy_out<T>(
-        &mut self,
-        may_wait: bool,
-        mut next: impl FnMut(&mut Session, &mut Inbox) -> Result<CopyOut<T>, Interruption>,
-    ) -> Resumable<Result<CopyOut<T>, Logged>> {
+    /// Parses, and reads if it may, until a row is at the front of the inbox or the COPY ends.
+    #[cold]
+    fn find_copy_row(&mut self, may_wait: bool) -> Resumable<Result<CopyOut<()>, Logged>> {
         loop {
-            match self.step(&mut next)? {
+            match self.step(Session::parse_to_copy_row)? {
                 Ok(CopyOut::NeedInput) if may_wait => {}
                 outcome => return Ok(outcome),
             }

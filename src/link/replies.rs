@@ -51,6 +51,8 @@ impl Link {
         self.parse_buffered()
     }
 
+    /// Not inlined, because most calls of [`Self::parse`] end at its first test.
+    #[inline(never)]
     fn parse_buffered(&mut self) -> Resumable<()> {
         if self.has_failed_to_start && self.session.is_idle() {
             self.channel.inbox = Inbox::default();

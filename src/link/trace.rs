@@ -5,6 +5,7 @@ use std::io::Write;
 
 use super::Link;
 use crate::session::Trace;
+use crate::sys::memory::try_box;
 use crate::sys::stdio::CFile;
 
 impl Link {
@@ -12,7 +13,7 @@ impl Link {
     pub fn trace_to(&mut self, file: Option<CFile>) {
         self.flush_trace();
         self.trace_file = file;
-        self.session.trace = file.map(|_| Trace::default());
+        self.session.trace = file.and_then(|_| try_box(Trace::default()).ok());
     }
 
     pub fn set_trace_flags(&mut self, flags: c_int) {

@@ -51,15 +51,17 @@ impl Header {
     #[inline]
     pub fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
-        match usize::try_from(self.length) {
-            Ok(length @ 4..=LONGEST_WITHOUT_USER_DATA) => Ok(length - 4),
-            Ok(length @ 4..) if self.carries_user_data() => Ok(length - 4),
-            _ => Err(LostSync(self)),
+        // A length under 4 wraps to a large number, so one comparison accepts most messages.
+        let body_len = self.length.cast_unsigned().wrapping_sub(4) as usize;
+        if body_len <= LONGEST_WITHOUT_USER_DATA - 4 || self.may_be_long() {
+            return Ok(body_len);
         }
+        Err(LostSync(self))
     }
 
-    fn carries_user_data(self) -> bool {
-        matches!(
+    #[cold]
+    fn may_be_long(self) -> bool {
+        let carries_user_data = matches!(
             self.tag,
             tag::COPY_DATA
                 | tag::DATA_ROW
@@ -69,7 +71,8 @@ impl Header {
                 | tag::NOTIFICATION_RESPONSE
                 | tag::PARAMETER_DESCRIPTION
                 | tag::ROW_DESCRIPTION
-        )
+        );
+        carries_user_data && self.length >= 4
     }
 }
 
@@ -81,6 +84,29 @@ impl Header {
 )]
 pub struct LostSync(Header);
 
+/// A whole message.
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub tag: u8,
+    pub body: &'a [u8],
+    /// The bytes that have arrived after it.
+    pub following: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    /// The first message in `bytes`, if all of it is there and its length is possible.
+    #[inline]
+    pub fn first(bytes: &'a [u8]) -> Option<Self> {
+        let (header, after_header) = Header::split(bytes)?;
+        let (body, following) = after_header.split_at_checked(header.body_len().ok()?)?;
+        Some(Self {
+            tag: header.tag,
+            body,
+            following,
+        })
+    }
+}
+
 /// A message, or as much of it as has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame<'a> {
@@ -88,8 +114,6 @@ pub struct Frame<'a> {
     pub body: &'a [u8],
     /// How much of the body is still to come.
     pub missing: usize,
-    /// The bytes that have arrived after this message.
-    pub following: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
@@ -100,12 +124,11 @@ impl<'a> Frame<'a> {
             return Ok(None);
         };
         let body_len = header.body_len()?;
-        let (body, following) = rest.split_at_checked(body_len).unwrap_or((rest, &[]));
+        let body = rest.get(..body_len).unwrap_or(rest);
         Ok(Some(Self {
             tag: header.tag,
             body,
             missing: body_len - body.len(),
-            following,
         }))
     }
 

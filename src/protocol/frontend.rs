@@ -6,7 +6,8 @@
 use std::ffi::{CStr, c_int};
 
 use super::Oid;
-use crate::sys::memory::extend_in_pieces;
+use crate::sys::append::{Appender, append_to};
+use crate::sys::memory::LONGEST_COPY;
 
 /// The server drops a connection that sends a longer message.
 pub const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
@@ -67,6 +68,12 @@ pub trait Request {
         let mut extent = Extent::default();
         self.encode(&mut extent);
         extent
+    }
+
+    /// Copies the request to the end of `buffer`, which has room for its size.
+    #[inline]
+    fn append_to(&self, buffer: &mut Vec<u8>) {
+        append_to(buffer, |appender| self.encode(appender));
     }
 }
 
@@ -132,32 +139,26 @@ impl Sink<'_> for Extent {
     }
 }
 
-/// Copies the request. Reserve room for its [`Extent`] first, since growing would abort on failure.
-impl Sink<'_> for Vec<u8> {
+impl Sink<'_> for Appender<'_> {
     #[inline]
     fn put(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
+        self.append(bytes);
     }
 
     #[inline]
-    fn payload(&mut self, bytes: &[u8]) {
-        extend_in_pieces(self, bytes);
+    fn payload(&mut self, mut bytes: &[u8]) {
+        while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
+            self.append(piece);
+        }
+        self.append(bytes);
     }
 
     #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
-        let start = self.len();
-        self.extend_from_slice(&[0; 4]);
+        let start = self.position();
+        self.append(&[0; 4]);
         body(self);
-        let length = self.len() - start;
-        fill_in_length(self, start, length);
-    }
-}
-
-#[inline]
-pub fn fill_in_length(bytes: &mut [u8], at: usize, length: usize) {
-    if let Some(field) = bytes.get_mut(at..at + 4) {
-        field.copy_from_slice(&(length as u32).to_be_bytes());
+        self.overwrite(start, &((self.position() - start) as u32).to_be_bytes());
     }
 }
 

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use bytes::BufMut;
 use bytes::buf::Limit;
 
-use super::backend::{Frame, HEADER_LEN, LostSync};
+use super::backend::{Frame, HEADER_LEN, LostSync, Message};
 use super::over_limit;
 use crate::sys::block::Block;
 use crate::sys::buffer_pool;
-use crate::sys::byte_queue::ByteQueue;
+use crate::sys::fifo::Fifo;
 use crate::sys::memory::OutOfMemory;
 
 /// An idle connection keeps a buffer only up to this size.
@@ -20,7 +20,7 @@ const SMALLEST_DIRECT_READ: usize = 128 * 1024;
 
 #[derive(Debug, Default)]
 pub struct Inbox {
-    buffer: ByteQueue,
+    buffer: Fifo<u8>,
     /// The front message, when it is received into a block of its own.
     direct: Option<DirectMessage>,
     /// How much is still to come of a message that was skipped.
@@ -53,7 +53,7 @@ impl Inbox {
     /// The raw bytes, for the exchanges before messages begin.
     #[inline]
     pub fn unparsed(&self) -> &[u8] {
-        self.buffer.bytes()
+        self.buffer.as_slice()
     }
 
     /// Drops `count` of the [unparsed](Self::unparsed) bytes.
@@ -66,16 +66,28 @@ impl Inbox {
         self.buffer.is_empty() && self.direct.is_none()
     }
 
-    /// The next message, or as much of it as has arrived.
+    /// The next message, if all of it has arrived.
     #[inline]
+    pub fn whole_front(&self) -> Option<Message<'_>> {
+        if self.direct.is_none() {
+            return Message::first(self.buffer.as_slice());
+        }
+        let frame = self.front().ok()?.filter(Frame::is_whole)?;
+        Some(Message {
+            tag: frame.tag,
+            body: frame.body,
+            following: &[],
+        })
+    }
+
+    /// The next message, or as much of it as has arrived.
     pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
         match &self.direct {
-            None => Frame::first(self.buffer.bytes()),
+            None => Frame::first(self.buffer.as_slice()),
             Some(message) => Ok(Some(Frame {
                 tag: message.tag,
                 body: message.block.get(message.body_start..).unwrap_or_default(),
                 missing: message.missing,
-                following: &[],
             })),
         }
     }
@@ -175,7 +187,7 @@ impl Inbox {
         let skipped = self.skipping.min(count);
         if skipped > 0 {
             let (len, first_new) = (self.buffer.len(), self.buffer.len() - count);
-            (self.buffer.bytes_mut()).copy_within(first_new + skipped.., first_new);
+            (self.buffer.as_mut_slice()).copy_within(first_new + skipped.., first_new);
             self.buffer.truncate(len - skipped);
             self.skipping -= skipped;
         }
@@ -191,7 +203,7 @@ impl Inbox {
         }
         let (start, gaps) = (self.start(), &mut self.gaps);
         let last_gap = gaps.back().map(|gap| gap.saturating_sub(start) as usize);
-        let dropped = over_limit::drop_rows(self.buffer.bytes_mut(), most, last_gap, |offset| {
+        let dropped = over_limit::drop_rows(self.buffer.as_mut_slice(), most, last_gap, |offset| {
             let has_room = gaps.try_reserve(1).is_ok();
             gaps.extend(has_room.then_some(start + offset as u64));
             has_room

@@ -36,6 +36,18 @@ impl<'a> Reader<'a> {
         Self(body)
     }
 
+    /// Runs `read` on `body`, and then checks that it has read all of it.
+    #[inline]
+    pub fn read_all<T, E: From<Malformed>>(
+        body: &'a [u8],
+        read: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut reader = Self(body);
+        let value = read(&mut reader)?;
+        reader.finish()?;
+        Ok(value)
+    }
+
     /// What has not been read yet.
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
@@ -98,6 +110,22 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
+    /// Like [`Self::c_str`], as bytes with their NUL.
+    ///
+    /// A command tag ends its message and is short, so two words show that it has no other NUL.
+    /// That pays in the pipeline benchmarks.
+    #[inline]
+    pub fn command_tag(&mut self) -> Result<&'a [u8], Malformed> {
+        if let [text @ .., 0] = self.0
+            && let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk())
+            && text.len() <= 16
+            && !(has_nul(*start) || has_nul(*end))
+        {
+            return Ok(self.take_rest());
+        }
+        self.c_str().map(CStr::to_bytes_with_nul)
+    }
+
     /// A value with its length before it. A negative length means SQL's NULL.
     #[inline]
     pub fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
@@ -106,4 +134,12 @@ impl<'a> Reader<'a> {
             Err(_) => Ok(None),
         }
     }
+}
+
+/// Subtracting one sets the top bit of a byte that was zero.
+#[inline]
+fn has_nul(bytes: [u8; 8]) -> bool {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let word = u64::from_ne_bytes(bytes);
+    word.wrapping_sub(ONES) & !word & (ONES << 7) != 0
 }

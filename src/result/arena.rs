@@ -4,8 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::slice;
 
-use bytes::BufMut;
-
+use crate::sys::append::copy_bytes;
 use crate::sys::block::Block;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::pages::HUGE_PAGE;
@@ -47,6 +46,12 @@ impl Arena {
             blocks: Vec::new(),
             were_huge_pages_refused: false,
         }
+    }
+
+    /// Whether it has ever grown past the room that it started in.
+    #[inline]
+    pub(super) fn has_blocks(&self) -> bool {
+        self.blocks.capacity() > 0
     }
 
     pub(super) fn size(&self) -> usize {
@@ -161,8 +166,8 @@ impl Arena {
 /// Writes `bytes` and a NUL at the start of `room`, if they fit.
 #[inline]
 pub(super) fn write_terminated(room: &mut [MaybeUninit<u8>], bytes: &[u8]) -> Option<()> {
-    let (nul, mut text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
-    text.put_slice(bytes);
+    let (nul, text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
+    copy_bytes(bytes, text);
     nul.write(0);
     Some(())
 }

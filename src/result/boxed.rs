@@ -95,7 +95,10 @@ impl Drop for ResultBox {
     fn drop(&mut self) {
         // SAFETY: we own the result and its block, which came from malloc.
         unsafe {
-            self.0.drop_in_place();
+            // Most results have nothing to drop, and skipping the call pays in the pipeline benchmarks.
+            if self.has_other_allocations() {
+                self.0.drop_in_place();
+            }
             libc::free(self.0.as_ptr().cast());
         }
     }

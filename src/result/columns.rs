@@ -18,14 +18,29 @@ pub struct Column {
     pub type_modifier: c_int,
 }
 
-/// The columns of a result, in a form that is quick to copy into it. Each result gets a copy,
-/// because programs change the names in place.
+impl Column {
+    fn to_ne_bytes(self) -> [[u8; 4]; 6] {
+        [
+            self.table.to_ne_bytes(),
+            self.number_in_table.to_ne_bytes(),
+            self.format.to_ne_bytes(),
+            self.type_oid.to_ne_bytes(),
+            self.type_size.to_ne_bytes(),
+            self.type_modifier.to_ne_bytes(),
+        ]
+    }
+}
+
+/// The size of a `PGresAttDesc`: a pointer to the name, and a [`Column`].
+pub(super) const DESCRIPTION_SIZE: usize = size_of::<usize>() + size_of::<Column>();
+
+/// The columns of a result. Each result gets its own copy, because programs change names in place.
 #[derive(Debug, Default)]
 pub struct Columns {
-    /// Each column, and where its name starts in `names`.
-    list: Vec<(Column, usize)>,
-    /// C strings, back to back. Empty for the columns of a COPY, which have no names.
-    names: Vec<u8>,
+    /// The bytes to copy: the descriptions, an empty string, and the names. In place of a pointer,
+    /// a description has its name's offset in here. The columns of a COPY have no names, and zero.
+    image: Vec<u8>,
+    count: usize,
     binary_count: usize,
 }
 
@@ -33,59 +48,56 @@ impl Columns {
     /// Reads a RowDescription.
     pub fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
-        let mut columns = Self::with_capacity(count.into())?;
-        for _ in 0..count {
-            let name = message.c_str()?;
-            columns.push(Some(name), read_column(message)?)?;
-        }
-        Ok(columns)
+        Self::collect((0..count).map(|_| Ok((Some(message.c_str()?), read_column(message)?))))
     }
 
     /// Reads the columns of a COPY response, which have only a format.
     pub fn parse_formats(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
-        let mut columns = Self::with_capacity(count.into())?;
-        for _ in 0..count {
+        Self::collect((0..count).map(|_| {
             let column = Column {
                 format: message.i16()?.into(),
                 ..Column::default()
             };
-            columns.push(None, column)?;
-        }
-        Ok(columns)
+            Ok((None, column))
+        }))
     }
 
     pub fn from_named<'a>(
         described: impl ExactSizeIterator<Item = (&'a CStr, Column)>,
     ) -> Result<Self, OutOfMemory> {
-        let mut columns = Self::with_capacity(described.len())?;
-        for (name, column) in described {
-            columns.push(Some(name), column)?;
+        Self::collect(described.map(|(name, column)| Ok((Some(name), column))))
+    }
+
+    fn collect<'a, E: From<OutOfMemory>>(
+        described: impl ExactSizeIterator<Item = Result<(Option<&'a CStr>, Column), E>>,
+    ) -> Result<Self, E> {
+        let (mut columns, mut strings) = (Self::default(), Vec::new());
+        let strings_start = described.len() * DESCRIPTION_SIZE;
+        strings.try_push(0)?;
+        for item in described {
+            let (name, column) = item?;
+            let name_start = name.map_or(0, |_| strings_start + strings.len());
+            strings.try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
+            columns.image.try_extend(&name_start.to_ne_bytes())?;
+            columns
+                .image
+                .try_extend(column.to_ne_bytes().as_flattened())?;
+            columns.count += 1;
+            columns.binary_count += usize::from(column.format != 0);
         }
+        columns.image.try_extend(&strings)?;
         Ok(columns)
     }
 
-    fn with_capacity(count: usize) -> Result<Self, OutOfMemory> {
-        let mut columns = Self::default();
-        columns.list.try_reserve_exact(count)?;
-        Ok(columns)
-    }
-
-    /// Either all columns have a name, or none has.
-    fn push(&mut self, name: Option<&CStr>, column: Column) -> Result<(), OutOfMemory> {
-        self.list.try_push((column, self.names.len()))?;
-        self.binary_count += usize::from(column.format != 0);
-        (self.names).try_extend(name.map_or(&[], CStr::to_bytes_with_nul))
+    #[inline]
+    pub(super) fn count(&self) -> usize {
+        self.count
     }
 
     #[inline]
-    pub(super) fn list(&self) -> &[(Column, usize)] {
-        &self.list
-    }
-
-    #[inline]
-    pub(super) fn names(&self) -> &[u8] {
-        &self.names
+    pub(super) fn image(&self) -> &[u8] {
+        &self.image
     }
 
     #[inline]
@@ -95,7 +107,7 @@ impl Columns {
 
     #[inline]
     pub(super) fn are_all_binary(&self) -> bool {
-        self.has_binary() && self.binary_count == self.list.len()
+        self.has_binary() && self.binary_count == self.count
     }
 }
 

@@ -63,7 +63,9 @@ impl<'a> ResultMut<'a> {
     /// Gives back the memory that was set aside for more rows.
     #[inline]
     pub fn shrink_to_fit(&mut self) {
-        self.0.table.shrink_to_fit();
+        if self.table.has_other_allocations() {
+            self.0.table.shrink_to_fit();
+        }
     }
 
     /// Changes a value, in a new row of NULLs if `row` is the row count.

@@ -3,7 +3,7 @@
 
 use super::arena::ALIGNMENT;
 use super::cell::Cell;
-use crate::protocol::backend::{Frame, tag};
+use crate::protocol::backend::{Header, Message, tag};
 use crate::protocol::reader::{Malformed, Reader};
 
 /// Looking further would push the rows out of the CPU's cache, and make blocks that malloc maps anew.
@@ -63,17 +63,17 @@ impl RowLayout {
     pub(super) fn block_size(self, row_size: usize, following: Following<'_>) -> usize {
         let (mut size, mut messages) = (row_size, following.messages);
         for _ in 0..following.most_rows {
-            match Frame::first(messages) {
-                Ok(Some(end)) if end.tag == tag::COMMAND_COMPLETE => break,
-                Ok(Some(row)) if row.tag == tag::DATA_ROW => {
-                    if !row.is_whole() || size + row.body.len() > HORIZON {
-                        break;
-                    }
-                    size += self.size_of(row.body);
-                    messages = row.following;
-                }
+            match Header::split(messages).map(|(header, _)| header.tag) {
+                Some(tag::DATA_ROW) => {}
+                Some(tag::COMMAND_COMPLETE) => break,
                 _ => return size.max(SMALLEST_BLOCK.next_multiple_of(row_size.max(1))),
             }
+            let fits = |row: &Message<'_>| size + row.body.len() <= HORIZON;
+            let Some(row) = Message::first(messages).filter(fits) else {
+                break;
+            };
+            size += self.size_of(row.body);
+            messages = row.following;
         }
         size
     }

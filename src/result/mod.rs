@@ -166,6 +166,12 @@ impl QueryResult {
         Ok(text)
     }
 
+    /// Whether any of it lies outside the result's own block.
+    #[inline]
+    fn has_other_allocations(&self) -> bool {
+        self.extras.is_some() || self.table.has_other_allocations()
+    }
+
     pub fn memory_size(&self) -> usize {
         size_of::<Self>()
             + self.table.memory_size()

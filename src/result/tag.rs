@@ -2,9 +2,8 @@
 
 use std::ffi::CStr;
 
-use bytes::BufMut;
-
 use crate::protocol::Oid;
+use crate::sys::append::overwrite_bytes;
 use crate::text::message::Text;
 use crate::text::number::split_digits;
 
@@ -18,13 +17,12 @@ pub struct OddTag(Text);
 impl CommandTag {
     pub const EMPTY: Self = Self([0; _]);
 
-    /// Keeps as much of `tag` as fits.
+    /// Keeps as much as fits of `tag`, which ends in a NUL.
     #[inline]
-    pub fn set(&mut self, tag: &CStr) {
+    pub fn set(&mut self, tag: &[u8]) {
         let [room @ .., _nul] = &mut self.0;
-        let tag = tag.to_bytes_with_nul();
-        let kept = tag.get(..room.len()).unwrap_or(tag);
-        room.as_mut_slice().put_slice(kept);
+        let len = tag.len().min(room.len());
+        overwrite_bytes(tag.split_at(len).0, room.split_at_mut(len).0);
     }
 
     pub fn as_c_str(&self) -> &CStr {

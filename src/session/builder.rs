@@ -1,5 +1,6 @@
 //! The result that is being put together from the server's messages.
 
+use std::mem;
 use std::num::NonZeroUsize;
 
 use crate::protocol::reader::{BodyError, Reader};
@@ -35,12 +36,28 @@ pub(super) enum Failure {
 }
 
 #[derive(Default)]
+enum Outcome {
+    #[default]
+    None,
+    Result(ResultBox),
+    Failed(Failure),
+}
+
+impl Outcome {
+    #[inline]
+    fn result(&mut self) -> Option<&mut ResultBox> {
+        match self {
+            Self::Result(result) => Some(result),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct ResultBuilder {
-    result: Option<ResultBox>,
-    /// In a row mode the rows go here, and `result` follows them with none.
+    outcome: Outcome,
+    /// In a row mode the rows go here, and the outcome follows them with none.
     chunk: Option<ResultBox>,
-    /// Set only while there is no result.
-    failure: Option<Failure>,
     pub(super) row_mode: RowMode,
     /// The most that the rows of one result may take, by their net size.
     pub(super) limit: Option<usize>,
@@ -55,13 +72,13 @@ pub(super) struct ResultBuilder {
 impl ResultBuilder {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.result.is_none() && self.failure.is_none()
+        matches!(self.outcome, Outcome::None)
     }
 
     /// Whether the outcome is an error already, so that the rest of the reply is of no use.
     #[inline]
     pub(super) fn has_failed(&self) -> bool {
-        self.failure.is_some() || self.has_status(Status::FATAL_ERROR)
+        matches!(self.outcome, Outcome::Failed(_)) || self.has_status(Status::FATAL_ERROR)
     }
 
     #[inline]
@@ -71,13 +88,15 @@ impl ResultBuilder {
 
     /// How the [expected](Self::expects_rows) rows lie in memory.
     pub(super) fn row_layout(&self) -> Option<RowLayout> {
-        let result = self.result.as_ref().filter(|_| self.expects_rows())?;
-        Some(result.table.layout())
+        match &self.outcome {
+            Outcome::Result(result) if self.expects_rows() => Some(result.table.layout()),
+            _ => None,
+        }
     }
 
     #[inline]
     pub(super) fn has_status(&self, status: Status) -> bool {
-        (self.result.as_ref()).is_some_and(|result| result.status == status)
+        matches!(&self.outcome, Outcome::Result(result) if result.status == status)
     }
 
     #[inline]
@@ -89,47 +108,57 @@ impl ResultBuilder {
 
     #[cold]
     fn discard(&mut self) {
-        (self.result, self.chunk, self.failure) = (None, None, None);
+        (self.outcome, self.chunk) = (Outcome::None, None);
     }
 
     pub(super) fn fail(&mut self, failure: Failure) {
         self.discard();
-        self.failure = Some(failure);
+        self.outcome = Outcome::Failed(failure);
     }
 
     #[inline]
     pub(super) fn start(&mut self, result: ResultBox) {
         self.clear();
-        self.result = Some(result);
+        self.outcome = Outcome::Result(result);
     }
 
     /// The result that the caller will get next.
     #[inline]
     pub(super) fn current(&mut self) -> Option<&mut ResultBox> {
-        self.chunk.as_mut().or(self.result.as_mut())
+        self.chunk.as_mut().or(self.outcome.result())
     }
 
     /// Takes the [current](Self::current) result.
     #[inline]
     pub(super) fn take(&mut self) -> Result<ResultBox, Failure> {
         self.net_size = 0;
-        match self.chunk.take().or_else(|| self.result.take()) {
-            Some(mut result) => {
+        let chunk = self.chunk.take().map(Outcome::Result);
+        match chunk.unwrap_or_else(|| mem::take(&mut self.outcome)) {
+            Outcome::Result(mut result) => {
                 result.edit().shrink_to_fit();
                 Ok(result)
             }
-            None => Err(self.failure.take().unwrap_or(Failure::Other)),
+            Outcome::Failed(failure) => Err(failure),
+            Outcome::None => Err(Failure::Other),
         }
     }
 
-    /// Begins a result for the rows that a RowDescription announces.
+    /// Begins a result for the rows that a RowDescription announces. If no rows follow, gives its
+    /// columns to the current result, or to a new one.
     #[inline]
-    pub(super) fn start_rows(
+    pub(super) fn add_description(
         &mut self,
-        description: &mut Reader<'_>,
+        message: &mut Reader<'_>,
+        has_rows: bool,
         encoding: Encoding,
     ) -> Result<(), BodyError> {
-        self.read_columns(description)?;
+        let body = message.take_rest();
+        if body != self.description || body.is_empty() {
+            *message = self.parse_description(body)?;
+        }
+        if !has_rows {
+            return Ok(self.describe(encoding)?);
+        }
         self.start(ResultBox::for_rows(
             Status::TUPLES_OK,
             encoding,
@@ -139,41 +168,25 @@ impl ResultBuilder {
         Ok(())
     }
 
-    /// Adds a RowDescription that no rows follow to the current result, or to a new one.
-    pub(super) fn describe(
-        &mut self,
-        description: &mut Reader<'_>,
-        encoding: Encoding,
-    ) -> Result<(), BodyError> {
-        let columns = Columns::parse(description)?;
-        if self.is_empty() {
-            self.start(ResultBox::new(Status::COMMAND_OK, encoding)?);
-        }
-        if let Some(result) = self.current() {
-            result.edit().set_columns(&columns)?;
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn read_columns(&mut self, description: &mut Reader<'_>) -> Result<(), BodyError> {
-        if !self.description.is_empty() && description.rest() == self.description {
-            description.take_rest();
-            return Ok(());
-        }
-        self.parse_columns(description)
-    }
-
+    /// Returns what is left of `body`, which is nothing if it is well formed.
     #[cold]
-    fn parse_columns(&mut self, description: &mut Reader<'_>) -> Result<(), BodyError> {
-        let body = description.rest();
-        self.columns = Columns::parse(description)?;
+    fn parse_description<'a>(&mut self, body: &'a [u8]) -> Result<Reader<'a>, BodyError> {
+        let mut fields = Reader::new(body);
+        self.columns = Columns::parse(&mut fields)?;
         self.description.clear();
-        if description.finish().is_ok() {
+        if fields.finish().is_ok() {
             // Without memory, the next one is parsed too.
             _ = self.description.try_extend(body);
         }
-        Ok(())
+        Ok(fields)
+    }
+
+    fn describe(&mut self, encoding: Encoding) -> Result<(), OutOfMemory> {
+        if self.is_empty() {
+            self.start(ResultBox::new(Status::COMMAND_OK, encoding)?);
+        }
+        let result = self.outcome.result();
+        result.map_or(Ok(()), |result| result.edit().set_columns(&self.columns))
     }
 
     /// The limit, if a DataRow with a body of `body_len` bytes would take the result over it.
@@ -232,7 +245,7 @@ impl ResultBuilder {
         if self.limit.is_some() {
             self.net_size = self.net_size_with(body_len);
         }
-        let result = self.result.as_mut().ok_or(OutOfMemory)?;
+        let result = self.outcome.result().ok_or(OutOfMemory)?;
         let (encoding, columns) = (result.encoding, &self.columns);
         Ok(match (self.row_mode, &mut self.chunk) {
             (RowMode::Whole, _) => result,

@@ -1,6 +1,6 @@
 //! The COPY sub-protocol.
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 
 use super::dispatch::{Flow, Stopped};
 use super::fault::Fatal;
@@ -75,65 +75,49 @@ impl Session {
         self.phase = CommandPhase::Busy;
     }
 
-    /// The next row in a block of its own, with a NUL after it that is not the row's.
+    /// Takes the row at the front of `inbox`, if a whole one is there. It comes in a block of its
+    /// own, with a NUL after it. Without memory for that, the row stays.
     #[inline]
-    pub fn take_copy_row(
-        &mut self,
-        inbox: &mut Inbox,
-    ) -> Result<CopyOut<Result<MallocBytes, OutOfMemory>>, Interruption> {
+    pub fn take_copy_row(&mut self, inbox: &mut Inbox) -> Option<Result<MallocBytes, OutOfMemory>> {
         // A row that was begun in parts is given whole, and the next must not inherit its place.
         self.copy.delivered = 0;
         if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
-            return Ok(CopyOut::Row(self.on_large_copy_row(block)));
+            return Some(self.on_large_copy_row(block));
         }
-        self.next_copy_row(inbox, |_, row| match MallocBytes::terminated(row) {
-            Ok(copy) => (Ok(copy), Flow::Stop),
-            Err(no_memory) => (Err(no_memory), Flow::Defer),
-        })
+        let row = front_row(inbox)?;
+        let copy = MallocBytes::terminated(row);
+        if copy.is_ok() {
+            self.trace_received(tag::COPY_DATA, row);
+            inbox.pop(row.len());
+        }
+        Some(copy)
     }
 
-    /// Appends as much of the next row as fits to `into`, and says how much that was.
-    pub fn read_copy_row(
-        &mut self,
-        inbox: &mut Inbox,
-        into: &mut impl BufMut,
-    ) -> Result<CopyOut<usize>, Interruption> {
-        let mut is_finished = false;
-        let outcome = self.next_copy_row(inbox, |state, row| {
-            let rest = row.get(state.delivered..).unwrap_or_default();
-            let part = rest.get(..into.remaining_mut()).unwrap_or(rest);
-            into.put_slice(part);
-            state.delivered += part.len();
-            is_finished = part.len() == rest.len();
-            (part.len(), Flow::Defer)
-        })?;
-        if is_finished {
-            // Dropped here rather than by `dispatch`, because stock does not trace such a row.
-            inbox.skip();
+    /// Appends as much of the row at the front of `inbox` as fits to `into`, and says how much
+    /// that was. Stock does not trace a row that is read this way.
+    pub fn read_copy_row(&mut self, inbox: &mut Inbox, into: &mut impl BufMut) -> Option<usize> {
+        let row = front_row(inbox)?;
+        let unread = row.get(self.copy.delivered..).unwrap_or_default();
+        let count = unread.len().min(into.remaining_mut());
+        into.put(unread.take(count));
+        self.copy.delivered += count;
+        if count == unread.len() {
+            inbox.pop(row.len());
             self.copy.delivered = 0;
         }
-        Ok(outcome)
+        Some(count)
     }
 
-    #[inline]
-    fn next_copy_row<T>(
-        &mut self,
-        inbox: &mut Inbox,
-        mut deliver: impl FnMut(&mut CopyState, &[u8]) -> (T, Flow),
-    ) -> Result<CopyOut<T>, Interruption> {
-        let mut outcome = CopyOut::Ended;
+    /// Handles whatever comes before the next row.
+    pub fn parse_to_copy_row(&mut self, inbox: &mut Inbox) -> Result<CopyOut<()>, Interruption> {
+        let mut outcome = CopyOut::Row(());
         let stopped = self.dispatch(inbox, |session, message| match message.tag {
-            tag::COPY_DATA => Ok(match message.body.take_rest() {
-                [] => Flow::Continue,
-                row => {
-                    let (delivered, flow) = deliver(&mut session.copy, row);
-                    outcome = CopyOut::Row(delivered);
-                    flow
-                }
-            }),
-            _ => session.on_async_message(message).unwrap_or_else(|| {
+            tag::COPY_DATA if message.body.is_empty() => Ok(Flow::Continue),
+            tag::COPY_DATA => Ok(Flow::Defer),
+            tag => (session.on_async_message(tag, message.body)).unwrap_or_else(|| {
                 // Anything else ends the rows, and is left to be parsed as part of the result.
-                session.phase = match (message.tag, session.phase) {
+                outcome = CopyOut::Ended;
+                session.phase = match (tag, session.phase) {
                     (tag::COPY_DONE, CommandPhase::CopyBoth) => CommandPhase::CopyIn,
                     _ => CommandPhase::Busy,
                 };
@@ -161,10 +145,15 @@ impl Session {
 
     #[cold]
     fn on_large_copy_row(&mut self, mut block: Block) -> Result<MallocBytes, OutOfMemory> {
-        if let Some(trace) = &mut self.trace {
-            trace.received(tag::COPY_DATA, &block, false);
-        }
+        self.trace_received(tag::COPY_DATA, &block);
         block.put_u8(0);
         block.into_malloc_bytes()
     }
+}
+
+/// The CopyData message at the front of `inbox`, if it is whole and not empty.
+#[inline]
+fn front_row(inbox: &Inbox) -> Option<&[u8]> {
+    let message = inbox.whole_front()?;
+    (message.tag == tag::COPY_DATA && !message.body.is_empty()).then_some(message.body)
 }

@@ -5,9 +5,8 @@ use std::fmt::Display;
 use super::builder::Failure;
 use super::fault::{Fault, ResultError};
 use super::{CommandPhase, Logged, Pipeline, Session};
-use crate::protocol::backend::tag;
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
-use crate::protocol::reader::Reader;
 use crate::result::ResultBox;
 
 /// A result for the application's notice receiver.
@@ -19,14 +18,6 @@ pub enum Interruption {
     Notice(Notice),
     /// The connection must be closed.
     Fatal(Logged),
-}
-
-/// A whole message from the server. Its handler reads the body to the end.
-pub(super) struct Message<'a> {
-    pub(super) tag: u8,
-    pub(super) body: Reader<'a>,
-    /// The bytes that have arrived after it.
-    pub(super) following: &'a [u8],
 }
 
 /// What a handler wants done with its message.
@@ -50,45 +41,34 @@ pub(super) enum Stopped {
 }
 
 impl Session {
+    /// Gives each whole message to `handle`, until that stops or the input runs out.
     #[inline]
     pub(super) fn dispatch(
         &mut self,
         inbox: &mut Inbox,
-        mut handle: impl FnMut(&mut Self, &mut Message<'_>) -> Result<Flow, Fault>,
+        mut handle: impl FnMut(&mut Self, Message<'_>) -> Result<Flow, Fault>,
     ) -> Result<Stopped, Interruption> {
         self.has_deferred = false;
         loop {
             if inbox.is_at_gap() && self.on_dropped_rows(inbox) == Flow::Defer {
                 return Ok(Stopped::ByHandler);
             }
-            let frame = match inbox.front() {
-                Ok(Some(frame)) if frame.is_whole() => frame,
-                Ok(_) => return Ok(Stopped::NeedInput),
-                Err(lost_sync) => return Err(self.fail_connection(lost_sync)),
+            let Some(message) = inbox.whole_front() else {
+                return self.check_header(inbox).map(|()| Stopped::NeedInput);
             };
-            let was_busy = self.is_busy();
-            let mut message = Message {
-                tag: frame.tag,
-                body: Reader::new(frame.body),
-                following: frame.following,
-            };
-            let flow = match handle(self, &mut message) {
+            let flow = match handle(self, message) {
                 Ok(Flow::Defer) => return Ok(Stopped::ByHandler),
-                Ok(flow) if message.body.finish().is_ok() => flow,
-                outcome => {
-                    self.on_fault(
-                        outcome.err().unwrap_or(Fault::Malformed),
-                        frame.tag,
-                        was_busy,
-                    )?;
-                    inbox.pop(frame.body.len());
+                Ok(flow) => flow,
+                Err(fault) => {
+                    self.on_fault(fault, message.tag)?;
+                    inbox.pop(message.body.len());
                     continue;
                 }
             };
             if let Some(trace) = &mut self.trace {
-                trace.received(frame.tag, frame.body, flow == Flow::Notify);
+                trace.received(message.tag, message.body, flow == Flow::Notify);
             }
-            inbox.pop(frame.body.len());
+            inbox.pop(message.body.len());
             match flow {
                 Flow::Continue => {}
                 Flow::Stop | Flow::Defer => return Ok(Stopped::ByHandler),
@@ -100,12 +80,20 @@ impl Session {
         }
     }
 
+    /// Waiting for the rest of a message with an impossible length would hang.
+    fn check_header(&mut self, inbox: &Inbox) -> Result<(), Interruption> {
+        match inbox.front() {
+            Ok(_) => Ok(()),
+            Err(lost_sync) => Err(self.fail_connection(lost_sync)),
+        }
+    }
+
     /// Either the message can be dropped and parsing go on, or the connection must be closed.
     #[cold]
-    fn on_fault(&mut self, fault: Fault, tag: u8, was_busy: bool) -> Result<(), Interruption> {
-        self.notice = None;
+    fn on_fault(&mut self, fault: Fault, tag: u8) -> Result<(), Interruption> {
         match fault {
-            Fault::Malformed => self.on_malformed(tag, was_busy),
+            Fault::MalformedReply => self.on_malformed_reply(tag),
+            Fault::Malformed => Err(self.fail_connection(ResultError::LengthMismatch(tag.into()))),
             Fault::Fatal(fatal) => Err(self.fail_connection(fatal)),
             Fault::Logged => Err(self.end_with(Logged)),
         }
@@ -114,14 +102,13 @@ impl Session {
     /// Fails only the result, if the reply can still be followed to its end. Otherwise we would wait
     /// for a server that waits for us, or give the rest of one command's reply to the next.
     #[cold]
-    pub(super) fn on_malformed(&mut self, tag: u8, was_busy: bool) -> Result<(), Interruption> {
+    pub(super) fn on_malformed_reply(&mut self, tag: u8) -> Result<(), Interruption> {
         let reason = ResultError::LengthMismatch(tag.into());
         let server_waits_after_it = matches!(
             tag,
             tag::READY_FOR_QUERY | tag::COPY_IN_RESPONSE | tag::COPY_BOTH_RESPONSE
         );
-        if !was_busy || server_waits_after_it || self.is_calling() || self.pipeline != Pipeline::Off
-        {
+        if server_waits_after_it || self.is_calling() || self.pipeline != Pipeline::Off {
             return Err(self.fail_connection(reason));
         }
         // The rows after the lost ones must not make a result of their own, which would pass for success.

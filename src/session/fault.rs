@@ -118,10 +118,24 @@ pub(super) enum KeyLength {
 /// Why a message could not be handled. Every handler returns this, so it must fit in a register.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
+    /// The message's length and its contents disagree.
     Malformed,
+    /// The same, in the reply to a command. That may fail only the command's result.
+    MalformedReply,
     Fatal(Fatal),
     /// Fatal too, for a reason that the handler has logged.
     Logged,
+}
+
+impl Fault {
+    /// The same fault, met in the reply to a command.
+    #[cold]
+    pub(super) fn in_reply(self) -> Self {
+        match self {
+            Self::Malformed => Self::MalformedReply,
+            other => other,
+        }
+    }
 }
 
 impl From<Malformed> for Fault {

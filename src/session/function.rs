@@ -5,6 +5,7 @@ use super::fault::{Fatal, ResultError};
 use super::{CommandKind, Interruption, Misuse, Pipeline, Reply, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::inbox::Inbox;
+use crate::protocol::reader::Reader;
 use crate::result::Status;
 
 /// Why the caller will not take a function's value.
@@ -57,7 +58,7 @@ impl Session {
     ) -> Result<bool, Interruption> {
         let stopped = self.dispatch(inbox, |session, message| match message.tag {
             tag::FUNCTION_CALL_RESPONSE => {
-                let value = message.body.value()?;
+                let value = Reader::read_all(message.body, Reader::value)?;
                 match (call.accept)(value) {
                     Ok(()) => call.has_value = true,
                     Err(Refusal::TooLong) => return Err(Fatal::TooMuchData.into()),
@@ -69,20 +70,23 @@ impl Session {
                 Ok(Flow::Continue)
             }
             tag::ERROR_RESPONSE => {
-                session.on_error(&mut message.body)?;
+                Reader::read_all(message.body, |fields| session.on_error(fields))?;
                 Ok(Flow::Continue)
             }
             tag::READY_FOR_QUERY => {
-                session.server.read_transaction(&mut message.body)?;
+                Reader::read_all(message.body, |fields| {
+                    session.server.read_transaction(fields)
+                })?;
                 Ok(Flow::Stop)
             }
-            _ => session.on_async_message(message).unwrap_or_else(|| {
-                message.body.take_rest();
-                session.fail_result(ResultError::UnexpectedInCall(
-                    message.tag.cast_signed().into(),
-                ));
-                Ok(Flow::Stop)
-            }),
+            _ => session
+                .on_async_message(message.tag, message.body)
+                .unwrap_or_else(|| {
+                    session.fail_result(ResultError::UnexpectedInCall(
+                        message.tag.cast_signed().into(),
+                    ));
+                    Ok(Flow::Stop)
+                }),
         })?;
         Ok(stopped == Stopped::ByHandler)
     }

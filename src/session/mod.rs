@@ -81,7 +81,7 @@ pub struct Session {
     pub errors: ErrorLog,
     pub style: Style,
     pub server: Server,
-    pub trace: Option<Trace>,
+    pub trace: Option<Box<Trace>>,
     phase: CommandPhase,
     pipeline: Pipeline,
     queue: CommandQueue,

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 
 use super::fault::Fault;
 use crate::protocol::reader::{Malformed, Reader};
-use crate::sys::byte_queue::ByteQueue;
+use crate::sys::fifo::Fifo;
 
 /// An empty queue keeps a buffer only up to this size.
 const IDLE_CAPACITY: usize = 4096;
@@ -33,7 +33,7 @@ impl<'a> Notification<'a> {
 
 /// Holds the bodies of the NotificationResponse messages, back to back.
 #[derive(Debug, Default)]
-pub struct Notifications(ByteQueue);
+pub struct Notifications(Fifo<u8>);
 
 impl Notifications {
     pub(super) fn push(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
@@ -46,7 +46,7 @@ impl Notifications {
         &mut self,
         convert: impl FnOnce(Notification<'_>) -> Option<T>,
     ) -> Option<T> {
-        let (oldest, bytes) = Notification::parse(&mut Reader::new(self.0.bytes())).ok()?;
+        let (oldest, bytes) = Notification::parse(&mut Reader::new(self.0.as_slice())).ok()?;
         let converted = convert(oldest)?;
         self.0.advance(bytes.len());
         self.0.shrink_if_larger(IDLE_CAPACITY);

@@ -1,8 +1,6 @@
 //! The commands that have been sent and not yet answered, oldest first.
 
-use std::collections::VecDeque;
-
-use crate::sys::byte_queue::ByteQueue;
+use crate::sys::fifo::Fifo;
 use crate::sys::memory::OutOfMemory;
 
 /// An empty queue keeps room for this many commands, and for this many bytes of their text.
@@ -28,11 +26,11 @@ struct Command {
 
 #[derive(Debug, Default)]
 pub(super) struct CommandQueue {
-    commands: VecDeque<Command>,
+    commands: Fifo<Command>,
     /// The commands' SQL, which an error needs for its LINE display. The texts lie back to back,
     /// so that a command costs no allocation.
-    texts: ByteQueue,
-    text_lens: VecDeque<usize>,
+    texts: Fifo<u8>,
+    text_lens: Fifo<usize>,
 }
 
 impl CommandQueue {
@@ -43,46 +41,39 @@ impl CommandQueue {
 
     #[inline]
     pub(super) fn front(&self) -> Option<CommandKind> {
-        self.commands.front().map(|command| command.kind)
+        self.commands.first().map(|command| command.kind)
     }
 
     /// Makes sure that a [`Self::push`] cannot fail once its command is on the wire.
     #[inline]
     pub(super) fn reserve(&mut self) -> Result<(), OutOfMemory> {
-        if self.commands.len() == self.commands.capacity() {
-            self.commands.try_reserve(1)?;
-        }
-        Ok(())
+        self.commands.reserve(1)
     }
 
     /// Without memory for the text, an error merely lacks its LINE display.
     #[inline]
     pub(super) fn push(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         let has_text = text.is_some_and(|text| self.push_text(text).is_ok());
-        self.commands.push_back(Command { kind, has_text });
+        self.commands.back().push(Command { kind, has_text });
     }
 
     fn push_text(&mut self, text: &[u8]) -> Result<(), OutOfMemory> {
-        self.text_lens.try_reserve(1)?;
+        self.text_lens.reserve(1)?;
         self.texts.push(text)?;
-        self.text_lens.push_back(text.len());
+        self.text_lens.back().push(text.len());
         Ok(())
     }
 
     #[inline]
     pub(super) fn pop(&mut self) {
-        if self
-            .commands
-            .pop_front()
-            .is_some_and(|first| first.has_text)
-        {
-            self.texts.advance(self.text_lens.pop_front().unwrap_or(0));
+        if self.commands.pop().is_some_and(|first| first.has_text) {
+            self.texts.advance(self.text_lens.pop().unwrap_or(0));
         }
     }
 
     pub(super) fn front_text(&self) -> Option<&[u8]> {
-        self.commands.front().filter(|first| first.has_text)?;
-        self.texts.bytes().get(..*self.text_lens.front()?)
+        self.commands.first().filter(|first| first.has_text)?;
+        self.texts.as_slice().get(..self.text_lens.first()?)
     }
 
     pub(super) fn shrink_when_idle(&mut self) {

@@ -1,10 +1,10 @@
 //! Turns the replies to queries into results. Parsing is lazy: it stops at the first complete
 //! result, because what follows must not take effect before the caller has seen that one.
 
-use super::dispatch::{Flow, Message, Stopped};
+use super::dispatch::{Flow, Stopped};
 use super::fault::{Fault, ResultError};
 use super::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
-use crate::protocol::backend::tag;
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, Status};
@@ -17,10 +17,14 @@ impl Session {
         if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
             self.on_large_row(block)?;
         }
-        let stopped = self.dispatch(inbox, |session, message| match session.phase {
-            CommandPhase::Busy => session.on_reply(message),
-            _ if session.defers(message.tag) => Ok(Flow::Defer),
-            _ => session.on_unawaited(message),
+        let stopped = self.dispatch(inbox, |session, message| {
+            if session.is_busy() {
+                session.on_reply(message).map_err(Fault::in_reply)
+            } else if session.defers(message.tag) {
+                Ok(Flow::Defer)
+            } else {
+                session.on_unawaited(message.tag, message.body)
+            }
         })?;
         match stopped {
             Stopped::ByHandler => self.has_deferred = true,
@@ -39,36 +43,62 @@ impl Session {
     #[inline]
     pub(super) fn defers(&self, tag: u8) -> bool {
         let is_never_deferred = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
-        !(matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy) || is_never_deferred)
+        !(is_never_deferred || matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy))
     }
 
+    /// Handles a message that arrives while no reply is being read.
     #[cold]
-    fn on_unawaited(&mut self, message: &mut Message<'_>) -> Result<Flow, Fault> {
-        if message.tag == tag::ERROR_RESPONSE {
+    fn on_unawaited(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
+        if tag == tag::ERROR_RESPONSE {
             // No command can own it. Most likely the server is saying why it is about to hang up.
-            return self.on_notice(&mut message.body);
+            return self.on_notice(body);
         }
-        self.on_async_message(message).unwrap_or_else(|| {
-            message.body.take_rest();
+        self.on_async_message(tag, body).unwrap_or_else(|| {
             // Stock prints the byte as a signed int.
-            let code = i32::from(message.tag.cast_signed());
+            let code = i32::from(tag.cast_signed());
             let text = format_args!("message type 0x{code:02x} arrived from server while idle");
             Ok(self.notify(ResultBox::notice(text)))
         })
     }
 
+    /// Handles a message of the reply to the first command in the queue.
     #[inline]
-    fn on_reply(&mut self, message: &mut Message<'_>) -> Result<Flow, Fault> {
-        let body = &mut message.body;
+    fn on_reply(&mut self, message: Message<'_>) -> Result<Flow, Fault> {
+        let body = &mut Reader::new(message.body);
         match message.tag {
-            tag::DATA_ROW => self.on_row(message),
-            tag::ROW_DESCRIPTION => return Ok(self.on_row_description(body)),
+            tag::DATA_ROW => self.on_row(body, message.following),
+            tag::ROW_DESCRIPTION if self.is_before_next_result() => {
+                self.phase = CommandPhase::Ready;
+                return Ok(Flow::Defer);
+            }
+            tag::ROW_DESCRIPTION => self.on_row_description(body),
             tag::COMMAND_COMPLETE => self.on_command_complete(body)?,
             tag::READY_FOR_QUERY => self.on_ready_for_query(body)?,
             tag::BIND_COMPLETE => {}
             tag::PARSE_COMPLETE => self.complete_if(CommandKind::Prepare),
-            tag::CLOSE_COMPLETE => self.complete_if(CommandKind::Close),
             tag::NO_DATA => self.complete_if(CommandKind::Describe),
+            _ => return self.on_rare_reply(message.tag, message.body),
+        }
+        body.finish()?;
+        // Stopping here saves the dispatcher a turn: see the pipeline benchmarks.
+        let must_wait = !self.is_busy()
+            && Message::first(message.following).is_some_and(|next| self.defers(next.tag));
+        Ok(if must_wait {
+            Flow::Stop
+        } else {
+            Flow::Continue
+        })
+    }
+
+    /// The other arms of [`Self::on_reply`].
+    #[cold]
+    fn on_rare_reply(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
+        if let Some(handled) = self.on_async_message(tag, body) {
+            return handled;
+        }
+        let body = &mut Reader::new(body);
+        match tag {
+            tag::CLOSE_COMPLETE => self.complete_if(CommandKind::Close),
             tag::EMPTY_QUERY_RESPONSE => self.complete(Status::EMPTY_QUERY),
             tag::ERROR_RESPONSE => {
                 self.on_error(body)?;
@@ -89,21 +119,16 @@ impl Session {
             // A callback has left the call that waited for it.
             tag::FUNCTION_CALL_RESPONSE if self.is_calling() => _ = body.take_rest(),
             _ => {
-                return self.on_async_message(message).unwrap_or_else(|| {
-                    self.discard(
-                        &mut message.body,
-                        ResultError::Unexpected(message.tag.into()),
-                    );
-                    self.phase = CommandPhase::Ready;
-                    Ok(Flow::Continue)
-                });
+                self.discard(body, ResultError::Unexpected(tag.into()));
+                self.phase = CommandPhase::Ready;
             }
         }
+        body.finish()?;
         Ok(Flow::Continue)
     }
 
     /// Drops the rest of a message, and fails the result.
-    #[cold]
+    #[inline]
     pub(super) fn discard(&mut self, message: &mut Reader<'_>, reason: ResultError) {
         message.take_rest();
         self.fail_result(reason);
@@ -135,7 +160,7 @@ impl Session {
 
     #[inline]
     fn on_command_complete(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
-        let command_tag = message.c_str()?;
+        let command_tag = message.command_tag()?;
         self.complete(Status::COMMAND_OK);
         if let Some(result) = self.builder.current() {
             result.edit().tag().set(command_tag);

@@ -1,6 +1,6 @@
 //! Errors, and the asynchronous messages: those that the server may send at any time.
 
-use super::dispatch::{Flow, Message, Notice};
+use super::dispatch::{Flow, Notice};
 use super::fault::Fault;
 use super::{Pipeline, Session};
 use crate::protocol::backend::tag;
@@ -11,25 +11,22 @@ use crate::sys::memory::{OutOfMemory, try_to_vec};
 impl Session {
     /// Handles a notice, a notification or a changed parameter. `None` for any other message.
     #[cold]
-    pub(super) fn on_async_message(
-        &mut self,
-        message: &mut Message<'_>,
-    ) -> Option<Result<Flow, Fault>> {
-        let body = &mut message.body;
-        Some(match message.tag {
-            tag::NOTICE_RESPONSE => self.on_notice(body),
-            tag::NOTIFICATION_RESPONSE => self
-                .server
-                .notifications
-                .push(body)
-                .map(|()| Flow::Continue),
-            tag::PARAMETER_STATUS => self.server.read_parameter(body).map(|()| Flow::Continue),
+    pub(super) fn on_async_message(&mut self, tag: u8, body: &[u8]) -> Option<Result<Flow, Fault>> {
+        let server = &mut self.server;
+        let stored = match tag {
+            tag::NOTICE_RESPONSE => return Some(self.on_notice(body)),
+            tag::NOTIFICATION_RESPONSE => {
+                Reader::read_all(body, |fields| server.notifications.push(fields))
+            }
+            tag::PARAMETER_STATUS => Reader::read_all(body, |fields| server.read_parameter(fields)),
             _ => return None,
-        })
+        };
+        Some(stored.map(|()| Flow::Continue))
     }
 
-    pub(super) fn on_notice(&mut self, message: &mut Reader<'_>) -> Result<Flow, Fault> {
-        let notice = self.read_report(Status::NONFATAL_ERROR, message)?;
+    pub(super) fn on_notice(&mut self, body: &[u8]) -> Result<Flow, Fault> {
+        let read = |fields: &mut Reader<'_>| self.read_report(Status::NONFATAL_ERROR, fields);
+        let notice = Reader::read_all(body, read)?;
         Ok(self.notify(notice))
     }
 

@@ -1,6 +1,6 @@
 //! RowDescription and DataRow messages.
 
-use super::dispatch::{Flow, Message};
+use super::dispatch::Flow;
 use super::fault::ResultError;
 use super::{CommandKind, CommandPhase, Interruption, Session};
 use crate::protocol::backend::tag;
@@ -10,46 +10,44 @@ use crate::result::{RowError, Table, block_for_row};
 use crate::sys::block::Block;
 
 impl Session {
+    /// Whether a RowDescription now would begin another result, so that the one in hand is complete.
     #[inline]
-    pub(super) fn on_row_description(&mut self, message: &mut Reader<'_>) -> Flow {
-        let is_describe = self.queue.front() == Some(CommandKind::Describe);
+    pub(super) fn is_before_next_result(&self) -> bool {
+        let is_describe = || self.queue.front() == Some(CommandKind::Describe);
+        !(self.builder.is_empty() || self.builder.has_failed() || is_describe())
+    }
+
+    #[inline]
+    pub(super) fn on_row_description(&mut self, message: &mut Reader<'_>) {
+        let command = self.queue.front();
+        let has_rows = !matches!(command, None | Some(CommandKind::Describe));
         if self.builder.has_failed() {
             message.take_rest();
-        } else if !self.builder.is_empty() && !is_describe {
-            // It begins another result, so the one in hand is complete.
-            self.phase = CommandPhase::Ready;
-            return Flow::Defer;
         } else {
-            let has_rows = !is_describe && !self.queue.is_empty();
-            let started = if has_rows {
-                self.builder.start_rows(message, self.server.encoding)
-            } else {
-                self.builder.describe(message, self.server.encoding)
-            };
-            match started {
+            match (self.builder).add_description(message, has_rows, self.server.encoding) {
                 Ok(()) if has_rows => {}
                 Ok(()) => self.phase = CommandPhase::Ready,
                 Err(BodyError::Malformed) => self.discard(message, ResultError::Truncated('T')),
                 Err(BodyError::OutOfMemory) => self.discard(message, RowError::OutOfMemory.into()),
             }
         }
-        // Even if it has failed: what follows in a pipeline is the next command's.
-        if is_describe {
+        // A Describe ends here even if it has failed: what follows in a pipeline is the next command's.
+        if command == Some(CommandKind::Describe) {
             self.phase = CommandPhase::Ready;
         }
-        Flow::Continue
     }
 
+    /// `following` is what has arrived after the row.
     #[inline]
-    pub(super) fn on_row(&mut self, message: &mut Message<'_>) {
-        let row = &mut message.body;
+    pub(super) fn on_row(&mut self, row: &mut Reader<'_>, following: &[u8]) {
         if !self.builder.expects_rows() {
-            return self.on_unexpected_row(row);
+            row.take_rest();
+            return self.on_unexpected_row();
         }
         if let Some(limit) = self.builder.limit_exceeded_by(row.rest().len()) {
             return self.discard(row, ResultError::OverLimit(limit));
         }
-        match self.builder.push_row(row, message.following) {
+        match self.builder.push_row(row, following) {
             Ok(false) => {}
             Ok(true) => self.phase = CommandPhase::ChunkReady,
             Err(error) => self.discard(row, error.into()),
@@ -57,8 +55,7 @@ impl Session {
     }
 
     #[cold]
-    fn on_unexpected_row(&mut self, row: &mut Reader<'_>) {
-        row.take_rest();
+    fn on_unexpected_row(&mut self) {
         if !self.builder.has_failed() {
             self.fail_result(ResultError::RowWithoutDescription);
         }
@@ -103,15 +100,13 @@ impl Session {
     #[cold]
     pub(super) fn on_large_row(&mut self, block: Block) -> Result<(), Interruption> {
         let body = Table::body_in(&block);
-        if let Some(trace) = &mut self.trace {
-            trace.received(tag::DATA_ROW, body, false);
-        }
+        self.trace_received(tag::DATA_ROW, body);
         if !self.builder.expects_rows() {
             return Ok(());
         }
         let body_len = body.len();
         match self.builder.adopt_row(block, body_len) {
-            Ok((_, false)) => self.on_malformed(tag::DATA_ROW, true)?,
+            Ok((_, false)) => self.on_malformed_reply(tag::DATA_ROW)?,
             Ok((false, true)) => {}
             Ok((true, true)) => self.phase = CommandPhase::ChunkReady,
             Err(error) => self.fail_result(error),

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::mem;
 
+use super::Session;
 use crate::protocol::backend::{HEADER_LEN, Header};
 use crate::protocol::frontend::Request;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
@@ -15,6 +16,16 @@ pub struct Trace {
     lines: Vec<u8>,
     /// A notice's line, which comes after whatever the notice receiver prints.
     held: Vec<u8>,
+}
+
+impl Session {
+    /// Traces a large row or a COPY row, which the dispatcher does not see.
+    #[inline]
+    pub(super) fn trace_received(&mut self, tag: u8, body: &[u8]) {
+        if let Some(trace) = &mut self.trace {
+            trace.received(tag, body, false);
+        }
+    }
 }
 
 impl Trace {
@@ -50,7 +61,7 @@ impl Trace {
     pub fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
         if bytes.try_reserve_exact(request.extent().size()).is_ok() {
-            request.encode(&mut bytes);
+            request.append_to(&mut bytes);
             _ = self.sent_bytes(&bytes);
         }
     }

@@ -1,9 +1,10 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
 
 pub mod address;
+pub mod append;
 pub mod block;
 pub mod buffer_pool;
-pub mod byte_queue;
+pub mod fifo;
 pub mod cache;
 pub mod cancellation;
 pub mod clock;

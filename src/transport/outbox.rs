@@ -2,17 +2,16 @@
 //! from the caller's memory, and only what the socket will not take is copied.
 
 use std::io::IoSlice;
-use std::time::Duration;
 use std::{iter, mem};
 
 use smallvec::SmallVec;
 use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
-use crate::protocol::frontend::{Extent, Request, Sink, fill_in_length};
+use crate::protocol::frontend::{Extent, Request, Sink};
 use crate::sys::buffer_pool;
-use crate::sys::byte_queue::ByteQueue;
-use crate::sys::clock::coarse_now;
+use crate::sys::clock::coarse_nanos;
+use crate::sys::fifo::Fifo;
 use crate::sys::memory::{OutOfMemory, TryGrow, extend_in_pieces};
 use crate::sys::socket::MOST_PARTS;
 
@@ -20,7 +19,9 @@ const DEFAULT_THRESHOLD: usize = 64 * 1024;
 /// Stock libpq writes whenever this much is pending.
 const STOCK_THRESHOLD: usize = 8 * 1024;
 /// How long bytes that stock would have written may wait for more.
-const LONGEST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY_NANOS: u64 = 10_000_000;
+/// A fast caller gathers this much between two readings of the clock.
+const CLOCK_STEP: usize = 1024;
 /// Below this, another entry in the vectored write costs more than the copy that it saves.
 const SMALLEST_DIRECT_PAYLOAD: usize = 1024;
 /// Stock's buffer holds no more, and its callers take the refusal as the sign to wait.
@@ -30,13 +31,15 @@ const IDLE_CAPACITY: usize = 16 * 1024;
 
 #[derive(Debug)]
 pub struct Outbox {
-    buffer: ByteQueue,
+    buffer: Fifo<u8>,
     /// How much the last write left over, which is no reason to try the next one early.
     refused: usize,
     threshold: usize,
     smallest_direct_payload: usize,
+    /// Until this much has gathered, no write is due.
+    next_check: usize,
     /// When the bytes that are gathering become overdue.
-    deadline: Option<Duration>,
+    deadline: Option<u64>,
     /// The last write was made because it was overdue, so the caller is a slow one.
     is_fed_slowly: bool,
 }
@@ -51,10 +54,11 @@ impl Outbox {
     /// Small requests gather until there are `threshold` bytes of them.
     pub fn new(threshold: usize) -> Self {
         Self {
-            buffer: ByteQueue::default(),
+            buffer: Fifo::default(),
             refused: 0,
             threshold,
             smallest_direct_payload: threshold.clamp(SMALLEST_DIRECT_PAYLOAD, STOCK_THRESHOLD),
+            next_check: 0,
             deadline: None,
             is_fed_slowly: false,
         }
@@ -67,7 +71,7 @@ impl Outbox {
 
     #[inline]
     pub fn unsent(&self) -> &[u8] {
-        self.buffer.bytes()
+        self.buffer.as_slice()
     }
 
     /// What has been added since the last write.
@@ -79,7 +83,22 @@ impl Outbox {
     /// Whether enough has gathered for a write, or has waited long enough.
     #[inline]
     pub fn is_due(&mut self) -> bool {
-        self.gathered() >= self.threshold || self.is_overdue()
+        self.gathered() >= self.next_check && self.check_if_due()
+    }
+
+    #[cold]
+    fn check_if_due(&mut self) -> bool {
+        let gathered = self.gathered();
+        // A caller who has come this far in time is a fast one, and reading the clock for each of
+        // its messages would show in the COPY benchmarks.
+        let is_fast = gathered >= 2 * STOCK_THRESHOLD;
+        let next = if is_fast {
+            gathered + CLOCK_STEP
+        } else {
+            STOCK_THRESHOLD
+        };
+        self.next_check = next.min(self.threshold);
+        gathered >= self.threshold || self.is_overdue()
     }
 
     /// Whether stock would have written by now, and the bytes have waited too long. The server's
@@ -90,8 +109,11 @@ impl Outbox {
         if !would_stock_write && (self.deadline.is_some() || self.gathered() == 0) {
             return false;
         }
-        let now = coarse_now();
-        let is_late = now >= *self.deadline.get_or_insert_with(|| now + LONGEST_DELAY);
+        let now = coarse_nanos();
+        let is_late = now
+            >= *self
+                .deadline
+                .get_or_insert_with(|| now + LONGEST_DELAY_NANOS);
         self.is_fed_slowly = is_late && would_stock_write;
         self.is_fed_slowly
     }
@@ -106,7 +128,7 @@ impl Outbox {
     /// Copies in `request`, for which room was [reserved](Self::reserve).
     #[inline]
     pub fn gather(&mut self, request: &impl Request) {
-        request.encode(self.buffer.back());
+        request.append_to(self.buffer.back());
     }
 
     /// Lays `request` out for sending from where its large payloads lie.
@@ -123,11 +145,15 @@ impl Outbox {
     }
 
     #[inline]
+    pub fn has_room(&self, additional: usize) -> bool {
+        additional <= self.buffer.room() && self.buffer.len() + additional <= MOST_UNSENT
+    }
+
     pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if additional > MOST_UNSENT - self.buffer.len() {
             return Err(OutOfMemory);
         }
-        if self.buffer.room() >= additional {
+        if self.has_room(additional) {
             return Ok(());
         }
         self.buffer.reserve_from(&buffer_pool::OUTBOX, additional)
@@ -159,8 +185,10 @@ impl Outbox {
         if self.buffer.is_empty() {
             self.buffer.clear();
         }
+        self.next_check = 0;
         // A slow caller's clock keeps running, or every other write of its would be held back.
-        self.deadline = mem::take(&mut self.is_fed_slowly).then(|| coarse_now() + LONGEST_DELAY);
+        self.deadline =
+            mem::take(&mut self.is_fed_slowly).then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
         Ok(())
     }
 
@@ -175,6 +203,7 @@ impl Outbox {
     pub fn clear(&mut self) {
         self.buffer.clear();
         self.refused = 0;
+        self.next_check = 0;
         self.deadline = None;
     }
 
@@ -237,6 +266,8 @@ impl<'a> Sink<'a> for Parcel<'a> {
         let (at, start) = (self.framing.len(), self.len);
         self.put(&[0; 4]);
         body(self);
-        fill_in_length(&mut self.framing, at, self.len - start);
+        if let Some(length) = self.framing.get_mut(at..at + 4) {
+            length.copy_from_slice(&((self.len - start) as u32).to_be_bytes());
+        }
     }
 }

@@ -150,7 +150,7 @@ impl Stream {
 
     /// Gives back the memory of a burst, once nothing is in flight.
     #[inline]
-    pub fn rest(&mut self) {
+    pub fn shrink_when_idle(&mut self) {
         match self {
             Self::Plain(_) => {}
             Self::Tls(tls) => tls.shrink_when_idle(),

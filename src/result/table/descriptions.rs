@@ -6,8 +6,7 @@ use std::{ptr, slice};
 use smallvec::SmallVec;
 
 use super::Table;
-use crate::result::arena::ALIGNMENT;
-use crate::result::columns::{Column, Columns, folded};
+use crate::result::columns::{Column, Columns, DESCRIPTION_SIZE, folded};
 use crate::sys::memory::OutOfMemory;
 
 /// Has the layout of `PGresAttDesc`.
@@ -18,47 +17,38 @@ pub(super) struct Description {
     column: Column,
 }
 
-impl Table {
-    /// The room that [`Self::set_columns`] takes: the descriptions, the empty value and the names.
-    #[inline]
-    pub(in crate::result) fn room_for_columns(columns: &Columns) -> usize {
-        let names = columns.names().len().next_multiple_of(ALIGNMENT);
-        columns.list().len() * size_of::<Description>() + ALIGNMENT + names
-    }
+const _: () = assert!(size_of::<Description>() == DESCRIPTION_SIZE);
 
+impl Table {
     /// Gives the table a copy of `columns`, if there are any, and drops the rows that it had.
     #[inline]
-    pub(in crate::result) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
-        let (list, names) = (columns.list(), columns.names());
-        let Ok(count @ 1..) = c_int::try_from(list.len()) else {
+    pub(crate) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+        let Ok(count @ 1..) = c_int::try_from(columns.count()) else {
             return Ok(());
         };
-        let descriptions = self.arena.allocate(Self::room_for_columns(columns))?;
-        let descriptions = descriptions.cast::<Description>();
-        // SAFETY: the block has room for the three parts, and each name starts within `names`.
-        unsafe {
-            self.empty_value = descriptions.add(list.len()).cast();
-            self.empty_value.write_bytes(0, ALIGNMENT);
-            let own_names = self.empty_value.add(ALIGNMENT).as_ptr();
-            ptr::copy_nonoverlapping(names.as_ptr(), own_names, names.len());
-            let own_names = if names.is_empty() {
-                ptr::null()
-            } else {
-                own_names.cast_const()
-            };
-            for (index, &(column, name_start)) in list.iter().enumerate() {
-                let name = own_names.wrapping_add(name_start).cast();
-                descriptions.add(index).write(Description { name, column });
+        let image = columns.image();
+        let copy = self.arena.allocate(image.len())?;
+        // SAFETY: the copy is aligned and as long as the image. That holds `count` descriptions and
+        // then a NUL, and each name is a C string at its offset.
+        let descriptions = unsafe {
+            ptr::copy_nonoverlapping(image.as_ptr(), copy.as_ptr(), image.len());
+            self.empty_value = copy.add(columns.count() * DESCRIPTION_SIZE);
+            slice::from_raw_parts_mut(copy.cast::<Description>().as_ptr(), columns.count())
+        };
+        // Either all columns have a name, or none has.
+        if descriptions.first().is_some_and(|own| !own.name.is_null()) {
+            for Description { name, .. } in descriptions {
+                *name = copy.as_ptr().wrapping_add(name.addr()).cast();
             }
         }
         (self.row_count, self.column_count) = (0, count);
-        self.descriptions = descriptions.as_ptr();
+        self.descriptions = copy.cast().as_ptr();
         self.has_binary = columns.has_binary();
         Ok(())
     }
 
     /// The columns, for another table. A missing name becomes an empty one.
-    pub(in crate::result) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
+    pub(crate) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
         let described = self.descriptions().iter().enumerate();
         Columns::from_named(
             described.map(|(index, own)| (self.column_name(index).unwrap_or_default(), own.column)),

@@ -41,7 +41,7 @@ impl Table {
 
     /// Stores the DataRow in a block from [`block_for_row`], by keeping the block. Says whether
     /// the body ended with its last value.
-    pub(in crate::result) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
+    pub(crate) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
         let mut fields = Reader::new(Self::body_in(&block));
         self.begin_row(&mut fields)?;
         let moves = plan_moves(&mut fields, block.len(), self.layout())?;

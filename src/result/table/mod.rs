@@ -5,11 +5,12 @@ mod large_row;
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
+use std::slice;
 
 pub use large_row::block_for_row;
 
 use self::descriptions::Description;
-use super::arena::{Arena, write_terminated};
+use super::arena::{ALIGNMENT, Arena, write_terminated};
 use super::cell::Cell;
 use super::columns::Columns;
 use super::forecast::{Following, RowLayout};
@@ -80,7 +81,7 @@ impl Table {
     #[inline]
     pub(super) fn room_for(columns: &Columns, body: &[u8]) -> usize {
         let layout = RowLayout {
-            column_count: columns.list().len(),
+            column_count: columns.count(),
             has_binary: columns.has_binary(),
         };
         Self::room_before_rows(columns) + layout.size_of(body)
@@ -89,7 +90,7 @@ impl Table {
     /// The room that a table needs for `columns` and its first index.
     #[inline]
     pub(super) fn room_before_rows(columns: &Columns) -> usize {
-        Self::room_for_columns(columns) + size_of::<[*const Cell; FIRST_INDEX]>()
+        columns.image().len().next_multiple_of(ALIGNMENT) + size_of::<[*const Cell; FIRST_INDEX]>()
     }
 
     #[inline]
@@ -124,6 +125,11 @@ impl Table {
             .then(|| unsafe { self.index.add(row).read().add(column) })
     }
 
+    #[inline]
+    pub(super) fn has_other_allocations(&self) -> bool {
+        self.index_capacity > FIRST_INDEX || self.arena.has_blocks()
+    }
+
     pub(super) fn memory_size(&self) -> usize {
         self.arena.size() + self.index_capacity * size_of::<*const Cell>()
     }
@@ -134,9 +140,13 @@ impl Table {
     }
 
     /// Gives back the memory that was set aside for more rows.
-    #[inline]
+    #[cold]
     pub(super) fn shrink_to_fit(&mut self) {
         self.arena.shrink_to_fit();
+        // A longer index is at least half full already.
+        if self.index_capacity == SECOND_INDEX && self.row_count() > FIRST_INDEX {
+            _ = self.resize_index(self.row_count());
+        }
     }
 
     /// Checks and stores a DataRow in one pass.
@@ -151,7 +161,7 @@ impl Table {
         let cells = loop {
             match self.write_row(message)? {
                 Some(cells) => break cells,
-                None => self.grow_for_row(body, following)?,
+                None => self.grow_for_row(body, following.messages, following.most_rows)?,
             }
         };
         // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
@@ -173,12 +183,11 @@ impl Table {
             let mut place = empty_value;
             if let Some(bytes) = value {
                 // SAFETY: `used` is within the unused bytes, which nothing else refers to.
-                let mut room = unsafe {
+                let room = unsafe {
                     place = start.add(used);
-                    NonNull::slice_from_raw_parts(place.cast(), unused.len() - used)
+                    slice::from_raw_parts_mut(place.cast().as_ptr(), unused.len() - used)
                 };
-                // SAFETY: as above.
-                if write_terminated(unsafe { room.as_mut() }, bytes).is_none() {
+                if write_terminated(room, bytes).is_none() {
                     return Ok(None);
                 }
                 // The block's length is aligned too, so the padding stays within it.
@@ -195,7 +204,12 @@ impl Table {
 
     /// Makes room for the DataRow in `body`, so that the next [`Self::write_row`] succeeds.
     #[cold]
-    fn grow_for_row(&mut self, body: &[u8], following: Following<'_>) -> Result<(), RowError> {
+    fn grow_for_row(
+        &mut self,
+        body: &[u8],
+        messages: &[u8],
+        most_rows: usize,
+    ) -> Result<(), RowError> {
         // The size is only right for a row that is well formed.
         let mut fields = Reader::new(body);
         for _ in 0..fields.u16()? {
@@ -203,9 +217,15 @@ impl Table {
         }
         let layout = self.layout();
         let size = layout.size_of(body);
-        Ok(self
-            .arena
-            .grow(size, || layout.block_size(size, following))?)
+        Ok(self.arena.grow(size, || {
+            layout.block_size(
+                size,
+                Following {
+                    messages,
+                    most_rows,
+                },
+            )
+        })?)
     }
 
     /// Changes a value, in a new row of NULLs if `row` is the row count. Out of range, does nothing.
@@ -280,18 +300,23 @@ impl Table {
             return Err(RowError::TooManyRows);
         }
         let capacity = (2 * self.index_capacity).clamp(SECOND_INDEX, c_int::MAX as usize);
+        Ok(self.resize_index(capacity)?)
+    }
+
+    /// Gives the index a block of its own. `capacity` exceeds [`FIRST_INDEX`], and holds every row.
+    fn resize_index(&mut self, capacity: usize) -> Result<(), OutOfMemory> {
         let size = (capacity.checked_mul(size_of::<*const Cell>())).ok_or(OutOfMemory)?;
         let block = self.index_block();
         // SAFETY: `block` is NULL or from malloc.
-        let grown = unsafe { libc::realloc(block.cast(), size) }.cast::<NonNull<Cell>>();
-        if grown.is_null() {
-            return Err(RowError::OutOfMemory);
+        let resized = unsafe { libc::realloc(block.cast(), size) }.cast::<NonNull<Cell>>();
+        if resized.is_null() {
+            return Err(OutOfMemory);
         }
         if block.is_null() {
             // SAFETY: the new index is longer than the first, and apart from it.
-            unsafe { ptr::copy_nonoverlapping(self.index, grown, self.row_count()) };
+            unsafe { ptr::copy_nonoverlapping(self.index, resized, self.row_count()) };
         }
-        (self.index, self.index_capacity) = (grown, capacity);
+        (self.index, self.index_capacity) = (resized, capacity);
         Ok(())
     }
 

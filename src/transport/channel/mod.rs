@@ -85,7 +85,7 @@ impl Channel {
         }
         self.outbox.shrink_when_idle();
         if let Some(stream) = &mut self.stream {
-            stream.rest();
+            stream.shrink_when_idle();
         }
     }
 }
@@ -103,7 +103,9 @@ impl<S: Wait> Channel<S> {
         if self.outbox.should_send_directly(extent) {
             return self.send_directly(request, extent, urgency);
         }
-        self.reserve(extent)?;
+        if !self.outbox.has_room(extent.size()) {
+            self.make_room(extent.size())?;
+        }
         self.outbox.gather(request);
         if urgency == Urgency::Now || self.outbox.is_due() {
             return self.drain(&mut [], urgency);
@@ -122,17 +124,17 @@ impl<S: Wait> Channel<S> {
         let mut parts = parcel.parts().map_err(outbox_full)?;
         if self.is_nonblocking {
             // Before the first byte leaves, so that half a message is never stranded.
-            self.reserve(extent)?;
+            self.make_room(extent.size())?;
         }
         self.drain(&mut parts, urgency)
     }
 
     /// A caller that is refused may simply try again, so a full outbox is flushed here.
-    #[inline]
-    fn reserve(&mut self, extent: Extent) -> Result<(), StreamError> {
-        if self.outbox.reserve(extent.size()).is_err() {
+    #[cold]
+    fn make_room(&mut self, size: usize) -> Result<(), StreamError> {
+        if self.outbox.reserve(size).is_err() {
             _ = self.flush();
-            self.outbox.reserve(extent.size()).map_err(outbox_full)?;
+            self.outbox.reserve(size).map_err(outbox_full)?;
         }
         Ok(())
     }

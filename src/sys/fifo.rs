@@ -1,22 +1,37 @@
-//! A first-in, first-out queue of bytes that lie in one piece.
+//! A first-in, first-out queue whose items lie in one piece.
 
 use super::buffer_pool::BufferPool;
 use super::memory::{OutOfMemory, try_to_vec};
 
-/// Taking from the front only advances an offset, so the cost per byte does not depend on the length.
-#[derive(Debug, Default)]
-pub struct ByteQueue {
-    buffer: Vec<u8>,
+/// Taking from the front only advances an offset, so the cost per item does not depend on the length.
+#[derive(Debug)]
+pub struct Fifo<T> {
+    buffer: Vec<T>,
     start: usize,
 }
 
-impl ByteQueue {
+impl<T> Default for Fifo<T> {
+    fn default() -> Self {
+        Self {
+            buffer: Vec::new(),
+            start: 0,
+        }
+    }
+}
+
+impl<T: Copy> Fifo<T> {
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        self.buffer.get(self.start..).unwrap_or_default()
+    pub fn first(&self) -> Option<T> {
+        self.buffer.get(self.start).copied()
     }
 
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    #[inline]
+    #[expect(clippy::indexing_slicing, reason = "`start` is within the buffer")]
+    pub fn as_slice(&self) -> &[T] {
+        &self.buffer[self.start..]
+    }
+
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
         self.buffer.get_mut(self.start..).unwrap_or_default()
     }
 
@@ -43,23 +58,29 @@ impl ByteQueue {
 
     /// The vector to append to, within the [room](Self::room).
     #[inline]
-    pub fn back(&mut self) -> &mut Vec<u8> {
+    pub fn back(&mut self) -> &mut Vec<T> {
         &mut self.buffer
     }
 
-    pub fn push(&mut self, bytes: &[u8]) -> Result<(), OutOfMemory> {
-        self.reserve(bytes.len())?;
-        self.buffer.extend_from_slice(bytes);
+    pub fn push(&mut self, items: &[T]) -> Result<(), OutOfMemory> {
+        self.reserve(items.len())?;
+        self.buffer.extend_from_slice(items);
         Ok(())
     }
 
-    /// Drops `count` bytes from the front.
     #[inline]
-    pub fn advance(&mut self, count: usize) {
-        self.start += count.min(self.len());
+    pub fn pop(&mut self) -> Option<T> {
+        self.first().inspect(|_| self.start += 1)
     }
 
-    /// Keeps the first `len` bytes.
+    /// Drops `count` items from the front. There must be that many.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        debug_assert!(count <= self.len());
+        self.start += count;
+    }
+
+    /// Keeps the first `len` items.
     pub fn truncate(&mut self, len: usize) {
         self.buffer.truncate(self.start + len);
     }
@@ -69,8 +90,8 @@ impl ByteQueue {
         self.start = 0;
     }
 
-    /// Moves the bytes to the start of the buffer, if at least as many have been dropped since the
-    /// last move. That condition bounds the cost per byte.
+    /// Moves the items to the start of the buffer, if at least as many have been dropped since the
+    /// last move. That condition bounds the cost per item.
     pub fn compact_if_cheap(&mut self) {
         if self.start >= self.len() {
             self.compact();
@@ -82,10 +103,17 @@ impl ByteQueue {
         self.start = 0;
     }
 
+    #[inline]
     pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if self.room() < additional {
-            self.compact_if_cheap();
+            self.grow(additional)?;
         }
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+        self.compact_if_cheap();
         if self.buffer.try_reserve(additional).is_err() {
             // Doubling may fail where the exact size still fits.
             self.compact();
@@ -93,7 +121,9 @@ impl ByteQueue {
         }
         Ok(())
     }
+}
 
+impl Fifo<u8> {
     /// Like [`Self::reserve`], but prefers the pool's buffer to a new one.
     pub fn reserve_from(
         &mut self,
@@ -109,7 +139,7 @@ impl ByteQueue {
     /// mostly unused.
     pub fn shrink_if_larger(&mut self, capacity: usize) {
         if self.capacity() > capacity.max(self.len().saturating_mul(4))
-            && let Ok(buffer) = try_to_vec(self.bytes())
+            && let Ok(buffer) = try_to_vec(self.as_slice())
         {
             *self = Self { buffer, start: 0 };
         }
@@ -136,14 +166,14 @@ mod tests {
         fn bytes_come_out_in_order_and_the_buffer_stays_near_the_longest_backlog(
             steps in vec((vec(any::<u8>(), 0..40), 0..60usize), 0..200),
         ) {
-            let (mut queue, mut model, mut longest) = (ByteQueue::default(), Vec::new(), 2);
+            let (mut queue, mut model, mut longest) = (Fifo::default(), Vec::new(), 2);
             for (added, taken) in steps {
                 queue.push(&added).unwrap();
                 model.extend(added);
                 longest = longest.max(model.len());
-                queue.advance(taken);
+                queue.advance(taken.min(model.len()));
                 model.drain(..taken.min(model.len()));
-                prop_assert_eq!(queue.bytes(), &model);
+                prop_assert_eq!(queue.as_slice(), &model);
                 prop_assert!(queue.capacity() <= 4 * longest);
             }
         }

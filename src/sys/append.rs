@@ -1,0 +1,97 @@
+//! Copying into memory that is not initialised yet, tuned for the short values that most are.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use bytes::BufMut;
+
+/// Copies `from` to `to`, which has the same length.
+///
+/// Two overlapping moves beat a call to `memcpy`: see the single-row benchmark.
+#[inline]
+pub fn copy_bytes(from: &[u8], mut to: &mut [MaybeUninit<u8>]) {
+    match from.len() {
+        17.. => to.put_slice(from),
+        8.. => copy_ends::<8>(from, to),
+        4.. => copy_ends::<4>(from, to),
+        2.. => copy_ends::<2>(from, to),
+        _ => copy_ends::<1>(from, to),
+    }
+}
+
+/// Copies the first `N` bytes and the last `N`.
+#[inline]
+fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+    if let (Some(from), Some(to)) = (from.first_chunk::<N>(), to.first_chunk_mut()) {
+        *to = from.map(MaybeUninit::new);
+    }
+    if let (Some(from), Some(to)) = (from.last_chunk::<N>(), to.last_chunk_mut()) {
+        *to = from.map(MaybeUninit::new);
+    }
+}
+
+/// Fills the room that a vector has reserved, and never grows it.
+///
+/// Its position stays in a register, where a vector would store its length after every write:
+/// see the pipeline benchmarks.
+pub struct Appender<'a> {
+    room: &'a mut [MaybeUninit<u8>],
+    /// This much of the room is initialised.
+    len: usize,
+}
+
+/// Runs `write` on the spare capacity of `vec`, and keeps what it appended.
+#[inline]
+pub fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
+    let room = vec.spare_capacity_mut();
+    let mut appender = Appender { room, len: 0 };
+    write(&mut appender);
+    let len = appender.len + vec.len();
+    // SAFETY: the appender initialised that much of the capacity. `write` cannot have swapped it
+    // for another, because it must accept any lifetime.
+    unsafe { vec.set_len(len) };
+}
+
+/// [`copy_bytes`] for memory that is initialised.
+#[inline]
+pub fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
+    // SAFETY: the layouts agree, and `copy_bytes` writes only initialised bytes.
+    copy_bytes(from, unsafe {
+        &mut *(ptr::from_mut(to) as *mut [MaybeUninit<u8>])
+    });
+}
+
+#[expect(clippy::indexing_slicing, reason = "callers reserve the room first")]
+impl Appender<'_> {
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.overwrite(self.len, bytes);
+        self.len += bytes.len();
+    }
+
+    #[inline]
+    pub fn overwrite(&mut self, position: usize, bytes: &[u8]) {
+        copy_bytes(bytes, &mut self.room[position..position + bytes.len()]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_is_copied_whole() {
+        for len in 0..40 {
+            let bytes: Vec<u8> = (1..=len).collect();
+            let mut vec = vec![0xff; 64];
+            vec.truncate(1);
+            append_to(&mut vec, |appender| appender.append(&bytes));
+            assert_eq!(vec.split_first(), Some((&0xff, &bytes[..])));
+        }
+    }
+}
