@@ -12,7 +12,7 @@ const SETTINGS: &str = "build/cbindgen.toml";
 const ROOT: &str = "src/capi/mod.rs";
 const EVENTS: &str = "src/capi/events.rs";
 
-pub fn libpq_fe() -> Text {
+pub(crate) fn libpq_fe() -> Text {
     let mut calls = String::new();
     for module in declared_modules(&fs::read_to_string(ROOT)?) {
         calls += &topic(module)?;
@@ -21,7 +21,7 @@ pub fn libpq_fe() -> Text {
     fill("libpq-fe.h", &types(ROOT, Style::Both, &hook_data)?, &calls)
 }
 
-pub fn libpq_events() -> Text {
+pub(crate) fn libpq_events() -> Text {
     let payloads = [
         "PGEventRegister",
         "PGEventConnReset",

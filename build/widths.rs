@@ -8,7 +8,7 @@ use unicode_general_category::get_general_category;
 use unicode_width::UnicodeWidthChar;
 
 /// A Rust array of `(first code point, columns)`, an item for each run of equal width.
-pub fn table() -> String {
+pub(crate) fn table() -> String {
     let mut runs: Vec<(u32, u8)> = Vec::new();
     // Where the latest run of marks is in `runs`, while only unassigned code points have followed.
     let mut open_marks = None;

@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 #[allow(unsafe_code)]
+#[allow(unreachable_pub, reason = "cbindgen declares only what is `pub`")]
 mod capi;
 
 mod client;
@@ -27,4 +28,5 @@ mod text;
 mod sys;
 
 #[cfg(test)]
+#[allow(unreachable_pub, reason = "the crate in fuzz/ exports these")]
 mod fuzzing;

@@ -5,7 +5,7 @@ use crate::transport::gss;
 use crate::transport::tls::HandshakeError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("fe_sendauth: no password supplied")]
     NoPassword,
     #[error("fe_sendauth: error sending password authentication")]

@@ -6,7 +6,7 @@ use crate::sys::thread_lock::ThreadLock;
 use crate::transport::gss::new_context;
 
 impl Authenticator {
-    pub fn gss_context(&self) -> Option<&Context> {
+    pub(crate) fn gss_context(&self) -> Option<&Context> {
         self.gss.as_ref()
     }
 

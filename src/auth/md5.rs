@@ -10,7 +10,7 @@ pub(super) const SALT_LEN: usize = 4;
 const PREFIX: &str = "md5";
 
 /// What `pg_authid` holds for this user and password.
-pub fn verifier(password: &[u8], user: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
+pub(crate) fn verifier(password: &[u8], user: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
     let digest = Md5::new_with_prefix(password).chain_update(user).finalize();
     let number = u128::from_be_bytes(digest.into());
     let mut text = Zeroizing::new(Vec::new());

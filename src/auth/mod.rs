@@ -3,18 +3,18 @@
 
 mod error;
 mod gss;
-pub mod md5;
-pub mod oauth;
+pub(crate) mod md5;
+pub(crate) mod oauth;
 mod policy;
 mod request;
-pub mod scram;
+pub(crate) mod scram;
 
 use std::ffi::CStr;
 
 use zeroize::Zeroizing;
 
-pub use error::Error;
-pub use request::Request;
+pub(crate) use error::Error;
+pub(crate) use request::Request;
 
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};
 use crate::protocol::reader::Reader;
@@ -24,21 +24,21 @@ use crate::transport::tls::{ClientCertificate, TlsStream};
 use scram::{Binding, Scram};
 
 /// The body of a message to the server.
-pub type Reply = Zeroizing<Vec<u8>>;
+pub(crate) type Reply = Zeroizing<Vec<u8>>;
 
 /// What the client has to log in with.
-pub struct Login<'a> {
-    pub config: &'a Config,
+pub(crate) struct Login<'a> {
+    pub(crate) config: &'a Config,
     /// The server's name. Empty if only its address was given.
-    pub host: &'a CStr,
+    pub(crate) host: &'a CStr,
     /// Empty if there is none.
-    pub password: &'a CStr,
-    pub channel: Channel<'a>,
+    pub(crate) password: &'a CStr,
+    pub(crate) channel: Channel<'a>,
 }
 
 /// What protects the connection.
 #[derive(Clone, Copy)]
-pub enum Channel<'a> {
+pub(crate) enum Channel<'a> {
     Clear,
     Tls(&'a dyn TlsChannel),
     /// GSSAPI encryption, which has already authenticated both sides.
@@ -46,7 +46,7 @@ pub enum Channel<'a> {
 }
 
 /// What a login needs to know of TLS.
-pub trait TlsChannel {
+pub(crate) trait TlsChannel {
     /// The hash of the server's certificate, for `tls-server-end-point` binding.
     fn end_point(&self) -> Result<Vec<u8>, Error>;
 
@@ -76,7 +76,7 @@ impl Login<'_> {
 
 /// One login to one server.
 #[derive(Default)]
-pub struct Authenticator {
+pub(crate) struct Authenticator {
     sasl: Option<Sasl>,
     gss: Option<Context>,
     /// The client has done its part of some method, which `require_auth` may demand.
@@ -116,21 +116,21 @@ impl Mechanism {
 }
 
 impl Authenticator {
-    pub fn was_asked_for_password(&self) -> bool {
+    pub(crate) fn was_asked_for_password(&self) -> bool {
         self.was_asked_for_password
     }
 
     /// Whether [`oauth::Oauth`] must handle a request that [`Self::answer`] has accepted.
-    pub fn is_for_oauth(&self, request: Request) -> bool {
+    pub(crate) fn is_for_oauth(&self, request: Request) -> bool {
         request.is_sasl() && matches!(self.sasl, Some(Sasl::Oauth))
     }
 
-    pub fn note_token_sent(&mut self) {
+    pub(crate) fn note_token_sent(&mut self) {
         self.has_authenticated = true;
     }
 
     /// Takes a request and the `data` that came with it. Not every request has a reply.
-    pub fn answer(
+    pub(crate) fn answer(
         &mut self,
         request: Request,
         data: &[u8],

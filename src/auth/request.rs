@@ -1,7 +1,7 @@
 //! What a server can ask for before it lets a client in.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
+pub(crate) enum Request {
     /// Nothing more: the client is in.
     Ok,
     Cleartext,

@@ -9,14 +9,14 @@ use super::boundary::{Oid, c_array, c_str};
 use crate::protocol::frontend::{Close, Describe, Parse, Query, Run, Target};
 use crate::session::Misuse;
 
-pub type Converted<Command> = Result<Command, Misuse>;
+pub(super) type Converted<Command> = Result<Command, Misuse>;
 
 /// Most calls have few parameters, and then need no allocation.
-pub type Values<'a> = SmallVec<[Option<&'a [u8]>; 16]>;
+pub(super) type Values<'a> = SmallVec<[Option<&'a [u8]>; 16]>;
 
 /// # Safety
 /// `query` is NULL or a C string that lives for `'a`.
-pub unsafe fn simple<'a>(query: *const c_char) -> Converted<Query<'a>> {
+pub(super) unsafe fn simple<'a>(query: *const c_char) -> Converted<Query<'a>> {
     // SAFETY: `query` is NULL or a C string.
     let query = unsafe { c_str(query) }.ok_or(Misuse::NullCommand)?;
     Ok(Query(query))
@@ -25,7 +25,7 @@ pub unsafe fn simple<'a>(query: *const c_char) -> Converted<Query<'a>> {
 /// # Safety
 /// `name` and `query` are NULL or C strings, and `types` is NULL or has `count` items. All live
 /// for `'a`.
-pub unsafe fn prepare<'a>(
+pub(super) unsafe fn prepare<'a>(
     name: *const c_char,
     query: *const c_char,
     count: c_int,
@@ -40,7 +40,7 @@ pub unsafe fn prepare<'a>(
 
 /// # Safety
 /// `name` is NULL or a C string that lives for `'a`.
-pub unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<Describe<'a>> {
+pub(super) unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<Describe<'a>> {
     // SAFETY: `name` is NULL or a C string.
     let name = unsafe { c_str(name) }.unwrap_or_default();
     Ok(Describe(target, name))
@@ -48,7 +48,7 @@ pub unsafe fn describe<'a>(target: Target, name: *const c_char) -> Converted<Des
 
 /// # Safety
 /// `name` is NULL or a C string that lives for `'a`.
-pub unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted<Close<'a>> {
+pub(super) unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted<Close<'a>> {
     // SAFETY: `name` is NULL or a C string.
     let name = unsafe { c_str(name) }.unwrap_or_default();
     Ok(Close(target, name))
@@ -74,7 +74,7 @@ unsafe fn parse<'a>(
 }
 
 #[inline]
-pub fn parameter_count(count: c_int) -> Result<usize, Misuse> {
+pub(super) fn parameter_count(count: c_int) -> Result<usize, Misuse> {
     u16::try_from(count)
         .map(usize::from)
         .map_err(|_| Misuse::ParameterCount)
@@ -84,12 +84,12 @@ pub fn parameter_count(count: c_int) -> Result<usize, Misuse> {
 ///
 /// They are valid if each is NULL or has `count` items, and each value is NULL, a C string in text
 /// format, or as long as its length says in binary format.
-pub struct Parameters {
-    pub count: c_int,
-    pub values: *const *const c_char,
-    pub lengths: *const c_int,
-    pub formats: *const c_int,
-    pub result_format: c_int,
+pub(super) struct Parameters {
+    pub(super) count: c_int,
+    pub(super) values: *const *const c_char,
+    pub(super) lengths: *const c_int,
+    pub(super) formats: *const c_int,
+    pub(super) result_format: c_int,
 }
 
 impl Parameters {
@@ -97,7 +97,7 @@ impl Parameters {
     /// The arrays are [valid](Parameters) for `'b`. `query` is NULL or a C string, and `types` is
     /// NULL or has `count` items; both live for `'a`.
     #[inline]
-    pub unsafe fn for_query<'a, 'b: 'a>(
+    pub(super) unsafe fn for_query<'a, 'b: 'a>(
         &self,
         query: *const c_char,
         types: *const Oid,
@@ -113,7 +113,7 @@ impl Parameters {
     /// # Safety
     /// The arrays are [valid](Parameters) for `'b`. `name` is NULL or a C string for `'a`.
     #[inline]
-    pub unsafe fn for_statement<'a, 'b: 'a>(
+    pub(super) unsafe fn for_statement<'a, 'b: 'a>(
         &self,
         name: *const c_char,
         values: &'a mut Values<'b>,

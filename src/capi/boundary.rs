@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::{process, ptr, slice, thread};
 
-pub use crate::protocol::Oid;
+pub(super) use crate::protocol::Oid;
 use crate::sys::memory::MallocBytes;
 use crate::text::message::render;
 
 /// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
 /// Rust panic aborts, because C frames are not prepared for one.
 #[inline]
-pub fn entry<T>(body: impl FnOnce() -> T) -> T {
+pub(super) fn entry<T>(body: impl FnOnce() -> T) -> T {
     struct AbortOnPanic {
         has_returned: bool,
     }
@@ -37,7 +37,7 @@ pub fn entry<T>(body: impl FnOnce() -> T) -> T {
 /// # Safety
 /// `text` is NULL or a C string that lives for `'a`.
 #[inline]
-pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
+pub(super) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
     // SAFETY: `text` is not NULL, so it is a C string that lives for `'a`.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
@@ -47,7 +47,7 @@ pub unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
 /// # Safety
 /// `text` is NULL, or has a NUL or `limit` bytes, and lives for `'a`.
 #[inline]
-pub unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a [u8]> {
+pub(super) unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a [u8]> {
     // SAFETY: `strnlen` stops at the NUL or at `limit`, and `text` has that many bytes.
     (!text.is_null())
         .then(|| unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)) })
@@ -56,7 +56,7 @@ pub unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a 
 /// # Safety
 /// `items` is NULL or points to `count` items that live for `'a`.
 #[inline]
-pub unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
+pub(super) unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
     // SAFETY: `items` is not NULL, so it has `count` items that live for `'a`.
     (!items.is_null()).then(|| unsafe { slice::from_raw_parts(items, count) })
 }
@@ -66,7 +66,7 @@ pub unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
 /// # Safety
 /// `buffer` is NULL or points to `len` bytes that live for `'a`.
 #[inline]
-pub unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]> {
+pub(super) unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]> {
     // SAFETY: `buffer` is NULL or has `len` bytes that live for `'a`.
     unsafe { c_array(buffer.cast(), len) }.or((len == 0).then_some(&[]))
 }
@@ -75,7 +75,10 @@ pub unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]
 ///
 /// # Safety
 /// `buffer` is NULL or points to `len` bytes that nothing else uses during `'a`.
-pub unsafe fn buffer_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [MaybeUninit<u8>]> {
+pub(super) unsafe fn buffer_at<'a>(
+    buffer: *mut c_char,
+    len: usize,
+) -> Option<&'a mut [MaybeUninit<u8>]> {
     if buffer.is_null() {
         return (len == 0).then_some(&mut []);
     }
@@ -88,7 +91,7 @@ pub unsafe fn buffer_at<'a>(buffer: *mut c_char, len: usize) -> Option<&'a mut [
 /// # Safety
 /// `out` is NULL or writable.
 #[inline]
-pub unsafe fn store<T>(out: *mut T, value: T) {
+pub(super) unsafe fn store<T>(out: *mut T, value: T) {
     if !out.is_null() {
         // SAFETY: `out` is not NULL, so it is writable.
         unsafe { out.write(value) }
@@ -100,7 +103,7 @@ pub unsafe fn store<T>(out: *mut T, value: T) {
 /// # Safety
 /// `value` came from C, and so is initialised.
 #[inline]
-pub unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
+pub(super) unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
     const { assert!(size_of::<E>() == size_of::<c_int>()) };
     // SAFETY: `value` is initialised, and has the size of an `int`.
     unsafe { value.as_ptr().cast::<c_int>().read() }
@@ -108,7 +111,7 @@ pub unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
 
 /// The reverse of [`enum_value`]: an enum for C, holding a number that C may have chosen.
 #[inline]
-pub fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
+pub(super) fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
     const { assert!(size_of::<E>() == size_of::<c_int>()) };
     let mut value = MaybeUninit::<E>::uninit();
     // SAFETY: the sizes agree, and `MaybeUninit` may hold any bits.
@@ -119,18 +122,18 @@ pub fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
 /// Points to a string that the library keeps, or is NULL for `None`. Many libpq functions return
 /// `char *` for what callers must not change.
 #[inline]
-pub fn as_char_ptr<'a>(text: impl Into<Option<&'a CStr>>) -> *mut c_char {
+pub(super) fn as_char_ptr<'a>(text: impl Into<Option<&'a CStr>>) -> *mut c_char {
     text.into()
         .map_or(ptr::null_mut(), |text| text.as_ptr().cast_mut())
 }
 
 /// A copy for the caller to free, or NULL without memory.
-pub fn malloc_copy(text: &[u8]) -> *mut c_char {
+pub(super) fn malloc_copy(text: &[u8]) -> *mut c_char {
     MallocBytes::terminated(text).map_or(ptr::null_mut(), MallocBytes::into_raw)
 }
 
 /// An error as a line for the caller to free, or NULL without memory.
-pub fn malloc_message(error: impl Display) -> *mut c_char {
+pub(super) fn malloc_message(error: impl Display) -> *mut c_char {
     let mut line = Vec::new();
     render(format_args!("{error}\n"), &mut line).map_or(ptr::null_mut(), |()| malloc_copy(&line))
 }

@@ -23,21 +23,21 @@ use crate::sys::memory::{OutOfMemory, try_box};
 use crate::transport::tls::Passphrase;
 
 pub struct PGconn {
-    pub client: Client,
-    pub hooks: Hooks,
+    pub(super) client: Client,
+    pub(super) hooks: Hooks,
 }
 
 /// The callbacks that the application has installed on a connection.
-pub struct Hooks {
-    pub notice: NoticeHooks,
-    pub events: Vec<EventSlot>,
+pub(super) struct Hooks {
+    pub(super) notice: NoticeHooks,
+    pub(super) events: Vec<EventSlot>,
     pub(super) oauth_flow: Option<oauth::Flow>,
 }
 
 impl Hooks {
     /// Copies the notice hooks and event procedures to `result`, and calls none of them.
     #[inline]
-    pub fn attach_to(&self, mut result: ResultBox) -> Result<OwnedResult, OutOfMemory> {
+    pub(super) fn attach_to(&self, mut result: ResultBox) -> Result<OwnedResult, OutOfMemory> {
         result.edit().set_notice_hooks(self.notice);
         result.edit().inherit_events(&self.events)?;
         Ok(result.into())
@@ -49,17 +49,17 @@ impl Hooks {
 /// It is not a `&mut PGconn`, because a callback may use the connection through the application's
 /// own pointer. Whatever borrows the connection or runs a callback takes `&mut Conn`, so no borrow
 /// can last into a callback.
-pub struct Conn<'a>(NonNull<PGconn>, PhantomData<&'a mut PGconn>);
+pub(super) struct Conn<'a>(NonNull<PGconn>, PhantomData<&'a mut PGconn>);
 
 impl Conn<'_> {
     /// The pointer to pass to a callback.
     #[inline]
-    pub fn as_ptr(&mut self) -> *mut PGconn {
+    pub(super) fn as_ptr(&mut self) -> *mut PGconn {
         self.0.as_ptr()
     }
 
     #[inline]
-    pub fn hooks(&mut self) -> &mut Hooks {
+    pub(super) fn hooks(&mut self) -> &mut Hooks {
         &mut self.get().hooks
     }
 
@@ -111,12 +111,12 @@ impl Handle for Conn<'_> {
 
 /// A connection that the application does not have yet, or has passed to `PQfinish`. Dropping it
 /// closes and frees the connection, so nothing leaks if the thread is cancelled or a hook throws.
-pub struct OwnedConn(NonNull<PGconn>);
+pub(super) struct OwnedConn(NonNull<PGconn>);
 
 impl OwnedConn {
     // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
     #[inline(never)]
-    pub fn new(connector: Box<Connector>) -> Option<Self> {
+    pub(super) fn new(connector: Box<Connector>) -> Option<Self> {
         let client = Client::new(connector);
         let hooks = Hooks {
             notice: DEFAULT_HOOKS,
@@ -129,16 +129,16 @@ impl OwnedConn {
 
     /// # Safety
     /// `conn` is NULL or live and exclusive, and is not used again except by callbacks.
-    pub unsafe fn from_raw(conn: *mut PGconn) -> Option<Self> {
+    pub(super) unsafe fn from_raw(conn: *mut PGconn) -> Option<Self> {
         NonNull::new(conn).map(Self)
     }
 
     /// Passes the connection to the application, which calls `PQfinish`.
-    pub fn into_raw(self) -> *mut PGconn {
+    pub(super) fn into_raw(self) -> *mut PGconn {
         ManuallyDrop::new(self).0.as_ptr()
     }
 
-    pub fn handle(&mut self) -> Conn<'_> {
+    pub(super) fn handle(&mut self) -> Conn<'_> {
         Conn(self.0, PhantomData)
     }
 }
@@ -168,7 +168,7 @@ impl Drop for OwnedConn {
 /// # Safety
 /// `conn` is NULL or live and exclusive. `body` does not reach it through any other pointer.
 #[inline]
-pub unsafe fn on_conn<T>(
+pub(super) unsafe fn on_conn<T>(
     conn: *mut PGconn,
     if_null: T,
     body: impl FnOnce(&mut Conn<'_>) -> T,
@@ -184,7 +184,11 @@ pub unsafe fn on_conn<T>(
 /// # Safety
 /// `conn` is NULL or live and exclusive. `body` does not reach it through any other pointer.
 #[inline]
-pub unsafe fn on_link<T>(conn: *mut PGconn, if_null: T, body: impl FnOnce(&mut Link) -> T) -> T {
+pub(super) unsafe fn on_link<T>(
+    conn: *mut PGconn,
+    if_null: T,
+    body: impl FnOnce(&mut Link) -> T,
+) -> T {
     // SAFETY: `conn` is NULL or live and exclusive, and `body` uses only the link that it is given.
     unsafe { on_conn(conn, if_null, |conn| body(conn.link())) }
 }
@@ -194,7 +198,11 @@ pub unsafe fn on_link<T>(conn: *mut PGconn, if_null: T, body: impl FnOnce(&mut L
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
 #[inline]
-pub unsafe fn read_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(&PGconn) -> T) -> T {
+pub(super) unsafe fn read_conn<T>(
+    conn: *const PGconn,
+    if_null: T,
+    body: impl FnOnce(&PGconn) -> T,
+) -> T {
     // SAFETY: `conn` is NULL or live, and neither another thread nor a callback changes it.
     match unsafe { conn.as_ref() } {
         Some(conn) => entry(|| body(conn)),
@@ -207,7 +215,7 @@ pub unsafe fn read_conn<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(&P
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
 #[inline]
-pub unsafe fn read_client<T>(
+pub(super) unsafe fn read_client<T>(
     conn: *const PGconn,
     if_null: T,
     body: impl FnOnce(&Client) -> T,
@@ -221,7 +229,11 @@ pub unsafe fn read_client<T>(
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
 #[inline]
-pub unsafe fn read_link<T>(conn: *const PGconn, if_null: T, body: impl FnOnce(&Link) -> T) -> T {
+pub(super) unsafe fn read_link<T>(
+    conn: *const PGconn,
+    if_null: T,
+    body: impl FnOnce(&Link) -> T,
+) -> T {
     // SAFETY: `conn` is NULL or live, and `body` runs no callback.
     unsafe { read_conn(conn, if_null, |conn| body(&conn.client.link)) }
 }

@@ -9,7 +9,7 @@ use super::boundary::entry;
 use super::connection::Conn;
 use super::events::{fire_result_create, fire_result_destroy};
 use super::notice::raise_notice;
-pub use crate::result::QueryResult as PGresult;
+pub(super) use crate::result::QueryResult as PGresult;
 use crate::result::{ResultBox, ResultMut};
 
 struct StaticResult(PGresult);
@@ -24,7 +24,7 @@ static OUT_OF_MEMORY: StaticResult = StaticResult(PGresult::out_of_memory());
 /// procedures when it is dropped.
 ///
 /// Those may change the result, so whatever calls them takes `&mut self`.
-pub struct OwnedResult(NonNull<PGresult>);
+pub(super) struct OwnedResult(NonNull<PGresult>);
 
 impl From<ResultBox> for OwnedResult {
     #[inline]
@@ -34,26 +34,26 @@ impl From<ResultBox> for OwnedResult {
 }
 
 impl OwnedResult {
-    pub fn out_of_memory() -> Self {
+    pub(super) fn out_of_memory() -> Self {
         Self(NonNull::from(&OUT_OF_MEMORY.0))
     }
 
     /// # Safety
     /// `result` is NULL or came from [`into_raw_result`], and is not used again.
     #[inline]
-    pub unsafe fn from_raw(result: *mut PGresult) -> Option<Self> {
+    pub(super) unsafe fn from_raw(result: *mut PGresult) -> Option<Self> {
         NonNull::new(result).map(Self)
     }
 
     /// The pointer to pass to a callback.
     #[inline]
-    pub fn as_ptr(&mut self) -> *mut PGresult {
+    pub(super) fn as_ptr(&mut self) -> *mut PGresult {
         self.0.as_ptr()
     }
 
     /// Tells the event procedures that `conn` has made this result.
     #[inline]
-    pub fn fire_create(&mut self, conn: &mut Conn<'_>) {
+    pub(super) fn fire_create(&mut self, conn: &mut Conn<'_>) {
         if !self.events().is_empty() {
             // SAFETY: both are live, and neither can be borrowed while we hold their handles.
             unsafe { fire_result_create(conn.as_ptr(), self.as_ptr()) };
@@ -88,7 +88,7 @@ impl Drop for OwnedResult {
 
 /// Passes a result to the application, which calls `PQclear`. `None` becomes NULL.
 #[inline]
-pub fn into_raw_result(result: Option<OwnedResult>) -> *mut PGresult {
+pub(super) fn into_raw_result(result: Option<OwnedResult>) -> *mut PGresult {
     result.map_or(ptr::null_mut(), |result| ManuallyDrop::new(result).as_ptr())
 }
 
@@ -97,7 +97,7 @@ pub fn into_raw_result(result: Option<OwnedResult>) -> *mut PGresult {
 /// # Safety
 /// `result` is NULL or live. `body` runs no callback.
 #[inline]
-pub unsafe fn read_result<T>(
+pub(super) unsafe fn read_result<T>(
     result: *const PGresult,
     if_null: T,
     body: impl FnOnce(&PGresult) -> T,
@@ -115,7 +115,7 @@ pub unsafe fn read_result<T>(
 /// # Safety
 /// `result` is NULL or live. `body` runs no callback.
 #[inline]
-pub unsafe fn try_read_result<T, E: Display>(
+pub(super) unsafe fn try_read_result<T, E: Display>(
     result: *const PGresult,
     body: impl FnOnce(&PGresult) -> Result<T, E>,
 ) -> Option<T> {
@@ -138,7 +138,7 @@ pub unsafe fn try_read_result<T, E: Display>(
 /// # Safety
 /// `result` is NULL or live and exclusive. `body` runs no callback.
 #[inline]
-pub unsafe fn change_result<T>(
+pub(super) unsafe fn change_result<T>(
     result: *mut PGresult,
     if_refused: T,
     body: impl FnOnce(ResultMut<'_>) -> T,

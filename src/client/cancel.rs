@@ -43,7 +43,7 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 }
 
 /// A cancel request that connects as its session did, with the same encryption.
-pub struct CancelConnection {
+pub(crate) struct CancelConnection {
     link: Link,
     /// `None` if the request could not be prepared. The error log then says why.
     connector: Option<Box<Connector>>,
@@ -51,7 +51,7 @@ pub struct CancelConnection {
 }
 
 impl CancelConnection {
-    pub fn new(session: Option<&Client>) -> Self {
+    pub(crate) fn new(session: Option<&Client>) -> Self {
         let connector = Self::connector_to(session);
         let mut request = Self {
             link: Link::default(),
@@ -75,7 +75,7 @@ impl CancelConnection {
         connector.for_cancel(request)?.ok_or(Error::NotOpen)
     }
 
-    pub fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         match &self.connector {
             _ if self.is_unstarted => Status::Allocated,
             Some(connector) => connector.status(&self.link),
@@ -83,15 +83,15 @@ impl CancelConnection {
         }
     }
 
-    pub fn errors(&self) -> &ErrorLog {
+    pub(crate) fn errors(&self) -> &ErrorLog {
         self.link.errors()
     }
 
-    pub fn descriptor(&self) -> Option<RawFd> {
+    pub(crate) fn descriptor(&self) -> Option<RawFd> {
         self.connector.as_ref()?.descriptor(&self.link)
     }
 
-    pub fn start(&mut self) -> bool {
+    pub(crate) fn start(&mut self) -> bool {
         let status = self.status();
         self.is_unstarted = false;
         match (status, &mut self.connector) {
@@ -102,7 +102,7 @@ impl CancelConnection {
     }
 
     /// Never pauses for a callback, because the server sends no message on such a connection.
-    pub fn poll(&mut self) -> PollStatus {
+    pub(crate) fn poll(&mut self) -> PollStatus {
         if mem::take(&mut self.is_unstarted) {
             self.fail(Error::NotStarted);
         }
@@ -110,13 +110,13 @@ impl CancelConnection {
         status.unwrap_or(PollStatus::Failed)
     }
 
-    pub fn send_and_wait(&mut self) -> bool {
+    pub(crate) fn send_and_wait(&mut self) -> bool {
         self.start()
             && (self.connector.as_mut())
                 .is_some_and(|to| matches!(to.finish(&mut self.link), Ok(true)))
     }
 
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         // The link is reused, because the application may hold a pointer into its error log.
         self.link.reset();
         self.link.clear_errors();
@@ -134,7 +134,7 @@ impl CancelConnection {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum SendError {
+pub(crate) enum SendError {
     #[error("PQcancel() -- no cancel object supplied")]
     NoRequest,
     #[error("PQcancel() -- no cancellation key received")]
@@ -151,7 +151,7 @@ type Message = SmallVec<[u8; 128]>;
 impl SendError {
     /// Formats the error in at most `limit` bytes. It gives `errno` as a number, because `strerror`
     /// is not async-signal-safe.
-    pub fn message(&self, limit: usize) -> Message {
+    pub(crate) fn message(&self, limit: usize) -> Message {
         let mut buffer = [0; 128];
         let mut text = Cursor::new(buffer.as_mut_slice());
         _ = write!(text, "{self}");
@@ -173,7 +173,7 @@ impl SendError {
 /// The first three fields lie where libpq had them before version 17, since old builds of ruby-pg
 /// read them from there.
 #[repr(C)]
-pub struct PreparedCancel {
+pub(crate) struct PreparedCancel {
     address: SocketAddress,
     process_id: c_int,
     short_key: c_int,
@@ -184,7 +184,7 @@ pub struct PreparedCancel {
 
 impl PreparedCancel {
     /// Returns `None` if the connection is not open, or without memory.
-    pub fn new(client: &Client) -> Result<Option<Self>, conninfo::Error> {
+    pub(crate) fn new(client: &Client) -> Result<Option<Self>, conninfo::Error> {
         if client.link.socket().is_none() {
             return Ok(None);
         }
@@ -212,7 +212,7 @@ impl PreparedCancel {
     }
 
     /// Returns once the server has acted on the request, so that it cannot hit a later query.
-    pub fn send(&self) -> Result<(), SendError> {
+    pub(crate) fn send(&self) -> Result<(), SendError> {
         if self.packet.is_empty() {
             return Err(SendError::NoKey);
         }
@@ -239,7 +239,7 @@ impl PreparedCancel {
 
 impl Client {
     /// `PQrequestCancel`, whose failure replaces the error log.
-    pub fn request_cancel(&mut self) -> bool {
+    pub(crate) fn request_cancel(&mut self) -> bool {
         let cancel = PreparedCancel::new(self).ok().flatten();
         let message: &[u8] = match cancel.map(|cancel| cancel.send()) {
             Some(Ok(())) => return true,

@@ -8,7 +8,7 @@ use crate::transport::Stream;
 
 /// What an attempt to connect has shown about the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ping {
+pub(crate) enum Ping {
     Accepting,
     NotReady,
     NoResponse,
@@ -17,7 +17,7 @@ pub enum Ping {
 
 impl Client {
     /// Makes a client that is not connecting yet.
-    pub fn new(connector: Box<Connector>) -> Self {
+    pub(crate) fn new(connector: Box<Connector>) -> Self {
         let mut link = Link::default();
         let config = connector.config();
         link.set_send_buffer(config.send_buffer, config.direct_send);
@@ -25,37 +25,37 @@ impl Client {
         Self { link, connector }
     }
 
-    pub fn start(&mut self) -> bool {
+    pub(crate) fn start(&mut self) -> bool {
         self.connector.start(&mut self.link)
     }
 
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         self.connector.abandon();
         self.link.close();
     }
 
-    pub fn used_password(&self) -> bool {
+    pub(crate) fn used_password(&self) -> bool {
         (self.login()).is_some_and(|login| login.authenticator.was_asked_for_password())
     }
 
-    pub fn needs_password(&self) -> bool {
+    pub(crate) fn needs_password(&self) -> bool {
         let was_refused = (self.login()).is_some_and(|login| login.was_guessed_password_refused);
         was_refused || self.used_password() && self.connector.password().is_empty()
     }
 
     /// Whether GSSAPI encrypted or authenticated the connection, even if that has since been lost.
-    pub fn used_gss(&self) -> bool {
+    pub(crate) fn used_gss(&self) -> bool {
         self.login().is_some_and(|login| {
             let context = login.authenticator.gss_context();
             login.is_gss_encrypted || context.is_some_and(Context::is_established)
         })
     }
 
-    pub fn is_gss_encrypted(&self) -> bool {
+    pub(crate) fn is_gss_encrypted(&self) -> bool {
         self.link.stream().is_some_and(Stream::is_gss_encrypted)
     }
 
-    pub fn gss_context(&self) -> Option<&Context> {
+    pub(crate) fn gss_context(&self) -> Option<&Context> {
         match self.link.stream()? {
             Stream::Gss(stream) => Some(stream.context()),
             _ => self.login()?.authenticator.gss_context(),
@@ -63,7 +63,7 @@ impl Client {
     }
 
     /// A ping needs no valid login, so any error but `cannot_connect_now` counts as accepting.
-    pub fn ping_outcome(&self) -> Ping {
+    pub(crate) fn ping_outcome(&self) -> Ping {
         let server = self.link.server();
         if !self.connector.has_valid_options() {
             Ping::NoAttempt
@@ -84,12 +84,12 @@ impl Client {
 }
 
 /// `PQconnectPoll`.
-pub fn poll(conn: &mut impl Handle) -> PollStatus {
+pub(crate) fn poll(conn: &mut impl Handle) -> PollStatus {
     drive(conn, Connector::poll)
 }
 
 /// Waits for a connect that has been started, and says whether it succeeded.
-pub fn finish(conn: &mut impl Handle) -> bool {
+pub(crate) fn finish(conn: &mut impl Handle) -> bool {
     drive(conn, Connector::finish)
 }
 

@@ -13,7 +13,10 @@ use crate::transport::Flushed;
 
 /// `PQgetline`: waits for the next row of a text COPY, and appends as much as fits to `into`.
 /// `None` after the last row.
-pub fn read_line(conn: &mut impl Handle, into: &mut impl BufMut) -> Result<Option<usize>, Logged> {
+pub(crate) fn read_line(
+    conn: &mut impl Handle,
+    into: &mut impl BufMut,
+) -> Result<Option<usize>, Logged> {
     // The state is checked again after each notice, because its receiver may have ended the COPY.
     let read = |link: &mut Link| {
         if link.socket().is_none() || !link.is_text_copy_out() {
@@ -29,7 +32,7 @@ pub fn read_line(conn: &mut impl Handle, into: &mut impl BufMut) -> Result<Optio
 
 /// `PQendcopy`: says whether the COPY has succeeded. A failure is also delivered as a notice,
 /// since the callers of this function never see the result.
-pub fn end_copy(conn: &mut impl Handle) -> bool {
+pub(crate) fn end_copy(conn: &mut impl Handle) -> bool {
     let is_nonblocking = conn.link().is_nonblocking();
     match send_end(conn.link()) {
         Ok(flushed) if flushed == Flushed::All || !is_nonblocking => {}

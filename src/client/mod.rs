@@ -1,11 +1,11 @@
 //! A live connection, and the operations on it that take several steps.
 
-pub mod cancel;
-pub mod connect;
-pub mod copy;
-pub mod large_object;
-pub mod password;
-pub mod query;
+pub(crate) mod cancel;
+pub(crate) mod connect;
+pub(crate) mod copy;
+pub(crate) mod large_object;
+pub(crate) mod password;
+pub(crate) mod query;
 
 use std::fmt::Display;
 use std::ops::Deref;
@@ -17,16 +17,16 @@ use crate::result::{QueryResult, ResultBox};
 use crate::session::{Notice, Reply};
 use crate::transport::tls::Passphrase;
 
-pub struct Client {
-    pub link: Link,
-    pub connector: Box<Connector>,
+pub(crate) struct Client {
+    pub(crate) link: Link,
+    pub(crate) connector: Box<Connector>,
 }
 
 /// Access to a client that the application's callbacks may use too.
 ///
 /// Every method takes `&mut self`, so the compiler ends each borrow of the client before the next
 /// borrow or callback begins.
-pub trait Handle {
+pub(crate) trait Handle {
     /// A result that carries the application's hooks.
     type Result: Deref<Target = QueryResult>;
 

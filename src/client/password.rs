@@ -37,9 +37,9 @@ enum Error {
 }
 
 #[derive(Clone, Copy)]
-pub struct Credentials<'a> {
-    pub user: Option<&'a CStr>,
-    pub password: Option<&'a CStr>,
+pub(crate) struct Credentials<'a> {
+    pub(crate) user: Option<&'a CStr>,
+    pub(crate) password: Option<&'a CStr>,
 }
 
 impl Credentials<'_> {
@@ -75,7 +75,7 @@ fn iterations(server: &Server) -> u32 {
 }
 
 /// `PQencryptPasswordConn`. Without an `algorithm`, the server is asked for its own.
-pub fn encrypt(
+pub(crate) fn encrypt(
     conn: &mut impl Handle,
     credentials: Credentials<'_>,
     algorithm: Option<&CStr>,
@@ -104,7 +104,7 @@ fn ask_for_algorithm(conn: &mut impl Handle) -> Result<Vec<u8>, Logged> {
 }
 
 /// `PQchangePassword`.
-pub fn change<H: Handle>(conn: &mut H, credentials: Credentials<'_>) -> Option<H::Result> {
+pub(crate) fn change<H: Handle>(conn: &mut H, credentials: Credentials<'_>) -> Option<H::Result> {
     let verifier = encrypt(conn, credentials, None).ok()?;
     let link = conn.link();
     let query = credentials.alter_user(&verifier, link.server().encoding);

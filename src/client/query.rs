@@ -12,14 +12,14 @@ use crate::text::encoding::Encoding;
 
 /// `PQgetResult`.
 #[inline]
-pub fn next_result<H: Handle>(conn: &mut H) -> Option<H::Result> {
+pub(crate) fn next_result<H: Handle>(conn: &mut H) -> Option<H::Result> {
     let reply = conn.run(Link::next_reply);
     conn.make_result(reply)
 }
 
 /// `PQexec` and the other synchronous calls. Returns the command's last result, or `None` if it
 /// could not be sent.
-pub fn execute<'a, H: Handle, C: Command<'a>>(
+pub(crate) fn execute<'a, H: Handle, C: Command<'a>>(
     conn: &mut H,
     read_arguments: impl FnOnce() -> Result<C, Misuse>,
 ) -> Option<H::Result> {
@@ -29,7 +29,7 @@ pub fn execute<'a, H: Handle, C: Command<'a>>(
 }
 
 /// [`execute`] for a query of the library's own.
-pub fn execute_simple<H: Handle>(conn: &mut H, query: &CStr) -> Option<H::Result> {
+pub(super) fn execute_simple<H: Handle>(conn: &mut H, query: &CStr) -> Option<H::Result> {
     execute(conn, || Ok(Query(query)))
 }
 
@@ -80,7 +80,7 @@ fn finish_earlier_command(conn: &mut impl Handle) -> Result<(), Logged> {
 }
 
 /// `PQfn`: passes the function's value to `accept`, and returns the outcome.
-pub fn call_function<H: Handle>(
+pub(crate) fn call_function<H: Handle>(
     conn: &mut H,
     call: Result<FunctionCall<'_>, Misuse>,
     accept: impl FnMut(Option<&[u8]>) -> Result<(), Refusal>,
@@ -92,7 +92,7 @@ pub fn call_function<H: Handle>(
 }
 
 /// `PQsetClientEncoding`: says whether the server agreed.
-pub fn set_client_encoding(conn: &mut impl Handle, name: &CStr) -> bool {
+pub(crate) fn set_client_encoding(conn: &mut impl Handle, name: &CStr) -> bool {
     const LONGEST_NAME: usize = 100;
     let name = match name.to_bytes() {
         b"auto" => Encoding::from_locale()

@@ -14,23 +14,23 @@ use crate::link::Link;
 use crate::sys::address::SocketAddress;
 use crate::transport::tls::Passphrase;
 
-pub struct Attempt {
-    pub address: SocketAddress,
+pub(crate) struct Attempt {
+    pub(crate) address: SocketAddress,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
-    pub login: LoginState,
+    pub(crate) login: LoginState,
 }
 
 /// What happened on the current socket.
 #[derive(Default)]
-pub struct LoginState {
-    pub authenticator: Authenticator,
+pub(crate) struct LoginState {
+    pub(crate) authenticator: Authenticator,
     /// The server has sent an authentication request.
-    pub has_received_request: bool,
-    pub is_gss_encrypted: bool,
+    pub(crate) has_received_request: bool,
+    pub(crate) is_gss_encrypted: bool,
     /// The server refused a password from a password-file line that stock libpq would not have
     /// matched. With stock, the application would have prompted.
-    pub was_guessed_password_refused: bool,
+    pub(crate) was_guessed_password_refused: bool,
     /// The passphrase that the application gave for the client's TLS key.
     pub(super) passphrase: Option<Passphrase>,
 }
@@ -56,9 +56,9 @@ pub(super) struct IpText([u8; IpText::LONGEST + 1]);
 
 impl IpText {
     const LONGEST: usize = "ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255".len();
-    pub const EMPTY: Self = Self([0; Self::LONGEST + 1]);
+    pub(crate) const EMPTY: Self = Self([0; Self::LONGEST + 1]);
 
-    pub fn set(&mut self, address: &SocketAddress) {
+    pub(crate) fn set(&mut self, address: &SocketAddress) {
         *self = Self::EMPTY;
         if let Some(ip) = address.ip() {
             // There is room for any address.
@@ -66,26 +66,26 @@ impl IpText {
         }
     }
 
-    pub fn as_c_str(&self) -> &CStr {
+    pub(crate) fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
 
 /// Everything that a step of an attempt reads and changes.
 pub(super) struct Context<'a> {
-    pub link: &'a mut Link,
-    pub config: &'a Config,
-    pub purpose: &'a Purpose,
-    pub host: &'a Host,
-    pub target: TargetSession,
-    pub attempt: &'a mut Attempt,
-    pub ip: &'a mut IpText,
-    pub oauth: &'a mut Oauth,
+    pub(crate) link: &'a mut Link,
+    pub(crate) config: &'a Config,
+    pub(super) purpose: &'a Purpose,
+    pub(crate) host: &'a Host,
+    pub(crate) target: TargetSession,
+    pub(crate) attempt: &'a mut Attempt,
+    pub(crate) ip: &'a mut IpText,
+    pub(crate) oauth: &'a mut Oauth,
 }
 
 impl Context<'_> {
     /// Logs `reason`, and moves on to the next address.
-    pub fn fail_address(&mut self, reason: impl Display) -> Step {
+    pub(super) fn fail_address(&mut self, reason: impl Display) -> Step {
         self.link.fail(reason);
         Step::Enter(Stage::NextAddress)
     }

@@ -81,7 +81,7 @@ fn check_peer(socket: &Socket, config: &Config) -> Result<(), Error> {
 
 /// The socket options that say when TCP considers its peer dead.
 #[derive(Clone, Copy, Default)]
-pub struct Keepalive {
+pub(crate) struct Keepalive {
     is_on: bool,
     /// The value for each of [`Self::SETTINGS`], if one was given.
     values: [Option<c_int>; Keepalive::SETTINGS.len()],
@@ -95,7 +95,7 @@ impl Keepalive {
         (Key::TcpUserTimeout, SocketOption::USER_TIMEOUT),
     ];
 
-    pub fn read(config: &Config) -> Result<Self, conninfo::Error> {
+    pub(crate) fn read(config: &Config) -> Result<Self, conninfo::Error> {
         let mut keepalive = Self::default();
         if config.keepalives()? {
             keepalive.is_on = true;
@@ -107,7 +107,7 @@ impl Keepalive {
     }
 
     /// An error names the option that could not be set.
-    pub fn apply(&self, socket: &Socket) -> Result<(), (&'static str, Errno)> {
+    pub(crate) fn apply(&self, socket: &Socket) -> Result<(), (&'static str, Errno)> {
         let set = |option: SocketOption, value: Option<c_int>| match value {
             Some(value) => (socket.set_option(option, value)).map_err(|errno| (option.name, errno)),
             None => Ok(()),

@@ -15,10 +15,10 @@ enum Method {
 }
 
 /// The methods that are left, the current one first.
-pub struct Plan(&'static [Method]);
+pub(super) struct Plan(&'static [Method]);
 
 impl Plan {
-    pub fn new(address: &SocketAddress, config: &Config) -> Self {
+    pub(crate) fn new(address: &SocketAddress, config: &Config) -> Self {
         use Method::{Gss, Plain, Tls};
         let mut plan = Self(match config.ssl_mode {
             _ if config.gss_enc_mode == GssEncMode::Require => &[Gss],
@@ -39,7 +39,7 @@ impl Plan {
     }
 
     /// Drops the current method, and says whether there is another.
-    pub fn fall_back(&mut self) -> bool {
+    pub(super) fn fall_back(&mut self) -> bool {
         self.0.split_off_first();
         !self.0.is_empty()
     }

@@ -6,7 +6,7 @@ use crate::sys::user::UserError;
 use crate::text::message::Text;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("could not translate host name \"{0}\" to address: {1}")]
     UnknownHost(Text, LookupError),
     #[error("could not translate host name \"{0}\" to address: {1}")]

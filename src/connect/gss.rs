@@ -10,13 +10,13 @@ use crate::sys::dynamic::LoadError;
 use crate::sys::gss::Gssapi;
 use crate::text::message::Text;
 use crate::transport::gss::{GssProgress, GssStream, HandshakeError};
-use crate::transport::{Stream, Urgency};
+use crate::transport::{Stream, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5680;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("GSSAPI encryption required but it is not supported over a local socket")]
     LocalSocket,
     #[error("GSSAPI encryption required but no credential cache")]
@@ -31,7 +31,7 @@ pub enum Error {
     Injected,
 }
 
-pub enum GssStage {
+pub(super) enum GssStage {
     Requested,
     Handshaking,
 }
@@ -45,7 +45,7 @@ pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
+    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
     Ok(Step::after(
         Wait::Input,
         AttemptStage::Gss(GssStage::Requested),

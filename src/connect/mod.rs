@@ -22,10 +22,10 @@ use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-pub use attempt::{Attempt, LoginState};
-pub use dial::Keepalive;
-pub use stage::{Pause, Status};
-pub use startup::is_not_ready;
+pub(crate) use attempt::{Attempt, LoginState};
+pub(crate) use dial::Keepalive;
+pub(crate) use stage::{Pause, Status};
+pub(crate) use startup::is_not_ready;
 
 use crate::auth::oauth::{Oauth, Question};
 use crate::conninfo::{self, Config, Host, Rejected};
@@ -62,20 +62,20 @@ enum Purpose {
 
 /// What `PQconnectPoll` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PollStatus {
+pub(crate) enum PollStatus {
     Pending(Interest),
     Done,
     Failed,
 }
 
-pub struct Connector {
+pub(crate) struct Connector {
     config: Arc<Config>,
     purpose: Purpose,
     route: Route,
     /// Replaced whole for each address, so that nothing learnt at one survives into the next.
     attempt: Option<Attempt>,
     ip: IpText,
-    pub oauth: Oauth,
+    pub(crate) oauth: Oauth,
     stage: Stage,
     /// What must happen before the stage can go on.
     wait: Option<Wait>,
@@ -88,7 +88,7 @@ pub struct Connector {
 impl Connector {
     // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
     #[inline(never)]
-    pub fn new(config: Result<Config, Rejected>) -> Result<Box<Self>, OutOfMemory> {
+    pub(crate) fn new(config: Result<Config, Rejected>) -> Result<Box<Self>, OutOfMemory> {
         let (config, purpose) = match config {
             Ok(config) => (config, Purpose::Session),
             Err(Rejected { config, error }) => (config, Purpose::InvalidOptions(Some(error))),
@@ -99,7 +99,7 @@ impl Connector {
     }
 
     /// Makes a connector that sends the cancel `request` to the server that this one reached.
-    pub fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Box<Self>>, OutOfMemory> {
+    pub(crate) fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Box<Self>>, OutOfMemory> {
         let Some(Attempt { address, login, .. }) = &self.attempt else {
             return Ok(None);
         };
@@ -128,41 +128,41 @@ impl Connector {
         })
     }
 
-    pub fn config(&self) -> &Config {
+    pub(crate) fn config(&self) -> &Config {
         &self.config
     }
 
-    pub fn has_valid_options(&self) -> bool {
+    pub(crate) fn has_valid_options(&self) -> bool {
         !matches!(self.purpose, Purpose::InvalidOptions(_))
     }
 
-    pub fn host(&self) -> Option<&Host> {
+    pub(crate) fn host(&self) -> Option<&Host> {
         self.route.host()
     }
 
     /// The numeric address that was last dialled. It is empty for a Unix-domain socket.
-    pub fn ip(&self) -> &CStr {
+    pub(crate) fn ip(&self) -> &CStr {
         self.ip.as_c_str()
     }
 
     /// The current attempt, or the last one if the connect is over.
-    pub fn attempt(&self) -> Option<&Attempt> {
+    pub(crate) fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
     }
 
     /// The password for the current host. It is empty if there is none.
-    pub fn password(&self) -> &CStr {
+    pub(crate) fn password(&self) -> &CStr {
         attempt::password(&self.config, self.host())
     }
 
     /// Answers [`Pause::Passphrase`].
-    pub fn supply_passphrase(&mut self, passphrase: Passphrase) {
+    pub(crate) fn supply_passphrase(&mut self, passphrase: Passphrase) {
         if let Some(attempt) = &mut self.attempt {
             attempt.login.passphrase = Some(passphrase);
         }
     }
 
-    pub fn status(&self, link: &Link) -> Status {
+    pub(crate) fn status(&self, link: &Link) -> Status {
         match &self.stage {
             _ if link.is_broken() => Status::Bad,
             stage => stage.status(),
@@ -170,13 +170,13 @@ impl Connector {
     }
 
     /// The descriptor that the application waits on.
-    pub fn descriptor(&self, link: &Link) -> Option<RawFd> {
+    pub(crate) fn descriptor(&self, link: &Link) -> Option<RawFd> {
         (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| self.awaited_descriptor(link))
     }
 
     /// Starts connecting on a link that is new or closed. Returns false if that failed at once.
     /// Otherwise the caller first waits for writing.
-    pub fn start(&mut self, link: &mut Link) -> bool {
+    pub(crate) fn start(&mut self, link: &mut Link) -> bool {
         if let Purpose::InvalidOptions(reason) = &mut self.purpose {
             if let Some(error) = reason.take() {
                 link.fail(error);
@@ -200,7 +200,7 @@ impl Connector {
     }
 
     /// Takes as many steps as it can without waiting.
-    pub fn poll(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
+    pub(crate) fn poll(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if self.waker.is_none() {
             return self.advance(link);
         }
@@ -223,7 +223,7 @@ impl Connector {
     }
 
     /// Blocks until the connect is over, and says whether it succeeded.
-    pub fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
+    pub(crate) fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
         if self.connect_timeout.is_none()
             && !link.is_broken()
             && let Err(logged) = self.enforce_timeout(link)
@@ -240,7 +240,7 @@ impl Connector {
     }
 
     /// Stops the connect, and releases what it needed only while in progress.
-    pub fn abandon(&mut self) {
+    pub(crate) fn abandon(&mut self) {
         self.stage = Stage::Finished;
         self.wait = None;
         self.waker = None;

@@ -8,7 +8,7 @@ use crate::auth::oauth::{ACKNOWLEDGEMENT, FetchStatus, Question};
 use crate::session::Logged;
 
 #[derive(Clone, Copy)]
-pub enum OauthStage {
+pub(super) enum OauthStage {
     /// The server awaits our first message.
     InitialResponse {
         has_negotiated: bool,

@@ -12,7 +12,7 @@ use crate::sys::memory::{Arc, OutOfMemory, try_box, try_to_vec};
 use crate::sys::random;
 use crate::text::message::{Text, render};
 
-pub struct Route {
+pub(super) struct Route {
     config: Arc<Config>,
     /// Indexes into `config.hosts`. A random order is chosen once, so a reset repeats it.
     order: Vec<usize>,
@@ -28,13 +28,13 @@ pub struct Route {
 }
 
 /// A host's addresses, or the lookup that will find them.
-pub enum Found {
+pub(super) enum Found {
     Addresses(Vec<SocketAddress>),
     Pending(Lookup),
 }
 
 impl Route {
-    pub fn new(config: &Arc<Config>) -> Result<Self, OutOfMemory> {
+    pub(crate) fn new(config: &Arc<Config>) -> Result<Self, OutOfMemory> {
         let mut order = Vec::new();
         order.try_reserve_exact(config.hosts.len())?;
         order.extend(0..config.hosts.len());
@@ -60,7 +60,7 @@ impl Route {
     }
 
     /// A route to the current host alone.
-    pub fn current_host_only(&self) -> Result<Self, OutOfMemory> {
+    pub(super) fn current_host_only(&self) -> Result<Self, OutOfMemory> {
         let order = try_to_vec(self.host_index().as_slice())?;
         let copy = |host: &Host| try_box(host.copy_without_password()?);
         Ok(Self {
@@ -69,12 +69,12 @@ impl Route {
         })
     }
 
-    pub fn rewind(&mut self) {
+    pub(crate) fn rewind(&mut self) {
         self.hosts_tried = 0;
     }
 
     /// The host being tried, or last tried, or about to be tried first.
-    pub fn host(&self) -> Option<&Host> {
+    pub(crate) fn host(&self) -> Option<&Host> {
         (self.only_host.as_deref()).or_else(|| self.config.hosts.get(self.host_index()?))
     }
 
@@ -87,7 +87,7 @@ impl Route {
     }
 
     /// Moves to the next host, if there is one.
-    pub fn next_host(&mut self) -> Option<&Host> {
+    pub(super) fn next_host(&mut self) -> Option<&Host> {
         if self.hosts_tried == self.passes * self.order.len() {
             return None;
         }
@@ -97,7 +97,7 @@ impl Route {
     }
 
     /// The kind of server to accept. On its second pass, `prefer-standby` accepts any.
-    pub fn target(&self) -> TargetSession {
+    pub(crate) fn target(&self) -> TargetSession {
         match self.config.target_session {
             TargetSession::PreferStandby if self.hosts_tried > self.order.len() => {
                 TargetSession::Any
@@ -106,19 +106,19 @@ impl Route {
         }
     }
 
-    pub fn set_addresses(&mut self, mut addresses: Vec<SocketAddress>) {
+    pub(super) fn set_addresses(&mut self, mut addresses: Vec<SocketAddress>) {
         if self.config.load_balance == LoadBalance::Random {
             random::shuffle(&mut addresses);
         }
         self.addresses = addresses.into_iter();
     }
 
-    pub fn next_address(&mut self) -> Option<SocketAddress> {
+    pub(super) fn next_address(&mut self) -> Option<SocketAddress> {
         self.addresses.next()
     }
 }
 
-pub fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {
+pub(super) fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {
     let addresses = match host.kind() {
         HostKind::UnixSocket => {
             let path = socket_path(host, port)?;
@@ -140,7 +140,7 @@ pub fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, 
     Ok(Found::Addresses(addresses))
 }
 
-pub fn resolved(host: &Host, answer: Addresses) -> Result<Vec<SocketAddress>, Error> {
+pub(super) fn resolved(host: &Host, answer: Addresses) -> Result<Vec<SocketAddress>, Error> {
     answer.map_err(|error| Error::UnknownHost(host.name().into(), error))
 }
 
@@ -160,7 +160,7 @@ enum ErrorPrefix {
     Resolved(Text, Text, Text),
 }
 
-pub fn error_prefix(host: &Host, ip: &CStr) -> impl Display + use<> {
+pub(super) fn error_prefix(host: &Host, ip: &CStr) -> impl Display + use<> {
     let port = host.port_text().into();
     match host.kind() {
         HostKind::UnixSocket => {

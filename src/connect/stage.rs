@@ -8,7 +8,7 @@ use crate::session::{Logged, Notice};
 use crate::sys::lookup::Lookup;
 use crate::sys::poll::Interest;
 
-pub enum Stage {
+pub(super) enum Stage {
     NextHost,
     Resolving(Lookup),
     NextAddress,
@@ -18,7 +18,7 @@ pub enum Stage {
 }
 
 /// How far the attempt at one address has got.
-pub enum AttemptStage {
+pub(super) enum AttemptStage {
     /// A socket must be opened, for the first try or for a retry with other settings.
     Dial,
     Dialing,
@@ -40,7 +40,7 @@ pub enum AttemptStage {
 }
 
 impl AttemptStage {
-    pub fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
+    pub(crate) fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
             Self::Dial => dial::begin(cx),
             Self::Dialing => dial::finish(cx),
@@ -58,7 +58,7 @@ impl AttemptStage {
 }
 
 /// What the connector does after one step.
-pub enum Step {
+pub(crate) enum Step {
     /// Goes on with this stage at once.
     Enter(Stage),
     /// Waits, and then goes on with this stage.
@@ -70,7 +70,7 @@ pub enum Step {
 }
 
 /// A callback that must run. It runs with no borrow held, and then the same step is taken again.
-pub enum Pause {
+pub(crate) enum Pause {
     Notice(Notice),
     /// The client's TLS key is encrypted.
     Passphrase,
@@ -78,22 +78,22 @@ pub enum Pause {
 }
 
 impl Step {
-    pub fn to(stage: AttemptStage) -> Self {
+    pub(crate) fn to(stage: AttemptStage) -> Self {
         Self::Enter(Stage::At(stage))
     }
 
-    pub fn after(wait: Wait, stage: AttemptStage) -> Self {
+    pub(crate) fn after(wait: Wait, stage: AttemptStage) -> Self {
         Self::EnterAfter(wait, Stage::At(stage))
     }
 
     /// Starts again at the same address, with a new socket.
-    pub fn redial() -> Self {
+    pub(super) fn redial() -> Self {
         Self::to(AttemptStage::Dial)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wait {
+pub(crate) enum Wait {
     /// Waits for bytes from the server, and then reads them into the inbox.
     Input,
     Ready(Interest),
@@ -102,7 +102,7 @@ pub enum Wait {
 }
 
 impl Wait {
-    pub fn interest(self) -> Interest {
+    pub(crate) fn interest(self) -> Interest {
         match self {
             Self::Input => Interest::Read,
             Self::Ready(interest) => interest,
@@ -113,7 +113,7 @@ impl Wait {
 
 /// A stage as the application sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub(crate) enum Status {
     Ok,
     Bad,
     Allocated,
@@ -130,7 +130,7 @@ pub enum Status {
 }
 
 impl Stage {
-    pub fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         match self {
             Self::Finished => Status::Ok,
             Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,

@@ -19,7 +19,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
 use crate::transport::tls::TlsError;
-use crate::transport::{ReadPolicy, StreamError, Transfer, Urgency};
+use crate::transport::{ReadPolicy, StreamError, Transfer, WritePolicy};
 
 /// The message lengths to accept before authentication, when the peer may not be PostgreSQL at all.
 const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
@@ -32,7 +32,7 @@ const UNDEFINED_OBJECT: [u8; 5] = *b"42704";
 
 pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if let Purpose::Cancel { request, .. } = cx.purpose {
-        cx.link.send(&Untyped(request), Urgency::Now)?;
+        cx.link.send(&Untyped(request), WritePolicy::Now)?;
         return Ok(Step::after(
             Wait::Ready(Interest::Read),
             AttemptStage::Cancelling,
@@ -40,7 +40,7 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
     let packet = startup_packet(cx.config, cx.attempt.sends_application_name);
     let packet = packet.map_err(|error| cx.link.fail(error))?;
-    cx.link.send(&Untyped(&packet), Urgency::Now)?;
+    cx.link.send(&Untyped(&packet), WritePolicy::Now)?;
     let has_negotiated = false;
     let next = AttemptStage::Authenticating { has_negotiated };
     // Bytes that were read together with the end of a handshake are no longer in the socket, so a
@@ -179,7 +179,7 @@ fn on_request(
     let mut message = Reader::new(body);
     let invalid = |_| cx.link.fail(Error::Invalid("authentication request"));
     let request = Request::from(message.u32().map_err(invalid)?);
-    let data = message.rest();
+    let data = message.remaining();
     let login = Login {
         config: cx.config,
         host: &cx.host.host,
@@ -222,7 +222,7 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
 }
 
 /// Whether the server has said that it is starting up, shutting down or recovering.
-pub fn is_not_ready(server: &Server) -> bool {
+pub(crate) fn is_not_ready(server: &Server) -> bool {
     server.last_sqlstate == Some(CANNOT_CONNECT_NOW)
 }
 

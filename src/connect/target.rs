@@ -8,7 +8,7 @@ use crate::conninfo::TargetSession;
 use crate::protocol::frontend::{Query, Signal};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
-use crate::transport::Urgency;
+use crate::transport::WritePolicy;
 
 #[derive(Clone, Copy)]
 enum Question {
@@ -72,14 +72,14 @@ impl Question {
 }
 
 /// A query about the server's kind, and its answer once that has come.
-pub struct TargetCheck {
+pub(super) struct TargetCheck {
     question: Question,
     wanted: bool,
     answer: Option<bool>,
 }
 
 impl TargetCheck {
-    pub fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         match (self.question, self.answer) {
             (_, Some(_)) => Status::Consume,
             (Question::IsReadOnly, None) => Status::CheckWritable,
@@ -93,7 +93,7 @@ impl TargetCheck {
         }
         cx.link.fail(self.question.error_message(self.answer));
         // Without a Terminate message, the server would log an unexpected end of file.
-        _ = cx.link.send(&Signal::Terminate, Urgency::Now);
+        _ = cx.link.send(&Signal::Terminate, WritePolicy::Now);
         Step::Enter(Stage::NextHost)
     }
 }

@@ -10,7 +10,7 @@ use crate::session::Logged;
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
 use crate::transport::tls::{EncryptedKey, HandshakeError, TlsProgress, TlsStream};
-use crate::transport::{Stream, Urgency};
+use crate::transport::{Stream, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5679;
@@ -27,7 +27,7 @@ enum Error {
     Injected,
 }
 
-pub enum TlsStage {
+pub(super) enum TlsStage {
     Requested,
     Accepted,
     DecryptingKey(EncryptedKey),
@@ -41,7 +41,7 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
             AttemptStage::Tls(TlsStage::Accepted),
         ));
     }
-    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), Urgency::Now)?;
+    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
     Ok(Step::after(
         Wait::Input,
         AttemptStage::Tls(TlsStage::Requested),

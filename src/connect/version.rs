@@ -5,7 +5,7 @@ use crate::protocol::reader::{Malformed, Reader};
 use crate::text::message::Text;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("received duplicate protocol negotiation message")]
     Repeated,
     #[error("received invalid protocol negotiation message: {0}")]
@@ -34,12 +34,12 @@ impl From<Malformed> for Error {
 }
 
 /// Encodes version 3.`minor` as the start-up packet holds it.
-pub fn code(minor: u16) -> u32 {
+pub(crate) fn code(minor: u16) -> u32 {
     3 << 16 | u32::from(minor)
 }
 
 /// Checks the server's offer, and returns the minor version to use.
-pub fn negotiate(body: &[u8], asked: u16, minimum: ProtocolVersion) -> Result<u16, Error> {
+pub(super) fn negotiate(body: &[u8], asked: u16, minimum: ProtocolVersion) -> Result<u16, Error> {
     let mut message = Reader::new(body);
     let (offer, refused_options) = (message.u32()?, message.i32()?);
     let invalid = |reason| Err(Error::Invalid(reason));

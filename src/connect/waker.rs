@@ -11,13 +11,13 @@ use crate::sys::events::{Epoll, Flag};
 use crate::sys::poll::Interest;
 use crate::sys::shared_timer::SharedTimer;
 
-pub enum Waker {
+pub(super) enum Waker {
     /// A caller's first wait is for writing, which an epoll descriptor would never satisfy.
     Writable(Flag),
     Watching(Watch),
 }
 
-pub struct Watch {
+pub(crate) struct Watch {
     epoll: Epoll,
     /// The one process that may change `epoll`, which a parent shares with its forked child. It is
     /// `None` once `epoll` watches a lookup, because both processes may then continue the connect.
@@ -27,22 +27,22 @@ pub struct Watch {
 }
 
 /// What the caller is to be woken for.
-pub struct Wakeup {
-    pub fd: RawFd,
-    pub interest: Interest,
-    pub is_lookup: bool,
+pub(super) struct Wakeup {
+    pub(crate) fd: RawFd,
+    pub(crate) interest: Interest,
+    pub(super) is_lookup: bool,
     /// When to wake the caller if `fd` does not become ready.
-    pub time: Option<RangeInclusive<Instant>>,
+    pub(crate) time: Option<RangeInclusive<Instant>>,
 }
 
 impl Waker {
-    pub fn new() -> Result<Self, Errno> {
+    pub(crate) fn new() -> Result<Self, Errno> {
         Flag::new().map(Self::Writable)
     }
 
     /// Makes the descriptor readable at `wakeup`. It may be another descriptor afterwards. The old
     /// one is closed last, so that an event loop can tell the two apart by their numbers.
-    pub fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {
+    pub(super) fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {
         self.disarm()?;
         match self {
             Self::Watching(watch) if watch.may_change() => watch.arm(wakeup),
@@ -61,7 +61,7 @@ impl Waker {
     }
 
     /// Stops watching. This must come before a step, which may close the watched descriptor.
-    pub fn disarm(&mut self) -> Result<(), Errno> {
+    pub(super) fn disarm(&mut self) -> Result<(), Errno> {
         if let Self::Watching(watch) = self
             && watch.may_change()
             && let Some(fd) = watch.watched.take()

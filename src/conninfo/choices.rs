@@ -36,7 +36,7 @@ macro_rules! choices {
     )*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name {
+        pub(crate) enum $name {
             $($(#[$mark])* $choice),*
         }
 
@@ -96,7 +96,7 @@ impl fmt::Display for SslMode {
 
 impl ProtocolVersion {
     /// The number after "3.".
-    pub fn minor(self) -> u16 {
+    pub(crate) fn minor(self) -> u16 {
         match self {
             Self::V3_0 => 0,
             Self::V3_2 => 2,

@@ -20,38 +20,38 @@ use crate::text::encoding::Encoding;
 const DEFAULT_SEND_BUFFER: usize = 64 * 1024;
 const MAX_SEND_BUFFER: usize = i32::MAX as usize;
 
-pub type ScramKey = Zeroizing<[u8; 32]>;
+pub(crate) type ScramKey = Zeroizing<[u8; 32]>;
 
 /// Options that passed every check made before connecting. Those that are plain text, such as
 /// names and paths, are read from `options`.
 #[derive(Debug, Default)]
-pub struct Config {
+pub(crate) struct Config {
     /// With `user`, `dbname` and `client_encoding=auto` resolved.
-    pub options: Options,
+    pub(crate) options: Options,
     /// In the order written; at least one.
-    pub hosts: Vec<Host>,
-    pub require_auth: Option<RequireAuth>,
-    pub channel_binding: ChannelBinding,
-    pub ssl_mode: SslMode,
-    pub ssl_negotiation: SslNegotiation,
-    pub min_tls_version: Option<TlsVersion>,
-    pub max_tls_version: Option<TlsVersion>,
-    pub ssl_cert_mode: SslCertMode,
-    pub gss_enc_mode: GssEncMode,
-    pub target_session: TargetSession,
-    pub scram_client_key: Option<ScramKey>,
-    pub scram_server_key: Option<ScramKey>,
-    pub load_balance: LoadBalance,
-    pub min_protocol: ProtocolVersion,
-    pub max_protocol: ProtocolVersion,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) require_auth: Option<RequireAuth>,
+    pub(crate) channel_binding: ChannelBinding,
+    pub(crate) ssl_mode: SslMode,
+    pub(crate) ssl_negotiation: SslNegotiation,
+    pub(crate) min_tls_version: Option<TlsVersion>,
+    pub(crate) max_tls_version: Option<TlsVersion>,
+    pub(crate) ssl_cert_mode: SslCertMode,
+    pub(crate) gss_enc_mode: GssEncMode,
+    pub(crate) target_session: TargetSession,
+    pub(crate) scram_client_key: Option<ScramKey>,
+    pub(crate) scram_server_key: Option<ScramKey>,
+    pub(crate) load_balance: LoadBalance,
+    pub(crate) min_protocol: ProtocolVersion,
+    pub(crate) max_protocol: ProtocolVersion,
     /// How many bytes of small messages gather before they are sent.
-    pub send_buffer: usize,
+    pub(crate) send_buffer: usize,
     /// Whether a large payload may be sent from the caller's memory, without a copy.
-    pub direct_send: bool,
+    pub(crate) direct_send: bool,
     /// The most memory that one result may take.
-    pub max_result_bytes: Option<usize>,
+    pub(crate) max_result_bytes: Option<usize>,
     /// Whether a polling connect looks names up on a thread, and keeps to `connect_timeout`.
-    pub async_connect: bool,
+    pub(crate) async_connect: bool,
 }
 
 impl Config {
@@ -60,7 +60,7 @@ impl Config {
         clippy::result_large_err,
         reason = "a box is one more allocation to fail"
     )]
-    pub fn new(options: Result<Options, Error>) -> Result<Self, Rejected> {
+    pub(crate) fn new(options: Result<Options, Error>) -> Result<Self, Rejected> {
         let mut config = Self::default();
         let checked = options.and_then(|options| {
             config.options = options;
@@ -180,17 +180,17 @@ impl Config {
 
 /// Options that cannot be connected with.
 #[derive(Debug)]
-pub struct Rejected {
-    pub error: Error,
+pub(crate) struct Rejected {
+    pub(crate) error: Error,
     /// Its `options` and `hosts` hold what was read before the error, for `PQdb` and the like.
     /// Both are empty if the options could not even be gathered.
-    pub config: Config,
+    pub(crate) config: Config,
 }
 
 /// Options that are checked only when a connection gets as far as needing them.
 impl Config {
     /// How long a blocking call may spend on each address; `None` is for ever.
-    pub fn connect_timeout(&self) -> Result<Option<Duration>, Error> {
+    pub(crate) fn connect_timeout(&self) -> Result<Option<Duration>, Error> {
         let seconds = self
             .options
             .integer(Key::ConnectTimeout)?
@@ -198,27 +198,27 @@ impl Config {
         Ok(seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())))
     }
 
-    pub fn keepalives(&self) -> Result<bool, Error> {
+    pub(crate) fn keepalives(&self) -> Result<bool, Error> {
         Ok(self.options.integer(Key::Keepalives)? != Some(0))
     }
 
     /// The value for `setsockopt` of a `keepalives_*` option or of `tcp_user_timeout`, if set.
-    pub fn tcp_setting(&self, key: Key) -> Result<Option<i32>, Error> {
+    pub(crate) fn tcp_setting(&self, key: Key) -> Result<Option<i32>, Error> {
         Ok(self.options.integer(key)?.map(|value| value.max(0)))
     }
 }
 
 /// On-or-off options, of which only the first character counts.
 impl Config {
-    pub fn ssl_sni(&self) -> bool {
+    pub(crate) fn ssl_sni(&self) -> bool {
         self.options.bytes(Key::SslSni).starts_with(b"1")
     }
 
-    pub fn ssl_compression(&self) -> bool {
+    pub(crate) fn ssl_compression(&self) -> bool {
         !self.options.bytes(Key::SslCompression).starts_with(b"0")
     }
 
-    pub fn gss_delegation(&self) -> bool {
+    pub(crate) fn gss_delegation(&self) -> bool {
         self.options.bytes(Key::GssDelegation).starts_with(b"1")
     }
 }

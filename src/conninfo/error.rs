@@ -8,7 +8,7 @@ use crate::sys::user::UserError;
 use crate::text::message::Text;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error(transparent)]

@@ -9,7 +9,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 pub(super) const DEFAULT_SOCKET_DIRECTORY: &[u8] = env!("OXIPQ_SOCKET_DIR").as_bytes();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HostKind {
+pub(crate) enum HostKind {
     /// `host` is to be looked up.
     Name,
     /// `hostaddr` is a numeric address; `host`, if given, serves authentication only.
@@ -20,16 +20,16 @@ pub enum HostKind {
 
 /// One server to try. A part that was not given is empty.
 #[derive(Debug, Default)]
-pub struct Host {
-    pub host: Value,
-    pub hostaddr: Value,
+pub(crate) struct Host {
+    pub(crate) host: Value,
+    pub(crate) hostaddr: Value,
     port: Value,
     /// It is looked up only when the `password` option is empty.
-    pub password: Option<FilePassword>,
+    pub(crate) password: Option<FilePassword>,
 }
 
 impl Host {
-    pub fn copy_without_password(&self) -> Result<Self, OutOfMemory> {
+    pub(crate) fn copy_without_password(&self) -> Result<Self, OutOfMemory> {
         Ok(Self {
             host: Value::new(self.host.to_bytes())?,
             hostaddr: Value::new(self.hostaddr.to_bytes())?,
@@ -38,7 +38,7 @@ impl Host {
         })
     }
 
-    pub fn kind(&self) -> HostKind {
+    pub(crate) fn kind(&self) -> HostKind {
         if !self.hostaddr.is_empty() {
             HostKind::Address
         } else if is_socket_path(self.host.to_bytes()) {
@@ -49,7 +49,7 @@ impl Host {
     }
 
     /// What `PQhost` shows: the name, or failing that the address.
-    pub fn name(&self) -> &CStr {
+    pub(crate) fn name(&self) -> &CStr {
         if self.host.is_empty() {
             &self.hostaddr
         } else {
@@ -58,7 +58,7 @@ impl Host {
     }
 
     /// The port as written, or the default: what `PQport` and error messages show.
-    pub fn port_text(&self) -> &CStr {
+    pub(crate) fn port_text(&self) -> &CStr {
         if self.port.is_empty() {
             DEFAULT_PORT
         } else {
@@ -67,7 +67,7 @@ impl Host {
     }
 
     /// Parses the port. Stock does this only when it tries the host, and so do we.
-    pub fn port(&self) -> Result<u16, Error> {
+    pub(crate) fn port(&self) -> Result<u16, Error> {
         let text = self.port_text();
         let number: i32 = integer(text.to_bytes())
             .ok_or_else(|| Error::InvalidInteger(Key::Port, text.into()))?;

@@ -3,7 +3,7 @@
 use super::syntax::{is_blank, take_escaped, take_until, trim_start, unescape};
 use super::{Error, Options, Value};
 
-pub fn parse(text: &[u8]) -> Result<Options, Error> {
+pub(crate) fn parse(text: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
     let mut rest = trim_start(text, is_blank);
     while !rest.is_empty() {
@@ -22,7 +22,7 @@ pub fn parse(text: &[u8]) -> Result<Options, Error> {
 }
 
 /// Reads on from an opening quote; also returns what follows the closing one.
-pub fn quoted(text: &[u8]) -> Result<(Value, &[u8]), Error> {
+pub(crate) fn quoted(text: &[u8]) -> Result<(Value, &[u8]), Error> {
     match take_escaped(text, |byte| byte == b'\'') {
         (value, [_, rest @ ..]) => Ok((unescape(value, None)?, rest)),
         (_, []) => Err(Error::UnterminatedQuote),

@@ -18,7 +18,7 @@ const BIND_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_DEFINITION: usize = i32::MAX as usize;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Problem {
+pub(crate) enum Problem {
     #[error("invalid LDAP URL \"{0}\": {1}")]
     Url(Text, &'static str),
     #[error(transparent)]
@@ -37,13 +37,13 @@ pub enum Problem {
     TooLarge,
 }
 
-pub enum Outcome {
+pub(crate) enum Outcome {
     Answered,
     Unreachable,
 }
 
 /// Fills unset options from the one entry that `url` finds.
-pub fn look_up(url: &[u8], defined: &mut Options) -> Result<Outcome, Error> {
+pub(crate) fn look_up(url: &[u8], defined: &mut Options) -> Result<Outcome, Error> {
     let url = Url::parse(url).map_err(|fault| Problem::Url(url.into(), fault))?;
     let Some(definition) = url.fetch()? else {
         return Ok(Outcome::Unreachable);

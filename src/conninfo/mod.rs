@@ -22,15 +22,15 @@ mod uri;
 mod value;
 mod variables;
 
-pub use choices::*;
-pub use config::{Config, Rejected, ScramKey};
-pub use error::Error;
-pub use hosts::{Host, HostKind};
-pub use options::Options;
-pub use passfile::FilePassword;
-pub use require_auth::RequireAuth;
+pub(crate) use choices::*;
+pub(crate) use config::{Config, Rejected, ScramKey};
+pub(crate) use error::Error;
+pub(crate) use hosts::{Host, HostKind};
+pub(crate) use options::Options;
+pub(crate) use passfile::FilePassword;
+pub(crate) use require_auth::RequireAuth;
 #[cfg(any(test, fuzzing))]
-pub use service::read_service;
-pub use sources::Login;
-pub use table::{DEFAULT_PORT, Key};
-pub use value::Value;
+pub(crate) use service::read_service;
+pub(crate) use sources::Login;
+pub(crate) use table::{DEFAULT_PORT, Key};
+pub(crate) use value::Value;

@@ -12,20 +12,24 @@ use crate::sys::user;
 /// The table is indexed by [`Key`]. It is too large to pass around on the stack, so it is allocated
 /// when the first option is set.
 #[derive(Debug, Default)]
-pub struct Options(Vec<Option<Value>>);
+pub(crate) struct Options(Vec<Option<Value>>);
 
 impl Options {
-    pub fn get(&self, key: Key) -> Option<&CStr> {
+    pub(crate) fn get(&self, key: Key) -> Option<&CStr> {
         self.value(key).map(|value| &**value)
     }
 
     /// The option's text, unless it is unset or empty.
-    pub fn non_empty(&self, key: Key) -> Option<&CStr> {
+    pub(crate) fn non_empty(&self, key: Key) -> Option<&CStr> {
         self.get(key).filter(|text| !text.is_empty())
     }
 
     /// The file that the option names, or else `default` in the home directory.
-    pub fn path_or_in_home(&self, key: Key, default: &str) -> Result<Option<CString>, OutOfMemory> {
+    pub(crate) fn path_or_in_home(
+        &self,
+        key: Key,
+        default: &str,
+    ) -> Result<Option<CString>, OutOfMemory> {
         match self.non_empty(key) {
             Some(path) => try_c_string(path.to_bytes()).map(Some),
             None => user::in_home(default),
@@ -33,7 +37,7 @@ impl Options {
     }
 
     /// Whether `sslrootcert` is the word `system` rather than a file.
-    pub fn trusts_system_roots(&self) -> bool {
+    pub(crate) fn trusts_system_roots(&self) -> bool {
         self.bytes(Key::SslRootCert) == b"system"
     }
 

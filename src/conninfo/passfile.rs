@@ -13,8 +13,8 @@ use crate::text::message::{Text, render};
 
 /// A password from the file.
 #[derive(Debug)]
-pub struct FilePassword {
-    pub value: Value,
+pub(crate) struct FilePassword {
+    pub(crate) value: Value,
     line: usize,
     strictness: Strictness,
     mistake: Option<LikelyMistake>,
@@ -33,7 +33,7 @@ enum LikelyMistake {
 impl FilePassword {
     /// Looks a password up in a file that has these contents.
     #[cfg(any(test, fuzzing))]
-    pub fn find_in(
+    pub(crate) fn find_in(
         contents: &[u8],
         [host, port, dbname, user]: [&[u8]; 4],
     ) -> Result<Option<Self>, OutOfMemory> {
@@ -47,12 +47,12 @@ impl FilePassword {
     }
 
     /// Whether libpq would have found nothing, so that a program would have prompted.
-    pub fn is_guess(&self) -> bool {
+    pub(crate) fn is_guess(&self) -> bool {
         self.strictness == Strictness::Lenient
     }
 
     /// A line to add once the server has refused this password, if there is a likely cause.
-    pub fn hint(&self) -> Option<impl Display + use<>> {
+    pub(crate) fn hint(&self) -> Option<impl Display + use<>> {
         self.mistake.map(|mistake| Hint(self.line, mistake))
     }
 }

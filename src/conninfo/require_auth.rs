@@ -6,7 +6,7 @@ use super::{AuthMethod, Error, Key};
 
 /// A list of methods, either the only ones allowed or, if negated, the only ones refused.
 #[derive(Clone, Copy, Debug)]
-pub struct RequireAuth {
+pub(crate) struct RequireAuth {
     listed: u8,
     negated: bool,
 }
@@ -34,12 +34,12 @@ impl RequireAuth {
         Ok(Self { listed, negated })
     }
 
-    pub fn allows(self, method: AuthMethod) -> bool {
+    pub(crate) fn allows(self, method: AuthMethod) -> bool {
         self.lists(bit(method)) != self.negated
     }
 
     /// GSSAPI and SSPI share their follow-up message, so a list that names either applies to it.
-    pub fn allows_gss_continuation(self) -> bool {
+    pub(crate) fn allows_gss_continuation(self) -> bool {
         self.lists(bit(AuthMethod::Gss) | bit(AuthMethod::Sspi)) != self.negated
     }
 

@@ -14,7 +14,7 @@ use crate::text::message::{Text, try_format};
 const LINE_LIMIT: usize = 1023;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Problem {
+pub(crate) enum Problem {
     #[error("service file \"{0}\" not found")]
     NoFile(Text),
     #[error("definition of service \"{0}\" not found")]
@@ -41,7 +41,7 @@ pub enum Problem {
 
 /// Fills unset options from the service that they or the environment name. After an error,
 /// `options` has the lines before it, which `PQconndefaults` shows.
-pub fn apply(options: &mut Options) -> Result<(), Error> {
+pub(crate) fn apply(options: &mut Options) -> Result<(), Error> {
     let name = match options.get(Key::Service) {
         Some(name) => Some(Value::new(name.to_bytes())),
         None => environment::read(c"PGSERVICE", Value::new),
@@ -58,7 +58,7 @@ pub fn apply(options: &mut Options) -> Result<(), Error> {
 
 /// Looks a service up in a personal and a system file that have these contents.
 #[cfg(any(test, fuzzing))]
-pub fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
+pub(crate) fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {
     let files = files.map(|contents| {
         Some(ServiceFile {
             path: CString::default(),

@@ -8,18 +8,18 @@ use crate::sys::memory::OutOfMemory;
 use crate::sys::{environment, user};
 
 /// The arguments of `PQsetdbLogin`.
-pub struct Login<'a> {
-    pub host: Option<&'a CStr>,
-    pub port: Option<&'a CStr>,
-    pub options: Option<&'a CStr>,
-    pub dbname: Option<&'a CStr>,
-    pub user: Option<&'a CStr>,
-    pub password: Option<&'a CStr>,
+pub(crate) struct Login<'a> {
+    pub(crate) host: Option<&'a CStr>,
+    pub(crate) port: Option<&'a CStr>,
+    pub(crate) options: Option<&'a CStr>,
+    pub(crate) dbname: Option<&'a CStr>,
+    pub(crate) user: Option<&'a CStr>,
+    pub(crate) password: Option<&'a CStr>,
 }
 
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
-    pub fn parse(text: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
         match uri::after_scheme(text) {
             Some(rest) => uri::parse(text, rest),
             None => keywords::parse(text),
@@ -27,7 +27,7 @@ impl Options {
     }
 
     /// The options of an empty connection string. An error in the service file is ignored.
-    pub fn defaults() -> Result<Self, OutOfMemory> {
+    pub(crate) fn defaults() -> Result<Self, OutOfMemory> {
         let mut options = Self::default();
         if let Err(Error::OutOfMemory(error)) = service::apply(&mut options) {
             return Err(error);
@@ -37,13 +37,13 @@ impl Options {
     }
 
     /// The options of `PQconnectdb`.
-    pub fn from_string(text: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn from_string(text: &[u8]) -> Result<Self, Error> {
         Self::parse(text)?.completed()
     }
 
     /// The options of `PQconnectdbParams`. Later pairs override earlier ones. With `expand_dbname`,
     /// the first `dbname` may be a connection string, whose options then stand in its place.
-    pub fn from_pairs<'a>(
+    pub(crate) fn from_pairs<'a>(
         pairs: impl Iterator<Item = (&'a CStr, Option<&'a CStr>)> + Clone,
         expand_dbname: bool,
     ) -> Result<Self, Error> {
@@ -66,7 +66,7 @@ impl Options {
     }
 
     /// The options of `PQsetdbLogin`, whose `dbname` may be a connection string.
-    pub fn from_login(login: &Login) -> Result<Self, Error> {
+    pub(crate) fn from_login(login: &Login) -> Result<Self, Error> {
         let (string, dbname) = match login.dbname {
             Some(text) if is_connection_string(text.to_bytes()) => (text, None),
             name => (c"", name),

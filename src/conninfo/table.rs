@@ -3,17 +3,17 @@
 use std::ffi::CStr;
 use std::fmt;
 
-pub const DEFAULT_PORT: &CStr = c"5432";
+pub(crate) const DEFAULT_PORT: &CStr = c"5432";
 
 /// What is fixed about an option: its names, its default, and how a dialog should show it.
 #[derive(Clone, Copy)]
-pub struct Declaration {
-    pub keyword: &'static CStr,
-    pub variable: Option<&'static CStr>,
-    pub default: Option<&'static CStr>,
-    pub label: &'static CStr,
-    pub display_flag: &'static CStr,
-    pub display_size: u8,
+pub(crate) struct Declaration {
+    pub(crate) keyword: &'static CStr,
+    pub(crate) variable: Option<&'static CStr>,
+    pub(crate) default: Option<&'static CStr>,
+    pub(crate) label: &'static CStr,
+    pub(crate) display_flag: &'static CStr,
+    pub(crate) display_size: u8,
 }
 
 const fn option(keyword: &'static CStr, label: &'static CStr, display_size: u8) -> Declaration {
@@ -54,14 +54,14 @@ macro_rules! options {
         /// Names a connection option.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[expect(clippy::enum_variant_names, reason = "each is named after its keyword")]
-        pub enum Key {
+        pub(crate) enum Key {
             $($key),*
         }
 
         impl Key {
-            pub const ALL: &[Self] = &[$(Self::$key),*];
+            pub(crate) const ALL: &[Self] = &[$(Self::$key),*];
 
-            pub const fn declaration(self) -> &'static Declaration {
+            pub(crate) const fn declaration(self) -> &'static Declaration {
                 match self {
                     $(Self::$key => const { &$declaration }),*
                 }
@@ -139,12 +139,12 @@ options! {
 }
 
 impl Key {
-    pub fn named(keyword: &[u8]) -> Option<Self> {
+    pub(crate) fn named(keyword: &[u8]) -> Option<Self> {
         let mut keys = Self::ALL.iter().copied();
         keys.find(|key| key.declaration().keyword.to_bytes() == keyword)
     }
 
-    pub fn named_in_any_case(keyword: &[u8]) -> Option<Self> {
+    pub(super) fn named_in_any_case(keyword: &[u8]) -> Option<Self> {
         let mut keys = Self::ALL.iter().copied();
         keys.find(|key| keyword.eq_ignore_ascii_case(key.declaration().keyword.to_bytes()))
     }

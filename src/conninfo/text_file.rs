@@ -17,7 +17,7 @@ type Buffer = Zeroizing<Vec<u8>>;
 /// How closely a file is held to libpq's format. The lenient result counts only where the strict
 /// reading fails or finds nothing, so that a file which works with libpq keeps its meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strictness {
+pub(super) enum Strictness {
     Strict,
     /// Skips a byte-order mark, decodes UTF-16, and ends lines at CR in a file that has no LF.
     Lenient,
@@ -25,7 +25,7 @@ pub enum Strictness {
 
 /// An open file that can be read several times. A regular file passes through a small buffer.
 /// Any other, such as a pipe, cannot be read twice, so all that was read from it is kept.
-pub struct TextFile {
+pub(super) struct TextFile {
     /// `None` once the whole file is in the buffer.
     file: Option<PlainFile>,
     metadata: Metadata,
@@ -37,7 +37,7 @@ pub struct TextFile {
 }
 
 impl TextFile {
-    pub fn open(path: &CStr) -> Result<Self, Errno> {
+    pub(crate) fn open(path: &CStr) -> Result<Self, Errno> {
         let file = PlainFile::open(path)?;
         Ok(Self {
             metadata: file.metadata()?,
@@ -49,7 +49,7 @@ impl TextFile {
     }
 
     #[cfg(any(test, fuzzing))]
-    pub fn with_contents(contents: &[u8]) -> Self {
+    pub(super) fn with_contents(contents: &[u8]) -> Self {
         Self {
             file: None,
             metadata: Metadata::default(),
@@ -59,12 +59,12 @@ impl TextFile {
         }
     }
 
-    pub fn metadata(&self) -> Metadata {
+    pub(crate) fn metadata(&self) -> Metadata {
         self.metadata
     }
 
     /// Starts again from the first line.
-    pub fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
+    pub(crate) fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
         self.rewind();
         let (mut encoding, mut terminator) = (Encoding::Bytes, b'\n');
         if strictness == Strictness::Lenient {
@@ -151,7 +151,7 @@ impl TextFile {
 }
 
 /// One reading of a file.
-pub struct Lines<'a> {
+pub(super) struct Lines<'a> {
     text: &'a mut TextFile,
     encoding: Encoding,
     terminator: u8,
@@ -162,7 +162,7 @@ pub struct Lines<'a> {
 
 impl Lines<'_> {
     /// The next line with its terminator, and its number, which counts from 1.
-    pub fn next_line(&mut self) -> Result<Option<(&[u8], usize)>, OutOfMemory> {
+    pub(super) fn next_line(&mut self) -> Result<Option<(&[u8], usize)>, OutOfMemory> {
         self.number += 1;
         let line = match (
             self.text.take_line(self.encoding, self.terminator)?,

@@ -8,7 +8,7 @@ use crate::sys::memory::TryGrow;
 use crate::text::message::Text;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Malformed {
+pub(crate) enum Malformed {
     #[error(
         "end of string reached when looking for matching \"]\" in IPv6 host address in URI: \"{0}\""
     )]
@@ -39,12 +39,12 @@ pub enum Malformed {
 }
 
 /// What follows the scheme, if `text` is a URI.
-pub fn after_scheme(text: &[u8]) -> Option<&[u8]> {
+pub(super) fn after_scheme(text: &[u8]) -> Option<&[u8]> {
     let long = text.strip_prefix(b"postgresql://");
     long.or_else(|| text.strip_prefix(b"postgres://"))
 }
 
-pub fn parse(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
+pub(crate) fn parse(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
     let rest = credentials(after_scheme, &mut options)?;
     let rest = servers(uri, rest, &mut options)?;

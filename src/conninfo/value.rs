@@ -11,11 +11,11 @@ use crate::sys::memory::OutOfMemory;
 
 /// A C string whose bytes never move, so that they can be lent out, and are wiped on drop.
 #[derive(Default)]
-pub struct Value(Zeroizing<Vec<u8>>);
+pub(crate) struct Value(Zeroizing<Vec<u8>>);
 
 impl Value {
     /// Copies `text` up to its first NUL.
-    pub fn new(text: &[u8]) -> Result<Self, OutOfMemory> {
+    pub(crate) fn new(text: &[u8]) -> Result<Self, OutOfMemory> {
         let text = before_nul(text);
         Self::collect(text.len(), text.iter().copied())
     }

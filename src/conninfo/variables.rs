@@ -7,7 +7,10 @@ use super::Error;
 use super::syntax::integer;
 use crate::sys::environment;
 
-pub fn byte_count(variable: &CStr, range: RangeInclusive<usize>) -> Result<Option<usize>, Error> {
+pub(super) fn byte_count(
+    variable: &CStr,
+    range: RangeInclusive<usize>,
+) -> Result<Option<usize>, Error> {
     read(variable, |text| match integer(text) {
         Some(count) if range.contains(&count) => Ok(count),
         _ => Err(Error::InvalidByteCount {
@@ -18,7 +21,7 @@ pub fn byte_count(variable: &CStr, range: RangeInclusive<usize>) -> Result<Optio
     })
 }
 
-pub fn switch(variable: &CStr) -> Result<Option<bool>, Error> {
+pub(super) fn switch(variable: &CStr) -> Result<Option<bool>, Error> {
     read(variable, |text| match text {
         b"0" => Ok(false),
         b"1" => Ok(true),

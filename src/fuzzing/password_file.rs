@@ -16,10 +16,10 @@ const WORDS: &[&[u8]] = &[
 pub fn run(data: &[u8]) {
     let mut input = Input(data);
     let [host, port, dbname, user, password] =
-        ["host", "5432", "db", "user", "secret"].map(|usual| {
+        ["host", "5432", "db", "user", "secret"].map(|matching| {
             let mut field = match input.one_in(4) {
                 true => input.c_string(8, WORDS).into_bytes(),
-                false => usual.into(),
+                false => matching.into(),
             };
             field.retain(|byte| !b"\r\n".contains(byte));
             field

@@ -3,10 +3,10 @@
 use super::Link;
 use crate::protocol::frontend::{Close, Describe, Parse, Query, Request, Run, Signal};
 use crate::session::{CommandKind, Logged, Misuse, Pipeline};
-use crate::transport::Urgency;
+use crate::transport::WritePolicy;
 
 /// A request that the server answers with results.
-pub trait Command<'a>: Request {
+pub(crate) trait Command<'a>: Request {
     const KIND: CommandKind;
 
     /// Its SQL, if it carries any.
@@ -57,7 +57,7 @@ impl Link {
     ///
     /// The arguments are read only once the error log is cleared, because one of them may point into it.
     #[inline]
-    pub fn send_command<'a, C: Command<'a>>(
+    pub(crate) fn send_command<'a, C: Command<'a>>(
         &mut self,
         read_arguments: impl FnOnce() -> Result<C, Misuse>,
     ) -> Result<(), Logged> {
@@ -68,7 +68,7 @@ impl Link {
 
     /// Like [`Self::send_command`], but possible during start-up, and keeps the error log.
     #[inline]
-    pub fn submit<'a, C: Command<'a>>(
+    pub(crate) fn submit<'a, C: Command<'a>>(
         &mut self,
         read_arguments: impl FnOnce() -> Result<C, Misuse>,
     ) -> Result<(), Logged> {
@@ -80,7 +80,7 @@ impl Link {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
         let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Signal::Sync);
-        self.send(&(&command, sync), self.urgency())?;
+        self.send(&(&command, sync), self.write_policy())?;
         self.session.queue_command(C::KIND, command.query());
         Ok(())
     }
@@ -88,29 +88,29 @@ impl Link {
     /// The one routine behind `PQpipelineSync` and `PQsendPipelineSync`. Either writes at most
     /// once, and a Sync whose write fails is not waited for.
     #[inline]
-    pub fn send_sync(&mut self, must_flush: bool) -> Result<(), Logged> {
+    pub(crate) fn send_sync(&mut self, must_flush: bool) -> Result<(), Logged> {
         self.session
             .admit_sync()
             .map_err(|misuse| self.fail(misuse))?;
-        let urgency = if must_flush {
-            Urgency::Now
+        let write_policy = if must_flush {
+            WritePolicy::Now
         } else {
-            self.urgency()
+            self.write_policy()
         };
-        self.send(&Signal::Sync, urgency)?;
+        self.send(&Signal::Sync, write_policy)?;
         self.session.queue_command(CommandKind::Sync, None);
         Ok(())
     }
 
-    pub fn send_flush_request(&mut self) -> Result<(), Logged> {
+    pub(crate) fn send_flush_request(&mut self) -> Result<(), Logged> {
         self.check_open()?;
         self.session
             .admit_message()
             .map_err(|misuse| self.fail(misuse))?;
-        self.send(&Signal::Flush, self.urgency()).map(drop)
+        self.send(&Signal::Flush, self.write_policy()).map(drop)
     }
 
-    pub fn exit_pipeline(&mut self) -> Result<(), Logged> {
+    pub(crate) fn exit_pipeline(&mut self) -> Result<(), Logged> {
         if self.session.exit_pipeline()? {
             self.flush()?;
         }
@@ -127,10 +127,10 @@ impl Link {
 
     /// Only a healthy pipeline gathers. An aborted one wants its Sync to reach the server soon.
     #[inline]
-    fn urgency(&self) -> Urgency {
+    fn write_policy(&self) -> WritePolicy {
         match self.session.pipeline() {
-            Pipeline::On => Urgency::Later,
-            Pipeline::Off | Pipeline::Aborted => Urgency::Now,
+            Pipeline::On => WritePolicy::WhenDue,
+            Pipeline::Off | Pipeline::Aborted => WritePolicy::Now,
         }
     }
 }

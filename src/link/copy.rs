@@ -6,11 +6,11 @@ use super::{Link, Resumable, SendError};
 use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
 use crate::session::{CopyOut, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
-use crate::transport::{Flushed, StreamError, Urgency};
+use crate::transport::{Flushed, StreamError, WritePolicy};
 
 /// Whether the rows that were offered are on their way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queued {
+pub(crate) enum Queued {
     Yes,
     /// In non-blocking mode: the outbox is full, so the caller waits and offers them again.
     NotYet,
@@ -18,7 +18,7 @@ pub enum Queued {
 
 impl Link {
     #[inline]
-    pub fn put_copy_data(
+    pub(crate) fn put_copy_data(
         &mut self,
         data: Result<&[u8], Misuse>,
     ) -> Resumable<Result<Queued, Logged>> {
@@ -31,7 +31,7 @@ impl Link {
         if data.is_empty() {
             return Ok(Ok(Queued::Yes));
         }
-        Ok(match self.try_send(&CopyData(data), Urgency::Later) {
+        Ok(match self.try_send(&CopyData(data), WritePolicy::WhenDue) {
             Ok(Flushed::Partly) => Ok(Queued::Yes),
             Ok(Flushed::All) => self.check_copy_write().map(|()| Queued::Yes),
             Err(SendError::NoRoom(_)) if self.channel.is_nonblocking => Ok(Queued::NotYet),
@@ -39,12 +39,12 @@ impl Link {
         })
     }
 
-    pub fn put_copy_end(&mut self, end: CopyEnd<'_>) -> Result<Flushed, Logged> {
+    pub(crate) fn put_copy_end(&mut self, end: CopyEnd<'_>) -> Result<Flushed, Logged> {
         self.session
             .check_copy_in()
             .map_err(|misuse| self.fail(misuse))?;
         let sync = self.session.copy_needs_sync().then_some(Signal::Sync);
-        let sent = self.try_send(&(end, sync), Urgency::Now);
+        let sent = self.try_send(&(end, sync), WritePolicy::Now);
         // Only a message that was refused leaves the COPY open, for another try.
         if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
             self.session.end_copy_in();
@@ -64,7 +64,7 @@ impl Link {
 
     /// The next row, with a NUL after it.
     #[inline]
-    pub fn get_copy_data(
+    pub(crate) fn get_copy_data(
         &mut self,
         may_wait: bool,
     ) -> Resumable<Result<CopyOut<MallocBytes>, Logged>> {
@@ -88,7 +88,7 @@ impl Link {
     }
 
     /// Appends as much of the next row as fits to `into`.
-    pub fn read_copy_data(
+    pub(crate) fn read_copy_data(
         &mut self,
         into: &mut impl BufMut,
         may_wait: bool,

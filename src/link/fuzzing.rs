@@ -2,29 +2,29 @@
 
 use super::{Link, Resumable};
 use crate::protocol::inbox::Inbox;
-use crate::session::{Logged, PendingCall, Refusal, Reply, Trace};
+use crate::session::{Logged, PendingCall, Refusal, Reply};
 
 impl Link {
-    pub fn inbox_mut(&mut self) -> &mut Inbox {
+    pub(crate) fn inbox_mut(&mut self) -> &mut Inbox {
         &mut self.channel.inbox
     }
 
     /// Turns tracing on or off, with no file to write to. Says whether it was on.
-    pub fn set_tracing(&mut self, is_on: bool) -> bool {
+    pub(crate) fn set_tracing(&mut self, is_on: bool) -> bool {
         let was_on = self.session.trace.is_some();
-        self.session.trace = is_on.then(Trace::default);
+        self.session.trace = is_on.then(Box::default);
         was_on
     }
 
     /// The parsing half of [`Self::await_call`]. Says whether the reply is complete.
-    pub fn parse_call(
+    pub(crate) fn parse_call(
         &mut self,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
     ) -> Resumable<Result<bool, Logged>> {
         self.step(|session, inbox| session.parse_call(inbox, call))
     }
 
-    pub fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
+    pub(crate) fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
         self.session.finish_call(call)
     }
 }

@@ -6,7 +6,7 @@ use super::{Link, State};
 use crate::protocol::frontend::{MAX_MESSAGE_LEN, Request};
 use crate::session::Logged;
 use crate::sys::poll::Interest;
-use crate::transport::{Flushed, ReadPolicy, StreamError, Urgency};
+use crate::transport::{Flushed, ReadPolicy, StreamError, WritePolicy};
 
 #[derive(Debug, thiserror::Error)]
 #[error("message of {0} bytes was not sent, because the server accepts at most {MAX_MESSAGE_LEN}")]
@@ -32,8 +32,12 @@ impl From<SendError> for Logged {
 
 impl Link {
     #[inline]
-    pub fn send(&mut self, request: &impl Request, urgency: Urgency) -> Result<Flushed, Logged> {
-        Ok(self.try_send(request, urgency)?)
+    pub(crate) fn send(
+        &mut self,
+        request: &impl Request,
+        write_policy: WritePolicy,
+    ) -> Result<Flushed, Logged> {
+        Ok(self.try_send(request, write_policy)?)
     }
 
     /// Like [`Self::send`], but says what became of a request that failed.
@@ -41,19 +45,17 @@ impl Link {
     pub(super) fn try_send(
         &mut self,
         request: &impl Request,
-        urgency: Urgency,
+        write_policy: WritePolicy,
     ) -> Result<Flushed, SendError> {
-        let extent = request.extent();
-        if extent.largest_message > MAX_MESSAGE_LEN {
-            return Err(SendError::TooLong(
-                self.fail(TooLong(extent.largest_message)),
-            ));
+        let size = request.size();
+        if size.largest_message > MAX_MESSAGE_LEN {
+            return Err(SendError::TooLong(self.fail(TooLong(size.largest_message))));
         }
         if let Some(trace) = &mut self.session.trace {
             trace.sent(request);
             self.flush_trace();
         }
-        let sent = self.channel.send(request, extent, urgency);
+        let sent = self.channel.send(request, size, write_policy);
         sent.map_err(|error| match error {
             StreamError::OutboxFull => SendError::NoRoom(self.fail(error)),
             _ => SendError::Stream(self.on_stream_error(error)),
@@ -61,7 +63,7 @@ impl Link {
     }
 
     #[inline]
-    pub fn flush(&mut self) -> Result<Flushed, Logged> {
+    pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
         self.channel
             .flush()
             .map_err(|error| self.on_stream_error(error))
@@ -76,7 +78,7 @@ impl Link {
     }
 
     /// Says whether anything had arrived.
-    pub fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
+    pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
         self.channel
             .read(policy)
             .map_err(|error| self.on_stream_error(error))
@@ -128,7 +130,7 @@ impl Link {
     }
 
     /// `PQconsumeInput`: reads what has arrived into the inbox, without parsing it.
-    pub fn consume_input(&mut self) -> Result<(), Logged> {
+    pub(crate) fn consume_input(&mut self) -> Result<(), Logged> {
         if self.channel.is_nonblocking || self.channel.outbox.is_overdue() {
             self.flush()?;
         }
@@ -146,7 +148,7 @@ mod tests {
         // The packet is never touched, so it takes no memory.
         let packet = vec![0; i32::MAX as usize];
         let mut link = Link::default();
-        assert!(link.send(&Untyped(&packet), Urgency::Now).is_err());
+        assert!(link.send(&Untyped(&packet), WritePolicy::Now).is_err());
         let error = link.session.errors.unreported();
         assert!(error.starts_with(b"message of 2147483651 bytes was not sent"));
         assert!(!link.channel.has_unsent());

@@ -14,19 +14,19 @@ mod trace;
 
 use std::fmt::Display;
 
-pub use commands::Command;
-pub use copy::Queued;
+pub(crate) use commands::Command;
+pub(crate) use copy::Queued;
 
 use self::io::SendError;
 use crate::protocol::Oid;
 use crate::protocol::frontend::Signal;
 use crate::session::{Logged, Notice, Notification, Session};
 use crate::sys::stdio::CFile;
-use crate::transport::{Channel, StreamError, Urgency};
+use crate::transport::{Channel, StreamError, WritePolicy};
 
 /// The outcome of a step that may stop early with a notice. The caller then passes the notice to
 /// the application, with no borrow of the link held, and takes the same step again.
-pub type Resumable<T> = Result<T, Notice>;
+pub(crate) type Resumable<T> = Result<T, Notice>;
 
 #[derive(Debug, Default)]
 enum State {
@@ -40,7 +40,7 @@ enum State {
 }
 
 #[derive(Default)]
-pub struct Link {
+pub(crate) struct Link {
     session: Session,
     channel: Channel,
     state: State,
@@ -52,7 +52,7 @@ pub struct Link {
 
 impl Link {
     /// Drops the stream and all that the server reported, so that the link can connect again.
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.disconnect();
         self.channel.reset();
         self.has_reported_write_failure = false;
@@ -62,17 +62,17 @@ impl Link {
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
-    pub fn disconnect(&mut self) {
+    pub(crate) fn disconnect(&mut self) {
         self.channel.disconnect();
         self.session.forget_commands();
         self.state = State::Closed;
     }
 
     /// Sends Terminate if the connection is open, and then resets the link and its error log.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         if self.is_open() {
             // The server will notice the end of the stream anyway.
-            _ = self.send(&Signal::Terminate, Urgency::Now);
+            _ = self.send(&Signal::Terminate, WritePolicy::Now);
         }
         self.reset();
         self.channel.is_nonblocking = false;
@@ -82,37 +82,37 @@ impl Link {
 
     /// Adds `error` to the error log, as a line.
     #[cold]
-    pub fn fail(&mut self, error: impl Display) -> Logged {
+    pub(crate) fn fail(&mut self, error: impl Display) -> Logged {
         self.session.errors.push(error)
     }
 
     /// Makes `text`, exactly as it is, the whole error log.
-    pub fn replace_errors(&mut self, text: &[u8]) {
+    pub(crate) fn replace_errors(&mut self, text: &[u8]) {
         self.clear_errors();
         self.session.errors.push_bytes(text);
     }
 
     #[inline]
-    pub fn clear_errors(&mut self) {
+    pub(crate) fn clear_errors(&mut self) {
         self.session.errors.clear();
     }
 
     /// Clears the error log for a new request, unless earlier commands may still add to it.
     #[inline]
-    pub fn clear_old_errors(&mut self) {
+    pub(crate) fn clear_old_errors(&mut self) {
         if !self.session.has_commands() || matches!(self.state, State::Lost(_)) {
             self.clear_errors();
         }
     }
 
     /// Leaves the COPY state without sending anything. Rows that are still to come are skipped.
-    pub fn leave_copy(&mut self) {
+    pub(crate) fn leave_copy(&mut self) {
         self.session.leave_copy();
     }
 
     /// Removes the oldest notification, if there is one and `convert` succeeds with it.
     #[inline]
-    pub fn take_notification<T>(
+    pub(crate) fn take_notification<T>(
         &mut self,
         convert: impl FnOnce(Notification<'_>) -> Option<T>,
     ) -> Option<T> {
@@ -120,7 +120,7 @@ impl Link {
     }
 
     /// Keeps the ids of the server's large-object functions until the link is reset.
-    pub fn cache_large_object_functions(&mut self, ids: [Option<Oid>; 13]) {
+    pub(crate) fn cache_large_object_functions(&mut self, ids: [Option<Oid>; 13]) {
         self.session.server.large_object_functions = Some(ids);
     }
 }

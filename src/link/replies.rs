@@ -9,7 +9,7 @@ use crate::protocol::inbox::Inbox;
 use crate::session::{
     CommandKind, Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session,
 };
-use crate::transport::Urgency;
+use crate::transport::WritePolicy;
 
 #[derive(Debug, thiserror::Error)]
 #[error("internal error in libpq while reading the server's reply")]
@@ -42,7 +42,7 @@ impl Link {
 
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline]
-    pub fn parse(&mut self) -> Resumable<()> {
+    pub(crate) fn parse(&mut self) -> Resumable<()> {
         if self.session.is_still_deferring() || self.channel.inbox.is_empty() {
             // A notice's line waits until its receiver has returned.
             self.write_trace();
@@ -64,14 +64,14 @@ impl Link {
 
     /// `PQisBusy`.
     #[inline]
-    pub fn is_busy(&mut self) -> Resumable<bool> {
+    pub(crate) fn is_busy(&mut self) -> Resumable<bool> {
         self.parse()?;
         Ok(self.session.is_busy() && !self.is_broken())
     }
 
     /// `PQgetResult`.
     #[inline]
-    pub fn next_reply(&mut self) -> Resumable<Reply> {
+    pub(crate) fn next_reply(&mut self) -> Resumable<Reply> {
         self.parse()?;
         if self.session.is_copying() && !self.is_open() {
             return Ok(self.abandon(Logged));
@@ -124,18 +124,21 @@ impl Link {
         }
     }
 
-    pub fn send_call(&mut self, call: Result<FunctionCall<'_>, Misuse>) -> Result<(), Logged> {
+    pub(crate) fn send_call(
+        &mut self,
+        call: Result<FunctionCall<'_>, Misuse>,
+    ) -> Result<(), Logged> {
         self.clear_old_errors();
         let is_connected = self.socket().is_some();
         let admitted = self.session.admit_call(is_connected).and(call);
         let call = admitted.map_err(|misuse| self.fail(misuse))?;
-        self.send(&call, Urgency::Now)?;
+        self.send(&call, WritePolicy::Now)?;
         self.session.queue_command(CommandKind::Call, None);
         Ok(())
     }
 
     /// Waits for the outcome of [`Self::send_call`].
-    pub fn await_call(
+    pub(crate) fn await_call(
         &mut self,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
     ) -> Resumable<Reply> {

@@ -9,7 +9,7 @@ use crate::transport::{Flushed, Outbox};
 
 impl Link {
     /// Replaces the outbox, so it must come before anything is sent.
-    pub fn set_send_buffer(&mut self, size: usize, allows_direct_send: bool) {
+    pub(crate) fn set_send_buffer(&mut self, size: usize, allows_direct_send: bool) {
         self.channel.outbox = Outbox::new(size);
         if !allows_direct_send {
             self.channel.outbox.stop_sending_directly();
@@ -17,13 +17,13 @@ impl Link {
     }
 
     /// Refuses a result whose rows have a net size of more than `bytes`.
-    pub fn limit_results(&mut self, bytes: Option<usize>) {
+    pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.session.limit_results(bytes);
         self.channel.result_limit = bytes;
     }
 
     /// Returns false, and keeps the old mode, if what is buffered cannot be sent first.
-    pub fn set_nonblocking(&mut self, is_nonblocking: bool) -> bool {
+    pub(crate) fn set_nonblocking(&mut self, is_nonblocking: bool) -> bool {
         if self.channel.is_nonblocking != is_nonblocking {
             self.clear_old_errors();
             if self.flush() != Ok(Flushed::All) {
@@ -35,23 +35,26 @@ impl Link {
     }
 
     #[inline]
-    pub fn enter_pipeline(&mut self) -> Result<(), Logged> {
+    pub(crate) fn enter_pipeline(&mut self) -> Result<(), Logged> {
         self.session.enter_pipeline()
     }
 
     /// Applies to the current query. Returns false if there is none, or if its reply has begun.
     #[inline]
-    pub fn set_row_mode(&mut self, mode: RowMode) -> bool {
+    pub(crate) fn set_row_mode(&mut self, mode: RowMode) -> bool {
         self.session.set_row_mode(mode)
     }
 
     /// Returns the old setting.
-    pub fn set_verbosity(&mut self, verbosity: Verbosity) -> Verbosity {
+    pub(crate) fn set_verbosity(&mut self, verbosity: Verbosity) -> Verbosity {
         mem::replace(&mut self.session.style.verbosity, verbosity)
     }
 
     /// Returns the old setting.
-    pub fn set_context_visibility(&mut self, context: ContextVisibility) -> ContextVisibility {
+    pub(crate) fn set_context_visibility(
+        &mut self,
+        context: ContextVisibility,
+    ) -> ContextVisibility {
         mem::replace(&mut self.session.style.context, context)
     }
 }

@@ -12,20 +12,20 @@ use crate::session::{Logged, Reply};
 use crate::sys::socket::Socket;
 use crate::transport::gss::GssStream;
 use crate::transport::tls::TlsStream;
-use crate::transport::{ReadPolicy, Stream, StreamError, Urgency};
+use crate::transport::{ReadPolicy, Stream, StreamError, WritePolicy};
 
 impl Link {
     /// Logs the start of a line, which the next error completes.
-    pub fn log_error_prefix(&mut self, prefix: impl Display) {
+    pub(crate) fn log_error_prefix(&mut self, prefix: impl Display) {
         self.session.errors.push_unended(prefix);
     }
 
-    pub fn set_stream(&mut self, stream: Stream) {
+    pub(crate) fn set_stream(&mut self, stream: Stream) {
         self.channel.stream = Some(stream);
     }
 
     /// Takes the socket out of an unencrypted stream, so that an encrypted one can be built on it.
-    pub fn take_socket(&mut self) -> Option<Socket> {
+    pub(crate) fn take_socket(&mut self) -> Option<Socket> {
         match self.channel.stream.take()? {
             Stream::Plain(socket) => Some(socket),
             Stream::Tls(_) | Stream::Gss(_) => None,
@@ -33,7 +33,7 @@ impl Link {
     }
 
     /// The TLS stream, for its handshake.
-    pub fn tls_mut(&mut self) -> Option<&mut TlsStream> {
+    pub(crate) fn tls_mut(&mut self) -> Option<&mut TlsStream> {
         match &mut self.channel.stream {
             Some(Stream::Tls(tls)) => Some(tls),
             _ => None,
@@ -41,24 +41,24 @@ impl Link {
     }
 
     /// The GSSAPI stream, for its handshake.
-    pub fn gss_mut(&mut self) -> Option<&mut GssStream> {
+    pub(crate) fn gss_mut(&mut self) -> Option<&mut GssStream> {
         match &mut self.channel.stream {
             Some(Stream::Gss(gss)) => Some(gss),
             _ => None,
         }
     }
 
-    pub fn set_protocol_minor(&mut self, minor: u16) {
+    pub(crate) fn set_protocol_minor(&mut self, minor: u16) {
         self.session.server.protocol_minor = minor;
     }
 
     /// The bytes that have been read and not yet consumed.
-    pub fn unparsed_input(&self) -> &[u8] {
+    pub(crate) fn unparsed_input(&self) -> &[u8] {
         self.channel.inbox.unparsed()
     }
 
     /// Consumes and traces the one byte that answers an SSLRequest or a GSSENCRequest.
-    pub fn consume_negotiation_reply(&mut self, request: Negotiation, reply: u8) {
+    pub(crate) fn consume_negotiation_reply(&mut self, request: Negotiation, reply: u8) {
         self.channel.inbox.advance(1);
         if let Some(trace) = &mut self.session.trace {
             trace.negotiated(request, reply);
@@ -67,7 +67,7 @@ impl Link {
     }
 
     /// Consumes and traces the first message of the input, which has this type and body.
-    pub fn consume_startup_message(&mut self, kind: u8, body: &[u8]) {
+    pub(crate) fn consume_startup_message(&mut self, kind: u8, body: &[u8]) {
         self.channel.inbox.advance(HEADER_LEN + body.len());
         // Stock leaves AuthenticationOk out of the trace.
         let is_shown = kind != tag::AUTHENTICATION || !body.starts_with(&[0; 4]);
@@ -78,40 +78,40 @@ impl Link {
     }
 
     /// Answers an authentication request, and keeps no copy of the password or token.
-    pub fn send_authentication_reply(&mut self, body: &[u8]) -> Result<(), Logged> {
-        let sent = self.send(&AuthenticationReply(body), Urgency::Now);
+    pub(crate) fn send_authentication_reply(&mut self, body: &[u8]) -> Result<(), Logged> {
+        let sent = self.send(&AuthenticationReply(body), WritePolicy::Now);
         self.channel.outbox.wipe();
         sent.map(drop)
     }
 
     /// Adds the server's ErrorResponse to the error log, and records its SQLSTATE.
-    pub fn log_error_response(&mut self, body: &[u8]) -> Result<(), Malformed> {
+    pub(crate) fn log_error_response(&mut self, body: &[u8]) -> Result<(), Malformed> {
         self.session.on_error(&mut Reader::new(body))
     }
 
     /// From here on, [`Self::parse`] handles the server's messages.
-    pub fn mark_authenticated(&mut self) {
+    pub(crate) fn mark_authenticated(&mut self) {
         self.session.await_ready();
     }
 
     /// The next reply, if it has been parsed already.
-    pub fn take_parsed_reply(&mut self) -> Option<Reply> {
+    pub(crate) fn take_parsed_reply(&mut self) -> Option<Reply> {
         self.session.take_reply()
     }
 
     /// Reads once, and returns a failure without logging it. A cancel request succeeds when the
     /// server closes the stream.
-    pub fn read_expecting_close(&mut self) -> Result<bool, StreamError> {
+    pub(crate) fn read_expecting_close(&mut self) -> Result<bool, StreamError> {
         self.channel.read(ReadPolicy::Once)
     }
 
     /// Ends the start-up in success.
-    pub fn mark_open(&mut self) {
+    pub(crate) fn mark_open(&mut self) {
         self.state = State::Open;
     }
 
     /// Ends the start-up in failure. The stream stays, as an event loop may still be watching it.
-    pub fn mark_failed(&mut self) {
+    pub(crate) fn mark_failed(&mut self) {
         if !self.is_broken() {
             self.has_failed_to_start = !self.is_open();
             self.state = State::Closed;

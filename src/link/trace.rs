@@ -10,13 +10,13 @@ use crate::sys::stdio::CFile;
 
 impl Link {
     /// Traces to `file` from now on, with no flags; or stops tracing.
-    pub fn trace_to(&mut self, file: Option<CFile>) {
+    pub(crate) fn trace_to(&mut self, file: Option<CFile>) {
         self.flush_trace();
         self.trace_file = file;
         self.session.trace = file.and_then(|_| try_box(Trace::default()).ok());
     }
 
-    pub fn set_trace_flags(&mut self, flags: c_int) {
+    pub(crate) fn set_trace_flags(&mut self, flags: c_int) {
         if let Some(trace) = &mut self.session.trace {
             trace.tracer.flags = flags;
         }

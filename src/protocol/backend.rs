@@ -1,46 +1,46 @@
 //! The framing of the server's messages.
 
 /// A type byte and a length.
-pub const HEADER_LEN: usize = 5;
+pub(crate) const HEADER_LEN: usize = 5;
 
 /// The type bytes of the server's messages.
-pub mod tag {
-    pub const AUTHENTICATION: u8 = b'R';
-    pub const BACKEND_KEY_DATA: u8 = b'K';
-    pub const BIND_COMPLETE: u8 = b'2';
-    pub const CLOSE_COMPLETE: u8 = b'3';
-    pub const COMMAND_COMPLETE: u8 = b'C';
-    pub const COPY_BOTH_RESPONSE: u8 = b'W';
-    pub const COPY_DATA: u8 = b'd';
-    pub const COPY_DONE: u8 = b'c';
-    pub const COPY_IN_RESPONSE: u8 = b'G';
-    pub const COPY_OUT_RESPONSE: u8 = b'H';
-    pub const DATA_ROW: u8 = b'D';
-    pub const EMPTY_QUERY_RESPONSE: u8 = b'I';
-    pub const ERROR_RESPONSE: u8 = b'E';
-    pub const FUNCTION_CALL_RESPONSE: u8 = b'V';
-    pub const NEGOTIATE_PROTOCOL_VERSION: u8 = b'v';
-    pub const NO_DATA: u8 = b'n';
-    pub const NOTICE_RESPONSE: u8 = b'N';
-    pub const NOTIFICATION_RESPONSE: u8 = b'A';
-    pub const PARAMETER_DESCRIPTION: u8 = b't';
-    pub const PARAMETER_STATUS: u8 = b'S';
-    pub const PARSE_COMPLETE: u8 = b'1';
-    pub const READY_FOR_QUERY: u8 = b'Z';
-    pub const ROW_DESCRIPTION: u8 = b'T';
+pub(crate) mod tag {
+    pub(crate) const AUTHENTICATION: u8 = b'R';
+    pub(crate) const BACKEND_KEY_DATA: u8 = b'K';
+    pub(crate) const BIND_COMPLETE: u8 = b'2';
+    pub(crate) const CLOSE_COMPLETE: u8 = b'3';
+    pub(crate) const COMMAND_COMPLETE: u8 = b'C';
+    pub(crate) const COPY_BOTH_RESPONSE: u8 = b'W';
+    pub(crate) const COPY_DATA: u8 = b'd';
+    pub(crate) const COPY_DONE: u8 = b'c';
+    pub(crate) const COPY_IN_RESPONSE: u8 = b'G';
+    pub(crate) const COPY_OUT_RESPONSE: u8 = b'H';
+    pub(crate) const DATA_ROW: u8 = b'D';
+    pub(crate) const EMPTY_QUERY_RESPONSE: u8 = b'I';
+    pub(crate) const ERROR_RESPONSE: u8 = b'E';
+    pub(crate) const FUNCTION_CALL_RESPONSE: u8 = b'V';
+    pub(crate) const NEGOTIATE_PROTOCOL_VERSION: u8 = b'v';
+    pub(crate) const NO_DATA: u8 = b'n';
+    pub(crate) const NOTICE_RESPONSE: u8 = b'N';
+    pub(crate) const NOTIFICATION_RESPONSE: u8 = b'A';
+    pub(crate) const PARAMETER_DESCRIPTION: u8 = b't';
+    pub(crate) const PARAMETER_STATUS: u8 = b'S';
+    pub(crate) const PARSE_COMPLETE: u8 = b'1';
+    pub(crate) const READY_FOR_QUERY: u8 = b'Z';
+    pub(crate) const ROW_DESCRIPTION: u8 = b'T';
 }
 
 /// The first bytes of a message, not yet checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header {
-    pub tag: u8,
+pub(crate) struct Header {
+    pub(crate) tag: u8,
     /// Counts itself and the body.
-    pub length: i32,
+    pub(crate) length: i32,
 }
 
 impl Header {
     #[inline]
-    pub fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
+    pub(crate) fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (&[tag, ref length @ ..], rest) = bytes.split_first_chunk::<HEADER_LEN>()?;
         let length = i32::from_be_bytes(*length);
         Some((Self { tag, length }, rest))
@@ -49,7 +49,7 @@ impl Header {
     /// The body's length, if a server could have sent it. A wild one means that we are no longer
     /// reading at a message boundary, and waiting for that many bytes would hang.
     #[inline]
-    pub fn body_len(self) -> Result<usize, LostSync> {
+    pub(crate) fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
         // A length under 4 wraps to a large number, so one comparison accepts most messages.
         let body_len = self.length.cast_unsigned().wrapping_sub(4) as usize;
@@ -82,21 +82,21 @@ impl Header {
     crate::text::message::Text::from(.0.tag),
     .0.length
 )]
-pub struct LostSync(Header);
+pub(crate) struct LostSync(Header);
 
 /// A whole message.
 #[derive(Clone, Copy)]
-pub struct Message<'a> {
-    pub tag: u8,
-    pub body: &'a [u8],
+pub(crate) struct Message<'a> {
+    pub(crate) tag: u8,
+    pub(crate) body: &'a [u8],
     /// The bytes that have arrived after it.
-    pub following: &'a [u8],
+    pub(crate) following: &'a [u8],
 }
 
 impl<'a> Message<'a> {
     /// The first message in `bytes`, if all of it is there and its length is possible.
     #[inline]
-    pub fn first(bytes: &'a [u8]) -> Option<Self> {
+    pub(crate) fn first(bytes: &'a [u8]) -> Option<Self> {
         let (header, after_header) = Header::split(bytes)?;
         let (body, following) = after_header.split_at_checked(header.body_len().ok()?)?;
         Some(Self {
@@ -109,17 +109,17 @@ impl<'a> Message<'a> {
 
 /// A message, or as much of it as has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame<'a> {
-    pub tag: u8,
-    pub body: &'a [u8],
+pub(crate) struct Frame<'a> {
+    pub(crate) tag: u8,
+    pub(crate) body: &'a [u8],
     /// How much of the body is still to come.
-    pub missing: usize,
+    pub(crate) missing: usize,
 }
 
 impl<'a> Frame<'a> {
     /// The first message in `bytes`, once its header is there.
     #[inline]
-    pub fn first(bytes: &'a [u8]) -> Result<Option<Self>, LostSync> {
+    pub(crate) fn first(bytes: &'a [u8]) -> Result<Option<Self>, LostSync> {
         let Some((header, rest)) = Header::split(bytes) else {
             return Ok(None);
         };
@@ -133,7 +133,7 @@ impl<'a> Frame<'a> {
     }
 
     #[inline]
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.missing == 0
     }
 }

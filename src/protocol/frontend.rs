@@ -10,9 +10,9 @@ use crate::sys::append::{Appender, append_to};
 use crate::sys::memory::LONGEST_COPY;
 
 /// The server drops a connection that sends a longer message.
-pub const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
+pub(crate) const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
 
-pub trait Sink<'a> {
+pub(crate) trait Sink<'a> {
     /// Adds a few bytes of framing.
     fn put(&mut self, bytes: &[u8]);
 
@@ -60,14 +60,14 @@ pub trait Sink<'a> {
 }
 
 /// One or more messages that are queued together or not at all.
-pub trait Request {
+pub(crate) trait Request {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>);
 
     #[inline]
-    fn extent(&self) -> Extent {
-        let mut extent = Extent::default();
-        self.encode(&mut extent);
-        extent
+    fn size(&self) -> RequestSize {
+        let mut size = RequestSize::default();
+        self.encode(&mut size);
+        size
     }
 
     /// Copies the request to the end of `buffer`, which has room for its size.
@@ -103,22 +103,22 @@ impl<A: Request, B: Request> Request for (A, B) {
 
 /// The sizes that decide whether and how a request is sent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Extent {
+pub(crate) struct RequestSize {
     /// Wide enough for 65,535 parameters that all point to the same huge value.
-    pub total: u64,
-    pub largest_message: u64,
-    pub largest_payload: usize,
+    pub(crate) total: u64,
+    pub(crate) largest_message: u64,
+    pub(crate) largest_payload: usize,
 }
 
-impl Extent {
+impl RequestSize {
     /// The total as an amount of memory. One that no address space has saturates.
     #[inline]
-    pub fn size(self) -> usize {
+    pub(crate) fn bytes(self) -> usize {
         self.total.try_into().unwrap_or(usize::MAX)
     }
 }
 
-impl Sink<'_> for Extent {
+impl Sink<'_> for RequestSize {
     #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
@@ -163,7 +163,7 @@ impl Sink<'_> for Appender<'_> {
 }
 
 /// The body of a startup, encryption or cancel request, which have no type byte.
-pub struct Untyped<'a>(pub &'a [u8]);
+pub(crate) struct Untyped<'a>(pub &'a [u8]);
 
 impl Request for Untyped<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -172,7 +172,7 @@ impl Request for Untyped<'_> {
 }
 
 /// The body of any answer to an authentication request.
-pub struct AuthenticationReply<'a>(pub &'a [u8]);
+pub(crate) struct AuthenticationReply<'a>(pub &'a [u8]);
 
 impl Request for AuthenticationReply<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -180,7 +180,7 @@ impl Request for AuthenticationReply<'_> {
     }
 }
 
-pub struct Query<'a>(pub &'a CStr);
+pub(crate) struct Query<'a>(pub &'a CStr);
 
 impl Request for Query<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -188,10 +188,10 @@ impl Request for Query<'_> {
     }
 }
 
-pub struct Parse<'a> {
-    pub statement: &'a CStr,
-    pub query: &'a CStr,
-    pub types: &'a [Oid],
+pub(crate) struct Parse<'a> {
+    pub(crate) statement: &'a CStr,
+    pub(crate) query: &'a CStr,
+    pub(crate) types: &'a [Oid],
 }
 
 impl Request for Parse<'_> {
@@ -209,12 +209,12 @@ impl Request for Parse<'_> {
 }
 
 /// Binds a statement to the unnamed portal, then describes the portal and runs it to its end.
-pub struct Run<'a> {
-    pub statement: &'a CStr,
+pub(crate) struct Run<'a> {
+    pub(crate) statement: &'a CStr,
     /// Empty when all are text.
-    pub formats: &'a [c_int],
-    pub values: &'a [Option<&'a [u8]>],
-    pub result_format: c_int,
+    pub(crate) formats: &'a [c_int],
+    pub(crate) values: &'a [Option<&'a [u8]>],
+    pub(crate) result_format: c_int,
 }
 
 impl Request for Run<'_> {
@@ -236,12 +236,12 @@ impl Request for Run<'_> {
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub enum Target {
+pub(crate) enum Target {
     Statement = b'S',
     Portal = b'P',
 }
 
-pub struct Describe<'a>(pub Target, pub &'a CStr);
+pub(crate) struct Describe<'a>(pub Target, pub &'a CStr);
 
 impl Request for Describe<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -249,7 +249,7 @@ impl Request for Describe<'_> {
     }
 }
 
-pub struct Close<'a>(pub Target, pub &'a CStr);
+pub(crate) struct Close<'a>(pub Target, pub &'a CStr);
 
 impl Request for Close<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
@@ -264,7 +264,7 @@ fn encode_named<'a>(tag: u8, target: Target, name: &'a CStr, sink: &mut impl Sin
     });
 }
 
-pub struct CopyData<'a>(pub &'a [u8]);
+pub(crate) struct CopyData<'a>(pub &'a [u8]);
 
 impl Request for CopyData<'_> {
     #[inline]
@@ -273,7 +273,7 @@ impl Request for CopyData<'_> {
     }
 }
 
-pub enum CopyEnd<'a> {
+pub(crate) enum CopyEnd<'a> {
     Done,
     Fail(&'a CStr),
 }
@@ -288,9 +288,9 @@ impl Request for CopyEnd<'_> {
 }
 
 /// A fast-path call, with binary arguments and a binary result.
-pub struct FunctionCall<'a> {
-    pub function: Oid,
-    pub arguments: &'a [Option<&'a [u8]>],
+pub(crate) struct FunctionCall<'a> {
+    pub(crate) function: Oid,
+    pub(crate) arguments: &'a [Option<&'a [u8]>],
 }
 
 impl Request for FunctionCall<'_> {
@@ -308,7 +308,7 @@ impl Request for FunctionCall<'_> {
 /// The messages that have no body.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub enum Signal {
+pub(crate) enum Signal {
     Flush = b'H',
     Sync = b'S',
     Terminate = b'X',

@@ -14,12 +14,12 @@ use crate::sys::fifo::Fifo;
 use crate::sys::memory::OutOfMemory;
 
 /// An idle connection keeps a buffer only up to this size.
-pub const IDLE_CAPACITY: usize = 16 * 1024;
+pub(crate) const IDLE_CAPACITY: usize = 16 * 1024;
 /// With this much of a message still to come, receiving it directly beats copying it.
 const SMALLEST_DIRECT_READ: usize = 128 * 1024;
 
 #[derive(Debug, Default)]
-pub struct Inbox {
+pub(crate) struct Inbox {
     buffer: Fifo<u8>,
     /// The front message, when it is received into a block of its own.
     direct: Option<DirectMessage>,
@@ -43,7 +43,7 @@ struct DirectMessage {
 }
 
 /// Where the next read puts its bytes.
-pub enum Destination<'a> {
+pub(crate) enum Destination<'a> {
     Buffer(Limit<&'a mut Vec<u8>>),
     Direct(Limit<&'a mut Block>),
 }
@@ -52,23 +52,23 @@ pub enum Destination<'a> {
 impl Inbox {
     /// The raw bytes, for the exchanges before messages begin.
     #[inline]
-    pub fn unparsed(&self) -> &[u8] {
+    pub(crate) fn unparsed(&self) -> &[u8] {
         self.buffer.as_slice()
     }
 
     /// Drops `count` of the [unparsed](Self::unparsed) bytes.
-    pub fn advance(&mut self, count: usize) {
+    pub(crate) fn advance(&mut self, count: usize) {
         self.buffer.advance(count);
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.buffer.is_empty() && self.direct.is_none()
     }
 
     /// The next message, if all of it has arrived.
     #[inline]
-    pub fn whole_front(&self) -> Option<Message<'_>> {
+    pub(crate) fn whole_front(&self) -> Option<Message<'_>> {
         if self.direct.is_none() {
             return Message::first(self.buffer.as_slice());
         }
@@ -81,7 +81,7 @@ impl Inbox {
     }
 
     /// The next message, or as much of it as has arrived.
-    pub fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
+    pub(crate) fn front(&self) -> Result<Option<Frame<'_>>, LostSync> {
         match &self.direct {
             None => Frame::first(self.buffer.as_slice()),
             Some(message) => Ok(Some(Frame {
@@ -94,7 +94,7 @@ impl Inbox {
 
     /// Drops the front message, which has `body_len` bytes of its body here.
     #[inline]
-    pub fn pop(&mut self, body_len: usize) {
+    pub(crate) fn pop(&mut self, body_len: usize) {
         match self.direct {
             None => self.buffer.advance(HEADER_LEN + body_len),
             Some(_) => self.direct = None,
@@ -102,7 +102,7 @@ impl Inbox {
     }
 
     /// Drops the front message, including what has yet to arrive.
-    pub fn skip(&mut self) {
+    pub(crate) fn skip(&mut self) {
         if let Ok(Some(Frame { body, missing, .. })) = self.front() {
             self.pop(body.len());
             self.skipping = missing;
@@ -111,7 +111,7 @@ impl Inbox {
 
     /// The front message, if it has this `tag` and so much of it is missing that
     /// [`Self::receive_directly`] pays.
-    pub fn large_front(&self, tag: u8) -> Option<Frame<'_>> {
+    pub(crate) fn large_front(&self, tag: u8) -> Option<Frame<'_>> {
         let frame = self.front().ok().flatten()?;
         (frame.tag == tag && frame.missing >= SMALLEST_DIRECT_READ && self.direct.is_none())
             .then_some(frame)
@@ -119,7 +119,7 @@ impl Inbox {
 
     /// Appends the front message's body to `block`, which has room for it, and reads the rest
     /// straight into there.
-    pub fn receive_directly(&mut self, mut block: Block) {
+    pub(crate) fn receive_directly(&mut self, mut block: Block) {
         if let Ok(Some(frame)) = self.front() {
             let (tag, body_start, missing) = (frame.tag, block.len(), frame.missing);
             block.put_slice(frame.body);
@@ -136,18 +136,18 @@ impl Inbox {
     /// Takes the front message's block, if it has this `tag` and has been
     /// [received directly](Self::receive_directly).
     #[inline]
-    pub fn take_direct(&mut self, tag: u8) -> Option<Block> {
+    pub(crate) fn take_direct(&mut self, tag: u8) -> Option<Block> {
         let is_ready = |message: &mut DirectMessage| message.missing == 0 && message.tag == tag;
         self.direct.take_if(is_ready).map(|message| message.block)
     }
 
     /// Whether rows were dropped just before the front message.
     #[inline]
-    pub fn is_at_gap(&self) -> bool {
+    pub(crate) fn is_at_gap(&self) -> bool {
         (self.gaps.front()).is_some_and(|&gap| gap <= self.start() && self.direct.is_none())
     }
 
-    pub fn pass_gap(&mut self) {
+    pub(crate) fn pass_gap(&mut self) {
         self.gaps.pop_front();
     }
 
@@ -160,7 +160,7 @@ impl Inbox {
 impl Inbox {
     /// Room for one read of up to `size` bytes, or for the rest of a message that is received
     /// directly. Follow the read with [`Self::commit`].
-    pub fn destination(&mut self, size: usize) -> Result<Destination<'_>, OutOfMemory> {
+    pub(crate) fn destination(&mut self, size: usize) -> Result<Destination<'_>, OutOfMemory> {
         if let Some(direct) = self.direct.as_mut().filter(|direct| direct.missing > 0) {
             return Ok(Destination::Direct(
                 (&mut direct.block).limit(direct.missing),
@@ -179,7 +179,7 @@ impl Inbox {
     }
 
     /// Records that `count` bytes were read into the last [`Self::destination`].
-    pub fn commit(&mut self, count: usize) {
+    pub(crate) fn commit(&mut self, count: usize) {
         if let Some(direct) = self.direct.as_mut().filter(|direct| direct.missing > 0) {
             direct.missing -= count;
             return;
@@ -195,7 +195,7 @@ impl Inbox {
     }
 
     /// Drops each result's unparsed rows beyond its first `most` bytes of them, and leaves a gap.
-    pub fn drop_rows_beyond(&mut self, most: usize) {
+    pub(crate) fn drop_rows_beyond(&mut self, most: usize) {
         self.inspected = self.inspected.min(self.buffer.len());
         // Looking at ever longer intervals bounds the cost per byte.
         if self.buffer.len() <= most.max(self.inspected + self.inspected / 8) {
@@ -214,7 +214,7 @@ impl Inbox {
         self.inspected = dropped.len;
     }
 
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         (self.buffer).release_if_larger(&buffer_pool::INBOX, IDLE_CAPACITY);
     }
 }

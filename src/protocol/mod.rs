@@ -1,11 +1,11 @@
 //! PostgreSQL's wire protocol as pure code: framing, encoding and the trace format.
 
-pub mod backend;
-pub mod frontend;
-pub mod inbox;
+pub(crate) mod backend;
+pub(crate) mod frontend;
+pub(crate) mod inbox;
 mod over_limit;
-pub mod reader;
-pub mod trace;
+pub(crate) mod reader;
+pub(crate) mod trace;
 
 /// Identifies a database object.
-pub type Oid = u32;
+pub(crate) type Oid = u32;

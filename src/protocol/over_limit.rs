@@ -6,9 +6,9 @@ use super::backend::{Frame, HEADER_LEN, tag};
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Dropped {
     /// How many bytes are left.
-    pub len: usize,
+    pub(crate) len: usize,
     /// How much of the last dropped row has yet to arrive.
-    pub missing: usize,
+    pub(crate) missing: usize,
 }
 
 /// Drops each result's rows beyond its first `most` bytes of them, and moves the rest together.

@@ -6,11 +6,11 @@ use crate::sys::memory::OutOfMemory;
 
 /// The body's length and its contents disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed;
+pub(crate) struct Malformed;
 
 /// Why a body could not be read and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BodyError {
+pub(crate) enum BodyError {
     Malformed,
     OutOfMemory,
 }
@@ -28,17 +28,17 @@ impl From<OutOfMemory> for BodyError {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     #[inline]
-    pub fn new(body: &'a [u8]) -> Self {
+    pub(crate) fn new(body: &'a [u8]) -> Self {
         Self(body)
     }
 
     /// Runs `read` on `body`, and then checks that it has read all of it.
     #[inline]
-    pub fn read_all<T, E: From<Malformed>>(
+    pub(crate) fn read_all<T, E: From<Malformed>>(
         body: &'a [u8],
         read: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
@@ -50,24 +50,24 @@ impl<'a> Reader<'a> {
 
     /// What has not been read yet.
     #[inline]
-    pub fn rest(&self) -> &'a [u8] {
+    pub(crate) fn remaining(&self) -> &'a [u8] {
         self.0
     }
 
     /// Takes all that is left.
     #[inline]
-    pub fn take_rest(&mut self) -> &'a [u8] {
+    pub(crate) fn take_remaining(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
 
     /// Checks that the whole body was read.
     #[inline]
-    pub fn finish(&self) -> Result<(), Malformed> {
+    pub(crate) fn finish(&self) -> Result<(), Malformed> {
         self.0.is_empty().then_some(()).ok_or(Malformed)
     }
 
     #[inline]
-    pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
+    pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..count).ok_or(Malformed)
     }
 
@@ -79,32 +79,32 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub fn u8(&mut self) -> Result<u8, Malformed> {
+    pub(crate) fn u8(&mut self) -> Result<u8, Malformed> {
         self.array().map(u8::from_be_bytes)
     }
 
     #[inline]
-    pub fn u16(&mut self) -> Result<u16, Malformed> {
+    pub(crate) fn u16(&mut self) -> Result<u16, Malformed> {
         self.array().map(u16::from_be_bytes)
     }
 
     #[inline]
-    pub fn i16(&mut self) -> Result<i16, Malformed> {
+    pub(crate) fn i16(&mut self) -> Result<i16, Malformed> {
         self.array().map(i16::from_be_bytes)
     }
 
     #[inline]
-    pub fn u32(&mut self) -> Result<u32, Malformed> {
+    pub(crate) fn u32(&mut self) -> Result<u32, Malformed> {
         self.array().map(u32::from_be_bytes)
     }
 
     #[inline]
-    pub fn i32(&mut self) -> Result<i32, Malformed> {
+    pub(crate) fn i32(&mut self) -> Result<i32, Malformed> {
         self.array().map(i32::from_be_bytes)
     }
 
     #[inline]
-    pub fn c_str(&mut self) -> Result<&'a CStr, Malformed> {
+    pub(crate) fn c_str(&mut self) -> Result<&'a CStr, Malformed> {
         let text = CStr::from_bytes_until_nul(self.0).map_err(|_| Malformed)?;
         self.bytes(text.count_bytes() + 1)?;
         Ok(text)
@@ -115,20 +115,20 @@ impl<'a> Reader<'a> {
     /// A command tag ends its message and is short, so two words show that it has no other NUL.
     /// That pays in the pipeline benchmarks.
     #[inline]
-    pub fn command_tag(&mut self) -> Result<&'a [u8], Malformed> {
+    pub(crate) fn command_tag(&mut self) -> Result<&'a [u8], Malformed> {
         if let [text @ .., 0] = self.0
             && let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk())
             && text.len() <= 16
             && !(has_nul(*start) || has_nul(*end))
         {
-            return Ok(self.take_rest());
+            return Ok(self.take_remaining());
         }
         self.c_str().map(CStr::to_bytes_with_nul)
     }
 
     /// A value with its length before it. A negative length means SQL's NULL.
     #[inline]
-    pub fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+    pub(crate) fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         match usize::try_from(self.i32()?) {
             Ok(length) => self.bytes(length).map(Some),
             Err(_) => Ok(None),

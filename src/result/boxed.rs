@@ -12,18 +12,18 @@ use crate::text::encoding::Encoding;
 /// What is left for the table in the largest block that glibc serves from its per-thread cache.
 const SMALL_TABLE: usize = 1024 - size_of::<QueryResult>();
 
-pub struct ResultBox(NonNull<QueryResult>);
+pub(crate) struct ResultBox(NonNull<QueryResult>);
 
 impl ResultBox {
     /// A result that is not expected to hold rows.
     #[inline]
-    pub fn new(status: Status, encoding: Encoding) -> Result<Self, OutOfMemory> {
+    pub(crate) fn new(status: Status, encoding: Encoding) -> Result<Self, OutOfMemory> {
         Self::with_room(status, encoding, 0)
     }
 
     /// A result with `columns`, for an unknown number of rows.
     #[inline]
-    pub fn for_rows(
+    pub(crate) fn for_rows(
         status: Status,
         encoding: Encoding,
         columns: &Columns,
@@ -36,7 +36,7 @@ impl ResultBox {
 
     /// A result of single-row mode, with room for the DataRow in `body`.
     #[inline]
-    pub fn for_one_row(
+    pub(crate) fn for_one_row(
         encoding: Encoding,
         columns: &Columns,
         body: &[u8],
@@ -62,20 +62,20 @@ impl ResultBox {
     }
 
     #[inline]
-    pub fn edit(&mut self) -> ResultMut<'_> {
+    pub(crate) fn edit(&mut self) -> ResultMut<'_> {
         // SAFETY: we own the result.
         ResultMut::from(unsafe { self.0.as_mut() })
     }
 
     #[inline]
-    pub fn into_raw(self) -> NonNull<QueryResult> {
+    pub(crate) fn into_raw(self) -> NonNull<QueryResult> {
         ManuallyDrop::new(self).0
     }
 
     /// # Safety
     /// `result` came from [`Self::into_raw`], and is not used again.
     #[inline]
-    pub unsafe fn from_raw(result: NonNull<QueryResult>) -> Self {
+    pub(crate) unsafe fn from_raw(result: NonNull<QueryResult>) -> Self {
         Self(result)
     }
 }

@@ -6,7 +6,7 @@ use std::slice;
 
 /// Points into its table, so it is neither `Copy` nor `Clone`: the table only lends it out.
 #[repr(C)]
-pub struct Cell {
+pub(crate) struct Cell {
     /// -1 for SQL's NULL.
     len: c_int,
     value: NonNull<u8>,
@@ -25,19 +25,19 @@ impl Cell {
 
     /// The value with a NUL after it. SQL's NULL reads as an empty string.
     #[inline]
-    pub fn as_ptr(&self) -> *const c_char {
+    pub(crate) fn as_ptr(&self) -> *const c_char {
         self.value.as_ptr().cast()
     }
 
     /// `None` for SQL's NULL.
     #[inline]
-    pub fn length(&self) -> Option<usize> {
+    pub(crate) fn length(&self) -> Option<usize> {
         self.len.try_into().ok()
     }
 
     /// `None` for SQL's NULL.
     #[inline]
-    pub fn bytes(&self) -> Option<&[u8]> {
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
         let len = self.length()?;
         // SAFETY: the cell is borrowed from its table, which holds `len` bytes at `value`.
         Some(unsafe { slice::from_raw_parts(self.value.as_ptr(), len) })

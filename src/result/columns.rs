@@ -9,13 +9,13 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 /// All that describes a column but its name.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub struct Column {
-    pub table: Oid,
-    pub number_in_table: c_int,
-    pub format: c_int,
-    pub type_oid: Oid,
-    pub type_size: c_int,
-    pub type_modifier: c_int,
+pub(crate) struct Column {
+    pub(crate) table: Oid,
+    pub(crate) number_in_table: c_int,
+    pub(crate) format: c_int,
+    pub(crate) type_oid: Oid,
+    pub(crate) type_size: c_int,
+    pub(crate) type_modifier: c_int,
 }
 
 impl Column {
@@ -36,7 +36,7 @@ pub(super) const DESCRIPTION_SIZE: usize = size_of::<usize>() + size_of::<Column
 
 /// The columns of a result. Each result gets its own copy, because programs change names in place.
 #[derive(Debug, Default)]
-pub struct Columns {
+pub(crate) struct Columns {
     /// The bytes to copy: the descriptions, an empty string, and the names. In place of a pointer,
     /// a description has its name's offset in here. The columns of a COPY have no names, and zero.
     image: Vec<u8>,
@@ -46,13 +46,13 @@ pub struct Columns {
 
 impl Columns {
     /// Reads a RowDescription.
-    pub fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
+    pub(crate) fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
         Self::collect((0..count).map(|_| Ok((Some(message.c_str()?), read_column(message)?))))
     }
 
     /// Reads the columns of a COPY response, which have only a format.
-    pub fn parse_formats(message: &mut Reader<'_>) -> Result<Self, BodyError> {
+    pub(crate) fn parse_formats(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
         Self::collect((0..count).map(|_| {
             let column = Column {
@@ -63,7 +63,7 @@ impl Columns {
         }))
     }
 
-    pub fn from_named<'a>(
+    pub(crate) fn from_named<'a>(
         described: impl ExactSizeIterator<Item = (&'a CStr, Column)>,
     ) -> Result<Self, OutOfMemory> {
         Self::collect(described.map(|(name, column)| Ok((Some(name), column))))

@@ -13,7 +13,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
 
 /// Stands in for `&mut QueryResult`. A result points into its own allocation, so neither it nor
 /// its table may ever be swapped or moved, which a plain reference would allow.
-pub struct ResultMut<'a>(&'a mut QueryResult);
+pub(crate) struct ResultMut<'a>(&'a mut QueryResult);
 
 impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
     #[inline]
@@ -33,20 +33,20 @@ impl Deref for ResultMut<'_> {
 
 impl<'a> ResultMut<'a> {
     #[inline]
-    pub fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+    pub(crate) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
         self.0.table.set_columns(columns)?;
         self.0.binary = columns.are_all_binary().into();
         Ok(())
     }
 
     /// Sets what `PQbinaryTuples` answers to a COPY's overall format.
-    pub fn set_copy_format(&mut self, format: u8) {
+    pub(crate) fn set_copy_format(&mut self, format: u8) {
         self.0.binary = format.cast_signed().into();
     }
 
     /// Checks and stores a DataRow.
     #[inline]
-    pub fn push_row(
+    pub(crate) fn push_row(
         &mut self,
         message: &mut Reader<'_>,
         following: Following<'_>,
@@ -56,20 +56,20 @@ impl<'a> ResultMut<'a> {
 
     /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row). Says whether
     /// the body ended with its last value.
-    pub fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
+    pub(crate) fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
         self.0.table.adopt_row(block)
     }
 
     /// Gives back the memory that was set aside for more rows.
     #[inline]
-    pub fn shrink_to_fit(&mut self) {
+    pub(crate) fn shrink_to_fit(&mut self) {
         if self.table.has_other_allocations() {
             self.0.table.shrink_to_fit();
         }
     }
 
     /// Changes a value, in a new row of NULLs if `row` is the row count.
-    pub fn set_value(
+    pub(crate) fn set_value(
         &mut self,
         row: usize,
         column: usize,
@@ -83,22 +83,22 @@ impl<'a> ResultMut<'a> {
     }
 
     /// Aligned memory that lives as long as the result.
-    pub fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    pub(crate) fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
         self.0.table.allocate(size)
     }
 
     #[inline]
-    pub fn tag(self) -> &'a mut CommandTag {
+    pub(crate) fn tag(self) -> &'a mut CommandTag {
         &mut self.0.tag
     }
 
     #[inline]
-    pub fn set_notice_hooks(&mut self, hooks: NoticeHooks) {
+    pub(crate) fn set_notice_hooks(&mut self, hooks: NoticeHooks) {
         self.0.notice_hooks = hooks;
     }
 
     #[inline]
-    pub fn set_message(&mut self, message: &[u8]) {
+    pub(crate) fn set_message(&mut self, message: &[u8]) {
         if !message.is_empty() {
             self.store_message(Ok(message));
         }
@@ -114,22 +114,22 @@ impl<'a> ResultMut<'a> {
         self.0.lacks_memory = stored.is_err();
     }
 
-    pub fn set_report(&mut self, report: Report) -> Result<(), OutOfMemory> {
+    pub(crate) fn set_report(&mut self, report: Report) -> Result<(), OutOfMemory> {
         self.extras()?.report = Some(report);
         Ok(())
     }
 
-    pub fn push_parameter_type(&mut self, oid: Oid) -> Result<(), OutOfMemory> {
+    pub(crate) fn push_parameter_type(&mut self, oid: Oid) -> Result<(), OutOfMemory> {
         self.extras()?.parameter_types.try_push(oid)
     }
 
-    pub fn events_mut(self) -> &'a mut [EventSlot] {
+    pub(crate) fn events_mut(self) -> &'a mut [EventSlot] {
         (self.0.extras.as_mut()).map_or(&mut [], |extras| &mut extras.events)
     }
 
     /// Takes on the event procedures of a connection or another result, none of which knows it yet.
     #[inline]
-    pub fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
+    pub(crate) fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
         events.iter().try_for_each(|slot| self.add_event(slot))
     }
 

@@ -13,18 +13,18 @@ const SMALLEST_BLOCK: usize = 2048;
 
 /// What decides how a table's rows lie in memory.
 #[derive(Clone, Copy)]
-pub struct RowLayout {
+pub(crate) struct RowLayout {
     pub(super) column_count: usize,
     pub(super) has_binary: bool,
 }
 
 /// The rows that may follow the one being stored.
 #[derive(Clone, Copy)]
-pub struct Following<'a> {
+pub(crate) struct Following<'a> {
     /// The bytes after that row, as far as they have arrived.
-    pub messages: &'a [u8],
+    pub(crate) messages: &'a [u8],
     /// How many more rows the table can get.
-    pub most_rows: usize,
+    pub(crate) most_rows: usize,
 }
 
 impl RowLayout {
@@ -42,7 +42,7 @@ impl RowLayout {
     /// The values, cells and index entry of a DataRow whose body has `body_len` bytes. Unlike the
     /// memory that the row ends up taking, this does not depend on how it arrives.
     #[inline]
-    pub fn net_size(self, body_len: usize) -> usize {
+    pub(crate) fn net_size(self, body_len: usize) -> usize {
         let values = body_len.saturating_sub(2 + 4 * self.column_count);
         values + self.cells_size() + size_of::<*const Cell>()
     }

@@ -14,22 +14,22 @@ mod table;
 mod columns;
 mod edit;
 mod forecast;
-pub mod print;
+pub(crate) mod print;
 mod report;
 mod tag;
 
 use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
 
-pub use boxed::ResultBox;
-pub use cell::Cell;
-pub use columns::{Column, Columns};
-pub use edit::ResultMut;
-pub use forecast::{Following, RowLayout};
-pub use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
-pub use report::{ContextVisibility, Report, Style, Verbosity};
-pub use table::{RowError, Table, block_for_row};
-pub use tag::CommandTag;
+pub(crate) use boxed::ResultBox;
+pub(crate) use cell::Cell;
+pub(crate) use columns::{Column, Columns};
+pub(crate) use edit::ResultMut;
+pub(crate) use forecast::{Following, RowLayout};
+pub(crate) use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
+pub(crate) use report::{ContextVisibility, Report, Style, Verbosity};
+pub(crate) use table::{RowError, Table, block_for_row};
+pub(crate) use tag::CommandTag;
 
 use self::arena::Arena;
 use crate::protocol::Oid;
@@ -37,33 +37,33 @@ use crate::sys::memory::OutOfMemory;
 use crate::text::encoding::Encoding;
 use crate::text::message::{Text, render};
 
-pub const OUT_OF_MEMORY: &CStr = c"out of memory\n";
+pub(crate) const OUT_OF_MEMORY: &CStr = c"out of memory\n";
 
 /// `ExecStatusType`. Not an enum, because an application may make a result with any number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(pub c_int);
+pub(crate) struct Status(pub c_int);
 
 impl Status {
-    pub const EMPTY_QUERY: Self = Self(0);
-    pub const COMMAND_OK: Self = Self(1);
-    pub const TUPLES_OK: Self = Self(2);
-    pub const COPY_OUT: Self = Self(3);
-    pub const COPY_IN: Self = Self(4);
-    pub const NONFATAL_ERROR: Self = Self(6);
-    pub const FATAL_ERROR: Self = Self(7);
-    pub const COPY_BOTH: Self = Self(8);
-    pub const SINGLE_TUPLE: Self = Self(9);
-    pub const PIPELINE_SYNC: Self = Self(10);
-    pub const PIPELINE_ABORTED: Self = Self(11);
-    pub const TUPLES_CHUNK: Self = Self(12);
+    pub(crate) const EMPTY_QUERY: Self = Self(0);
+    pub(crate) const COMMAND_OK: Self = Self(1);
+    pub(crate) const TUPLES_OK: Self = Self(2);
+    pub(crate) const COPY_OUT: Self = Self(3);
+    pub(crate) const COPY_IN: Self = Self(4);
+    pub(crate) const NONFATAL_ERROR: Self = Self(6);
+    pub(crate) const FATAL_ERROR: Self = Self(7);
+    pub(crate) const COPY_BOTH: Self = Self(8);
+    pub(crate) const SINGLE_TUPLE: Self = Self(9);
+    pub(crate) const PIPELINE_SYNC: Self = Self(10);
+    pub(crate) const PIPELINE_ABORTED: Self = Self(11);
+    pub(crate) const TUPLES_CHUNK: Self = Self(12);
 
-    pub fn is_copy(self) -> bool {
+    pub(crate) fn is_copy(self) -> bool {
         matches!(self, Self::COPY_IN | Self::COPY_OUT | Self::COPY_BOTH)
     }
 
     /// Whether a result made with this status starts out with its connection's error message.
     #[inline]
-    pub fn inherits_message(self) -> bool {
+    pub(crate) fn inherits_message(self) -> bool {
         let is_data = matches!(
             self,
             Self::TUPLES_OK | Self::SINGLE_TUPLE | Self::TUPLES_CHUNK
@@ -74,16 +74,16 @@ impl Status {
 
 /// What C knows as `PGresult`. It is changed only through a [`ResultMut`].
 #[repr(C)]
-pub struct QueryResult {
+pub(crate) struct QueryResult {
     /// First, because psycopg reads the start of a result directly.
-    pub table: Table,
-    pub notice_hooks: NoticeHooks,
+    pub(crate) table: Table,
+    pub(crate) notice_hooks: NoticeHooks,
     extras: Option<Box<Extras>>,
-    pub status: Status,
+    pub(crate) status: Status,
     /// What `PQbinaryTuples` answers.
-    pub binary: c_int,
-    pub tag: CommandTag,
-    pub encoding: Encoding,
+    pub(crate) binary: c_int,
+    pub(crate) tag: CommandTag,
+    pub(crate) encoding: Encoding,
     /// The message is [`OUT_OF_MEMORY`], for want of room to store another.
     lacks_memory: bool,
 }
@@ -113,7 +113,7 @@ impl QueryResult {
     }
 
     /// The error to hand out when there is no memory to make one.
-    pub const fn out_of_memory() -> Self {
+    pub(crate) const fn out_of_memory() -> Self {
         let mut error = Self::new(
             Status::FATAL_ERROR,
             Encoding::SQL_ASCII,
@@ -123,7 +123,7 @@ impl QueryResult {
         error
     }
 
-    pub fn message(&self) -> &CStr {
+    pub(crate) fn message(&self) -> &CStr {
         let stored = self
             .extras
             .as_ref()
@@ -135,23 +135,23 @@ impl QueryResult {
         })
     }
 
-    pub fn parameter_types(&self) -> &[Oid] {
+    pub(crate) fn parameter_types(&self) -> &[Oid] {
         self.extras
             .as_ref()
             .map_or(&[], |extras| &extras.parameter_types)
     }
 
     #[inline]
-    pub fn events(&self) -> &[EventSlot] {
+    pub(crate) fn events(&self) -> &[EventSlot] {
         self.extras.as_ref().map_or(&[], |extras| &extras.events)
     }
 
-    pub fn report(&self) -> Option<&Report> {
+    pub(crate) fn report(&self) -> Option<&Report> {
         self.extras.as_ref()?.report.as_ref()
     }
 
     /// The message as it reads in `style`.
-    pub fn render(&self, style: Style) -> Result<Vec<u8>, OutOfMemory> {
+    pub(crate) fn render(&self, style: Style) -> Result<Vec<u8>, OutOfMemory> {
         let mut text = Vec::new();
         match self.report().filter(|report| !report.is_empty()) {
             Some(report) => report.render(
@@ -172,7 +172,7 @@ impl QueryResult {
         self.extras.is_some() || self.table.has_other_allocations()
     }
 
-    pub fn memory_size(&self) -> usize {
+    pub(crate) fn memory_size(&self) -> usize {
         size_of::<Self>()
             + self.table.memory_size()
             + size_of_val(self.parameter_types())
@@ -182,7 +182,7 @@ impl QueryResult {
     }
 
     /// A `TUPLES_OK` result with the same tag, and the columns or the whole table if asked.
-    pub fn copy(&self, columns: bool, rows: bool) -> Result<ResultBox, RowError> {
+    pub(crate) fn copy(&self, columns: bool, rows: bool) -> Result<ResultBox, RowError> {
         let mut copy = ResultBox::new(Status::TUPLES_OK, self.encoding)?;
         *copy.edit().tag() = self.tag;
         if (columns || rows) && self.table.column_count() > 0 {
@@ -197,7 +197,7 @@ impl QueryResult {
 
 impl ResultBox {
     /// An error or notice, with its message worded in `style`.
-    pub fn from_report(
+    pub(crate) fn from_report(
         status: Status,
         encoding: Encoding,
         report: Report,
@@ -211,7 +211,7 @@ impl ResultBox {
     }
 
     /// A notice from the library itself.
-    pub fn notice(text: impl Display) -> Result<Self, OutOfMemory> {
+    pub(crate) fn notice(text: impl Display) -> Result<Self, OutOfMemory> {
         const LONGEST: usize = 1023;
         let mut line = Vec::new();
         render(text, &mut line)?;

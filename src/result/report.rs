@@ -32,7 +32,7 @@ const OBJECT_NAMES: [(u8, &str); 5] = [
 
 /// `PGVerbosity`. An unknown number is kept, and reads as the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Verbosity(pub c_int);
+pub(crate) struct Verbosity(pub c_int);
 
 impl Verbosity {
     const TERSE: Self = Self(0);
@@ -43,7 +43,7 @@ impl Verbosity {
 
 /// `PGContextVisibility`. An unknown number is kept, and reads as never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ContextVisibility(pub c_int);
+pub(crate) struct ContextVisibility(pub c_int);
 
 impl ContextVisibility {
     const ERRORS: Self = Self(1);
@@ -51,9 +51,9 @@ impl ContextVisibility {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Style {
-    pub verbosity: Verbosity,
-    pub context: ContextVisibility,
+pub(crate) struct Style {
+    pub(crate) verbosity: Verbosity,
+    pub(crate) context: ContextVisibility,
 }
 
 impl Default for Style {
@@ -66,7 +66,7 @@ impl Default for Style {
 }
 
 #[derive(Debug)]
-pub struct Report {
+pub(crate) struct Report {
     /// As on the wire: a code and a C string each.
     fields: Vec<u8>,
     /// Where each field starts. Programs cut the values short in place, so the NULs do not tell.
@@ -82,7 +82,7 @@ impl Report {
         while unread.u8().is_ok() && unread.c_str().is_ok() {
             starts.try_reserve(1).map_err(|_| OutOfMemory)?;
             starts.push(start);
-            start = (fields.len() - unread.rest().len()) as u32;
+            start = (fields.len() - unread.remaining().len()) as u32;
         }
         Ok(Self {
             fields,
@@ -92,12 +92,12 @@ impl Report {
     }
 
     /// Reads an ErrorResponse or a NoticeResponse.
-    pub fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
-        let body = message.rest();
+    pub(crate) fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
+        let body = message.remaining();
         while message.u8()? != 0 {
             message.c_str()?;
         }
-        let fields = try_to_vec(body.strip_suffix(message.rest()).ok_or(Malformed)?)?;
+        let fields = try_to_vec(body.strip_suffix(message.remaining()).ok_or(Malformed)?)?;
         Ok(Self::new(fields)?)
     }
 
@@ -108,7 +108,7 @@ impl Report {
     }
 
     /// The fields of an error that the library itself raises.
-    pub fn error(sqlstate: &str, message: &[u8]) -> Result<Self, OutOfMemory> {
+    pub(crate) fn error(sqlstate: &str, message: &[u8]) -> Result<Self, OutOfMemory> {
         let mut fields = Vec::new();
         let code = sqlstate.as_bytes();
         append(
@@ -118,21 +118,21 @@ impl Report {
         Self::new(fields)
     }
 
-    pub fn points_into_query(&self) -> bool {
+    pub(crate) fn points_into_query(&self) -> bool {
         self.field(POSITION).is_some()
     }
 
-    pub fn set_query(&mut self, query: Option<Vec<u8>>) {
+    pub(crate) fn set_query(&mut self, query: Option<Vec<u8>>) {
         self.query = query;
     }
 
     /// Where a code is repeated, the last one counts.
-    pub fn field(&self, code: u8) -> Option<&CStr> {
+    pub(crate) fn field(&self, code: u8) -> Option<&CStr> {
         let matching = self.all_fields().filter(|&(found, _)| found == code);
         matching.last().map(|(_, value)| value)
     }
 
-    pub fn sqlstate(&self) -> Option<&CStr> {
+    pub(crate) fn sqlstate(&self) -> Option<&CStr> {
         self.field(SQLSTATE)
     }
 

@@ -8,29 +8,29 @@ use crate::text::message::Text;
 use crate::text::number::split_digits;
 
 #[derive(Clone, Copy)]
-pub struct CommandTag([u8; 64]);
+pub(crate) struct CommandTag([u8; 64]);
 
 #[derive(Debug, thiserror::Error)]
 #[error("could not interpret result from server: {0}")]
-pub struct OddTag(Text);
+pub(crate) struct OddTag(Text);
 
 impl CommandTag {
-    pub const EMPTY: Self = Self([0; _]);
+    pub(crate) const EMPTY: Self = Self([0; _]);
 
     /// Keeps as much as fits of `tag`, which ends in a NUL.
     #[inline]
-    pub fn set(&mut self, tag: &[u8]) {
+    pub(crate) fn set(&mut self, tag: &[u8]) {
         let [room @ .., _nul] = &mut self.0;
         let len = tag.len().min(room.len());
         overwrite_bytes(tag.split_at(len).0, room.split_at_mut(len).0);
     }
 
-    pub fn as_c_str(&self) -> &CStr {
+    pub(crate) fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 
     /// How many rows the command touched, in digits; empty for a command that does not count.
-    pub fn row_count(&self) -> Result<&CStr, OddTag> {
+    pub(crate) fn row_count(&self) -> Result<&CStr, OddTag> {
         let text = self.as_c_str().to_bytes_with_nul();
         let mut words = text.splitn(2, |&byte| byte == b' ');
         let count = match (words.next(), words.next()) {
@@ -48,12 +48,12 @@ impl CommandTag {
     }
 
     /// The digits of an INSERT's object id, and what follows them.
-    pub fn oid_digits(&self) -> Option<(&[u8], &[u8])> {
+    pub(crate) fn oid_digits(&self) -> Option<(&[u8], &[u8])> {
         let rest = self.as_c_str().to_bytes().strip_prefix(b"INSERT ")?;
         Some(split_digits(rest))
     }
 
-    pub fn oid(&self) -> Option<Oid> {
+    pub(crate) fn oid(&self) -> Option<Oid> {
         let (digits @ [_, ..], [] | [b' ', ..]) = self.oid_digits()? else {
             return None;
         };

@@ -10,7 +10,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::text::encoding::Encoding;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum RowMode {
+pub(crate) enum RowMode {
     #[default]
     Whole,
     Single,
@@ -152,7 +152,7 @@ impl ResultBuilder {
         has_rows: bool,
         encoding: Encoding,
     ) -> Result<(), BodyError> {
-        let body = message.take_rest();
+        let body = message.take_remaining();
         if body != self.description || body.is_empty() {
             *message = self.parse_description(body)?;
         }
@@ -210,7 +210,7 @@ impl ResultBuilder {
         messages: &[u8],
     ) -> Result<bool, RowError> {
         let rows_per_result = self.row_mode.rows_per_result();
-        let target = self.target_for(row.rest().len(), row.rest())?;
+        let target = self.target_for(row.remaining().len(), row.remaining())?;
         let most_rows = rows_per_result.saturating_sub(target.table.row_count() + 1);
         (target.edit()).push_row(
             row,

@@ -7,13 +7,13 @@ use crate::sys::memory::OutOfMemory;
 
 impl Session {
     #[inline]
-    pub fn has_commands(&self) -> bool {
+    pub(crate) fn has_commands(&self) -> bool {
         !self.queue.is_empty()
     }
 
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.
     #[inline]
-    pub fn admit_command(&mut self) -> Result<(), Misuse> {
+    pub(crate) fn admit_command(&mut self) -> Result<(), Misuse> {
         self.admit_message()?;
         if self.pipeline == Pipeline::Off {
             self.builder.clear();
@@ -26,7 +26,7 @@ impl Session {
 
     /// Outside a pipeline, nothing may be sent while a command runs.
     #[inline]
-    pub fn admit_message(&self) -> Result<(), Misuse> {
+    pub(crate) fn admit_message(&self) -> Result<(), Misuse> {
         match (self.pipeline, self.phase) {
             (Pipeline::On | Pipeline::Aborted, _) | (_, CommandPhase::Idle) => Ok(()),
             _ => Err(Misuse::CommandInProgress),
@@ -35,7 +35,7 @@ impl Session {
 
     /// Checks that a Sync may be sent now, and makes room to [queue](Self::queue_command) it.
     #[inline]
-    pub fn admit_sync(&mut self) -> Result<(), Misuse> {
+    pub(crate) fn admit_sync(&mut self) -> Result<(), Misuse> {
         if self.pipeline == Pipeline::Off {
             return Err(Misuse::SyncOutsidePipeline);
         }
@@ -47,7 +47,7 @@ impl Session {
 
     /// Records that an admitted command is on its way.
     #[inline]
-    pub fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
+    pub(crate) fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         self.queue.push(kind, text);
         match (self.pipeline, self.phase) {
             (Pipeline::Aborted, CommandPhase::Idle | CommandPhase::BetweenCommands) => {
@@ -58,12 +58,12 @@ impl Session {
         }
     }
 
-    pub fn forget_commands(&mut self) {
+    pub(crate) fn forget_commands(&mut self) {
         self.queue = Default::default();
     }
 
     /// Only possible before the first message of a query's reply has been parsed.
-    pub fn set_row_mode(&mut self, mode: RowMode) -> bool {
+    pub(crate) fn set_row_mode(&mut self, mode: RowMode) -> bool {
         let is_query = matches!(
             self.queue.front(),
             Some(CommandKind::Simple | CommandKind::Extended)
@@ -75,7 +75,7 @@ impl Session {
         is_in_time
     }
 
-    pub fn enter_pipeline(&mut self) -> Result<(), Logged> {
+    pub(crate) fn enter_pipeline(&mut self) -> Result<(), Logged> {
         match (self.pipeline, self.phase) {
             (Pipeline::Off, CommandPhase::Idle) => self.pipeline = Pipeline::On,
             (Pipeline::Off, _) => return Err(self.errors.push(Misuse::EnterWhileBusy)),
@@ -85,7 +85,7 @@ impl Session {
     }
 
     /// Says whether there was anything to leave.
-    pub fn exit_pipeline(&mut self) -> Result<bool, Logged> {
+    pub(crate) fn exit_pipeline(&mut self) -> Result<bool, Logged> {
         match self.phase {
             CommandPhase::Ready | CommandPhase::ChunkReady => {
                 return Err(self.errors.push(Misuse::ExitWithResults));
@@ -108,7 +108,7 @@ impl Session {
 
     /// The next result, or `None` while that needs more input.
     #[inline]
-    pub fn take_reply(&mut self) -> Option<Reply> {
+    pub(crate) fn take_reply(&mut self) -> Option<Reply> {
         let result = match self.phase {
             CommandPhase::Busy => return None,
             CommandPhase::Idle => return Some(Reply::End),
@@ -130,7 +130,7 @@ impl Session {
 
     /// Stops waiting for the server, with an error made from the log.
     #[cold]
-    pub fn abandon(&mut self, Logged: Logged) -> Reply {
+    pub(crate) fn abandon(&mut self, Logged: Logged) -> Reply {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
         self.take_built()

@@ -18,7 +18,7 @@ pub(super) struct CopyState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CopyOut<T> {
+pub(crate) enum CopyOut<T> {
     Row(T),
     NeedInput,
     /// The COPY's outcome follows as a result.
@@ -35,35 +35,35 @@ impl Session {
     }
 
     #[inline]
-    pub fn is_copying(&self) -> bool {
+    pub(crate) fn is_copying(&self) -> bool {
         self.phase.is_copy()
     }
 
     #[inline]
-    pub fn check_copy_in(&self) -> Result<(), Misuse> {
+    pub(crate) fn check_copy_in(&self) -> Result<(), Misuse> {
         let is_open = matches!(self.phase, CommandPhase::CopyIn | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
     #[inline]
-    pub fn check_copy_out(&self) -> Result<(), Misuse> {
+    pub(crate) fn check_copy_out(&self) -> Result<(), Misuse> {
         let is_open = matches!(self.phase, CommandPhase::CopyOut | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
-    pub fn is_text_copy_out(&self) -> bool {
+    pub(crate) fn is_text_copy_out(&self) -> bool {
         self.check_copy_out().is_ok() && !self.copy.is_binary
     }
 
     /// The server ignores a Sync during COPY IN, so an extended query needs another after it.
-    pub fn copy_needs_sync(&self) -> bool {
+    pub(crate) fn copy_needs_sync(&self) -> bool {
         self.queue
             .front()
             .is_some_and(|command| command != CommandKind::Simple)
     }
 
     /// Records that our half of the COPY has ended.
-    pub fn end_copy_in(&mut self) {
+    pub(crate) fn end_copy_in(&mut self) {
         self.phase = match self.phase {
             CommandPhase::CopyBoth => CommandPhase::CopyOut,
             _ => CommandPhase::Busy,
@@ -71,14 +71,17 @@ impl Session {
     }
 
     /// Goes on to the COPY's result, dropping any rows that are still to come.
-    pub fn leave_copy(&mut self) {
+    pub(crate) fn leave_copy(&mut self) {
         self.phase = CommandPhase::Busy;
     }
 
     /// Takes the row at the front of `inbox`, if a whole one is there. It comes in a block of its
     /// own, with a NUL after it. Without memory for that, the row stays.
     #[inline]
-    pub fn take_copy_row(&mut self, inbox: &mut Inbox) -> Option<Result<MallocBytes, OutOfMemory>> {
+    pub(crate) fn take_copy_row(
+        &mut self,
+        inbox: &mut Inbox,
+    ) -> Option<Result<MallocBytes, OutOfMemory>> {
         // A row that was begun in parts is given whole, and the next must not inherit its place.
         self.copy.delivered = 0;
         if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
@@ -95,7 +98,11 @@ impl Session {
 
     /// Appends as much of the row at the front of `inbox` as fits to `into`, and says how much
     /// that was. Stock does not trace a row that is read this way.
-    pub fn read_copy_row(&mut self, inbox: &mut Inbox, into: &mut impl BufMut) -> Option<usize> {
+    pub(crate) fn read_copy_row(
+        &mut self,
+        inbox: &mut Inbox,
+        into: &mut impl BufMut,
+    ) -> Option<usize> {
         let row = front_row(inbox)?;
         let unread = row.get(self.copy.delivered..).unwrap_or_default();
         let count = unread.len().min(into.remaining_mut());
@@ -109,7 +116,10 @@ impl Session {
     }
 
     /// Handles whatever comes before the next row.
-    pub fn parse_to_copy_row(&mut self, inbox: &mut Inbox) -> Result<CopyOut<()>, Interruption> {
+    pub(crate) fn parse_to_copy_row(
+        &mut self,
+        inbox: &mut Inbox,
+    ) -> Result<CopyOut<()>, Interruption> {
         let mut outcome = CopyOut::Row(());
         let stopped = self.dispatch(inbox, |session, message| match message.tag {
             tag::COPY_DATA if message.body.is_empty() => Ok(Flow::Continue),

@@ -10,10 +10,10 @@ use crate::protocol::inbox::Inbox;
 use crate::result::ResultBox;
 
 /// A result for the application's notice receiver.
-pub struct Notice(pub ResultBox);
+pub(crate) struct Notice(pub ResultBox);
 
 /// Why parsing returned early.
-pub enum Interruption {
+pub(crate) enum Interruption {
     /// Deliver it, and parse again.
     Notice(Notice),
     /// The connection must be closed.
@@ -135,7 +135,7 @@ impl Session {
 
     /// Makes `reason` the last result of a connection that cannot go on.
     #[cold]
-    pub fn fail_connection(&mut self, reason: impl Display) -> Interruption {
+    pub(crate) fn fail_connection(&mut self, reason: impl Display) -> Interruption {
         let logged = self.errors.push(reason);
         self.end_with(logged)
     }

@@ -9,7 +9,7 @@ use crate::text::message::render;
 
 /// A failure whose reason is in the [`ErrorLog`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Logged;
+pub(crate) struct Logged;
 
 /// Programs keep the pointer to a message of up to this size across later errors.
 const FIRST_CAPACITY: usize = 256;
@@ -17,7 +17,7 @@ const FIRST_CAPACITY: usize = 256;
 const IDLE_CAPACITY: usize = 256 * 1024;
 
 #[derive(Debug)]
-pub struct ErrorLog {
+pub(crate) struct ErrorLog {
     /// Empty, or ends in NUL.
     bytes: Vec<u8>,
     /// How much of the text has gone out in a result already.
@@ -41,7 +41,7 @@ impl Default for ErrorLog {
 }
 
 impl ErrorLog {
-    pub fn as_c_str(&self) -> &CStr {
+    pub(crate) fn as_c_str(&self) -> &CStr {
         if self.is_out_of_memory {
             return OUT_OF_MEMORY;
         }
@@ -49,7 +49,7 @@ impl ErrorLog {
     }
 
     #[inline]
-    pub fn text(&self) -> &[u8] {
+    pub(crate) fn text(&self) -> &[u8] {
         if self.is_out_of_memory {
             return OUT_OF_MEMORY.to_bytes();
         }
@@ -58,19 +58,19 @@ impl ErrorLog {
 
     /// Adds `error` and a newline.
     #[cold]
-    pub fn push(&mut self, error: impl Display) -> Logged {
+    pub(crate) fn push(&mut self, error: impl Display) -> Logged {
         self.push_unended(format_args!("{error}\n"))
     }
 
     /// Adds `text` as it is.
     #[cold]
-    pub fn push_unended(&mut self, text: impl Display) -> Logged {
+    pub(crate) fn push_unended(&mut self, text: impl Display) -> Logged {
         self.append(|bytes| render(text, bytes))
     }
 
     /// Adds text that is worded already.
     #[cold]
-    pub fn push_bytes(&mut self, text: &[u8]) -> Logged {
+    pub(crate) fn push_bytes(&mut self, text: &[u8]) -> Logged {
         self.append(|bytes| bytes.try_extend(text))
     }
 
@@ -90,7 +90,7 @@ impl ErrorLog {
     }
 
     #[inline]
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         if self.bytes.len() > 1 || self.is_out_of_memory {
             self.empty();
         }
@@ -107,7 +107,7 @@ impl ErrorLog {
     }
 
     /// The text that no result has carried yet.
-    pub fn unreported(&self) -> &[u8] {
+    pub(crate) fn unreported(&self) -> &[u8] {
         self.text().get(self.reported..).unwrap_or_default()
     }
 

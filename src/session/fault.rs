@@ -7,7 +7,7 @@ use crate::text::message::Text;
 
 /// A call that the connection's state or its arguments do not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Misuse {
+pub(crate) enum Misuse {
     #[error("no connection to the server")]
     NotConnected,
     #[error("another command is already in progress")]

@@ -10,19 +10,19 @@ use crate::result::Status;
 
 /// Why the caller will not take a function's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     TooLong,
     NotAnInteger,
 }
 
-pub struct PendingCall<F> {
+pub(crate) struct PendingCall<F> {
     accept: F,
     has_value: bool,
 }
 
 impl<F: FnMut(Option<&[u8]>) -> Result<(), Refusal>> PendingCall<F> {
     /// `accept` is handed the function's value.
-    pub fn new(accept: F) -> Self {
+    pub(crate) fn new(accept: F) -> Self {
         Self {
             accept,
             has_value: false,
@@ -32,7 +32,7 @@ impl<F: FnMut(Option<&[u8]>) -> Result<(), Refusal>> PendingCall<F> {
 
 impl Session {
     /// Checks that a call may be sent now, and makes room to [queue](Self::queue_command) it.
-    pub fn admit_call(&mut self, is_connected: bool) -> Result<(), Misuse> {
+    pub(crate) fn admit_call(&mut self, is_connected: bool) -> Result<(), Misuse> {
         if self.pipeline != Pipeline::Off {
             return Err(Misuse::NotInPipeline("PQfn"));
         }
@@ -46,12 +46,12 @@ impl Session {
     }
 
     /// Whether the reply that is awaited is a call's.
-    pub fn is_calling(&self) -> bool {
+    pub(crate) fn is_calling(&self) -> bool {
         self.queue.front() == Some(CommandKind::Call)
     }
 
     /// Parses on, and says whether the call is over.
-    pub fn parse_call(
+    pub(crate) fn parse_call(
         &mut self,
         inbox: &mut Inbox,
         call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
@@ -92,7 +92,7 @@ impl Session {
     }
 
     /// The outcome of a call that is over.
-    pub fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
+    pub(crate) fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
         self.queue.pop();
         self.become_idle();
         match (self.builder.is_empty(), call.has_value) {

@@ -16,16 +16,16 @@ mod rows;
 mod server;
 mod trace;
 
-pub use builder::RowMode;
-pub use copy::CopyOut;
-pub use dispatch::{Interruption, Notice};
-pub use error_log::{ErrorLog, Logged};
-pub use fault::Misuse;
-pub use function::{PendingCall, Refusal};
-pub use notifications::Notification;
-pub use queue::CommandKind;
-pub use server::{Server, Transaction, last_reported_dialect};
-pub use trace::Trace;
+pub(crate) use builder::RowMode;
+pub(crate) use copy::CopyOut;
+pub(crate) use dispatch::{Interruption, Notice};
+pub(crate) use error_log::{ErrorLog, Logged};
+pub(crate) use fault::Misuse;
+pub(crate) use function::{PendingCall, Refusal};
+pub(crate) use notifications::Notification;
+pub(crate) use queue::CommandKind;
+pub(crate) use server::{Server, Transaction, last_reported_dialect};
+pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;
 use self::queue::CommandQueue;
@@ -57,7 +57,7 @@ impl CommandPhase {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pipeline {
+pub(crate) enum Pipeline {
     #[default]
     Off,
     On,
@@ -66,7 +66,7 @@ pub enum Pipeline {
 }
 
 /// The answer to a request for the next result.
-pub enum Reply {
+pub(crate) enum Reply {
     /// The command has no more results.
     End,
     Result(ResultBox),
@@ -77,11 +77,11 @@ pub enum Reply {
 }
 
 #[derive(Default)]
-pub struct Session {
-    pub errors: ErrorLog,
-    pub style: Style,
-    pub server: Server,
-    pub trace: Option<Box<Trace>>,
+pub(crate) struct Session {
+    pub(crate) errors: ErrorLog,
+    pub(crate) style: Style,
+    pub(crate) server: Server,
+    pub(crate) trace: Option<Box<Trace>>,
     phase: CommandPhase,
     pipeline: Pipeline,
     queue: CommandQueue,
@@ -96,7 +96,7 @@ pub struct Session {
 impl Session {
     /// Forgets the server and all that was asked of it, but keeps the application's settings and
     /// the error log.
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.server = Server::default();
         self.phase = CommandPhase::Idle;
         self.pipeline = Pipeline::Off;
@@ -105,34 +105,34 @@ impl Session {
     }
 
     /// Expects the messages that follow authentication, up to the first ReadyForQuery.
-    pub fn await_ready(&mut self) {
+    pub(crate) fn await_ready(&mut self) {
         self.phase = CommandPhase::Busy;
     }
 
     /// Refuses a result whose rows have a net size of more than `bytes`.
-    pub fn limit_results(&mut self, bytes: Option<usize>) {
+    pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.builder.limit = bytes;
     }
 
     #[inline]
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.phase == CommandPhase::Idle
     }
 
     /// Whether the next result needs more input.
     #[inline]
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.phase == CommandPhase::Busy
     }
 
     #[inline]
-    pub fn pipeline(&self) -> Pipeline {
+    pub(crate) fn pipeline(&self) -> Pipeline {
         self.pipeline
     }
 
     /// A result as `PQmakeEmptyPGresult` makes it.
     #[inline]
-    pub fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
+    pub(crate) fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         let mut result = ResultBox::new(status, self.server.encoding)?;
         if status.inherits_message() {
             result.edit().set_message(self.errors.text());

@@ -9,10 +9,10 @@ use crate::sys::fifo::Fifo;
 /// An empty queue keeps a buffer only up to this size.
 const IDLE_CAPACITY: usize = 4096;
 
-pub struct Notification<'a> {
-    pub process_id: c_int,
-    pub channel: &'a CStr,
-    pub payload: &'a CStr,
+pub(crate) struct Notification<'a> {
+    pub(crate) process_id: c_int,
+    pub(crate) channel: &'a CStr,
+    pub(crate) payload: &'a CStr,
 }
 
 impl<'a> Notification<'a> {
@@ -26,14 +26,14 @@ impl<'a> Notification<'a> {
         };
         Ok((
             notification,
-            start.bytes(start.rest().len() - message.rest().len())?,
+            start.bytes(start.remaining().len() - message.remaining().len())?,
         ))
     }
 }
 
 /// Holds the bodies of the NotificationResponse messages, back to back.
 #[derive(Debug, Default)]
-pub struct Notifications(Fifo<u8>);
+pub(crate) struct Notifications(Fifo<u8>);
 
 impl Notifications {
     pub(super) fn push(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
@@ -42,7 +42,7 @@ impl Notifications {
     }
 
     /// Removes the oldest notification, if there is one and `convert` succeeds with it.
-    pub fn pop_with<T>(
+    pub(crate) fn pop_with<T>(
         &mut self,
         convert: impl FnOnce(Notification<'_>) -> Option<T>,
     ) -> Option<T> {

@@ -7,7 +7,7 @@ use crate::sys::memory::OutOfMemory;
 const IDLE_CAPACITY: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CommandKind {
+pub(crate) enum CommandKind {
     Simple,
     Extended,
     Prepare,

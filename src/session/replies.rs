@@ -13,7 +13,7 @@ use crate::sys::memory::OutOfMemory;
 impl Session {
     /// Parses as far as the caller's progress allows.
     #[inline]
-    pub fn parse(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
+    pub(crate) fn parse(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
             self.on_large_row(block)?;
         }
@@ -35,7 +35,7 @@ impl Session {
 
     /// Whether parsing now would only stop at the same message as last time.
     #[inline]
-    pub fn is_still_deferring(&self) -> bool {
+    pub(crate) fn is_still_deferring(&self) -> bool {
         self.has_deferred && !matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy)
     }
 
@@ -114,10 +114,10 @@ impl Session {
                 self.on_copy(CommandPhase::CopyBoth, Status::COPY_BOTH, body)?
             }
             // What is left of a COPY that the caller has finished with.
-            tag::COPY_DATA => _ = body.take_rest(),
+            tag::COPY_DATA => _ = body.take_remaining(),
             tag::COPY_DONE => {}
             // A callback has left the call that waited for it.
-            tag::FUNCTION_CALL_RESPONSE if self.is_calling() => _ = body.take_rest(),
+            tag::FUNCTION_CALL_RESPONSE if self.is_calling() => _ = body.take_remaining(),
             _ => {
                 self.discard(body, ResultError::Unexpected(tag.into()));
                 self.phase = CommandPhase::Ready;
@@ -130,7 +130,7 @@ impl Session {
     /// Drops the rest of a message, and fails the result.
     #[inline]
     pub(super) fn discard(&mut self, message: &mut Reader<'_>, reason: ResultError) {
-        message.take_rest();
+        message.take_remaining();
         self.fail_result(reason);
     }
 

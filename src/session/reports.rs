@@ -42,7 +42,7 @@ impl Session {
 
     /// Makes an ErrorResponse the current result, and logs it.
     #[cold]
-    pub fn on_error(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
+    pub(crate) fn on_error(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
         if self.pipeline == Pipeline::On {
             self.pipeline = Pipeline::Aborted;
         }

@@ -22,7 +22,7 @@ impl Session {
         let command = self.queue.front();
         let has_rows = !matches!(command, None | Some(CommandKind::Describe));
         if self.builder.has_failed() {
-            message.take_rest();
+            message.take_remaining();
         } else {
             match (self.builder).add_description(message, has_rows, self.server.encoding) {
                 Ok(()) if has_rows => {}
@@ -41,10 +41,10 @@ impl Session {
     #[inline]
     pub(super) fn on_row(&mut self, row: &mut Reader<'_>, following: &[u8]) {
         if !self.builder.expects_rows() {
-            row.take_rest();
+            row.take_remaining();
             return self.on_unexpected_row();
         }
-        if let Some(limit) = self.builder.limit_exceeded_by(row.rest().len()) {
+        if let Some(limit) = self.builder.limit_exceeded_by(row.remaining().len()) {
             return self.discard(row, ResultError::OverLimit(limit));
         }
         match self.builder.push_row(row, following) {

@@ -17,7 +17,7 @@ static LAST_STANDARD_STRINGS: AtomicBool = AtomicBool::new(false);
 
 /// The encoding and `standard_conforming_strings` that any server last reported to this process,
 /// which is all that the escape functions without a connection have to go by.
-pub fn last_reported_dialect() -> (Encoding, bool) {
+pub(crate) fn last_reported_dialect() -> (Encoding, bool) {
     let encoding = Encoding::from_id(LAST_ENCODING.load(Relaxed));
     (
         encoding.unwrap_or_default(),
@@ -26,7 +26,7 @@ pub fn last_reported_dialect() -> (Encoding, bool) {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Transaction {
+pub(crate) enum Transaction {
     #[default]
     None,
     Open,
@@ -35,27 +35,27 @@ pub enum Transaction {
 }
 
 #[derive(Debug, Default)]
-pub struct Server {
+pub(crate) struct Server {
     /// The minor version of protocol 3 that is in use.
-    pub protocol_minor: u16,
-    pub process_id: c_int,
+    pub(crate) protocol_minor: u16,
+    pub(crate) process_id: c_int,
     /// Empty until the server sends one.
-    pub cancel_key: Vec<u8>,
-    pub encoding: Encoding,
-    pub has_standard_strings: bool,
+    pub(crate) cancel_key: Vec<u8>,
+    pub(crate) encoding: Encoding,
+    pub(crate) has_standard_strings: bool,
     /// As `PQserverVersion` gives it.
-    pub version: c_int,
-    pub transaction: Transaction,
-    pub notifications: Notifications,
+    pub(crate) version: c_int,
+    pub(crate) transaction: Transaction,
+    pub(crate) notifications: Notifications,
     /// The code of the last error or notice.
-    pub last_sqlstate: Option<[u8; 5]>,
+    pub(crate) last_sqlstate: Option<[u8; 5]>,
     /// Their ids, once they have been looked up.
-    pub large_object_functions: Option<[Option<Oid>; 13]>,
+    pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
     parameters: Vec<(CString, CString)>,
 }
 
 impl Server {
-    pub fn parameter(&self, name: &CStr) -> Option<&CStr> {
+    pub(crate) fn parameter(&self, name: &CStr) -> Option<&CStr> {
         let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
         Some(value)
     }
@@ -88,7 +88,7 @@ impl Server {
     ) -> Result<(), Fault> {
         self.cancel_key.clear();
         self.process_id = message.i32()?;
-        let key = message.take_rest();
+        let key = message.take_remaining();
         let objection = match (key.len(), self.protocol_minor) {
             (4, _) | (5..=256, 1..) => {
                 self.cancel_key = try_to_vec(key)?;

@@ -11,8 +11,8 @@ use crate::sys::memory::OutOfMemory;
 
 /// Lines that there is no memory for are left out: tracing never fails a command.
 #[derive(Debug, Default)]
-pub struct Trace {
-    pub tracer: Tracer,
+pub(crate) struct Trace {
+    pub(crate) tracer: Tracer,
     lines: Vec<u8>,
     /// A notice's line, which comes after whatever the notice receiver prints.
     held: Vec<u8>,
@@ -31,12 +31,12 @@ impl Session {
 impl Trace {
     /// Passes on the lines so far. A failed write loses them.
     #[cold]
-    pub fn write_to(&mut self, out: &mut impl Write) {
+    pub(crate) fn write_to(&mut self, out: &mut impl Write) {
         _ = out.write(&mem::replace(&mut self.lines, mem::take(&mut self.held)));
     }
 
     #[cold]
-    pub fn received(&mut self, tag: u8, body: &[u8], is_notice: bool) {
+    pub(crate) fn received(&mut self, tag: u8, body: &[u8], is_notice: bool) {
         let mut message = Vec::new();
         if message.try_reserve_exact(HEADER_LEN + body.len()).is_ok() {
             message.push(tag);
@@ -51,16 +51,16 @@ impl Trace {
         }
     }
 
-    pub fn negotiated(&mut self, request: Negotiation, reply: u8) {
+    pub(crate) fn negotiated(&mut self, request: Negotiation, reply: u8) {
         _ = self
             .tracer
             .negotiation_reply(&mut self.lines, request, reply);
     }
 
     #[cold]
-    pub fn sent(&mut self, request: &impl Request) {
+    pub(crate) fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
-        if bytes.try_reserve_exact(request.extent().size()).is_ok() {
+        if bytes.try_reserve_exact(request.size().bytes()).is_ok() {
             request.append_to(&mut bytes);
             _ = self.sent_bytes(&bytes);
         }

@@ -22,19 +22,19 @@ unsafe extern "C-unwind" {
 
 const PATH_OFFSET: usize = offset_of!(sockaddr_un, sun_path);
 /// The longest path of a Unix-domain socket, which leaves room for its NUL.
-pub const LONGEST_SOCKET_PATH: usize = size_of::<sockaddr_un>() - PATH_OFFSET - 1;
+pub(crate) const LONGEST_SOCKET_PATH: usize = size_of::<sockaddr_un>() - PATH_OFFSET - 1;
 
 /// An address in the kernel's form, so that using it takes no allocation.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct SocketAddress {
+pub(crate) struct SocketAddress {
     storage: sockaddr_storage,
     len: libc::socklen_t,
 }
 
 impl SocketAddress {
     /// A Unix-domain socket, unless `path` is too long. A leading `@` means an abstract one.
-    pub fn unix(path: &[u8]) -> Option<Self> {
+    pub(crate) fn unix(path: &[u8]) -> Option<Self> {
         if path.len() > LONGEST_SOCKET_PATH {
             return None;
         }
@@ -60,15 +60,15 @@ impl SocketAddress {
         }
     }
 
-    pub fn family(&self) -> c_int {
+    pub(crate) fn family(&self) -> c_int {
         self.storage.ss_family.into()
     }
 
-    pub fn is_unix(&self) -> bool {
+    pub(crate) fn is_unix(&self) -> bool {
         self.family() == libc::AF_UNIX
     }
 
-    pub fn ip(&self) -> Option<IpAddr> {
+    pub(crate) fn ip(&self) -> Option<IpAddr> {
         let storage = &raw const self.storage;
         // SAFETY: the family says which kind of address the storage holds.
         unsafe {
@@ -93,7 +93,7 @@ impl SocketAddress {
 
 /// Why a name has no addresses, worded as `gai_strerror` words it.
 #[derive(Clone, Copy, Debug)]
-pub struct LookupError(c_int);
+pub(crate) struct LookupError(c_int);
 
 impl From<OutOfMemory> for LookupError {
     fn from(OutOfMemory: OutOfMemory) -> Self {
@@ -117,15 +117,15 @@ impl fmt::Display for LookupError {
     }
 }
 
-pub type Addresses = Result<Vec<SocketAddress>, LookupError>;
+pub(crate) type Addresses = Result<Vec<SocketAddress>, LookupError>;
 
 /// The TCP addresses of a host name. This blocks for as long as the resolver takes.
-pub fn resolve(name: &CStr, port: u16) -> Addresses {
+pub(crate) fn resolve(name: &CStr, port: u16) -> Addresses {
     look_up(name, port, 0)
 }
 
 /// The TCP address that `text` spells out. This never blocks.
-pub fn parse(text: &CStr, port: u16) -> Addresses {
+pub(crate) fn parse(text: &CStr, port: u16) -> Addresses {
     look_up(text, port, libc::AI_NUMERICHOST)
 }
 

@@ -9,7 +9,7 @@ use bytes::BufMut;
 ///
 /// Two overlapping moves beat a call to `memcpy`: see the single-row benchmark.
 #[inline]
-pub fn copy_bytes(from: &[u8], mut to: &mut [MaybeUninit<u8>]) {
+pub(crate) fn copy_bytes(from: &[u8], mut to: &mut [MaybeUninit<u8>]) {
     match from.len() {
         17.. => to.put_slice(from),
         8.. => copy_ends::<8>(from, to),
@@ -34,7 +34,7 @@ fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
 ///
 /// Its position stays in a register, where a vector would store its length after every write:
 /// see the pipeline benchmarks.
-pub struct Appender<'a> {
+pub(crate) struct Appender<'a> {
     room: &'a mut [MaybeUninit<u8>],
     /// This much of the room is initialised.
     len: usize,
@@ -42,7 +42,7 @@ pub struct Appender<'a> {
 
 /// Runs `write` on the spare capacity of `vec`, and keeps what it appended.
 #[inline]
-pub fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
+pub(crate) fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
     let room = vec.spare_capacity_mut();
     let mut appender = Appender { room, len: 0 };
     write(&mut appender);
@@ -54,7 +54,7 @@ pub fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
 
 /// [`copy_bytes`] for memory that is initialised.
 #[inline]
-pub fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
+pub(crate) fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
     // SAFETY: the layouts agree, and `copy_bytes` writes only initialised bytes.
     copy_bytes(from, unsafe {
         &mut *(ptr::from_mut(to) as *mut [MaybeUninit<u8>])
@@ -64,18 +64,18 @@ pub fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
 #[expect(clippy::indexing_slicing, reason = "callers reserve the room first")]
 impl Appender<'_> {
     #[inline]
-    pub fn position(&self) -> usize {
+    pub(crate) fn position(&self) -> usize {
         self.len
     }
 
     #[inline]
-    pub fn append(&mut self, bytes: &[u8]) {
+    pub(crate) fn append(&mut self, bytes: &[u8]) {
         self.overwrite(self.len, bytes);
         self.len += bytes.len();
     }
 
     #[inline]
-    pub fn overwrite(&mut self, position: usize, bytes: &[u8]) {
+    pub(crate) fn overwrite(&mut self, position: usize, bytes: &[u8]) {
         copy_bytes(bytes, &mut self.room[position..position + bytes.len()]);
     }
 }

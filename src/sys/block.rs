@@ -11,35 +11,35 @@ use super::memory::{MallocBytes, OutOfMemory};
 use super::pages::HugePages;
 
 #[derive(Debug)]
-pub enum Block {
+pub(crate) enum Block {
     Heap(MallocBytes),
     Mapped(MappedBytes),
 }
 
 #[derive(Debug)]
-pub struct MappedBytes {
+pub(crate) struct MappedBytes {
     pages: HugePages,
     len: usize,
 }
 
 impl Block {
-    pub fn on_heap(capacity: usize) -> Result<Self, OutOfMemory> {
+    pub(crate) fn on_heap(capacity: usize) -> Result<Self, OutOfMemory> {
         MallocBytes::with_capacity(capacity).map(Self::Heap)
     }
 
-    pub fn on_huge_pages(capacity: usize) -> Option<Self> {
+    pub(crate) fn on_huge_pages(capacity: usize) -> Option<Self> {
         HugePages::map(capacity).map(|pages| Self::Mapped(MappedBytes { pages, len: 0 }))
     }
 
     /// The start of the whole block, which is aligned like memory from malloc.
-    pub fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         match self {
             Self::Heap(bytes) => bytes.start(),
             Self::Mapped(bytes) => bytes.pages.start(),
         }
     }
 
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.len() + self.remaining_mut()
     }
 
@@ -47,7 +47,7 @@ impl Block {
     ///
     /// # Safety
     /// No pointer into that memory is used again.
-    pub unsafe fn shrink_to(&mut self, size: usize) -> usize {
+    pub(crate) unsafe fn shrink_to(&mut self, size: usize) -> usize {
         // `realloc` may move a block even to shrink it.
         let Self::Mapped(MappedBytes { pages, len }) = self else {
             return 0;
@@ -59,7 +59,7 @@ impl Block {
     }
 
     /// The bytes in a block that a C caller can free. Only a mapped block is copied.
-    pub fn into_malloc_bytes(self) -> Result<MallocBytes, OutOfMemory> {
+    pub(crate) fn into_malloc_bytes(self) -> Result<MallocBytes, OutOfMemory> {
         match self {
             Self::Heap(bytes) => Ok(bytes),
             mapped => {

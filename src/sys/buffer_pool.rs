@@ -6,16 +6,16 @@
 use std::mem;
 use std::sync::Mutex;
 
-pub static INBOX: BufferPool = BufferPool::up_to(288 * 1024);
-pub static OUTBOX: BufferPool = BufferPool::up_to(144 * 1024);
-pub static CIPHERTEXT_IN: BufferPool = BufferPool::up_to(272 * 1024);
-pub static CIPHERTEXT_OUT: BufferPool = BufferPool::up_to(272 * 1024);
+pub(crate) static INBOX: BufferPool = BufferPool::up_to(288 * 1024);
+pub(crate) static OUTBOX: BufferPool = BufferPool::up_to(144 * 1024);
+pub(crate) static CIPHERTEXT_IN: BufferPool = BufferPool::up_to(272 * 1024);
+pub(crate) static CIPHERTEXT_OUT: BufferPool = BufferPool::up_to(272 * 1024);
 
 /// malloc recycles smaller blocks well enough.
 const SMALLEST: usize = 32 * 1024;
 
 /// Nobody ever waits for its lock, so it survives `fork`.
-pub struct BufferPool {
+pub(crate) struct BufferPool {
     buffer: Mutex<Vec<u8>>,
     largest: usize,
 }
@@ -29,7 +29,7 @@ impl BufferPool {
     }
 
     /// Moves `buffer` into the pooled one, if only that has room for `additional` more bytes.
-    pub fn exchange(&self, buffer: &mut Vec<u8>, additional: usize) {
+    pub(crate) fn exchange(&self, buffer: &mut Vec<u8>, additional: usize) {
         let needed = buffer.len().saturating_add(additional);
         if needed > buffer.capacity().max(SMALLEST)
             && let Ok(mut pooled) = self.buffer.try_lock()
@@ -41,7 +41,7 @@ impl BufferPool {
     }
 
     /// Takes the memory of `buffer`, and keeps it if it is larger than the pooled one.
-    pub fn release(&self, buffer: &mut Vec<u8>) {
+    pub(crate) fn release(&self, buffer: &mut Vec<u8>) {
         let mut released = mem::take(buffer);
         if (SMALLEST..=self.largest).contains(&released.capacity())
             && let Ok(mut pooled) = self.buffer.try_lock()

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use super::environment;
 
 /// Setting this environment variable to 0 turns every cache off.
-pub const SWITCH: &CStr = c"OXIPQ_CACHES";
+pub(crate) const SWITCH: &CStr = c"OXIPQ_CACHES";
 
 type Entry<K, V> = Option<(K, V)>;
 
@@ -14,18 +14,18 @@ type Entry<K, V> = Option<(K, V)>;
 ///
 /// Nobody ever waits for the lock: a busy cache is a miss. So a child that was forked while
 /// another thread held the lock goes without the cache, instead of hanging.
-pub struct Cache<K, V, const N: usize> {
+pub(crate) struct Cache<K, V, const N: usize> {
     most_recent_first: Mutex<[Entry<K, V>; N]>,
 }
 
 impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             most_recent_first: Mutex::new([const { None }; N]),
         }
     }
 
-    pub fn get(&self, key: &K) -> Option<V> {
+    pub(crate) fn get(&self, key: &K) -> Option<V> {
         let mut entries = self.entries()?;
         let index = position(&*entries, key)?;
         let (_, value) = promote(&mut *entries, index)?.as_ref()?;
@@ -33,7 +33,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     /// Replaces the entry for `key`, or else the least recently used one.
-    pub fn insert(&self, key: K, value: V) {
+    pub(crate) fn insert(&self, key: K, value: V) {
         let Some(mut entries) = self.entries() else {
             return;
         };
@@ -43,7 +43,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
         }
     }
 
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         if let Some(mut entries) = self.entries() {
             entries.fill_with(|| None);
         }

@@ -11,7 +11,7 @@ unsafe extern "C-unwind" {
 
 /// Runs `work` with cancellation put off until the next blocking call after it. `std::fs` needs
 /// this: it declares that `open`, `read` and `close` never unwind, so a cancellation could abort.
-pub fn postponed<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn postponed<T>(work: impl FnOnce() -> T) -> T {
     let mut previous = 0;
     // SAFETY: `previous` is writable.
     unsafe { pthread_setcancelstate(DISABLED, &raw mut previous) };

@@ -2,7 +2,7 @@
 
 /// Monotonic time in nanoseconds, as of the kernel's last tick. Ticks are 1 to 10 ms apart.
 #[inline]
-pub fn coarse_nanos() -> u64 {
+pub(crate) fn coarse_nanos() -> u64 {
     let mut now = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,

@@ -15,23 +15,23 @@ unsafe extern "C-unwind" {
 
 /// A socket option that takes an integer.
 #[derive(Clone, Copy, Debug)]
-pub struct SocketOption {
-    pub name: &'static str,
+pub(crate) struct SocketOption {
+    pub(crate) name: &'static str,
     level: c_int,
     code: c_int,
 }
 
 impl SocketOption {
-    pub const KEEPALIVE: Self = Self {
+    pub(crate) const KEEPALIVE: Self = Self {
         name: "SO_KEEPALIVE",
         level: libc::SOL_SOCKET,
         code: libc::SO_KEEPALIVE,
     };
-    pub const KEEPALIVE_IDLE: Self = Self::tcp("TCP_KEEPIDLE", libc::TCP_KEEPIDLE);
-    pub const KEEPALIVE_INTERVAL: Self = Self::tcp("TCP_KEEPINTVL", libc::TCP_KEEPINTVL);
-    pub const KEEPALIVE_COUNT: Self = Self::tcp("TCP_KEEPCNT", libc::TCP_KEEPCNT);
-    pub const USER_TIMEOUT: Self = Self::tcp("TCP_USER_TIMEOUT", libc::TCP_USER_TIMEOUT);
-    pub const NO_DELAY: Self = Self::tcp("TCP_NODELAY", libc::TCP_NODELAY);
+    pub(crate) const KEEPALIVE_IDLE: Self = Self::tcp("TCP_KEEPIDLE", libc::TCP_KEEPIDLE);
+    pub(crate) const KEEPALIVE_INTERVAL: Self = Self::tcp("TCP_KEEPINTVL", libc::TCP_KEEPINTVL);
+    pub(crate) const KEEPALIVE_COUNT: Self = Self::tcp("TCP_KEEPCNT", libc::TCP_KEEPCNT);
+    pub(crate) const USER_TIMEOUT: Self = Self::tcp("TCP_USER_TIMEOUT", libc::TCP_USER_TIMEOUT);
+    pub(crate) const NO_DELAY: Self = Self::tcp("TCP_NODELAY", libc::TCP_NODELAY);
 
     const fn tcp(name: &'static str, code: c_int) -> Self {
         let level = libc::IPPROTO_TCP;
@@ -40,7 +40,7 @@ impl SocketOption {
 }
 
 impl Socket {
-    pub fn set_option(&self, option: SocketOption, value: c_int) -> Result<(), Errno> {
+    pub(crate) fn set_option(&self, option: SocketOption, value: c_int) -> Result<(), Errno> {
         let SocketOption { level, code, .. } = option;
         let (value, len) = ((&raw const value).cast(), size_of::<c_int>() as _);
         // SAFETY: the pointer and length are those of the integer.
@@ -48,13 +48,13 @@ impl Socket {
         Ok(())
     }
 
-    pub fn make_blocking(&self) -> Result<(), Errno> {
+    pub(crate) fn make_blocking(&self) -> Result<(), Errno> {
         // SAFETY: the call takes no pointers.
         Errno::check(unsafe { libc::fcntl(self.as_raw_fd(), libc::F_SETFL, 0) }).map(drop)
     }
 
     /// Says whether the connection is made. If not, it goes on in the background.
-    pub fn connect(&self, address: &SocketAddress) -> Result<bool, Errno> {
+    pub(crate) fn connect(&self, address: &SocketAddress) -> Result<bool, Errno> {
         let (address, len) = address.as_raw();
         // SAFETY: the pointer and length are those of the address.
         match Errno::check(unsafe { connect(self.as_raw_fd(), address, len) }) {
@@ -65,14 +65,14 @@ impl Socket {
     }
 
     /// Takes the error of a connect that went on in the background, if it failed.
-    pub fn take_error(&self) -> Result<Option<Errno>, Errno> {
+    pub(crate) fn take_error(&self) -> Result<Option<Errno>, Errno> {
         // SAFETY: this option is an integer.
         let code: c_int = unsafe { self.option(libc::SO_ERROR) }?;
         Ok((code != 0).then_some(Errno(code)))
     }
 
     /// The user who runs the other end of a Unix-domain socket.
-    pub fn peer_user(&self) -> Result<libc::uid_t, Errno> {
+    pub(crate) fn peer_user(&self) -> Result<libc::uid_t, Errno> {
         // SAFETY: this option is a `ucred`, which is three integers.
         unsafe { self.option(libc::SO_PEERCRED) }.map(|peer: libc::ucred| peer.uid)
     }

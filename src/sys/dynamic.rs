@@ -14,7 +14,7 @@ use super::memory::try_to_vec;
     lossy(library.to_bytes()),
     lossy(reason.as_deref().unwrap_or(b"out of memory"))
 )]
-pub struct LoadError {
+pub(crate) struct LoadError {
     library: &'static CStr,
     /// `None` if there was no memory to copy it.
     reason: Option<Vec<u8>>,
@@ -33,7 +33,7 @@ pub(super) fn lossy(text: &[u8]) -> impl Display {
 }
 
 /// An open library. It is never closed, so its functions stay valid.
-pub struct Library {
+pub(crate) struct Library {
     handle: NonNull<c_void>,
     name: &'static CStr,
 }
@@ -43,7 +43,7 @@ impl Library {
     ///
     /// # Safety
     /// Loading runs a library's initialisers, so each name must be that of a trusted library.
-    pub unsafe fn open(
+    pub(crate) unsafe fn open(
         preferred: &'static CStr,
         others: &[&'static CStr],
     ) -> Result<Self, LoadError> {
@@ -66,7 +66,7 @@ impl Library {
     }
 
     /// The address of a function or a variable, in this library or in one that it needs.
-    pub fn symbol(&self, name: &CStr) -> Result<NonNull<c_void>, LoadError> {
+    pub(super) fn symbol(&self, name: &CStr) -> Result<NonNull<c_void>, LoadError> {
         // SAFETY: the handle is open, and `name` is a C string.
         let address = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
         NonNull::new(address).ok_or_else(|| last_error(self.name))
@@ -74,7 +74,7 @@ impl Library {
 }
 
 /// Keeps `dlclose` from unloading this library.
-pub fn stay_loaded() {
+pub(crate) fn stay_loaded() {
     use libc::{RTLD_LAZY, RTLD_NODELETE, RTLD_NOLOAD};
     // SAFETY: all zeroes is a `Dl_info`, whose file name is a C string once `dladdr` succeeds.
     unsafe {

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 /// Calls `reader` with the variable's value, if it is set.
-pub fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
+pub(crate) fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
     // SAFETY: getenv returns NULL or a C string. As with any C library, the application must not
     // change the environment from another thread meanwhile.
     let value = unsafe {

@@ -4,21 +4,21 @@ use std::ffi::{CStr, c_int};
 use std::{fmt, io};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Errno(pub c_int);
+pub(crate) struct Errno(pub c_int);
 
 impl Errno {
-    pub fn last() -> Self {
+    pub(crate) fn last() -> Self {
         io::Error::last_os_error().into()
     }
 
     /// Makes this the calling thread's `errno`.
-    pub fn set(self) {
+    pub(crate) fn set(self) {
         // SAFETY: libc returns the address of this thread's errno.
         unsafe { *libc::__errno_location() = self.0 }
     }
 
     /// Turns libc's negative-on-failure convention into a `Result`.
-    pub fn check<T: PartialOrd + Default>(returned: T) -> Result<T, Self> {
+    pub(crate) fn check<T: PartialOrd + Default>(returned: T) -> Result<T, Self> {
         if returned < T::default() {
             Err(Self::last())
         } else {
@@ -28,7 +28,7 @@ impl Errno {
 }
 
 /// Repeats a system call for as long as signals interrupt it.
-pub fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
+pub(super) fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
     loop {
         match Errno::check(call()) {
             Err(Errno(libc::EINTR)) => {}

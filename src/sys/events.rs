@@ -27,10 +27,10 @@ impl Drop for Descriptor {
 }
 
 /// An eventfd. It is always writable, and readable once it has been [raised](raise_flag).
-pub struct Flag(Descriptor);
+pub(crate) struct Flag(Descriptor);
 
 impl Flag {
-    pub fn new() -> Result<Self, Errno> {
+    pub(crate) fn new() -> Result<Self, Errno> {
         let flags = libc::EFD_CLOEXEC | libc::EFD_NONBLOCK;
         // SAFETY: the call opens a descriptor.
         unsafe { Descriptor::new(libc::eventfd(0, flags)) }.map(Self)
@@ -91,20 +91,20 @@ fn timespec(duration: Duration) -> libc::timespec {
 }
 
 /// An epoll descriptor. It is readable while any descriptor that it watches is ready.
-pub struct Epoll(Descriptor);
+pub(crate) struct Epoll(Descriptor);
 
 impl Epoll {
-    pub fn new() -> Result<Self, Errno> {
+    pub(crate) fn new() -> Result<Self, Errno> {
         // SAFETY: the call opens a descriptor.
         unsafe { Descriptor::new(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
     }
 
-    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+    pub(crate) fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
         self.control(libc::EPOLL_CTL_ADD, fd, interest)
     }
 
     /// Stops watching `fd`. Closing `fd` would not do that while a forked child has a copy.
-    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
+    pub(crate) fn forget(&self, fd: RawFd) -> Result<(), Errno> {
         self.control(libc::EPOLL_CTL_DEL, fd, Interest::Read)
     }
 
@@ -125,28 +125,28 @@ impl AsRawFd for Epoll {
 }
 
 /// An [`Epoll`] that is also readable once a deadline has passed.
-pub struct Alarm {
+pub(super) struct Alarm {
     epoll: Epoll,
     timer: Timer,
 }
 
 impl Alarm {
-    pub fn new() -> Result<Self, Errno> {
+    pub(crate) fn new() -> Result<Self, Errno> {
         let (epoll, timer) = (Epoll::new()?, Timer::new()?);
         epoll.watch(timer.as_raw_fd(), Interest::Read)?;
         Ok(Self { epoll, timer })
     }
 
-    pub fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
+    pub(crate) fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
         self.epoll.watch(fd, interest)
     }
 
-    pub fn forget(&self, fd: RawFd) -> Result<(), Errno> {
+    pub(crate) fn forget(&self, fd: RawFd) -> Result<(), Errno> {
         self.epoll.forget(fd)
     }
 
     /// Replaces any earlier deadline, even one that has passed.
-    pub fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
+    pub(super) fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
         self.timer.set(deadline)
     }
 }

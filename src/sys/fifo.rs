@@ -5,7 +5,7 @@ use super::memory::{OutOfMemory, try_to_vec};
 
 /// Taking from the front only advances an offset, so the cost per item does not depend on the length.
 #[derive(Debug)]
-pub struct Fifo<T> {
+pub(crate) struct Fifo<T> {
     buffer: Vec<T>,
     start: usize,
 }
@@ -21,78 +21,78 @@ impl<T> Default for Fifo<T> {
 
 impl<T: Copy> Fifo<T> {
     #[inline]
-    pub fn first(&self) -> Option<T> {
+    pub(crate) fn first(&self) -> Option<T> {
         self.buffer.get(self.start).copied()
     }
 
     #[inline]
     #[expect(clippy::indexing_slicing, reason = "`start` is within the buffer")]
-    pub fn as_slice(&self) -> &[T] {
+    pub(crate) fn as_slice(&self) -> &[T] {
         &self.buffer[self.start..]
     }
 
-    pub fn as_mut_slice(&mut self) -> &mut [T] {
+    pub(crate) fn as_mut_slice(&mut self) -> &mut [T] {
         self.buffer.get_mut(self.start..).unwrap_or_default()
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.buffer.len() - self.start
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     #[inline]
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.buffer.capacity()
     }
 
     /// How much can be appended without moving anything.
     #[inline]
-    pub fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         self.buffer.capacity() - self.buffer.len()
     }
 
     /// The vector to append to, within the [room](Self::room).
     #[inline]
-    pub fn back(&mut self) -> &mut Vec<T> {
+    pub(crate) fn back(&mut self) -> &mut Vec<T> {
         &mut self.buffer
     }
 
-    pub fn push(&mut self, items: &[T]) -> Result<(), OutOfMemory> {
+    pub(crate) fn push(&mut self, items: &[T]) -> Result<(), OutOfMemory> {
         self.reserve(items.len())?;
         self.buffer.extend_from_slice(items);
         Ok(())
     }
 
     #[inline]
-    pub fn pop(&mut self) -> Option<T> {
+    pub(crate) fn pop(&mut self) -> Option<T> {
         self.first().inspect(|_| self.start += 1)
     }
 
     /// Drops `count` items from the front. There must be that many.
     #[inline]
-    pub fn advance(&mut self, count: usize) {
+    pub(crate) fn advance(&mut self, count: usize) {
         debug_assert!(count <= self.len());
         self.start += count;
     }
 
     /// Keeps the first `len` items.
-    pub fn truncate(&mut self, len: usize) {
+    pub(crate) fn truncate(&mut self, len: usize) {
         self.buffer.truncate(self.start + len);
     }
 
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.buffer.clear();
         self.start = 0;
     }
 
     /// Moves the items to the start of the buffer, if at least as many have been dropped since the
     /// last move. That condition bounds the cost per item.
-    pub fn compact_if_cheap(&mut self) {
+    pub(crate) fn compact_if_cheap(&mut self) {
         if self.start >= self.len() {
             self.compact();
         }
@@ -104,7 +104,7 @@ impl<T: Copy> Fifo<T> {
     }
 
     #[inline]
-    pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+    pub(crate) fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if self.room() < additional {
             self.grow(additional)?;
         }
@@ -125,7 +125,7 @@ impl<T: Copy> Fifo<T> {
 
 impl Fifo<u8> {
     /// Like [`Self::reserve`], but prefers the pool's buffer to a new one.
-    pub fn reserve_from(
+    pub(crate) fn reserve_from(
         &mut self,
         pool: &BufferPool,
         additional: usize,
@@ -137,7 +137,7 @@ impl Fifo<u8> {
 
     /// Moves the bytes to a buffer that just fits, if this one has more than `capacity` and is
     /// mostly unused.
-    pub fn shrink_if_larger(&mut self, capacity: usize) {
+    pub(crate) fn shrink_if_larger(&mut self, capacity: usize) {
         if self.capacity() > capacity.max(self.len().saturating_mul(4))
             && let Ok(buffer) = try_to_vec(self.as_slice())
         {
@@ -147,7 +147,7 @@ impl Fifo<u8> {
 
     /// Offers the buffer to the pool, if it is empty and has more than `capacity`.
     #[inline]
-    pub fn release_if_larger(&mut self, pool: &BufferPool, capacity: usize) {
+    pub(crate) fn release_if_larger(&mut self, pool: &BufferPool, capacity: usize) {
         if self.capacity() > capacity && self.is_empty() {
             pool.release(&mut self.buffer);
             self.start = 0;

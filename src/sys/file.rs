@@ -16,20 +16,20 @@ unsafe extern "C-unwind" {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Metadata {
-    pub is_regular: bool,
-    pub size: usize,
-    pub mode: libc::mode_t,
+pub(crate) struct Metadata {
+    pub(crate) is_regular: bool,
+    pub(crate) size: usize,
+    pub(crate) mode: libc::mode_t,
 }
 
-pub struct PlainFile(c_int);
+pub(crate) struct PlainFile(c_int);
 
 impl PlainFile {
-    pub fn open(path: &CStr) -> Result<Self, Errno> {
+    pub(crate) fn open(path: &CStr) -> Result<Self, Errno> {
         Self::with_flags(path, libc::O_RDONLY)
     }
 
-    pub fn create(path: &CStr) -> Result<Self, Errno> {
+    pub(crate) fn create(path: &CStr) -> Result<Self, Errno> {
         Self::with_flags(path, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC)
     }
 
@@ -41,7 +41,7 @@ impl PlainFile {
         Ok(Self(fd as c_int))
     }
 
-    pub fn metadata(&self) -> Result<Metadata, Errno> {
+    pub(crate) fn metadata(&self) -> Result<Metadata, Errno> {
         let mut found = MaybeUninit::uninit();
         // SAFETY: `found` has room for the struct, and a call that succeeds fills it in.
         let found = unsafe {
@@ -55,13 +55,13 @@ impl PlainFile {
         })
     }
 
-    pub fn rewind(&self) -> Result<(), Errno> {
+    pub(crate) fn rewind(&self) -> Result<(), Errno> {
         // SAFETY: the call takes no pointer, and the descriptor is ours.
         Errno::check(unsafe { libc::lseek64(self.0, 0, libc::SEEK_SET) }).map(drop)
     }
 
     /// Appends to `into`. Zero means end of file.
-    pub fn read(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
+    pub(crate) fn read(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
         let room = into.chunk_mut();
         let (start, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: the kernel writes at most `len` bytes at `start`.
@@ -71,7 +71,7 @@ impl PlainFile {
         Ok(count)
     }
 
-    pub fn write_all(&self, mut bytes: &[u8]) -> Result<(), Errno> {
+    pub(crate) fn write_all(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         while !bytes.is_empty() {
             // SAFETY: the kernel reads at most `bytes.len()` bytes, all inside `bytes`.
             let count =
@@ -81,7 +81,7 @@ impl PlainFile {
         Ok(())
     }
 
-    pub fn close(self) -> Result<(), Errno> {
+    pub(crate) fn close(self) -> Result<(), Errno> {
         // SAFETY: the descriptor is ours, and is not used again.
         Errno::check(unsafe { close(ManuallyDrop::new(self).0) }).map(drop)
     }

@@ -9,12 +9,12 @@ use super::cancellation;
 use super::dynamic::{LoadError, dynamic_library};
 use super::memory::TryGrow;
 
-pub const DELEGATION: u32 = 1;
-pub const MUTUAL_AUTHENTICATION: u32 = 2;
-pub const REPLAY_DETECTION: u32 = 4;
-pub const SEQUENCING: u32 = 8;
-pub const CONFIDENTIALITY: u32 = 16;
-pub const INTEGRITY: u32 = 32;
+pub(crate) const DELEGATION: u32 = 1;
+pub(crate) const MUTUAL_AUTHENTICATION: u32 = 2;
+pub(crate) const REPLAY_DETECTION: u32 = 4;
+pub(crate) const SEQUENCING: u32 = 8;
+pub(crate) const CONFIDENTIALITY: u32 = 16;
+pub(crate) const INTEGRITY: u32 = 32;
 
 const COMPLETE: u32 = 0;
 const CONTINUE_NEEDED: u32 = 1;
@@ -106,20 +106,20 @@ dynamic_library! {
 
 /// The library's error message: the major status, a colon, and the minor status.
 #[derive(Debug)]
-pub struct Failure(pub Vec<u8>);
+pub(crate) struct Failure(pub Vec<u8>);
 
 /// The loaded library.
 #[derive(Clone, Copy)]
-pub struct Gssapi(&'static Functions);
+pub(crate) struct Gssapi(&'static Functions);
 
 impl Gssapi {
-    pub fn load() -> Result<Self, LoadError> {
+    pub(crate) fn load() -> Result<Self, LoadError> {
         Functions::get().map(Self)
     }
 
     /// Checks only Kerberos, which is the mechanism that a context uses. Each other mechanism
     /// would read the configuration and look for the credential cache again.
-    pub fn has_credentials(self) -> bool {
+    pub(crate) fn has_credentials(self) -> bool {
         let mechanisms = OidSet {
             count: 1,
             members: &KERBEROS,
@@ -143,7 +143,7 @@ impl Gssapi {
     }
 
     /// A context to be established with `service@host`, from the user's default credentials.
-    pub fn context(self, target: &[u8], flags: u32) -> Result<Context, Failure> {
+    pub(crate) fn context(self, target: &[u8], flags: u32) -> Result<Context, Failure> {
         let mut context = Context {
             library: self,
             handle: ptr::null_mut(),
@@ -207,7 +207,7 @@ impl Gssapi {
 }
 
 /// Bytes that the library allocated.
-pub struct Buffer {
+pub(crate) struct Buffer {
     library: Gssapi,
     desc: BufferDesc,
 }
@@ -232,7 +232,7 @@ impl Drop for Buffer {
 }
 
 /// A security context with one server.
-pub struct Context {
+pub(crate) struct Context {
     library: Gssapi,
     handle: Handle,
     target: Handle,
@@ -242,17 +242,17 @@ pub struct Context {
 
 impl Context {
     /// The `gss_ctx_id_t`, which is NULL before the first step.
-    pub fn handle(&self) -> *mut c_void {
+    pub(crate) fn handle(&self) -> *mut c_void {
         self.handle
     }
 
-    pub fn is_established(&self) -> bool {
+    pub(crate) fn is_established(&self) -> bool {
         self.is_established
     }
 
     /// Takes the server's token, which is empty at first, and gives the next one for it, if any.
     /// This may wait for the key distribution centre.
-    pub fn step(&mut self, token: &[u8]) -> Result<Option<Buffer>, Failure> {
+    pub(crate) fn step(&mut self, token: &[u8]) -> Result<Option<Buffer>, Failure> {
         let (mut minor, mut reply) = (0, self.library.buffer());
         // SAFETY: the handles are live or NULL, and each pointer is to a local or an allowed NULL.
         let major = cancellation::postponed(|| unsafe {
@@ -280,7 +280,7 @@ impl Context {
     }
 
     /// The most plaintext that [`Self::wrap`] fits into `token_len` bytes.
-    pub fn max_plaintext_len(&self, token_len: u32) -> Result<usize, Failure> {
+    pub(crate) fn max_plaintext_len(&self, token_len: u32) -> Result<usize, Failure> {
         let mut max_plaintext_len = 0;
         // SAFETY: the handle is live or NULL, and the pointers are to locals.
         self.library.call(|minor| unsafe {
@@ -297,7 +297,7 @@ impl Context {
     }
 
     /// Encrypts `plaintext`. Returns `None` if the mechanism would only sign it.
-    pub fn wrap(&mut self, plaintext: &[u8]) -> Result<Option<Buffer>, Failure> {
+    pub(crate) fn wrap(&mut self, plaintext: &[u8]) -> Result<Option<Buffer>, Failure> {
         let (mut encrypted, mut token) = (0, self.library.buffer());
         // SAFETY: the handle is live or NULL, and the input is only read.
         self.library.call(|minor| unsafe {
@@ -308,7 +308,7 @@ impl Context {
     }
 
     /// Decrypts `token`, and may overwrite it. Returns `None` if it was only signed.
-    pub fn unwrap(&mut self, token: &mut [u8]) -> Result<Option<Buffer>, Failure> {
+    pub(crate) fn unwrap(&mut self, token: &mut [u8]) -> Result<Option<Buffer>, Failure> {
         let (mut encrypted, mut plaintext) = (0, self.library.buffer());
         let input = BufferDesc {
             length: token.len(),

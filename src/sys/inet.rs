@@ -8,7 +8,7 @@ unsafe extern "C" {
 }
 
 /// Parses an address. Like the resolver, it accepts old spellings of IPv4 such as `127.1`.
-pub fn parse(text: &CStr) -> Option<IpAddr> {
+pub(crate) fn parse(text: &CStr) -> Option<IpAddr> {
     let mut address = libc::in_addr { s_addr: 0 };
     // SAFETY: `text` is a C string, and `address` is writable.
     if unsafe { inet_aton(text.as_ptr(), &raw mut address) } != 0 {

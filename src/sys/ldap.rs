@@ -44,21 +44,21 @@ dynamic_library! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     Base = 0,
     OneLevel = 1,
     Subtree = 2,
 }
 
 /// A handle on one directory server.
-pub struct Directory {
+pub(crate) struct Directory {
     library: &'static Ldap,
     handle: *mut c_void,
 }
 
 impl Directory {
     /// Does not connect yet. `None` if the library rejects the host.
-    pub fn new(host: &CStr, port: u16) -> Result<Option<Self>, LoadError> {
+    pub(crate) fn new(host: &CStr, port: u16) -> Result<Option<Self>, LoadError> {
         let library = Ldap::get()?;
         // SAFETY: `host` is a C string.
         let handle = unsafe { (library.ldap_init)(host.as_ptr(), port.into()) };
@@ -66,7 +66,7 @@ impl Directory {
     }
 
     /// Returns whether the server answered in time, whatever it said.
-    pub fn bind_anonymously(&self, timeout: Duration) -> bool {
+    pub(crate) fn bind_anonymously(&self, timeout: Duration) -> bool {
         let mut limit = seconds(timeout.as_secs().try_into().unwrap_or(-1));
         let mut reply = Reply::empty(self);
         let (library, handle) = (self.library, self.handle);
@@ -84,7 +84,7 @@ impl Directory {
     }
 
     /// Waits as long as the search takes. The error is the library's wording.
-    pub fn search(
+    pub(crate) fn search(
         &self,
         base: &CStr,
         scope: Scope,
@@ -127,7 +127,7 @@ fn seconds(tv_sec: libc::time_t) -> timeval {
 }
 
 /// The messages that answered a request.
-pub struct Reply<'a> {
+pub(crate) struct Reply<'a> {
     directory: &'a Directory,
     messages: *mut c_void,
 }
@@ -141,7 +141,7 @@ impl<'a> Reply<'a> {
     }
 
     /// How many entries a search found.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         let Directory { library, handle } = *self.directory;
         // SAFETY: the handle and its messages are live.
         let count = unsafe { (library.ldap_count_entries)(handle, self.messages) };
@@ -149,7 +149,7 @@ impl<'a> Reply<'a> {
     }
 
     /// The values that the first entry has for `attribute`.
-    pub fn first_values(&self, attribute: &CStr) -> Option<Values> {
+    pub(crate) fn first_values(&self, attribute: &CStr) -> Option<Values> {
         let Directory { library, handle } = *self.directory;
         // SAFETY: the handle and its messages are live, and the entry is one of them.
         let list = unsafe {
@@ -168,13 +168,13 @@ impl Drop for Reply<'_> {
 }
 
 /// A copy of an attribute's values, in the library's memory.
-pub struct Values {
+pub(crate) struct Values {
     library: &'static Ldap,
     list: NonNull<*const BerValue>,
 }
 
 impl Values {
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
         // SAFETY: the list ends in NULL, and `fuse` stops any read past that. Each value lives as
         // long as `self`, and has `length` bytes.
         let values = (0..).map_while(|index| unsafe {

@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::memory::OutOfMemory;
 
 /// Calls `look` with the name of the process's character set, such as `UTF-8`.
-pub fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+pub(crate) fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     // LC_GLOBAL_LOCALE: what setlocale() chose, whatever this thread has chosen since.
     let global: libc::locale_t = ptr::without_provenance_mut(usize::MAX);
     // SAFETY: duplocale accepts LC_GLOBAL_LOCALE.
@@ -24,13 +24,13 @@ pub fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     found
 }
 
-pub fn is_printable(byte: u8) -> bool {
+pub(crate) fn is_printable(byte: u8) -> bool {
     // SAFETY: isprint accepts every unsigned char.
     unsafe { libc::isprint(c_int::from(byte)) != 0 }
 }
 
 /// The time on the wall clock, and the microseconds past its second.
-pub fn local_time() -> (libc::tm, u32) {
+pub(crate) fn local_time() -> (libc::tm, u32) {
     let now = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();
@@ -46,7 +46,7 @@ pub fn local_time() -> (libc::tm, u32) {
 
 /// A number as `printf` shows it under `%e`, `%E`, `%g`, `%G` or else `%f`, with the locale's
 /// decimal point.
-pub fn format_double(
+pub(crate) fn format_double(
     number: f64,
     style: u8,
     precision: Option<usize>,

@@ -58,7 +58,7 @@ impl Request {
 
 /// A lookup, whose descriptor becomes readable when the answer is there. If it is dropped, a
 /// thread that is working on it goes on until the resolver returns.
-pub struct Lookup {
+pub(crate) struct Lookup {
     query: Arc<Query>,
     done: Flag,
     /// The process that opened `done`.
@@ -69,7 +69,7 @@ pub struct Lookup {
 impl Lookup {
     /// Nothing runs until the first [`Self::poll`]. A program that forks before then does so with
     /// no thread of ours holding one of the resolver's locks.
-    pub fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
+    pub(crate) fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
         let query = try_c_string(name.to_bytes()).and_then(|name| try_share(Query { name, port }));
         Ok(Self {
             query: query.map_err(no_memory)?,
@@ -80,12 +80,12 @@ impl Lookup {
     }
 
     /// Whether this process has begun the lookup. A forked child has to begin it again.
-    pub fn has_begun(&self) -> bool {
+    pub(crate) fn has_begun(&self) -> bool {
         self.is_listed && self.owner == process::id()
     }
 
     /// Begins the lookup if need be, and takes the answer if it is there.
-    pub fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
+    pub(crate) fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
         if self.owner != process::id() {
             *self = Self::new(&self.query.name, self.query.port)?;
         }
@@ -110,7 +110,7 @@ impl Lookup {
     }
 
     /// How long the caller may wait on the descriptor before it must poll anyway.
-    pub fn poll_interval(&self) -> Duration {
+    pub(crate) fn poll_interval(&self) -> Duration {
         let requests = REQUESTS.lock();
         if (requests.iter()).any(|request| self.owns(request) && request.is_queued()) {
             QUEUE_LIMIT

@@ -12,11 +12,11 @@ use std::slice;
 use bytes::BufMut;
 use bytes::buf::UninitSlice;
 /// Unlike the standard library's, this one can be made fallibly: see [`try_share`].
-pub use triomphe::Arc;
+pub(crate) use triomphe::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("out of memory")]
-pub struct OutOfMemory;
+pub(crate) struct OutOfMemory;
 
 impl From<TryReserveError> for OutOfMemory {
     fn from(_: TryReserveError) -> Self {
@@ -25,7 +25,7 @@ impl From<TryReserveError> for OutOfMemory {
 }
 
 /// `Vec` operations that fail instead of aborting the process.
-pub trait TryGrow<T> {
+pub(crate) trait TryGrow<T> {
     fn try_push(&mut self, item: T) -> Result<(), OutOfMemory>;
     fn try_extend(&mut self, items: &[T]) -> Result<(), OutOfMemory>
     where
@@ -51,25 +51,25 @@ impl<T> TryGrow<T> for Vec<T> {
 
 /// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
 /// between two buffers, and a connection's buffers keep their distance.
-pub const LONGEST_COPY: usize = 2 * 1024;
+pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
 #[inline]
-pub fn extend_in_pieces(buffer: &mut Vec<u8>, mut bytes: &[u8]) {
+pub(crate) fn extend_in_pieces(buffer: &mut Vec<u8>, mut bytes: &[u8]) {
     while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
         buffer.extend_from_slice(piece);
     }
     buffer.extend_from_slice(bytes);
 }
 
-pub fn try_to_vec<T: Clone>(items: &[T]) -> Result<Vec<T>, OutOfMemory> {
+pub(crate) fn try_to_vec<T: Clone>(items: &[T]) -> Result<Vec<T>, OutOfMemory> {
     let mut copy = Vec::new();
     copy.try_reserve_exact(items.len())?;
     copy.extend_from_slice(items);
     Ok(copy)
 }
 
-pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
+pub(crate) fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
     const { assert!(size_of::<T>() > 0) };
     // SAFETY: the layout is not empty.
     let place = NonNull::new(unsafe { alloc::alloc(Layout::new::<T>()) }).ok_or(OutOfMemory)?;
@@ -80,24 +80,24 @@ pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
     }
 }
 
-pub fn try_share<T>(value: T) -> Result<Arc<T>, OutOfMemory> {
+pub(crate) fn try_share<T>(value: T) -> Result<Arc<T>, OutOfMemory> {
     Arc::try_new(value).map_err(|_| OutOfMemory)
 }
 
 /// Allocates once, so that a secret leaves no stray copy behind.
-pub fn try_concat(parts: &[&[u8]]) -> Result<Vec<u8>, OutOfMemory> {
+pub(crate) fn try_concat(parts: &[&[u8]]) -> Result<Vec<u8>, OutOfMemory> {
     let mut whole = Vec::new();
     whole.try_reserve_exact(parts.iter().map(|part| part.len()).sum())?;
     parts.iter().for_each(|part| whole.extend_from_slice(part));
     Ok(whole)
 }
 
-pub fn try_path(parts: &[&[u8]]) -> Result<CString, OutOfMemory> {
+pub(crate) fn try_path(parts: &[&[u8]]) -> Result<CString, OutOfMemory> {
     try_c_string(&try_concat(parts)?)
 }
 
 /// Copies `text` up to its first NUL, as C would read it.
-pub fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
+pub(crate) fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
     let text = CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes);
     let mut copy = Vec::new();
     copy.try_reserve_exact(text.len() + 1)?;
@@ -108,7 +108,7 @@ pub fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
 
 /// Bytes in a `malloc` block of fixed capacity, which can be handed to a C caller.
 #[derive(Debug)]
-pub struct MallocBytes {
+pub(crate) struct MallocBytes {
     start: NonNull<u8>,
     len: usize,
     capacity: usize,
@@ -116,7 +116,7 @@ pub struct MallocBytes {
 
 impl MallocBytes {
     #[inline]
-    pub fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
+    pub(crate) fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
         isize::try_from(capacity).map_err(|_| OutOfMemory)?;
         // SAFETY: malloc has no preconditions. Asking for a byte keeps NULL a sign of failure.
         let start = NonNull::new(unsafe { libc::malloc(capacity.max(1)) }).ok_or(OutOfMemory)?;
@@ -129,7 +129,7 @@ impl MallocBytes {
 
     /// A copy of `bytes` with a NUL after it.
     #[inline]
-    pub fn terminated(bytes: &[u8]) -> Result<Self, OutOfMemory> {
+    pub(crate) fn terminated(bytes: &[u8]) -> Result<Self, OutOfMemory> {
         let mut copy = Self::with_capacity(bytes.len() + 1)?;
         // SAFETY: the new block has room for the bytes and the NUL.
         unsafe {
@@ -141,7 +141,7 @@ impl MallocBytes {
     }
 
     #[inline]
-    pub fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
+    pub(super) fn spare_capacity(&mut self) -> &mut [MaybeUninit<u8>] {
         // SAFETY: `len..capacity` lies within the block.
         unsafe {
             let spare = self.start.add(self.len).cast();
@@ -150,12 +150,12 @@ impl MallocBytes {
     }
 
     /// The start of the whole block, not only of its initialised part.
-    pub fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         self.start
     }
 
     /// Gives the block up; its new owner calls `free`.
-    pub fn into_raw<T>(self) -> *mut T {
+    pub(crate) fn into_raw<T>(self) -> *mut T {
         ManuallyDrop::new(self).start.as_ptr().cast()
     }
 }
@@ -187,13 +187,13 @@ unsafe impl BufMut for MallocBytes {
     }
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
-        self.spare().into()
+        self.spare_capacity().into()
     }
 
     // The default copies in a loop, which made `calls/PQescapeLiteral` slower than stock.
     #[inline]
     fn put_slice(&mut self, bytes: &[u8]) {
-        self.spare().put_slice(bytes);
+        self.spare_capacity().put_slice(bytes);
         self.len += bytes.len();
     }
 }

@@ -3,10 +3,10 @@
 
 use std::ptr::{self, NonNull};
 
-pub const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Debug)]
-pub struct HugePages {
+pub(super) struct HugePages {
     start: NonNull<u8>,
     /// A multiple of the page size.
     len: usize,
@@ -15,7 +15,7 @@ pub struct HugePages {
 impl HugePages {
     /// Maps at least `size` bytes. `None` if the kernel gives no huge page, because ordinary pages
     /// are cheaper from malloc, which may have some that are faulted in already.
-    pub fn map(size: usize) -> Option<Self> {
+    pub(crate) fn map(size: usize) -> Option<Self> {
         let len = size.max(HUGE_PAGE).checked_next_multiple_of(page_size())?;
         // The extra length makes room to align the start.
         let mut pages = Self::map_anywhere(len.checked_add(HUGE_PAGE)?)?;
@@ -56,11 +56,11 @@ impl HugePages {
         residence & 1 == 1
     }
 
-    pub fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         self.start
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
@@ -68,7 +68,7 @@ impl HugePages {
     ///
     /// # Safety
     /// Nothing uses those pages again.
-    pub unsafe fn truncate(&mut self, size: usize) {
+    pub(crate) unsafe fn truncate(&mut self, size: usize) {
         let len = size.next_multiple_of(page_size());
         if len < self.len {
             // SAFETY: the range is the unused end of the mapping.

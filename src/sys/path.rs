@@ -7,14 +7,14 @@ use std::os::fd::FromRawFd;
 
 use super::errno::{Errno, uninterrupted};
 
-pub struct Status {
-    pub is_regular: bool,
-    pub size: u64,
-    pub owner: libc::uid_t,
-    pub mode: libc::mode_t,
+pub(crate) struct Status {
+    pub(crate) is_regular: bool,
+    pub(crate) size: u64,
+    pub(crate) owner: libc::uid_t,
+    pub(crate) mode: libc::mode_t,
 }
 
-pub fn status(path: &CStr) -> Result<Status, Errno> {
+pub(crate) fn status(path: &CStr) -> Result<Status, Errno> {
     let mut found = MaybeUninit::uninit();
     // SAFETY: the path is a C string, and a call that succeeds fills `found` in.
     let found = unsafe {
@@ -29,16 +29,16 @@ pub fn status(path: &CStr) -> Result<Status, Errno> {
     })
 }
 
-pub fn exists(path: &CStr) -> bool {
+pub(crate) fn exists(path: &CStr) -> bool {
     status(path).is_ok()
 }
 
-pub fn open_to_read(path: &CStr) -> Result<File, Errno> {
+pub(crate) fn open_to_read(path: &CStr) -> Result<File, Errno> {
     open(path, libc::O_RDONLY)
 }
 
 /// A file that this creates is for its owner alone.
-pub fn open_to_append(path: &CStr) -> Result<File, Errno> {
+pub(crate) fn open_to_append(path: &CStr) -> Result<File, Errno> {
     open(path, libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT)
 }
 

@@ -8,7 +8,7 @@ use std::{process, thread};
 
 /// A list behind a lock. A forked child gets an empty list and a free lock, because a thread that
 /// it does not have may have been changing the parent's.
-pub struct PerProcess<T> {
+pub(super) struct PerProcess<T> {
     /// The id of the process that `list` belongs to. It is negated while that process sets it up.
     owner: AtomicI64,
     list: UnsafeCell<Mutex<Vec<T>>>,
@@ -18,7 +18,7 @@ pub struct PerProcess<T> {
 unsafe impl<T: Send> Sync for PerProcess<T> {}
 
 impl<T> PerProcess<T> {
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             owner: AtomicI64::new(0),
             list: UnsafeCell::new(Mutex::new(Vec::new())),
@@ -49,7 +49,7 @@ impl<T> PerProcess<T> {
 }
 
 /// Removes the items that are `unwanted`. An empty list keeps no memory, which `dlclose` would leak.
-pub fn remove<T>(list: &mut Vec<T>, unwanted: impl Fn(&T) -> bool) {
+pub(super) fn remove<T>(list: &mut Vec<T>, unwanted: impl Fn(&T) -> bool) {
     list.retain(|item| !unwanted(item));
     if list.is_empty() {
         *list = Vec::new();

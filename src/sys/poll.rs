@@ -13,14 +13,18 @@ unsafe extern "C-unwind" {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i16)]
-pub enum Interest {
+pub(crate) enum Interest {
     Read = libc::POLLIN,
     Write = libc::POLLOUT,
     Either = libc::POLLIN | libc::POLLOUT,
 }
 
 /// Whether `fd` became ready within `timeout`. A signal ends the wait with `EINTR`.
-pub fn poll_once(fd: RawFd, interest: Interest, timeout: Option<Duration>) -> Result<bool, Errno> {
+pub(crate) fn poll_once(
+    fd: RawFd,
+    interest: Interest,
+    timeout: Option<Duration>,
+) -> Result<bool, Errno> {
     let milliseconds = timeout.map_or(-1, |timeout| {
         c_int::try_from(timeout.as_millis()).unwrap_or(c_int::MAX)
     });
@@ -34,7 +38,11 @@ pub fn poll_once(fd: RawFd, interest: Interest, timeout: Option<Duration>) -> Re
 }
 
 /// Whether `fd` became ready before `deadline`. Signals do not end the wait.
-pub fn wait(fd: RawFd, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno> {
+pub(crate) fn wait(
+    fd: RawFd,
+    interest: Interest,
+    deadline: Option<Instant>,
+) -> Result<bool, Errno> {
     loop {
         let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         match poll_once(fd, interest, timeout) {

@@ -2,7 +2,7 @@
 
 use super::errno::Errno;
 
-pub fn bytes<const N: usize>() -> Result<[u8; N], Errno> {
+pub(crate) fn bytes<const N: usize>() -> Result<[u8; N], Errno> {
     const { assert!(N <= 256, "getentropy gives at most 256 bytes") };
     let mut bytes = [0; N];
     // SAFETY: the buffer has N bytes.
@@ -11,7 +11,7 @@ pub fn bytes<const N: usize>() -> Result<[u8; N], Errno> {
 }
 
 /// Puts `items` in a random order. Should randomness fail, any order will do.
-pub fn shuffle<T>(items: &mut [T]) {
+pub(crate) fn shuffle<T>(items: &mut [T]) {
     for last in 1..items.len() {
         let draw = bytes().map_or(last, usize::from_ne_bytes);
         items.swap(last, draw % (last + 1));

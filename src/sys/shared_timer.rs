@@ -22,11 +22,11 @@ struct Listed {
 
 /// A descriptor that becomes readable at a fixed time, and stays so. It is never read or set
 /// again, so its users cannot disturb each other, even across a fork.
-pub struct SharedTimer(ManuallyDrop<Arc<Timer>>);
+pub(crate) struct SharedTimer(ManuallyDrop<Arc<Timer>>);
 
 impl SharedTimer {
     /// Finds or makes a timer that is due within `window`.
-    pub fn due_within(window: &RangeInclusive<Instant>) -> Result<Self, Errno> {
+    pub(crate) fn due_within(window: &RangeInclusive<Instant>) -> Result<Self, Errno> {
         let mut timers = TIMERS.lock();
         if let Some(listed) = timers.iter().find(|listed| window.contains(&listed.due)) {
             return Ok(Self(listed.timer.clone()));

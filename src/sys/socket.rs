@@ -11,7 +11,7 @@ use super::cancellation;
 use super::errno::{Errno, uninterrupted};
 
 /// The most parts that one write carries.
-pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
+pub(crate) const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
 
 /// Some applications clear `O_NONBLOCK` on our descriptor, so each call says not to wait.
 const RECEIVE_FLAGS: c_int = libc::MSG_DONTWAIT;
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" {
 
 /// Not an `OwnedFd`: applications do close the descriptor behind our back, and must get an error.
 #[derive(Debug)]
-pub struct Socket(RawFd);
+pub(crate) struct Socket(RawFd);
 
 #[cfg(any(test, fuzzing))]
 impl From<std::os::unix::net::UnixStream> for Socket {
@@ -37,14 +37,14 @@ impl From<std::os::unix::net::UnixStream> for Socket {
 }
 
 impl Socket {
-    pub fn open(family: c_int) -> Result<Self, Errno> {
+    pub(crate) fn open(family: c_int) -> Result<Self, Errno> {
         let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         // SAFETY: no pointers are involved.
         Errno::check(unsafe { libc::socket(family, kind, 0) }).map(Self)
     }
 
     /// Appends what has arrived to `into`, which must have room. Zero means end of file.
-    pub fn receive(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
+    pub(crate) fn receive(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
         let room = into.chunk_mut();
         let (start, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: the kernel writes at most `len` bytes at `start`.
@@ -55,7 +55,7 @@ impl Socket {
     }
 
     /// Sends as much of `parts` as the kernel takes in one call.
-    pub fn send(&self, parts: &[IoSlice<'_>]) -> Result<usize, Errno> {
+    pub(crate) fn send(&self, parts: &[IoSlice<'_>]) -> Result<usize, Errno> {
         if let [only] = parts {
             let (start, len) = (only.as_ptr().cast(), only.len());
             // SAFETY: the pointer and length are a slice's.
@@ -70,7 +70,7 @@ impl Socket {
     }
 
     /// Shows the peer an end of file. What the peer still sends can be read.
-    pub fn shut_down_output(&self) -> Result<(), Errno> {
+    pub(crate) fn shut_down_output(&self) -> Result<(), Errno> {
         // SAFETY: no pointers are involved.
         Errno::check(unsafe { libc::shutdown(self.0, libc::SHUT_WR) }).map(drop)
     }

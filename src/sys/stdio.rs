@@ -27,12 +27,12 @@ unsafe extern "C" {
 
 /// An open `FILE` that belongs to someone else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CFile(NonNull<FILE>);
+pub(crate) struct CFile(NonNull<FILE>);
 
 impl CFile {
     /// # Safety
     /// `file` is NULL, or stays open for as long as it is used.
-    pub unsafe fn new(file: *mut FILE) -> Option<Self> {
+    pub(crate) unsafe fn new(file: *mut FILE) -> Option<Self> {
         NonNull::new(file).map(Self)
     }
 
@@ -40,13 +40,13 @@ impl CFile {
     ///
     /// # Safety
     /// The stream stays open for as long as it is used. An application can close `stdout` too.
-    pub unsafe fn new_or_stdout(file: *mut FILE) -> Option<Self> {
+    pub(crate) unsafe fn new_or_stdout(file: *mut FILE) -> Option<Self> {
         // SAFETY: whichever stream is chosen is NULL or stays open.
         unsafe { Self::new(if file.is_null() { stdout } else { file }) }
     }
 
     /// The screen's size, if this is the standard output of someone at a terminal.
-    pub fn screen(self) -> Option<Screen> {
+    pub(crate) fn screen(self) -> Option<Screen> {
         // SAFETY: as in C, no other thread assigns to the standard streams meanwhile.
         let (input, output) = unsafe { (stdin, stdout) };
         if input.is_null() || output != self.0.as_ptr() {
@@ -91,7 +91,7 @@ impl Write for CFile {
 }
 
 /// Writes to C's `stderr`, which the application may have buffered or pointed elsewhere.
-pub fn warn(text: &[u8]) {
+pub(crate) fn warn(text: &[u8]) {
     // SAFETY: the application keeps `stderr` NULL or valid, and `file` ends with this call.
     if let Some(mut file) = unsafe { CFile::new(stderr) } {
         // There is nowhere to report a failure.
@@ -101,20 +101,20 @@ pub fn warn(text: &[u8]) {
 
 /// Neither dimension is 0.
 #[derive(Clone, Copy, Debug)]
-pub struct Screen {
-    pub rows: usize,
-    pub columns: usize,
+pub(crate) struct Screen {
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
 }
 
 /// A command that reads what we write. Dropping it waits for the command to end.
-pub struct Pager {
+pub(crate) struct Pager {
     pipe: CFile,
     _sigpipe: SigpipeHeld,
 }
 
 impl Pager {
     /// Runs the command that `PAGER` names, if it names one.
-    pub fn start() -> Option<Self> {
+    pub(crate) fn start() -> Option<Self> {
         let command = environment::read(c"PAGER", try_c_string)?.ok()?;
         if command.to_bytes().trim_ascii().is_empty() {
             return None;
@@ -131,7 +131,7 @@ impl Pager {
         })
     }
 
-    pub fn input(&mut self) -> &mut dyn Write {
+    pub(crate) fn input(&mut self) -> &mut dyn Write {
         &mut self.pipe
     }
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-pub type Handler = unsafe extern "C-unwind" fn(acquire: c_int);
+pub(super) type Handler = unsafe extern "C-unwind" fn(acquire: c_int);
 
 static HANDLER: AtomicPtr<()> = AtomicPtr::new(default_handler as *mut ());
 
@@ -13,7 +13,7 @@ static HANDLER: AtomicPtr<()> = AtomicPtr::new(default_handler as *mut ());
 ///
 /// # Safety
 /// `handler` may be called from any thread, for as long as it is installed.
-pub unsafe fn replace(handler: Option<Handler>) -> Handler {
+pub(crate) unsafe fn replace(handler: Option<Handler>) -> Handler {
     let new = handler.unwrap_or(default_handler) as *mut ();
     // SAFETY: `HANDLER` only ever holds a `Handler`.
     unsafe { mem::transmute::<*mut (), Handler>(HANDLER.swap(new, Ordering::AcqRel)) }
@@ -21,14 +21,14 @@ pub unsafe fn replace(handler: Option<Handler>) -> Handler {
 
 /// Holds the lock until it is dropped. The handler that took the lock also releases it.
 #[must_use]
-pub struct ThreadLock {
+pub(crate) struct ThreadLock {
     handler: Handler,
     /// A mutex must be released by the thread that took it.
     not_send: PhantomData<*const ()>,
 }
 
 impl ThreadLock {
-    pub fn acquire() -> Self {
+    pub(crate) fn acquire() -> Self {
         // SAFETY: `HANDLER` only ever holds a `Handler`, which `replace` requires to be callable.
         unsafe {
             let handler = mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire));

@@ -25,7 +25,7 @@ unsafe extern "C-unwind" {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum UserError {
+pub(crate) enum UserError {
     #[error("could not look up local user ID {0}: {1}")]
     Lookup(uid_t, Errno),
     #[error("local user with ID {0} does not exist")]
@@ -34,17 +34,17 @@ pub enum UserError {
     OutOfMemory(#[from] OutOfMemory),
 }
 
-pub fn effective_id() -> uid_t {
+pub(crate) fn effective_id() -> uid_t {
     // SAFETY: geteuid has no preconditions.
     unsafe { libc::geteuid() }
 }
 
-pub fn name(id: uid_t) -> Result<CString, UserError> {
+pub(crate) fn name(id: uid_t) -> Result<CString, UserError> {
     account_field(id, Field::Name)
 }
 
 /// The path of `file` in `$HOME` or, failing that, in the account's home directory.
-pub fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
+pub(crate) fn in_home(file: &str) -> Result<Option<CString>, OutOfMemory> {
     let under = |home: &[u8]| (!home.is_empty()).then(|| try_path(&[home, b"/", file.as_bytes()]));
     if let Some(path) = environment::read(c"HOME", under).flatten() {
         return path.map(Some);

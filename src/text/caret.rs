@@ -19,7 +19,7 @@ const ELLIPSIS: &str = "...";
 
 /// Appends the line of `query` that holds its `position`th character, counting from 1, and a
 /// caret under that character. Appends nothing if the position is outside the query.
-pub fn point_at(
+pub(crate) fn point_at(
     out: &mut Vec<u8>,
     query: &[u8],
     position: i32,

@@ -14,7 +14,7 @@ const FIRST_PLACEHOLDER: u32 = 0x10_FF00;
 
 /// Bytes quoted in an error message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Text(Vec<u8>);
+pub(crate) struct Text(Vec<u8>);
 
 impl From<&[u8]> for Text {
     /// Without memory for a copy, the message goes out with the quotation left empty.
@@ -85,7 +85,7 @@ fn placeholder_byte(character: char) -> Option<u8> {
 }
 
 /// Appends `message` to `out`, with each [`Text`] in it restored to its own bytes.
-pub fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
+pub(crate) fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
     struct Restoring<'a>(&'a mut Vec<u8>);
 
     impl Write for Restoring<'_> {
@@ -103,7 +103,7 @@ pub fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemor
 }
 
 /// `format!` that reports failure.
-pub fn try_format(message: impl Display) -> Result<Vec<u8>, OutOfMemory> {
+pub(crate) fn try_format(message: impl Display) -> Result<Vec<u8>, OutOfMemory> {
     let mut text = Vec::new();
     render(message, &mut text).map(|()| text)
 }

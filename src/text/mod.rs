@@ -1,8 +1,8 @@
 //! Encodings, escaping, and the bytes of error messages.
 
-pub mod caret;
-pub mod encoding;
-pub mod escape;
-pub mod message;
-pub mod number;
-pub mod printf;
+pub(crate) mod caret;
+pub(crate) mod encoding;
+pub(crate) mod escape;
+pub(crate) mod message;
+pub(crate) mod number;
+pub(crate) mod printf;

@@ -1,14 +1,14 @@
 //! Moves bytes: the stream to the server, and the buffers on either side of it.
 
 mod channel;
-pub mod gss;
+pub(crate) mod gss;
 mod outbox;
 mod read_ahead;
 mod records;
 mod stream;
-pub mod tls;
+pub(crate) mod tls;
 
-pub use channel::{Channel, Flushed, Urgency};
-pub use outbox::Outbox;
-pub use read_ahead::{ReadAhead, ReadPolicy};
-pub use stream::{Stream, StreamError, Transfer};
+pub(crate) use channel::{Channel, Flushed, WritePolicy};
+pub(crate) use outbox::Outbox;
+pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
+pub(crate) use stream::{Stream, StreamError, Transfer};

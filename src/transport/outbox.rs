@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
-use crate::protocol::frontend::{Extent, Request, Sink};
+use crate::protocol::frontend::{Request, RequestSize, Sink};
 use crate::sys::buffer_pool;
 use crate::sys::clock::coarse_nanos;
 use crate::sys::fifo::Fifo;
@@ -30,7 +30,7 @@ const MOST_UNSENT: usize = i32::MAX as usize;
 const IDLE_CAPACITY: usize = 16 * 1024;
 
 #[derive(Debug)]
-pub struct Outbox {
+pub(crate) struct Outbox {
     buffer: Fifo<u8>,
     /// How much the last write left over, which is no reason to try the next one early.
     refused: usize,
@@ -52,7 +52,7 @@ impl Default for Outbox {
 
 impl Outbox {
     /// Small requests gather until there are `threshold` bytes of them.
-    pub fn new(threshold: usize) -> Self {
+    pub(crate) fn new(threshold: usize) -> Self {
         Self {
             buffer: Fifo::default(),
             refused: 0,
@@ -65,12 +65,12 @@ impl Outbox {
     }
 
     /// From now on a payload of any size is copied in.
-    pub fn stop_sending_directly(&mut self) {
+    pub(crate) fn stop_sending_directly(&mut self) {
         self.smallest_direct_payload = usize::MAX;
     }
 
     #[inline]
-    pub fn unsent(&self) -> &[u8] {
+    pub(crate) fn unsent(&self) -> &[u8] {
         self.buffer.as_slice()
     }
 
@@ -82,7 +82,7 @@ impl Outbox {
 
     /// Whether enough has gathered for a write, or has waited long enough.
     #[inline]
-    pub fn is_due(&mut self) -> bool {
+    pub(super) fn is_due(&mut self) -> bool {
         self.gathered() >= self.next_check && self.check_if_due()
     }
 
@@ -104,7 +104,7 @@ impl Outbox {
     /// Whether stock would have written by now, and the bytes have waited too long. The server's
     /// idle timeouts are running meanwhile.
     #[inline]
-    pub fn is_overdue(&mut self) -> bool {
+    pub(crate) fn is_overdue(&mut self) -> bool {
         let would_stock_write = self.gathered() >= STOCK_THRESHOLD;
         if !would_stock_write && (self.deadline.is_some() || self.gathered() == 0) {
             return false;
@@ -120,36 +120,39 @@ impl Outbox {
 
     /// Copying the request would cause a write too, so sending it directly costs no extra one.
     #[inline]
-    pub fn should_send_directly(&self, extent: Extent) -> bool {
-        extent.largest_payload >= self.smallest_direct_payload
-            && self.gathered().saturating_add(extent.size()) >= self.threshold
+    pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
+        size.largest_payload >= self.smallest_direct_payload
+            && self.gathered().saturating_add(size.bytes()) >= self.threshold
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
     #[inline]
-    pub fn gather(&mut self, request: &impl Request) {
+    pub(super) fn gather(&mut self, request: &impl Request) {
         request.append_to(self.buffer.back());
     }
 
     /// Lays `request` out for sending from where its large payloads lie.
-    pub fn parcel<'a>(&self, request: &'a impl Request) -> Result<Parcel<'a>, OutOfMemory> {
-        let mut parcel = Parcel {
+    pub(super) fn vectored<'a>(
+        &self,
+        request: &'a impl Request,
+    ) -> Result<VectoredRequest<'a>, OutOfMemory> {
+        let mut vectored = VectoredRequest {
             smallest_borrowed: self.smallest_direct_payload,
             framing: Vec::new(),
             borrowed: Vec::new(),
             len: 0,
             outcome: Ok(()),
         };
-        request.encode(&mut parcel);
-        parcel.outcome.map(|()| parcel)
+        request.encode(&mut vectored);
+        vectored.outcome.map(|()| vectored)
     }
 
     #[inline]
-    pub fn has_room(&self, additional: usize) -> bool {
+    pub(crate) fn has_room(&self, additional: usize) -> bool {
         additional <= self.buffer.room() && self.buffer.len() + additional <= MOST_UNSENT
     }
 
-    pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+    pub(crate) fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if additional > MOST_UNSENT - self.buffer.len() {
             return Err(OutOfMemory);
         }
@@ -160,7 +163,7 @@ impl Outbox {
     }
 
     /// Writes once: the gathered bytes and, behind them, `parts`, which it advances past what left.
-    pub fn write(
+    pub(crate) fn write(
         &mut self,
         stream: &mut impl Transfer,
         parts: &mut &mut [IoSlice<'_>],
@@ -192,15 +195,15 @@ impl Outbox {
         Ok(())
     }
 
-    /// Copies in what the socket did not take of a parcel. Room for it was [reserved](Self::reserve).
-    pub fn keep(&mut self, parts: &[IoSlice<'_>]) {
+    /// Copies in what the socket did not take of a vectored request. Room for it was [reserved](Self::reserve).
+    pub(crate) fn keep(&mut self, parts: &[IoSlice<'_>]) {
         for part in parts {
             extend_in_pieces(self.buffer.back(), part);
         }
         self.refused = self.buffer.len();
     }
 
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.buffer.clear();
         self.refused = 0;
         self.next_check = 0;
@@ -208,17 +211,17 @@ impl Outbox {
     }
 
     /// Erases what the buffer still holds of messages that have left.
-    pub fn wipe(&mut self) {
+    pub(crate) fn wipe(&mut self) {
         self.buffer.back().spare_capacity_mut().zeroize();
     }
 
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         (self.buffer).release_if_larger(&buffer_pool::OUTBOX, IDLE_CAPACITY);
     }
 }
 
 /// A request whose large payloads still lie in the caller's memory.
-pub struct Parcel<'a> {
+pub(super) struct VectoredRequest<'a> {
     smallest_borrowed: usize,
     /// Everything else, back to back.
     framing: Vec<u8>,
@@ -228,9 +231,9 @@ pub struct Parcel<'a> {
     outcome: Result<(), OutOfMemory>,
 }
 
-impl Parcel<'_> {
+impl VectoredRequest<'_> {
     /// The request's bytes, in order.
-    pub fn parts(&self) -> Result<Vec<IoSlice<'_>>, OutOfMemory> {
+    pub(crate) fn parts(&self) -> Result<Vec<IoSlice<'_>>, OutOfMemory> {
         let mut parts = Vec::new();
         parts.try_reserve_exact(2 * self.borrowed.len() + 1)?;
         let mut start = 0;
@@ -247,7 +250,7 @@ impl Parcel<'_> {
     }
 }
 
-impl<'a> Sink<'a> for Parcel<'a> {
+impl<'a> Sink<'a> for VectoredRequest<'a> {
     fn put(&mut self, bytes: &[u8]) {
         self.len += bytes.len();
         self.outcome = self.outcome.and_then(|()| self.framing.try_extend(bytes));

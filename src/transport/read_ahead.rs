@@ -16,7 +16,7 @@ const FIRST_READ: usize = IDLE_CAPACITY;
 /// Large enough to make system calls cheap, and small enough to be parsed from the CPU's cache.
 const LARGEST_READ: usize = 256 * 1024;
 /// The most that one connection reads ahead of its parser.
-pub const CONNECTION_BUDGET: usize = 1024 * 1024;
+pub(super) const CONNECTION_BUDGET: usize = 1024 * 1024;
 /// The most that all connections together read ahead, beyond a first read each.
 const PROCESS_BUDGET: usize = 4 * CONNECTION_BUDGET;
 
@@ -24,7 +24,7 @@ static UNRESERVED: AtomicUsize = AtomicUsize::new(PROCESS_BUDGET);
 
 /// When one call to [`ReadAhead::fill`] stops reading. It always stops at an empty socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReadPolicy {
+pub(crate) enum ReadPolicy {
     /// After one read. The caller parses next.
     Once,
     /// When the unparsed bytes reach the connection's allowance.
@@ -34,7 +34,7 @@ pub enum ReadPolicy {
 }
 
 #[derive(Debug)]
-pub struct ReadAhead {
+pub(crate) struct ReadAhead {
     read_size: usize,
     /// The largest read since the connection was last idle.
     largest_read: usize,
@@ -62,7 +62,7 @@ impl Default for ReadAhead {
 
 impl ReadAhead {
     /// Makes this ready for another stream. Stock keeps its buffer across a reset.
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         *self = Self {
             stock_buffer_size: self.stock_buffer_size,
             ..Self::default()
@@ -70,17 +70,17 @@ impl ReadAhead {
     }
 
     /// Whether the next [`Self::fill`] fails, whatever the socket says.
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
 
     /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
-    pub fn may_have_more(&self) -> bool {
+    pub(super) fn may_have_more(&self) -> bool {
         self.may_have_more
     }
 
     /// Reads what has arrived into `inbox`, and says whether anything had.
-    pub fn fill(
+    pub(crate) fn fill(
         &mut self,
         inbox: &mut Inbox,
         stream: &mut impl Transfer,
@@ -163,7 +163,7 @@ impl ReadAhead {
 
     /// The read size outlives a burst, so that a run of large replies need not work its way up
     /// each time.
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         self.reservation = Reservation::default();
         if (1..FIRST_READ).contains(&self.largest_read) {
             self.read_size = FIRST_READ;

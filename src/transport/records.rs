@@ -24,7 +24,7 @@ const IDLE_CAPACITY: usize = 1024;
 
 /// A socket with a buffer of ciphertext in each direction.
 #[derive(Debug)]
-pub struct Wire {
+pub(crate) struct Wire {
     socket: Socket,
     incoming: Vec<u8>,
     consumed: usize,
@@ -34,7 +34,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(socket: Socket) -> Self {
+    pub(crate) fn new(socket: Socket) -> Self {
         Self {
             socket,
             incoming: Vec::new(),
@@ -45,20 +45,20 @@ impl Wire {
         }
     }
 
-    pub fn socket(&self) -> &Socket {
+    pub(crate) fn socket(&self) -> &Socket {
         &self.socket
     }
 
-    pub fn unread(&self) -> &[u8] {
+    pub(crate) fn unread(&self) -> &[u8] {
         self.incoming.get(self.consumed..).unwrap_or_default()
     }
 
-    pub fn consume(&mut self, count: usize) {
+    pub(super) fn consume(&mut self, count: usize) {
         self.consumed += count.min(self.unread().len());
     }
 
     /// Consumes as much as fits `into`, and says how much that was.
-    pub fn copy_out(&mut self, into: &mut [u8]) -> usize {
+    pub(super) fn copy_out(&mut self, into: &mut [u8]) -> usize {
         let unread = self.take(into.len());
         for (mut to, from) in iter::zip(into.chunks_mut(LONGEST_COPY), unread.chunks(LONGEST_COPY))
         {
@@ -68,14 +68,14 @@ impl Wire {
     }
 
     /// Consumes `count` bytes, and lends them out to be decrypted in place.
-    pub fn take(&mut self, count: usize) -> &mut [u8] {
+    pub(crate) fn take(&mut self, count: usize) -> &mut [u8] {
         let start = self.consumed;
         self.consume(count);
         (self.incoming.get_mut(start..self.consumed)).unwrap_or_default()
     }
 
     /// Makes room to [receive](Self::receive) about `plaintext` bytes' worth of records.
-    pub fn make_room(&mut self, plaintext: usize) -> Result<usize, OutOfMemory> {
+    pub(crate) fn make_room(&mut self, plaintext: usize) -> Result<usize, OutOfMemory> {
         self.incoming.drain(..self.consumed);
         self.consumed = 0;
         let room = plaintext.saturating_add(READ_MARGIN).min(BATCH);
@@ -85,21 +85,21 @@ impl Wire {
     }
 
     /// Reads once, with the outcomes of [`Socket::receive`].
-    pub fn receive(&mut self, room: usize) -> Result<usize, Errno> {
+    pub(crate) fn receive(&mut self, room: usize) -> Result<usize, Errno> {
         let outcome = self.socket.receive(&mut (&mut self.incoming).limit(room));
         self.was_last_receive_full = outcome == Ok(room);
         outcome
     }
 
-    pub fn was_last_receive_full(&self) -> bool {
+    pub(super) fn was_last_receive_full(&self) -> bool {
         self.was_last_receive_full
     }
 
-    pub fn unsent(&self) -> &[u8] {
+    pub(crate) fn unsent(&self) -> &[u8] {
         self.outgoing.get(self.sent..).unwrap_or_default()
     }
 
-    pub fn queue(&mut self, ciphertext: &[u8]) -> Result<(), OutOfMemory> {
+    pub(crate) fn queue(&mut self, ciphertext: &[u8]) -> Result<(), OutOfMemory> {
         if self.outgoing.len() >= MOST_UNSENT {
             return Err(OutOfMemory);
         }
@@ -110,7 +110,7 @@ impl Wire {
     }
 
     /// Writes once if anything is queued, and says whether all has left. A failure drops the rest.
-    pub fn flush(&mut self) -> Result<bool, StreamError> {
+    pub(crate) fn flush(&mut self) -> Result<bool, StreamError> {
         let unsent = self.outgoing.get(self.sent..).unwrap_or_default();
         if unsent.is_empty() {
             return Ok(true);
@@ -127,7 +127,7 @@ impl Wire {
     }
 
     /// Gives back the memory of a burst, once nothing is in flight.
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         if self.unread().is_empty() {
             buffer_pool::CIPHERTEXT_IN.release(&mut self.incoming);
             self.consumed = 0;
@@ -139,7 +139,7 @@ impl Wire {
 }
 
 /// A cipher that turns plaintext into records on a [`Wire`].
-pub trait Seal {
+pub(super) trait Seal {
     fn wire(&mut self) -> &mut Wire;
 
     /// The most plaintext that one record holds.

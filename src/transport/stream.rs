@@ -12,7 +12,7 @@ use crate::sys::errno::Errno;
 use crate::sys::socket::Socket;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum StreamError {
+pub(crate) enum StreamError {
     #[error(
         "server closed the connection unexpectedly\n\
          \tThis probably means the server terminated abnormally\n\
@@ -44,7 +44,7 @@ pub enum StreamError {
 
 impl StreamError {
     /// Whether a read that failed this way leaves no hope for the connection.
-    pub fn is_fatal(&self) -> bool {
+    pub(crate) fn is_fatal(&self) -> bool {
         use libc::{
             ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETRESET, ENETUNREACH, ETIMEDOUT,
         };
@@ -79,7 +79,7 @@ impl StreamError {
 }
 
 /// Reads and writes that never block: they move zero bytes instead.
-pub trait Transfer {
+pub(crate) trait Transfer {
     /// Appends to `into`, which must have room. End of file is an error.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError>;
 
@@ -121,14 +121,14 @@ impl Transfer for Socket {
 }
 
 #[derive(Debug)]
-pub enum Stream {
+pub(crate) enum Stream {
     Plain(Socket),
     Tls(TlsStream),
     Gss(GssStream),
 }
 
 impl Stream {
-    pub fn socket(&self) -> &Socket {
+    pub(crate) fn socket(&self) -> &Socket {
         match self {
             Self::Plain(socket) => socket,
             Self::Tls(tls) => tls.socket(),
@@ -136,7 +136,7 @@ impl Stream {
         }
     }
 
-    pub fn tls(&self) -> Option<&TlsStream> {
+    pub(crate) fn tls(&self) -> Option<&TlsStream> {
         match self {
             Self::Tls(tls) if !tls.is_shut_down() => Some(tls),
             _ => None,
@@ -144,13 +144,13 @@ impl Stream {
     }
 
     /// Once its handshake is done.
-    pub fn is_gss_encrypted(&self) -> bool {
+    pub(crate) fn is_gss_encrypted(&self) -> bool {
         matches!(self, Self::Gss(gss) if gss.context().is_established())
     }
 
     /// Gives back the memory of a burst, once nothing is in flight.
     #[inline]
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         match self {
             Self::Plain(_) => {}
             Self::Tls(tls) => tls.shrink_when_idle(),

@@ -24,7 +24,7 @@ const AUTHORIZE: &str = "obtain device authorization";
 const GET_TOKEN: &str = "obtain access token";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("no OAuth flows are available ({0})")]
     Unavailable(curl::Error),
     #[error("failed to {0}: {1}")]
@@ -41,14 +41,14 @@ pub enum Error {
     Discovery(#[from] DiscoveryError),
 }
 
-pub enum DeviceStatus {
+pub(super) enum DeviceStatus {
     /// Call again when the descriptor is readable.
     Waiting,
     Prompt(Arc<Prompt>),
     Token(Value),
 }
 
-pub struct DeviceFlow {
+pub(super) struct DeviceFlow {
     http: Http,
     stage: DeviceStage,
     /// Kept once shown, because the hook may use its strings until the flow ends, as with libpq.
@@ -75,13 +75,13 @@ struct Grant {
 }
 
 /// The client's options, and the issuer that it asks.
-pub struct FlowConfig<'a> {
-    pub options: &'a Options,
-    pub issuer: &'a Issuer,
+pub(super) struct FlowConfig<'a> {
+    pub(crate) options: &'a Options,
+    pub(super) issuer: &'a Issuer,
 }
 
 impl DeviceFlow {
-    pub fn new() -> Result<Self, Error> {
+    pub(crate) fn new() -> Result<Self, Error> {
         let is_debugging = is_debugging();
         let ca_file = environment::read(c"PGOAUTHCAFILE", try_c_string).filter(|_| is_debugging);
         let http = ca_file
@@ -103,7 +103,7 @@ impl DeviceFlow {
     }
 
     /// Goes as far as is possible without waiting.
-    pub fn advance(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStatus, Error> {
+    pub(crate) fn advance(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStatus, Error> {
         loop {
             let status;
             (self.stage, status) = self.step(config)?;

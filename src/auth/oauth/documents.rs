@@ -18,7 +18,7 @@ const BAD_REQUEST: c_long = 400;
 const UNAUTHORIZED: c_long = 401;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Malformed {
+pub(crate) enum Malformed {
     #[error("no content type was provided")]
     NoContentType,
     #[error("unexpected content type: \"{0}\"")]
@@ -34,7 +34,7 @@ pub enum Malformed {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum DiscoveryError {
+pub(crate) enum DiscoveryError {
     #[error("the issuer identifier ({found}) does not match oauth_issuer ({trusted})")]
     WrongIssuer { found: Text, trusted: Text },
     #[error(
@@ -46,7 +46,7 @@ pub enum DiscoveryError {
     PlainEndpoint(&'static str, Text),
 }
 
-pub enum ResponseKind {
+pub(super) enum ResponseKind {
     Granted,
     /// The body is an [`ErrorResponse`].
     Refused,
@@ -54,7 +54,7 @@ pub enum ResponseKind {
 }
 
 impl ResponseKind {
-    pub fn of(response: &Response) -> Self {
+    pub(crate) fn of(response: &Response) -> Self {
         match response.status {
             OK => Self::Granted,
             BAD_REQUEST | UNAUTHORIZED => Self::Refused,
@@ -64,19 +64,19 @@ impl ResponseKind {
 }
 
 /// The discovery document (RFC 8414, 2).
-pub struct Discovery {
+pub(super) struct Discovery {
     issuer: Value,
     device_endpoint: Option<Value>,
     token_endpoint: Value,
 }
 
-pub struct Endpoints {
-    pub device: Value,
-    pub token: Value,
+pub(super) struct Endpoints {
+    pub(super) device: Value,
+    pub(crate) token: Value,
 }
 
 impl Discovery {
-    pub fn read(response: &Response) -> Result<Self, Malformed> {
+    pub(crate) fn read(response: &Response) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         Ok(Self {
             issuer: copy(document.required_text("issuer")?)?,
@@ -87,7 +87,7 @@ impl Discovery {
     }
 
     /// `grant_types_supported` is not consulted: some issuers leave the device flow out of it.
-    pub fn endpoints(self, trusted: &[u8]) -> Result<Endpoints, DiscoveryError> {
+    pub(super) fn endpoints(self, trusted: &[u8]) -> Result<Endpoints, DiscoveryError> {
         if self.issuer.to_bytes() != trusted {
             let (found, trusted) = (Text::from(&*self.issuer), trusted.into());
             return Err(DiscoveryError::WrongIssuer { found, trusted });
@@ -107,30 +107,30 @@ impl Discovery {
 }
 
 /// The device authorization response (RFC 8628, 3.2).
-pub struct Authorization {
-    pub device_code: Value,
-    pub interval_seconds: c_int,
+pub(super) struct Authorization {
+    pub(super) device_code: Value,
+    pub(super) interval_seconds: c_int,
     /// `None` once the prompt has been shown.
-    pub prompt: Option<Arc<Prompt>>,
+    pub(crate) prompt: Option<Arc<Prompt>>,
 }
 
 /// What the user has to be told.
-pub struct Prompt {
-    pub uri: Value,
-    pub user_code: Value,
-    pub uri_with_code: Option<Value>,
-    pub seconds_valid: c_int,
+pub(crate) struct Prompt {
+    pub(crate) uri: Value,
+    pub(crate) user_code: Value,
+    pub(crate) uri_with_code: Option<Value>,
+    pub(crate) seconds_valid: c_int,
 }
 
 impl Prompt {
-    pub fn line(&self) -> Result<Vec<u8>, OutOfMemory> {
+    pub(crate) fn line(&self) -> Result<Vec<u8>, OutOfMemory> {
         let (uri, code) = (self.uri.to_bytes(), self.user_code.to_bytes());
         try_concat(&[b"Visit ", uri, b" and enter the code: ", code, b"\n"])
     }
 }
 
 impl Authorization {
-    pub fn read(response: &Response) -> Result<Self, Malformed> {
+    pub(crate) fn read(response: &Response) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         let device_code = copy(document.required_text("device_code")?)?;
         // `verification_url` is Google's spelling.
@@ -159,7 +159,7 @@ fn interval(seconds: Option<f64>, may_be_zero: bool) -> c_int {
 }
 
 /// The successful token response (RFC 6749, 5.1).
-pub fn access_token(response: &Response) -> Result<Value, Malformed> {
+pub(super) fn access_token(response: &Response) -> Result<Value, Malformed> {
     let document = object_in(response)?;
     let token = document.required_text("access_token")?;
     document.required_text("token_type")?;
@@ -168,13 +168,13 @@ pub fn access_token(response: &Response) -> Result<Value, Malformed> {
 
 /// The error response of either endpoint (RFC 6749, 5.2).
 #[derive(Debug)]
-pub struct ErrorResponse {
-    pub code: Value,
+pub(crate) struct ErrorResponse {
+    pub(crate) code: Value,
     description: Option<Text>,
 }
 
 impl ErrorResponse {
-    pub fn read(response: &Response, has_secret: bool) -> Result<Self, Malformed> {
+    pub(crate) fn read(response: &Response, has_secret: bool) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         let likely_cause = (response.status == UNAUTHORIZED).then_some(if has_secret {
             c"provider rejected the oauth_client_secret"

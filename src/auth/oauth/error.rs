@@ -3,7 +3,7 @@ use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error(
         "server requires OAuth authentication, but oauth_issuer and oauth_client_id are not both set"
     )]

@@ -4,10 +4,12 @@ use zeroize::Zeroizing;
 
 use crate::sys::memory::OutOfMemory;
 
-pub type Field<'a> = (&'a str, &'a [u8]);
+pub(crate) type Field<'a> = (&'a str, &'a [u8]);
 type Encoded = Zeroizing<Vec<u8>>;
 
-pub fn encode<'a>(fields: impl Iterator<Item = Field<'a>> + Clone) -> Result<Encoded, OutOfMemory> {
+pub(crate) fn encode<'a>(
+    fields: impl Iterator<Item = Field<'a>> + Clone,
+) -> Result<Encoded, OutOfMemory> {
     let joined = fields.flat_map(|(name, value)| {
         [b'&']
             .into_iter()
@@ -18,7 +20,7 @@ pub fn encode<'a>(fields: impl Iterator<Item = Field<'a>> + Clone) -> Result<Enc
     collect(joined.skip(1))
 }
 
-pub fn escape(value: &[u8]) -> Result<Encoded, OutOfMemory> {
+pub(crate) fn escape(value: &[u8]) -> Result<Encoded, OutOfMemory> {
     collect(escaped(value))
 }
 

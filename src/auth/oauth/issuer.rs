@@ -16,15 +16,15 @@ const DOCUMENTS: [&[u8]; 2] = [b"openid-configuration", b"oauth-authorization-se
 const MAX_JSON_DEPTH: usize = 8;
 
 /// A field never changes once it is set, so the application's hook may keep a pointer to it.
-pub struct Issuer {
-    pub identifier: Vec<u8>,
-    pub discovery_uri: Option<Value>,
-    pub scope: Option<Value>,
+pub(crate) struct Issuer {
+    pub(crate) identifier: Vec<u8>,
+    pub(crate) discovery_uri: Option<Value>,
+    pub(crate) scope: Option<Value>,
 }
 
 impl Issuer {
     /// `oauth_issuer` is either an identifier, or the URI of the discovery document.
-    pub fn new(options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(options: &Options) -> Result<Self, Error> {
         let (Some(named), Some(_)) = (
             options.get(Key::OauthIssuer),
             options.get(Key::OauthClientId),
@@ -45,7 +45,7 @@ impl Issuer {
     }
 
     /// Reads the server's refusal (RFC 7628, 3.2.2). It is an error unless another token may help.
-    pub fn read_refusal(&mut self, challenge: &[u8]) -> Result<(), Error> {
+    pub(crate) fn read_refusal(&mut self, challenge: &[u8]) -> Result<(), Error> {
         if challenge.contains(&0) {
             return Err(Error::Nul);
         }
@@ -90,12 +90,12 @@ impl Issuer {
 }
 
 /// `PGOAUTHDEBUG=UNSAFE`, which turns protections off for local testing.
-pub fn is_debugging() -> bool {
+pub(super) fn is_debugging() -> bool {
     environment::read(c"PGOAUTHDEBUG", |value| value == b"UNSAFE") == Some(true)
 }
 
 /// Splits `uri` after its scheme. `None` unless the scheme is safe for secrets.
-pub fn split_safe_scheme(uri: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(super) fn split_safe_scheme(uri: &[u8]) -> Option<(&[u8], &[u8])> {
     let split = |scheme: &[u8]| {
         let parts = uri.split_at_checked(scheme.len());
         parts.filter(|(start, _)| start.eq_ignore_ascii_case(scheme))

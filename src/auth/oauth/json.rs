@@ -14,7 +14,7 @@ use crate::conninfo::Value;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("top-level element must be an object")]
     NotAnObject,
     #[error("JSON is too deeply nested")]
@@ -46,7 +46,7 @@ fn syntax(error: impl Into<hifijson::Error>) -> Error {
 }
 
 /// Keeps repeated names, so that an ambiguous field is refused and not guessed at.
-pub struct Object(Vec<(Value, Node)>);
+pub(super) struct Object(Vec<(Value, Node)>);
 
 enum Node {
     Text(Value),
@@ -57,7 +57,7 @@ enum Node {
 
 impl Object {
     /// `depth` is how many objects and arrays may lie one inside another.
-    pub fn parse(text: &str, depth: usize) -> Result<Self, Error> {
+    pub(crate) fn parse(text: &str, depth: usize) -> Result<Self, Error> {
         let mut lexer = SliceLexer::new(text.as_bytes());
         match lexer.exactly_one(SliceLexer::ws_peek, |_, lexer| parse_value(lexer, depth)) {
             Ok(Node::Object(object)) => Ok(object),
@@ -67,7 +67,7 @@ impl Object {
         }
     }
 
-    pub fn text(&self, name: &'static str) -> Result<Option<&CStr>, Error> {
+    pub(crate) fn text(&self, name: &'static str) -> Result<Option<&CStr>, Error> {
         match self.field(name)? {
             None => Ok(None),
             Some(Node::Text(text)) => Ok(Some(text)),
@@ -75,11 +75,11 @@ impl Object {
         }
     }
 
-    pub fn required_text(&self, name: &'static str) -> Result<&CStr, Error> {
+    pub(super) fn required_text(&self, name: &'static str) -> Result<&CStr, Error> {
         self.text(name)?.ok_or(Error::Missing(name))
     }
 
-    pub fn number(&self, name: &'static str) -> Result<Option<f64>, Error> {
+    pub(crate) fn number(&self, name: &'static str) -> Result<Option<f64>, Error> {
         match self.field(name)? {
             None => Ok(None),
             Some(Node::Number(number)) => Ok(Some(*number)),

@@ -15,8 +15,8 @@ use std::ffi::CStr;
 use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 
-pub use documents::Prompt;
-pub use error::Error;
+pub(crate) use documents::Prompt;
+pub(crate) use error::Error;
 
 use super::{Mechanism, Reply, Request, sasl_initial_response};
 use crate::conninfo::{Options, Value};
@@ -26,10 +26,10 @@ use device::{DeviceFlow, DeviceStatus, FlowConfig};
 use issuer::Issuer;
 
 /// What a client must send when it has been refused.
-pub const ACKNOWLEDGEMENT: &[u8] = b"\x01";
+pub(crate) const ACKNOWLEDGEMENT: &[u8] = b"\x01";
 
 /// A call to the application's hook, which the layer above must make.
-pub enum Question {
+pub(crate) enum Question {
     /// Ask for a token, or for a flow that will fetch one.
     Token,
     /// Advance the application's own flow.
@@ -41,7 +41,7 @@ pub enum Question {
 }
 
 /// What the hook answered.
-pub enum Answer {
+pub(crate) enum Answer {
     Token(Value),
     /// The application leaves the token to the built-in device flow.
     Declined,
@@ -53,7 +53,7 @@ pub enum Answer {
     Failed(Error),
 }
 
-pub enum FetchStatus {
+pub(crate) enum FetchStatus {
     Ask(Question),
     /// Wait until [`Oauth::descriptor`] is ready.
     Wait(Interest),
@@ -62,7 +62,7 @@ pub enum FetchStatus {
 
 /// Outlives each attempt, so that the user is prompted once however many hosts are tried.
 #[derive(Default)]
-pub struct Oauth {
+pub(crate) struct Oauth {
     issuer: Option<Issuer>,
     token: Option<Value>,
     flow: Flow,
@@ -87,7 +87,7 @@ enum Flow {
 
 /// The exchange with the server.
 impl Oauth {
-    pub fn begin(&mut self, options: &Options) -> Result<(), Error> {
+    pub(crate) fn begin(&mut self, options: &Options) -> Result<(), Error> {
         self.has_been_refused = false;
         if self.issuer.is_none() {
             self.issuer = Some(Issuer::new(options)?);
@@ -95,7 +95,7 @@ impl Oauth {
         Ok(())
     }
 
-    pub fn initial_response(&self) -> Result<Reply, OutOfMemory> {
+    pub(crate) fn initial_response(&self) -> Result<Reply, OutOfMemory> {
         let (scheme, token) = match &self.token {
             Some(token) => ("Bearer ", token.to_bytes()),
             None => ("", [].as_slice()),
@@ -105,7 +105,7 @@ impl Oauth {
     }
 
     /// After the initial response, the only SASL message that a server may send is one refusal.
-    pub fn expect_refusal(&mut self, request: Request) -> Result<(), Error> {
+    pub(crate) fn expect_refusal(&mut self, request: Request) -> Result<(), Error> {
         match request {
             _ if mem::replace(&mut self.has_been_refused, true) => Err(Error::DataAfterRefusal),
             Request::SaslFinal => Err(Error::FinalData),
@@ -113,7 +113,7 @@ impl Oauth {
         }
     }
 
-    pub fn read_refusal(&mut self, refusal: &[u8]) -> Result<(), Error> {
+    pub(crate) fn read_refusal(&mut self, refusal: &[u8]) -> Result<(), Error> {
         (self.issuer.as_mut().ok_or(Error::NotConfigured)?).read_refusal(refusal)?;
         if self.token.is_none() && self.discovery_uri().is_none() {
             return Err(Error::NoDiscovery);
@@ -124,28 +124,28 @@ impl Oauth {
 
 /// Getting the token.
 impl Oauth {
-    pub fn has_token(&self) -> bool {
+    pub(crate) fn has_token(&self) -> bool {
         self.token.is_some()
     }
 
     /// Once known, the string does not move for as long as the connection exists.
-    pub fn discovery_uri(&self) -> Option<&CStr> {
+    pub(crate) fn discovery_uri(&self) -> Option<&CStr> {
         self.issuer.as_ref()?.discovery_uri.as_deref()
     }
 
     /// Once known, the string does not move for as long as the connection exists.
-    pub fn scope(&self) -> Option<&CStr> {
+    pub(crate) fn scope(&self) -> Option<&CStr> {
         self.issuer.as_ref()?.scope.as_deref()
     }
 
     /// Whether it is time for [`Question::Token`].
-    pub fn must_choose_flow(&mut self) -> Result<bool, Error> {
+    pub(crate) fn must_choose_flow(&mut self) -> Result<bool, Error> {
         self.failure.take().map_or(Ok(()), Err)?;
         let is_unchosen = matches!(self.flow, Flow::Unchosen);
         Ok(is_unchosen && !self.has_token() && self.discovery_uri().is_some())
     }
 
-    pub fn fetch(&mut self, options: &Options) -> Result<FetchStatus, Error> {
+    pub(crate) fn fetch(&mut self, options: &Options) -> Result<FetchStatus, Error> {
         self.failure.take().map_or(Ok(()), Err)?;
         let device = match &mut self.flow {
             _ if self.token.is_some() => return Ok(FetchStatus::HasToken),
@@ -168,7 +168,7 @@ impl Oauth {
         })
     }
 
-    pub fn apply_answer(&mut self, answer: Answer) {
+    pub(crate) fn apply_answer(&mut self, answer: Answer) {
         let application = |descriptor, interest| Flow::Application {
             descriptor,
             interest,
@@ -184,7 +184,7 @@ impl Oauth {
     }
 
     /// What the flow waits on, in place of the server's socket.
-    pub fn descriptor(&self) -> Option<RawFd> {
+    pub(crate) fn descriptor(&self) -> Option<RawFd> {
         match &self.flow {
             Flow::Unchosen => None,
             Flow::Application { descriptor, .. } => *descriptor,
@@ -193,12 +193,12 @@ impl Oauth {
     }
 
     /// Returns whether the flow was the application's, which then needs [`Question::Cleanup`].
-    pub fn end_flow(&mut self) -> bool {
+    pub(crate) fn end_flow(&mut self) -> bool {
         matches!(mem::take(&mut self.flow), Flow::Application { .. })
     }
 
     /// Wipes the token. The issuer's details are kept for `PQreset`.
-    pub fn abandon(&mut self) {
+    pub(crate) fn abandon(&mut self) {
         self.token = None;
         self.failure = None;
         self.end_flow();

@@ -8,27 +8,27 @@ use super::saslprep;
 use crate::sys::cache::Cache;
 use crate::sys::memory::OutOfMemory;
 
-pub const KEY_LEN: usize = 32;
+pub(super) const KEY_LEN: usize = 32;
 
 /// A secret that is wiped when dropped and compared in constant time.
 #[derive(Clone)]
-pub struct Key(Zeroizing<[u8; KEY_LEN]>);
+pub(crate) struct Key(Zeroizing<[u8; KEY_LEN]>);
 
 impl Key {
-    pub fn new(bytes: [u8; KEY_LEN]) -> Self {
+    pub(crate) fn new(bytes: [u8; KEY_LEN]) -> Self {
         Self(Zeroizing::new(bytes))
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
         &*self.0
     }
 
-    pub fn digest(&self) -> Self {
+    pub(crate) fn digest(&self) -> Self {
         Self::new(Sha256::digest(self.as_bytes()).into())
     }
 
     /// The HMAC of the concatenated `parts`.
-    pub fn sign(&self, parts: &[&[u8]]) -> Self {
+    pub(crate) fn sign(&self, parts: &[&[u8]]) -> Self {
         let mut block = Zeroizing::new([0; 2 * KEY_LEN]);
         block.split_at_mut(KEY_LEN).0.copy_from_slice(&*self.0);
         let mut mac = Hmac::<Sha256>::new((&*block).into());
@@ -36,7 +36,7 @@ impl Key {
         Self::new(mac.finalize().into_bytes().into())
     }
 
-    pub fn xor(mut self, other: &Self) -> Self {
+    pub(super) fn xor(mut self, other: &Self) -> Self {
         for (byte, mask) in self.0.iter_mut().zip(other.as_bytes()) {
             *byte ^= mask;
         }
@@ -52,7 +52,7 @@ impl PartialEq for Key {
 
 /// A password after PBKDF2: the costly step, and the source of both keys.
 #[derive(Clone)]
-pub struct SaltedPassword {
+pub(super) struct SaltedPassword {
     key: Key,
     /// The cache's key: a hash of the password, the salt and the iteration count.
     inputs: Key,
@@ -61,7 +61,11 @@ pub struct SaltedPassword {
 static CACHE: Cache<Key, Key, 16> = Cache::new();
 
 impl SaltedPassword {
-    pub fn derive(password: &[u8], salt: &[u8], iterations: u32) -> Result<Self, OutOfMemory> {
+    pub(crate) fn derive(
+        password: &[u8],
+        salt: &[u8],
+        iterations: u32,
+    ) -> Result<Self, OutOfMemory> {
         let password = saslprep::prepare(password)?;
         let inputs =
             Key::new(Sha256::digest(&*password).into()).sign(&[&iterations.to_be_bytes(), salt]);
@@ -75,15 +79,15 @@ impl SaltedPassword {
 
     /// Caches the key for the next connection. Call this only once a server has proved that it
     /// knows the password, so that wrong guesses cannot evict right ones.
-    pub fn remember(self) {
+    pub(super) fn remember(self) {
         CACHE.insert(self.inputs, self.key);
     }
 
-    pub fn client_key(&self) -> Key {
+    pub(crate) fn client_key(&self) -> Key {
         self.key.sign(&[b"Client Key"])
     }
 
-    pub fn server_key(&self) -> Key {
+    pub(crate) fn server_key(&self) -> Key {
         self.key.sign(&[b"Server Key"])
     }
 }

@@ -10,12 +10,12 @@ use super::Error;
 use super::keys::{KEY_LEN, Key};
 use crate::sys::memory::OutOfMemory;
 
-pub const BASE64: GeneralPurpose = GeneralPurpose::new(
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
 
-pub fn base64(bytes: &[u8]) -> impl Display {
+pub(crate) fn base64(bytes: &[u8]) -> impl Display {
     Base64Display::new(bytes, &BASE64)
 }
 
@@ -26,14 +26,14 @@ fn decode(text: &[u8]) -> Result<Option<Vec<u8>>, OutOfMemory> {
     Ok(BASE64.decode_vec(text, &mut bytes).ok().map(|()| bytes))
 }
 
-pub struct ServerFirst<'a> {
-    pub nonce: &'a [u8],
-    pub salt: Vec<u8>,
-    pub iterations: u32,
+pub(super) struct ServerFirst<'a> {
+    pub(super) nonce: &'a [u8],
+    pub(crate) salt: Vec<u8>,
+    pub(crate) iterations: u32,
 }
 
 impl<'a> ServerFirst<'a> {
-    pub fn parse(message: &'a [u8], client_nonce: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(message: &'a [u8], client_nonce: &[u8]) -> Result<Self, Error> {
         let mut attributes = Attributes(message);
         let nonce = attributes.expect(b'r')?;
         let echo = nonce.get(..client_nonce.len());
@@ -53,7 +53,7 @@ impl<'a> ServerFirst<'a> {
 }
 
 /// The signature in the server's final message.
-pub fn server_signature(message: &[u8]) -> Result<Key, Error> {
+pub(super) fn server_signature(message: &[u8]) -> Result<Key, Error> {
     let mut attributes = Attributes(message);
     if message.starts_with(b"e") {
         return Err(Error::FromServer(attributes.expect(b'e')?.into()));

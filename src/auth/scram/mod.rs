@@ -22,7 +22,7 @@ const SALT_LEN: usize = 16;
 const BEFORE_NONCE: &[u8] = b"n=,r=";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("could not generate nonce")]
     NoNonce,
     #[error("could not generate random salt")]
@@ -91,7 +91,7 @@ enum ScramStage {
 
 impl Scram {
     /// Starts an exchange, and returns it with its first message.
-    pub fn begin(binding: Binding, login: &Login<'_>) -> Result<(Self, Reply), AuthError> {
+    pub(crate) fn begin(binding: Binding, login: &Login<'_>) -> Result<(Self, Reply), AuthError> {
         if login.config.scram_client_key.is_none() {
             login.password()?;
         }
@@ -103,7 +103,7 @@ impl Scram {
     }
 
     /// No reply means that the server has proved itself, and the exchange is over.
-    pub fn answer(
+    pub(crate) fn answer(
         &mut self,
         message: &[u8],
         login: &Login<'_>,
@@ -129,7 +129,7 @@ impl Scram {
         }
     }
 
-    pub fn is_channel_bound(&self) -> bool {
+    pub(super) fn is_channel_bound(&self) -> bool {
         self.binding == Binding::EndPoint && matches!(self.stage, ScramStage::Verified)
     }
 
@@ -162,7 +162,7 @@ impl Scram {
 }
 
 /// What `pg_authid` holds for `password`, under a fresh salt.
-pub fn verifier(password: &[u8], iterations: u32) -> Result<Vec<u8>, Error> {
+pub(crate) fn verifier(password: &[u8], iterations: u32) -> Result<Vec<u8>, Error> {
     let salt = random::bytes::<SALT_LEN>().map_err(|_| Error::NoSalt)?;
     let salted = SaltedPassword::derive(password, &salt, iterations)?;
     Ok(try_format(format_args!(

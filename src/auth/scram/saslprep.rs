@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 
 use crate::sys::memory::{OutOfMemory, try_to_vec};
 
-pub fn prepare(password: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
+pub(crate) fn prepare(password: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
     let text = match str::from_utf8(password) {
         Ok(text) if !text.is_ascii() && is_acceptable(mapped(text)) => text,
         _ => return try_to_vec(password).map(Zeroizing::new),

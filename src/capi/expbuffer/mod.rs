@@ -19,7 +19,7 @@ static EMPTY: c_char = 0;
 /// `data` is a malloc block of `capacity` bytes that holds `len` bytes and a NUL. A buffer that ran
 /// out of memory is "broken": its capacity is 0, and it ignores appends until it is reset.
 #[repr(C)]
-pub struct PQExpBufferData {
+pub(super) struct PQExpBufferData {
     data: *mut c_char,
     len: usize,
     capacity: usize,

@@ -17,7 +17,7 @@ const READ_MODE: c_int = 0x4_0000;
 const CHUNK: usize = 256 * 1024;
 
 /// Stores a file as the object `id`, or under an id of the server's choosing.
-pub fn import(
+pub(crate) fn import(
     objects: &mut LargeObjects<'_, impl Handle>,
     path: &CStr,
     id: Option<Oid>,
@@ -46,7 +46,7 @@ pub fn import(
 }
 
 /// Writes the object `id` to a file, replacing what that held.
-pub fn export<H: Handle>(
+pub(crate) fn export<H: Handle>(
     objects: &mut LargeObjects<'_, H>,
     id: Oid,
     path: &CStr,

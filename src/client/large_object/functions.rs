@@ -48,7 +48,7 @@ const NAMES: [&str; 13] = [
 type FunctionIds = [Option<Oid>; NAMES.len()];
 
 impl Function {
-    pub fn id(self, conn: &mut impl Handle) -> Result<Oid, Logged> {
+    pub(crate) fn id(self, conn: &mut impl Handle) -> Result<Oid, Logged> {
         let ids = match conn.link().server().large_object_functions {
             Some(ids) => ids,
             None => look_up(conn)?,

@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use bytes::BufMut;
 
-pub use files::{export, import};
+pub(crate) use files::{export, import};
 
 use self::functions::Function;
 use super::Handle;
@@ -37,64 +37,64 @@ enum LargeObjectError {
 }
 
 /// The large objects of one connection.
-pub struct LargeObjects<'a, H>(pub &'a mut H);
+pub(crate) struct LargeObjects<'a, H>(pub &'a mut H);
 
 impl<H: Handle> LargeObjects<'_, H> {
     /// Makes an object whose id the server chooses.
-    pub fn create_any(&mut self, mode: c_int) -> Result<Oid, Logged> {
+    pub(crate) fn create_any(&mut self, mode: c_int) -> Result<Oid, Logged> {
         self.call(Function::CreateAny, [&mode.to_be_bytes()])
             .map(Oid::from_be_bytes)
     }
 
-    pub fn create(&mut self, id: Oid) -> Result<Oid, Logged> {
+    pub(crate) fn create(&mut self, id: Oid) -> Result<Oid, Logged> {
         self.call(Function::Create, [&id.to_be_bytes()])
             .map(Oid::from_be_bytes)
     }
 
-    pub fn unlink(&mut self, id: Oid) -> Result<i32, Logged> {
+    pub(crate) fn unlink(&mut self, id: Oid) -> Result<i32, Logged> {
         self.call(Function::Unlink, [&id.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn open(&mut self, id: Oid, mode: c_int) -> Result<i32, Logged> {
+    pub(crate) fn open(&mut self, id: Oid, mode: c_int) -> Result<i32, Logged> {
         self.call(Function::Open, [&id.to_be_bytes(), &mode.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn close(&mut self, fd: i32) -> Result<i32, Logged> {
+    pub(crate) fn close(&mut self, fd: i32) -> Result<i32, Logged> {
         self.call(Function::Close, [&fd.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn seek(&mut self, fd: i32, offset: i32, whence: c_int) -> Result<i32, Logged> {
+    pub(crate) fn seek(&mut self, fd: i32, offset: i32, whence: c_int) -> Result<i32, Logged> {
         let [fd, offset, whence] = [fd, offset, whence].map(i32::to_be_bytes);
         self.call(Function::Seek, [&fd, &offset, &whence])
             .map(i32::from_be_bytes)
     }
 
-    pub fn seek64(&mut self, fd: i32, offset: i64, whence: c_int) -> Result<i64, Logged> {
+    pub(crate) fn seek64(&mut self, fd: i32, offset: i64, whence: c_int) -> Result<i64, Logged> {
         let [fd, whence] = [fd, whence].map(i32::to_be_bytes);
         self.call(Function::Seek64, [&fd, &offset.to_be_bytes(), &whence])
             .map(i64::from_be_bytes)
     }
 
-    pub fn tell(&mut self, fd: i32) -> Result<i32, Logged> {
+    pub(crate) fn tell(&mut self, fd: i32) -> Result<i32, Logged> {
         self.call(Function::Tell, [&fd.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn tell64(&mut self, fd: i32) -> Result<i64, Logged> {
+    pub(crate) fn tell64(&mut self, fd: i32) -> Result<i64, Logged> {
         self.call(Function::Tell64, [&fd.to_be_bytes()])
             .map(i64::from_be_bytes)
     }
 
-    pub fn truncate(&mut self, fd: i32, len: usize) -> Result<i32, Logged> {
+    pub(crate) fn truncate(&mut self, fd: i32, len: usize) -> Result<i32, Logged> {
         let len = self.checked_length("lo_truncate", len)?;
         self.call(Function::Truncate, [&fd.to_be_bytes(), &len.to_be_bytes()])
             .map(i32::from_be_bytes)
     }
 
-    pub fn truncate64(&mut self, fd: i32, len: i64) -> Result<i32, Logged> {
+    pub(crate) fn truncate64(&mut self, fd: i32, len: i64) -> Result<i32, Logged> {
         self.call(
             Function::Truncate64,
             [&fd.to_be_bytes(), &len.to_be_bytes()],
@@ -103,7 +103,12 @@ impl<H: Handle> LargeObjects<'_, H> {
     }
 
     /// Reads up to `len` bytes into `buffer`, and says how many. More would end the connection.
-    pub fn read(&mut self, fd: i32, len: i32, mut buffer: impl BufMut) -> Result<usize, Logged> {
+    pub(crate) fn read(
+        &mut self,
+        fd: i32,
+        len: i32,
+        mut buffer: impl BufMut,
+    ) -> Result<usize, Logged> {
         let mut count = 0;
         self.call_with(
             Function::Read,
@@ -118,17 +123,21 @@ impl<H: Handle> LargeObjects<'_, H> {
         Ok(count)
     }
 
-    pub fn write(&mut self, fd: i32, bytes: &[u8]) -> Result<i32, Logged> {
+    pub(crate) fn write(&mut self, fd: i32, bytes: &[u8]) -> Result<i32, Logged> {
         self.call(Function::Write, [&fd.to_be_bytes(), bytes])
             .map(i32::from_be_bytes)
     }
 
     /// Fails, naming `caller`, unless `len` fits the protocol's 32 bits.
-    pub fn checked_length(&mut self, caller: &'static str, len: usize) -> Result<i32, Logged> {
+    pub(crate) fn checked_length(
+        &mut self,
+        caller: &'static str,
+        len: usize,
+    ) -> Result<i32, Logged> {
         i32::try_from(len).map_err(|_| self.clear_and_fail(LargeObjectError::TooLong(caller)))
     }
 
-    pub fn fail_for_null(&mut self) -> Logged {
+    pub(crate) fn fail_for_null(&mut self) -> Logged {
         self.clear_and_fail(Misuse::NullData)
     }
 

@@ -19,7 +19,7 @@ use crate::session::{CopyOut, Notice, PendingCall, Refusal, Reply};
 use crate::transport::{ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 
 #[derive(Debug, PartialEq)]
-pub enum Seen {
+pub(super) enum Seen {
     /// A call's outcome, with the error log after it.
     Outcome(bool, String),
     Result {
@@ -57,7 +57,7 @@ impl Transfer for Network {
     }
 }
 
-pub struct Client {
+pub(crate) struct Client {
     link: Link,
     network: Network,
     read_ahead: ReadAhead,
@@ -70,7 +70,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(piece: usize, limit: Option<usize>) -> Self {
+    pub(crate) fn new(piece: usize, limit: Option<usize>) -> Self {
         let (socket, peer) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
         peer.set_nonblocking(true).unwrap();
@@ -94,7 +94,7 @@ impl Client {
         }
     }
 
-    pub fn play(mut self, steps: &[Step]) -> Vec<Seen> {
+    pub(super) fn play(mut self, steps: &[Step]) -> Vec<Seen> {
         for (number, step) in (1..).zip(steps) {
             // Linux charges even a tiny write a kilobyte or so of the socket's buffer.
             if number % 32 == 0 {
@@ -283,7 +283,7 @@ impl Client {
         _ = self.link.flush();
         self.collect_writes();
         let mut written = Reader::new(&self.written);
-        while !written.rest().is_empty() {
+        while !written.remaining().is_empty() {
             let (tag, _) = next_message(&mut written).unwrap();
             assert!(b"QPBDECSHFdc".contains(&tag));
         }

@@ -21,7 +21,7 @@ const WORDS: &[&[u8]] = &[
     b"\x81", b"\xF0", b"a line that is long enough to be cut short ",
 ];
 
-pub enum Step {
+pub(crate) enum Step {
     /// Sent, but not read until a call needs it.
     Serve(Vec<u8>),
     Query(CString),
@@ -51,7 +51,7 @@ pub enum Step {
     Verbosity(u8),
 }
 
-pub fn script(input: &mut Input<'_>) -> Vec<Step> {
+pub(super) fn script(input: &mut Input<'_>) -> Vec<Step> {
     let mut server = Server {
         columns: 1,
         large_values: 0,

@@ -8,7 +8,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::text::message::render;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Field {
+pub(crate) enum Field {
     Byte,
     Int16,
     Int32,
@@ -33,7 +33,7 @@ pub enum Field {
 }
 
 /// Appends as many of `fields` as `body` holds.
-pub fn show(
+pub(crate) fn show(
     out: &mut Vec<u8>,
     fields: &[Field],
     body: &mut Reader,
@@ -85,12 +85,12 @@ impl Printer<'_, '_> {
             Field::Name => self.name(false),
             Field::Value => self.value(false),
             Field::Token => self.value(self.masks),
-            Field::Payload => self.bytes(self.body.rest().len(), self.masks),
+            Field::Payload => self.bytes(self.body.remaining().len(), self.masks),
             Field::Report => self.report(),
             Field::Counted(item) => (0..self.int16()?).try_for_each(|_| self.fields(item)),
             Field::CountedNames => (0..self.int32()?).try_for_each(|_| self.name(false)),
             Field::UntilNul(item) => {
-                while !self.body.rest().starts_with(&[0]) {
+                while !self.body.remaining().starts_with(&[0]) {
                     self.fields(item)?;
                 }
                 Ok(())

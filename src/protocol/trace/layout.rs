@@ -3,14 +3,14 @@
 use super::Direction::{self, FromServer, ToServer};
 use super::fields::Field::{self, *};
 
-pub type Layout = (&'static str, &'static [Field]);
+pub(crate) type Layout = (&'static str, &'static [Field]);
 
 const FORMATS: Field = Counted(&[Int16]);
 const VALUES: Field = Counted(&[Value]);
 const TYPES: Field = Counted(&[Id]);
 const COLUMNS: Field = Counted(&[Name, Id, Int16, Id, Int16, Int32, Int16]);
 
-pub fn of_message(direction: Direction, kind: u8) -> Option<Layout> {
+pub(super) fn of_message(direction: Direction, kind: u8) -> Option<Layout> {
     Some(match (kind, direction) {
         (b'1', _) => ("ParseComplete", &[]),
         (b'2', _) => ("BindComplete", &[]),
@@ -50,7 +50,7 @@ pub fn of_message(direction: Direction, kind: u8) -> Option<Layout> {
     })
 }
 
-pub fn of_authentication_request(request: i32) -> Option<Layout> {
+pub(super) fn of_authentication_request(request: i32) -> Option<Layout> {
     Some(match request {
         0 => ("AuthenticationOk", &[]),
         3 => ("AuthenticationCleartextPassword", &[]),
@@ -65,7 +65,7 @@ pub fn of_authentication_request(request: i32) -> Option<Layout> {
     })
 }
 
-pub fn of_authentication_answer(request: Option<i32>) -> Layout {
+pub(super) fn of_authentication_answer(request: Option<i32>) -> Layout {
     match request {
         Some(3 | 5) => ("PasswordMessage", &[Name]),
         Some(7..=9) => ("GSSResponse", &[Payload]),
@@ -75,7 +75,7 @@ pub fn of_authentication_answer(request: Option<i32>) -> Layout {
     }
 }
 
-pub fn of_opening_packet(body: &[u8]) -> Layout {
+pub(super) fn of_opening_packet(body: &[u8]) -> Layout {
     let Some(&[a, b, c, d]) = body.first_chunk() else {
         return ("Unknown message", &[]);
     };

@@ -19,29 +19,29 @@ const SUPPRESS_TIMESTAMPS: c_int = 1 << 0;
 const REGRESS_MODE: c_int = 1 << 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub(crate) enum Direction {
     ToServer,
     FromServer,
 }
 
 /// The request that a one-byte reply answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Negotiation {
+pub(crate) enum Negotiation {
     Ssl,
     Gss,
 }
 
 #[derive(Debug, Default)]
-pub struct Tracer {
+pub(crate) struct Tracer {
     /// As given to `PQsetTraceFlags`.
-    pub flags: c_int,
+    pub(crate) flags: c_int,
     /// Every answer to an authentication request has the same type byte; this tells them apart.
     unanswered_request: Option<i32>,
 }
 
 impl Tracer {
     /// Appends the trace of a whole message: type byte, length and body.
-    pub fn message(
+    pub(crate) fn message(
         &mut self,
         out: &mut Vec<u8>,
         direction: Direction,
@@ -61,7 +61,7 @@ impl Tracer {
         self.describe(out, direction, kind, &mut body)?;
         out.try_push(b'\n')?;
 
-        let consumed = message.len() - body.rest().len() - 1;
+        let consumed = message.len() - body.remaining().len() - 1;
         if usize::try_from(length) != Ok(consumed) {
             render(
                 format_args!("mismatched message length: consumed {consumed}, expected {length}\n"),
@@ -72,19 +72,19 @@ impl Tracer {
     }
 
     /// Appends the trace of a packet that has a length but no type byte: one that opens a connection.
-    pub fn untyped(&self, out: &mut Vec<u8>, packet: &[u8]) -> Result<(), OutOfMemory> {
+    pub(crate) fn untyped(&self, out: &mut Vec<u8>, packet: &[u8]) -> Result<(), OutOfMemory> {
         let mut body = Reader::new(packet);
         let Ok(length) = body.i32() else {
             return Ok(());
         };
         self.begin_line(out, Direction::ToServer)?;
         render(format_args!("{length}\t"), out)?;
-        self.show(out, layout::of_opening_packet(body.rest()), &mut body)?;
+        self.show(out, layout::of_opening_packet(body.remaining()), &mut body)?;
         out.try_push(b'\n')
     }
 
     /// Appends the trace of the server's one-byte reply to a request for encryption.
-    pub fn negotiation_reply(
+    pub(crate) fn negotiation_reply(
         &self,
         out: &mut Vec<u8>,
         request: Negotiation,

@@ -9,20 +9,20 @@ use super::{
 use crate::sys::stdio::Screen;
 
 /// `PQprintOpt`.
-pub struct Options<'a> {
-    pub header: bool,
-    pub aligned: bool,
+pub(crate) struct Options<'a> {
+    pub(crate) header: bool,
+    pub(crate) aligned: bool,
     /// A frame around the grid and a rule under each row.
-    pub framed: bool,
-    pub html: bool,
+    pub(crate) framed: bool,
+    pub(crate) html: bool,
     /// A record for each row.
-    pub expanded: bool,
-    pub separator: &'a [u8],
-    pub table_attributes: &'a [u8],
-    pub caption: Option<&'a [u8]>,
+    pub(crate) expanded: bool,
+    pub(crate) separator: &'a [u8],
+    pub(crate) table_attributes: &'a [u8],
+    pub(crate) caption: Option<&'a [u8]>,
 }
 
-pub struct Printout<'a> {
+pub(crate) struct Printout<'a> {
     table: &'a Table,
     options: Options<'a>,
     columns: Vec<Column<'a>>,
@@ -48,7 +48,7 @@ impl Column<'_> {
 
 impl<'a> Printout<'a> {
     /// `labels` replace the names of the first columns, unless they are empty.
-    pub fn new(
+    pub(crate) fn new(
         table: &'a Table,
         options: Options<'a>,
         labels: impl Iterator<Item = &'a [u8]>,
@@ -76,7 +76,7 @@ impl<'a> Printout<'a> {
     }
 
     /// Estimates whether the output is too large for the screen, and so needs a pager.
-    pub fn overflows(&self, screen: Screen) -> bool {
+    pub(crate) fn overflows(&self, screen: Screen) -> bool {
         let Options {
             header,
             framed,
@@ -102,7 +102,7 @@ impl<'a> Printout<'a> {
         !html && lines >= screen.rows
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let Options {
             header,
             aligned,

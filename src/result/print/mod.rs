@@ -8,8 +8,8 @@ mod tuples;
 use std::ffi::CStr;
 use std::io::{self, ErrorKind, Write};
 
-pub use formats::{Options, Printout};
-pub use tuples::{Boxed, Separated};
+pub(crate) use formats::{Options, Printout};
+pub(crate) use tuples::{Boxed, Separated};
 
 use super::{Cell, Table};
 

@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use super::{Table, name, per_column, plural, put, put_left_aligned, repeat, text, value};
 
 /// `PQdisplayTuples`: a separator after every value.
-pub struct Separated<'a> {
-    pub separator: &'a [u8],
-    pub aligned: bool,
-    pub header: bool,
-    pub footer: bool,
+pub(crate) struct Separated<'a> {
+    pub(crate) separator: &'a [u8],
+    pub(crate) aligned: bool,
+    pub(crate) header: bool,
+    pub(crate) footer: bool,
 }
 
 impl Separated<'_> {
-    pub fn write(&self, out: &mut dyn Write, table: &Table) -> io::Result<()> {
+    pub(crate) fn write(&self, out: &mut dyn Write, table: &Table) -> io::Result<()> {
         let rows = table.row_count();
         let widths = per_column(table, |column| self.width(table, column))?;
         if self.header {
@@ -56,17 +56,17 @@ impl Separated<'_> {
 }
 
 /// `PQprintTuples`: columns of one width, between bars and rules.
-pub struct Boxed {
-    pub header: bool,
-    pub borders: bool,
-    pub width: usize,
+pub(crate) struct Boxed {
+    pub(crate) header: bool,
+    pub(crate) borders: bool,
+    pub(crate) width: usize,
 }
 
 impl Boxed {
     /// A rule is this long for each column, whatever their width.
     const RULE: &[u8] = b"--------------";
 
-    pub fn write(&self, out: &mut dyn Write, table: &Table) -> io::Result<()> {
+    pub(crate) fn write(&self, out: &mut dyn Write, table: &Table) -> io::Result<()> {
         let columns = table.column_count();
         if columns == 0 {
             return Ok(());

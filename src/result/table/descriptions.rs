@@ -63,19 +63,19 @@ impl Table {
         unsafe { slice::from_raw_parts(self.descriptions, self.column_count()) }
     }
 
-    pub fn column(&self, index: usize) -> Option<&Column> {
+    pub(crate) fn column(&self, index: usize) -> Option<&Column> {
         Some(&self.descriptions().get(index)?.column)
     }
 
     /// `None` for the columns of a COPY, too.
-    pub fn column_name(&self, index: usize) -> Option<&CStr> {
+    pub(crate) fn column_name(&self, index: usize) -> Option<&CStr> {
         let name = self.descriptions().get(index)?.name;
         // SAFETY: a name that is not NULL is a C string in the arena.
         (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })
     }
 
     /// The first column that SQL would find under `identifier`.
-    pub fn find_column(&self, identifier: &CStr) -> Option<usize> {
+    pub(crate) fn find_column(&self, identifier: &CStr) -> Option<usize> {
         let mut wanted = SmallVec::<[u8; 128]>::new();
         wanted.try_reserve(identifier.count_bytes() + 1).ok()?;
         wanted.extend(folded(identifier));

@@ -18,7 +18,7 @@ const BODY_START: usize = 2;
 const SMALLEST_ON_HUGE_PAGES: usize = 32 << 20;
 
 /// A block that is ready to receive a DataRow with a body of `body_len` bytes.
-pub fn block_for_row(layout: RowLayout, body_len: usize) -> Result<Block, OutOfMemory> {
+pub(crate) fn block_for_row(layout: RowLayout, body_len: usize) -> Result<Block, OutOfMemory> {
     let padding = layout.column_count * (layout.alignment() - 1);
     let size = BODY_START + body_len + padding + 1;
     let mapped = (size >= SMALLEST_ON_HUGE_PAGES).then(|| Block::on_huge_pages(size));
@@ -35,7 +35,7 @@ struct Move {
 
 impl Table {
     /// The DataRow's body in a block from [`block_for_row`].
-    pub fn body_in(block: &Block) -> &[u8] {
+    pub(crate) fn body_in(block: &Block) -> &[u8] {
         block.get(BODY_START..).unwrap_or_default()
     }
 
@@ -90,7 +90,7 @@ fn plan_moves(
     let mut first_free = 0;
     for _ in 0..layout.column_count {
         moves.push(fields.value()?.map(|value| {
-            let value_end = end - fields.rest().len();
+            let value_end = end - fields.remaining().len();
             let from = value_end - value.len()..value_end;
             let to = from
                 .start

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-pub use large_row::block_for_row;
+pub(crate) use large_row::block_for_row;
 
 use self::descriptions::Description;
 use super::arena::{ALIGNMENT, Arena, write_terminated};
@@ -22,7 +22,7 @@ const FIRST_INDEX: usize = 4;
 const SECOND_INDEX: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum RowError {
+pub(crate) enum RowError {
     #[error("insufficient data in \"D\" message")]
     Malformed,
     #[error("unexpected field count in \"D\" message")]
@@ -47,7 +47,7 @@ impl From<OutOfMemory> for RowError {
 
 /// The first four fields are what psycopg expects at the start of a `PGresult`.
 #[repr(C)]
-pub struct Table {
+pub(crate) struct Table {
     row_count: c_int,
     column_count: c_int,
     /// `column_count` of them, in the arena.
@@ -94,17 +94,17 @@ impl Table {
     }
 
     #[inline]
-    pub fn row_count(&self) -> usize {
+    pub(crate) fn row_count(&self) -> usize {
         self.row_count.cast_unsigned() as usize
     }
 
     #[inline]
-    pub fn column_count(&self) -> usize {
+    pub(crate) fn column_count(&self) -> usize {
         self.column_count.cast_unsigned() as usize
     }
 
     #[inline]
-    pub fn layout(&self) -> RowLayout {
+    pub(crate) fn layout(&self) -> RowLayout {
         RowLayout {
             column_count: self.column_count(),
             has_binary: self.has_binary,
@@ -112,7 +112,7 @@ impl Table {
     }
 
     #[inline]
-    pub fn cell(&self, row: usize, column: usize) -> Option<&Cell> {
+    pub(crate) fn cell(&self, row: usize, column: usize) -> Option<&Cell> {
         // SAFETY: the cell is initialised, and lives as long as the table.
         self.place_of(row, column)
             .map(|cell| unsafe { cell.as_ref() })
@@ -156,7 +156,7 @@ impl Table {
         message: &mut Reader<'_>,
         following: Following<'_>,
     ) -> Result<(), RowError> {
-        let body = message.rest();
+        let body = message.remaining();
         self.begin_row(message)?;
         let cells = loop {
             match self.write_row(message)? {

@@ -7,12 +7,12 @@ use super::Error;
 use crate::sys::dynamic::dynamic_library;
 use crate::sys::thread_lock::ThreadLock;
 
-pub const ERROR_BUFFER_LEN: usize = 256;
-pub const NO_SOCKET: c_int = -1;
+pub(super) const ERROR_BUFFER_LEN: usize = 256;
+pub(super) const NO_SOCKET: c_int = -1;
 
 /// The options of `curl_easy_setopt` that take a `long`.
 #[derive(Clone, Copy)]
-pub enum NumberOption {
+pub(super) enum NumberOption {
     Verbose = 41,
     NoSignal = 99,
     Protocols = 181,
@@ -20,52 +20,52 @@ pub enum NumberOption {
 }
 
 /// The options of `curl_easy_setopt` that take a pointer.
-pub mod option {
+pub(crate) mod option {
     use std::ffi::c_int;
 
-    pub const WRITE_DATA: c_int = 10_001;
-    pub const URL: c_int = 10_002;
-    pub const ERROR_BUFFER: c_int = 10_010;
-    pub const POST_FIELDS: c_int = 10_015;
-    pub const CA_FILE: c_int = 10_065;
-    pub const CA_PATH: c_int = 10_097;
-    pub const USER: c_int = 10_173;
-    pub const PASSWORD: c_int = 10_174;
-    pub const WRITE_FUNCTION: c_int = 20_011;
-    pub const DEBUG_FUNCTION: c_int = 20_094;
+    pub(crate) const WRITE_DATA: c_int = 10_001;
+    pub(crate) const URL: c_int = 10_002;
+    pub(crate) const ERROR_BUFFER: c_int = 10_010;
+    pub(crate) const POST_FIELDS: c_int = 10_015;
+    pub(crate) const CA_FILE: c_int = 10_065;
+    pub(crate) const CA_PATH: c_int = 10_097;
+    pub(crate) const USER: c_int = 10_173;
+    pub(crate) const PASSWORD: c_int = 10_174;
+    pub(crate) const WRITE_FUNCTION: c_int = 20_011;
+    pub(crate) const DEBUG_FUNCTION: c_int = 20_094;
 }
 
-pub const MULTI_SOCKET_DATA: c_int = 10_002;
-pub const MULTI_SOCKET_FUNCTION: c_int = 20_001;
+pub(super) const MULTI_SOCKET_DATA: c_int = 10_002;
+pub(super) const MULTI_SOCKET_FUNCTION: c_int = 20_001;
 
-pub const INFO_CONTENT_TYPE: c_int = 0x10_0012;
-pub const INFO_STATUS: c_int = 0x20_0002;
+pub(super) const INFO_CONTENT_TYPE: c_int = 0x10_0012;
+pub(super) const INFO_STATUS: c_int = 0x20_0002;
 
-pub const PROTOCOL_HTTP: c_long = 1;
-pub const PROTOCOL_HTTPS: c_long = 2;
+pub(super) const PROTOCOL_HTTP: c_long = 1;
+pub(super) const PROTOCOL_HTTPS: c_long = 2;
 
-pub const POLL_IN: c_int = 1;
-pub const POLL_OUT: c_int = 2;
-pub const POLL_IN_OUT: c_int = 3;
+pub(super) const POLL_IN: c_int = 1;
+pub(super) const POLL_OUT: c_int = 2;
+pub(super) const POLL_IN_OUT: c_int = 3;
 
-pub const TRACE_TEXT: c_int = 0;
-pub const TRACE_HEADER_IN: c_int = 1;
-pub const TRACE_HEADER_OUT: c_int = 2;
-pub const TRACE_DATA_IN: c_int = 3;
-pub const TRACE_DATA_OUT: c_int = 4;
+pub(super) const TRACE_TEXT: c_int = 0;
+pub(super) const TRACE_HEADER_IN: c_int = 1;
+pub(super) const TRACE_HEADER_OUT: c_int = 2;
+pub(super) const TRACE_DATA_IN: c_int = 3;
+pub(super) const TRACE_DATA_OUT: c_int = 4;
 
 const GLOBAL_SSL: c_long = 1;
 
 /// libcurl's only kind of message, which says that a transfer has ended.
 #[repr(C)]
-pub struct Message {
+pub(crate) struct Message {
     _kind: c_int,
     _transfer: *mut c_void,
-    pub outcome: c_int,
+    pub(crate) outcome: c_int,
 }
 
 dynamic_library! {
-    pub struct Curl from [c"libcurl.so.4", c"libcurl-gnutls.so.4"];
+    pub(super) struct Curl from [c"libcurl.so.4", c"libcurl-gnutls.so.4"];
     fn curl_global_init(flags: c_long) -> c_int;
     fn curl_easy_init() -> *mut c_void;
     fn curl_easy_cleanup(easy: *mut c_void);
@@ -86,7 +86,7 @@ dynamic_library! {
 }
 
 impl Curl {
-    pub fn initialised() -> Result<&'static Self, Error> {
+    pub(super) fn initialised() -> Result<&'static Self, Error> {
         static OUTCOME: OnceLock<c_int> = OnceLock::new();
         let curl = Self::get()?;
         curl.check_easy(*OUTCOME.get_or_init(|| {
@@ -98,14 +98,14 @@ impl Curl {
         Ok(curl)
     }
 
-    pub fn check_easy(&self, code: c_int) -> Result<(), Error> {
+    pub(super) fn check_easy(&self, code: c_int) -> Result<(), Error> {
         // SAFETY: libcurl returns a static C string for any code, and is never unloaded.
         check(code, unsafe {
             CStr::from_ptr((self.curl_easy_strerror)(code))
         })
     }
 
-    pub fn check_multi(&self, code: c_int) -> Result<(), Error> {
+    pub(super) fn check_multi(&self, code: c_int) -> Result<(), Error> {
         // SAFETY: libcurl returns a static C string for any code, and is never unloaded.
         check(code, unsafe {
             CStr::from_ptr((self.curl_multi_strerror)(code))

@@ -21,7 +21,7 @@ use api::Curl;
 use transfer::Transfer;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("{}", lossy(.0.to_bytes()))]
     Curl(&'static CStr),
     /// The description of libcurl's error code, and the text in its error buffer.
@@ -37,32 +37,32 @@ pub enum Error {
     OutOfMemory(#[from] OutOfMemory),
 }
 
-pub struct Settings {
-    pub max_response_len: usize,
-    pub allows_plain_http: bool,
+pub(crate) struct Settings {
+    pub(crate) max_response_len: usize,
+    pub(crate) allows_plain_http: bool,
     /// Replaces the system's roots.
-    pub ca_file: Option<CString>,
+    pub(crate) ca_file: Option<CString>,
     /// Shows all traffic on stderr, secrets included.
-    pub traces: bool,
+    pub(crate) traces: bool,
 }
 
 /// Redirections are not followed.
-pub struct Request<'a> {
-    pub url: &'a CStr,
+pub(crate) struct Request<'a> {
+    pub(crate) url: &'a CStr,
     /// With a form, the request is a POST.
-    pub form: Option<&'a [u8]>,
+    pub(crate) form: Option<&'a [u8]>,
     /// A user and a password, for Basic authentication.
-    pub login: Option<(&'a CStr, &'a CStr)>,
+    pub(crate) login: Option<(&'a CStr, &'a CStr)>,
 }
 
-pub struct Response {
-    pub status: c_long,
-    pub content_type: Option<Vec<u8>>,
-    pub body: Zeroizing<Vec<u8>>,
+pub(crate) struct Response {
+    pub(crate) status: c_long,
+    pub(crate) content_type: Option<Vec<u8>>,
+    pub(crate) body: Zeroizing<Vec<u8>>,
 }
 
 /// Makes one request at a time. Its descriptor is readable when it is time to call it again.
-pub struct Http {
+pub(crate) struct Http {
     curl: &'static Curl,
     settings: Settings,
     multi: *mut c_void,
@@ -86,7 +86,7 @@ impl Sockets {
 }
 
 impl Http {
-    pub fn new(settings: Settings) -> Result<Self, Error> {
+    pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
         without_cancel_or_sigpipe(|| {
             let curl = Curl::initialised()?;
             let http = Self {
@@ -119,7 +119,7 @@ impl Http {
     }
 
     /// Replaces any request in progress. Nothing happens until [`Self::poll`].
-    pub fn begin(&mut self, request: &Request<'_>) -> Result<(), Error> {
+    pub(crate) fn begin(&mut self, request: &Request<'_>) -> Result<(), Error> {
         without_cancel_or_sigpipe(|| {
             self.end_transfer();
             for &(socket, interest) in self.sockets().watched.borrow().iter() {
@@ -136,7 +136,7 @@ impl Http {
     }
 
     /// Does what can be done at once, and gives the response when it is complete.
-    pub fn poll(&mut self) -> Result<Option<Response>, Error> {
+    pub(crate) fn poll(&mut self) -> Result<Option<Response>, Error> {
         without_cancel_or_sigpipe(|| {
             self.drive_sockets()?;
             // SAFETY: the handle is live. The message is read before the next call on it.
@@ -155,7 +155,7 @@ impl Http {
     ///
     /// libcurl may still want sockets watched, such as one that it is shutting down. Nobody serves
     /// those until the next request, so they would keep the descriptor readable.
-    pub fn sleep_until(&self, time: Instant) -> Result<(), Error> {
+    pub(crate) fn sleep_until(&self, time: Instant) -> Result<(), Error> {
         let sockets = self.sockets();
         for &(socket, _) in sockets.watched.borrow().iter() {
             sockets.unwatch(socket);

@@ -11,7 +11,7 @@ use super::{Error, Request, Response, Settings};
 use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
 use crate::sys::stdio;
 
-pub struct Transfer {
+pub(crate) struct Transfer {
     curl: &'static Curl,
     handle: *mut c_void,
     /// libcurl reads the form from here, because a copy of its own would not be wiped.
@@ -28,7 +28,7 @@ struct Received {
 }
 
 impl Transfer {
-    pub fn new(
+    pub(crate) fn new(
         curl: &'static Curl,
         request: &Request<'_>,
         settings: &Settings,
@@ -54,7 +54,7 @@ impl Transfer {
         Ok(transfer)
     }
 
-    pub fn handle(&self) -> *mut c_void {
+    pub(crate) fn handle(&self) -> *mut c_void {
         self.handle
     }
 
@@ -117,7 +117,7 @@ impl Transfer {
     }
 
     /// The response or the error, given the code with which the transfer ended.
-    pub fn response(&self, outcome: c_int) -> Result<Response, Error> {
+    pub(crate) fn response(&self, outcome: c_int) -> Result<Response, Error> {
         if self.received().has_overflowed.get() {
             return Err(Error::TooLarge);
         }

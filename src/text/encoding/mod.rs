@@ -66,19 +66,19 @@ const LONGEST_NAME: usize = 63;
 type Key = SmallVec<[u8; LONGEST_NAME + 1]>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Encoding(u8);
+pub(crate) struct Encoding(u8);
 
 impl Encoding {
-    pub const SQL_ASCII: Self = Self(0);
-    pub const UTF8: Self = Self(6);
+    pub(crate) const SQL_ASCII: Self = Self(0);
+    pub(crate) const UTF8: Self = Self(6);
 
-    pub fn from_id(id: c_int) -> Option<Self> {
+    pub(crate) fn from_id(id: c_int) -> Option<Self> {
         let id = u8::try_from(id).ok()?;
         (usize::from(id) < ENCODINGS.len()).then_some(Self(id))
     }
 
     /// Looks up a name or an alias, ignoring case and punctuation.
-    pub fn from_name(name: &[u8]) -> Option<Self> {
+    pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
         if name.len() > LONGEST_NAME {
             return None;
         }
@@ -90,7 +90,7 @@ impl Encoding {
     }
 
     /// The encoding of the application's locale, if PostgreSQL has it.
-    pub fn from_locale() -> Option<Self> {
+    pub(crate) fn from_locale() -> Option<Self> {
         locale::with_codeset(Self::from_codeset)
     }
 
@@ -117,11 +117,11 @@ impl Encoding {
             .map(|(id, _)| Self(id))
     }
 
-    pub fn id(self) -> c_int {
+    pub(crate) fn id(self) -> c_int {
         self.0.into()
     }
 
-    pub fn name(self) -> &'static CStr {
+    pub(crate) fn name(self) -> &'static CStr {
         ENCODINGS.get(usize::from(self.0)).map_or(c"", |row| row.0)
     }
 
@@ -132,34 +132,34 @@ impl Encoding {
     }
 
     /// Whether a database can be stored in it.
-    pub fn suits_server(self) -> bool {
+    pub(crate) fn suits_server(self) -> bool {
         self.0 < FIRST_CLIENT_ONLY
     }
 
     /// How many bytes the character that starts `text` claims, which may be more than there are.
-    pub fn char_len(self, text: &[u8]) -> usize {
+    pub(crate) fn char_len(self, text: &[u8]) -> usize {
         self.scheme().char_len(text)
     }
 
     /// Whether [`Self::char_len`] looks beyond the first byte of a character that starts with
     /// `lead`.
-    pub fn length_needs_second_byte(self, lead: u8) -> bool {
+    pub(crate) fn length_needs_second_byte(self, lead: u8) -> bool {
         self.scheme() == Gb18030 && !lead.is_ascii()
     }
 
     /// The columns taken by the character that starts `text`; `None` for a control character.
-    pub fn char_width(self, text: &[u8]) -> Option<u8> {
+    pub(crate) fn char_width(self, text: &[u8]) -> Option<u8> {
         self.scheme().char_width(text)
     }
 
     /// The length of the character that starts `text`, if it is whole and valid.
-    pub fn valid_char_len(self, text: &[u8]) -> Option<usize> {
+    pub(crate) fn valid_char_len(self, text: &[u8]) -> Option<usize> {
         self.scheme().valid_char_len(text)
     }
 
     /// The length of the longest valid prefix of `text`.
     #[inline]
-    pub fn valid_len(self, text: &[u8]) -> usize {
+    pub(super) fn valid_len(self, text: &[u8]) -> usize {
         match self.scheme() {
             SingleByte => text.len(),
             // For short text, choosing a vector routine takes longer than the check itself.
@@ -184,7 +184,7 @@ impl Encoding {
     }
 
     /// Splits `text` by [`Self::char_len`]. The last character may be cut short.
-    pub fn chars(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    pub(crate) fn chars(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
         std::iter::from_fn(move || {
             let len = self.char_len(text).min(text.len());
             text.split_off(..len)
@@ -193,7 +193,7 @@ impl Encoding {
     }
 
     /// Two bytes that the server is sure to reject in this multibyte encoding.
-    pub fn invalid_pair(self) -> [u8; 2] {
+    pub(super) fn invalid_pair(self) -> [u8; 2] {
         match self.scheme() {
             Utf8 => [0xC0, b' '],
             _ => scheme::RESERVED_PAIR,

@@ -3,14 +3,14 @@
 use super::width;
 
 /// Stands for "invalid" in the encodings whose trailing bytes are otherwise unchecked.
-pub const RESERVED_PAIR: [u8; 2] = [0x8D, b' '];
+pub(super) const RESERVED_PAIR: [u8; 2] = [0x8D, b' '];
 
 /// EUC's single shifts, which select another character set for one character.
 const SHIFT_2: u8 = 0x8E;
 const SHIFT_3: u8 = 0x8F;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scheme {
+pub(super) enum Scheme {
     SingleByte,
     Utf8,
     EucJp,
@@ -28,7 +28,7 @@ pub enum Scheme {
 use Scheme::*;
 
 impl Scheme {
-    pub fn char_len(self, text: &[u8]) -> usize {
+    pub(crate) fn char_len(self, text: &[u8]) -> usize {
         match (self, text) {
             (SingleByte, _) | (_, [] | [..=0x7F, ..]) => 1,
             (Utf8, [0xC0..=0xDF, ..]) => 2,
@@ -44,7 +44,7 @@ impl Scheme {
         }
     }
 
-    pub fn char_width(self, text: &[u8]) -> Option<u8> {
+    pub(crate) fn char_width(self, text: &[u8]) -> Option<u8> {
         match (self, text) {
             (Mule, [0x90..=0x99 | 0x9C | 0x9D, ..]) => Some(2),
             (Mule, _) => Some(1),
@@ -58,7 +58,7 @@ impl Scheme {
         }
     }
 
-    pub fn valid_char_len(self, text: &[u8]) -> Option<usize> {
+    pub(crate) fn valid_char_len(self, text: &[u8]) -> Option<usize> {
         let character = text.get(..self.char_len(text))?;
         self.is_valid(character).then_some(character.len())
     }

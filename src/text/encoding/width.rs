@@ -4,7 +4,7 @@
 static RUNS: &[(u32, u8)] = &include!(concat!(env!("OUT_DIR"), "/widths.rs"));
 
 /// `None` for a control character, and beyond the end of Unicode.
-pub fn of_code_point(code: u32) -> Option<u8> {
+pub(super) fn of_code_point(code: u32) -> Option<u8> {
     match code {
         0 => Some(0),
         0x01..=0x1F | 0x7F..=0x9F | 0x11_0000.. => None,

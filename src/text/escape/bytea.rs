@@ -7,7 +7,7 @@ use super::{Backslash, EscapeError, hex};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// The inside of a string literal in the hex format, ending in NUL.
-pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
+pub(crate) fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
     let backslash = backslash.in_literal();
     let mut out = allocate(
         bytes
@@ -23,7 +23,7 @@ pub fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeE
 }
 
 /// The inside of a string literal in the older format, ending in NUL.
-pub fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
+pub(crate) fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
     static TABLES: [[EscapedByte; 256]; 2] = [
         escape_table(Backslash::Ordinary),
         escape_table(Backslash::Escapes),
@@ -84,7 +84,7 @@ fn allocate(size: Option<usize>) -> Result<MallocBytes, EscapeError> {
 }
 
 /// The bytes that `text` stands for in either format, and a NUL. Invalid input is skipped.
-pub fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
+pub(crate) fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
     let digits = text.strip_prefix(br"\x");
     let mut out =
         MallocBytes::with_capacity(digits.map_or(text.len(), |digits| digits.len() / 2) + 1)?;

@@ -10,7 +10,7 @@ const BLOCK: usize = 1024;
 const DECODED_BLOCK: usize = 640;
 
 /// Writes two digits for each byte.
-pub fn encode(out: &mut (impl BufMut + DerefMut<Target = [u8]>), bytes: &[u8]) {
+pub(crate) fn encode(out: &mut (impl BufMut + DerefMut<Target = [u8]>), bytes: &[u8]) {
     for block in bytes.chunks(BLOCK) {
         let start = out.len();
         out.put_bytes(0, 2 * block.len());
@@ -20,7 +20,7 @@ pub fn encode(out: &mut (impl BufMut + DerefMut<Target = [u8]>), bytes: &[u8]) {
 }
 
 /// Writes a byte for each pair of digits, and skips anything else.
-pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
+pub(crate) fn decode(out: &mut impl BufMut, mut text: &[u8]) {
     let mut scratch = [0; DECODED_BLOCK];
     while !text.is_empty() {
         let (bytes, _) = scratch.split_at_mut(DECODED_BLOCK.min(text.len().div_ceil(2)));
@@ -37,7 +37,7 @@ pub fn decode(out: &mut impl BufMut, mut text: &[u8]) {
 
 /// Decodes a byte at a time. Where a pair should start, a non-digit is skipped. Where a pair should
 /// end, a non-digit is skipped together with the digit before it.
-pub fn decode_leniently(out: &mut impl BufMut, text: &[u8]) {
+pub(crate) fn decode_leniently(out: &mut impl BufMut, text: &[u8]) {
     let mut digits = text.iter().map(|&byte| char::from(byte).to_digit(16));
     while let Some(first) = digits.next() {
         if let Some(high) = first

@@ -1,8 +1,8 @@
 //! Makes text and binary data safe to put into SQL.
 
-pub mod bytea;
+pub(crate) mod bytea;
 mod hex;
-pub mod string;
+pub(crate) mod string;
 
 #[cfg(test)]
 mod tests;
@@ -10,7 +10,7 @@ mod tests;
 use crate::sys::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum EscapeError {
+pub(crate) enum EscapeError {
     #[error("incomplete multibyte character")]
     IncompleteCharacter,
     #[error("invalid multibyte character")]
@@ -27,13 +27,13 @@ pub enum EscapeError {
 
 /// What a backslash means in a plain string literal: the server's `standard_conforming_strings`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backslash {
+pub(crate) enum Backslash {
     Ordinary,
     Escapes,
 }
 
 impl Backslash {
-    pub fn under(standard_conforming_strings: bool) -> Self {
+    pub(crate) fn under(standard_conforming_strings: bool) -> Self {
         if standard_conforming_strings {
             Self::Ordinary
         } else {

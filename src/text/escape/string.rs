@@ -23,7 +23,7 @@ const SHORT: usize = 64;
 ///
 /// Each invalid byte becomes a sequence that the server rejects, so a caller who ignores the error
 /// is still safe. The error describes the first invalid byte.
-pub fn contents(
+pub(crate) fn contents(
     out: &mut impl BufMut,
     mut text: &[u8],
     encoding: Encoding,
@@ -48,7 +48,7 @@ pub fn contents(
 
 /// A whole string literal, ending in NUL, that is valid under either
 /// `standard_conforming_strings`.
-pub fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
+pub(crate) fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
     let has_backslash = find_byte(b'\\', text).is_some()
         && occurrences(text, [b'\\'; 2], encoding).next().is_some();
@@ -62,7 +62,7 @@ pub fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeErr
 }
 
 /// A whole quoted identifier, ending in NUL.
-pub fn identifier(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
+pub(crate) fn identifier(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
     enclose(b"", text, [b'"'; 2], encoding)
 }

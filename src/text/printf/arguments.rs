@@ -10,7 +10,7 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 const MAX_POSITION: usize = 31;
 
 /// The arguments of a variadic call, in order.
-pub trait Arguments {
+pub(crate) trait Arguments {
     /// Opaque, so that [`Self::string`] can only be given what [`Self::pointer`] returned.
     type Pointer: Copy + fmt::Pointer;
 
@@ -36,14 +36,14 @@ enum Order<P> {
     Numbered(Vec<Value<P>>),
 }
 
-pub struct Selector<'a, A: Arguments> {
+pub(super) struct Selector<'a, A: Arguments> {
     arguments: A,
     format: &'a [u8],
     order: Order<A::Pointer>,
 }
 
 impl<'a, A: Arguments> Selector<'a, A> {
-    pub fn new(format: &'a [u8], arguments: A) -> Self {
+    pub(crate) fn new(format: &'a [u8], arguments: A) -> Self {
         Self {
             arguments,
             format,
@@ -52,7 +52,11 @@ impl<'a, A: Arguments> Selector<'a, A> {
     }
 
     #[inline]
-    pub fn integer(&mut self, position: Position, c_type: CType) -> Result<i64, FormatError> {
+    pub(crate) fn integer(
+        &mut self,
+        position: Position,
+        c_type: CType,
+    ) -> Result<i64, FormatError> {
         match self.numbered(position)? {
             None => Ok(self.arguments.integer(c_type)),
             Some(Value::Integer(number)) => Ok(number),
@@ -60,7 +64,7 @@ impl<'a, A: Arguments> Selector<'a, A> {
         }
     }
 
-    pub fn double(&mut self, position: Position) -> Result<f64, FormatError> {
+    pub(crate) fn double(&mut self, position: Position) -> Result<f64, FormatError> {
         match self.numbered(position)? {
             None => Ok(self.arguments.double()),
             Some(Value::Double(number)) => Ok(number),
@@ -69,7 +73,10 @@ impl<'a, A: Arguments> Selector<'a, A> {
     }
 
     #[inline]
-    pub fn pointer(&mut self, position: Position) -> Result<Option<A::Pointer>, FormatError> {
+    pub(crate) fn pointer(
+        &mut self,
+        position: Position,
+    ) -> Result<Option<A::Pointer>, FormatError> {
         match self.numbered(position)? {
             None => Ok(self.arguments.pointer()),
             Some(Value::Pointer(address)) => Ok(address),
@@ -79,7 +86,11 @@ impl<'a, A: Arguments> Selector<'a, A> {
 
     /// At most `limit` bytes of a string argument.
     #[inline]
-    pub fn string(&mut self, position: Position, limit: usize) -> Result<&[u8], FormatError> {
+    pub(crate) fn string(
+        &mut self,
+        position: Position,
+        limit: usize,
+    ) -> Result<&[u8], FormatError> {
         Ok(match self.pointer(position)? {
             Some(start) => self.arguments.string(start, limit),
             None => b"(null)".get(..limit).unwrap_or(b"(null)"),

@@ -5,10 +5,10 @@ use super::FormatError;
 use crate::sys::search::find_byte;
 
 /// Which argument: the one named by `n$`, or else the next.
-pub type Position = Option<u32>;
+pub(super) type Position = Option<u32>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CType {
+pub(crate) enum CType {
     Int,
     Long,
     LongLong,
@@ -18,28 +18,28 @@ pub enum CType {
 
 /// A width or a precision.
 #[derive(Clone, Copy, Debug)]
-pub enum Amount {
+pub(super) enum Amount {
     Fixed(u32),
     Argument(Position),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Flags {
-    pub left_aligned: bool,
-    pub always_signed: bool,
-    pub zero_padded: bool,
+pub(super) struct Flags {
+    pub(super) left_aligned: bool,
+    pub(super) always_signed: bool,
+    pub(super) zero_padded: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Modifiers {
-    pub position: Position,
-    pub flags: Flags,
-    pub width: Option<Amount>,
-    pub precision: Option<Amount>,
+pub(super) struct Modifiers {
+    pub(crate) position: Position,
+    pub(crate) flags: Flags,
+    pub(crate) width: Option<Amount>,
+    pub(crate) precision: Option<Amount>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Conversion {
+pub(super) enum Conversion {
     Signed(CType),
     /// With its letter: `u`, `o`, `x` or `X`.
     Unsigned(CType, u8),
@@ -54,7 +54,7 @@ pub enum Conversion {
 
 impl Conversion {
     /// The type of its argument, if it takes one.
-    pub fn argument(self) -> Option<CType> {
+    pub(crate) fn argument(self) -> Option<CType> {
         match self {
             Self::Signed(c_type) | Self::Unsigned(c_type, _) => Some(c_type),
             Self::Double(_) => Some(CType::Double),
@@ -67,28 +67,28 @@ impl Conversion {
 
 /// What is left of a format.
 #[derive(Clone, Copy)]
-pub struct Parser<'a>(pub &'a [u8]);
+pub(super) struct Parser<'a>(pub &'a [u8]);
 
 impl<'a> Parser<'a> {
     /// The text up to the next directive or the end. `None` if that is empty.
     #[inline]
-    pub fn literal(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn literal(&mut self) -> Option<&'a [u8]> {
         self.0.first().filter(|&&byte| byte != b'%')?;
         (self.0).split_off(..find_byte(b'%', self.0).unwrap_or(self.0.len()))
     }
 
     /// Skips the `%` that follows [`Self::literal`]. False at the end of the format.
-    pub fn enter_directive(&mut self) -> bool {
+    pub(super) fn enter_directive(&mut self) -> bool {
         self.skip(b'%')
     }
 
     /// Whether modifiers may come next. No modifier starts with a letter.
-    pub fn has_modifiers(&self) -> bool {
+    pub(super) fn has_modifiers(&self) -> bool {
         !self.0.first().is_some_and(u8::is_ascii_alphabetic)
     }
 
     #[inline]
-    pub fn modifiers(&mut self) -> Modifiers {
+    pub(super) fn modifiers(&mut self) -> Modifiers {
         let mut modifiers = Modifiers {
             position: self.position(),
             ..Modifiers::default()
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
 
     // Inlined, this `match` merges with the caller's: see `calls/printfPQExpBuffer`.
     #[inline(always)]
-    pub fn conversion(&mut self) -> Result<Conversion, FormatError> {
+    pub(super) fn conversion(&mut self) -> Result<Conversion, FormatError> {
         let mut integer = CType::Int;
         loop {
             match *self.0.split_off_first().ok_or(FormatError)? {

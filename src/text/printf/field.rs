@@ -10,28 +10,28 @@ const MAX_DIGITS: usize = 22;
 
 /// How a directive lays its value out.
 #[derive(Clone, Copy, Default)]
-pub struct Field {
-    pub flags: Flags,
-    pub width: usize,
-    pub precision: Option<u32>,
+pub(crate) struct Field {
+    pub(crate) flags: Flags,
+    pub(crate) width: usize,
+    pub(crate) precision: Option<u32>,
 }
 
 impl Field {
     #[inline]
-    pub fn text(mut self, out: &mut impl Output, text: &[u8]) {
+    pub(crate) fn text(mut self, out: &mut impl Output, text: &[u8]) {
         self.flags.zero_padded = false;
         self.write(out, None, 0, text);
     }
 
     #[inline]
-    pub fn signed(self, out: &mut impl Output, number: i64) {
+    pub(super) fn signed(self, out: &mut impl Output, number: i64) {
         let mut room = itoa::Buffer::new();
         let digits = room.format(number.unsigned_abs()).as_bytes();
         self.integer(out, self.sign(number < 0), digits);
     }
 
     /// `radix` is the conversion's letter.
-    pub fn unsigned(self, out: &mut impl Output, number: u64, radix: u8) {
+    pub(crate) fn unsigned(self, out: &mut impl Output, number: u64, radix: u8) {
         let (mut decimal, mut other) = (itoa::Buffer::new(), [0; MAX_DIGITS]);
         let digits = match radix {
             b'u' => decimal.format(number).as_bytes(),
@@ -43,7 +43,12 @@ impl Field {
     }
 
     /// `style` is the conversion's letter.
-    pub fn double(self, out: &mut impl Output, number: f64, style: u8) -> Result<(), OutOfMemory> {
+    pub(crate) fn double(
+        self,
+        out: &mut impl Output,
+        number: f64,
+        style: u8,
+    ) -> Result<(), OutOfMemory> {
         let sign = self.sign(number.is_sign_negative());
         if number.is_nan() {
             self.write(out, None, 0, b"NaN");

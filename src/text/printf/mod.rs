@@ -12,15 +12,15 @@ use std::ffi::{c_int, c_uint, c_ulong};
 use super::message::try_format;
 use crate::sys::errno::Errno;
 use crate::sys::memory::OutOfMemory;
-pub use arguments::Arguments;
+pub(crate) use arguments::Arguments;
 use arguments::Selector;
-pub use directive::CType;
+pub(crate) use directive::CType;
 use directive::{Amount, Conversion, Modifiers, Parser};
 use field::Field;
 
 /// The format is invalid, or its output does not fit in memory.
 #[derive(Debug, PartialEq, Eq)]
-pub struct FormatError;
+pub(crate) struct FormatError;
 
 impl From<OutOfMemory> for FormatError {
     fn from(_: OutOfMemory) -> Self {
@@ -29,13 +29,13 @@ impl From<OutOfMemory> for FormatError {
 }
 
 /// Where formatted text goes. It keeps track of its own failures.
-pub trait Output {
+pub(crate) trait Output {
     fn append(&mut self, bytes: &[u8]);
     fn append_repeated(&mut self, byte: u8, count: usize);
 }
 
 /// Appends `format` to `out` with its directives filled in. `%m` stands for `errno`.
-pub fn printf(
+pub(crate) fn printf(
     out: &mut impl Output,
     format: &[u8],
     arguments: impl Arguments,

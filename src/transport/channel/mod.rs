@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use super::read_ahead::CONNECTION_BUDGET;
 use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
-use crate::protocol::frontend::{Extent, Request};
+use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::poll::{self, Interest};
 
 /// A stream that can be waited for.
-pub trait Wait: Transfer {
+pub(crate) trait Wait: Transfer {
     /// Whether it became ready before `deadline`.
     fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno>;
 
@@ -32,28 +32,28 @@ impl Wait for Stream {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
+pub(crate) enum WritePolicy {
     Now,
     /// Once enough has gathered.
-    Later,
+    WhenDue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flushed {
+pub(crate) enum Flushed {
     All,
     /// Bytes remain, and need another flush.
     Partly,
 }
 
 #[derive(Debug)]
-pub struct Channel<S = Stream> {
-    pub stream: Option<S>,
-    pub inbox: Inbox,
+pub(crate) struct Channel<S = Stream> {
+    pub(crate) stream: Option<S>,
+    pub(crate) inbox: Inbox,
     read_ahead: ReadAhead,
-    pub outbox: Outbox,
-    pub is_nonblocking: bool,
+    pub(crate) outbox: Outbox,
+    pub(crate) is_nonblocking: bool,
     /// The most memory that the application allows one result.
-    pub result_limit: Option<usize>,
+    pub(crate) result_limit: Option<usize>,
     /// Held back, so that the server's last message can be read and reported first. Until then,
     /// whatever is sent is dropped.
     write_failure: Option<StreamError>,
@@ -78,7 +78,7 @@ impl<S> Default for Channel<S> {
 
 impl Channel {
     /// Gives back the memory of a burst, once nothing is in flight.
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         if self.inbox.is_empty() {
             self.inbox.shrink_when_idle();
             self.read_ahead.shrink_when_idle();
@@ -94,21 +94,21 @@ impl<S: Wait> Channel<S> {
     /// Takes the whole of `request`, whose memory is the caller's again on return, or refuses it
     /// with [`StreamError::OutboxFull`]. Writes at most once unless the socket is full.
     #[inline]
-    pub fn send(
+    pub(crate) fn send(
         &mut self,
         request: &impl Request,
-        extent: Extent,
-        urgency: Urgency,
+        size: RequestSize,
+        write_policy: WritePolicy,
     ) -> Result<Flushed, StreamError> {
-        if self.outbox.should_send_directly(extent) {
-            return self.send_directly(request, extent, urgency);
+        if self.outbox.should_send_directly(size) {
+            return self.send_directly(request, size, write_policy);
         }
-        if !self.outbox.has_room(extent.size()) {
-            self.make_room(extent.size())?;
+        if !self.outbox.has_room(size.bytes()) {
+            self.make_room(size.bytes())?;
         }
         self.outbox.gather(request);
-        if urgency == Urgency::Now || self.outbox.is_due() {
-            return self.drain(&mut [], urgency);
+        if write_policy == WritePolicy::Now || self.outbox.is_due() {
+            return self.drain(&mut [], write_policy);
         }
         Ok(Flushed::Partly)
     }
@@ -117,16 +117,16 @@ impl<S: Wait> Channel<S> {
     fn send_directly(
         &mut self,
         request: &impl Request,
-        extent: Extent,
-        urgency: Urgency,
+        size: RequestSize,
+        write_policy: WritePolicy,
     ) -> Result<Flushed, StreamError> {
-        let parcel = self.outbox.parcel(request).map_err(outbox_full)?;
-        let mut parts = parcel.parts().map_err(outbox_full)?;
+        let vectored = self.outbox.vectored(request).map_err(outbox_full)?;
+        let mut parts = vectored.parts().map_err(outbox_full)?;
         if self.is_nonblocking {
             // Before the first byte leaves, so that half a message is never stranded.
-            self.make_room(extent.size())?;
+            self.make_room(size.bytes())?;
         }
-        self.drain(&mut parts, urgency)
+        self.drain(&mut parts, write_policy)
     }
 
     /// A caller that is refused may simply try again, so a full outbox is flushed here.
@@ -139,30 +139,30 @@ impl<S: Wait> Channel<S> {
         Ok(())
     }
 
-    pub fn write_failure(&self) -> Option<&StreamError> {
+    pub(crate) fn write_failure(&self) -> Option<&StreamError> {
         self.write_failure.as_ref()
     }
 
     /// The [write failure](Self::write_failure), if it happened on our side.
-    pub fn local_write_failure(&self) -> Option<&StreamError> {
+    pub(crate) fn local_write_failure(&self) -> Option<&StreamError> {
         self.write_failure().filter(|_| self.is_write_failure_local)
     }
 
     /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
-    pub fn may_have_input(&self) -> bool {
+    pub(crate) fn may_have_input(&self) -> bool {
         self.read_ahead.may_have_more()
     }
 
     /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
     /// What has been read stays.
-    pub fn lose_stream(&mut self, error: StreamError) -> StreamError {
+    pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
         self.stream = None;
         self.outbox.clear();
         self.local_write_failure().cloned().unwrap_or(error)
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
-    pub fn disconnect(&mut self) {
+    pub(crate) fn disconnect(&mut self) {
         self.stream = None;
         self.inbox = Inbox::default();
         self.read_ahead.reset();
@@ -170,30 +170,30 @@ impl<S: Wait> Channel<S> {
     }
 
     /// Makes the channel ready for another stream.
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.disconnect();
         self.write_failure = None;
         self.is_write_failure_local = false;
     }
 
     #[inline]
-    pub fn has_unsent(&self) -> bool {
+    pub(crate) fn has_unsent(&self) -> bool {
         !self.outbox.unsent().is_empty() || self.stream.as_ref().is_some_and(S::holds_output)
     }
 
     #[inline]
-    pub fn flush(&mut self) -> Result<Flushed, StreamError> {
+    pub(crate) fn flush(&mut self) -> Result<Flushed, StreamError> {
         if !self.has_unsent() {
             return Ok(Flushed::All);
         }
-        self.drain(&mut [], Urgency::Now)
+        self.drain(&mut [], WritePolicy::Now)
     }
 
     /// Writes the outbox and then `parts`.
     fn drain(
         &mut self,
         mut parts: &mut [IoSlice<'_>],
-        urgency: Urgency,
+        write_policy: WritePolicy,
     ) -> Result<Flushed, StreamError> {
         if self.write_failure.is_some() {
             self.outbox.clear();
@@ -214,9 +214,9 @@ impl<S: Wait> Channel<S> {
             if self.is_nonblocking {
                 self.outbox.keep(parts);
                 // A caller who is still queueing is in no hurry, and replies outweigh requests.
-                let policy = match urgency {
-                    Urgency::Now => ReadPolicy::IgnoringBacklog,
-                    Urgency::Later => ReadPolicy::UntilBacklogIsFull,
+                let policy = match write_policy {
+                    WritePolicy::Now => ReadPolicy::IgnoringBacklog,
+                    WritePolicy::WhenDue => ReadPolicy::UntilBacklogIsFull,
                 };
                 return self.read(policy).map(|_| Flushed::Partly);
             }
@@ -255,7 +255,7 @@ impl<S: Wait> Channel<S> {
     }
 
     /// Says whether anything had arrived.
-    pub fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
+    pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
         let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
@@ -267,7 +267,7 @@ impl<S: Wait> Channel<S> {
     }
 
     /// Says whether the stream became ready before `deadline`.
-    pub fn wait(
+    pub(crate) fn wait(
         &mut self,
         interest: Interest,
         deadline: Option<Instant>,

@@ -9,7 +9,7 @@ use bytes::BufMut;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{Channel, Flushed, Urgency, Wait};
+use super::{Channel, Flushed, Wait, WritePolicy};
 use crate::protocol::frontend::{CopyData, Request, Run, Signal};
 use crate::sys::errno::Errno;
 use crate::sys::poll::Interest;
@@ -84,7 +84,7 @@ fn socket(channel: &Channel<Socket>) -> &Socket {
 enum Call {
     Row(usize),
     Query(Vec<Option<usize>>),
-    Sync(Urgency),
+    Sync(WritePolicy),
     Flush,
 }
 
@@ -93,8 +93,8 @@ fn any_call() -> impl Strategy<Value = Call> {
     prop_oneof![
         size().prop_map(Call::Row),
         vec(prop::option::weighted(0.9, size()), 0..5).prop_map(Call::Query),
-        Just(Call::Sync(Urgency::Now)),
-        Just(Call::Sync(Urgency::Later)),
+        Just(Call::Sync(WritePolicy::Now)),
+        Just(Call::Sync(WritePolicy::WhenDue)),
         Just(Call::Flush),
     ]
 }
@@ -129,12 +129,12 @@ impl Caller {
             Call::Row(len) => {
                 self.fill(*len);
                 self.expected.extend(framed(b'd', &self.buffer));
-                send(channel, &CopyData(&self.buffer), Urgency::Later)
+                send(channel, &CopyData(&self.buffer), WritePolicy::WhenDue)
             }
             Call::Query(lens) => self.query(lens, channel),
-            Call::Sync(urgency) => {
+            Call::Sync(write_policy) => {
                 self.expected.extend(framed(b'S', b""));
-                send(channel, &Signal::Sync, *urgency)
+                send(channel, &Signal::Sync, *write_policy)
             }
             Call::Flush => channel.flush().unwrap(),
         };
@@ -167,12 +167,16 @@ impl Caller {
             values: &values,
             result_format: 1,
         };
-        send(channel, &run, Urgency::Later)
+        send(channel, &run, WritePolicy::WhenDue)
     }
 }
 
-fn send(channel: &mut Channel<Socket>, request: &impl Request, urgency: Urgency) -> Flushed {
-    channel.send(request, request.extent(), urgency).unwrap()
+fn send(
+    channel: &mut Channel<Socket>,
+    request: &impl Request,
+    write_policy: WritePolicy,
+) -> Flushed {
+    channel.send(request, request.size(), write_policy).unwrap()
 }
 
 proptest! {
@@ -222,7 +226,7 @@ proptest! {
         let (mut copying_writes, mut written) = (0, 0);
         for call in &calls {
             caller.make(call, &mut channel);
-            let is_urgent = matches!(call, Call::Flush | Call::Sync(Urgency::Now));
+            let is_urgent = matches!(call, Call::Flush | Call::Sync(WritePolicy::Now));
             if caller.expected.len() - written >= if is_urgent { 1 } else { threshold } {
                 copying_writes += 1;
                 written = caller.expected.len();

@@ -16,7 +16,7 @@ impl From<Failure> for Text {
 
 /// Text that can be cloned without allocating. It is empty if there was no memory for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SharedText(Option<Arc<Text>>);
+pub(crate) struct SharedText(Option<Arc<Text>>);
 
 impl From<Failure> for SharedText {
     fn from(failure: Failure) -> Self {
@@ -32,7 +32,7 @@ impl fmt::Display for SharedText {
 
 /// A failure to read or write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum GssError {
+pub(crate) enum GssError {
     #[error("GSSAPI wrap error:{0}")]
     Wrap(SharedText),
     #[error("GSSAPI unwrap error:{0}")]
@@ -49,7 +49,7 @@ pub enum GssError {
 
 /// A failure to establish a security context.
 #[derive(Debug, thiserror::Error)]
-pub enum HandshakeError {
+pub(crate) enum HandshakeError {
     #[error("host name must be specified")]
     NoHost,
     #[error("GSSAPI name import error:{0}")]

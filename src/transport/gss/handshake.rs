@@ -15,13 +15,17 @@ use crate::transport::StreamError;
 const PROTECTION: u32 =
     gss::CONFIDENTIALITY | gss::INTEGRITY | gss::REPLAY_DETECTION | gss::SEQUENCING;
 
-pub enum GssProgress {
+pub(crate) enum GssProgress {
     Pending(Interest),
     Done,
 }
 
 /// A context for the PostgreSQL service on `host`, with mutual authentication.
-pub fn new_context(config: &Config, host: &CStr, flags: u32) -> Result<Context, HandshakeError> {
+pub(crate) fn new_context(
+    config: &Config,
+    host: &CStr,
+    flags: u32,
+) -> Result<Context, HandshakeError> {
     if host.is_empty() {
         return Err(HandshakeError::NoHost);
     }
@@ -36,11 +40,11 @@ pub fn new_context(config: &Config, host: &CStr, flags: u32) -> Result<Context, 
 }
 
 impl GssStream {
-    pub fn context_for(config: &Config, host: &CStr) -> Result<Context, HandshakeError> {
+    pub(crate) fn context_for(config: &Config, host: &CStr) -> Result<Context, HandshakeError> {
         new_context(config, host, PROTECTION)
     }
 
-    pub fn handshake(&mut self) -> Result<GssProgress, HandshakeError> {
+    pub(crate) fn handshake(&mut self) -> Result<GssProgress, HandshakeError> {
         if self.context.handle().is_null() {
             let first = self.context.step(&[]);
             self.send_token(first)?;

@@ -6,6 +6,6 @@ mod handshake;
 mod packet;
 mod stream;
 
-pub use error::{GssError, HandshakeError};
-pub use handshake::{GssProgress, new_context};
-pub use stream::GssStream;
+pub(crate) use error::{GssError, HandshakeError};
+pub(crate) use handshake::{GssProgress, new_context};
+pub(crate) use stream::GssStream;

@@ -4,14 +4,14 @@ use super::GssError;
 use crate::transport::StreamError;
 use crate::transport::records::Wire;
 
-pub const HEADER_LEN: usize = size_of::<u32>();
+pub(crate) const HEADER_LEN: usize = size_of::<u32>();
 /// Both ends refuse a longer token, so the limits are part of the protocol.
-pub const LONGEST_TOKEN: u32 = 16 * 1024 - HEADER_LEN as u32;
+pub(super) const LONGEST_TOKEN: u32 = 16 * 1024 - HEADER_LEN as u32;
 /// A ticket that lists many groups needs more room.
-pub const LONGEST_HANDSHAKE_TOKEN: u32 = 64 * 1024 - HEADER_LEN as u32;
+pub(super) const LONGEST_HANDSHAKE_TOKEN: u32 = 64 * 1024 - HEADER_LEN as u32;
 
 /// The token of the first packet, or `None` until all of it has arrived.
-pub fn first_token(bytes: &[u8], limit: u32) -> Result<Option<&[u8]>, GssError> {
+pub(super) fn first_token(bytes: &[u8], limit: u32) -> Result<Option<&[u8]>, GssError> {
     let Some((header, body)) = bytes.split_first_chunk() else {
         return Ok(None);
     };
@@ -21,7 +21,7 @@ pub fn first_token(bytes: &[u8], limit: u32) -> Result<Option<&[u8]>, GssError> 
     }
 }
 
-pub fn queue(wire: &mut Wire, token: &[u8], limit: u32) -> Result<(), StreamError> {
+pub(crate) fn queue(wire: &mut Wire, token: &[u8], limit: u32) -> Result<(), StreamError> {
     let length = token.len();
     if length > limit as usize {
         return Err(GssError::SendingOversize { length, limit }.into());

@@ -13,7 +13,7 @@ use crate::sys::socket::Socket;
 use crate::transport::records::{Seal, Wire};
 use crate::transport::{StreamError, Transfer};
 
-pub struct GssStream {
+pub(crate) struct GssStream {
     pub(super) wire: Wire,
     pub(super) context: Context,
     /// The most plaintext that fits into a packet.
@@ -26,7 +26,7 @@ pub struct GssStream {
 
 impl GssStream {
     /// The stream carries data once its [handshake](Self::handshake) is done.
-    pub fn new(socket: Socket, context: Context) -> Self {
+    pub(crate) fn new(socket: Socket, context: Context) -> Self {
         Self {
             wire: Wire::new(socket),
             context,
@@ -36,15 +36,15 @@ impl GssStream {
         }
     }
 
-    pub fn socket(&self) -> &Socket {
+    pub(crate) fn socket(&self) -> &Socket {
         self.wire.socket()
     }
 
-    pub fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.context
     }
 
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         self.wire.shrink_when_idle();
     }
 

@@ -17,7 +17,7 @@ const HOW_TO_TRUST: &str = "Either provide the file, use the system's trusted ro
 
 /// The first entry of OpenSSL's error queue, or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reason(pub(super) c_ulong);
+pub(crate) struct Reason(pub(super) c_ulong);
 
 impl Reason {
     const ERRNO_MASK: c_ulong = 0xFFF;
@@ -51,7 +51,7 @@ impl fmt::Display for Reason {
 
 /// A failure to read or write.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum TlsError {
+pub(crate) enum TlsError {
     #[error("SSL error: {0}")]
     Protocol(Reason),
     #[error("SSL connection has been closed unexpectedly")]
@@ -69,7 +69,7 @@ pub enum TlsError {
 
 /// A failure to set up an encrypted connection.
 #[derive(Debug, thiserror::Error)]
-pub enum HandshakeError {
+pub(crate) enum HandshakeError {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error("could not create SSL context: {0}")]

@@ -29,14 +29,14 @@ const HANDSHAKE_READ_LEN: usize = 16 * 1024;
 static CONTEXTS: Cache<bool, Context, 2> = Cache::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TlsProgress {
+pub(crate) enum TlsProgress {
     Reading,
     Writing,
     Done,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ClientCertificate {
+pub(crate) enum ClientCertificate {
     NotRequested,
     NotSent,
     Sent,
@@ -44,7 +44,11 @@ pub enum ClientCertificate {
 
 impl TlsStream {
     /// Call [`Self::load_files`] next.
-    pub fn new(socket: Socket, config: &Config, host: &CStr) -> Result<Self, HandshakeError> {
+    pub(crate) fn new(
+        socket: Socket,
+        config: &Config,
+        host: &CStr,
+    ) -> Result<Self, HandshakeError> {
         let wire = Wire::new(socket);
         // OpenSSL's first use reads its configuration file.
         cancellation::postponed(|| new_session(wire, config, host)).map(Self::from)
@@ -52,7 +56,10 @@ impl TlsStream {
 
     /// Loads the certificates that the options name. If the client's key is encrypted, it is
     /// returned, and the caller passes it to [`Self::decrypt_key`].
-    pub fn load_files(&mut self, config: &Config) -> Result<Option<EncryptedKey>, HandshakeError> {
+    pub(crate) fn load_files(
+        &mut self,
+        config: &Config,
+    ) -> Result<Option<EncryptedKey>, HandshakeError> {
         cancellation::postponed(|| {
             if let Some(trust) = TrustStore::load(config)? {
                 (self.session.verify_with(trust.store())).map_err(HandshakeError::Session)?;
@@ -61,7 +68,7 @@ impl TlsStream {
         })
     }
 
-    pub fn decrypt_key(
+    pub(crate) fn decrypt_key(
         &mut self,
         key: &EncryptedKey,
         passphrase: &Passphrase,
@@ -72,7 +79,7 @@ impl TlsStream {
 
     /// Goes as far as it can without waiting. It asks to wait for input only once the socket is
     /// empty, because an edge-triggered event loop would not report what was left there.
-    pub fn handshake(
+    pub(crate) fn handshake(
         &mut self,
         config: &Config,
         host: &CStr,
@@ -129,7 +136,7 @@ impl TlsStream {
         Ok(())
     }
 
-    pub fn client_certificate(&self) -> ClientCertificate {
+    pub(crate) fn client_certificate(&self) -> ClientCertificate {
         match self.session.ssl().certificate() {
             _ if !self.session.was_asked_for_certificate() => ClientCertificate::NotRequested,
             None => ClientCertificate::NotSent,
@@ -138,7 +145,7 @@ impl TlsStream {
     }
 
     /// The channel binding `tls-server-end-point` of RFC 5929.
-    pub fn certificate_hash(&self) -> Result<Vec<u8>, HandshakeError> {
+    pub(crate) fn certificate_hash(&self) -> Result<Vec<u8>, HandshakeError> {
         raw::initialize().map_err(|_| HandshakeError::CertificateHash)?;
         let certificate = self.session.ssl().peer_certificate();
         let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;

@@ -15,7 +15,7 @@ use crate::text::message::Text;
 
 /// The passphrase of an encrypted key.
 #[derive(Clone)]
-pub enum Passphrase {
+pub(crate) enum Passphrase {
     /// Shared, so that a cancel request can clone it without allocating.
     Given(Arc<Zeroizing<Vec<u8>>>),
     /// There is none, so an encrypted key fails to load.
@@ -26,9 +26,9 @@ pub enum Passphrase {
 
 impl Passphrase {
     /// The size of OpenSSL's passphrase buffer.
-    pub const BUFFER_LEN: usize = 1024;
+    pub(crate) const BUFFER_LEN: usize = 1024;
 
-    pub fn given(bytes: &[u8]) -> Self {
+    pub(crate) fn given(bytes: &[u8]) -> Self {
         let copy = try_to_vec(bytes).and_then(|copy| try_share(copy.into()));
         copy.map_or(Self::Withheld, Self::Given)
     }
@@ -37,10 +37,10 @@ impl Passphrase {
 /// A key file that needs a passphrase. Loading stops here because the application's hook may
 /// throw, and so must not be called from inside OpenSSL.
 #[derive(Debug)]
-pub struct EncryptedKey(CString);
+pub(crate) struct EncryptedKey(CString);
 
 /// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead.
-pub fn load(
+pub(crate) fn load(
     session: &mut Session,
     config: &Config,
 ) -> Result<Option<EncryptedKey>, HandshakeError> {

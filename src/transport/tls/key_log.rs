@@ -8,7 +8,7 @@ use crate::sys::{path, stdio};
 use crate::text::message::{Text, try_format};
 
 /// A failure is a warning on standard error, since the connection itself goes on.
-pub fn append(path: &CStr, line: &[u8]) {
+pub(crate) fn append(path: &CStr, line: &[u8]) {
     // One write, so that the lines of several connections do not mix.
     let parts = [IoSlice::new(line), IoSlice::new(b"\n")];
     let outcome = match path::open_to_append(path) {

@@ -13,7 +13,7 @@ mod raw;
 mod stream;
 mod trust;
 
-pub use error::{HandshakeError, TlsError};
-pub use handshake::{ClientCertificate, TlsProgress};
-pub use identity::{EncryptedKey, Passphrase};
-pub use stream::TlsStream;
+pub(crate) use error::{HandshakeError, TlsError};
+pub(crate) use handshake::{ClientCertificate, TlsProgress};
+pub(crate) use identity::{EncryptedKey, Passphrase};
+pub(crate) use stream::TlsStream;

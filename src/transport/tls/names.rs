@@ -10,13 +10,13 @@ use crate::text::message::{Text, try_format};
 
 /// A name from a certificate, as raw bytes.
 #[derive(Clone, Copy, Debug)]
-pub enum Name<'a> {
+pub(crate) enum Name<'a> {
     Dns(&'a [u8]),
     Ip(&'a [u8]),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum NameError {
+pub(crate) enum NameError {
     #[error("host name must be specified for a verified SSL connection")]
     NoHost,
     #[error("SSL certificate's name contains embedded null")]
@@ -51,7 +51,7 @@ impl fmt::Display for OtherNames {
 }
 
 /// The common name is checked only if no alternative name has the host's type (DNS name or address).
-pub fn verify(
+pub(crate) fn verify(
     host: &CStr,
     alternatives: &[Name<'_>],
     common_name: Option<&[u8]>,

@@ -35,7 +35,7 @@ static DECIMALS: [[u8; 4]; 513] = {
     table
 };
 
-pub struct TlsStream {
+pub(crate) struct TlsStream {
     pub(super) session: Session,
     pub(super) state: TlsState,
 }
@@ -60,16 +60,16 @@ impl From<Session> for TlsStream {
 }
 
 impl TlsStream {
-    pub fn socket(&self) -> &Socket {
+    pub(crate) fn socket(&self) -> &Socket {
         self.session.wire().socket()
     }
 
-    pub fn shrink_when_idle(&mut self) {
+    pub(crate) fn shrink_when_idle(&mut self) {
         self.session.wire_mut().shrink_when_idle();
     }
 
     /// Ends the session but keeps its socket, which an event loop may still be watching.
-    pub fn shut_down(&mut self) {
+    pub(crate) fn shut_down(&mut self) {
         if matches!(
             self.state,
             TlsState::Open | TlsState::Failed(TlsError::Closed)
@@ -80,36 +80,36 @@ impl TlsStream {
         self.state = TlsState::ShutDown;
     }
 
-    pub fn is_shut_down(&self) -> bool {
+    pub(crate) fn is_shut_down(&self) -> bool {
         matches!(self.state, TlsState::ShutDown)
     }
 
     /// OpenSSL's `SSL *`.
-    pub fn handle(&self) -> *mut c_void {
+    pub(crate) fn handle(&self) -> *mut c_void {
         self.session.as_ptr().cast()
     }
 
-    pub fn cipher(&self) -> Option<&'static CStr> {
+    pub(crate) fn cipher(&self) -> Option<&'static CStr> {
         self.session.cipher_name()
     }
 
     /// In decimal. Applications keep the string after the connection is gone.
-    pub fn key_bits(&self) -> Option<&'static CStr> {
+    pub(crate) fn key_bits(&self) -> Option<&'static CStr> {
         let cipher = self.session.ssl().current_cipher();
         let bits = cipher.map_or(0, |cipher| cipher.bits().algorithm);
         CStr::from_bytes_until_nul(DECIMALS.get(usize::try_from(bits).ok()?)?).ok()
     }
 
-    pub fn protocol(&self) -> Option<&'static CStr> {
+    pub(crate) fn protocol(&self) -> Option<&'static CStr> {
         self.session.version_name()
     }
 
-    pub fn is_compressed(&self) -> bool {
+    pub(crate) fn is_compressed(&self) -> bool {
         self.session.is_compressed()
     }
 
     /// The ALPN protocol, if the server chose the one that we offer.
-    pub fn alpn(&self) -> Option<&'static CStr> {
+    pub(crate) fn alpn(&self) -> Option<&'static CStr> {
         let chosen = self.session.ssl().selected_alpn_protocol()?;
         (chosen == ALPN_PROTOCOL.to_bytes()).then_some(ALPN_PROTOCOL)
     }

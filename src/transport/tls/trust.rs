@@ -23,12 +23,12 @@ const LARGEST_CACHED_FILE: u64 = 4 * 1024 * 1024;
 static BUNDLES: Cache<Vec<u8>, Arc<Bundle>, 4> = Cache::new();
 
 /// A file that holds certificates and no revocation list.
-pub struct Bundle {
+pub(super) struct Bundle {
     certificates: Vec<X509>,
     store: X509Store,
 }
 
-pub enum TrustStore {
+pub(super) enum TrustStore {
     Shared(Arc<Bundle>),
     /// A store with a directory or a revocation list serves one connection only. OpenSSL caches
     /// both in the store, and would go on using an old list after a new one is installed.
@@ -37,7 +37,7 @@ pub enum TrustStore {
 
 impl TrustStore {
     /// Returns `None` if there are no roots and `sslmode` does not require them.
-    pub fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
+    pub(crate) fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
         let options = &config.options;
         if options.trusts_system_roots() {
             let trust = Self::of_system(&raw::system_bundle()?, &CrlLocations::named_in(options));
@@ -55,7 +55,7 @@ impl TrustStore {
         }
     }
 
-    pub fn store(&self) -> &X509StoreRef {
+    pub(crate) fn store(&self) -> &X509StoreRef {
         match self {
             Self::Shared(bundle) => &bundle.store,
             Self::Private(store) => store,
@@ -91,7 +91,7 @@ impl TrustStore {
 }
 
 impl Bundle {
-    pub fn clear_cache() {
+    pub(super) fn clear_cache() {
         BUNDLES.clear();
     }
 

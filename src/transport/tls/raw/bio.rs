@@ -14,7 +14,7 @@ use crate::transport::records::Wire;
 pub(super) struct WireMethod(NonNull<BIO_METHOD>);
 
 impl WireMethod {
-    pub fn new() -> Result<Self, Reason> {
+    pub(crate) fn new() -> Result<Self, Reason> {
         // SAFETY: the name is a C string that is never freed.
         let method = unsafe { ffi::BIO_meth_new(ffi::BIO_TYPE_NONE, c"oxipq".as_ptr()) };
         let method = Self(non_null(method)?);
@@ -30,7 +30,7 @@ impl WireMethod {
 
     /// # Safety
     /// `self` and `wire` outlive the `BIO`, and `wire` is not borrowed while OpenSSL uses it.
-    pub unsafe fn new_bio(&self, wire: *mut Wire) -> Result<NonNull<BIO>, Reason> {
+    pub(super) unsafe fn new_bio(&self, wire: *mut Wire) -> Result<NonNull<BIO>, Reason> {
         // SAFETY: the method is live, and the new `BIO` has no other user.
         unsafe {
             let bio = non_null(ffi::BIO_new(self.0.as_ptr()))?;

@@ -16,7 +16,7 @@ use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
-pub const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
+pub(crate) const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
 
 const X509_FILETYPE_DEFAULT: c_long = 3;
 const X509_L_ADD_DIR: c_int = 2;
@@ -55,7 +55,7 @@ unsafe extern "C" {
 
 /// The certificates in `pem`, with their trust settings. Returns `None` if there are none, or if
 /// `pem` also holds a revocation list.
-pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
+pub(crate) fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
     let mut certificates = Vec::new();
     let mut is_plain = true;
     // SAFETY: the BIO is freed while `pem` lives. The stack holds `X509_INFO`s; each certificate
@@ -81,18 +81,21 @@ pub fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
     (is_plain && !certificates.is_empty()).then_some(certificates)
 }
 
-pub fn new_store() -> Result<X509StoreBuilder, Reason> {
+pub(crate) fn new_store() -> Result<X509StoreBuilder, Reason> {
     // SAFETY: the builder takes over the one reference to the new store.
     unsafe { non_null(ffi::X509_STORE_new()).map(|new| X509StoreBuilder::from_ptr(new.as_ptr())) }
 }
 
-pub fn add_certificate(store: &mut X509StoreBuilder, certificate: &X509Ref) -> Result<(), Reason> {
+pub(crate) fn add_certificate(
+    store: &mut X509StoreBuilder,
+    certificate: &X509Ref,
+) -> Result<(), Reason> {
     // SAFETY: both are live, and the store takes its own reference to the certificate.
     check(unsafe { ffi::X509_STORE_add_cert(store.as_ptr(), certificate.as_ptr()) })
 }
 
 /// Has every certificate of a chain checked against the store's revocation lists.
-pub fn check_revocations(store: &mut X509StoreBuilder) -> Result<(), Reason> {
+pub(crate) fn check_revocations(store: &mut X509StoreBuilder) -> Result<(), Reason> {
     let flags = ffi::X509_V_FLAG_CRL_CHECK | ffi::X509_V_FLAG_CRL_CHECK_ALL;
     // SAFETY: the store is live, and not yet shared.
     check(unsafe { ffi::X509_STORE_set_flags(store.as_ptr(), flags) })
@@ -100,7 +103,7 @@ pub fn check_revocations(store: &mut X509StoreBuilder) -> Result<(), Reason> {
 
 /// Adds the certificates and revocation lists of a file and of a hashed directory. Fails if both
 /// are `None`.
-pub fn load_locations(
+pub(crate) fn load_locations(
     store: &mut X509StoreBuilder,
     file: Option<&CStr>,
     directory: Option<&CStr>,
@@ -111,7 +114,7 @@ pub fn load_locations(
 }
 
 /// The file of roots that OpenSSL would load by default.
-pub fn system_bundle() -> Result<CString, OutOfMemory> {
+pub(crate) fn system_bundle() -> Result<CString, OutOfMemory> {
     // SAFETY: the names are constants, and the variable's value is copied at once.
     let file = unsafe {
         c_str(secure_getenv(ffi::X509_get_default_cert_file_env()))
@@ -121,7 +124,7 @@ pub fn system_bundle() -> Result<CString, OutOfMemory> {
 }
 
 /// Adds the other places where OpenSSL looks for roots by default.
-pub fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> {
+pub(crate) fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> {
     // SAFETY: the store owns its lookups. NULL asks for the default place, which need not exist.
     unsafe {
         for (method, command) in [
@@ -143,7 +146,7 @@ pub fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> 
 }
 
 /// The crate's `dnsname` skips a name that is not UTF-8, which would let the common name match.
-pub fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
+pub(crate) fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
     // SAFETY: the tag says that the value is a string, which lives as long as the name.
     unsafe {
         let name = &*name.as_ptr();
@@ -157,7 +160,7 @@ pub fn name_of(name: &GeneralNameRef) -> Option<Name<'_>> {
 }
 
 /// The digest in the certificate's signature, which for RSA-PSS is one of its parameters.
-pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
+pub(crate) fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
     let (mut digest, unwanted) = (0, ptr::null_mut());
     // SAFETY: the certificate is live, and each output is writable or NULL.
     check(unsafe {
@@ -172,7 +175,7 @@ pub fn signature_digest(certificate: &X509Ref) -> Result<Nid, Reason> {
     Ok(Nid::from_raw(digest))
 }
 
-pub fn short_name(nid: Nid) -> Text {
+pub(crate) fn short_name(nid: Nid) -> Text {
     // SAFETY: OpenSSL returns NULL or a C string, which is copied at once.
     let name = unsafe { c_str(ffi::OBJ_nid2sn(nid.as_raw())) }.map(Text::from);
     clear_errors();
@@ -180,7 +183,7 @@ pub fn short_name(nid: Nid) -> Text {
 }
 
 /// Writes the certificate's hash to the start of `buffer`, and returns that part.
-pub fn hash<'a>(
+pub(crate) fn hash<'a>(
     certificate: &X509Ref,
     digest: MessageDigest,
     buffer: &'a mut [u8; LONGEST_HASH],

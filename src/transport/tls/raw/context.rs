@@ -10,10 +10,10 @@ use super::{Reason, non_null};
 /// Only [`Session`](super::Session) can make an `SSL` from it, so the key log's callback always
 /// finds a session's data.
 #[derive(Clone)]
-pub struct Context(SslContext);
+pub(crate) struct Context(SslContext);
 
 impl Context {
-    pub fn new(logs_keys: bool) -> Result<Self, Reason> {
+    pub(crate) fn new(logs_keys: bool) -> Result<Self, Reason> {
         // SAFETY: the new context has no other user, and `SslContext` takes over its one reference.
         unsafe {
             let context = non_null(ffi::SSL_CTX_new(ffi::TLS_client_method()))?.as_ptr();

@@ -24,13 +24,13 @@ unsafe extern "C" {
 }
 
 /// A module that holds keys, such as the driver of a smart card.
-pub struct Engine {
+pub(crate) struct Engine {
     handle: NonNull<ENGINE>,
     is_started: bool,
 }
 
 impl Engine {
-    pub fn find(name: &CStr) -> Result<Self, Reason> {
+    pub(crate) fn find(name: &CStr) -> Result<Self, Reason> {
         Ok(Self {
             // SAFETY: `name` is a C string.
             handle: non_null(unsafe { ENGINE_by_id(name.as_ptr()) })?,
@@ -38,13 +38,13 @@ impl Engine {
         })
     }
 
-    pub fn start(&mut self) -> Result<(), Reason> {
+    pub(crate) fn start(&mut self) -> Result<(), Reason> {
         // SAFETY: we hold a reference to the engine.
         self.is_started = unsafe { ENGINE_init(self.handle.as_ptr()) } != 0;
         check(self.is_started.into())
     }
 
-    pub fn key(&self, name: &CStr) -> Result<PKey<Private>, Reason> {
+    pub(crate) fn key(&self, name: &CStr) -> Result<PKey<Private>, Reason> {
         let none = ptr::null_mut();
         // SAFETY: we hold a reference to the engine, and the key that it returns is ours.
         unsafe {

@@ -14,10 +14,10 @@ use std::ptr::{self, NonNull};
 
 use openssl_sys as ffi;
 
-pub use certificates::*;
-pub use context::Context;
-pub use engine::Engine;
-pub use session::Session;
+pub(crate) use certificates::*;
+pub(crate) use context::Context;
+pub(crate) use engine::Engine;
+pub(crate) use session::Session;
 
 use super::error::Reason;
 use crate::text::message::Text;
@@ -27,14 +27,14 @@ use crate::text::message::Text;
 /// Whoever calls OpenSSL first decides whether it frees its global state at exit, while other
 /// threads may still be using it. We ask it not to. If the application came first, that clean-up
 /// may have run by now, and then this fails.
-pub fn initialize() -> Result<(), Reason> {
+pub(crate) fn initialize() -> Result<(), Reason> {
     let options = ffi::OPENSSL_INIT_NO_ATEXIT | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
     // SAFETY: NULL selects the default settings.
     check(unsafe { ffi::OPENSSL_init_ssl(options, ptr::null()) })
 }
 
 /// Other code on this thread may have left errors in the queue, which would be reported as ours.
-pub fn clear_errors() {
+pub(crate) fn clear_errors() {
     // SAFETY: the call takes no pointer, and touches only this thread's error queue.
     unsafe { ffi::ERR_clear_error() }
 }
@@ -63,7 +63,7 @@ unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
 }
 
 /// Returns a copy, because an engine takes its texts with it when it is unloaded.
-pub fn reason_text(code: c_ulong) -> Option<Text> {
+pub(super) fn reason_text(code: c_ulong) -> Option<Text> {
     initialize().ok()?;
     // SAFETY: OpenSSL's table of texts has not been freed, and the text is copied at once.
     unsafe { c_str(ffi::ERR_reason_error_string(code)) }.map(Text::from)

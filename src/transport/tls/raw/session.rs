@@ -54,7 +54,7 @@ pub(super) unsafe extern "C" fn log_key(ssl: *const SSL, line: *const c_char) {
 }
 
 /// An `SSL` on a wire. OpenSSL touches the wire only in methods that take `&mut self`.
-pub struct Session {
+pub(crate) struct Session {
     /// First, so that it is dropped before the fields that it points to.
     ssl: Ssl,
     method: WireMethod,
@@ -65,7 +65,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(
+    pub(crate) fn new(
         context: &Context,
         wire: Wire,
         key_log: Option<CString>,
@@ -103,56 +103,56 @@ impl Session {
         }
     }
 
-    pub fn ssl(&self) -> &SslRef {
+    pub(crate) fn ssl(&self) -> &SslRef {
         &self.ssl
     }
 
-    pub fn as_ptr(&self) -> *mut SSL {
+    pub(crate) fn as_ptr(&self) -> *mut SSL {
         self.ssl.as_ptr()
     }
 
-    pub fn wire(&self) -> &Wire {
+    pub(crate) fn wire(&self) -> &Wire {
         // SAFETY: whatever changes the wire needs `&mut self`.
         unsafe { &*self.shared.wire.get() }
     }
 
-    pub fn wire_mut(&mut self) -> &mut Wire {
+    pub(crate) fn wire_mut(&mut self) -> &mut Wire {
         // SAFETY: `&mut self` rules out other borrows, and calls into OpenSSL.
         unsafe { &mut *self.shared.wire.get() }
     }
 
-    pub fn set_min_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
+    pub(crate) fn set_min_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         check(unsafe { ffi::SSL_set_min_proto_version(self.as_ptr(), number_of(version)) })
     }
 
-    pub fn set_max_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
+    pub(crate) fn set_max_version(&mut self, version: TlsVersion) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         check(unsafe { ffi::SSL_set_max_proto_version(self.as_ptr(), number_of(version)) })
     }
 
     /// `protocols` is a list of names, each behind a byte with its length.
-    pub fn offer_alpn(&mut self, protocols: &[u8]) -> Result<(), Reason> {
+    pub(crate) fn offer_alpn(&mut self, protocols: &[u8]) -> Result<(), Reason> {
         let (start, len) = (protocols.as_ptr(), protocols.len() as c_uint);
         // SAFETY: the `SSL` is live, and OpenSSL copies at most the slice's bytes.
         let returned = unsafe { ffi::SSL_set_alpn_protos(self.as_ptr(), start, len) };
         check((returned == 0).into())
     }
 
-    pub fn set_server_name(&mut self, name: &CStr) -> Result<(), Reason> {
+    pub(crate) fn set_server_name(&mut self, name: &CStr) -> Result<(), Reason> {
         // SAFETY: OpenSSL copies the C string.
         let returned =
             unsafe { ffi::SSL_set_tlsext_host_name(self.as_ptr(), name.as_ptr().cast_mut()) };
         check((returned == 1).into())
     }
 
-    pub fn allow_compression(&mut self) {
+    pub(crate) fn allow_compression(&mut self) {
         // SAFETY: the `SSL` is live.
         unsafe { SSL_clear_options(self.as_ptr(), ffi::SSL_OP_NO_COMPRESSION) };
     }
 
     /// The store verifies the server's chain, and also completes the client's.
-    pub fn verify_with(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
+    pub(crate) fn verify_with(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         unsafe { ffi::SSL_set_verify(self.as_ptr(), ffi::SSL_VERIFY_PEER, None) };
         let commands = [
@@ -167,12 +167,12 @@ impl Session {
         })
     }
 
-    pub fn use_certificates(&mut self, path: &CStr) -> Result<(), Reason> {
+    pub(crate) fn use_certificates(&mut self, path: &CStr) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live, and `path` is a C string.
         check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), path.as_ptr()) })
     }
 
-    pub fn use_key_file(
+    pub(crate) fn use_key_file(
         &mut self,
         path: &CStr,
         format: SslFiletype,
@@ -215,26 +215,30 @@ impl Session {
         check(returned)
     }
 
-    pub fn use_engine_key(&mut self, engine: Engine, key: &PKey<Private>) -> Result<(), Reason> {
+    pub(crate) fn use_engine_key(
+        &mut self,
+        engine: Engine,
+        key: &PKey<Private>,
+    ) -> Result<(), Reason> {
         self.engine = Some(engine);
         // SAFETY: the key is live, and the `SSL` takes its own reference to it.
         check(unsafe { ffi::SSL_use_PrivateKey(self.as_ptr(), key.as_ptr()) })
     }
 
-    pub fn check_key(&self) -> Result<(), Reason> {
+    pub(crate) fn check_key(&self) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         check(unsafe { SSL_check_private_key(self.as_ptr()) })
     }
 
-    pub fn was_asked_for_passphrase(&self) -> bool {
+    pub(crate) fn was_asked_for_passphrase(&self) -> bool {
         self.was_asked_for_passphrase
     }
 
-    pub fn was_asked_for_certificate(&self) -> bool {
+    pub(crate) fn was_asked_for_certificate(&self) -> bool {
         self.shared.was_asked_for_certificate.get()
     }
 
-    pub fn cipher_name(&self) -> Option<&'static CStr> {
+    pub(crate) fn cipher_name(&self) -> Option<&'static CStr> {
         // SAFETY: the `SSL` is live. OpenSSL accepts a NULL cipher, and returns a static string.
         unsafe {
             c_str(ffi::SSL_CIPHER_get_name(ffi::SSL_get_current_cipher(
@@ -243,25 +247,25 @@ impl Session {
         }
     }
 
-    pub fn version_name(&self) -> Option<&'static CStr> {
+    pub(crate) fn version_name(&self) -> Option<&'static CStr> {
         // SAFETY: the `SSL` is live, and OpenSSL returns a static string.
         unsafe { c_str(ffi::SSL_get_version(self.as_ptr())) }
     }
 
-    pub fn is_compressed(&self) -> bool {
+    pub(crate) fn is_compressed(&self) -> bool {
         // SAFETY: the `SSL` is live.
         !unsafe { ffi::SSL_get_current_compression(self.as_ptr()) }.is_null()
     }
 
     /// Continues the handshake, and says whether it is complete.
-    pub fn connect(&mut self) -> Result<bool, TlsError> {
+    pub(crate) fn connect(&mut self) -> Result<bool, TlsError> {
         // SAFETY: the `SSL` is live.
         let returned = unsafe { ffi::SSL_connect(self.as_ptr()) };
         self.outcome(returned).map(|count| count > 0)
     }
 
     /// Appends the plaintext of at most one record, if a whole one has arrived.
-    pub fn read(&mut self, into: &mut impl BufMut) -> Result<usize, TlsError> {
+    pub(crate) fn read(&mut self, into: &mut impl BufMut) -> Result<usize, TlsError> {
         let room = into.chunk_mut();
         let len = room.len().try_into().unwrap_or(c_int::MAX);
         // SAFETY: OpenSSL writes at most `len` bytes.
@@ -273,7 +277,7 @@ impl Session {
     }
 
     /// Queues all of `record`, or nothing in the middle of a renegotiation.
-    pub fn write(&mut self, record: &[u8]) -> Result<usize, TlsError> {
+    pub(crate) fn write(&mut self, record: &[u8]) -> Result<usize, TlsError> {
         let len = record.len().try_into().unwrap_or(c_int::MAX);
         // SAFETY: OpenSSL reads at most `len` bytes.
         let returned = unsafe { ffi::SSL_write(self.as_ptr(), record.as_ptr().cast(), len) };
@@ -281,7 +285,7 @@ impl Session {
     }
 
     /// Queues the `close_notify` alert.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         // SAFETY: the `SSL` is live.
         unsafe { ffi::SSL_shutdown(self.as_ptr()) };
         clear_errors();
