@@ -130,9 +130,16 @@ def test_polling_keeps_to_the_interval_and_slows_down(log_in, issuer):
     assert second >= 6
 
 
+ORIGIN_RPATH = pytest.mark.no_valgrind("glibc's loader reads past the $ORIGIN in conda's libraries")
+
+
 @pytest.mark.parametrize(
     ("is_recent", "headers"),
-    [(True, {"Connection": "close"}), (True, {}), (False, {"Connection": "close"})],
+    [
+        pytest.param(True, {"Connection": "close"}, marks=ORIGIN_RPATH),
+        pytest.param(True, {}, marks=ORIGIN_RPATH),
+        (False, {"Connection": "close"}),
+    ],
     ids=["recent libcurl, announced", "recent libcurl, unannounced", "system's libcurl"],
 )
 def test_the_flow_sleeps_when_the_issuer_closes(log_in, issuer, libraries, is_recent, headers):
