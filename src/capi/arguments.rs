@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::boundary::{Oid, c_array, c_str};
 
-use crate::protocol::frontend::{Close, Describe, Parse, Query, Run, Target};
+use crate::protocol::frontend::{BindAndExecute, Close, Describe, Parse, Query, Target};
 use crate::session::Misuse;
 
 pub(super) type Converted<Command> = Result<Command, Misuse>;
@@ -102,7 +102,7 @@ impl Parameters {
         query: *const c_char,
         types: *const Oid,
         values: &'a mut Values<'b>,
-    ) -> Converted<(Parse<'a>, Run<'a>)> {
+    ) -> Converted<(Parse<'a>, BindAndExecute<'a>)> {
         // SAFETY: `query` is NULL or a C string, and each array is NULL or has `count` valid items.
         unsafe {
             let parse = parse(c"", query, self.count, types)?;
@@ -117,7 +117,7 @@ impl Parameters {
         &self,
         name: *const c_char,
         values: &'a mut Values<'b>,
-    ) -> Converted<Run<'a>> {
+    ) -> Converted<BindAndExecute<'a>> {
         // SAFETY: `name` is NULL or a C string, and each array is NULL or has `count` valid items.
         unsafe {
             let statement = c_str(name).ok_or(Misuse::NullStatementName)?;
@@ -132,7 +132,7 @@ impl Parameters {
         &self,
         statement: &'a CStr,
         values: &'a mut Values<'b>,
-    ) -> Result<Run<'a>, Misuse> {
+    ) -> Result<BindAndExecute<'a>, Misuse> {
         let count = parameter_count(self.count)?;
         // SAFETY: each array is NULL or has `count` items.
         let (pointers, lengths, formats) = unsafe {
@@ -162,7 +162,7 @@ impl Parameters {
                 unsafe { c_str(pointer) }.map(CStr::to_bytes)
             });
         }
-        Ok(Run {
+        Ok(BindAndExecute {
             statement,
             formats,
             values,

@@ -102,7 +102,7 @@ impl Handle for Conn<'_> {
                 result.fire_create(self);
                 result
             }),
-            Reply::Unannounced(result) => self.hooks().attach_to(result),
+            Reply::WithoutEvents(result) => self.hooks().attach_to(result),
             Reply::OutOfMemory => Err(OutOfMemory),
         };
         Some(result.unwrap_or_else(|OutOfMemory| OwnedResult::out_of_memory()))

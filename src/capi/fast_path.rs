@@ -9,7 +9,7 @@ use super::connection::{PGconn, on_conn};
 use super::result::{PGresult, into_raw_result};
 use crate::client::query::call_function;
 use crate::protocol::frontend::FunctionCall;
-use crate::session::{Misuse, Refusal};
+use crate::session::{Misuse, ValueRejected};
 use crate::sys::memory::TryGrow;
 
 #[repr(C)]
@@ -51,7 +51,7 @@ pub unsafe extern "C-unwind" fn PQfn(
                 None => {}
                 Some(bytes) if result_is_int != 0 => store(result_buf, integer_from(bytes)?),
                 Some([]) => {}
-                Some(_) if result_buf.is_null() => return Err(Refusal::TooLong),
+                Some(_) if result_buf.is_null() => return Err(ValueRejected::TooLong),
                 Some(bytes) => {
                     ptr::copy_nonoverlapping(bytes.as_ptr(), result_buf.cast(), bytes.len())
                 }
@@ -73,13 +73,13 @@ pub unsafe extern "C-unwind" fn PQfn(
     }
 }
 
-fn integer_from(bytes: &[u8]) -> Result<c_int, Refusal> {
+fn integer_from(bytes: &[u8]) -> Result<c_int, ValueRejected> {
     match *bytes {
         [high, low] => Ok(u16::from_be_bytes([high, low]).into()),
         _ => bytes
             .try_into()
             .map(c_int::from_be_bytes)
-            .map_err(|_| Refusal::NotAnInteger),
+            .map_err(|_| ValueRejected::NotAnInteger),
     }
 }
 

@@ -6,7 +6,7 @@ use super::Handle;
 use crate::link::{Command, Link};
 use crate::protocol::frontend::{CopyEnd, FunctionCall, Query};
 use crate::result::Status;
-use crate::session::{Logged, Misuse, PendingCall, Pipeline, Refusal};
+use crate::session::{Logged, Misuse, PendingCall, Pipeline, ValueRejected};
 use crate::sys::memory::{try_c_string, try_concat};
 use crate::text::encoding::Encoding;
 
@@ -83,7 +83,7 @@ fn finish_earlier_command(conn: &mut impl Handle) -> Result<(), Logged> {
 pub(crate) fn call_function<H: Handle>(
     conn: &mut H,
     call: Result<FunctionCall<'_>, Misuse>,
-    accept: impl FnMut(Option<&[u8]>) -> Result<(), Refusal>,
+    accept: impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>,
 ) -> Option<H::Result> {
     conn.link().send_call(call).ok()?;
     let mut pending = PendingCall::new(accept);

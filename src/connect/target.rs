@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::attempt::Context;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
-use crate::protocol::frontend::{Query, Signal};
+use crate::protocol::frontend::{Bodyless, Query};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
 use crate::transport::WritePolicy;
@@ -93,7 +93,7 @@ impl TargetCheck {
         }
         cx.link.fail(self.question.error_message(self.answer));
         // Without a Terminate message, the server would log an unexpected end of file.
-        _ = cx.link.send(&Signal::Terminate, WritePolicy::Now);
+        _ = cx.link.send(&Bodyless::Terminate, WritePolicy::Now);
         Step::Enter(Stage::NextHost)
     }
 }

@@ -1,7 +1,7 @@
-//! Sending queries and the pipeline's markers.
+//! Sending queries, and a pipeline's Sync and Flush messages.
 
 use super::Link;
-use crate::protocol::frontend::{Close, Describe, Parse, Query, Request, Run, Signal};
+use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Describe, Parse, Query, Request};
 use crate::session::{CommandKind, Logged, Misuse, Pipeline};
 use crate::transport::WritePolicy;
 
@@ -31,7 +31,7 @@ impl<'a> Command<'a> for Parse<'a> {
     }
 }
 
-impl<'a> Command<'a> for (Parse<'a>, Run<'a>) {
+impl<'a> Command<'a> for (Parse<'a>, BindAndExecute<'a>) {
     const KIND: CommandKind = CommandKind::Extended;
 
     fn query(&self) -> Option<&'a [u8]> {
@@ -39,7 +39,7 @@ impl<'a> Command<'a> for (Parse<'a>, Run<'a>) {
     }
 }
 
-impl Command<'_> for Run<'_> {
+impl Command<'_> for BindAndExecute<'_> {
     const KIND: CommandKind = CommandKind::Extended;
 }
 
@@ -79,7 +79,7 @@ impl Link {
         if is_pipelined && C::KIND == CommandKind::Simple {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
-        let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Signal::Sync);
+        let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Bodyless::Sync);
         self.send(&(&command, sync), self.write_policy())?;
         self.session.queue_command(C::KIND, command.query());
         Ok(())
@@ -97,7 +97,7 @@ impl Link {
         } else {
             self.write_policy()
         };
-        self.send(&Signal::Sync, write_policy)?;
+        self.send(&Bodyless::Sync, write_policy)?;
         self.session.queue_command(CommandKind::Sync, None);
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Link {
         self.session
             .admit_message()
             .map_err(|misuse| self.fail(misuse))?;
-        self.send(&Signal::Flush, self.write_policy()).map(drop)
+        self.send(&Bodyless::Flush, self.write_policy()).map(drop)
     }
 
     pub(crate) fn exit_pipeline(&mut self) -> Result<(), Logged> {
@@ -125,7 +125,8 @@ impl Link {
         Err(self.fail(Misuse::NotConnected))
     }
 
-    /// Only a healthy pipeline gathers. An aborted one wants its Sync to reach the server soon.
+    /// Only a pipeline delays its writes. An aborted one does not, so that its Sync reaches the
+    /// server soon.
     #[inline]
     fn write_policy(&self) -> WritePolicy {
         match self.session.pipeline() {

@@ -3,16 +3,16 @@
 use bytes::BufMut;
 
 use super::{Link, Resumable, SendError};
-use crate::protocol::frontend::{CopyData, CopyEnd, Signal};
+use crate::protocol::frontend::{Bodyless, CopyData, CopyEnd};
 use crate::session::{CopyOut, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
 use crate::transport::{Flushed, StreamError, WritePolicy};
 
-/// Whether the rows that were offered are on their way.
+/// Whether the caller's COPY data was accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Queued {
     Yes,
-    /// In non-blocking mode: the outbox is full, so the caller waits and offers them again.
+    /// In non-blocking mode: the outbox is full, so the caller must wait and try again.
     NotYet,
 }
 
@@ -43,7 +43,7 @@ impl Link {
         self.session
             .check_copy_in()
             .map_err(|misuse| self.fail(misuse))?;
-        let sync = self.session.copy_needs_sync().then_some(Signal::Sync);
+        let sync = self.session.copy_needs_sync().then_some(Bodyless::Sync);
         let sent = self.try_send(&(end, sync), WritePolicy::Now);
         // Only a message that was refused leaves the COPY open, for another try.
         if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
@@ -71,7 +71,7 @@ impl Link {
         if let Err(misuse) = self.session.check_copy_out() {
             return Ok(Err(self.fail(misuse)));
         }
-        // A notice's line waits until its receiver has returned.
+        // The trace line of a notice is written only now, after its receiver has returned.
         self.write_trace();
         loop {
             if let Some(row) = self.session.take_copy_row(&mut self.channel.inbox) {
@@ -111,7 +111,7 @@ impl Link {
                 Ok(CopyOut::NeedInput) if may_wait => {}
                 outcome => return Ok(outcome),
             }
-            // In COPY BOTH the server may be waiting for rows that we have only gathered.
+            // In COPY BOTH the server may be waiting for rows that are still in our outbox.
             let moved = match self.session.check_copy_in() {
                 Ok(()) => self.flush_or_await_input(),
                 Err(_) => self.await_input(),

@@ -2,7 +2,7 @@
 
 use super::{Link, Resumable};
 use crate::protocol::inbox::Inbox;
-use crate::session::{Logged, PendingCall, Refusal, Reply};
+use crate::session::{Logged, PendingCall, Reply, ValueRejected};
 
 impl Link {
     pub(crate) fn inbox_mut(&mut self) -> &mut Inbox {
@@ -19,7 +19,7 @@ impl Link {
     /// The parsing half of [`Self::await_call`]. Says whether the reply is complete.
     pub(crate) fn parse_call(
         &mut self,
-        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
+        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>>,
     ) -> Resumable<Result<bool, Logged>> {
         self.step(|session, inbox| session.parse_call(inbox, call))
     }

@@ -77,7 +77,7 @@ impl Link {
         Ok(())
     }
 
-    /// Says whether anything had arrived.
+    /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
         self.channel
             .read(policy)

@@ -19,7 +19,7 @@ pub(crate) use copy::Queued;
 
 use self::io::SendError;
 use crate::protocol::Oid;
-use crate::protocol::frontend::Signal;
+use crate::protocol::frontend::Bodyless;
 use crate::session::{Logged, Notice, Notification, Session};
 use crate::sys::stdio::CFile;
 use crate::transport::{Channel, StreamError, WritePolicy};
@@ -72,7 +72,7 @@ impl Link {
     pub(crate) fn close(&mut self) {
         if self.is_open() {
             // The server will notice the end of the stream anyway.
-            _ = self.send(&Signal::Terminate, WritePolicy::Now);
+            _ = self.send(&Bodyless::Terminate, WritePolicy::Now);
         }
         self.reset();
         self.channel.is_nonblocking = false;

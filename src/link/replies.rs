@@ -7,7 +7,7 @@ use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
 use crate::protocol::inbox::Inbox;
 use crate::session::{
-    CommandKind, Interruption, Logged, Misuse, PendingCall, Refusal, Reply, Session,
+    CommandKind, Interruption, Logged, Misuse, PendingCall, Reply, Session, ValueRejected,
 };
 use crate::transport::WritePolicy;
 
@@ -16,7 +16,7 @@ use crate::transport::WritePolicy;
 struct Panicked;
 
 impl Link {
-    /// Runs one of the session's parsers, and passes on what it traces.
+    /// Runs one of the session's parsers, and writes out the trace lines that it makes.
     ///
     /// The parsers are pure, so a panic can be caught here without also catching a C++ exception
     /// or a cancellation.
@@ -44,14 +44,15 @@ impl Link {
     #[inline]
     pub(crate) fn parse(&mut self) -> Resumable<()> {
         if self.session.is_still_deferring() || self.channel.inbox.is_empty() {
-            // A notice's line waits until its receiver has returned.
+            // The trace line of a notice is written only now, after its receiver has returned.
             self.write_trace();
             return Ok(());
         }
         self.parse_buffered()
     }
 
-    /// Not inlined, because most calls of [`Self::parse`] end at its first test.
+    /// Not inlined, because most calls of [`Self::parse`] end at its first test. That pays in the
+    /// pipeline and COPY-in benchmarks.
     #[inline(never)]
     fn parse_buffered(&mut self) -> Resumable<()> {
         if self.has_failed_to_start && self.session.is_idle() {
@@ -87,7 +88,8 @@ impl Link {
         }
     }
 
-    /// What arrived is parsed before any failure counts.
+    /// Flushes or waits for input, and then parses. A failure is reported only if what did arrive
+    /// completes no result.
     fn make_progress(&mut self) -> Resumable<Result<(), Logged>> {
         let had_write_failed = self.channel.write_failure().is_some();
         let moved = self.flush_or_await_input();
@@ -96,7 +98,8 @@ impl Link {
             return Ok(Ok(()));
         }
         Ok(moved.and_then(|()| match self.channel.write_failure() {
-            // The server had its chance to explain, and what we wait for was never sent.
+            // The command was never sent, and a read since then has brought no error from the
+            // server.
             Some(failure) if had_write_failed => {
                 if !mem::replace(&mut self.has_reported_write_failure, true) {
                     self.session.errors.push(failure);
@@ -109,7 +112,7 @@ impl Link {
 
     #[cold]
     fn abandon(&mut self, logged: Logged) -> Reply {
-        // The rest of a reply that is still coming would pass for the next command's.
+        // The rest of a reply that is still coming would be mistaken for the next command's.
         let is_out_of_step = self.is_open() && self.channel.write_failure().is_none();
         if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
@@ -140,10 +143,10 @@ impl Link {
     /// Waits for the outcome of [`Self::send_call`].
     pub(crate) fn await_call(
         &mut self,
-        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
+        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>>,
     ) -> Resumable<Reply> {
         if !self.session.is_calling() {
-            self.fail(Misuse::CallTakenAway);
+            self.fail(Misuse::CallAbandoned);
             return Ok(Reply::End);
         }
         loop {

@@ -16,7 +16,8 @@ impl Link {
         }
     }
 
-    /// Refuses a result whose rows have a net size of more than `bytes`.
+    /// Fails any result whose rows take more than `bytes`: see
+    /// [`crate::result::RowLayout::net_size`].
     pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.session.limit_results(bytes);
         self.channel.result_limit = bytes;

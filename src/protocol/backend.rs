@@ -46,12 +46,13 @@ impl Header {
         Some((Self { tag, length }, rest))
     }
 
-    /// The body's length, if a server could have sent it. A wild one means that we are no longer
-    /// reading at a message boundary, and waiting for that many bytes would hang.
+    /// The body's length, if a server could have sent it. An impossible one means that we are no
+    /// longer reading at a message boundary, and waiting for that many bytes would hang.
     #[inline]
     pub(crate) fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
-        // A length under 4 wraps to a large number, so one comparison accepts most messages.
+        // A length under 4 wraps to a large number, so one comparison accepts most messages. That
+        // pays in the pipeline benchmarks.
         let body_len = self.length.cast_unsigned().wrapping_sub(4) as usize;
         if body_len <= LONGEST_WITHOUT_USER_DATA - 4 || self.may_be_long() {
             return Ok(body_len);

@@ -1,7 +1,7 @@
 //! The messages that a client sends.
 //!
-//! Each describes itself to a [`Sink`]. One sink measures, one copies, and one notes where the
-//! large payloads lie, so that they can be sent from there.
+//! Each encodes itself into a [`Sink`]. One sink measures the message, one copies it, and one
+//! borrows its large payloads for a vectored write.
 
 use std::ffi::{CStr, c_int};
 
@@ -111,7 +111,7 @@ pub(crate) struct RequestSize {
 }
 
 impl RequestSize {
-    /// The total as an amount of memory. One that no address space has saturates.
+    /// The total as a `usize`, or `usize::MAX` if it does not fit.
     #[inline]
     pub(crate) fn bytes(self) -> usize {
         self.total.try_into().unwrap_or(usize::MAX)
@@ -209,7 +209,7 @@ impl Request for Parse<'_> {
 }
 
 /// Binds a statement to the unnamed portal, then describes the portal and runs it to its end.
-pub(crate) struct Run<'a> {
+pub(crate) struct BindAndExecute<'a> {
     pub(crate) statement: &'a CStr,
     /// Empty when all are text.
     pub(crate) formats: &'a [c_int],
@@ -217,7 +217,7 @@ pub(crate) struct Run<'a> {
     pub(crate) result_format: c_int,
 }
 
-impl Request for Run<'_> {
+impl Request for BindAndExecute<'_> {
     #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         const UNNAMED_PORTAL: &[u8] = b"\0";
@@ -308,13 +308,13 @@ impl Request for FunctionCall<'_> {
 /// The messages that have no body.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub(crate) enum Signal {
+pub(crate) enum Bodyless {
     Flush = b'H',
     Sync = b'S',
     Terminate = b'X',
 }
 
-impl Request for Signal {
+impl Request for Bodyless {
     #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(*self as u8, |_| {});

@@ -25,12 +25,12 @@ pub(crate) struct Inbox {
     direct: Option<DirectMessage>,
     /// How much is still to come of a message that was skipped.
     skipping: usize,
-    /// How many bytes the buffer has taken in and kept. Gaps are positions on this scale.
+    /// The position of the buffer's end in the stream, not counting the bytes that were dropped.
     end: u64,
-    /// Where rows over the result limit were dropped.
+    /// The positions, counted like `end`, at which rows over the result limit were dropped.
     gaps: VecDeque<u64>,
-    /// The length that [`Self::drop_rows_beyond`] last left.
-    inspected: usize,
+    /// The buffer's length after the last scan by [`Self::drop_rows_beyond`].
+    scanned_len: usize,
 }
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub(crate) enum Destination<'a> {
 
 /// The parser's side.
 impl Inbox {
-    /// The raw bytes, for the exchanges before messages begin.
+    /// The buffered bytes. Start-up reads them directly.
     #[inline]
     pub(crate) fn unparsed(&self) -> &[u8] {
         self.buffer.as_slice()
@@ -194,24 +194,27 @@ impl Inbox {
         self.end += (count - skipped) as u64;
     }
 
-    /// Drops each result's unparsed rows beyond its first `most` bytes of them, and leaves a gap.
-    pub(crate) fn drop_rows_beyond(&mut self, most: usize) {
-        self.inspected = self.inspected.min(self.buffer.len());
-        // Looking at ever longer intervals bounds the cost per byte.
-        if self.buffer.len() <= most.max(self.inspected + self.inspected / 8) {
+    /// Keeps the first `limit` bytes of each result's unparsed rows, drops the others, and records
+    /// the gap.
+    pub(crate) fn drop_rows_beyond(&mut self, limit: usize) {
+        self.scanned_len = self.scanned_len.min(self.buffer.len());
+        // The buffer is scanned again only once it has grown by an eighth, which bounds the cost
+        // per byte.
+        if self.buffer.len() <= limit.max(self.scanned_len + self.scanned_len / 8) {
             return;
         }
         let (start, gaps) = (self.start(), &mut self.gaps);
         let last_gap = gaps.back().map(|gap| gap.saturating_sub(start) as usize);
-        let dropped = over_limit::drop_rows(self.buffer.as_mut_slice(), most, last_gap, |offset| {
-            let has_room = gaps.try_reserve(1).is_ok();
-            gaps.extend(has_room.then_some(start + offset as u64));
-            has_room
-        });
+        let dropped =
+            over_limit::drop_rows(self.buffer.as_mut_slice(), limit, last_gap, |offset| {
+                let has_room = gaps.try_reserve(1).is_ok();
+                gaps.extend(has_room.then_some(start + offset as u64));
+                has_room
+            });
         self.buffer.truncate(dropped.len);
         self.end = start + dropped.len as u64;
         self.skipping += dropped.missing;
-        self.inspected = dropped.len;
+        self.scanned_len = dropped.len;
     }
 
     pub(crate) fn shrink_when_idle(&mut self) {

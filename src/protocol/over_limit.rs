@@ -11,20 +11,21 @@ pub(super) struct Dropped {
     pub(crate) missing: usize,
 }
 
-/// Drops each result's rows beyond its first `most` bytes of them, and moves the rest together.
+/// Keeps the first `limit` bytes of each result's rows, drops the other rows, and closes up the
+/// remaining messages.
 ///
 /// `last_gap` is where an earlier call last dropped rows. Each new gap is reported to `record_gap`,
 /// and rows stay if that fails.
 pub(super) fn drop_rows(
     messages: &mut [u8],
-    most: usize,
+    limit: usize,
     last_gap: Option<usize>,
     mut record_gap: impl FnMut(usize) -> bool,
 ) -> Dropped {
     let mut from = last_gap.unwrap_or(0);
     let (mut to, mut still_missing) = (from, 0);
     // `None` once the result has a gap.
-    let mut allowance = last_gap.is_none().then_some(most);
+    let mut allowance = last_gap.is_none().then_some(limit);
     while let Some(Ok(Some(frame))) = messages.get(from..).map(Frame::first) {
         let (arrived, missing) = (HEADER_LEN + frame.body.len(), frame.missing);
         match (frame.tag, allowance) {
@@ -34,7 +35,7 @@ pub(super) fn drop_rows(
             }
             (tag::DATA_ROW, None) => {}
             (tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE | tag::PARAMETER_STATUS, _) => {}
-            _ => allowance = Some(most),
+            _ => allowance = Some(limit),
         }
         if frame.tag == tag::DATA_ROW && allowance.is_none() {
             still_missing = missing;
@@ -72,7 +73,7 @@ mod tests {
         #[test]
         fn only_rows_over_the_limit_go_however_the_bytes_arrive(
             results in vec(vec((2..40usize, any::<bool>()), 0..8), 1..5),
-            most in 0..150usize,
+            limit in 0..150usize,
             piece in 1..60usize,
         ) {
             let (mut sent, mut expected, mut expected_gaps) = (Vec::new(), Vec::new(), Vec::new());
@@ -80,7 +81,7 @@ mod tests {
                 let mut total = 0;
                 for (body_len, has_notice) in rows {
                     let row = message(tag::DATA_ROW, body_len);
-                    match (total <= most, total + row.len() <= most) {
+                    match (total <= limit, total + row.len() <= limit) {
                         (_, true) => expected.extend(&row),
                         (true, false) => expected_gaps.push(expected.len()),
                         (false, false) => {}
@@ -98,7 +99,7 @@ mod tests {
             let (mut buffer, mut gaps, mut unread) = (Vec::<u8>::new(), Vec::new(), &sent[..]);
             while !unread.is_empty() {
                 buffer.extend(unread.split_off(..piece.min(unread.len())).unwrap());
-                let dropped = drop_rows(&mut buffer, most, gaps.last().copied(), |gap| {
+                let dropped = drop_rows(&mut buffer, limit, gaps.last().copied(), |gap| {
                     gaps.push(gap);
                     true
                 });

@@ -112,8 +112,8 @@ impl<'a> Reader<'a> {
 
     /// Like [`Self::c_str`], as bytes with their NUL.
     ///
-    /// A command tag ends its message and is short, so two words show that it has no other NUL.
-    /// That pays in the pipeline benchmarks.
+    /// A command tag ends its message and usually has 8 to 16 bytes, so testing two 64-bit words
+    /// shows that it has no other NUL. That pays in the pipeline benchmarks.
     #[inline]
     pub(crate) fn command_tag(&mut self) -> Result<&'a [u8], Malformed> {
         if let [text @ .., 0] = self.0

@@ -9,10 +9,11 @@ use crate::sys::block::Block;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::pages::HUGE_PAGE;
 
-/// Everything handed out starts at a multiple of this.
+/// Every allocation starts at a multiple of this.
 pub(super) const ALIGNMENT: usize = 8;
 const LARGEST_MAPPING: usize = 16 * HUGE_PAGE;
-/// [`Arena::allocate`] gives anything larger a block of its own, so that little of a block is wasted.
+/// [`Arena::allocate`] gives this size or more a block of its own, if it does not fit the current
+/// block. So little of a block is wasted.
 const LARGEST_SHARED: usize = 1024;
 
 pub(super) struct Arena {
@@ -21,7 +22,8 @@ pub(super) struct Arena {
     room: usize,
     /// The size of all the blocks.
     size: usize,
-    /// The current one is the last, unless it is the room that the arena started in.
+    /// The current block is the last, unless the arena still allocates from the room that it
+    /// started in.
     blocks: Vec<Block>,
     were_huge_pages_refused: bool,
 }
@@ -48,7 +50,7 @@ impl Arena {
         }
     }
 
-    /// Whether it has ever grown past the room that it started in.
+    /// Whether the arena has ever grown past the room that it started in.
     #[inline]
     pub(super) fn has_blocks(&self) -> bool {
         self.blocks.capacity() > 0
@@ -97,7 +99,7 @@ impl Arena {
         Ok(place)
     }
 
-    /// Takes over a block that is in use already, and returns its address.
+    /// Takes ownership of a filled block, and returns its address. The current block stays current.
     #[cold]
     pub(super) fn adopt(&mut self, block: Block) -> Result<NonNull<u8>, OutOfMemory> {
         let start = block.start();
@@ -110,8 +112,8 @@ impl Arena {
 
     /// Makes at least `needed` bytes [unused](Self::unused).
     ///
-    /// A large arena goes on in huge pages, whose unused end can be given back. A block from
-    /// malloc cannot shrink, so it gets the size that `forecast` expects to be used.
+    /// A large arena grows by mappings on huge pages, whose unused end can be given back. A block
+    /// from malloc cannot shrink, so it gets the size that `forecast` expects to be used.
     pub(super) fn grow(
         &mut self,
         needed: usize,

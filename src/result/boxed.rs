@@ -1,4 +1,4 @@
-//! A result on the heap. Its first rows share its allocation, so a small result is just one.
+//! A result on the heap. Its first rows share its allocation, so a small result takes one `malloc`.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -9,7 +9,8 @@ use super::{Columns, QueryResult, ResultMut, Status, Table};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 use crate::text::encoding::Encoding;
 
-/// What is left for the table in the largest block that glibc serves from its per-thread cache.
+/// The room for a new table. It brings the result to 1 kB, the largest size that glibc serves from
+/// its per-thread cache, which pays in the pipeline benchmarks.
 const SMALL_TABLE: usize = 1024 - size_of::<QueryResult>();
 
 pub(crate) struct ResultBox(NonNull<QueryResult>);
@@ -63,7 +64,7 @@ impl ResultBox {
 
     #[inline]
     pub(crate) fn edit(&mut self) -> ResultMut<'_> {
-        // SAFETY: we own the result.
+        // SAFETY: the box owns an initialised result, and the borrow of the box covers it.
         ResultMut::from(unsafe { self.0.as_mut() })
     }
 
@@ -85,7 +86,7 @@ impl Deref for ResultBox {
 
     #[inline]
     fn deref(&self) -> &QueryResult {
-        // SAFETY: we own the result.
+        // SAFETY: the box owns an initialised result, and the borrow of the box covers it.
         unsafe { self.0.as_ref() }
     }
 }

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int};
 use std::ptr::NonNull;
 use std::slice;
 
-/// Points into its table, so it is neither `Copy` nor `Clone`: the table only lends it out.
+/// A cell points into its table's memory. It is neither `Copy` nor `Clone`, so it cannot outlive a
+/// borrow of the table.
 #[repr(C)]
 pub(crate) struct Cell {
     /// -1 for SQL's NULL.
@@ -13,7 +14,7 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    /// A value, or with no `len` SQL's NULL.
+    /// A cell for a value. A `len` of `None` means SQL's NULL.
     ///
     /// # Safety
     /// `len` bytes and a NUL lie at `value` whenever the cell is lent out.

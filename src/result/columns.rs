@@ -6,7 +6,7 @@ use crate::protocol::Oid;
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 
-/// All that describes a column but its name.
+/// A column's description, without its name.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub(crate) struct Column {
@@ -37,8 +37,12 @@ pub(super) const DESCRIPTION_SIZE: usize = size_of::<usize>() + size_of::<Column
 /// The columns of a result. Each result gets its own copy, because programs change names in place.
 #[derive(Debug, Default)]
 pub(crate) struct Columns {
-    /// The bytes to copy: the descriptions, an empty string, and the names. In place of a pointer,
-    /// a description has its name's offset in here. The columns of a COPY have no names, and zero.
+    /// The descriptions, an empty string and the names, laid out so that a result takes them in one
+    /// copy. That pays in the single-row and pipeline benchmarks.
+    ///
+    /// In place of a pointer, each description holds the offset of its name in these bytes. The
+    /// columns of a COPY have no names, so their offsets are all zero. `Table::set_columns` relies
+    /// on both for its safety.
     image: Vec<u8>,
     count: usize,
     binary_count: usize,

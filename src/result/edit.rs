@@ -39,7 +39,7 @@ impl<'a> ResultMut<'a> {
         Ok(())
     }
 
-    /// Sets what `PQbinaryTuples` answers to a COPY's overall format.
+    /// Stores a COPY's overall format, for `PQbinaryTuples` to return.
     pub(crate) fn set_copy_format(&mut self, format: u8) {
         self.0.binary = format.cast_signed().into();
     }
@@ -54,8 +54,8 @@ impl<'a> ResultMut<'a> {
         self.0.table.push_row(message, following)
     }
 
-    /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row). Says whether
-    /// the body ended with its last value.
+    /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row). Returns false if
+    /// the body has extra bytes after its last value.
     pub(crate) fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
         self.0.table.adopt_row(block)
     }
@@ -104,7 +104,7 @@ impl<'a> ResultMut<'a> {
         }
     }
 
-    /// Without memory, the message says so instead.
+    /// If there is no memory for the message, the result's message is "out of memory".
     #[cold]
     pub(super) fn store_message(&mut self, message: Result<&[u8], OutOfMemory>) {
         let stored = message.and_then(try_c_string).and_then(|copy| {
@@ -127,7 +127,8 @@ impl<'a> ResultMut<'a> {
         (self.0.extras.as_mut()).map_or(&mut [], |extras| &mut extras.events)
     }
 
-    /// Takes on the event procedures of a connection or another result, none of which knows it yet.
+    /// Copies the event procedures of a connection or another result. They have not yet been told
+    /// about this result.
     #[inline]
     pub(crate) fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
         events.iter().try_for_each(|slot| self.add_event(slot))

@@ -6,9 +6,10 @@ use super::cell::Cell;
 use crate::protocol::backend::{Header, Message, tag};
 use crate::protocol::reader::{Malformed, Reader};
 
-/// Looking further would push the rows out of the CPU's cache, and make blocks that malloc maps anew.
-const HORIZON: usize = 64 * 1024;
-/// Rows that trickle in get blocks of about this size, as in stock libpq.
+/// How far to look ahead. Any further would push the rows out of the CPU's cache, and ask for
+/// blocks so large that malloc calls `mmap` for each.
+const LOOKAHEAD: usize = 64 * 1024;
+/// Rows that arrive one at a time get blocks of about this size, as in stock libpq.
 const SMALLEST_BLOCK: usize = 2048;
 
 /// What decides how a table's rows lie in memory.
@@ -24,11 +25,12 @@ pub(crate) struct Following<'a> {
     /// The bytes after that row, as far as they have arrived.
     pub(crate) messages: &'a [u8],
     /// How many more rows the table can get.
-    pub(crate) most_rows: usize,
+    pub(crate) max_rows: usize,
 }
 
 impl RowLayout {
-    /// Text is packed tightly; a binary value may be read as a number where it lies.
+    /// Text is packed tightly. Binary values are aligned, because programs read numbers from them
+    /// in place.
     #[inline]
     pub(super) fn alignment(self) -> usize {
         if self.has_binary { ALIGNMENT } else { 1 }
@@ -39,8 +41,8 @@ impl RowLayout {
         self.column_count * size_of::<Cell>()
     }
 
-    /// The values, cells and index entry of a DataRow whose body has `body_len` bytes. Unlike the
-    /// memory that the row ends up taking, this does not depend on how it arrives.
+    /// The size of the values, cells and index entry of a DataRow whose body has `body_len` bytes.
+    /// The result limit counts this, because it does not depend on how the row arrives.
     #[inline]
     pub(crate) fn net_size(self, body_len: usize) -> usize {
         let values = body_len.saturating_sub(2 + 4 * self.column_count);
@@ -62,13 +64,13 @@ impl RowLayout {
     /// The size of a block for a row that needs `row_size`, and for those that follow it.
     pub(super) fn block_size(self, row_size: usize, following: Following<'_>) -> usize {
         let (mut size, mut messages) = (row_size, following.messages);
-        for _ in 0..following.most_rows {
+        for _ in 0..following.max_rows {
             match Header::split(messages).map(|(header, _)| header.tag) {
                 Some(tag::DATA_ROW) => {}
                 Some(tag::COMMAND_COMPLETE) => break,
                 _ => return size.max(SMALLEST_BLOCK.next_multiple_of(row_size.max(1))),
             }
-            let fits = |row: &Message<'_>| size + row.body.len() <= HORIZON;
+            let fits = |row: &Message<'_>| size + row.body.len() <= LOOKAHEAD;
             let Some(row) = Message::first(messages).filter(fits) else {
                 break;
             };

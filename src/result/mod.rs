@@ -84,11 +84,12 @@ pub(crate) struct QueryResult {
     pub(crate) binary: c_int,
     pub(crate) tag: CommandTag,
     pub(crate) encoding: Encoding,
-    /// The message is [`OUT_OF_MEMORY`], for want of room to store another.
+    /// The real message could not be stored, so it reads as [`OUT_OF_MEMORY`].
     lacks_memory: bool,
 }
 
-/// What few results have, kept apart so that the others are quick to make and to free.
+/// The fields that few results need. They are boxed, so that the other results are quick to make
+/// and to free, which pays in the pipeline benchmarks.
 #[derive(Default)]
 struct Extras {
     message: Option<CString>,
@@ -166,7 +167,7 @@ impl QueryResult {
         Ok(text)
     }
 
-    /// Whether any of it lies outside the result's own block.
+    /// Whether the result owns any memory outside its own block.
     #[inline]
     fn has_other_allocations(&self) -> bool {
         self.extras.is_some() || self.table.has_other_allocations()

@@ -69,7 +69,8 @@ impl Default for Style {
 pub(crate) struct Report {
     /// As on the wire: a code and a C string each.
     fields: Vec<u8>,
-    /// Where each field starts. Programs cut the values short in place, so the NULs do not tell.
+    /// Where each field starts. The NULs cannot show that, because programs cut values short in
+    /// place.
     starts: SmallVec<[u32; 12]>,
     /// The statement that the position field points into.
     query: Option<Vec<u8>>,
@@ -199,7 +200,7 @@ impl Report {
         Ok(())
     }
 
-    /// The position of the fault, and the query that it counts in, if we have that.
+    /// The error's position, and the text of the query that it refers to, if we have that.
     fn place(&self) -> Option<(&[u8], Option<&[u8]>)> {
         match self.text(POSITION) {
             Some(position) => Some((position, self.query.as_deref())),

@@ -12,7 +12,7 @@ pub(crate) struct CommandTag([u8; 64]);
 
 #[derive(Debug, thiserror::Error)]
 #[error("could not interpret result from server: {0}")]
-pub(crate) struct OddTag(Text);
+pub(crate) struct InvalidTag(Text);
 
 impl CommandTag {
     pub(crate) const EMPTY: Self = Self([0; _]);
@@ -30,7 +30,7 @@ impl CommandTag {
     }
 
     /// How many rows the command touched, in digits; empty for a command that does not count.
-    pub(crate) fn row_count(&self) -> Result<&CStr, OddTag> {
+    pub(crate) fn row_count(&self) -> Result<&CStr, InvalidTag> {
         let text = self.as_c_str().to_bytes_with_nul();
         let mut words = text.splitn(2, |&byte| byte == b' ');
         let count = match (words.next(), words.next()) {
@@ -44,7 +44,7 @@ impl CommandTag {
         count
             .filter(|count| matches!(split_digits(count), ([_, ..], [0])))
             .and_then(|count| CStr::from_bytes_with_nul(count).ok())
-            .ok_or_else(|| OddTag(self.as_c_str().into()))
+            .ok_or_else(|| InvalidTag(self.as_c_str().into()))
     }
 
     /// The digits of an INSERT's object id, and what follows them.

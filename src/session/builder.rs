@@ -28,7 +28,8 @@ impl RowMode {
     }
 }
 
-/// Why the result will be an error made from the log. That needs no memory until it is taken.
+/// Why a result failed. Its error is built from the error log only when the caller takes it, so
+/// recording a failure needs no memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Failure {
     OverLimit,
@@ -56,15 +57,15 @@ impl Outcome {
 #[derive(Default)]
 pub(super) struct ResultBuilder {
     outcome: Outcome,
-    /// In a row mode the rows go here, and the outcome follows them with none.
+    /// In single-row and chunked mode the rows go here. The outcome comes last, with no rows.
     chunk: Option<ResultBox>,
     pub(super) row_mode: RowMode,
-    /// The most that the rows of one result may take, by their net size.
+    /// The limit on the total [net size](RowLayout::net_size) of one result's rows.
     pub(super) limit: Option<usize>,
     /// The net size of the rows in the current result. It is counted only under a limit.
     net_size: usize,
-    /// The last RowDescription and its columns. Most queries are repeated, and then it need not be
-    /// parsed again.
+    /// The last RowDescription and its columns. A repeated query's description is not parsed again,
+    /// which pays in the pipeline benchmarks.
     description: Vec<u8>,
     columns: Columns,
 }
@@ -175,7 +176,7 @@ impl ResultBuilder {
         self.columns = Columns::parse(&mut fields)?;
         self.description.clear();
         if fields.finish().is_ok() {
-            // Without memory, the next one is parsed too.
+            // If the copy fails, the next description is simply parsed again.
             _ = self.description.try_extend(body);
         }
         Ok(fields)
@@ -211,19 +212,13 @@ impl ResultBuilder {
     ) -> Result<bool, RowError> {
         let rows_per_result = self.row_mode.rows_per_result();
         let target = self.target_for(row.remaining().len(), row.remaining())?;
-        let most_rows = rows_per_result.saturating_sub(target.table.row_count() + 1);
-        (target.edit()).push_row(
-            row,
-            Following {
-                messages,
-                most_rows,
-            },
-        )?;
-        Ok(most_rows == 0)
+        let max_rows = rows_per_result.saturating_sub(target.table.row_count() + 1);
+        (target.edit()).push_row(row, Following { messages, max_rows })?;
+        Ok(max_rows == 0)
     }
 
-    /// Like [`Self::push_row`], for a row that was received directly. Also says whether its body
-    /// ended with its last value.
+    /// Like [`Self::push_row`], for a row that was received directly. The second flag is false if
+    /// the body has extra bytes after its last value.
     pub(super) fn adopt_row(
         &mut self,
         block: Block,
@@ -235,7 +230,8 @@ impl ResultBuilder {
         Ok((target.table.row_count() >= rows_per_result, is_exact))
     }
 
-    /// The result that a row of `body_len` bytes goes into. `to_copy` is what it must have room for.
+    /// The result that a row of `body_len` bytes goes into. A new single-row result gets room for
+    /// `to_copy`.
     #[inline]
     fn target_for(
         &mut self,

@@ -45,7 +45,7 @@ impl Session {
         Ok(self.queue.reserve()?)
     }
 
-    /// Records that an admitted command is on its way.
+    /// Records that a command, which one of the `admit` methods allowed, has been sent.
     #[inline]
     pub(crate) fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         self.queue.push(kind, text);
@@ -62,7 +62,8 @@ impl Session {
         self.queue = Default::default();
     }
 
-    /// Only possible before the first message of a query's reply has been parsed.
+    /// Sets the current query's row mode. Returns false if there is no query, or its result has
+    /// begun.
     pub(crate) fn set_row_mode(&mut self, mode: RowMode) -> bool {
         let is_query = matches!(
             self.queue.front(),
@@ -84,7 +85,7 @@ impl Session {
         Ok(())
     }
 
-    /// Says whether there was anything to leave.
+    /// Leaves pipeline mode, and says whether it was on.
     pub(crate) fn exit_pipeline(&mut self) -> Result<bool, Logged> {
         match self.phase {
             CommandPhase::Ready | CommandPhase::ChunkReady => {
@@ -92,7 +93,7 @@ impl Session {
             }
             CommandPhase::Busy => return Err(self.errors.push(Misuse::ExitWhileBusy)),
             CommandPhase::Idle | CommandPhase::BetweenCommands => {}
-            // Stock complains, and then goes by the queue like this.
+            // Stock logs this error too, but fails the call only if commands are queued.
             CommandPhase::CopyIn | CommandPhase::CopyOut | CommandPhase::CopyBoth => {
                 self.errors.push(Misuse::ExitDuringCopy);
             }
@@ -134,14 +135,14 @@ impl Session {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
         self.take_built()
-            .map_or(Reply::OutOfMemory, Reply::Unannounced)
+            .map_or(Reply::OutOfMemory, Reply::WithoutEvents)
     }
 
     #[inline]
     fn take_completed(&mut self) -> Result<ResultBox, OutOfMemory> {
         let result = self.take_built();
         if !self.builder.is_empty() {
-            // That was a last, short chunk; the result that ends the rows is ready behind it.
+            // That was the last chunk, which was not full. The final result, with no rows, is next.
             return result;
         }
         let is_sync = (result.as_ref()).is_ok_and(|result| result.status == Status::PIPELINE_SYNC);
@@ -151,7 +152,8 @@ impl Session {
 
     #[inline]
     fn end_result(&mut self, is_sync: bool) {
-        // These two end only with ReadyForQuery, however many results or errors come before it.
+        // A simple query and a Sync end only with ReadyForQuery, however many results or errors
+        // come before it.
         match self.queue.front() {
             Some(CommandKind::Simple) => {}
             Some(CommandKind::Sync) if !is_sync => {}
@@ -193,7 +195,8 @@ impl Session {
         Ok(error)
     }
 
-    /// The first has the COPY's columns; asking again gives bare ones for as long as it lasts.
+    /// The first result of a COPY describes its columns. While the COPY lasts, each further call
+    /// gives a result with no columns.
     fn take_copy_result(&mut self, status: Status) -> Result<ResultBox, OutOfMemory> {
         if self.builder.has_status(status) {
             return self.take_built();
@@ -216,7 +219,7 @@ impl Session {
         }
     }
 
-    /// The server will not answer it.
+    /// Completes a command of an aborted pipeline, which the server will not answer.
     #[cold]
     fn skip_command(&mut self) {
         self.complete(Status::PIPELINE_ABORTED);

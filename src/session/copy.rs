@@ -13,7 +13,7 @@ use crate::sys::memory::{MallocBytes, OutOfMemory};
 #[derive(Default)]
 pub(super) struct CopyState {
     is_binary: bool,
-    /// How much of the first row a caller with a short buffer has had.
+    /// How many bytes of the front row [`Session::read_copy_row`] has handed out.
     delivered: usize,
 }
 
@@ -76,13 +76,13 @@ impl Session {
     }
 
     /// Takes the row at the front of `inbox`, if a whole one is there. It comes in a block of its
-    /// own, with a NUL after it. Without memory for that, the row stays.
+    /// own, with a NUL after it. If that cannot be allocated, the row stays in the inbox.
     #[inline]
     pub(crate) fn take_copy_row(
         &mut self,
         inbox: &mut Inbox,
     ) -> Option<Result<MallocBytes, OutOfMemory>> {
-        // A row that was begun in parts is given whole, and the next must not inherit its place.
+        // A row that `read_copy_row` has begun is returned whole, so its offset no longer applies.
         self.copy.delivered = 0;
         if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
             return Some(self.on_large_copy_row(block));
@@ -141,7 +141,8 @@ impl Session {
         Ok(outcome)
     }
 
-    /// If a large row is arriving, has the rest of it read directly into the caller's block.
+    /// If a large row is arriving, tells the inbox to read the rest of it directly into the block
+    /// that the caller will get.
     #[cold]
     fn prepare_for_large_copy_row(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         if let Some(row) = inbox.large_front(tag::COPY_DATA) {

@@ -14,7 +14,7 @@ pub(crate) struct Notice(pub ResultBox);
 
 /// Why parsing returned early.
 pub(crate) enum Interruption {
-    /// Deliver it, and parse again.
+    /// The caller delivers the notice, and then parses again.
     Notice(Notice),
     /// The connection must be closed.
     Fatal(Logged),
@@ -23,13 +23,13 @@ pub(crate) enum Interruption {
 /// What a handler wants done with its message.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flow {
-    /// Drop it and go on.
+    /// Consume the message, and go on to the next.
     Continue,
-    /// Drop it and stop.
+    /// Consume the message, and stop.
     Stop,
-    /// Leave it for later, and stop.
+    /// Leave the message in the inbox, and stop.
     Defer,
-    /// Drop it, and interrupt with the session's notice.
+    /// Consume the message, and return the notice that the handler left in the session.
     Notify,
 }
 
@@ -80,7 +80,8 @@ impl Session {
         }
     }
 
-    /// Waiting for the rest of a message with an impossible length would hang.
+    /// Fails the connection if the next message has an impossible length. Waiting for the rest of
+    /// it would hang.
     fn check_header(&mut self, inbox: &Inbox) -> Result<(), Interruption> {
         match inbox.front() {
             Ok(_) => Ok(()),
@@ -88,7 +89,8 @@ impl Session {
         }
     }
 
-    /// Either the message can be dropped and parsing go on, or the connection must be closed.
+    /// Returns `Ok` if parsing can skip the message and go on, and an error if the connection must
+    /// be closed.
     #[cold]
     fn on_fault(&mut self, fault: Fault, tag: u8) -> Result<(), Interruption> {
         match fault {
@@ -99,8 +101,9 @@ impl Session {
         }
     }
 
-    /// Fails only the result, if the reply can still be followed to its end. Otherwise we would wait
-    /// for a server that waits for us, or give the rest of one command's reply to the next.
+    /// Fails only the result if the rest of the reply can still be parsed, and otherwise the
+    /// connection. Going on then would deadlock with the server, or give the rest of one command's
+    /// reply to the next.
     #[cold]
     pub(super) fn on_malformed_reply(&mut self, tag: u8) -> Result<(), Interruption> {
         let reason = ResultError::LengthMismatch(tag.into());
@@ -111,7 +114,8 @@ impl Session {
         if server_waits_after_it || self.is_calling() || self.pipeline != Pipeline::Off {
             return Err(self.fail_connection(reason));
         }
-        // The rows after the lost ones must not make a result of their own, which would pass for success.
+        // The remaining rows belong to the failed result. In a new one they would look like
+        // success.
         let has_more = self.builder.expects_rows() && tag != tag::COMMAND_COMPLETE;
         self.phase = if has_more {
             CommandPhase::Busy

@@ -1,4 +1,4 @@
-//! What `PQerrorMessage` shows: every complaint since the current command began.
+//! What `PQerrorMessage` shows: every error since the current command began.
 
 use std::ffi::CStr;
 use std::fmt::Display;
@@ -11,7 +11,7 @@ use crate::text::message::render;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Logged;
 
-/// Programs keep the pointer to a message of up to this size across later errors.
+/// A message of up to this size never moves, because programs keep its pointer across later errors.
 const FIRST_CAPACITY: usize = 256;
 /// A larger buffer shrinks when the log is cleared. Shrinking may move it, and programs
 /// keep its address, so only a huge message is worth that.
@@ -22,7 +22,7 @@ const SHRUNK_CAPACITY: usize = 256 * 1024;
 pub(crate) struct ErrorLog {
     /// Empty, or ends in NUL.
     bytes: Vec<u8>,
-    /// How much of the text has gone out in a result already.
+    /// How much of the text has been returned in a result already.
     reported: usize,
     is_out_of_memory: bool,
 }
@@ -70,7 +70,7 @@ impl ErrorLog {
         self.append(|bytes| render(text, bytes))
     }
 
-    /// Adds text that is worded already.
+    /// Adds `text` byte for byte.
     #[cold]
     pub(crate) fn push_bytes(&mut self, text: &[u8]) -> Logged {
         self.append(|bytes| bytes.try_extend(text))
@@ -85,7 +85,7 @@ impl ErrorLog {
             self.empty();
             self.is_out_of_memory = true;
         }
-        // Stock's buffer grows in powers of two. With less room, ours would move where it does not.
+        // Stock's buffer grows in powers of two. Ours does too, so that it moves no sooner.
         let len = self.bytes.len();
         _ = self.bytes.try_reserve_exact(len.next_power_of_two() - len);
         Logged

@@ -23,7 +23,7 @@ pub(crate) enum Misuse {
     #[error("connection in wrong state")]
     WrongState,
     #[error("function call was abandoned, because a callback used its connection")]
-    CallTakenAway,
+    CallAbandoned,
     #[error("no COPY in progress")]
     NoCopy,
     #[error("PQgetline: not doing text COPY OUT")]
@@ -115,15 +115,16 @@ pub(super) enum KeyLength {
     TooLong,
 }
 
-/// Why a message could not be handled. Every handler returns this, so it must fit in a register.
+/// Why a message could not be handled. Every handler returns this, so it is kept small enough for a
+/// register, which pays in the pipeline benchmarks.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
     /// The message's length and its contents disagree.
     Malformed,
-    /// The same, in the reply to a command. That may fail only the command's result.
+    /// Like `Malformed`, but in the reply to a command, where failing that result may be enough.
     MalformedReply,
     Fatal(Fatal),
-    /// Fatal too, for a reason that the handler has logged.
+    /// A fatal fault whose reason the handler has logged.
     Logged,
 }
 

@@ -8,9 +8,9 @@ use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::Reader;
 use crate::result::Status;
 
-/// Why the caller will not take a function's value.
+/// Why the caller rejects a function's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub(crate) enum ValueRejected {
     TooLong,
     NotAnInteger,
 }
@@ -20,7 +20,7 @@ pub(crate) struct PendingCall<F> {
     has_value: bool,
 }
 
-impl<F: FnMut(Option<&[u8]>) -> Result<(), Refusal>> PendingCall<F> {
+impl<F: FnMut(Option<&[u8]>) -> Result<(), ValueRejected>> PendingCall<F> {
     /// `accept` is handed the function's value.
     pub(crate) fn new(accept: F) -> Self {
         Self {
@@ -45,24 +45,24 @@ impl Session {
         Ok(self.queue.reserve()?)
     }
 
-    /// Whether the reply that is awaited is a call's.
+    /// Whether the first command in the queue is a function call.
     pub(crate) fn is_calling(&self) -> bool {
         self.queue.front() == Some(CommandKind::Call)
     }
 
-    /// Parses on, and says whether the call is over.
+    /// Parses what is buffered, and says whether the call is over.
     pub(crate) fn parse_call(
         &mut self,
         inbox: &mut Inbox,
-        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), Refusal>>,
+        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>>,
     ) -> Result<bool, Interruption> {
         let stopped = self.dispatch(inbox, |session, message| match message.tag {
             tag::FUNCTION_CALL_RESPONSE => {
                 let value = Reader::read_all(message.body, Reader::value)?;
                 match (call.accept)(value) {
                     Ok(()) => call.has_value = true,
-                    Err(Refusal::TooLong) => return Err(Fatal::TooMuchData.into()),
-                    Err(Refusal::NotAnInteger) => {
+                    Err(ValueRejected::TooLong) => return Err(Fatal::TooMuchData.into()),
+                    Err(ValueRejected::NotAnInteger) => {
                         session
                             .fail_result(ResultError::NotAnInteger(value.map_or(0, <[u8]>::len)));
                     }
@@ -101,6 +101,6 @@ impl Session {
             (false, _) => {}
         }
         self.take_built()
-            .map_or(Reply::OutOfMemory, Reply::Unannounced)
+            .map_or(Reply::OutOfMemory, Reply::WithoutEvents)
     }
 }

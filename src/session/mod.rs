@@ -21,7 +21,7 @@ pub(crate) use copy::CopyOut;
 pub(crate) use dispatch::{Interruption, Notice};
 pub(crate) use error_log::{ErrorLog, Logged};
 pub(crate) use fault::Misuse;
-pub(crate) use function::{PendingCall, Refusal};
+pub(crate) use function::{PendingCall, ValueRejected};
 pub(crate) use notifications::Notification;
 pub(crate) use queue::CommandKind;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
@@ -70,9 +70,9 @@ pub(crate) enum Reply {
     /// The command has no more results.
     End,
     Result(ResultBox),
-    /// One that event procedures do not hear of: a fast-path call's, or the error that stands in
-    /// for results that we gave up waiting for.
-    Unannounced(ResultBox),
+    /// A result that fires no event procedures: that of a fast-path call, or the error after we
+    /// gave up waiting for the server.
+    WithoutEvents(ResultBox),
     OutOfMemory,
 }
 
@@ -87,9 +87,9 @@ pub(crate) struct Session {
     queue: CommandQueue,
     builder: ResultBuilder,
     copy: copy::CopyState,
-    /// The last parse stopped at a message that had to wait.
+    /// The last parse stopped at a message that must wait until the caller takes a result.
     has_deferred: bool,
-    /// On its way from a handler to the caller.
+    /// A notice that a handler has made, until the dispatcher returns it.
     notice: Option<Notice>,
 }
 
@@ -109,7 +109,8 @@ impl Session {
         self.phase = CommandPhase::Busy;
     }
 
-    /// Refuses a result whose rows have a net size of more than `bytes`.
+    /// Fails any result whose rows take more than `bytes`: see
+    /// [`crate::result::RowLayout::net_size`].
     pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.builder.limit = bytes;
     }

@@ -44,13 +44,13 @@ impl CommandQueue {
         self.commands.first().map(|command| command.kind)
     }
 
-    /// Makes sure that a [`Self::push`] cannot fail once its command is on the wire.
+    /// Reserves room, so that [`Self::push`] cannot fail after its command has been sent.
     #[inline]
     pub(super) fn reserve(&mut self) -> Result<(), OutOfMemory> {
         self.commands.reserve(1)
     }
 
-    /// Without memory for the text, an error merely lacks its LINE display.
+    /// Adds a command. If its text cannot be stored, an error merely lacks its LINE display.
     #[inline]
     pub(super) fn push(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         let has_text = text.is_some_and(|text| self.push_text(text).is_ok());

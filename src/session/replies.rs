@@ -11,7 +11,7 @@ use crate::result::{Columns, ResultBox, Status};
 use crate::sys::memory::OutOfMemory;
 
 impl Session {
-    /// Parses as far as the caller's progress allows.
+    /// Parses until the input runs out, or a message must wait for the caller to take a result.
     #[inline]
     pub(crate) fn parse(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
@@ -23,7 +23,7 @@ impl Session {
             } else if session.defers(message.tag) {
                 Ok(Flow::Defer)
             } else {
-                session.on_unawaited(message.tag, message.body)
+                session.on_unsolicited(message.tag, message.body)
             }
         })?;
         match stopped {
@@ -39,7 +39,8 @@ impl Session {
         self.has_deferred && !matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy)
     }
 
-    /// Whether a message with this `tag` has to wait until the caller has moved on.
+    /// Whether a message with this `tag` has to wait until the caller has taken the result, or
+    /// finished the COPY.
     #[inline]
     pub(super) fn defers(&self, tag: u8) -> bool {
         let is_never_deferred = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
@@ -48,9 +49,10 @@ impl Session {
 
     /// Handles a message that arrives while no reply is being read.
     #[cold]
-    fn on_unawaited(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
+    fn on_unsolicited(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
         if tag == tag::ERROR_RESPONSE {
-            // No command can own it. Most likely the server is saying why it is about to hang up.
+            // The error belongs to no command. Most likely the server is saying why it is about to
+            // hang up.
             return self.on_notice(body);
         }
         self.on_async_message(tag, body).unwrap_or_else(|| {
@@ -80,7 +82,8 @@ impl Session {
             _ => return self.on_rare_reply(message.tag, message.body),
         }
         body.finish()?;
-        // Stopping here saves the dispatcher a turn: see the pipeline benchmarks.
+        // If the next message would be deferred, stopping now saves a pass of the dispatcher's
+        // loop. That pays in the pipeline benchmarks.
         let must_wait = !self.is_busy()
             && Message::first(message.following).is_some_and(|next| self.defers(next.tag));
         Ok(if must_wait {
@@ -90,7 +93,8 @@ impl Session {
         })
     }
 
-    /// The other arms of [`Self::on_reply`].
+    /// The rare cases of [`Self::on_reply`]. Keeping them out of line pays in the pipeline
+    /// benchmarks.
     #[cold]
     fn on_rare_reply(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
         if let Some(handled) = self.on_async_message(tag, body) {
@@ -116,7 +120,7 @@ impl Session {
             // What is left of a COPY that the caller has finished with.
             tag::COPY_DATA => _ = body.take_remaining(),
             tag::COPY_DONE => {}
-            // A callback has left the call that waited for it.
+            // The `PQfn` that waited for this was abandoned inside a callback.
             tag::FUNCTION_CALL_RESPONSE if self.is_calling() => _ = body.take_remaining(),
             _ => {
                 self.discard(body, ResultError::Unexpected(tag.into()));
@@ -151,7 +155,8 @@ impl Session {
         }
     }
 
-    /// The same acknowledgement also comes in the midst of other commands, where it ends nothing.
+    /// Completes the first command if it is of this `kind`. ParseComplete, NoData and CloseComplete
+    /// can also come in the reply to another kind, which they do not end.
     fn complete_if(&mut self, kind: CommandKind) {
         if self.queue.front() == Some(kind) {
             self.complete(Status::COMMAND_OK);
@@ -168,7 +173,8 @@ impl Session {
         Ok(())
     }
 
-    /// An error cannot stand in for a Sync's result: the caller would go on waiting for that.
+    /// If a Sync's result cannot be allocated, the connection fails. After a mere error result the
+    /// caller would go on waiting for the Sync's.
     #[inline]
     fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;

@@ -30,7 +30,8 @@ impl Session {
         Ok(self.notify(notice))
     }
 
-    /// A notice that there is no memory for is dropped.
+    /// Keeps `notice` for the dispatcher to return. A notice that could not be allocated is
+    /// dropped.
     pub(super) fn notify(&mut self, notice: Result<ResultBox, OutOfMemory>) -> Flow {
         self.notice = notice.ok().map(Notice);
         if self.notice.is_some() {
@@ -46,7 +47,7 @@ impl Session {
         if self.pipeline == Pipeline::On {
             self.pipeline = Pipeline::Aborted;
         }
-        // The rows go first, in case it is their memory that the report needs.
+        // The rows are freed first, in case the report needs their memory.
         self.builder.clear();
         match self.read_report(Status::FATAL_ERROR, message)? {
             Ok(error) => {

@@ -10,7 +10,8 @@ use crate::result::{RowError, Table, block_for_row};
 use crate::sys::block::Block;
 
 impl Session {
-    /// Whether a RowDescription now would begin another result, so that the one in hand is complete.
+    /// Whether a RowDescription now would begin another result, which means that the current one is
+    /// complete.
     #[inline]
     pub(super) fn is_before_next_result(&self) -> bool {
         let is_describe = || self.queue.front() == Some(CommandKind::Describe);
@@ -74,8 +75,9 @@ impl Session {
         Flow::Continue
     }
 
-    /// If a large row is arriving, has the rest of it read directly into a block for its result.
-    /// The row is skipped if the result has failed, or fails now for its size.
+    /// If a large row is arriving, tells the inbox to read the rest of it directly into a block for
+    /// its result. The row is skipped if the result has failed, or if the row takes it over the
+    /// limit.
     pub(super) fn prepare_for_large_row(&mut self, inbox: &mut Inbox) {
         let Some(row) = inbox.large_front(tag::DATA_ROW).filter(|_| self.is_busy()) else {
             return;

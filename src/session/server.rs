@@ -16,7 +16,7 @@ static LAST_ENCODING: AtomicI32 = AtomicI32::new(0);
 static LAST_STANDARD_STRINGS: AtomicBool = AtomicBool::new(false);
 
 /// The encoding and `standard_conforming_strings` that any server last reported to this process,
-/// which is all that the escape functions without a connection have to go by.
+/// for the escape functions that take no connection.
 pub(crate) fn last_reported_dialect() -> (Encoding, bool) {
     let encoding = Encoding::from_id(LAST_ENCODING.load(Relaxed));
     (
@@ -49,7 +49,7 @@ pub(crate) struct Server {
     pub(crate) notifications: Notifications,
     /// The code of the last error or notice.
     pub(crate) last_sqlstate: Option<[u8; 5]>,
-    /// Their ids, once they have been looked up.
+    /// The OIDs of the server's large-object functions, once they have been looked up.
     pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
     parameters: Vec<(CString, CString)>,
 }
@@ -89,7 +89,7 @@ impl Server {
         self.cancel_key.clear();
         self.process_id = message.i32()?;
         let key = message.take_remaining();
-        let objection = match (key.len(), self.protocol_minor) {
+        let problem = match (key.len(), self.protocol_minor) {
             (4, _) | (5..=256, 1..) => {
                 self.cancel_key = try_to_vec(key)?;
                 return Ok(());
@@ -98,7 +98,7 @@ impl Server {
             (..4, _) => KeyLength::TooShort,
             _ => KeyLength::TooLong,
         };
-        errors.push(BadCancelKey(key.len(), objection));
+        errors.push(BadCancelKey(key.len(), problem));
         Err(Fault::Logged)
     }
 

@@ -9,7 +9,7 @@ use crate::protocol::frontend::Request;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
 use crate::sys::memory::OutOfMemory;
 
-/// Lines that there is no memory for are left out: tracing never fails a command.
+/// A line that cannot be allocated is left out: tracing never fails a command.
 #[derive(Debug, Default)]
 pub(crate) struct Trace {
     pub(crate) tracer: Tracer,
@@ -29,7 +29,7 @@ impl Session {
 }
 
 impl Trace {
-    /// Passes on the lines so far. A failed write loses them.
+    /// Writes out the lines so far. A failed write loses them.
     #[cold]
     pub(crate) fn write_to(&mut self, out: &mut impl Write) {
         _ = out.write(&mem::replace(&mut self.lines, mem::take(&mut self.held)));

@@ -1,4 +1,4 @@
-//! Copying into memory that is not initialised yet, tuned for the short values that most are.
+//! Copying into memory that is not initialised yet, tuned for short values.
 
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -7,7 +7,8 @@ use bytes::BufMut;
 
 /// Copies `from` to `to`, which has the same length.
 ///
-/// Two overlapping moves beat a call to `memcpy`: see the single-row benchmark.
+/// Up to 16 bytes take two overlapping moves, not a call to `memcpy`. That pays in the single-row
+/// benchmark.
 #[inline]
 pub(crate) fn copy_bytes(from: &[u8], mut to: &mut [MaybeUninit<u8>]) {
     match from.len() {
@@ -32,8 +33,8 @@ fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
 
 /// Fills the room that a vector has reserved, and never grows it.
 ///
-/// Its position stays in a register, where a vector would store its length after every write:
-/// see the pipeline benchmarks.
+/// Its position stays in a register, whereas a vector would store its length after every write.
+/// That pays in the pipeline benchmarks.
 pub(crate) struct Appender<'a> {
     room: &'a mut [MaybeUninit<u8>],
     /// This much of the room is initialised.
@@ -48,7 +49,7 @@ pub(crate) fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)
     write(&mut appender);
     let len = appender.len + vec.len();
     // SAFETY: the appender initialised that much of the capacity. `write` cannot have swapped it
-    // for another, because it must accept any lifetime.
+    // for another, because no two appenders have the same lifetime parameter.
     unsafe { vec.set_len(len) };
 }
 

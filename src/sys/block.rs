@@ -89,7 +89,7 @@ impl Deref for Block {
 
 impl DerefMut for Block {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the filled part is initialised, and ours alone.
+        // SAFETY: the filled part is initialised, and the block is borrowed exclusively.
         unsafe { slice::from_raw_parts_mut(self.start().as_ptr(), self.filled()) }
     }
 }

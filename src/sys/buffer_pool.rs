@@ -14,7 +14,8 @@ pub(crate) static CIPHERTEXT_OUT: BufferPool = BufferPool::up_to(272 * 1024);
 /// malloc recycles smaller blocks well enough.
 const SMALLEST: usize = 32 * 1024;
 
-/// Nobody ever waits for its lock, so it survives `fork`.
+/// Holds at most one buffer. No thread ever waits for the lock, so a forked child cannot hang on
+/// it.
 pub(crate) struct BufferPool {
     buffer: Mutex<Vec<u8>>,
     largest: usize,
@@ -28,7 +29,8 @@ impl BufferPool {
         }
     }
 
-    /// Moves `buffer` into the pooled one, if only that has room for `additional` more bytes.
+    /// Replaces `buffer` with the pooled buffer, keeping its bytes, if `buffer` lacks room for
+    /// `additional` more and the pooled one has it.
     pub(crate) fn exchange(&self, buffer: &mut Vec<u8>, additional: usize) {
         let needed = buffer.len().saturating_add(additional);
         if needed > buffer.capacity().max(SMALLEST)

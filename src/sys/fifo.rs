@@ -1,4 +1,4 @@
-//! A first-in, first-out queue whose items lie in one piece.
+//! A first-in, first-out queue whose items are contiguous in memory.
 
 use super::buffer_pool::BufferPool;
 use super::memory::{OutOfMemory, try_to_vec};

@@ -11,7 +11,7 @@ use std::slice;
 
 use bytes::BufMut;
 use bytes::buf::UninitSlice;
-/// Unlike the standard library's, this one can be made fallibly: see [`try_share`].
+/// Unlike the standard library's `Arc`, this one reports a failed allocation: see [`try_share`].
 pub(crate) use triomphe::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +50,8 @@ impl<T> TryGrow<T> for Vec<T> {
 }
 
 /// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
-/// between two buffers, and a connection's buffers keep their distance.
+/// between two buffers, and a connection's buffers stay at the same distance. Shorter copies pay in
+/// the `copy-in-40K-33K` benchmark.
 pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
@@ -118,7 +119,8 @@ impl MallocBytes {
     #[inline]
     pub(crate) fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
         isize::try_from(capacity).map_err(|_| OutOfMemory)?;
-        // SAFETY: malloc has no preconditions. Asking for a byte keeps NULL a sign of failure.
+        // SAFETY: malloc has no preconditions. The size is at least 1, so NULL always means
+        // failure.
         let start = NonNull::new(unsafe { libc::malloc(capacity.max(1)) }).ok_or(OutOfMemory)?;
         Ok(Self {
             start: start.cast(),

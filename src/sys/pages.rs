@@ -1,5 +1,5 @@
 //! Mappings of our own on huge pages, which take one page fault where ordinary pages take 512.
-//! The advice never goes to memory from malloc, where it would outlive our use of the block.
+//! `MADV_HUGEPAGE` is never set on memory from malloc, where it would outlive our use of the block.
 
 use std::ptr::{self, NonNull};
 
@@ -14,7 +14,7 @@ pub(super) struct HugePages {
 
 impl HugePages {
     /// Maps at least `size` bytes. `None` if the kernel gives no huge page, because ordinary pages
-    /// are cheaper from malloc, which may have some that are faulted in already.
+    /// are cheaper from malloc, which may have some that are resident already.
     pub(crate) fn map(size: usize) -> Option<Self> {
         let len = size.max(HUGE_PAGE).checked_next_multiple_of(page_size())?;
         // The extra length makes room to align the start.
@@ -43,7 +43,8 @@ impl HugePages {
         })
     }
 
-    /// The advice succeeds even where huge pages are off, so this looks at what one write brings in.
+    /// Whether the kernel gives a huge page. `madvise` succeeds even where huge pages are off, so
+    /// this writes to the first page and checks that the last page of the 2 MB became resident.
     fn fault_in_a_huge_page(&mut self) -> bool {
         let mut residence = 0;
         // SAFETY: the mapping is ours and spans a huge page, and `mincore` writes one byte for one page.
@@ -73,7 +74,8 @@ impl HugePages {
         if len < self.len {
             // SAFETY: the range is the unused end of the mapping.
             unsafe {
-                // This splits a huge page now. Unmapping alone would free none of it until memory runs short.
+                // `MADV_FREE` splits a partly used huge page now. Unmapping alone would free none
+                // of it until memory runs short.
                 let unused = self.start.add(len).as_ptr().cast();
                 libc::madvise(unused, self.len - len, libc::MADV_FREE);
                 self.unmap_from(len);

@@ -10,8 +10,8 @@ use bytes::BufMut;
 use super::cancellation;
 use super::errno::{Errno, uninterrupted};
 
-/// The most parts that one write carries.
-pub(crate) const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
+/// The most slices that one vectored write takes.
+pub(crate) const MAX_PARTS: usize = libc::UIO_MAXIOV as usize;
 
 /// Some applications clear `O_NONBLOCK` on our descriptor, so each call says not to wait.
 const RECEIVE_FLAGS: c_int = libc::MSG_DONTWAIT;
@@ -64,12 +64,12 @@ impl Socket {
         // SAFETY: all zeroes is an empty message header.
         let mut message: libc::msghdr = unsafe { mem::zeroed() };
         message.msg_iov = parts.as_ptr().cast_mut().cast();
-        message.msg_iovlen = parts.len().min(MOST_PARTS) as _;
+        message.msg_iovlen = parts.len().min(MAX_PARTS) as _;
         // SAFETY: `IoSlice` has the layout of `iovec`, and the kernel only reads them.
         uninterrupted(|| unsafe { sendmsg(self.0, &message, SEND_FLAGS) })
     }
 
-    /// Shows the peer an end of file. What the peer still sends can be read.
+    /// Sends the peer an end of file. What the peer still sends can be read.
     pub(crate) fn shut_down_output(&self) -> Result<(), Errno> {
         // SAFETY: no pointers are involved.
         Errno::check(unsafe { libc::shutdown(self.0, libc::SHUT_WR) }).map(drop)

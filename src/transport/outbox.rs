@@ -1,5 +1,5 @@
-//! Bytes on their way to the server. Small requests gather in a buffer; a large payload leaves
-//! from the caller's memory, and only what the socket will not take is copied.
+//! Bytes on their way to the server. Small requests are buffered. A large payload is written
+//! directly from the caller's memory, and only what the socket does not take is copied.
 
 use std::io::IoSlice;
 use std::{iter, mem};
@@ -13,35 +13,36 @@ use crate::sys::buffer_pool;
 use crate::sys::clock::coarse_nanos;
 use crate::sys::fifo::Fifo;
 use crate::sys::memory::{OutOfMemory, TryGrow, extend_in_pieces};
-use crate::sys::socket::MOST_PARTS;
+use crate::sys::socket::MAX_PARTS;
 
 const DEFAULT_THRESHOLD: usize = 64 * 1024;
 /// Stock libpq writes whenever this much is pending.
 const STOCK_THRESHOLD: usize = 8 * 1024;
 /// How long bytes that stock would have written may wait for more.
 const LONGEST_DELAY_NANOS: u64 = 10_000_000;
-/// A fast caller gathers this much between two readings of the clock.
+/// For a fast caller, the clock is read only once in this many bytes.
 const CLOCK_STEP: usize = 1024;
 /// Below this, another entry in the vectored write costs more than the copy that it saves.
 const SMALLEST_DIRECT_PAYLOAD: usize = 1024;
-/// Stock's buffer holds no more, and its callers take the refusal as the sign to wait.
-const MOST_UNSENT: usize = i32::MAX as usize;
+/// Stock's buffer has the same limit. Non-blocking callers rely on the refusal to know when to
+/// wait.
+const MAX_UNSENT: usize = i32::MAX as usize;
 /// An idle connection keeps a buffer only up to this size.
 const IDLE_CAPACITY: usize = 16 * 1024;
 
 #[derive(Debug)]
 pub(crate) struct Outbox {
     buffer: Fifo<u8>,
-    /// How much the last write left over, which is no reason to try the next one early.
-    refused: usize,
+    /// The bytes that the last write left. They do not count towards the next write being due.
+    left_over: usize,
     threshold: usize,
     smallest_direct_payload: usize,
-    /// Until this much has gathered, no write is due.
+    /// No write is due until this many bytes have been added.
     next_check: usize,
-    /// When the bytes that are gathering become overdue.
+    /// When the added bytes become overdue, on the coarse clock.
     deadline: Option<u64>,
-    /// The last write was made because it was overdue, so the caller is a slow one.
-    is_fed_slowly: bool,
+    /// The bytes were found overdue, so the caller is a slow one.
+    was_overdue: bool,
 }
 
 impl Default for Outbox {
@@ -51,16 +52,16 @@ impl Default for Outbox {
 }
 
 impl Outbox {
-    /// Small requests gather until there are `threshold` bytes of them.
+    /// An outbox that buffers small requests until there are `threshold` bytes of them.
     pub(crate) fn new(threshold: usize) -> Self {
         Self {
             buffer: Fifo::default(),
-            refused: 0,
+            left_over: 0,
             threshold,
             smallest_direct_payload: threshold.clamp(SMALLEST_DIRECT_PAYLOAD, STOCK_THRESHOLD),
             next_check: 0,
             deadline: None,
-            is_fed_slowly: false,
+            was_overdue: false,
         }
     }
 
@@ -76,37 +77,37 @@ impl Outbox {
 
     /// What has been added since the last write.
     #[inline]
-    fn gathered(&self) -> usize {
-        self.buffer.len() - self.refused
+    fn added_since_write(&self) -> usize {
+        self.buffer.len() - self.left_over
     }
 
-    /// Whether enough has gathered for a write, or has waited long enough.
+    /// Whether the buffered bytes are enough for a write, or have waited long enough.
     #[inline]
     pub(super) fn is_due(&mut self) -> bool {
-        self.gathered() >= self.next_check && self.check_if_due()
+        self.added_since_write() >= self.next_check && self.check_if_due()
     }
 
     #[cold]
     fn check_if_due(&mut self) -> bool {
-        let gathered = self.gathered();
-        // A caller who has come this far in time is a fast one, and reading the clock for each of
-        // its messages would show in the COPY benchmarks.
-        let is_fast = gathered >= 2 * STOCK_THRESHOLD;
+        let added = self.added_since_write();
+        // A caller that adds this much before the deadline is a fast one. Not reading the clock for
+        // each of its messages pays in the COPY-in benchmarks.
+        let is_fast = added >= 2 * STOCK_THRESHOLD;
         let next = if is_fast {
-            gathered + CLOCK_STEP
+            added + CLOCK_STEP
         } else {
             STOCK_THRESHOLD
         };
         self.next_check = next.min(self.threshold);
-        gathered >= self.threshold || self.is_overdue()
+        added >= self.threshold || self.is_overdue()
     }
 
     /// Whether stock would have written by now, and the bytes have waited too long. The server's
     /// idle timeouts are running meanwhile.
     #[inline]
     pub(crate) fn is_overdue(&mut self) -> bool {
-        let would_stock_write = self.gathered() >= STOCK_THRESHOLD;
-        if !would_stock_write && (self.deadline.is_some() || self.gathered() == 0) {
+        let would_stock_write = self.added_since_write() >= STOCK_THRESHOLD;
+        if !would_stock_write && (self.deadline.is_some() || self.added_since_write() == 0) {
             return false;
         }
         let now = coarse_nanos();
@@ -114,24 +115,26 @@ impl Outbox {
             >= *self
                 .deadline
                 .get_or_insert_with(|| now + LONGEST_DELAY_NANOS);
-        self.is_fed_slowly = is_late && would_stock_write;
-        self.is_fed_slowly
+        self.was_overdue = is_late && would_stock_write;
+        self.was_overdue
     }
 
-    /// Copying the request would cause a write too, so sending it directly costs no extra one.
+    /// Whether the request has a large payload and would cause a write anyway. Sending it directly
+    /// then saves a copy and costs no extra write.
     #[inline]
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
-            && self.gathered().saturating_add(size.bytes()) >= self.threshold
+            && self.added_since_write().saturating_add(size.bytes()) >= self.threshold
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
     #[inline]
-    pub(super) fn gather(&mut self, request: &impl Request) {
+    pub(super) fn push(&mut self, request: &impl Request) {
         request.append_to(self.buffer.back());
     }
 
-    /// Lays `request` out for sending from where its large payloads lie.
+    /// Encodes `request` for a vectored write, borrowing its large payloads instead of copying
+    /// them.
     pub(super) fn vectored<'a>(
         &self,
         request: &'a impl Request,
@@ -149,11 +152,11 @@ impl Outbox {
 
     #[inline]
     pub(crate) fn has_room(&self, additional: usize) -> bool {
-        additional <= self.buffer.room() && self.buffer.len() + additional <= MOST_UNSENT
+        additional <= self.buffer.room() && self.buffer.len() + additional <= MAX_UNSENT
     }
 
     pub(crate) fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
-        if additional > MOST_UNSENT - self.buffer.len() {
+        if additional > MAX_UNSENT - self.buffer.len() {
             return Err(OutOfMemory);
         }
         if self.has_room(additional) {
@@ -162,55 +165,57 @@ impl Outbox {
         self.buffer.reserve_from(&buffer_pool::OUTBOX, additional)
     }
 
-    /// Writes once: the gathered bytes and, behind them, `parts`, which it advances past what left.
+    /// Makes one write of the buffered bytes and then `parts`. Advances `parts` past what was
+    /// written.
     pub(crate) fn write(
         &mut self,
         stream: &mut impl Transfer,
         parts: &mut &mut [IoSlice<'_>],
     ) -> Result<(), StreamError> {
-        let gathered = self.unsent();
+        let buffered = self.unsent();
         let written = if parts.is_empty() {
-            stream.write(&[IoSlice::new(gathered)])?
-        } else if gathered.is_empty() {
+            stream.write(&[IoSlice::new(buffered)])?
+        } else if buffered.is_empty() {
             stream.write(parts)?
         } else {
-            let all = iter::once(IoSlice::new(gathered)).chain(parts.iter().copied());
+            let all = iter::once(IoSlice::new(buffered)).chain(parts.iter().copied());
             let mut list = SmallVec::<[_; 8]>::new();
             // Without memory for a longer list, the write is shorter.
-            _ = list.try_reserve_exact(MOST_PARTS.min(1 + parts.len()));
+            _ = list.try_reserve_exact(MAX_PARTS.min(1 + parts.len()));
             list.extend(all.take(list.capacity()));
             stream.write(&list)?
         };
-        let from_gathered = written.min(gathered.len());
-        IoSlice::advance_slices(parts, written - from_gathered);
-        self.buffer.advance(from_gathered);
-        self.refused = self.buffer.len();
+        let from_buffered = written.min(buffered.len());
+        IoSlice::advance_slices(parts, written - from_buffered);
+        self.buffer.advance(from_buffered);
+        self.left_over = self.buffer.len();
         if self.buffer.is_empty() {
             self.buffer.clear();
         }
         self.next_check = 0;
-        // A slow caller's clock keeps running, or every other write of its would be held back.
+        // For a slow caller the next delay counts from now, not from its next request. Otherwise
+        // every second write would be held back.
         self.deadline =
-            mem::take(&mut self.is_fed_slowly).then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
+            mem::take(&mut self.was_overdue).then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
         Ok(())
     }
 
     /// Copies in what the socket did not take of a vectored request. Room for it was [reserved](Self::reserve).
-    pub(crate) fn keep(&mut self, parts: &[IoSlice<'_>]) {
+    pub(crate) fn push_remainder(&mut self, parts: &[IoSlice<'_>]) {
         for part in parts {
             extend_in_pieces(self.buffer.back(), part);
         }
-        self.refused = self.buffer.len();
+        self.left_over = self.buffer.len();
     }
 
     pub(crate) fn clear(&mut self) {
         self.buffer.clear();
-        self.refused = 0;
+        self.left_over = 0;
         self.next_check = 0;
         self.deadline = None;
     }
 
-    /// Erases what the buffer still holds of messages that have left.
+    /// Erases what the buffer still holds of messages that have been sent.
     pub(crate) fn wipe(&mut self) {
         self.buffer.back().spare_capacity_mut().zeroize();
     }

@@ -9,7 +9,7 @@ use super::stream::{StreamError, Transfer};
 use crate::protocol::backend::HEADER_LEN;
 use crate::protocol::inbox::{Destination, IDLE_CAPACITY, Inbox};
 
-/// What every read may ask for, as in stock libpq.
+/// A read may always ask for this much, as in stock libpq.
 const SMALLEST_READ: usize = 8 * 1024;
 /// Reads start at this size, and double while they come back full.
 const FIRST_READ: usize = IDLE_CAPACITY;
@@ -22,14 +22,16 @@ const PROCESS_BUDGET: usize = 4 * CONNECTION_BUDGET;
 
 static UNRESERVED: AtomicUsize = AtomicUsize::new(PROCESS_BUDGET);
 
-/// When one call to [`ReadAhead::fill`] stops reading. It always stops at an empty socket.
+/// When one call to [`ReadAhead::fill`] stops reading. It always stops at an empty socket. The
+/// allowance is how far the connection may read ahead of its parser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ReadPolicy {
     /// After one read. The caller parses next.
     Once,
     /// When the unparsed bytes reach the connection's allowance.
     UntilBacklogIsFull,
-    /// After an allowance of new bytes, whatever the backlog. The server may not read until we do.
+    /// When this call has read the allowance, however much was unparsed before. For blocked writes,
+    /// where the server may not read until we do.
     IgnoringBacklog,
 }
 
@@ -43,7 +45,8 @@ pub(crate) struct ReadAhead {
     /// edge-triggered loops rely on it.
     stock_buffer_size: usize,
     may_have_more: bool,
-    /// A failure that followed some data. It waits, so that the server's last message comes first.
+    /// A failure that followed some data. The next call returns it, so that the server's last
+    /// message is parsed first.
     failure: Option<StreamError>,
 }
 
@@ -111,7 +114,8 @@ impl ReadAhead {
             let wants_more = policy != ReadPolicy::Once
                 && self.may_have_more
                 && self.allowance(used + count + 1) > used + count;
-            // Callers poll the descriptor next, which cannot see into a decryption layer.
+            // Callers poll the descriptor next, and `poll` cannot see bytes that TLS or GSSAPI
+            // holds.
             if !(wants_more || count > 0 && stream.holds_input()) {
                 return Ok(total > 0);
             }
@@ -151,7 +155,8 @@ impl ReadAhead {
                 (count, !room.has_remaining_mut())
             }
             Destination::Direct(mut room) => {
-                // The next message may be as large, and what the buffer gets of it has to be copied.
+                // The next message may be large too. A small read leaves less of it to be copied
+                // out of the buffer.
                 self.read_size = FIRST_READ;
                 (stream.read(&mut room)?, !room.has_remaining_mut())
             }
@@ -161,8 +166,8 @@ impl ReadAhead {
         Ok(count)
     }
 
-    /// The read size outlives a burst, so that a run of large replies need not work its way up
-    /// each time.
+    /// Returns the connection's share of the budget. The read size is reset only after a small
+    /// reply, so that a run of large replies does not start with small reads each time.
     pub(crate) fn shrink_when_idle(&mut self) {
         self.reservation = Reservation::default();
         if (1..FIRST_READ).contains(&self.largest_read) {

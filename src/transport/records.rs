@@ -18,7 +18,7 @@ const BATCH: usize = 128 * 1024;
 /// Reading this much more than the caller has room for makes up for the records' own overhead.
 const READ_MARGIN: usize = 2 * 1024;
 /// Only a peer that provokes replies and never reads them can push the backlog this far.
-const MOST_UNSENT: usize = 4 * BATCH;
+const MAX_UNSENT: usize = 4 * BATCH;
 /// An idle connection keeps a buffer only up to this size.
 const IDLE_CAPACITY: usize = 1024;
 
@@ -100,7 +100,7 @@ impl Wire {
     }
 
     pub(crate) fn queue(&mut self, ciphertext: &[u8]) -> Result<(), OutOfMemory> {
-        if self.outgoing.len() >= MOST_UNSENT {
+        if self.outgoing.len() >= MAX_UNSENT {
             return Err(OutOfMemory);
         }
         buffer_pool::CIPHERTEXT_OUT.exchange(&mut self.outgoing, ciphertext.len());
@@ -109,7 +109,8 @@ impl Wire {
         Ok(())
     }
 
-    /// Writes once if anything is queued, and says whether all has left. A failure drops the rest.
+    /// Writes once if anything is queued, and says whether all has been sent. A failure drops the
+    /// rest.
     pub(crate) fn flush(&mut self) -> Result<bool, StreamError> {
         let unsent = self.outgoing.get(self.sent..).unwrap_or_default();
         if unsent.is_empty() {
@@ -145,11 +146,12 @@ pub(super) trait Seal {
     /// The most plaintext that one record holds.
     fn record_len(&self) -> usize;
 
-    /// Queues `plaintext` as one record, or says that the cipher must hear from the peer first.
+    /// Queues `plaintext` as one record, or returns false if the cipher must read from the peer
+    /// first.
     fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError>;
 
-    /// [`Transfer::write`]. Plaintext counts as taken once it is sealed, so that no caller ever has
-    /// to offer the same bytes again.
+    /// [`Transfer::write`]. Plaintext counts as written once it is encrypted and queued, so that no
+    /// caller ever has to offer the same bytes again.
     fn write_records(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError> {
         if !self.wire().flush()? {
             return Ok(0);
@@ -205,7 +207,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// The next bytes that lie together: at least one, and at most `limit`.
+    /// The next contiguous bytes: at least one, and at most `limit`.
     fn piece(&mut self, limit: usize) -> Option<&'a [u8]> {
         while self.front.is_empty() {
             self.front = self.behind.split_off_first()?;

@@ -43,7 +43,7 @@ pub(crate) enum StreamError {
 }
 
 impl StreamError {
-    /// Whether a read that failed this way leaves no hope for the connection.
+    /// Whether a read that failed this way has lost the connection.
     pub(crate) fn is_fatal(&self) -> bool {
         use libc::{
             ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETRESET, ENETUNREACH, ETIMEDOUT,
@@ -78,7 +78,7 @@ impl StreamError {
     }
 }
 
-/// Reads and writes that never block: they move zero bytes instead.
+/// Reads and writes that never block. Where they would, they return 0.
 pub(crate) trait Transfer {
     /// Appends to `into`, which must have room. End of file is an error.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError>;
@@ -98,8 +98,8 @@ pub(crate) trait Transfer {
         false
     }
 
-    /// Whether bytes that `write` took have yet to reach the socket. Any `write`, even of
-    /// nothing, moves them on.
+    /// Whether bytes that `write` took have yet to reach the socket. Any `write`, even an empty
+    /// one, tries to send them.
     fn holds_output(&self) -> bool {
         false
     }
@@ -143,7 +143,7 @@ impl Stream {
         }
     }
 
-    /// Once its handshake is done.
+    /// Whether the stream is under GSSAPI, and its handshake is done.
     pub(crate) fn is_gss_encrypted(&self) -> bool {
         matches!(self, Self::Gss(gss) if gss.context().is_established())
     }

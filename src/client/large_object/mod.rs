@@ -16,7 +16,7 @@ use super::query::call_function;
 use crate::protocol::Oid;
 use crate::protocol::frontend::FunctionCall;
 use crate::result::Status;
-use crate::session::{Logged, Misuse, Refusal};
+use crate::session::{Logged, Misuse, ValueRejected};
 use crate::sys::errno::Errno;
 use crate::text::message::Text;
 
@@ -117,7 +117,7 @@ impl<H: Handle> LargeObjects<'_, H> {
                 count += bytes.len();
                 let fits = count <= len as usize && bytes.len() <= buffer.remaining_mut();
                 fits.then(|| buffer.put_slice(bytes))
-                    .ok_or(Refusal::TooLong)
+                    .ok_or(ValueRejected::TooLong)
             },
         )?;
         Ok(count)
@@ -158,9 +158,9 @@ impl<H: Handle> LargeObjects<'_, H> {
         self.call_with(function, arguments, |bytes| {
             integer = bytes.try_into().map_err(|_| {
                 if bytes.len() > WIDTH {
-                    Refusal::TooLong
+                    ValueRejected::TooLong
                 } else {
-                    Refusal::NotAnInteger
+                    ValueRejected::NotAnInteger
                 }
             })?;
             Ok(())
@@ -172,7 +172,7 @@ impl<H: Handle> LargeObjects<'_, H> {
         &mut self,
         function: Function,
         arguments: [&[u8]; N],
-        mut accept: impl FnMut(&[u8]) -> Result<(), Refusal>,
+        mut accept: impl FnMut(&[u8]) -> Result<(), ValueRejected>,
     ) -> Result<(), Logged> {
         self.0.link().clear_errors();
         let call = FunctionCall {
@@ -180,7 +180,7 @@ impl<H: Handle> LargeObjects<'_, H> {
             arguments: &arguments.map(Some),
         };
         let result = call_function(self.0, Ok(call), |value| {
-            accept(value.ok_or(Refusal::NotAnInteger)?)
+            accept(value.ok_or(ValueRejected::NotAnInteger)?)
         });
         result
             .filter(|result| result.status == Status::COMMAND_OK)

@@ -11,11 +11,11 @@ use super::next_message;
 use super::script::Step;
 use crate::link::{Command, Link, Resumable};
 use crate::protocol::frontend::{
-    Close, CopyEnd, Describe, FunctionCall, Parse, Query, Run, Target,
+    BindAndExecute, Close, CopyEnd, Describe, FunctionCall, Parse, Query, Target,
 };
 use crate::protocol::reader::Reader;
 use crate::result::{Cell, ContextVisibility, QueryResult, ResultBox, Style, Table, Verbosity};
-use crate::session::{CopyOut, Notice, PendingCall, Refusal, Reply};
+use crate::session::{CopyOut, Notice, PendingCall, Reply, ValueRejected};
 use crate::transport::{ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 
 #[derive(Debug, PartialEq)]
@@ -127,7 +127,7 @@ impl Client {
             query,
             types: &[],
         };
-        let run = Run {
+        let run = BindAndExecute {
             statement: c"",
             formats: &[],
             values: &[None, Some(b"1")],
@@ -213,7 +213,7 @@ impl Client {
     }
 
     fn keep(&mut self, reply: Reply) -> bool {
-        let (Reply::Result(result) | Reply::Unannounced(result)) = reply else {
+        let (Reply::Result(result) | Reply::WithoutEvents(result)) = reply else {
             return false;
         };
         self.results.push(result);
@@ -260,7 +260,7 @@ impl Client {
             values.push(Seen::Bytes(value.into()));
             (value.len() <= longest)
                 .then_some(())
-                .ok_or(Refusal::TooLong)
+                .ok_or(ValueRejected::TooLong)
         });
         let is_over = self
             .receive_until(|client| client.resume(|link| link.parse_call(&mut call)) != Ok(false));

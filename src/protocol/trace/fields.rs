@@ -112,7 +112,7 @@ impl Printer<'_, '_> {
     fn byte(&mut self) -> Result<u8, Stop> {
         let byte = self.body.u8()?;
         self.out.try_push(b' ')?;
-        self.legibly(byte)?;
+        self.push_escaped(byte)?;
         Ok(byte)
     }
 
@@ -141,12 +141,12 @@ impl Printer<'_, '_> {
         let bytes = self.body.bytes(count)?;
         self.out.try_extend(b" '")?;
         for &byte in if masked { b"BBBB" } else { bytes } {
-            self.legibly(byte)?;
+            self.push_escaped(byte)?;
         }
         Ok(self.out.try_push(b'\'')?)
     }
 
-    fn legibly(&mut self, byte: u8) -> Result<(), OutOfMemory> {
+    fn push_escaped(&mut self, byte: u8) -> Result<(), OutOfMemory> {
         if is_printable(byte) {
             self.out.try_push(byte)
         } else {

@@ -52,7 +52,7 @@ impl Tracer {
             return Ok(());
         };
         self.begin_line(out, direction)?;
-        // A report names a line of the server's source, so even its length varies.
+        // An error or notice names a line of the server's source, so even its length varies.
         if self.masks() && direction == Direction::FromServer && matches!(kind, b'E' | b'N') {
             out.try_extend(b"NN\t")?;
         } else {

@@ -33,13 +33,13 @@ struct Column<'a> {
     label: &'a [u8],
     width: usize,
     /// From this row on, the column is known not to hold numbers.
-    first_word: Option<usize>,
+    first_non_numeric_row: Option<usize>,
 }
 
 impl Column<'_> {
     /// The column's HTML alignment, judged by the rows before `end`.
     fn alignment(&self, end: usize) -> &'static [u8] {
-        match self.first_word {
+        match self.first_non_numeric_row {
             Some(row) if row < end => b"left",
             _ => b"right",
         }
@@ -64,7 +64,7 @@ impl<'a> Printout<'a> {
                 index,
                 label,
                 width: lengths.fold(label.len(), usize::max),
-                first_word: filled
+                first_non_numeric_row: filled
                     .find(|&row| options.aligned && !looks_numeric(text(table, row, index))),
             }
         })?;
@@ -189,7 +189,7 @@ impl<'a> Printout<'a> {
             });
             let is_divided = framed || column.index > 0;
             put(out, &[if is_divided { separator } else { b"" }, margin])?;
-            match column.first_word {
+            match column.first_non_numeric_row {
                 Some(_) => put_left_aligned(out, cell(column.index), width)?,
                 None => put_right_aligned(out, cell(column.index), width)?,
             }

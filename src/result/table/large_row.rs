@@ -14,7 +14,8 @@ use crate::sys::memory::OutOfMemory;
 
 /// Where the body starts in its block. The first value is then aligned, and need not move.
 const BODY_START: usize = 2;
-/// glibc maps a block of this size anew each time. A smaller one may reuse pages that are faulted in.
+/// From this size on, glibc always calls `mmap`. A smaller block from malloc may reuse pages that
+/// are resident already. Huge pages pay in the `rows-huge-value` benchmark.
 const SMALLEST_ON_HUGE_PAGES: usize = 32 << 20;
 
 /// A block that is ready to receive a DataRow with a body of `body_len` bytes.
@@ -39,8 +40,10 @@ impl Table {
         block.get(BODY_START..).unwrap_or_default()
     }
 
-    /// Stores the DataRow in a block from [`block_for_row`], by keeping the block. Says whether
-    /// the body ended with its last value.
+    /// Stores the DataRow in a block from [`block_for_row`], by keeping the block. Returns false if
+    /// the body has extra bytes after its last value.
+    ///
+    /// Any other block is safe too: the values and their padding are checked against its bounds.
     pub(crate) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
         let mut fields = Reader::new(Self::body_in(&block));
         self.begin_row(&mut fields)?;
@@ -53,7 +56,7 @@ impl Table {
             return Err(RowError::Malformed);
         }
         block.put_bytes(0, end.saturating_sub(block.len()));
-        // Values move towards the end, so the last goes first.
+        // Values move towards the end, so the last one is moved first.
         for Move { from, to } in moves.iter().flatten().rev() {
             if *to != from.start {
                 block.copy_within(from.clone(), *to);

@@ -17,7 +17,8 @@ use super::forecast::{Following, RowLayout};
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::OutOfMemory;
 
-/// The index of this many rows lies in the arena. A longer one has a block of its own, which grows.
+/// The index points to each row's cells. Up to this many rows it lies in the arena. After that it
+/// has a block of its own, which starts at [`SECOND_INDEX`] rows and doubles.
 const FIRST_INDEX: usize = 4;
 const SECOND_INDEX: usize = 128;
 
@@ -161,7 +162,7 @@ impl Table {
         let cells = loop {
             match self.write_row(message)? {
                 Some(cells) => break cells,
-                None => self.grow_for_row(body, following.messages, following.most_rows)?,
+                None => self.grow_for_row(body, following.messages, following.max_rows)?,
             }
         };
         // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
@@ -169,7 +170,8 @@ impl Table {
         Ok(())
     }
 
-    /// Copies the values into the arena, behind their cells. `None` if they do not fit its block.
+    /// Writes the row's cells, and after them its values, into the arena. `None` if they do not fit
+    /// the current block.
     #[inline]
     fn write_row(&mut self, values: &mut Reader<'_>) -> Result<Option<NonNull<Cell>>, Malformed> {
         let (layout, empty_value, unused) = (self.layout(), self.empty_value, self.arena.unused());
@@ -208,7 +210,7 @@ impl Table {
         &mut self,
         body: &[u8],
         messages: &[u8],
-        most_rows: usize,
+        max_rows: usize,
     ) -> Result<(), RowError> {
         // The size is only right for a row that is well formed.
         let mut fields = Reader::new(body);
@@ -218,17 +220,12 @@ impl Table {
         let layout = self.layout();
         let size = layout.size_of(body);
         Ok(self.arena.grow(size, || {
-            layout.block_size(
-                size,
-                Following {
-                    messages,
-                    most_rows,
-                },
-            )
+            layout.block_size(size, Following { messages, max_rows })
         })?)
     }
 
-    /// Changes a value, in a new row of NULLs if `row` is the row count. Out of range, does nothing.
+    /// Changes a value, in a new row of NULLs if `row` is the row count. A value that is out of
+    /// range is not stored.
     pub(super) fn set(
         &mut self,
         row: usize,

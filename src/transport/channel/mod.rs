@@ -17,7 +17,7 @@ pub(crate) trait Wait: Transfer {
     /// Whether it became ready before `deadline`.
     fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno>;
 
-    /// Shows the peer an end of file.
+    /// Sends the peer an end of file.
     fn shut_down_output(&mut self) -> Result<(), Errno>;
 }
 
@@ -34,7 +34,7 @@ impl Wait for Stream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WritePolicy {
     Now,
-    /// Once enough has gathered.
+    /// Once the outbox holds enough, or its bytes have waited long enough.
     WhenDue,
 }
 
@@ -54,8 +54,8 @@ pub(crate) struct Channel<S = Stream> {
     pub(crate) is_nonblocking: bool,
     /// The most memory that the application allows one result.
     pub(crate) result_limit: Option<usize>,
-    /// Held back, so that the server's last message can be read and reported first. Until then,
-    /// whatever is sent is dropped.
+    /// The error of a failed write. It is held back, so that the server's last message can be read
+    /// and reported first. While it is set, whatever is sent is dropped.
     write_failure: Option<StreamError>,
     /// The write failed on our side, so it is also the reason why the server hangs up.
     is_write_failure_local: bool,
@@ -91,8 +91,8 @@ impl Channel {
 }
 
 impl<S: Wait> Channel<S> {
-    /// Takes the whole of `request`, whose memory is the caller's again on return, or refuses it
-    /// with [`StreamError::OutboxFull`]. Writes at most once unless the socket is full.
+    /// Writes or buffers the whole of `request`, or refuses it with [`StreamError::OutboxFull`].
+    /// Writes at most once unless the socket is full.
     #[inline]
     pub(crate) fn send(
         &mut self,
@@ -106,7 +106,7 @@ impl<S: Wait> Channel<S> {
         if !self.outbox.has_room(size.bytes()) {
             self.make_room(size.bytes())?;
         }
-        self.outbox.gather(request);
+        self.outbox.push(request);
         if write_policy == WritePolicy::Now || self.outbox.is_due() {
             return self.drain(&mut [], write_policy);
         }
@@ -123,13 +123,15 @@ impl<S: Wait> Channel<S> {
         let vectored = self.outbox.vectored(request).map_err(outbox_full)?;
         let mut parts = vectored.parts().map_err(outbox_full)?;
         if self.is_nonblocking {
-            // Before the first byte leaves, so that half a message is never stranded.
+            // Room is reserved before the first byte is sent, so that the rest can always be
+            // buffered.
             self.make_room(size.bytes())?;
         }
         self.drain(&mut parts, write_policy)
     }
 
-    /// A caller that is refused may simply try again, so a full outbox is flushed here.
+    /// Reserves `size` bytes in the outbox. A full one is flushed first, because a caller that is
+    /// refused may retry without flushing.
     #[cold]
     fn make_room(&mut self, size: usize) -> Result<(), StreamError> {
         if self.outbox.reserve(size).is_err() {
@@ -212,8 +214,9 @@ impl<S: Wait> Channel<S> {
             }
             // The server may itself be stuck writing to us, so read before any wait.
             if self.is_nonblocking {
-                self.outbox.keep(parts);
-                // A caller who is still queueing is in no hurry, and replies outweigh requests.
+                self.outbox.push_remainder(parts);
+                // A caller that is still queueing does not need this write to finish. Reading
+                // without bound for it would fill the memory, as replies are larger than requests.
                 let policy = match write_policy {
                     WritePolicy::Now => ReadPolicy::IgnoringBacklog,
                     WritePolicy::WhenDue => ReadPolicy::UntilBacklogIsFull,
@@ -223,7 +226,7 @@ impl<S: Wait> Channel<S> {
             let unblocked = self.read(ReadPolicy::IgnoringBacklog);
             if let Err(failure) = unblocked.and_then(|_| self.wait(Interest::Either, None)) {
                 if !parts.is_empty() {
-                    // The rest of the message goes back to the caller; nothing may take its place.
+                    // The rest of this message will never be sent, so no other message may follow.
                     self.stop_writing(failure.clone())?;
                 }
                 return Err(failure);
@@ -231,14 +234,15 @@ impl<S: Wait> Channel<S> {
         }
     }
 
-    /// A server that is still there would wait for us while we wait for it, so it is shown an end
-    /// of file. It then finishes what it has and hangs up, which also wakes a caller's own `poll`.
+    /// Records a failed write, and shuts down our side of the socket. Otherwise a live server would
+    /// wait for us while we wait for it. It now finishes its work and hangs up, which also wakes a
+    /// caller's own `poll`.
     fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
         let shutdown = match (&mut self.stream, &failure) {
             (None, _) | (_, StreamError::Closed | StreamError::Reset) => Err(Errno(libc::ENOTCONN)),
             (Some(stream), _) => stream.shut_down_output(),
         };
-        // Reading fails by itself on such a socket.
+        // After these errors the next read fails too, and reports the loss.
         let is_gone = matches!(
             shutdown,
             Err(Errno(libc::ENOTCONN | libc::EBADF | libc::ENOTSOCK))
@@ -254,12 +258,13 @@ impl<S: Wait> Channel<S> {
         Ok(())
     }
 
-    /// Says whether anything had arrived.
+    /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
         let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
-            // A caller who takes the rows in a row mode, and keeps up, is never this far behind.
+            // The margin protects single-row and chunked mode, where the rows are not one result: a
+            // caller that keeps up is never this far behind.
             self.inbox
                 .drop_rows_beyond(limit.saturating_add(4 * CONNECTION_BUDGET));
         }

@@ -10,10 +10,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::{Channel, Flushed, Wait, WritePolicy};
-use crate::protocol::frontend::{CopyData, Request, Run, Signal};
+use crate::protocol::frontend::{BindAndExecute, Bodyless, CopyData, Request};
 use crate::sys::errno::Errno;
 use crate::sys::poll::Interest;
-use crate::sys::socket::MOST_PARTS;
+use crate::sys::socket::MAX_PARTS;
 use crate::transport::{Outbox, StreamError, Transfer};
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Transfer for Socket {
         self.has_read_since_write = false;
         let before = self.received.len();
         let mut allowance = self.allowances.pop_front().unwrap_or(usize::MAX);
-        for part in parts.iter().take(MOST_PARTS) {
+        for part in parts.iter().take(MAX_PARTS) {
             let taken = &part[..part.len().min(allowance)];
             allowance -= taken.len();
             self.received.extend(taken);
@@ -134,7 +134,7 @@ impl Caller {
             Call::Query(lens) => self.query(lens, channel),
             Call::Sync(write_policy) => {
                 self.expected.extend(framed(b'S', b""));
-                send(channel, &Signal::Sync, *write_policy)
+                send(channel, &Bodyless::Sync, *write_policy)
             }
             Call::Flush => channel.flush().unwrap(),
         };
@@ -161,7 +161,7 @@ impl Caller {
         ];
         self.expected.extend(messages.concat());
 
-        let run = Run {
+        let run = BindAndExecute {
             statement: c"name",
             formats: &[],
             values: &values,
@@ -303,7 +303,7 @@ fn more_payloads_than_one_write_can_carry_all_arrive() {
         let mut channel = channel(Socket::default(), 1024, is_nonblocking);
         let mut caller = Caller::default();
         caller.make(&Call::Row(1), &mut channel);
-        caller.make(&Call::Query(vec![Some(1024); 2 * MOST_PARTS]), &mut channel);
+        caller.make(&Call::Query(vec![Some(1024); 2 * MAX_PARTS]), &mut channel);
         assert_eq!(channel.flush().unwrap(), Flushed::All);
         assert!(socket(&channel).received == caller.expected);
     }
