@@ -115,12 +115,12 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
         }
         // SAFETY: `attDescs` is NULL or has `numAttributes` items.
         let described = unsafe { c_array(attDescs, numAttributes.try_into().unwrap_or(0)) };
-        let named = described.unwrap_or_default().iter().map(|description| {
+        let columns = Columns::from_named(described.unwrap_or_default(), |description| {
             // SAFETY: each name is NULL or a C string.
             let name = unsafe { c_str(description.name) };
             (name.unwrap_or_default(), Column::from(description))
         });
-        (Columns::from_named(named).and_then(|columns| result.set_columns(&columns))).is_ok()
+        (columns.and_then(|columns| result.set_columns(&columns))).is_ok()
     };
     // SAFETY: `res` is NULL or live and exclusive.
     unsafe { change_result(res, false, describe) }.into()

@@ -48,39 +48,53 @@ pub(crate) struct Columns {
     binary_count: usize,
 }
 
+/// Either all the columns of a result have names, or none has.
+enum Names {
+    Kept,
+    Absent,
+}
+
 impl Columns {
     /// Reads a RowDescription.
     pub(crate) fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
-        Self::collect((0..count).map(|_| Ok((Some(message.c_str()?), read_column(message)?))))
+        let described = (0..count).map(|_| Ok((message.c_str()?, read_column(message)?)));
+        Self::collect(described, Names::Kept)
     }
 
     /// Reads the columns of a COPY response, which have only a format.
     pub(crate) fn parse_formats(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
-        Self::collect((0..count).map(|_| {
+        let described = (0..count).map(|_| {
             let column = Column {
                 format: message.i16()?.into(),
                 ..Column::default()
             };
-            Ok((None, column))
-        }))
+            Ok((c"", column))
+        });
+        Self::collect(described, Names::Absent)
     }
 
-    pub(crate) fn from_named<'a>(
-        described: impl ExactSizeIterator<Item = (&'a CStr, Column)>,
+    /// A column for each of `items`, as `describe` gives it.
+    pub(crate) fn from_named<'a, T>(
+        items: &'a [T],
+        describe: impl Fn(&'a T) -> (&'a CStr, Column),
     ) -> Result<Self, OutOfMemory> {
-        Self::collect(described.map(|(name, column)| Ok((Some(name), column))))
+        Self::collect(items.iter().map(describe).map(Ok), Names::Kept)
     }
 
+    /// The names' offsets depend on `described.len()`. So this is private, and is only given ranges
+    /// and slices, whose lengths are true.
     fn collect<'a, E: From<OutOfMemory>>(
-        described: impl ExactSizeIterator<Item = Result<(Option<&'a CStr>, Column), E>>,
+        described: impl ExactSizeIterator<Item = Result<(&'a CStr, Column), E>>,
+        names: Names,
     ) -> Result<Self, E> {
         let (mut columns, mut strings) = (Self::default(), Vec::new());
         let strings_start = described.len() * DESCRIPTION_SIZE;
         strings.try_push(0)?;
         for item in described {
             let (name, column) = item?;
+            let name = matches!(names, Names::Kept).then_some(name);
             let name_start = name.map_or(0, |_| strings_start + strings.len());
             strings.try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
             columns.image.try_extend(&name_start.to_ne_bytes())?;

@@ -15,6 +15,8 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
 /// its table may ever be swapped or moved, which a plain reference would allow.
 pub(crate) struct ResultMut<'a>(&'a mut QueryResult);
 
+/// Safe code never has a `&mut` to a result that points into itself: only `ResultBox` makes those
+/// results, and it lends them out through this type.
 impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
     #[inline]
     fn from(result: &'a mut QueryResult) -> Self {

@@ -238,4 +238,18 @@ mod tests {
     // Either would let safe code swap two results, or their tables.
     assert_not_impl_any!(ResultBox: DerefMut, AsMut<QueryResult>);
     assert_not_impl_any!(ResultMut<'static>: DerefMut, AsMut<QueryResult>);
+
+    #[test]
+    fn a_value_whose_length_a_cell_cannot_hold_is_refused() {
+        let columns = Columns::from_named(&[c"a"], |name| (name, Column::default())).unwrap();
+        let mut result =
+            ResultBox::for_rows(Status::TUPLES_OK, Encoding::SQL_ASCII, &columns).unwrap();
+        // The value is never touched, so it takes no memory.
+        let value = vec![0; c_int::MAX as usize + 1];
+        assert_eq!(
+            result.edit().set_value(0, 0, Some(&value)),
+            Err(RowError::OutOfMemory)
+        );
+        assert_eq!(result.table.row_count(), 0);
+    }
 }

@@ -5,7 +5,6 @@ use std::collections::TryReserveError;
 use std::ffi::{CStr, CString};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
-
 use std::ptr::{self, NonNull};
 use std::slice;
 

@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod append;
 pub(crate) mod block;
 pub(crate) mod buffer_pool;
+#[forbid(unsafe_code)]
 pub(crate) mod fifo;
 pub(crate) mod cache;
 pub(crate) mod cancellation;

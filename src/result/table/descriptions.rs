@@ -19,10 +19,17 @@ pub(super) struct Description {
 
 const _: () = assert!(size_of::<Description>() == DESCRIPTION_SIZE);
 
+impl Description {
+    fn name(&self) -> Option<&CStr> {
+        // SAFETY: a name that is not NULL is a C string in the arena that holds this description.
+        (!self.name.is_null()).then(|| unsafe { CStr::from_ptr(self.name) })
+    }
+}
+
 impl Table {
     /// Gives the table a copy of `columns`, if there are any, and drops the rows that it had.
     #[inline]
-    pub(crate) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+    pub(in crate::result) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
         let Ok(count @ 1..) = c_int::try_from(columns.count()) else {
             return Ok(());
         };
@@ -48,11 +55,10 @@ impl Table {
     }
 
     /// The columns, for another table. A missing name becomes an empty one.
-    pub(crate) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
-        let described = self.descriptions().iter().enumerate();
-        Columns::from_named(
-            described.map(|(index, own)| (self.column_name(index).unwrap_or_default(), own.column)),
-        )
+    pub(in crate::result) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
+        Columns::from_named(self.descriptions(), |own| {
+            (own.name().unwrap_or_default(), own.column)
+        })
     }
 
     fn descriptions(&self) -> &[Description] {
@@ -67,11 +73,9 @@ impl Table {
         Some(&self.descriptions().get(index)?.column)
     }
 
-    /// `None` for the columns of a COPY, too.
+    /// `None` if `index` is out of range, and for the columns of a COPY, which have no names.
     pub(crate) fn column_name(&self, index: usize) -> Option<&CStr> {
-        let name = self.descriptions().get(index)?.name;
-        // SAFETY: a name that is not NULL is a C string in the arena.
-        (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })
+        self.descriptions().get(index)?.name()
     }
 
     /// The first column that SQL would find under `identifier`.

@@ -195,7 +195,8 @@ impl Table {
                 // The block's length is aligned too, so the padding stays within it.
                 used = (used + bytes.len() + 1 + padding) & !padding;
             }
-            // SAFETY: the cells fit at `start`, and `place` holds the value and its NUL.
+            // SAFETY: the cells fit at `start`, and `place` holds the value and its NUL. Its length
+            // came from an `i32`.
             unsafe {
                 (start.cast::<Cell>().add(column)).write(Cell::new(place, value.map(<[u8]>::len)))
             };
@@ -232,6 +233,9 @@ impl Table {
         column: usize,
         value: Option<&[u8]>,
     ) -> Result<(), RowError> {
+        if value.is_some_and(|bytes| c_int::try_from(bytes.len()).is_err()) {
+            return Err(RowError::OutOfMemory);
+        }
         let place = value.map_or(Ok(self.empty_value), |bytes| self.arena.store(bytes))?;
         if row == self.row_count() {
             self.reserve_row()?;
@@ -240,7 +244,8 @@ impl Table {
             unsafe { self.end_row(cells) };
         }
         if let Some(cell) = self.place_of(row, column) {
-            // SAFETY: the cell is ours to change, and `place` holds the value and its NUL.
+            // SAFETY: the table is borrowed exclusively, the length is checked, and `place` holds
+            // the value and its NUL.
             unsafe { cell.write(Cell::new(place, value.map(<[u8]>::len))) };
         }
         Ok(())
