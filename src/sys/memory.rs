@@ -50,7 +50,7 @@ impl<T> TryGrow<T> for Vec<T> {
 
 /// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
 /// between two buffers, and a connection's buffers stay at the same distance. Shorter copies pay in
-/// the `copy-in-40K-33K` benchmark.
+/// the COPY-in benchmarks.
 pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
