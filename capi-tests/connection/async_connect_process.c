@@ -1,23 +1,12 @@
 /* OXIPQ_ASYNC_CONNECT=1 across fork(), and with many connects at once. */
 
 #include "support/test.h"
+#include "support/usage.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static int count_descriptors(void)
-{
-    DIR *directory = opendir("/proc/self/fd");
-    int count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
 
 /* Waits on nothing but PQsocket(). Far more polls than a connect needs mean that it spins. */
 static void poll_until_connected(PGconn *conn, PostgresPollingStatusType status)

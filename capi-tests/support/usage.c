@@ -2,6 +2,7 @@
 
 #include "test.h"
 
+#include <dirent.h>
 #include <malloc.h>
 
 static long status_field(const char *format)
@@ -40,4 +41,15 @@ long peak_resident(void)
 long address_space(void)
 {
     return status_field("VmSize: %ld");
+}
+
+int count_descriptors(void)
+{
+    DIR *directory = opendir("/proc/self/fd");
+    int count = 0;
+
+    while (readdir(directory))
+        count++;
+    closedir(directory);
+    return count;
 }

@@ -1,4 +1,4 @@
-/* How much memory this process uses, in bytes. */
+/* What this process uses: memory, in bytes, and descriptors. */
 
 #ifndef USAGE_H
 #define USAGE_H
@@ -19,5 +19,7 @@ void print_growth(Usage before);
 long peak_resident(void);
 /* All that is mapped, touched or not. */
 long address_space(void);
+/* The open descriptors plus a constant, so only differences mean anything. It calls malloc. */
+int count_descriptors(void);
 
 #endif

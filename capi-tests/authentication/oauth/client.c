@@ -2,22 +2,11 @@
 
 #include "hook.h"
 #include "support/heap.h"
+#include "support/usage.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <poll.h>
 #include <unistd.h>
-
-static int count_descriptors(void)
-{
-    DIR *directory = opendir("/proc/self/fd");
-    int count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
 
 static int descriptors_at_start;
 
