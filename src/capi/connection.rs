@@ -1,8 +1,8 @@
 //! The object behind a `PGconn *`, and the three ways to reach it.
 //!
-//! - [`read_conn`] makes a shared reference, so several threads may read a connection at once.
-//! - [`on_conn`] makes a [`Conn`], for an entry point that changes it or calls the application.
-//! - An [`OwnedConn`] closes and frees it.
+//! - `read_conn` makes a shared reference, so several threads may read a connection at once.
+//! - `on_conn` makes a `Conn`, for an entry point that changes it or calls the application.
+//! - An `OwnedConn` closes and frees it.
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;

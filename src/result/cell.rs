@@ -17,7 +17,7 @@ impl Cell {
     /// A cell for a value. A `len` of `None` means SQL's NULL.
     ///
     /// # Safety
-    /// `len` fits a `c_int`, and `len` bytes and a NUL lie at `value` whenever the cell is borrowed.
+    /// `len` fits a `c_int`. That many bytes and a NUL lie at `value` while the cell is borrowed.
     #[inline]
     pub(super) unsafe fn new(value: NonNull<u8>, len: Option<usize>) -> Self {
         let len = len.map_or(-1, |len| len as c_int);
