@@ -143,3 +143,22 @@ fn has_nul(bytes: [u8; 8]) -> bool {
     let word = u64::from_ne_bytes(bytes);
     word.wrapping_sub(ONES) & !word & (ONES << 7) != 0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_tag_ends_at_its_first_nul() {
+        for filler in [1, b'A', 0x80, 0xff] {
+            for (len, nul) in (0..24).flat_map(|len| (0..=len).map(move |nul| (len, nul))) {
+                let mut body = vec![filler; len + 1];
+                assert_eq!(Reader::new(&body).command_tag(), Err(Malformed));
+                (body[nul], body[len]) = (0, 0);
+                let mut reader = Reader::new(&body);
+                assert_eq!(reader.command_tag(), Ok(&body[..=nul]));
+                assert_eq!(reader.remaining(), &body[nul + 1..]);
+            }
+        }
+    }
+}
