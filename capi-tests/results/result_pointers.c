@@ -189,8 +189,30 @@ static void a_notice_callback_frees_the_query(void)
     PQfinish(conn);
 }
 
+static size_t size_of_a_copy(PGconn *conn, const char *sql)
+{
+    PGresult *result = CHECK_STATUS(PQexec(conn, sql), PGRES_TUPLES_OK);
+    PGresult *copy = PQcopyResult(result, PG_COPYRES_TUPLES);
+    size_t size = PQresultMemorySize(copy);
+
+    CHECK_INT(PQgetisnull(copy, 0, 0), PQgetisnull(result, 0, 0));
+    CHECK_STR(PQgetvalue(copy, 0, 0), "");
+    PQclear(copy);
+    PQclear(result);
+    return size;
+}
+
+static void copied_empty_values_take_no_room(void)
+{
+    PGconn *conn = connect_to_server();
+
+    CHECK_INT(size_of_a_copy(conn, "SELECT '' FROM generate_series(1, 3000)"),
+              size_of_a_copy(conn, "SELECT NULL FROM generate_series(1, 3000)"));
+    PQfinish(conn);
+}
+
 SCENARIOS(SCENARIO(writing_to_a_result_changes_no_other),
           SCENARIO(a_result_outlives_its_source_and_its_connection),
           SCENARIO(strings_stay_while_a_result_grows), SCENARIO(cutting_a_string_spoils_no_other),
           SCENARIO(strings_of_a_connection_outlast_its_commands),
-          SCENARIO(a_notice_callback_frees_the_query))
+          SCENARIO(a_notice_callback_frees_the_query), SCENARIO(copied_empty_values_take_no_room))

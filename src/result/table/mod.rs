@@ -236,7 +236,10 @@ impl Table {
         if value.is_some_and(|bytes| c_int::try_from(bytes.len()).is_err()) {
             return Err(RowError::OutOfMemory);
         }
-        let place = value.map_or(Ok(self.empty_value), |bytes| self.arena.store(bytes))?;
+        let place = match value {
+            None | Some([]) => self.empty_value,
+            Some(bytes) => self.arena.store(bytes)?,
+        };
         if row == self.row_count() {
             self.reserve_row()?;
             let cells = self.null_cells()?;
