@@ -61,17 +61,33 @@ static void little_is_held_back(void)
         CHECK(offered - written < 8 * KB);
         usleep(5000);
     }
-    /* What a burst leaves behind goes with the next call after a pause. */
+    /* What a burst leaves behind goes within a kilobyte of a pause. */
     for (int call = 0; call < 2; call++) {
         feed(conn, 30);
         usleep(30000);
         if (call == 0)
-            feed(conn, 1);
+            feed(conn, 2);
         else
             CHECK(PQconsumeInput(conn));
         CHECK(offered - written < 8 * KB);
     }
     PQfinish(conn);
+}
+
+static void a_trickle_after_a_burst(void)
+{
+    for (int rows = 9; rows < 64; rows += 9) {
+        PGconn *conn = start();
+
+        offered = written = 0;
+        feed(conn, rows);
+        usleep(30000);
+        /* Each of these takes 8 bytes on the wire. */
+        for (int i = 0; i < KB / 8; i++)
+            CHECK_INT(PQputCopyData(conn, "ab\n", 3), 1);
+        CHECK(offered - written < 8 * KB);
+        PQfinish(conn);
+    }
 }
 
 static void a_fast_producer_writes_64_kilobytes(void)
@@ -108,4 +124,4 @@ static void a_transaction_survives_its_idle_timeout(void)
 }
 
 SCENARIOS(SCENARIO(little_is_held_back), SCENARIO(a_fast_producer_writes_64_kilobytes),
-          SCENARIO(a_transaction_survives_its_idle_timeout))
+          SCENARIO(a_trickle_after_a_burst), SCENARIO(a_transaction_survives_its_idle_timeout))

@@ -17,6 +17,10 @@ def test_little_is_held_back(producer, server, how, mode):
     producer.compare("little_is_held_back", how, mode, conninfo=server.conninfo())
 
 
+def test_a_burst_leaves_within_a_kilobyte_of_a_pause(producer, server):
+    producer.compare("a_trickle_after_a_burst", "copy", "blocking", conninfo=server.conninfo())
+
+
 @HOW
 @TIMED
 def test_a_fast_producer_keeps_its_large_writes(producer, server, how):
