@@ -232,5 +232,40 @@ static void write_refused(void)
     PQfinish(conn);
 }
 
+static int refusal;
+
+static ssize_t fail_write(int fd, const struct iovec *parts, size_t count)
+{
+    (void) fd, (void) parts, (void) count;
+    errno = refusal;
+    return -1;
+}
+
+/* The socket is full when the COPY's bytes are queued, so only a later call meets the refusal. */
+static void later_copy_write_refused(void)
+{
+    PGconn *conn = connect_in_mode("");
+
+    start_copy_in(conn);
+    refusal = EAGAIN;
+    intercept(PQsocket(conn), (Hooks){.write = fail_write});
+    CHECK_INT(PQputCopyData(conn, "short\n", 6), 1);
+    if (has_argument("end"))
+        CHECK_INT(PQputCopyEnd(conn, NULL), 1);
+    CHECK_INT(PQflush(conn), 1);
+    refusal = EPERM;
+    if (has_argument("flush"))
+        CHECK_INT(PQflush(conn), -1);
+    if (has_argument("consume"))
+        CHECK_INT(PQconsumeInput(conn), 0);
+    PGresult *result = NEXT(conn, PGRES_FATAL_ERROR);
+    CHECK_CONTAINS(PQresultErrorMessage(result), strerror(EPERM));
+    PQclear(result);
+    show_results(conn);
+    check_exec_fails(conn);
+    PQfinish(conn);
+}
+
 SCENARIOS(SCENARIO(closed_during_copy), SCENARIO(closed_during_a_pipeline),
-          SCENARIO(socket_made_blocking), SCENARIO(write_refused))
+          SCENARIO(socket_made_blocking), SCENARIO(write_refused),
+          SCENARIO(later_copy_write_refused))

@@ -136,5 +136,27 @@ static void drained_notifications(void)
     PQfinish(conn);
 }
 
+/* A pool or a listener looks for input on connections that have had a large result. */
+static void idle_connections_are_polled(void)
+{
+    PGconn *conns[20];
+    char sql[200];
+
+    snprintf(sql, sizeof sql, ROWS, 1000);
+    for (size_t i = 0; i < LENGTH(conns); i++) {
+        conns[i] = connect_to_server();
+        reader = conns[i];
+        bytes_to_come = 600000;
+        intercept(PQsocket(reader), (Hooks){.read = read_in_full});
+        EXEC(conns[i], sql);
+    }
+    long before = current_usage().heap;
+    for (size_t i = 0; i < LENGTH(conns); i++)
+        CHECK(PQconsumeInput(conns[i]));
+    printf("%ld\n", current_usage().heap - before);
+    for (size_t i = 0; i < LENGTH(conns); i++)
+        PQfinish(conns[i]);
+}
+
 SCENARIOS(SCENARIO(many_connections), SCENARIO(a_few_rows_for_each_read),
-          SCENARIO(drained_notifications))
+          SCENARIO(drained_notifications), SCENARIO(idle_connections_are_polled))

@@ -50,12 +50,13 @@ impl Link {
             self.session.end_copy_in();
         }
         let flushed = sent?;
+        self.is_copy_end_unsent = flushed == Flushed::Partly;
         self.check_copy_write().map(|()| flushed)
     }
 
     /// A write that failed on our side is reported at once. The server would answer it with an
     /// error about an unexpected end of file, which hides the cause.
-    fn check_copy_write(&mut self) -> Result<(), Logged> {
+    pub(super) fn check_copy_write(&mut self) -> Result<(), Logged> {
         if self.channel.local_write_failure().is_none() {
             return Ok(());
         }

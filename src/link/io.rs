@@ -1,5 +1,6 @@
 //! Writing to the server, reading from it, and waiting for either.
 
+use std::mem;
 use std::time::Instant;
 
 use super::{Link, State};
@@ -64,9 +65,13 @@ impl Link {
 
     #[inline]
     pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
-        self.channel
-            .flush()
-            .map_err(|error| self.on_stream_error(error))
+        let flushed = (self.channel.flush()).map_err(|error| self.on_stream_error(error))?;
+        if flushed == Flushed::All
+            && (mem::take(&mut self.is_copy_end_unsent) || self.session.check_copy_in().is_ok())
+        {
+            self.check_copy_write()?;
+        }
+        Ok(flushed)
     }
 
     /// Flushes everything, waiting if need be even in non-blocking mode.
@@ -134,7 +139,11 @@ impl Link {
         if self.channel.is_nonblocking || self.channel.outbox.is_overdue() {
             self.flush()?;
         }
-        self.read(ReadPolicy::UntilBacklogIsFull).map(drop)
+        if !self.read(ReadPolicy::UntilBacklogIsFull)? {
+            // No parse follows an empty read, and it has taken a buffer and a share of the budget.
+            self.shrink_if_idle();
+        }
+        Ok(())
     }
 }
 

@@ -45,6 +45,8 @@ pub(crate) struct Link {
     channel: Channel,
     state: State,
     has_reported_write_failure: bool,
+    /// A later flush has to write the end of a COPY.
+    is_copy_end_unsent: bool,
     /// The peer was never authenticated, so any further input from it is discarded.
     has_failed_to_start: bool,
     trace_file: Option<CFile>,

@@ -121,7 +121,7 @@ impl Link {
     }
 
     #[inline]
-    fn shrink_if_idle(&mut self) {
+    pub(super) fn shrink_if_idle(&mut self) {
         if self.session.is_idle() {
             self.channel.shrink_when_idle();
         }

@@ -69,6 +69,11 @@ def test_a_refused_write_is_an_error_with_its_cause(faults, options, mode, what)
     faults.on_ours("write_refused", errno.EPERM, *what.split(), mode, **options)
 
 
+@pytest.mark.parametrize("steps", ["flush", "consume", "end flush", "end consume", "end"])
+def test_a_copys_write_is_refused_in_a_later_call(faults, options, steps):
+    faults.on_ours("later_copy_write_refused", *steps.split(), "nonblocking", **options)
+
+
 @pytest.mark.parametrize("code", ["EACCES", "ENOSYS", "ENOBUFS", "ENOMEM", "EINVAL", "ENETDOWN"])
 def test_other_causes(faults, options, code):
     faults.on_ours("write_refused", getattr(errno, code), "nonblocking", **options)

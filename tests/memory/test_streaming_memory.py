@@ -42,6 +42,10 @@ def test_a_few_rows_for_each_read(growth, server, how, rows):
     assert growth("a_few_rows_for_each_read", how, rows, conninfo=server.conninfo()) < 12 * MB
 
 
+def test_polling_idle_connections_takes_no_buffers(growth, server):
+    assert growth("idle_connections_are_polled", conninfo=server.conninfo()) < MB
+
+
 @pytest.mark.parametrize("left", [0, 1])
 def test_a_million_notifications_leave_nothing_behind(growth, left):
     """The server is scripted, because a real one takes seconds to queue so many."""
