@@ -36,7 +36,9 @@ impl Session {
     /// Whether parsing now would only stop at the same message as last time.
     #[inline]
     pub(crate) fn is_still_deferring(&self) -> bool {
-        self.has_deferred && !matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy)
+        use CommandPhase::{Busy, CopyBoth, CopyOut, Idle};
+        // A COPY's rows are taken without parsing, so the deferred message may be gone.
+        self.has_deferred && !matches!(self.phase, Idle | Busy | CopyOut | CopyBoth)
     }
 
     /// Whether a message with this `tag` has to wait until the caller has taken the result, or
