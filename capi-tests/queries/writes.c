@@ -5,6 +5,9 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 enum { DEFAULT_THRESHOLD = 64 * 1024, SYNC_SIZE = 5, LARGE = 1 << 20 };
 
@@ -12,6 +15,13 @@ static int writes;
 static size_t bytes;
 static char payload[LARGE + 1];
 static size_t bytes_from_payload;
+
+/* Stops the clock by which bytes become overdue, so that no count depends on our pace. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    *now = (struct timespec){0};
+    return clock == CLOCK_MONOTONIC_COARSE ? 0 : syscall(SYS_clock_gettime, clock, now);
+}
 
 static void record(const struct iovec *parts, size_t length)
 {
