@@ -4,6 +4,7 @@ mod descriptions;
 mod large_row;
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::slice;
 
@@ -15,7 +16,7 @@ use super::cell::Cell;
 use super::columns::Columns;
 use super::forecast::{Following, RowLayout};
 use crate::protocol::reader::{Malformed, Reader};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// The index points to each row's cells. Up to this many rows it lies in the arena. After that it
 /// has a block of its own, which starts at [`SECOND_INDEX`] rows and doubles.
@@ -146,7 +147,7 @@ impl Table {
         self.arena.shrink_to_fit();
         // A longer index is at least half full already.
         if self.index_capacity == SECOND_INDEX && self.row_count() > FIRST_INDEX {
-            _ = self.resize_index(self.row_count());
+            _ = self.move_index(self.row_count());
         }
     }
 
@@ -174,35 +175,30 @@ impl Table {
     /// the current block.
     #[inline]
     fn write_row(&mut self, values: &mut Reader<'_>) -> Result<Option<NonNull<Cell>>, Malformed> {
-        let (layout, empty_value, unused) = (self.layout(), self.empty_value, self.arena.unused());
-        let (start, padding) = (unused.cast::<u8>(), layout.alignment() - 1);
-        let (mut fields, mut used) = (values.clone(), layout.cells_size());
-        if used > unused.len() {
-            return Ok(None);
-        }
-        for column in 0..layout.column_count {
-            let value = fields.value()?;
-            let mut place = empty_value;
-            if let Some(bytes) = value {
-                // SAFETY: `used` is within the unused bytes, which nothing else refers to.
-                let room = unsafe {
-                    place = start.add(used);
-                    slice::from_raw_parts_mut(place.cast().as_ptr(), unused.len() - used)
-                };
-                if write_terminated(room, bytes).is_none() {
-                    return Ok(None);
-                }
-                // The block's length is aligned too, so the padding stays within it.
-                used = (used + bytes.len() + 1 + padding) & !padding;
-            }
-            // SAFETY: the cells fit at `start`, and `place` holds the value and its NUL. Its length
-            // came from an `i32`.
-            unsafe {
-                (start.cast::<Cell>().add(column)).write(Cell::new(place, value.map(<[u8]>::len)))
+        let (mut unused, count) = (self.arena.unused(), self.column_count());
+        // SAFETY: nothing else refers to the unused bytes. They are aligned for cells, and may be
+        // seen as such while they are uninitialised.
+        let (cells, room) = unsafe {
+            let parts = unused
+                .as_mut()
+                .split_at_mut_checked(self.layout().cells_size());
+            let Some((cells, room)) = parts else {
+                return Ok(None);
             };
-        }
-        *values = fields;
-        Ok(Some(self.arena.claim(used).cast()))
+            (
+                slice::from_raw_parts_mut(cells.as_mut_ptr().cast(), count),
+                room,
+            )
+        };
+        let write = if self.has_binary {
+            write_values::<ALIGNMENT>
+        } else {
+            write_values::<1>
+        };
+        // SAFETY: the cells are lent out only once the row is claimed, and the arena then keeps
+        // their values. A table with columns has its empty value.
+        let left = unsafe { write(values, cells, room, self.empty_value) }?;
+        Ok(left.map(|left| self.arena.claim(unused.len() - left).cast()))
     }
 
     /// Makes room for the DataRow in `body`, so that the next [`Self::write_row`] succeeds.
@@ -305,23 +301,28 @@ impl Table {
             return Err(RowError::TooManyRows);
         }
         let capacity = (2 * self.index_capacity).clamp(SECOND_INDEX, c_int::MAX as usize);
-        Ok(self.resize_index(capacity)?)
+        let block = self.index_block();
+        if block.is_null() {
+            return Ok(self.move_index(capacity)?);
+        }
+        let size = (capacity.checked_mul(size_of::<*const Cell>())).ok_or(OutOfMemory)?;
+        // SAFETY: the block is ours, from malloc.
+        let grown =
+            NonNull::new(unsafe { libc::realloc(block.cast(), size) }).ok_or(OutOfMemory)?;
+        (self.index, self.index_capacity) = (grown.cast().as_ptr(), capacity);
+        Ok(())
     }
 
-    /// Gives the index a block of its own. `capacity` exceeds [`FIRST_INDEX`], and holds every row.
-    fn resize_index(&mut self, capacity: usize) -> Result<(), OutOfMemory> {
-        let size = (capacity.checked_mul(size_of::<*const Cell>())).ok_or(OutOfMemory)?;
-        let block = self.index_block();
-        // SAFETY: `block` is NULL or from malloc.
-        let resized = unsafe { libc::realloc(block.cast(), size) }.cast::<NonNull<Cell>>();
-        if resized.is_null() {
-            return Err(OutOfMemory);
+    /// Moves a short index to a new block. `capacity` exceeds [`FIRST_INDEX`], and holds every row.
+    /// Shrinking with `realloc` would leave a sliver that malloc seldom uses again.
+    fn move_index(&mut self, capacity: usize) -> Result<(), OutOfMemory> {
+        let moved = MallocBytes::with_capacity(capacity * size_of::<*const Cell>())?.into_raw();
+        // SAFETY: the new block holds every row. The old one is NULL or from malloc, and is not used again.
+        unsafe {
+            ptr::copy_nonoverlapping(self.index, moved, self.row_count());
+            libc::free(self.index_block().cast());
         }
-        if block.is_null() {
-            // SAFETY: the new index is longer than the first, and apart from it.
-            unsafe { ptr::copy_nonoverlapping(self.index, resized, self.row_count()) };
-        }
-        (self.index, self.index_capacity) = (resized, capacity);
+        (self.index, self.index_capacity) = (moved, capacity);
         Ok(())
     }
 
@@ -343,6 +344,37 @@ impl Table {
         unsafe { self.index.add(self.row_count()).write(cells) };
         self.row_count += 1;
     }
+}
+
+/// Copies a value for each of `cells` into `room`, each at a multiple of `ALIGN`. Returns how much
+/// room is left. If there is too little, returns `None` and leaves `values` unread.
+///
+/// # Safety
+/// The cells are lent out only while `room` keeps its bytes, and a NUL lies at `empty_value`.
+#[inline(never)] // Its loop then has the registers to itself, which pays in the row benchmarks.
+unsafe fn write_values<const ALIGN: usize>(
+    values: &mut Reader<'_>,
+    cells: &mut [MaybeUninit<Cell>],
+    mut room: &mut [MaybeUninit<u8>],
+    empty_value: NonNull<u8>,
+) -> Result<Option<usize>, Malformed> {
+    let mut fields = values.clone();
+    for cell in cells {
+        let value = fields.value()?;
+        let mut start = empty_value;
+        if let Some(bytes) = value {
+            let Some(place) = room.split_off_mut(..(bytes.len() + 1).next_multiple_of(ALIGN))
+            else {
+                return Ok(None);
+            };
+            write_terminated(place, bytes).ok_or(Malformed)?;
+            start = NonNull::from(place).cast();
+        }
+        // SAFETY: `start` holds the value and its NUL. Its length came from an `i32`.
+        cell.write(unsafe { Cell::new(start, value.map(<[u8]>::len)) });
+    }
+    *values = fields;
+    Ok(Some(room.len()))
 }
 
 impl Drop for Table {
