@@ -31,6 +31,8 @@ pub(crate) struct Inbox {
     gaps: VecDeque<u64>,
     /// The buffer's length after the last scan by [`Self::drop_rows_beyond`].
     scanned_len: usize,
+    /// The longest body of the messages that have been dropped from the front.
+    largest_body: usize,
 }
 
 #[derive(Debug)]
@@ -95,6 +97,9 @@ impl Inbox {
     /// Drops the front message, which has `body_len` bytes of its body here.
     #[inline]
     pub(crate) fn pop(&mut self, body_len: usize) {
+        if body_len > self.largest_body {
+            self.largest_body = body_len;
+        }
         match self.direct {
             None => self.buffer.advance(HEADER_LEN + body_len),
             Some(_) => self.direct = None,
@@ -158,6 +163,13 @@ impl Inbox {
 
 /// The transport's side.
 impl Inbox {
+    /// The length of the largest message body so far, including one that is still arriving.
+    pub(crate) fn largest_body(&self) -> usize {
+        let front = self.front().ok().flatten();
+        let arriving = front.map_or(0, |frame| frame.body.len() + frame.missing);
+        self.largest_body.max(arriving)
+    }
+
     /// Room for one read of up to `size` bytes, or for the rest of a message that is received
     /// directly. Follow the read with [`Self::commit`].
     pub(crate) fn destination(&mut self, size: usize) -> Result<Destination<'_>, OutOfMemory> {

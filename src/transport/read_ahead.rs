@@ -124,11 +124,9 @@ impl ReadAhead {
 
     /// Stock doubles its buffer until the message that is arriving fits, with room for one more read.
     fn follow_stock_buffer(&mut self, inbox: &Inbox) {
-        if let Ok(Some(frame)) = inbox.front() {
-            let needed = HEADER_LEN + frame.body.len() + frame.missing + SMALLEST_READ;
-            let size = needed.checked_next_power_of_two().unwrap_or(needed);
-            self.stock_buffer_size = self.stock_buffer_size.max(size);
-        }
+        let needed = HEADER_LEN + inbox.largest_body() + SMALLEST_READ;
+        let size = needed.checked_next_power_of_two().unwrap_or(needed);
+        self.stock_buffer_size = self.stock_buffer_size.max(size);
     }
 
     /// How far the connection may read ahead, after reserving what it can of `wanted`.

@@ -36,3 +36,7 @@ def test_a_warm_tls_connection(edges, server, tls_server, query):
 
 def test_a_connection_stays_warm_across_a_reset(edges, server):
     edges.compare("after_a_reset", VALUE, conninfo=server.conninfo(), timeout=10)
+
+
+def test_other_connections_cannot_take_what_stock_would_read(edges, server):
+    edges.compare("beside_paused_connections", conninfo=server.conninfo(), timeout=30)
