@@ -19,7 +19,7 @@ static ssize_t count_write(int fd, const struct iovec *parts, size_t count)
         size += parts[i].iov_len;
     if (length > 0) {
         written += length;
-        written_in_large_pieces += size >= 64 * KB ? length : 0;
+        written_in_large_pieces += size >= 56 * KB ? length : 0;
     }
     return length;
 }
@@ -61,12 +61,12 @@ static void little_is_held_back(void)
         CHECK(offered - written < 8 * KB);
         usleep(5000);
     }
-    /* What a burst leaves behind goes within a kilobyte of a pause. */
+    /* What a burst leaves behind goes with the next call after a pause. */
     for (int call = 0; call < 2; call++) {
         feed(conn, 30);
         usleep(30000);
         if (call == 0)
-            feed(conn, 2);
+            feed(conn, 1);
         else
             CHECK(PQconsumeInput(conn));
         CHECK(offered - written < 8 * KB);
@@ -76,7 +76,7 @@ static void little_is_held_back(void)
 
 static void a_trickle_after_a_burst(void)
 {
-    for (int rows = 9; rows < 64; rows += 9) {
+    for (int rows = 9; rows < 130; rows += 9) {
         PGconn *conn = start();
 
         offered = written = 0;
@@ -90,7 +90,7 @@ static void a_trickle_after_a_burst(void)
     }
 }
 
-static void a_fast_producer_writes_64_kilobytes(void)
+static void a_fast_producer_writes_large_pieces(void)
 {
     PGconn *conn = start();
 
@@ -123,5 +123,5 @@ static void a_transaction_survives_its_idle_timeout(void)
     finish_pipeline(conn);
 }
 
-SCENARIOS(SCENARIO(little_is_held_back), SCENARIO(a_fast_producer_writes_64_kilobytes),
+SCENARIOS(SCENARIO(little_is_held_back), SCENARIO(a_fast_producer_writes_large_pieces),
           SCENARIO(a_trickle_after_a_burst), SCENARIO(a_transaction_survives_its_idle_timeout))

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_THRESHOLD = 64 * 1024, SYNC_SIZE = 5, LARGE = 1 << 20 };
+enum { DEFAULT_THRESHOLD = 56 * 1024, SYNC_SIZE = 5, LARGE = 1 << 20 };
 
 static int writes;
 static size_t bytes;
@@ -237,7 +237,7 @@ static void sync_past_the_threshold_flushes_once(void)
     CHECK_INT(PQflush(conn), 0);
     CHECK_INT(bytes_from_payload, 0);
     EXPECT_SYNC(conn);
-    EXPECT_VALUE(conn, "131072");
+    EXPECT_VALUE(conn, "114688");
     EXPECT_SYNC(conn);
     finish_pipeline(conn);
 }
@@ -284,6 +284,19 @@ static void large_payloads_are_not_copied(void)
     finish_pipeline(conn);
 }
 
+static void half_the_threshold_is_written_at_once(void)
+{
+    PGconn *conn = counted_pipeline();
+
+    SEND(conn, "SELECT length($1)", payload_of(DEFAULT_THRESHOLD / 2));
+    CHECK_INT(writes, 1);
+    CHECK_INT(bytes_from_payload, DEFAULT_THRESHOLD / 2);
+    CHECK_INT(PQpipelineSync(conn), 1);
+    EXPECT_VALUE(conn, "28672");
+    EXPECT_SYNC(conn);
+    PQfinish(conn);
+}
+
 static void payload_source(void)
 {
     PGconn *conn = counted_pipeline();
@@ -299,4 +312,5 @@ static void payload_source(void)
 SCENARIOS(SCENARIO(syncs_that_wait), SCENARIO(syncs_that_flush), SCENARIO(flush_request_waits),
           SCENARIO(aborted_pipeline_flushes_each_command), SCENARIO(failed_flush_queues_no_sync),
           SCENARIO(threshold), SCENARIO(small_commands_gather), SCENARIO(payload_source),
-          SCENARIO(sync_past_the_threshold_flushes_once), SCENARIO(large_payloads_are_not_copied))
+          SCENARIO(sync_past_the_threshold_flushes_once), SCENARIO(large_payloads_are_not_copied),
+          SCENARIO(half_the_threshold_is_written_at_once))

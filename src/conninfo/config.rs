@@ -17,7 +17,7 @@ use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::sys::{cache, user};
 use crate::text::encoding::Encoding;
 
-const DEFAULT_SEND_BUFFER: usize = 64 * 1024;
+const DEFAULT_SEND_BUFFER: usize = 56 * 1024;
 const MAX_SEND_BUFFER: usize = i32::MAX as usize;
 
 pub(crate) type ScramKey = Zeroizing<[u8; 32]>;

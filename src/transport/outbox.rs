@@ -15,13 +15,15 @@ use crate::sys::fifo::Fifo;
 use crate::sys::memory::{OutOfMemory, TryGrow, extend_in_pieces};
 use crate::sys::socket::MAX_PARTS;
 
-const DEFAULT_THRESHOLD: usize = 64 * 1024;
+/// With the request that crosses it, a write still fits the kernel's largest TCP packet, which is
+/// just under 64 kB. A second, tiny packet wakes the server again: see the COPY-in benchmarks.
+const DEFAULT_THRESHOLD: usize = 56 * 1024;
 /// Stock libpq writes whenever this much is pending.
 const STOCK_THRESHOLD: usize = 8 * 1024;
 /// How long bytes that stock would have written may wait for more.
 const LONGEST_DELAY_NANOS: u64 = 10_000_000;
 /// For a fast caller, the clock is read only once in this many bytes.
-const CLOCK_STEP: usize = 1024;
+const CLOCK_STEP: usize = 512;
 /// Below this, another entry in the vectored write costs more than the copy that it saves.
 const SMALLEST_DIRECT_PAYLOAD: usize = 1024;
 /// Stock's buffer has the same limit. Non-blocking callers rely on the refusal to know when to
@@ -43,6 +45,8 @@ pub(crate) struct Outbox {
     deadline: Option<u64>,
     /// The bytes were found overdue, so the caller is a slow one.
     was_overdue: bool,
+    /// The last write was a large one that was not overdue.
+    is_fed_quickly: bool,
 }
 
 impl Default for Outbox {
@@ -62,6 +66,7 @@ impl Outbox {
             next_check: 0,
             deadline: None,
             was_overdue: false,
+            is_fed_quickly: false,
         }
     }
 
@@ -90,10 +95,8 @@ impl Outbox {
     #[cold]
     fn check_if_due(&mut self) -> bool {
         let added = self.added_since_write();
-        // A caller that adds this much before the deadline is a fast one. Not reading the clock for
-        // each of its messages pays in the COPY-in benchmarks.
-        let is_fast = added >= 2 * STOCK_THRESHOLD;
-        let next = if is_fast {
+        // Not reading the clock for each message of a fast caller pays in the COPY-in benchmarks.
+        let next = if self.is_fed_quickly && added >= STOCK_THRESHOLD {
             added + CLOCK_STEP
         } else {
             STOCK_THRESHOLD
@@ -119,12 +122,14 @@ impl Outbox {
         self.was_overdue
     }
 
-    /// Whether the request has a large payload and would cause a write anyway. Sending it directly
-    /// then saves a copy and costs no extra write.
+    /// Whether to send the request now, from the caller's memory. That pays if it has a large payload
+    /// and would cause a write anyway. A payload of half the threshold is also worth its own write,
+    /// because the next one like it would not fit the same packet.
     #[inline]
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
-            && self.added_since_write().saturating_add(size.bytes()) >= self.threshold
+            && (self.added_since_write().saturating_add(size.bytes()) >= self.threshold
+                || size.largest_payload >= self.threshold.max(DEFAULT_THRESHOLD) / 2)
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
@@ -193,6 +198,7 @@ impl Outbox {
             self.buffer.clear();
         }
         self.next_check = 0;
+        self.is_fed_quickly = !self.was_overdue && written >= 4 * STOCK_THRESHOLD;
         // For a slow caller the next delay counts from now, not from its next request. Otherwise
         // every second write would be held back.
         self.deadline =

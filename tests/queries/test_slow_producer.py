@@ -24,7 +24,7 @@ def test_a_burst_leaves_within_a_kilobyte_of_a_pause(producer, server):
 @HOW
 @TIMED
 def test_a_fast_producer_keeps_its_large_writes(producer, server, how):
-    scenario = "a_fast_producer_writes_64_kilobytes"
+    scenario = "a_fast_producer_writes_large_pieces"
     producer.on_ours(scenario, how, "blocking", conninfo=server.conninfo())
 
 

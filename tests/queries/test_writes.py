@@ -28,6 +28,7 @@ def test_flushes_when_stock_does(writes, server, scenario):
         "small_commands_gather",
         "sync_past_the_threshold_flushes_once",
         "large_payloads_are_not_copied",
+        "half_the_threshold_is_written_at_once",
     ],
 )
 def test_tuned_send_path(writes, server, scenario):
@@ -36,7 +37,7 @@ def test_tuned_send_path(writes, server, scenario):
 
 @pytest.mark.parametrize(
     ("setting", "threshold"),
-    [(None, 65536), ("0", 0), ("1000", 1000), ("1001", 1001), ("100000", 100000)],
+    [(None, 57344), ("0", 0), ("1000", 1000), ("1001", 1001), ("100000", 100000)],
 )
 def test_send_buffer_sets_the_threshold(writes, server, setting, threshold):
     env = {"OXIPQ_SEND_BUFFER": setting}
