@@ -29,7 +29,7 @@ impl Description {
 impl Table {
     /// Gives the table a copy of `columns`, if there are any, and drops the rows that it had.
     #[inline]
-    pub(in crate::result) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+    pub(in super::super) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
         let Ok(count @ 1..) = c_int::try_from(columns.count()) else {
             return Ok(());
         };
@@ -55,7 +55,7 @@ impl Table {
     }
 
     /// The columns, for another table. A missing name becomes an empty one.
-    pub(in crate::result) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
+    pub(in super::super) fn copy_columns(&self) -> Result<Columns, OutOfMemory> {
         Columns::from_named(self.descriptions(), |own| {
             (own.name().unwrap_or_default(), own.column)
         })

@@ -44,7 +44,7 @@ impl Table {
     /// the body has extra bytes after its last value.
     ///
     /// Any other block is safe too: the values and their padding are checked against its bounds.
-    pub(in crate::result) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
+    pub(in super::super) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
         let mut fields = Reader::new(Self::body_in(&block));
         self.begin_row(&mut fields)?;
         let moves = plan_moves(&mut fields, block.len(), self.layout())?;
