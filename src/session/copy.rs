@@ -84,7 +84,6 @@ impl Session {
     ) -> Option<Result<MallocBytes, OutOfMemory>> {
         // A row that `read_copy_row` has begun is returned whole, so its offset no longer applies.
         self.copy.delivered = 0;
-        self.has_deferred = false;
         if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
             return Some(self.on_large_copy_row(block));
         }
