@@ -13,7 +13,7 @@ PKG_CONFIG ?= pkg-config
 
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE)
-SOURCES := .cargo/config.toml Cargo.toml Cargo.lock build.rs $(shell find build src -type f)
+SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell find build src -type f)
 # Tells apart the files of two makes that run at once.
 RUN := $(shell echo $$PPID)
 DEST := $(DESTDIR)$(PREFIX)
