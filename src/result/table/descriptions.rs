@@ -80,14 +80,24 @@ impl Table {
 
     /// The first column that SQL would find under `identifier`.
     pub(crate) fn find_column(&self, identifier: &CStr) -> Option<usize> {
-        let mut wanted = SmallVec::<[u8; 128]>::new();
-        wanted.try_reserve(identifier.count_bytes() + 1).ok()?;
-        wanted.extend(folded(identifier));
+        let needs_folding = |&byte: &u8| byte == b'"' || byte.is_ascii_uppercase();
+        if !identifier.to_bytes().iter().any(needs_folding) {
+            return self.find_name(identifier);
+        }
+        let mut name = SmallVec::<[u8; 128]>::new();
+        name.try_reserve(identifier.count_bytes() + 1).ok()?;
+        name.extend(folded(identifier));
+        self.find_name(CStr::from_bytes_until_nul(&name).ok()?)
+    }
+
+    fn find_name(&self, wanted: &CStr) -> Option<usize> {
+        // Either all columns have a name, or none has.
         self.descriptions()
-            .iter()
-            .position(|Description { name, .. }| {
-                // SAFETY: `folded` ends in a NUL, and so does a name that is not NULL.
-                !name.is_null() && unsafe { libc::strcmp(*name, wanted.as_ptr().cast()) } == 0
-            })
+            .first()
+            .filter(|own| !own.name.is_null())?;
+        self.descriptions().iter().position(|own| {
+            // SAFETY: both are C strings.
+            unsafe { libc::strcmp(own.name, wanted.as_ptr()) == 0 }
+        })
     }
 }
