@@ -73,13 +73,14 @@ pub unsafe extern "C-unwind" fn PQconninfoFree(connOptions: *mut PQconninfoOptio
 
 /// An array for the caller to pass to `PQconninfoFree`, or NULL without memory.
 pub(super) fn options_array(options: &Options) -> *mut PQconninfoOption {
+    let keys = options.listed();
     // SAFETY: calloc has no preconditions. Its zeros end the array wherever filling stops.
-    let array = unsafe { libc::calloc(Key::ALL.len() + 1, size_of::<PQconninfoOption>()) };
+    let array = unsafe { libc::calloc(keys.clone().count() + 1, size_of::<PQconninfoOption>()) };
     let array = array.cast::<PQconninfoOption>();
     if array.is_null() {
         return array;
     }
-    for (index, &key) in Key::ALL.iter().enumerate() {
+    for (index, key) in keys.enumerate() {
         match describe(key, options.get(key)) {
             // SAFETY: the array has an entry for each key.
             Ok(option) => unsafe { array.add(index).write(option) },

@@ -19,9 +19,9 @@ impl Client {
     /// Makes a client that is not connecting yet.
     pub(crate) fn new(connector: Box<Connector>) -> Self {
         let mut link = Link::default();
-        let config = connector.config();
-        link.set_send_buffer(config.send_buffer, config.direct_send);
-        link.limit_results(config.max_result_bytes);
+        let settings = &connector.config().settings;
+        link.set_send_buffer(settings.send_buffer, settings.direct_send);
+        link.limit_results(settings.max_result_bytes);
         Self { link, connector }
     }
 

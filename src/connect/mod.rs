@@ -250,7 +250,7 @@ impl Connector {
     }
 
     fn enable_waker(&mut self, link: &mut Link) -> Result<(), Logged> {
-        if !self.config.async_connect {
+        if !self.config.settings.async_connect {
             return Ok(());
         }
         self.waker = Some(Waker::new().map_err(|errno| link.fail(Error::Waker(errno)))?);

@@ -3,7 +3,6 @@
 //! The first fault is the one reported, so the order of the checks is part of the interface.
 
 use std::ffi::CStr;
-
 use std::time::Duration;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -11,14 +10,10 @@ use base64::{Engine, alphabet};
 use zeroize::Zeroizing;
 
 use super::choices::*;
-use super::variables::{byte_count, switch};
-use super::{Error, Host, Key, Options, RequireAuth, Value, hosts, passfile};
+use super::{Error, Host, Key, Options, RequireAuth, Settings, Value, hosts, passfile};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
-use crate::sys::{cache, user};
+use crate::sys::user;
 use crate::text::encoding::Encoding;
-
-const DEFAULT_SEND_BUFFER: usize = 56 * 1024;
-const MAX_SEND_BUFFER: usize = i32::MAX as usize;
 
 pub(crate) type ScramKey = Zeroizing<[u8; 32]>;
 
@@ -44,14 +39,7 @@ pub(crate) struct Config {
     pub(crate) load_balance: LoadBalance,
     pub(crate) min_protocol: ProtocolVersion,
     pub(crate) max_protocol: ProtocolVersion,
-    /// How many bytes of small messages gather before they are sent.
-    pub(crate) send_buffer: usize,
-    /// Whether a large payload may be sent from the caller's memory, without a copy.
-    pub(crate) direct_send: bool,
-    /// The most memory that one result may take.
-    pub(crate) max_result_bytes: Option<usize>,
-    /// Whether a polling connect looks names up on a thread, and keeps to `connect_timeout`.
-    pub(crate) async_connect: bool,
+    pub(crate) settings: Settings,
 }
 
 impl Config {
@@ -87,14 +75,7 @@ impl Config {
         self.load_balance = self.choice(Key::LoadBalanceHosts)?;
         self.check_protocol()?;
         self.resolve_encoding()?;
-        let send_buffer = byte_count(c"OXIPQ_SEND_BUFFER", 0..=MAX_SEND_BUFFER)?;
-        self.send_buffer = send_buffer.unwrap_or(DEFAULT_SEND_BUFFER);
-        self.direct_send = switch(c"OXIPQ_DIRECT_SEND")?.unwrap_or(true);
-        self.max_result_bytes = byte_count(c"OXIPQ_MAX_RESULT_BYTES", 1..=usize::MAX)?;
-        self.async_connect = switch(c"OXIPQ_ASYNC_CONNECT")?.unwrap_or(false);
-        // The caches also serve calls that have no connection, so they read this themselves.
-        switch(cache::SWITCH)?;
-        Ok(())
+        self.settings.read(&self.options)
     }
 
     fn choice<C: Choice + Default>(&self, key: Key) -> Result<C, Error> {

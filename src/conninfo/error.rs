@@ -1,7 +1,5 @@
 //! What can be wrong with connection options.
 
-use std::ops::RangeInclusive;
-
 use super::{Key, SslMode, ldap, service, uri};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
@@ -65,16 +63,12 @@ pub(crate) enum Error {
     ScramKeyLength(&'static str, usize),
     #[error("\"min_protocol_version\" is greater than \"max_protocol_version\"")]
     EmptyProtocolRange,
-    #[error(
-        "invalid {variable} value: \"{value}\" (use a number of bytes from {} to {})",
-        range.start(),
-        range.end()
-    )]
-    InvalidByteCount {
-        variable: Text,
+    #[error("invalid {name} value: \"{value}\" (use {advice})")]
+    InvalidSetting {
+        name: Text,
         value: Text,
-        range: RangeInclusive<usize>,
+        advice: Text,
     },
-    #[error("invalid {0} value: \"{1}\" (use 0 or 1)")]
-    InvalidSwitch(Text, Text),
+    #[error("\"{0}\" cannot be a connection option: set the environment variable {1} instead")]
+    VariableOnly(Key, Text),
 }

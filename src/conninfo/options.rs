@@ -24,6 +24,11 @@ impl Options {
         self.get(key).filter(|text| !text.is_empty())
     }
 
+    /// What `PQconninfo` lists: all of stock's options, and those of our settings that were given.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = Key> + Clone {
+        Key::all().filter(|&key| !matches!(key, Key::Setting(_)) || self.value(key).is_some())
+    }
+
     /// The file that the option names, or else `default` in the home directory.
     pub(crate) fn path_or_in_home(
         &self,
@@ -55,8 +60,8 @@ impl Options {
 
     pub(super) fn put(&mut self, key: Key, value: Value) -> Result<(), OutOfMemory> {
         if self.0.is_empty() {
-            self.0.try_reserve_exact(Key::ALL.len())?;
-            self.0.resize_with(Key::ALL.len(), || None);
+            self.0.try_reserve_exact(Key::COUNT)?;
+            self.0.resize_with(Key::COUNT, || None);
         }
         self.store(key, Some(value));
         Ok(())
@@ -100,16 +105,25 @@ impl Options {
     }
 
     fn value(&self, key: Key) -> Option<&Value> {
-        self.0.get(key as usize)?.as_ref()
+        self.0.get(key.index())?.as_ref()
     }
 
     fn store(&mut self, key: Key, value: Option<Value>) {
-        if let Some(slot) = self.0.get_mut(key as usize) {
+        if let Some(slot) = self.0.get_mut(key.index()) {
             *slot = value;
         }
     }
 }
 
 pub(super) fn known(keyword: &[u8]) -> Result<Key, Error> {
-    Key::named(keyword).ok_or_else(|| Error::UnknownOption(keyword.into()))
+    allowed(Key::named(keyword).ok_or_else(|| Error::UnknownOption(keyword.into()))?)
+}
+
+pub(super) fn allowed(key: Key) -> Result<Key, Error> {
+    match key {
+        Key::Setting(setting) if setting.is_variable_only() => {
+            Err(Error::VariableOnly(key, setting.variable().into()))
+        }
+        _ => Ok(key),
+    }
 }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::mem;
 
+use super::options::allowed;
 use super::syntax::{before_nul, split_once, trim};
 use super::text_file::{Lines, Strictness, TextFile};
 use super::{Error, Key, Options, Value, ldap};
@@ -214,7 +215,7 @@ impl Section<'_> {
         match setting {
             None => Err(Problem::Syntax(self.path.into(), number).into()),
             Some((Key::Service, _)) => Err(Problem::Nested(self.path.into(), number).into()),
-            Some((key, value)) => Ok(defined.fill(key, value)?),
+            Some((key, value)) => Ok(defined.fill(allowed(key)?, value)?),
         }
     }
 }

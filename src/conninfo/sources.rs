@@ -32,6 +32,10 @@ impl Options {
         if let Err(Error::OutOfMemory(error)) = service::apply(&mut options) {
             return Err(error);
         }
+        // Programs check their users' options against this list, so it stays stock's.
+        for key in Key::all().skip(Key::STOCK.len()) {
+            options.unset(key);
+        }
         options.fill_from_environment()?;
         Ok(options)
     }
@@ -95,13 +99,13 @@ impl Options {
 
     /// Gives each unset option its variable's value or, failing that, its default.
     fn fill_from_environment(&mut self) -> Result<(), OutOfMemory> {
-        for &key in Key::ALL {
+        for &key in Key::STOCK {
             if let Some(name) = key.declaration().variable {
                 environment::read(name, |value| self.fill(key, value)).transpose()?;
             }
         }
         self.fill_computed_defaults()?;
-        for &key in Key::ALL {
+        for &key in Key::STOCK {
             if let Some(default) = key.declaration().default {
                 self.fill(key, default.to_bytes())?;
             }

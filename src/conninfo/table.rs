@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::fmt;
 
+use super::settings::Setting;
+
 pub(crate) const DEFAULT_PORT: &CStr = c"5432";
 
 /// What is fixed about an option: its names, its default, and how a dialog should show it.
@@ -25,6 +27,15 @@ const fn option(keyword: &'static CStr, label: &'static CStr, display_size: u8) 
         display_flag: c"",
         display_size,
     }
+}
+
+/// One of our own settings. `keyword` ends with a NUL.
+pub(super) const fn own_option(keyword: &'static str, variable: &'static CStr) -> Declaration {
+    let keyword = match CStr::from_bytes_with_nul(keyword.as_bytes()) {
+        Ok(keyword) => keyword,
+        Err(_) => c"",
+    };
+    option(keyword, keyword, 20).variable(variable)
 }
 
 impl Declaration {
@@ -55,15 +66,29 @@ macro_rules! options {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[expect(clippy::enum_variant_names, reason = "each is named after its keyword")]
         pub(crate) enum Key {
-            $($key),*
+            $($key,)*
+            Setting(Setting),
         }
 
         impl Key {
-            pub(crate) const ALL: &[Self] = &[$(Self::$key),*];
+            /// The options that stock libpq has too.
+            pub(crate) const STOCK: &[Self] = &[$(Self::$key),*];
+
+            /// The key's position in [`Self::all`].
+            pub(super) const fn index(self) -> usize {
+                enum Position {
+                    $($key),*
+                }
+                match self {
+                    $(Self::$key => Position::$key as usize,)*
+                    Self::Setting(setting) => Self::STOCK.len() + setting as usize,
+                }
+            }
 
             pub(crate) const fn declaration(self) -> &'static Declaration {
                 match self {
-                    $(Self::$key => const { &$declaration }),*
+                    $(Self::$key => const { &$declaration },)*
+                    Self::Setting(setting) => setting.declaration(),
                 }
             }
         }
@@ -139,14 +164,20 @@ options! {
 }
 
 impl Key {
+    pub(super) const COUNT: usize = Self::STOCK.len() + Setting::ALL.len();
+
+    /// Stock's options, and then our settings.
+    pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
+        let settings = Setting::ALL.iter().copied().map(Self::Setting);
+        Self::STOCK.iter().copied().chain(settings)
+    }
+
     pub(crate) fn named(keyword: &[u8]) -> Option<Self> {
-        let mut keys = Self::ALL.iter().copied();
-        keys.find(|key| key.declaration().keyword.to_bytes() == keyword)
+        Self::all().find(|key| key.declaration().keyword.to_bytes() == keyword)
     }
 
     pub(super) fn named_in_any_case(keyword: &[u8]) -> Option<Self> {
-        let mut keys = Self::ALL.iter().copied();
-        keys.find(|key| keyword.eq_ignore_ascii_case(key.declaration().keyword.to_bytes()))
+        Self::all().find(|key| keyword.eq_ignore_ascii_case(key.declaration().keyword.to_bytes()))
     }
 }
 

@@ -35,8 +35,8 @@ pub fn run(data: &[u8]) {
 }
 
 pub(super) fn settings(options: &Options) -> Vec<(&'static CStr, &CStr)> {
-    let setting = |&key: &Key| Some((key.declaration().keyword, options.get(key)?));
-    Key::ALL.iter().filter_map(setting).collect()
+    let setting = |key: Key| Some((key.declaration().keyword, options.get(key)?));
+    Key::all().filter_map(setting).collect()
 }
 
 fn as_keywords(options: &Options) -> Vec<u8> {

@@ -12,3 +12,10 @@ pub(crate) fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T>
     };
     value.map(|value| reader(value.to_bytes()))
 }
+
+/// Whether the program has privileges that whoever set its environment may lack, as a set-user-ID
+/// program does.
+pub(crate) fn is_untrusted() -> bool {
+    // SAFETY: getauxval takes any number, and only reads what the kernel passed at exec.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use zeroize::Zeroize;
 
 use super::stream::{StreamError, Transfer};
+use crate::conninfo::DEFAULT_SEND_BUFFER;
 use crate::protocol::frontend::{Request, RequestSize, Sink};
 use crate::sys::buffer_pool;
 use crate::sys::clock::coarse_nanos;
@@ -15,9 +16,6 @@ use crate::sys::fifo::Fifo;
 use crate::sys::memory::{OutOfMemory, TryGrow, extend_in_pieces};
 use crate::sys::socket::MAX_PARTS;
 
-/// With the request that crosses it, a write still fits the kernel's largest TCP packet, which is
-/// just under 64 kB. A second, tiny packet wakes the server again: see the COPY-in benchmarks.
-const DEFAULT_THRESHOLD: usize = 56 * 1024;
 /// Stock libpq writes whenever this much is pending.
 const STOCK_THRESHOLD: usize = 8 * 1024;
 /// How long bytes that stock would have written may wait for more.
@@ -51,7 +49,7 @@ pub(crate) struct Outbox {
 
 impl Default for Outbox {
     fn default() -> Self {
-        Self::new(DEFAULT_THRESHOLD)
+        Self::new(DEFAULT_SEND_BUFFER)
     }
 }
 
@@ -129,7 +127,7 @@ impl Outbox {
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
             && (self.added_since_write().saturating_add(size.bytes()) >= self.threshold
-                || size.largest_payload >= self.threshold.max(DEFAULT_THRESHOLD) / 2)
+                || size.largest_payload >= self.threshold.max(DEFAULT_SEND_BUFFER) / 2)
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).

@@ -144,11 +144,11 @@ def test_numbers_that_are_checked_while_connecting(program, server, option):
 @pytest.mark.parametrize(
     ("variable", "good", "bad"),
     [
-        ("OXIPQ_SEND_BUFFER", ["", 0, 8192, 2**31 - 1], ["64k", -1, "1e6", 2**31]),
-        ("OXIPQ_MAX_RESULT_BYTES", ["", 1, 2**40], ["1GB", -1, 0, 2**64]),
-        ("OXIPQ_DIRECT_SEND", ["", 0, 1], ["off", 2]),
-        ("OXIPQ_ASYNC_CONNECT", ["", 0, 1], ["true", "1 "]),
-        ("OXIPQ_CACHES", ["", 0, 1], ["no", "00"]),
+        ("OXIPQ_SEND_BUFFER", ["", 0, 8192, 2**31 - 1, "64kB"], ["64k", -1, 2**31]),
+        ("OXIPQ_MAX_RESULT_BYTES", ["", 1, 2**40, "1GB"], ["1gb", -1, 0, 2**64]),
+        ("OXIPQ_DIRECT_SEND", ["", 0, 1], ["of", 2]),
+        ("OXIPQ_ASYNC_CONNECT", ["", 0, 1], ["always", "1 1"]),
+        ("OXIPQ_CACHES", ["", 0, 1], ["none", "00"]),
     ],
 )
 def test_our_own_variables_are_checked(program, server, variable, good, bad):

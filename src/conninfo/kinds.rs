@@ -1,0 +1,166 @@
+//! The kinds of value that our settings take.
+
+#![allow(dead_code, reason = "not every kind has a setting yet")]
+
+use std::ffi::CString;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::syntax::{integer, trim};
+use super::units::{BYTES, MICROSECONDS};
+use crate::sys::memory::{OutOfMemory, try_c_string};
+use crate::text::message::{Text, try_format};
+
+pub(super) trait Kind {
+    type Value;
+
+    /// Returns `None` if `text` is not a value of this kind.
+    fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory>;
+
+    /// What is valid, to follow the word "use" in an error message.
+    fn advice(&self) -> Text;
+
+    /// Whether the setting has no keyword, and is ignored in a set-user-ID program.
+    fn is_variable_only(&self) -> bool {
+        false
+    }
+}
+
+/// A `bool`.
+pub(super) struct Switch;
+
+impl Kind for Switch {
+    type Value = bool;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<bool>, OutOfMemory> {
+        let is_on = is_one_of(text, &["1", "on", "true", "yes"]);
+        Ok((is_on || is_one_of(text, &["0", "off", "false", "no"])).then_some(is_on))
+    }
+
+    fn advice(&self) -> Text {
+        "0 or 1".into()
+    }
+}
+
+/// A `usize` with no unit.
+pub(super) struct Count(pub(super) RangeInclusive<usize>);
+
+impl Kind for Count {
+    type Value = usize;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<usize>, OutOfMemory> {
+        Ok(integer(text).filter(|count| self.0.contains(count)))
+    }
+
+    fn advice(&self) -> Text {
+        let (least, most) = (self.0.start(), self.0.end());
+        text(format_args!("a whole number from {least} to {most}"))
+    }
+}
+
+/// A `usize` of bytes.
+pub(super) struct Size(pub(super) RangeInclusive<usize>);
+
+impl Kind for Size {
+    type Value = usize;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<usize>, OutOfMemory> {
+        let size = BYTES.parse(text).and_then(|size| size.try_into().ok());
+        Ok(size.filter(|size| self.0.contains(size)))
+    }
+
+    fn advice(&self) -> Text {
+        let (least, most) = (self.0.start(), self.0.end());
+        text(format_args!(
+            "a number of bytes from {least} to {most}; {BYTES}"
+        ))
+    }
+}
+
+/// A `Duration`. A bare number is milliseconds.
+pub(super) struct Time(pub(super) RangeInclusive<Duration>);
+
+/// PostgreSQL's own timeouts end just above this. No clock overflows by adding it.
+pub(super) const LONGEST_TIME: Duration = Duration::from_secs(24 * 24 * 60 * 60);
+
+impl Kind for Time {
+    type Value = Duration;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<Duration>, OutOfMemory> {
+        let time = MICROSECONDS.parse(text).map(Duration::from_micros);
+        Ok(time.filter(|time| self.0.contains(time)))
+    }
+
+    fn advice(&self) -> Text {
+        let show = |time: &Duration| MICROSECONDS.show(time.as_micros());
+        let (least, most) = (show(self.0.start()), show(self.0.end()));
+        text(format_args!(
+            "a time from {least} to {most}; {MICROSECONDS}"
+        ))
+    }
+}
+
+/// An `Option<Duration>`, which `0` turns off as it does PostgreSQL's timeouts. So does `off`.
+pub(super) struct Timeout(pub(super) RangeInclusive<Duration>);
+
+impl Kind for Timeout {
+    type Value = Option<Duration>;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory> {
+        match MICROSECONDS.parse(text) {
+            Some(0) => Ok(Some(None)),
+            _ => OrOff(Time(self.0.clone())).parse(text),
+        }
+    }
+
+    fn advice(&self) -> Text {
+        OrOff(Time(self.0.clone())).advice()
+    }
+}
+
+/// An `Option` of another kind, which is `None` for `off`.
+pub(super) struct OrOff<K>(pub(super) K);
+
+impl<K: Kind> Kind for OrOff<K> {
+    type Value = Option<K::Value>;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory> {
+        if is_one_of(text, &["off"]) {
+            return Ok(Some(None));
+        }
+        Ok(self.0.parse(text)?.map(Some))
+    }
+
+    fn advice(&self) -> Text {
+        text(format_args!("\"off\" or {}", self.0.advice()))
+    }
+}
+
+/// An `Option<CString>` that names a file to write. It is a variable only, because dblink and
+/// others pass on connection strings from users who must not choose a file.
+pub(super) struct OutputPath;
+
+impl Kind for OutputPath {
+    type Value = Option<CString>;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory> {
+        Ok(Some(Some(try_c_string(text)?)))
+    }
+
+    fn advice(&self) -> Text {
+        "a path".into()
+    }
+
+    fn is_variable_only(&self) -> bool {
+        true
+    }
+}
+
+fn is_one_of(text: &[u8], words: &[&str]) -> bool {
+    (words.iter()).any(|word| trim(text).eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn text(advice: impl Display) -> Text {
+    try_format(&advice).unwrap_or_default().into()
+}

@@ -1,0 +1,114 @@
+//! Declares each of our own settings once. A setting is a variable, `OXIPQ_NAME`, and a keyword,
+//! `oxipq_name`, which wins. An empty value stands for the default.
+
+use std::ffi::CStr;
+
+use super::kinds::*;
+use super::table::{Declaration, own_option};
+use super::{Error, Key, Options};
+use crate::sys::environment;
+
+/// With the request that crosses it, a write still fits the kernel's largest TCP packet, which is
+/// just under 64 kB. A second, tiny packet wakes the server again: see the COPY-in benchmarks.
+pub(crate) const DEFAULT_SEND_BUFFER: usize = 56 * 1024;
+
+macro_rules! settings {
+    ($($(#[$note:meta])* $name:ident: $type:ty = $default:expr, $variable:literal, $kind:expr;)*) => {
+        /// The settings of one connection.
+        #[derive(Debug)]
+        pub(crate) struct Settings {
+            $($(#[$note])* pub(crate) $name: $type),*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default),* }
+            }
+        }
+
+        impl Settings {
+            pub(super) fn read(&mut self, options: &Options) -> Result<(), Error> {
+                $(Setting::$name.read(options, &$kind, &mut self.$name)?;)*
+                Ok(())
+            }
+        }
+
+        /// Names a setting.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(non_camel_case_types, reason = "each is named after its field")]
+        pub(crate) enum Setting {
+            $($name),*
+        }
+
+        impl Setting {
+            pub(super) const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub(super) const fn declaration(self) -> &'static Declaration {
+                match self {
+                    $(Self::$name => const {
+                        &own_option(concat!("oxipq_", stringify!($name), "\0"), $variable)
+                    }),*
+                }
+            }
+
+            pub(super) fn is_variable_only(self) -> bool {
+                match self {
+                    $(Self::$name => $kind.is_variable_only()),*
+                }
+            }
+        }
+    };
+}
+
+// Each line is `name: type = default, variable, kind;`. The kinds are in `kinds.rs`.
+settings! {
+    /// How many bytes of small messages gather before they are sent.
+    send_buffer: usize = DEFAULT_SEND_BUFFER, c"OXIPQ_SEND_BUFFER", Size(0..=i32::MAX as usize);
+    /// Whether a large payload may be sent from the caller's memory, without a copy.
+    direct_send: bool = true, c"OXIPQ_DIRECT_SEND", Switch;
+    /// The most memory that one result may take.
+    max_result_bytes: Option<usize> = None, c"OXIPQ_MAX_RESULT_BYTES", OrOff(Size(1..=usize::MAX));
+    /// Whether a polling connect looks names up on a thread, and keeps to `connect_timeout`.
+    async_connect: bool = false, c"OXIPQ_ASYNC_CONNECT", Switch;
+    /// Whether the connection uses and fills the process's caches of certificates and keys.
+    caches: bool = true, c"OXIPQ_CACHES", Switch;
+}
+
+impl Setting {
+    pub(super) fn variable(self) -> &'static CStr {
+        self.declaration().variable.unwrap_or_default()
+    }
+
+    /// Leaves `field` alone if neither the keyword nor the variable has a value.
+    fn read<K: Kind>(self, options: &Options, kind: &K, field: &mut K::Value) -> Result<(), Error> {
+        let mut store = |name: &CStr, text: &[u8]| {
+            if !text.is_empty() {
+                *field = kind.parse(text)?.ok_or_else(|| Error::InvalidSetting {
+                    name: name.into(),
+                    value: text.into(),
+                    advice: kind.advice(),
+                })?;
+            }
+            Ok(())
+        };
+        let variable = self.variable();
+        match options.get(Key::Setting(self)) {
+            Some(text) => store(self.declaration().keyword, text.to_bytes()),
+            None if kind.is_variable_only() && environment::is_untrusted() => Ok(()),
+            None => environment::read(variable, |text| store(variable, text)).unwrap_or(Ok(())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_variable_is_its_keyword_in_capitals() {
+        for setting in Setting::ALL {
+            let keyword = setting.declaration().keyword.to_bytes();
+            assert_eq!(setting.variable().to_bytes(), keyword.to_ascii_uppercase());
+        }
+    }
+}
