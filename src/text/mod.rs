@@ -6,3 +6,4 @@ pub(crate) mod escape;
 pub(crate) mod message;
 pub(crate) mod number;
 pub(crate) mod printf;
+pub(crate) mod sql;
