@@ -21,10 +21,10 @@ from bench.chart import chart
 from bench.counters import best_counter
 from bench.model import FailedRunError, Row
 from bench.report import describe_setup, documented_rows, objection_to_publishing, publish
-from bench.results import Result, Store
+from bench.results import Metric, Result, Store
 from bench.runner import Runner
 from bench.tables import tables
-from bench.targets import shortfalls
+from bench.targets import NAMES, shortfalls
 from bench.turns import FEWEST_RUNS, MOST_RUNS, Plan, measure, share_of
 from postgres import HOW_TO_GET_18, postgres_18
 from support.project import ROOT
@@ -59,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--publish",
         action="store_true",
-        help="update docs/performance.md; each of its rows needs a saved result, of one build",
+        help="update docs/performance.md and the README; each row needs a result, of one build",
     )
     add("--build-only", action="store_true", help="build the clients, and stop")
     add("--ours", type=Path, help="the directory of the libpq.so.5 to measure")
@@ -89,9 +89,11 @@ def command_line(options: argparse.Namespace) -> str:
 
 
 def summary(result: Result) -> str:
-    times = (1000 * series.figure("cpu").median for series in result.series.values())
+    metric: Metric = "elapsed" if result.row.section == "unmodified" else "cpu"
+    times = (1000 * series.figure(metric).median for series in result.series.values())
+    each = " / ".join(f"{ms:.1f}" for ms in times)
     missed = "".join(f", MISSED {shortfall}" for shortfall in shortfalls(result))
-    return f"CPU ms {' / '.join(f'{ms:.1f}' for ms in times)}, {result.runs} runs{missed}"
+    return f"{NAMES[metric]} ms {each}, {result.runs} runs{missed}"
 
 
 def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) -> None:
@@ -114,7 +116,7 @@ def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) 
         for done, row in enumerate(rows):
             spent = time.monotonic() - start
             progress = f"[{done + 1:3}/{len(rows)} {spent // 60:.0f}:{int(spent % 60):02}]"
-            print(f"{progress} {row.name:32}", end="", file=sys.stderr, flush=True)
+            print(f"{progress} {row.name:38}", end="", file=sys.stderr, flush=True)
             store.forget(row)
             try:
                 seconds = share_of(rows[done:], 60 * options.minutes - spent)

@@ -34,6 +34,10 @@ class Builds:
         )
 
     @cached_property
+    def delay(self) -> Path:
+        return self._compile("delay", BENCH / "delay.c")
+
+    @cached_property
     def load(self) -> Path:
         return self._compile("load", BENCH / "load.c", BENCH / "report.c")
 
@@ -59,7 +63,7 @@ class Builds:
         directory, wanted = self._cache / "python", BENCH / "requirements.txt"
         installed = directory / wanted.name
         if not installed.exists() or installed.read_text() != wanted.read_text():
-            print(f"Compiling psycopg into {directory}", file=sys.stderr)
+            print(f"Compiling psycopg and psycopg2 into {directory}", file=sys.stderr)
             # A wheel in pip's cache may have been compiled without optimisation.
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-cache-dir", "--upgrade"]
             env = {"PATH": f"{self._stock.bindir}:{os.environ['PATH']}", "CFLAGS": "-O2 -g0"}

@@ -1,6 +1,6 @@
 """Every row, with its sizes and its target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -9,6 +9,8 @@ from bench.model import Amount, Client, Contender, Route, Row, Side, Target, Wor
 KB, MB = 1024, 1024 * 1024
 SIDES: tuple[Side, ...] = ("stock", "ours")
 GROWTH = 10
+# The database that has pgbench's tables.
+BANK = "bank"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ BASICS = [
 NO_TRADE = Target(elapsed=0.9, most_extra_kept_kb=8 * KB)
 # As fast as stock, within the noise.
 AS_FAST = 0.95
+COPY_ROUTES = (Route.UNIX, Route.TCP, Route.TLS, Route.MTU_1500)
 COPY_SHAPES: dict[str, Work] = {
     "100B": (Amount(400_000), 100, 100),
     "1K-10K": (Amount(10_000), KB, 10 * KB),
@@ -184,8 +187,8 @@ def copy() -> Iterator[Row]:
 
     `mtu1500` is TCP in a network namespace whose loopback has that MTU.
     """
-    for direction, (shape, sizes), route in product(("out", "in"), COPY_SHAPES.items(), Route):
-        contenders = both((f"copy_{direction}", *sizes))
+    for direction, shape, route in product(("out", "in"), COPY_SHAPES, COPY_ROUTES):
+        contenders = both((f"copy_{direction}", *COPY_SHAPES[shape]))
         title = f"{direction}-{shape}/{route.value}"
         yield Row("copy", title, contenders, route=route)
         # The real server does not run in the namespace.
@@ -201,7 +204,7 @@ def thresholds() -> Iterator[Row]:
         **{f"{kb} kB": {"OXIPQ_SEND_BUFFER": str(kb * KB)} for kb in (8, 32, 256)},
         "direct off": {"OXIPQ_DIRECT_SEND": "0"},
     }
-    for (shape, sizes), route in product(COPY_SHAPES.items(), Route):
+    for (shape, sizes), route in product(COPY_SHAPES.items(), COPY_ROUTES):
         work = ("copy_in", *sizes)
         contenders = tuple(Contender(name, "ours", work, env=env) for name, env in settings.items())
         yield Row("thresholds", f"{shape}/{route.value}", contenders, route=route, scale=0.6)
@@ -219,12 +222,81 @@ def programs() -> Iterator[Row]:
         yield Row("programs", title, contenders, real=True)
 
 
+@dataclass(frozen=True)
+class Program:
+    client: Client
+    work: Work
+    delayed_scale: float
+    """It gets this much of the work when the server is 2 ms away."""
+    shares_cpus: bool = False
+
+
+# pgbench's work is a script, the transactions of each client, and the number of clients.
+PROGRAMS = {
+    "select-only": Program(Client.PGBENCH_EXTENDED, ("select-only", Amount(4000), 1), 0.03),
+    "join": Program(Client.PGBENCH_EXTENDED, ("join", Amount(2500), 1), 0.05),
+    "pipeline": Program(Client.PGBENCH_EXTENDED, ("pipeline", Amount(800), 1), 0.15),
+    "round-trips-1": Program(Client.PGBENCH_EXTENDED, ("round-trip", Amount(8000), 1), 0.015),
+    "round-trips-8": Program(
+        Client.PGBENCH_EXTENDED, ("round-trip", Amount(3000), 8), 0.04, shares_cpus=True
+    ),
+    "pg_dump": Program(Client.PG_DUMP, (Amount(300_000),), 1),
+    "psycopg2": Program(Client.PSYCOPG, ("psycopg2_transactions", Amount(1000)), 0.07),
+    "psycopg3": Program(Client.PSYCOPG, ("psycopg3_transactions", Amount(1000)), 0.07),
+    "php": Program(Client.PHP, (Amount(3000),), 0.04),
+}
+PLACES = {"near": Route.TCP, "2ms": Route.DELAYED}
+OPT_IN = {
+    "cache": {"OXIPQ_STATEMENT_CACHE": "100"},
+    "begin": {"OXIPQ_PIPELINE_BEGIN": "1"},
+    "poll": {"OXIPQ_BUSY_POLL": "100us"},
+}
+# The least elapsed ratio that each setting must give by itself.
+OPT_IN_FLOORS = [
+    ("cache", "near", "select-only", 1.3),
+    ("cache", "near", "join", 1.7),
+    ("cache", "near", "pipeline", 2.2),
+    ("begin", "2ms", "psycopg2", 1.35),
+    ("begin", "2ms", "psycopg3", 1.35),
+    ("poll", "near", "round-trips-1", 1.8),
+    ("poll", "near", "round-trips-8", AS_FAST),
+    ("poll", "2ms", "round-trips-1", AS_FAST),
+]
+
+
+def unmodified() -> Iterator[Row]:
+    """Programs on the real server, with the opt-in settings off, all on, and each alone."""
+
+    def row(setting: str, place: str, name: str, ours: Mapping[str, Mapping[str, str]]) -> Row:
+        program = PROGRAMS[name]
+        stock = Contender("stock", "stock", program.work, program.client)
+        others = (replace(stock, name=key, library="ours", env=env) for key, env in ours.items())
+        return Row(
+            "unmodified",
+            f"{setting}/{place}/{name}",
+            (stock, *others),
+            real=True,
+            route=PLACES[place],
+            scale=1 if place == "near" else program.delayed_scale,
+            login={} if program.client is Client.PG_DUMP else {"dbname": BANK},
+            shares_cpus=program.shares_cpus,
+            counts_calls=False,
+        )
+
+    everything = {name: value for env in OPT_IN.values() for name, value in env.items()}
+    for place, name in product(PLACES, PROGRAMS):
+        yield row("all", place, name, {"off": {}, "on": everything})
+    for setting, place, name, floor in OPT_IN_FLOORS:
+        alone = row(setting, place, name, {"on": OPT_IN[setting]})
+        yield replace(alone, target=Target(elapsed=floor))
+
+
 def _on(is_real: bool, title: str) -> str:
     return f"{'real' if is_real else 'replay'}/{title}"
 
 
 _SECTIONS = (
     *(replay, connect, real, tls, footprint, growth),
-    *(calls, peer, sync, copy, thresholds, programs),
+    *(calls, peer, sync, copy, thresholds, programs, unmodified),
 )
 ROWS = [row for section in _SECTIONS for row in section()]

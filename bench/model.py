@@ -13,7 +13,9 @@ class Client(Enum):
     LOAD = auto()
     PEER = auto()
     PSYCOPG = auto()
+    PHP = auto()
     PGBENCH = auto()
+    PGBENCH_EXTENDED = auto()
     PG_DUMP = auto()
     PG_RESTORE = auto()
     PG_BASEBACKUP = auto()
@@ -24,6 +26,7 @@ class Route(Enum):
     TCP = "tcp"
     TLS = "tls"
     MTU_1500 = "mtu1500"
+    DELAYED = "2ms"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,9 @@ class Row:
     login: Mapping[str, str] = field(default_factory=dict)
     rehearsed: bool = False
     """Each timed run follows an untimed one, which leaves it as much recently used memory."""
+    shares_cpus: bool = False
+    """The client and the real server may each use both CPUs, and so compete for them."""
+    counts_calls: bool = True
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""Usage: psycopg_workloads.py CONNINFO fetch|executemany ROWS
+"""Usage: psycopg_workloads.py CONNINFO WORKLOAD COUNT
 
 Prints the line that report.h describes.
 """
@@ -7,8 +7,10 @@ import re
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import psycopg
+import psycopg2
 
 
 def fetch(conninfo: str, count: int) -> int:
@@ -25,6 +27,35 @@ def executemany(conninfo: str, count: int) -> int:
         return int(cursor.execute("SELECT sum(id + length(body)) FROM sink").fetchall()[0][0])
 
 
+def transactions(conn: Any, count: int) -> int:
+    """The driver sends BEGIN before each UPDATE. If it did not, the rollback would undo nothing."""
+    cursor = conn.cursor()
+    cursor.execute("CREATE TEMP TABLE totals AS SELECT generate_series(0, 9) AS id, 0 AS total")
+    for number in range(count):
+        cursor.execute("UPDATE totals SET total = total + %s WHERE id = %s", [number, number % 10])
+        conn.commit()
+    cursor.execute("UPDATE totals SET total = 0")
+    conn.rollback()
+    cursor.execute("SELECT sum(total) FROM totals")
+    if (total := int(cursor.fetchone()[0])) != sum(range(count)):
+        raise SystemExit(f"the transactions left a total of {total}")
+    return total
+
+
+def psycopg2_transactions(conninfo: str, count: int) -> int:
+    return transactions(psycopg2.connect(conninfo), count)
+
+
+def psycopg3_transactions(conninfo: str, count: int) -> int:
+    return transactions(psycopg.connect(conninfo), count)
+
+
+WORKLOADS = {
+    workload.__name__: workload
+    for workload in (fetch, executemany, psycopg2_transactions, psycopg3_transactions)
+}
+
+
 def usage() -> list[float]:
     status = Path("/proc/self/status").read_text()
     memory = map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status))
@@ -34,7 +65,7 @@ def usage() -> list[float]:
 if __name__ == "__main__":
     _, conninfo, name, count = sys.argv
     before = usage()
-    checksum = {"fetch": fetch, "executemany": executemany}[name](conninfo, int(count))
+    checksum = WORKLOADS[name](conninfo, int(count))
     used = [now - then for now, then in zip(usage(), before, strict=True)]
     libraries = set(re.findall(r"/\S*/libpq[-.]\S*", Path("/proc/self/maps").read_text()))
     print(*used, checksum, *libraries)

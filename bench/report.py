@@ -4,11 +4,12 @@ import ctypes
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bench.catalog import ROWS
 from bench.chart import chart
+from bench.headlines import headlines
 from bench.model import Row
 from bench.results import Result
 from bench.tables import tables
@@ -77,18 +78,24 @@ def documented_rows(docs: Path) -> list[Row]:
 
 
 def publish(results: Sequence[Result], docs: Path) -> None:
-    """Redraws the chart, and refills the page's tables, which keep their rows and columns."""
+    """Refills the chart, the README's table, and the page's, which keep their rows and columns."""
     rows = documented_rows(docs)
     shown = [result for result in results if result.row in rows]
     page = docs / PAGE
+    blocks = _marked_blocks(page.read_text())
+    columns = {name: grid[0][1:] for name, block in blocks.items() if (grid := _grid(block))}
+    _refill(page, tables(shown, columns))
+    _refill(docs.parent / "README.md", {"headlines": headlines(shown)})
+    if drawing := chart(shown):
+        (docs / "performance.svg").write_text(drawing)
+
+
+def _refill(page: Path, contents: Mapping[str, str]) -> None:
     text = page.read_text()
     blocks = _marked_blocks(text)
-    columns = {name: grid[0][1:] for name, block in blocks.items() if (grid := _grid(block))}
-    for name, table in tables(shown, columns).items():
+    for name, table in contents.items():
         opening = f"<!-- bench {name} -->"
         if name not in blocks:
             raise SystemExit(f"{page} lacks {opening} or <!-- end {name} -->")
         text = text.replace(opening + blocks[name], f"{opening}\n\n{table}\n\n")
     page.write_text(text)
-    if drawing := chart(shown):
-        (docs / "performance.svg").write_text(drawing)

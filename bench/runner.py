@@ -1,6 +1,7 @@
 """One run of one contender, with the proof of which library it loaded."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +21,8 @@ from postgres import Installation
 from support.library import LoaderLog
 
 TIMEOUT = 120
-SELF_REPORTING = {Client.WORKLOADS, Client.LOAD, Client.PEER, Client.PSYCOPG}
+INTERPRETED = {Client.PSYCOPG, Client.PHP}
+SELF_REPORTING = {Client.WORKLOADS, Client.LOAD, Client.PEER, *INTERPRETED}
 
 
 @dataclass(frozen=True)
@@ -92,20 +94,29 @@ class Runner:
             library = libdir / "libpq.so.5"
             # Both libraries get stock's OpenSSL.
             variables["LD_LIBRARY_PATH"] = f"{libdir}:{self._libdirs['stock']}"
-        wrappers = ["taskset", "-c", str(self._cpus[-1]), *under, *address.enter]
+        server_cpus, client_cpus = self._cpus[:1], self._cpus[-1:]
+        if row.shares_cpus:
+            server_cpus = client_cpus = server_cpus + client_cpus
+        if row.real:
+            self._servers.move_real_server(server_cpus)
+        wrappers = ["taskset", "-c", ",".join(map(str, client_cpus)), *under, *address.enter]
         return Launch(address.conninfo, words(contender.work, scale), library, wrappers, variables)
 
     def _program(self, client: Client, conninfo: str) -> list[str | Path]:
         if client is Client.PSYCOPG:
             settings = [f"PYTHONPATH={self._builds.python_packages}", "PSYCOPG_IMPL=c"]
             return [*settings, sys.executable, "-P", BENCH / "psycopg_workloads.py", conninfo]
+        if client is Client.PHP:
+            if not (php := shutil.which("php")):
+                raise SystemExit("The PHP rows need Debian's packages php-cli and php-pgsql.")
+            return [php, "-ddisplay_errors=stderr", BENCH / "lookups.php", conninfo]
         if client is Client.LOAD:
             return [self._builds.load]
         return [self._builds.peer if client is Client.PEER else self._builds.workloads, conninfo]
 
     def _run_self_reporting(self, client: Client, launch: Launch) -> Outcome:
-        # A Python module's RPATH would beat LD_LIBRARY_PATH.
-        env = {"LD_PRELOAD": str(launch.library)} if client is Client.PSYCOPG else {}
+        # An extension module's RPATH would beat LD_LIBRARY_PATH.
+        env = {"LD_PRELOAD": str(launch.library)} if client in INTERPRETED else {}
         command = [*self._program(client, launch.conninfo), *launch.words]
         self._execute(launch.under, {**launch.env, **env}, command)
         elapsed, cpu, peak, kept, work, *loaded = self._tools.output.read_text().split()

@@ -103,6 +103,14 @@ def _thresholds(result: Result) -> Line:
     return result.row.title, cells
 
 
+def _unmodified(result: Result) -> Line:
+    (_, stock), *others = result.series.items()
+    cells = {"Stock ms": _median(stock, "elapsed")}
+    cells |= {name.capitalize(): _ratio(stock.over(ours, "elapsed")) for name, ours in others}
+    cells["CPU, on"] = _ratio(result.ratio("cpu"))
+    return result.row.title, cells | _verdict(result)
+
+
 PAIR = "Pairs read stock → ours, and ratios are stock / ours."
 LAYOUTS: dict[str, tuple[Callable[[Result], Line], str]] = {
     "footprint": (_footprint, PAIR),
@@ -110,11 +118,16 @@ LAYOUTS: dict[str, tuple[Callable[[Result], Line], str]] = {
     "peer": (_pair, "Pairs read tokio-postgres → ours, and ratios are tokio-postgres / ours."),
     "growth": (_growth, "Cost per unit at ten times the size, over cost per unit at the size."),
     "sync": (_sync, "Cells are CPU ms / elapsed ms / system calls."),
+    "unmodified": (_unmodified, "Ratios are stock / ours, of elapsed time unless they say CPU."),
     "thresholds": (
         _thresholds,
         "Cells are CPU / elapsed / system calls. Above 1, the setting beats the default.",
     ),
 }
+
+
+def markdown(grid: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
 
 
 def table(results: Sequence[Result], columns: Sequence[str] = ()) -> str:
@@ -130,8 +143,7 @@ def table(results: Sequence[Result], columns: Sequence[str] = ()) -> str:
     ]
     fewest, most = (pick(result.runs for result in results) for pick in (min, max))
     runs = str(most) if fewest == most else f"{fewest} to {most}"
-    text = "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
-    return f"{text}\n\n{legend} Runs of each: {runs}."
+    return f"{markdown(grid)}\n\n{legend} Runs of each: {runs}."
 
 
 def tables(results: Sequence[Result], columns: Mapping[str, Sequence[str]] = {}) -> dict[str, str]:

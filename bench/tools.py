@@ -14,6 +14,18 @@ from bench.servers import Servers
 from postgres import Installation
 
 QUERIES_PER_PIPELINE = 20
+RANDOM_ACCOUNT = "\\set aid random(1, 100000)\n"
+LOOKUP = f"{RANDOM_ACCOUNT}SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
+SCRIPTS = {
+    "round-trip": "SELECT 1;\n",
+    # \gset fails unless exactly one row comes back.
+    "join": f"""{RANDOM_ACCOUNT}
+        SELECT abalance, tbalance, bbalance
+        FROM pgbench_accounts JOIN pgbench_branches USING (bid) JOIN pgbench_tellers USING (bid)
+        WHERE aid = :aid AND tid = 1 \\gset
+    """,
+    "pipeline": f"\\startpipeline\n{LOOKUP * QUERIES_PER_PIPELINE}\\endpipeline\n",
+}
 CONTENTS = "SELECT count(*), sum(id + hashtext(body)::int8) FROM items"
 
 
@@ -30,7 +42,7 @@ class Tools:
         self._stock = stock
         self._builds = builds
         self._servers = servers
-        self._script = scratch / "pipeline.sql"
+        self._script = scratch / "script.sql"
         self._archive = scratch / "items.dump"
         self._table_rows: str | None = None
         self.output = scratch / "output"
@@ -38,6 +50,8 @@ class Tools:
     def call(self, client: Client, conninfo: str, words: list[str]) -> Call:
         if client is Client.PGBENCH:
             return self._pgbench(conninfo, transactions=words[1], flushing=words[2] == "1")
+        if client is Client.PGBENCH_EXTENDED:
+            return self._pgbench_extended(conninfo, *words)
         self._fill_table(*words)
         if client is Client.PG_DUMP:
             dump = self._stock.tool("pg_dump"), "--restrict-key=fixed", conninfo
@@ -55,6 +69,15 @@ class Tools:
         options = ["-n", "-Mprepared", f"-t{transactions}", f"-f{self._script}", conninfo]
         preload = [self._builds.flushing_sync] if flushing else []
         return Call([self._stock.tool("pgbench"), *options], self._transactions, preload)
+
+    def _pgbench_extended(self, conninfo: str, name: str, transactions: str, clients: str) -> Call:
+        options = ["-n", "-Mextended", f"-t{transactions}", f"-c{clients}", f"-j{clients}"]
+        if name == "select-only":
+            options.append("--select-only")
+        else:
+            self._script.write_text(SCRIPTS[name])
+            options.append(f"-f{self._script}")
+        return Call([self._stock.tool("pgbench"), *options, conninfo], self._transactions)
 
     def _transactions(self) -> str:
         if not (done := re.search(r"processed: (\d+)/\1$", self.output.read_text(), re.MULTILINE)):

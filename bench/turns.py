@@ -16,7 +16,9 @@ FEWEST_RUNS, MOST_RUNS = 3, 21
 VERIFYING_SCALE = 0.05
 # Sections with targets get more of the time, since noise there fails a check.
 WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 6, "programs": 6}
-WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 1.5}
+WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 1.5, "unmodified": 4}
+# The most for one row, which keeps the section under three minutes when it is run alone.
+MOST_SECONDS = {"unmodified": 5}
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Plan:
 def share_of(rows_left: Sequence[Row], seconds_left: float) -> float:
     """The seconds that the first of the rows may take."""
     weights = [WEIGHTS.get(row.section, 1) for row in rows_left]
-    return seconds_left * weights[0] / sum(weights)
+    share = seconds_left * weights[0] / sum(weights)
+    return min(share, MOST_SECONDS.get(rows_left[0].section, share))
 
 
 def measure(runner: Runner, row: Row, plan: Plan, seconds: float) -> dict[str, Series]:
@@ -38,8 +41,9 @@ def measure(runner: Runner, row: Row, plan: Plan, seconds: float) -> dict[str, S
     scale = plan.scale * row.scale
     if all(contender.client in SELF_REPORTING for contender in row.contenders):
         _round(runner, row, row.contenders, scale * VERIFYING_SCALE, verify=True)
+    counter = plan.counter if row.counts_calls else None
     calls = {
-        contender.name: runner.count(row, contender, scale, plan.counter) if plan.counter else None
+        contender.name: runner.count(row, contender, scale, counter) if counter else None
         for contender in row.contenders
     }
     rounds = [

@@ -1,22 +1,26 @@
 """The benchmark at a tiny scale: its rows run, and its proofs and checks can fail."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import pytest
 
 from bench.catalog import ROWS
+from bench.headlines import HEADLINES
 from bench.report import documented_rows, objection_to_publishing, publish
 from bench.results import Store
 from bench.tables import tables
 from support.project import ROOT, require_command
 
 # Their clients take minutes to compile. `make lint` checks those.
-NOT_COMPILED = ("peer/", "programs/psycopg")
+NOT_COMPILED = ("peer/*", "*/psycopg*")
+COMPILED = [row for row in ROWS if not any(fnmatchcase(row.name, rows) for rows in NOT_COMPILED)]
 
 
 @pytest.fixture
@@ -32,12 +36,11 @@ def bench(pg18, libraries, tmp_path):
 
 def test_the_rows_run_and_can_be_published(bench, tmp_path):
     require_command("ip")
+    require_command("php")
     done = bench("--no-calls", *(f"--without={rows}" for rows in NOT_COMPILED))
     assert done.returncode == 0, done.stderr
     results = Store(tmp_path / "results").load(ROWS)
-    assert [result.row for result in results] == [
-        row for row in ROWS if not row.name.startswith(NOT_COMPILED)
-    ]
+    assert [result.row for result in results] == COMPILED
 
     rows, whole = [r.row for r in results], [replace(result, scale=1) for result in results]
     assert objection_to_publishing(whole, rows) is None
@@ -45,16 +48,36 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     assert "smaller scale" in objection_to_publishing(results, rows)
     assert "builds" in objection_to_publishing([replace(whole[0], build=""), *whole[1:]], rows)
 
-    shutil.copy(ROOT / "docs/performance.md", tmp_path)
-    publish(results, tmp_path)
-    page = (tmp_path / "performance.md").read_text()
+    docs = shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    publish(results, docs)
+    page = (docs / "performance.md").read_text()
     documented = documented_rows(ROOT / "docs")
-    assert documented_rows(tmp_path) == [
-        row for row in documented if not row.name.startswith("programs/psycopg")
-    ]
+    assert documented_rows(docs) == [row for row in documented if "psycopg" not in row.name]
     shown = [result for result in results if result.row in documented]
     assert tables(shown, {"calls": ["CPU ms", "CPU ratio"]})["calls"] in page
-    assert "Client CPU" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
+    assert "Client CPU" in ElementTree.parse(docs / "performance.svg").getroot().itertext()
+
+    assert tables(shown)["unmodified"] in page
+    named = {name for line in HEADLINES for name in (line.real, line.replay) if name}
+    assert named <= {row.name for row in documented}
+    readme = (tmp_path / "README.md").read_text()
+    assert re.search(r"three-table join \| `OXIPQ_STATEMENT_CACHE=100` \| [\d.]+× \|", readme)
+    assert re.search(r"Many wide rows \|  (\| [\d.]+× ){3}\|", readme)
+
+
+def test_a_distant_server_is_distant_and_a_floor_is_checked(bench, tmp_path):
+    name = "unmodified/poll/2ms/round-trips-1"
+    assert bench(name, "--scale=0.5").returncode == 0
+    path = tmp_path / f"results/{name}.json"
+    saved = json.loads(path.read_text())
+    assert all(runs["samples"][0]["elapsed"] > 60 * 0.002 for runs in saved["series"].values())
+
+    for our_time, status in (1.0, 0), (1.1, 1):
+        for side, elapsed in ("stock", 1.0), ("on", our_time):
+            saved["series"][side]["samples"][0]["elapsed"] = elapsed
+        path.write_text(json.dumps(saved))
+        assert bench(name, "--saved", "--check").returncode == status
 
 
 def test_system_calls_are_counted_and_targets_checked(bench, tmp_path):
@@ -71,7 +94,15 @@ def test_system_calls_are_counted_and_targets_checked(bench, tmp_path):
         assert bench("replay/round-trip", "--saved", "--check").returncode == status
 
 
-def test_a_run_on_the_wrong_library_does_not_count(bench, tmp_path):
-    done = bench("footprint/loading", "--no-calls", ours=tmp_path)
+@pytest.mark.parametrize(
+    ("row", "contender"),
+    [
+        ("footprint/loading", "ours"),
+        ("unmodified/all/near/php", "off"),
+        ("unmodified/cache/near/join", "on"),
+    ],
+)
+def test_a_run_on_the_wrong_library_does_not_count(bench, tmp_path, row, contender):
+    done = bench(row, "--no-calls", ours=tmp_path)
     assert done.returncode == 1
-    assert f"ours: wanted {tmp_path}/libpq.so.5, but loaded" in done.stderr
+    assert f"{contender}: wanted {tmp_path}/libpq.so.5, but loaded" in done.stderr
