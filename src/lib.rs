@@ -21,6 +21,7 @@ mod result;
 mod transport;
 
 mod conninfo;
+mod log;
 mod protocol;
 mod text;
 

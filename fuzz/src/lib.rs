@@ -10,6 +10,7 @@ mod library {
     pub mod conninfo;
     pub mod fuzzing;
     pub mod link;
+    pub mod log;
     pub mod protocol;
     pub mod result;
     pub mod session;

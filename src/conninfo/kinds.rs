@@ -145,11 +145,17 @@ impl Kind for OutputPath {
     type Value = Option<CString>;
 
     fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory> {
-        Ok(Some(Some(try_c_string(text)?)))
+        // A switch's word, or a stray blank, would otherwise become the name of a file.
+        Ok(match (Switch.parse(text)?, trim(text)) {
+            (Some(false), _) | (_, b"") => Some(None),
+            (Some(true), _) | (_, b"stdout") => None,
+            (None, _) if is_one_of(text, &["stderr"]) => Some(Some(try_c_string(b"stderr")?)),
+            (None, path) => Some(Some(try_c_string(path)?)),
+        })
     }
 
     fn advice(&self) -> Text {
-        "a path".into()
+        "\"stderr\", a path or \"off\"".into()
     }
 
     fn is_variable_only(&self) -> bool {

@@ -205,7 +205,7 @@ impl Encoding {
                 let (units, _) = text.as_chunks();
                 let index = units
                     .iter()
-                    .position(|&pair| unit(pair) == terminator.into())?;
+                    .position(|&pair| unit(pair) == u16::from(terminator))?;
                 Some(2 * (index + 1))
             }
         }

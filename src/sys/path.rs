@@ -42,6 +42,12 @@ pub(crate) fn open_to_append(path: &CStr) -> Result<File, Errno> {
     open(path, libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT)
 }
 
+/// Like [`open_to_append`], but a FIFO with no reader is an error, and no write blocks.
+pub(super) fn open_to_append_without_waiting(path: &CStr) -> Result<File, Errno> {
+    use libc::{O_APPEND, O_CREAT, O_NOCTTY, O_NONBLOCK, O_WRONLY};
+    open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY)
+}
+
 fn open(path: &CStr, flags: c_int) -> Result<File, Errno> {
     // SAFETY: the path is a C string, and the mode is the one further argument.
     let call = || unsafe { libc::open64(path.as_ptr(), flags | libc::O_CLOEXEC, 0o600) } as isize;

@@ -8,6 +8,9 @@ use std::ptr::{self, NonNull};
 
 use libc::FILE;
 
+#[path = "log_file.rs"]
+pub(crate) mod log_file;
+
 use super::environment;
 use super::memory::try_c_string;
 
@@ -109,7 +112,7 @@ pub(crate) struct Screen {
 /// A command that reads what we write. Dropping it waits for the command to end.
 pub(crate) struct Pager {
     pipe: CFile,
-    _sigpipe: SigpipeHeld,
+    _sigpipe: SignalHeld,
 }
 
 impl Pager {
@@ -127,7 +130,7 @@ impl Pager {
         // SIGPIPE is blocked only now, or the command would inherit the mask.
         Some(Self {
             pipe,
-            _sigpipe: SigpipeHeld::new(),
+            _sigpipe: SignalHeld::new(libc::SIGPIPE),
         })
     }
 
@@ -143,24 +146,26 @@ impl Drop for Pager {
     }
 }
 
-/// Blocks SIGPIPE on this thread while it lives, and discards one that is raised meanwhile.
-pub(super) struct SigpipeHeld {
+/// Blocks a signal on this thread while it lives, and discards one that is raised meanwhile.
+pub(super) struct SignalHeld {
+    signal: c_int,
     previous_mask: libc::sigset_t,
-    /// A SIGPIPE that was already pending is the application's, and must be left for it.
+    /// A signal that was already pending is the application's, and must be left for it.
     was_pending: bool,
     /// A signal mask belongs to one thread, so this must be dropped where it was made.
     _not_send: PhantomData<*const ()>,
 }
 
-impl SigpipeHeld {
-    pub(super) fn new() -> Self {
+impl SignalHeld {
+    pub(super) fn new(signal: c_int) -> Self {
         // SAFETY: zeroes are a valid set, and each call gets valid sets.
         unsafe {
             let [mut previous_mask, mut pending] = mem::zeroed::<[libc::sigset_t; 2]>();
-            libc::pthread_sigmask(libc::SIG_BLOCK, &only_sigpipe(), &mut previous_mask);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &only(signal), &mut previous_mask);
             libc::sigpending(&mut pending);
-            let was_pending = libc::sigismember(&pending, libc::SIGPIPE) == 1;
+            let was_pending = libc::sigismember(&pending, signal) == 1;
             Self {
+                signal,
                 previous_mask,
                 was_pending,
                 _not_send: PhantomData,
@@ -169,24 +174,24 @@ impl SigpipeHeld {
     }
 }
 
-impl Drop for SigpipeHeld {
+impl Drop for SignalHeld {
     fn drop(&mut self) {
         // SAFETY: zeroes are a valid timeout, and each call gets valid sets.
         unsafe {
             if !self.was_pending {
-                libc::sigtimedwait(&only_sigpipe(), ptr::null_mut(), &mem::zeroed());
+                libc::sigtimedwait(&only(self.signal), ptr::null_mut(), &mem::zeroed());
             }
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.previous_mask, ptr::null_mut());
         }
     }
 }
 
-fn only_sigpipe() -> libc::sigset_t {
+fn only(signal: c_int) -> libc::sigset_t {
     let mut set = MaybeUninit::zeroed();
     // SAFETY: sigemptyset initialises the set.
     unsafe {
         libc::sigemptyset(set.as_mut_ptr());
-        libc::sigaddset(set.as_mut_ptr(), libc::SIGPIPE);
+        libc::sigaddset(set.as_mut_ptr(), signal);
         set.assume_init()
     }
 }

@@ -16,7 +16,7 @@ use super::errno::Errno;
 use super::events::Alarm;
 use super::memory::{OutOfMemory, TryGrow, try_box, try_to_vec};
 use super::poll::Interest;
-use super::stdio::SigpipeHeld;
+use super::stdio::SignalHeld;
 use api::Curl;
 use transfer::Transfer;
 
@@ -221,7 +221,7 @@ impl Drop for Http {
 /// libcurl is not prepared for thread cancellation, and its TLS library may raise SIGPIPE.
 fn without_cancel_or_sigpipe<T>(work: impl FnOnce() -> T) -> T {
     cancellation::postponed(|| {
-        let _sigpipe = SigpipeHeld::new();
+        let _sigpipe = SignalHeld::new(libc::SIGPIPE);
         work()
     })
 }

@@ -1,0 +1,204 @@
+//! Builds one line of the log, in one allocation.
+
+use std::fmt::{self, Display, Write};
+use std::time::{Duration, SystemTime};
+
+use serde_core::Serialize;
+
+use super::mask;
+use crate::text::message::try_format;
+use crate::text::sql::Dialect;
+
+/// A pipe takes a write of this size whole or not at all.
+const LONGEST_LINE: usize = libc::PIPE_BUF;
+/// Kept free for the count of dropped lines, the closing brace and two newlines.
+const RESERVED: usize = 40;
+
+/// The most bytes of JSON for a name, and for a query or a message. More is cut off.
+const LONGEST_NAME: usize = 300;
+const LONGEST_TEXT: usize = 2400;
+const LONGEST_NUMBER: usize = 40;
+const ELLIPSIS: &str = "...";
+
+/// Adds fields in order. A field that does not fit is left out, so a long text should come last.
+pub(crate) struct Line(
+    /// It never grows, and has no room if it could not be allocated.
+    Vec<u8>,
+);
+
+impl Line {
+    pub(super) fn new() -> Self {
+        let mut bytes = Vec::new();
+        _ = bytes.try_reserve_exact(LONGEST_LINE);
+        Self(bytes)
+    }
+
+    pub(crate) fn number(
+        &mut self,
+        name: &str,
+        value: impl itoa::Integer + Serialize,
+    ) -> &mut Self {
+        self.scalar(name, value)
+    }
+
+    /// In milliseconds, to the microsecond.
+    pub(crate) fn duration(&mut self, name: &str, value: Duration) -> &mut Self {
+        self.scalar(name, value.as_micros() as f64 / 1000.0)
+    }
+
+    pub(crate) fn flag(&mut self, name: &str, value: bool) -> &mut Self {
+        self.scalar(name, value)
+    }
+
+    pub(crate) fn null(&mut self, name: &str) -> &mut Self {
+        self.scalar(name, ())
+    }
+
+    pub(super) fn time(&mut self, name: &str, value: SystemTime) -> &mut Self {
+        let time = humantime::format_rfc3339_micros(value.max(SystemTime::UNIX_EPOCH));
+        self.scalar(name, format_args!("{time}"))
+    }
+
+    /// A name or a keyword. Bytes that are not UTF-8 become U+FFFD.
+    pub(crate) fn text(&mut self, name: &str, value: &[u8]) -> &mut Self {
+        self.string(name, [value], LONGEST_NAME)
+    }
+
+    /// Like [`Self::text`], but it may be longer. It must hold no secret.
+    pub(crate) fn message(&mut self, name: &str, value: impl Display) -> &mut Self {
+        let text = try_format(value).unwrap_or_default();
+        self.string(name, [text.trim_ascii_end()], LONGEST_TEXT)
+    }
+
+    /// SQL, with its literals and comments masked. `text` may be only the start of a query.
+    pub(crate) fn query(&mut self, name: &str, text: &[u8], dialect: Dialect) -> &mut Self {
+        self.string(name, mask::masked(text, dialect), LONGEST_TEXT)
+    }
+
+    pub(super) fn note_dropped(&mut self, count: u64) {
+        if !self.0.is_empty() {
+            self.append("dropped", count);
+        }
+    }
+
+    /// `None` if there was no memory for the line.
+    pub(super) fn finish(mut self, starts_with_newline: bool) -> Option<Vec<u8>> {
+        *self.0.first_mut()? = b'{';
+        self.0.extend_from_slice(b"}\n");
+        if starts_with_newline {
+            self.0.insert(0, b'\n');
+        }
+        Some(self.0)
+    }
+
+    /// How many bytes are left for the value of a field with this name.
+    fn room(&self, name: &str) -> usize {
+        let used = self.0.len() + name.len() + r#","":"#.len() + RESERVED;
+        self.0.capacity().saturating_sub(used)
+    }
+
+    fn scalar(&mut self, name: &str, value: impl Serialize) -> &mut Self {
+        if self.room(name) >= LONGEST_NUMBER {
+            self.append(name, value);
+        }
+        self
+    }
+
+    fn string<'a, P>(&mut self, name: &str, pieces: P, longest: usize) -> &mut Self
+    where
+        P: IntoIterator<Item = &'a [u8]> + Clone,
+    {
+        if let Some(room) = self.room(name).checked_sub(ELLIPSIS.len() + 2) {
+            let text = Shortened(pieces, room.min(longest));
+            self.append(name, format_args!("{text}"));
+        }
+        self
+    }
+
+    fn append(&mut self, name: &str, value: impl Serialize) {
+        // Writing to a vector cannot fail.
+        self.0.push(b',');
+        _ = serde_json::to_writer(&mut self.0, name);
+        self.0.push(b':');
+        _ = serde_json::to_writer(&mut self.0, &value);
+    }
+}
+
+/// Pieces of text, and the most bytes that they may take as JSON, not counting an ellipsis.
+struct Shortened<P>(P, usize);
+
+impl<'a, P: IntoIterator<Item = &'a [u8]> + Clone> Display for Shortened<P> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let chunks = self.0.clone().into_iter().flat_map(<[u8]>::utf8_chunks);
+        let mut room = self.1;
+        for chunk in chunks {
+            let invalid = (!chunk.invalid().is_empty()).then_some(char::REPLACEMENT_CHARACTER);
+            for character in chunk.valid().chars().chain(invalid) {
+                let escaped_len = match character {
+                    '"' | '\\' => 2,
+                    ..' ' => r"\u0000".len(),
+                    _ => character.len_utf8(),
+                };
+                let Some(left) = room.checked_sub(escaped_len) else {
+                    return out.write_str(ELLIPSIS);
+                };
+                room = left;
+                out.write_char(character)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parse(line: Line) -> Value {
+        let bytes = line.finish(true).unwrap();
+        assert!(bytes.len() <= LONGEST_LINE);
+        assert!(!bytes[1..bytes.len() - 1].iter().any(|&byte| byte < b' '));
+        serde_json::from_slice(&bytes).unwrap()
+    }
+
+    #[test]
+    fn each_type_has_its_form() {
+        let mut line = Line::new();
+        line.time("t", SystemTime::UNIX_EPOCH + Duration::from_secs(86_400))
+            .number("n", -1)
+            .duration("d", Duration::from_nanos(1_234_567))
+            .flag("f", true)
+            .null("z")
+            .text("long", &[b'a'; LONGEST_NAME + 1])
+            .message("m", "one\ntwo\n");
+        let long = "a".repeat(LONGEST_NAME) + "...";
+        let expected = json!({
+            "t": "1970-01-02T00:00:00.000000Z",
+            "n": -1, "d": 1.234, "f": true, "z": null, "long": long, "m": "one\ntwo",
+        });
+        assert_eq!(parse(line), expected);
+    }
+
+    proptest! {
+        #[test]
+        fn any_bytes_stay_one_string(name in vec(any::<u8>(), 0..50)) {
+            let mut line = Line::new();
+            line.text("name", &name);
+            prop_assert_eq!(parse(line), json!({"name": String::from_utf8_lossy(&name)}));
+        }
+
+        #[test]
+        fn a_line_always_fits_a_pipe(fields in vec((any::<u8>(), 0..400usize), 1..40)) {
+            let mut line = Line::new();
+            for (byte, count) in fields {
+                line.text("name", &vec![byte; count]).number("n", i128::MIN);
+            }
+            line.note_dropped(u64::MAX);
+            prop_assert_eq!(&parse(line)["dropped"], u64::MAX);
+        }
+    }
+}
