@@ -1,12 +1,6 @@
 //! Small process-wide caches of values that are costly to derive.
 
-use std::ffi::CStr;
 use std::sync::{Mutex, MutexGuard};
-
-use super::environment;
-
-/// Setting this environment variable to 0 turns every cache off.
-pub(crate) const SWITCH: &CStr = c"OXIPQ_CACHES";
 
 type Entry<K, V> = Option<(K, V)>;
 
@@ -25,7 +19,12 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
         }
     }
 
-    pub(crate) fn get(&self, key: &K) -> Option<V> {
+    /// The cache, unless a connection's `caches` setting is off.
+    pub(crate) fn when(&self, is_enabled: bool) -> Access<'_, K, V, N> {
+        Access(is_enabled.then_some(self))
+    }
+
+    fn get(&self, key: &K) -> Option<V> {
         let mut entries = self.entries()?;
         let index = position(&*entries, key)?;
         let (_, value) = promote(&mut *entries, index)?.as_ref()?;
@@ -33,7 +32,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     /// Replaces the entry for `key`, or else the least recently used one.
-    pub(crate) fn insert(&self, key: K, value: V) {
+    fn insert(&self, key: K, value: V) {
         let Some(mut entries) = self.entries() else {
             return;
         };
@@ -50,10 +49,22 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     fn entries(&self) -> Option<MutexGuard<'_, [Entry<K, V>; N]>> {
-        if environment::read(SWITCH, |setting| setting == b"0") == Some(true) {
-            return None;
-        }
         self.most_recent_first.try_lock().ok()
+    }
+}
+
+/// One connection's view of a cache. If it may not use the cache, it finds nothing and adds nothing.
+pub(crate) struct Access<'a, K, V, const N: usize>(Option<&'a Cache<K, V, N>>);
+
+impl<K: PartialEq, V: Clone, const N: usize> Access<'_, K, V, N> {
+    pub(crate) fn get(&self, key: &K) -> Option<V> {
+        self.0?.get(key)
+    }
+
+    pub(crate) fn insert(&self, key: K, value: V) {
+        if let Some(cache) = self.0 {
+            cache.insert(key, value);
+        }
     }
 }
 
@@ -82,6 +93,18 @@ mod tests {
         assert_eq!(
             ['a', 'b', 'c'].map(|key| cache.get(&key)),
             [Some(1), None, Some(3)]
+        );
+    }
+
+    #[test]
+    fn a_connection_that_opts_out_neither_reads_nor_fills() {
+        let cache = Cache::<_, _, 2>::new();
+        cache.when(true).insert('a', 1);
+        cache.when(false).insert('b', 2);
+        assert_eq!(cache.when(false).get(&'a'), None);
+        assert_eq!(
+            ['a', 'b'].map(|key| cache.when(true).get(&key)),
+            [Some(1), None]
         );
     }
 

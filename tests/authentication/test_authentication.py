@@ -267,9 +267,12 @@ def test_password_functions(program, cluster, scenario):
     program("authentication/password").compare(scenario, conninfo=cluster.conninfo())
 
 
-@pytest.mark.parametrize(("caches", "scenario"), [(None, "kept"), ("0", "not_kept")])
-def test_the_key_cache_and_its_switch(program, cluster, caches, scenario):
-    conninfo = cluster.conninfo(user="by_scram", password="right")
+@pytest.mark.parametrize(
+    ("caches", "keyword", "scenario"),
+    [(None, None, "kept"), ("0", None, "not_kept"), (None, "0", "not_kept"), ("0", "1", "kept")],
+)
+def test_the_key_cache_and_its_switch(program, cluster, caches, keyword, scenario):
+    conninfo = cluster.conninfo(user="by_scram", password="right", oxipq_caches=keyword)
     program("authentication/key_cache").on_ours(
         scenario, salted_password(cluster).hex(), conninfo=conninfo, env={"OXIPQ_CACHES": caches}
     )

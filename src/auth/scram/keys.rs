@@ -56,6 +56,7 @@ pub(super) struct SaltedPassword {
     key: Key,
     /// The cache's key: a hash of the password, the salt and the iteration count.
     inputs: Key,
+    uses_cache: bool,
 }
 
 static CACHE: Cache<Key, Key, 16> = Cache::new();
@@ -65,22 +66,27 @@ impl SaltedPassword {
         password: &[u8],
         salt: &[u8],
         iterations: u32,
+        uses_cache: bool,
     ) -> Result<Self, OutOfMemory> {
         let password = saslprep::prepare(password)?;
         let inputs =
             Key::new(Sha256::digest(&*password).into()).sign(&[&iterations.to_be_bytes(), salt]);
-        let key = CACHE.get(&inputs).unwrap_or_else(|| {
+        let key = CACHE.when(uses_cache).get(&inputs).unwrap_or_else(|| {
             let mut key = Key::new([0; KEY_LEN]);
             pbkdf2::pbkdf2_hmac::<Sha256>(&password, salt, iterations, &mut *key.0);
             key
         });
-        Ok(Self { key, inputs })
+        Ok(Self {
+            key,
+            inputs,
+            uses_cache,
+        })
     }
 
     /// Caches the key for the next connection. Call this only once a server has proved that it
     /// knows the password, so that wrong guesses cannot evict right ones.
     pub(super) fn remember(self) {
-        CACHE.insert(self.inputs, self.key);
+        CACHE.when(self.uses_cache).insert(self.inputs, self.key);
     }
 
     pub(crate) fn client_key(&self) -> Key {
@@ -99,12 +105,12 @@ mod tests {
     #[test]
     fn the_cache_answers_only_for_the_same_password_salt_and_count() {
         let marker = Key::new([7; KEY_LEN]);
-        let mut planted = SaltedPassword::derive(b"cached", b"salt", 2).unwrap();
+        let mut planted = SaltedPassword::derive(b"cached", b"salt", 2, true).unwrap();
         planted.key = marker.clone();
         planted.remember();
 
         let hits = |password: &[u8], salt: &[u8], iterations| {
-            let derived = SaltedPassword::derive(password, salt, iterations).unwrap();
+            let derived = SaltedPassword::derive(password, salt, iterations, true).unwrap();
             derived.key == marker
         };
         assert!(hits(b"cached", b"salt", 2));

@@ -144,7 +144,12 @@ impl Scram {
             Some(key) => (key, None),
             None => {
                 let password = login.password.to_bytes();
-                let salted = SaltedPassword::derive(password, &server.salt, server.iterations)?;
+                let salted = SaltedPassword::derive(
+                    password,
+                    &server.salt,
+                    server.iterations,
+                    login.config.settings.caches,
+                )?;
                 (salted.client_key(), Some(salted))
             }
         };
@@ -164,7 +169,7 @@ impl Scram {
 /// What `pg_authid` holds for `password`, under a fresh salt.
 pub(crate) fn verifier(password: &[u8], iterations: u32) -> Result<Vec<u8>, Error> {
     let salt = random::bytes::<SALT_LEN>().map_err(|_| Error::NoSalt)?;
-    let salted = SaltedPassword::derive(password, &salt, iterations)?;
+    let salted = SaltedPassword::derive(password, &salt, iterations, false)?;
     Ok(try_format(format_args!(
         "SCRAM-SHA-256${iterations}:{}${}:{}",
         base64(&salt),

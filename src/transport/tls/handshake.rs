@@ -166,7 +166,8 @@ impl TlsStream {
 fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
     raw::initialize().map_err(HandshakeError::Context)?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
-    let context = context(key_log.is_some()).map_err(HandshakeError::Context)?;
+    let context =
+        context(key_log.is_some(), config.settings.caches).map_err(HandshakeError::Context)?;
     let key_log = key_log
         .map(|path| try_c_string(path.to_bytes()))
         .transpose()?;
@@ -182,14 +183,14 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
     Ok(session)
 }
 
-fn context(logs_keys: bool) -> Result<Context, Reason> {
-    if let Some(context) = CONTEXTS.get(&logs_keys) {
+fn context(logs_keys: bool, caches: bool) -> Result<Context, Reason> {
+    if let Some(context) = CONTEXTS.when(caches).get(&logs_keys) {
         return Ok(context);
     }
     // OpenSSL is never unloaded, so each `dlclose` of this library would leak what the caches hold.
     dynamic::stay_loaded();
     let context = Context::new(logs_keys)?;
-    CONTEXTS.insert(logs_keys, context.clone());
+    CONTEXTS.when(caches).insert(logs_keys, context.clone());
     Ok(context)
 }
 

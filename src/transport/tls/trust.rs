@@ -38,14 +38,22 @@ pub(super) enum TrustStore {
 impl TrustStore {
     /// Returns `None` if there are no roots and `sslmode` does not require them.
     pub(crate) fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
-        let options = &config.options;
+        let (options, caches) = (&config.options, config.settings.caches);
         if options.trusts_system_roots() {
-            let trust = Self::of_system(&raw::system_bundle()?, &CrlLocations::named_in(options));
+            let trust = Self::of_system(
+                &raw::system_bundle()?,
+                &CrlLocations::named_in(options),
+                caches,
+            );
             return trust.map(Some).map_err(HandshakeError::SystemRoots);
         }
         match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
             Some(path) if path::exists(&path) => {
-                let trust = Self::of_file(&path, &CrlLocations::named_in(options).or_default()?);
+                let trust = Self::of_file(
+                    &path,
+                    &CrlLocations::named_in(options).or_default()?,
+                    caches,
+                );
                 let explain = |reason| HandshakeError::Roots(path.as_c_str().into(), reason);
                 trust.map(Some).map_err(explain)
             }
@@ -62,8 +70,8 @@ impl TrustStore {
         }
     }
 
-    fn of_file(path: &CStr, crls: &CrlLocations<'_>) -> Result<Self, Reason> {
-        let store = match Bundle::read(path) {
+    fn of_file(path: &CStr, crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
+        let store = match Bundle::read(path, caches) {
             Some(bundle) if crls.is_empty() => return Ok(Self::Shared(bundle)),
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
@@ -75,8 +83,8 @@ impl TrustStore {
         crls.apply(store).map(Self::Private)
     }
 
-    fn of_system(file: &CStr, crls: &CrlLocations<'_>) -> Result<Self, Reason> {
-        let mut store = match Bundle::read(file) {
+    fn of_system(file: &CStr, crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
+        let mut store = match Bundle::read(file, caches) {
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
                 let mut store = raw::new_store()?;
@@ -96,7 +104,7 @@ impl Bundle {
     }
 
     /// Returns `None` if the file cannot be cached. OpenSSL then loads it, and reports any error.
-    fn read(path: &CStr) -> Option<Arc<Self>> {
+    fn read(path: &CStr, caches: bool) -> Option<Arc<Self>> {
         let status = path::status(path).ok()?;
         if !status.is_regular || status.size > LARGEST_CACHED_FILE {
             return None;
@@ -104,7 +112,7 @@ impl Bundle {
         let mut contents = Vec::new();
         // For a file, this reserves its whole size, and fallibly.
         (path::open_to_read(path).ok()?.read_to_end(&mut contents)).ok()?;
-        if let Some(bundle) = BUNDLES.get(&contents) {
+        if let Some(bundle) = BUNDLES.when(caches).get(&contents) {
             return Some(bundle);
         }
         let certificates = raw::only_certificates(&contents)?;
@@ -113,7 +121,7 @@ impl Bundle {
             certificates,
         })
         .ok()?;
-        BUNDLES.insert(contents, Arc::clone(&bundle));
+        BUNDLES.when(caches).insert(contents, Arc::clone(&bundle));
         Some(bundle)
     }
 }
