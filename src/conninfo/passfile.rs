@@ -7,6 +7,7 @@ use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
 use super::{Host, Key, Options, Value};
+use crate::sys::file::is_exposed;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::{stdio, user};
 use crate::text::message::{Text, render};
@@ -102,14 +103,14 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
     Ok(())
 }
 
-/// Opens the file if it is a regular one that only its owner can access.
+/// Opens the file if it is a regular one that is private enough.
 fn open_private(path: &CStr) -> Result<Option<TextFile>, OutOfMemory> {
     let Ok(file) = TextFile::open(path) else {
         return Ok(None);
     };
     let fault = if !file.metadata().is_regular {
         "is not a plain file"
-    } else if file.metadata().mode & 0o077 != 0 {
+    } else if is_exposed(file.metadata().owner, file.metadata().mode) {
         "has group or world access; permissions should be u=rw (0600) or less"
     } else {
         return Ok(Some(file));

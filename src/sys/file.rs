@@ -20,6 +20,14 @@ pub(crate) struct Metadata {
     pub(crate) is_regular: bool,
     pub(crate) size: usize,
     pub(crate) mode: libc::mode_t,
+    pub(crate) owner: libc::uid_t,
+}
+
+/// Whether a file is too open to hold a secret. One that root owns may be group-readable, so that
+/// services can share it.
+pub(crate) fn is_exposed(owner: libc::uid_t, mode: libc::mode_t) -> bool {
+    let forbidden = if owner == 0 { 0o037 } else { 0o077 };
+    mode & forbidden != 0
 }
 
 pub(crate) struct PlainFile(c_int);
@@ -52,6 +60,7 @@ impl PlainFile {
             is_regular: found.st_mode & libc::S_IFMT == libc::S_IFREG,
             size: found.st_size.try_into().unwrap_or(usize::MAX),
             mode: found.st_mode,
+            owner: found.st_uid,
         })
     }
 

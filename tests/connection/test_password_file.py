@@ -1,5 +1,6 @@
 """The password file: stock's meaning wherever stock finds one, and a lenient reading elsewhere."""
 
+import os
 import random
 
 import pytest
@@ -97,12 +98,25 @@ def test_the_option_beats_the_variable_beats_the_home_directory(options, home, p
     assert shown(options.compare("string", "", env=env))["PQpass"] == "variable"
 
 
-@pytest.mark.parametrize("mode", [0o640, 0o602, 0o610])
+@pytest.mark.parametrize("mode", [0o660, 0o650, 0o644, 0o602, 0o610])
 def test_a_file_that_others_can_reach_is_not_used(options, passfile, mode):
     save(passfile, "*:*:*:*:pw").chmod(mode)
     run = options.compare("string", "host=a,b")
     assert shown(run)["PQpass"] == ""
     assert "has group or world access" in run.stderr
+
+
+@pytest.mark.parametrize("mode", [0o440, 0o640])
+def test_a_group_may_read_a_file_that_root_owns(options, passfile, mode):
+    save(passfile, "*:*:*:*:pw").chmod(mode)
+    # In a user namespace, anybody's own files are root's.
+    as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+    run = options.on_ours("string", "", under=as_root)
+    assert (shown(run)["PQpass"], run.stderr) == ("pw", "")
+
+    if os.geteuid() == 0:
+        os.chown(passfile, 1, -1)
+    assert "has group or world access" in options.compare("string", "").stderr
 
 
 def test_a_directory_is_not_used(options, passfile):

@@ -9,6 +9,7 @@ use super::error::HandshakeError;
 use super::raw::{Engine, Session};
 use crate::conninfo::{Config, Key, SslCertMode};
 use crate::sys::errno::Errno;
+use crate::sys::file::is_exposed;
 use crate::sys::memory::{Arc, try_c_string, try_share, try_to_vec};
 use crate::sys::path;
 use crate::text::message::Text;
@@ -98,12 +99,6 @@ fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
         return Err(HandshakeError::ExposedKey(path.into()));
     }
     Ok(())
-}
-
-/// A key that root owns may be group-readable, so that services can share the machine's key.
-fn is_exposed(owner: u32, mode: u32) -> bool {
-    let forbidden = if owner == 0 { 0o037 } else { 0o077 };
-    mode & forbidden != 0
 }
 
 /// Tries PEM and then DER. If both fail, the PEM error is reported, as it is more useful.
