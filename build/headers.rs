@@ -36,6 +36,7 @@ pub(crate) fn libpq_events() -> Text {
 
 fn fill(header: &str, types: &str, calls: &str) -> Text {
     Ok(fs::read_to_string(format!("build/{header}.in"))?
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
         .replace("@TYPES@", types.trim())
         .replace("@CALLS@", calls.trim()))
 }

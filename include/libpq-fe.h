@@ -16,6 +16,9 @@
 extern "C" {
 #endif
 
+/** The version of oxipq that this header belongs to. Stock libpq does not define it. */
+#define OXIPQ_VERSION "0.1.0"
+
 /** A connection to a server. */
 typedef struct pg_conn PGconn;
 
@@ -431,7 +434,11 @@ ConnStatusType PQstatus(const PGconn *conn);
 /** Whether the session is in a transaction. */
 PGTransactionStatusType PQtransactionStatus(const PGconn *conn);
 
-/** A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes. */
+/**
+ * A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes.
+ *
+ * "oxipq_version" gives the OXIPQ_VERSION of the library in use. Stock libpq gives NULL for it.
+ */
 const char *PQparameterStatus(const PGconn *conn, const char *paramName);
 
 /** The major version of the protocol: 3, or 0 on a bad connection. */

@@ -184,6 +184,8 @@ pub unsafe extern "C-unwind" fn PQtransactionStatus(
 }
 
 /// A setting that the server reports, such as "TimeZone", or NULL. It is valid until it changes.
+///
+/// "oxipq_version" gives the OXIPQ_VERSION of the library in use. Stock libpq gives NULL for it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQparameterStatus(
     conn: *const PGconn,
@@ -192,9 +194,15 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
     // SAFETY: `conn` is NULL or live, and `paramName` is NULL or a C string.
     unsafe {
         text(conn, |client| {
-            client.link.server().parameter(c_str(paramName)?)
+            let name = c_str(paramName)?;
+            (client.link.server().parameter(name)).or_else(|| own_parameter(name))
         })
     }
+}
+
+fn own_parameter(name: &CStr) -> Option<&'static CStr> {
+    let version = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
+    (name == c"oxipq_version").then(|| CStr::from_bytes_with_nul(version).ok())?
 }
 
 /// The major version of the protocol: 3, or 0 on a bad connection.

@@ -86,3 +86,45 @@ impl Display for Quantity {
         write!(out, "{}{}", self.0, self.1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_in_microseconds() {
+        for (text, expected) in [
+            ("0", 0),
+            ("0.0s", 0),
+            ("250", 250_000),
+            ("010", 10_000),
+            ("1.5", 1_500),
+            ("100us", 100),
+            ("250ms", 250_000),
+            (" 0.1 s\n", 100_000),
+            ("1.5min", 90_000_000),
+            ("2h", 7_200_000_000),
+            ("1d", 86_400_000_000),
+        ] {
+            assert_eq!(
+                MICROSECONDS.parse(text.as_bytes()),
+                Some(expected),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        let texts = "30S 30sec 5m 1h30min s -1s 1e-9s 0.5us infs 1e99d 999999999999d 0x10 1kB";
+        for text in texts.split(' ') {
+            assert_eq!(MICROSECONDS.parse(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_quantity_is_shown_in_its_largest_whole_unit() {
+        let shown = [0, 100, 1_000, 90_000_000].map(|time| MICROSECONDS.show(time).to_string());
+        assert_eq!(shown, ["0", "100us", "1ms", "90s"]);
+    }
+}

@@ -1,4 +1,4 @@
-"""Our headers mean the same as stock's, with no name missing and none added."""
+"""Our headers mean the same as stock's, with no name missing and only our version added."""
 
 import dataclasses
 import shutil
@@ -35,8 +35,12 @@ def test_declarations(headers, tmp_path):
 
 
 @pytest.mark.parametrize("language", COMPILERS)
-def test_macro_names(headers, tmp_path, language):
-    assert compare_macro_names(*headers, tmp_path, language) == []
+def test_macro_names(request, headers, tmp_path, language):
+    found = compare_macro_names(*headers, tmp_path, language)
+    added = (
+        ["OXIPQ_VERSION"] if request.node.callspec.params["headers"].startswith("libpq-") else []
+    )
+    assert [line.partition(":")[0] for line in found] == added
 
 
 @pytest.mark.parametrize("language", COMPILERS)

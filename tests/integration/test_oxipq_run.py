@@ -19,18 +19,7 @@ from support.launcher import (
     script,
 )
 from support.project import ROOT, output_of, require_command
-from support.tree import Observed, Tree, observe
-
-
-@pytest.fixture(scope="module")
-def tree(prefix):
-    return Tree(prefix)
-
-
-@pytest.fixture(scope="module")
-def other(tmp_path_factory):
-    """A libpq that is not ours, and says that its version is 1."""
-    return build_libpq(tmp_path_factory.mktemp("other") / "libpq.so.5")
+from support.tree import Observed, observe
 
 
 @pytest.fixture(scope="module")
@@ -249,6 +238,22 @@ def test_check_follows_a_script_to_its_interpreter(run, tmp_path):
     assert report["interpreter"] == [shutil.which("sh")]
     assert report["without oxipq"] == ["no libpq at start-up"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_check_on_a_module_that_imports_no_libpq(run, tmp_path):
+    source = "int getpid(void); int f(void) { return getpid(); }"
+    done = run("--check", build(tmp_path / "module.so", source, "-shared"))
+    assert (done.status, facts(done.stdout)["imports"]) == (0, ["no libpq import to redirect"])
+
+
+def test_check_on_a_module_with_libpq_built_in(run, tree, tmp_path):
+    source = "void *PQconndefaults(void); void *f(void) { return PQconndefaults(); }"
+    hidden = tree.library.with_name("libpq.a"), "-Wl,--exclude-libs,ALL,--gc-sections", "-s"
+    module = build(tmp_path / "module.so", source, "-shared", *hidden, "-lssl", "-lcrypto")
+    done = run("--check", module)
+    report = facts(done.stdout)
+    assert (done.status, report["imports"]) == (1, ["no libpq import to redirect"])
+    assert report["note"] == ["it has a libpq built in, which oxipq cannot replace"]
 
 
 def test_check_on_a_static_program(run, tmp_path):

@@ -11,13 +11,12 @@ from support.launcher import (
     OURS,
     PRINT_VERSION,
     build,
-    build_libpq,
     build_with_rpath,
     facts,
     script,
 )
 from support.project import missing, output_of, require_command
-from support.tree import Observed, Tree, observe
+from support.tree import Observed, observe
 
 THEIRS = "1\n"
 KEEP = "-Wl,--no-as-needed"
@@ -61,16 +60,6 @@ def tls_library(file, size, alignment=16):
 def system_library(name):
     file = Path(output_of(CC, f"-print-file-name={name}").strip())
     return file if file.is_absolute() else missing(name)
-
-
-@pytest.fixture(scope="module")
-def tree(prefix):
-    return Tree(prefix)
-
-
-@pytest.fixture(scope="module")
-def other(tmp_path_factory):
-    return build_libpq(tmp_path_factory.mktemp("other") / "libpq.so.5")
 
 
 @pytest.fixture(scope="module")
