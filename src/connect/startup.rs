@@ -274,7 +274,7 @@ pub(super) fn await_close(cx: &mut Context<'_>) -> Result<Step, Logged> {
         // Only an orderly close shows that the server has read the request.
         Err(StreamError::Closed | StreamError::Tls(TlsError::Closed)) => {
             cx.link.reset();
-            Ok(target::accept(cx))
+            target::accept(cx)
         }
         Err(error) => {
             cx.link.disconnect();

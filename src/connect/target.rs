@@ -87,20 +87,20 @@ impl TargetCheck {
         }
     }
 
-    fn conclude(&self, cx: &mut Context<'_>) -> Step {
+    fn conclude(&self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         if self.answer == Some(self.wanted) {
             return accept(cx);
         }
         cx.link.fail(self.question.error_message(self.answer));
         // Without a Terminate message, the server would log an unexpected end of file.
         _ = cx.link.send(&Bodyless::Terminate, WritePolicy::Now);
-        Step::Enter(Stage::NextHost)
+        Ok(Step::Enter(Stage::NextHost))
     }
 }
 
 pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some((question, wanted)) = Question::for_target(cx.target) else {
-        return Ok(accept(cx));
+        return accept(cx);
     };
     let check = TargetCheck {
         question,
@@ -108,7 +108,7 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
         answer: question.known_answer(cx.link.server()),
     };
     if check.answer.is_some() {
-        return Ok(check.conclude(cx));
+        return check.conclude(cx);
     }
     let query = Query(question.query());
     cx.link.submit(|| Ok(query))?;
@@ -128,21 +128,22 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
             (Some(Reply::Result(result)), None) => {
                 check.answer = check.question.read_answer(&result);
             }
-            (Some(Reply::End), _) if !cx.link.is_broken() => return Ok(check.conclude(cx)),
+            (Some(Reply::End), _) if !cx.link.is_broken() => return check.conclude(cx),
             _ => {}
         }
         if cx.link.is_broken() {
             return Err(Logged);
         }
         if check.answer.is_none() {
-            return Ok(check.conclude(cx));
+            return check.conclude(cx);
         }
     }
 }
 
 /// Ends the connect in success, and forgets the errors of earlier attempts.
-pub(super) fn accept(cx: &mut Context<'_>) -> Step {
+pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.clear_errors();
+    cx.link.observe(&cx.config.settings)?;
     cx.link.mark_open();
-    Step::Done
+    Ok(Step::Done)
 }

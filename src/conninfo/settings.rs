@@ -2,6 +2,7 @@
 //! `oxipq_name`, which wins. An empty value stands for the default.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use super::kinds::*;
 use super::table::{Declaration, own_option};
@@ -72,6 +73,8 @@ settings! {
     async_connect: bool = false, c"OXIPQ_ASYNC_CONNECT", Switch;
     /// Whether the connection uses and fills the process's caches of certificates and keys.
     caches: bool = true, c"OXIPQ_CACHES", Switch;
+    /// How long a command may wait with no byte moving.
+    reply_timeout: Option<Duration> = None, c"OXIPQ_REPLY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
 }
 
 impl Setting {

@@ -1,14 +1,13 @@
-//! Resolves host names on helper threads, the only threads that the library starts.
+//! Resolves host names on helper threads.
 //!
 //! Each thread costs a stack and often a malloc arena, so few are started. Lookups of the same name
 //! and port share one answer. Others queue for the thread that is running, and get a thread of
 //! their own only if that one is slow.
 
 use std::ffi::{CStr, CString, c_void};
-use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
-use std::{process, ptr};
+use std::{mem, process, ptr};
 
 use super::address::{self, Addresses, LookupError};
 use super::dynamic::stay_loaded;
@@ -16,6 +15,7 @@ use super::errno::Errno;
 use super::events::{Flag, raise_flag};
 use super::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
 use super::per_process::{self, PerProcess};
+use super::thread;
 
 /// How long a lookup waits in the queue before it gets a thread of its own.
 const QUEUE_LIMIT: Duration = Duration::from_millis(50);
@@ -198,56 +198,21 @@ fn copy(answer: &Addresses) -> Addresses {
     try_to_vec(addresses).map_err(LookupError::from)
 }
 
-/// Runs [`serve`] on a new thread. `std::thread` would abort if memory ran out.
+/// Runs [`serve`] on a new thread.
 fn spawn(query: Arc<Query>) -> Result<(), Errno> {
     extern "C" fn run(query: *mut c_void) -> *mut c_void {
-        // SAFETY: the name is a C string of under 16 bytes.
-        unsafe { libc::pthread_setname_np(libc::pthread_self(), c"oxipq-lookup".as_ptr()) };
+        thread::set_name(c"oxipq-lookup");
         // SAFETY: `spawn` made the pointer with `into_raw`, for this thread alone.
         serve(unsafe { Arc::from_raw(query.cast_const().cast()) });
         ptr::null_mut()
     }
 
     let query = Arc::into_raw(query);
-    let create = |stack_size: Option<usize>| {
-        let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        let (attributes, argument) = (attributes.as_mut_ptr(), query.cast_mut().cast());
-        // SAFETY: `attributes` is initialised before its other uses, and `thread` is writable.
-        unsafe {
-            libc::pthread_attr_init(attributes);
-            libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
-            if let Some(size) = stack_size {
-                libc::pthread_attr_setstacksize(attributes, size);
-            }
-            let code = libc::pthread_create(thread.as_mut_ptr(), attributes, run, argument);
-            libc::pthread_attr_destroy(attributes);
-            code
-        }
-    };
-    let code = with_signals_blocked(|| match create(Some(STACK_SIZE)) {
-        // The program's thread-local variables do not fit. They do in a stack of the default size.
-        libc::EINVAL => create(None),
-        code => code,
-    });
-    if code == 0 {
-        return Ok(());
+    // SAFETY: the thread gets a reference of its own to the query.
+    let spawned = unsafe { thread::spawn(run, query.cast_mut().cast(), STACK_SIZE) };
+    if spawned.is_err() {
+        // SAFETY: the pointer came from `into_raw`, and no thread was started to take it.
+        drop(unsafe { Arc::from_raw(query) });
     }
-    // SAFETY: the pointer came from `into_raw`, and no thread was started to take it.
-    drop(unsafe { Arc::from_raw(query) });
-    Err(Errno(code))
-}
-
-/// A new thread inherits the mask, so the application's handlers never run on it.
-fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: all zeroes is a signal set, and each call gets pointers to whole sets.
-    let before = unsafe {
-        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        before
-    };
-    let outcome = work();
-    // SAFETY: `before` is a whole set, and the pointer for the old mask may be NULL.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-    outcome
+    spawned
 }

@@ -2,6 +2,7 @@
 
 mod channel;
 pub(crate) mod gss;
+mod observer;
 mod outbox;
 mod read_ahead;
 mod records;
@@ -9,6 +10,7 @@ mod stream;
 pub(crate) mod tls;
 
 pub(crate) use channel::{Channel, Flushed, WritePolicy};
+pub(crate) use observer::Observer;
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use stream::{Stream, StreamError, Transfer};

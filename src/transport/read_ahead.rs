@@ -146,6 +146,7 @@ impl ReadAhead {
         let (count, is_full) = match destination.map_err(|_| StreamError::InboxFull)? {
             Destination::Buffer(mut room) => {
                 let count = stream.read(&mut room)?;
+                stream.after_read(room.get_ref(), count);
                 self.largest_read = self.largest_read.max(count);
                 if !room.has_remaining_mut() {
                     self.read_size = LARGEST_READ.min(2 * self.read_size);
@@ -156,7 +157,9 @@ impl ReadAhead {
                 // The next message may be large too. A small read leaves less of it to be copied
                 // out of the buffer.
                 self.read_size = FIRST_READ;
-                (stream.read(&mut room)?, !room.has_remaining_mut())
+                let count = stream.read(&mut room)?;
+                stream.after_read(room.get_ref(), count);
+                (count, !room.has_remaining_mut())
             }
         };
         inbox.commit(count);

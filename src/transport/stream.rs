@@ -2,6 +2,7 @@
 
 use std::io::IoSlice;
 use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
 
 use bytes::BufMut;
 
@@ -40,6 +41,14 @@ pub(crate) enum StreamError {
     InvalidSocket,
     #[error("select() failed: {0}")]
     Wait(Errno),
+    /// It begins as stock's message for `tcp_user_timeout` does, which pools take for a lost
+    /// connection.
+    #[error(
+        "could not receive data from server: Connection timed out\n\
+         \tThe server was silent for {0:?}, the limit set by OXIPQ_REPLY_TIMEOUT or oxipq_reply_timeout.\n\
+         \tThe connection is closed, but the server may still run the command."
+    )]
+    ReplyTimeout(Duration),
 }
 
 impl StreamError {
@@ -59,7 +68,9 @@ impl StreamError {
                 ETIMEDOUT,
             ]
             .contains(code),
-            Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) => true,
+            Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) | Self::ReplyTimeout(_) => {
+                true
+            }
             _ => false,
         }
     }
@@ -82,6 +93,9 @@ impl StreamError {
 pub(crate) trait Transfer {
     /// Appends to `into`, which must have room. End of file is an error.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError>;
+
+    /// Shows the stream what it has just read: the last `count` bytes of `filled`.
+    fn after_read(&mut self, _filled: &[u8], _count: usize) {}
 
     /// Takes bytes from the front of `parts` and says how many. Those are never offered again.
     /// It takes fewer than all only when the socket is full or there are too many parts.

@@ -4,6 +4,7 @@ use std::io::IoSlice;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 
+use super::observer::{Observed, Observer};
 use super::read_ahead::CONNECTION_BUDGET;
 use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 use crate::protocol::frontend::{Request, RequestSize};
@@ -47,6 +48,8 @@ pub(crate) enum Flushed {
 
 #[derive(Debug)]
 pub(crate) struct Channel<S = Stream> {
+    /// It goes before its stream does, here and wherever the stream is dropped.
+    pub(crate) observer: Option<Box<Observer>>,
     pub(crate) stream: Option<S>,
     pub(crate) inbox: Inbox,
     read_ahead: ReadAhead,
@@ -64,6 +67,7 @@ pub(crate) struct Channel<S = Stream> {
 impl<S> Default for Channel<S> {
     fn default() -> Self {
         Self {
+            observer: None,
             stream: None,
             inbox: Inbox::default(),
             read_ahead: ReadAhead::default(),
@@ -158,13 +162,21 @@ impl<S: Wait> Channel<S> {
     /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
+        let cause = (self.timeout()).or_else(|| self.local_write_failure().cloned());
+        self.observer = None;
         self.stream = None;
         self.outbox.clear();
-        self.local_write_failure().cloned().unwrap_or(error)
+        cause.unwrap_or(error)
+    }
+
+    /// The error of the reply timeout, if that has shut the socket down.
+    fn timeout(&self) -> Option<StreamError> {
+        self.observer.as_ref()?.timeout()
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
+        self.observer = None;
         self.stream = None;
         self.inbox = Inbox::default();
         self.read_ahead.reset();
@@ -206,7 +218,9 @@ impl<S: Wait> Channel<S> {
         }
         loop {
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
-            if let Err(failure) = stream.and_then(|stream| self.outbox.write(stream, &mut parts)) {
+            let stream = stream.map(|stream| Observed(stream, self.observer.as_deref_mut()));
+            let written = stream.and_then(|mut stream| self.outbox.write(&mut stream, &mut parts));
+            if let Err(failure) = written {
                 return self.stop_writing(failure).map(|()| Flushed::All);
             }
             if parts.is_empty() && !self.has_unsent() {
@@ -238,6 +252,10 @@ impl<S: Wait> Channel<S> {
     /// wait for us while we wait for it. It now finishes its work and hangs up, which also wakes a
     /// caller's own `poll`.
     fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
+        if let Some(timeout) = self.timeout() {
+            // No last message from the server will follow, so nothing is gained by holding it back.
+            return Err(timeout);
+        }
         let shutdown = match (&mut self.stream, &failure) {
             (None, _) | (_, StreamError::Closed | StreamError::Reset) => Err(Errno(libc::ENOTCONN)),
             (Some(stream), _) => stream.shut_down_output(),
@@ -261,6 +279,7 @@ impl<S: Wait> Channel<S> {
     /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
+        let stream = &mut Observed(stream, self.observer.as_deref_mut());
         let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
             // The margin protects single-row and chunked mode, where the rows are not one result: a

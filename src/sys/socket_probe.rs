@@ -1,0 +1,81 @@
+//! Asks the kernel about a socket that something else owns, without reading or writing it.
+
+use std::ffi::c_int;
+use std::mem;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use super::errno::Errno;
+use super::poll::{Interest, poll_once};
+
+/// A descriptor, and which socket it stood for. Its owner may close it, and the number may then be
+/// given to another file.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SocketProbe {
+    fd: RawFd,
+    identity: Identity,
+}
+
+type Identity = (libc::dev_t, libc::ino_t);
+
+impl SocketProbe {
+    pub(crate) fn new(fd: RawFd) -> Result<Self, Errno> {
+        identity(fd).map(|identity| Self { fd, identity })
+    }
+
+    /// Whether the descriptor still stands for the same socket.
+    pub(super) fn is_current(self) -> bool {
+        identity(self.fd) == Ok(self.identity)
+    }
+
+    pub(crate) fn is_ready(self, interest: Interest) -> bool {
+        poll_once(self.fd, interest, Some(Duration::ZERO)) == Ok(true)
+    }
+
+    /// How much of what was written the peer has yet to acknowledge or, on a Unix-domain socket, to
+    /// read.
+    pub(super) fn undelivered(self) -> c_int {
+        let mut count = 0;
+        // SAFETY: this request writes one int.
+        unsafe { libc::ioctl(self.fd, libc::TIOCOUTQ, &raw mut count) };
+        count
+    }
+
+    /// How long ago data last arrived, to within a tick of the kernel's clock. Only TCP knows.
+    pub(crate) fn time_since_arrival(self) -> Option<Duration> {
+        // SAFETY: the struct holds only integers.
+        let mut info: libc::tcp_info = unsafe { mem::zeroed() };
+        let (place, mut len) = (
+            (&raw mut info).cast(),
+            size_of_val(&info) as libc::socklen_t,
+        );
+        // SAFETY: the kernel writes at most `len` bytes at `place`.
+        let returned = unsafe {
+            libc::getsockopt(self.fd, libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut len)
+        };
+        (returned == 0).then(|| Duration::from_millis(info.tcpi_last_data_recv.into()))
+    }
+
+    /// Ends the traffic in both directions, which wakes whoever waits for the socket. It does
+    /// nothing if the descriptor has been reused.
+    pub(super) fn shut_down(self) {
+        // The owner could reuse its descriptor between the check and the shutdown, but not our copy.
+        // SAFETY: the call opens a descriptor, which nothing else owns.
+        let copy = Errno::check(unsafe { libc::fcntl(self.fd, libc::F_DUPFD_CLOEXEC, 3) })
+            .map(|copy| unsafe { OwnedFd::from_raw_fd(copy) });
+        // A process that has run out of descriptors still needs its timeouts.
+        let fd = copy.as_ref().map_or(self.fd, AsRawFd::as_raw_fd);
+        if identity(fd) == Ok(self.identity) {
+            // SAFETY: no pointers are involved.
+            unsafe { libc::shutdown(fd, libc::SHUT_RDWR) };
+        }
+    }
+}
+
+fn identity(fd: RawFd) -> Result<Identity, Errno> {
+    // SAFETY: the struct holds only integers.
+    let mut status: libc::stat = unsafe { mem::zeroed() };
+    // SAFETY: `status` is writable.
+    Errno::check(unsafe { libc::fstat(fd, &raw mut status) })?;
+    Ok((status.st_dev, status.st_ino))
+}

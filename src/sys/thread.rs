@@ -1,0 +1,62 @@
+//! Starts the library's helper threads. `std::thread` would abort if memory ran out.
+
+use std::ffi::{CStr, c_void};
+use std::mem::{self, MaybeUninit};
+use std::ptr;
+
+use super::errno::Errno;
+
+pub(super) type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
+
+/// Runs `routine(argument)` on a detached thread that has all signals blocked.
+///
+/// # Safety
+/// `routine` may use `argument` on another thread, for as long as it runs.
+pub(super) unsafe fn spawn(
+    routine: Routine,
+    argument: *mut c_void,
+    stack_size: usize,
+) -> Result<(), Errno> {
+    let create = |stack_size: Option<usize>| {
+        let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        let attributes = attributes.as_mut_ptr();
+        // SAFETY: `attributes` is initialised before its other uses, and `thread` is writable.
+        unsafe {
+            libc::pthread_attr_init(attributes);
+            libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
+            if let Some(size) = stack_size {
+                libc::pthread_attr_setstacksize(attributes, size);
+            }
+            let code = libc::pthread_create(thread.as_mut_ptr(), attributes, routine, argument);
+            libc::pthread_attr_destroy(attributes);
+            code
+        }
+    };
+    let code = with_signals_blocked(|| match create(Some(stack_size)) {
+        // The program's thread-local variables do not fit. They do in a stack of the default size.
+        libc::EINVAL => create(None),
+        code => code,
+    });
+    if code == 0 { Ok(()) } else { Err(Errno(code)) }
+}
+
+/// Names the calling thread. A name of 16 bytes or more is ignored.
+pub(super) fn set_name(name: &CStr) {
+    // SAFETY: the name is a C string.
+    unsafe { libc::pthread_setname_np(libc::pthread_self(), name.as_ptr()) };
+}
+
+/// A new thread inherits the mask, so the application's handlers never run on it.
+fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeroes is a signal set, and each call gets pointers to whole sets.
+    let before = unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        before
+    };
+    let outcome = work();
+    // SAFETY: `before` is a whole set, and the pointer for the old mask may be NULL.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    outcome
+}
