@@ -2,6 +2,7 @@
 
 use super::{Client, Handle};
 use crate::connect::{self, Connector, LoginState, Pause, PollStatus};
+use crate::conninfo::Key;
 use crate::link::Link;
 use crate::sys::gss::Context;
 use crate::transport::Stream;
@@ -22,6 +23,15 @@ impl Client {
         let settings = &connector.config().settings;
         link.set_send_buffer(settings.send_buffer, settings.direct_send);
         link.limit_results(settings.max_result_bytes);
+        // A replication connection does not speak the extended protocol.
+        if connector
+            .config()
+            .options
+            .non_empty(Key::Replication)
+            .is_none()
+        {
+            link.enable_shortcuts(settings.statement_cache, settings.pipeline_begin);
+        }
         Self { link, connector }
     }
 

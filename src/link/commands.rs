@@ -2,12 +2,14 @@
 
 use super::Link;
 use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Describe, Parse, Query, Request};
-use crate::session::{CommandKind, Logged, Misuse, Pipeline};
+use crate::session::{CommandKind, Logged, Misuse, Pipeline, Shape};
 use crate::transport::WritePolicy;
 
 /// A request that the server answers with results.
 pub(crate) trait Command<'a>: Request {
     const KIND: CommandKind;
+
+    fn shape(&self) -> Shape<'a>;
 
     /// Its SQL, if it carries any.
     fn query(&self) -> Option<&'a [u8]> {
@@ -18,6 +20,10 @@ pub(crate) trait Command<'a>: Request {
 impl<'a> Command<'a> for Query<'a> {
     const KIND: CommandKind = CommandKind::Simple;
 
+    fn shape(&self) -> Shape<'a> {
+        Shape::Simple(*self)
+    }
+
     fn query(&self) -> Option<&'a [u8]> {
         Some(self.0.to_bytes())
     }
@@ -25,6 +31,10 @@ impl<'a> Command<'a> for Query<'a> {
 
 impl<'a> Command<'a> for Parse<'a> {
     const KIND: CommandKind = CommandKind::Prepare;
+
+    fn shape(&self) -> Shape<'a> {
+        Shape::Prepare(*self)
+    }
 
     fn query(&self) -> Option<&'a [u8]> {
         Some(self.query.to_bytes())
@@ -34,21 +44,37 @@ impl<'a> Command<'a> for Parse<'a> {
 impl<'a> Command<'a> for (Parse<'a>, BindAndExecute<'a>) {
     const KIND: CommandKind = CommandKind::Extended;
 
+    fn shape(&self) -> Shape<'a> {
+        Shape::Parameters(self.0, self.1)
+    }
+
     fn query(&self) -> Option<&'a [u8]> {
         self.0.query()
     }
 }
 
-impl Command<'_> for BindAndExecute<'_> {
+impl<'a> Command<'a> for BindAndExecute<'a> {
     const KIND: CommandKind = CommandKind::Extended;
+
+    fn shape(&self) -> Shape<'a> {
+        Shape::Execute(*self)
+    }
 }
 
-impl Command<'_> for Describe<'_> {
+impl<'a> Command<'a> for Describe<'a> {
     const KIND: CommandKind = CommandKind::Describe;
+
+    fn shape(&self) -> Shape<'a> {
+        Shape::Describe(*self)
+    }
 }
 
-impl Command<'_> for Close<'_> {
+impl<'a> Command<'a> for Close<'a> {
     const KIND: CommandKind = CommandKind::Close;
+
+    fn shape(&self) -> Shape<'a> {
+        Shape::Close(*self)
+    }
 }
 
 impl Link {
@@ -79,6 +105,9 @@ impl Link {
         if is_pipelined && C::KIND == CommandKind::Simple {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
+        if self.session.has_shortcuts() {
+            return self.send_with_shortcuts(command.shape(), self.write_policy());
+        }
         let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Bodyless::Sync);
         self.send(&(&command, sync), self.write_policy())?;
         self.session.queue_command(C::KIND, command.query());
@@ -97,6 +126,9 @@ impl Link {
         } else {
             self.write_policy()
         };
+        if self.session.has_shortcuts() {
+            return self.send_with_shortcuts(Shape::Sync, write_policy);
+        }
         self.send(&Bodyless::Sync, write_policy)?;
         self.session.queue_command(CommandKind::Sync, None);
         Ok(())

@@ -75,7 +75,7 @@ impl Link {
     }
 
     /// Flushes everything, waiting if need be even in non-blocking mode.
-    fn flush_all(&mut self) -> Result<(), Logged> {
+    pub(super) fn flush_all(&mut self) -> Result<(), Logged> {
         while self.flush()? == Flushed::Partly {
             self.wait(Interest::Either, None)?;
         }

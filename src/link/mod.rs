@@ -8,6 +8,7 @@ mod fuzzing;
 mod io;
 mod replies;
 mod settings;
+mod shortcuts;
 mod startup;
 mod status;
 mod trace;

@@ -7,7 +7,7 @@ use super::{Link, Resumable, State};
 use crate::protocol::frontend::FunctionCall;
 use crate::protocol::inbox::Inbox;
 use crate::session::{
-    CommandKind, Interruption, Logged, Misuse, PendingCall, Reply, Session, ValueRejected,
+    CommandKind, Interruption, Logged, Misuse, PendingCall, Reply, Session, Shape, ValueRejected,
 };
 use crate::transport::WritePolicy;
 
@@ -57,6 +57,9 @@ impl Link {
     fn parse_buffered(&mut self) -> Resumable<()> {
         if self.has_failed_to_start && self.session.is_idle() {
             self.channel.inbox = Inbox::default();
+        }
+        if self.session.has_shortcuts() {
+            return self.parse_with_shortcuts();
         }
         _ = self.step(Session::parse)?;
         self.shrink_if_idle();
@@ -135,6 +138,9 @@ impl Link {
         let is_connected = self.socket().is_some();
         let admitted = self.session.admit_call(is_connected).and(call);
         let call = admitted.map_err(|misuse| self.fail(misuse))?;
+        if self.session.has_shortcuts() {
+            return self.send_with_shortcuts(Shape::Call(call), WritePolicy::Now);
+        }
         self.send(&call, WritePolicy::Now)?;
         self.session.queue_command(CommandKind::Call, None);
         Ok(())
@@ -148,6 +154,12 @@ impl Link {
         if !self.session.is_calling() {
             self.fail(Misuse::CallAbandoned);
             return Ok(Reply::End);
+        }
+        if self.session.awaits_begin()
+            && let Err(logged) = self.await_begin()?
+        {
+            self.session.forget_commands();
+            return Ok(self.abandon(logged));
         }
         loop {
             let waited = match self.step(|session, inbox| session.parse_call(inbox, call))? {

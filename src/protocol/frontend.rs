@@ -171,6 +171,15 @@ impl Request for Untyped<'_> {
     }
 }
 
+/// Whole messages that were encoded earlier.
+pub(crate) struct Encoded<'a>(pub &'a [u8]);
+
+impl Request for Encoded<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.payload(self.0);
+    }
+}
+
 /// The body of any answer to an authentication request.
 pub(crate) struct AuthenticationReply<'a>(pub &'a [u8]);
 
@@ -180,6 +189,7 @@ impl Request for AuthenticationReply<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Query<'a>(pub &'a CStr);
 
 impl Request for Query<'_> {
@@ -188,6 +198,7 @@ impl Request for Query<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Parse<'a> {
     pub(crate) statement: &'a CStr,
     pub(crate) query: &'a CStr,
@@ -209,6 +220,7 @@ impl Request for Parse<'_> {
 }
 
 /// Binds a statement to the unnamed portal, then describes the portal and runs it to its end.
+#[derive(Clone, Copy)]
 pub(crate) struct BindAndExecute<'a> {
     pub(crate) statement: &'a CStr,
     /// Empty when all are text.
@@ -241,6 +253,7 @@ pub(crate) enum Target {
     Portal = b'P',
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Describe<'a>(pub Target, pub &'a CStr);
 
 impl Request for Describe<'_> {
@@ -249,6 +262,7 @@ impl Request for Describe<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Close<'a>(pub Target, pub &'a CStr);
 
 impl Request for Close<'_> {
@@ -288,6 +302,7 @@ impl Request for CopyEnd<'_> {
 }
 
 /// A fast-path call, with binary arguments and a binary result.
+#[derive(Clone, Copy)]
 pub(crate) struct FunctionCall<'a> {
     pub(crate) function: Oid,
     pub(crate) arguments: &'a [Option<&'a [u8]>],

@@ -190,6 +190,13 @@ impl Inbox {
         Ok(Destination::Buffer(self.buffer.back().limit(room)))
     }
 
+    /// Appends whole messages as if they had been read.
+    pub(crate) fn push(&mut self, messages: &[u8]) -> Result<(), OutOfMemory> {
+        self.buffer.push(messages)?;
+        self.end += messages.len() as u64;
+        Ok(())
+    }
+
     /// Records that `count` bytes were read into the last [`Self::destination`].
     pub(crate) fn commit(&mut self, count: usize) {
         if let Some(direct) = self.direct.as_mut().filter(|direct| direct.missing > 0) {

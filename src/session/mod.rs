@@ -14,6 +14,7 @@ mod replies;
 mod reports;
 mod rows;
 mod server;
+mod shortcuts;
 mod trace;
 
 pub(crate) use builder::RowMode;
@@ -25,6 +26,7 @@ pub(crate) use function::{PendingCall, ValueRejected};
 pub(crate) use notifications::Notification;
 pub(crate) use queue::CommandKind;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
+pub(crate) use shortcuts::{Begin, FAIL_TRANSACTION, Filtered, Shape};
 pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;
@@ -91,6 +93,7 @@ pub(crate) struct Session {
     has_deferred: bool,
     /// A notice that a handler has made, until the dispatcher returns it.
     notice: Option<Notice>,
+    shortcuts: Option<Box<shortcuts::Shortcuts>>,
 }
 
 impl Session {
@@ -102,6 +105,9 @@ impl Session {
         self.pipeline = Pipeline::Off;
         self.queue = CommandQueue::default();
         self.builder.clear();
+        if let Some(shortcuts) = &mut self.shortcuts {
+            shortcuts.reset();
+        }
     }
 
     /// Expects the messages that follow authentication, up to the first ReadyForQuery.

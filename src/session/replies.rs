@@ -178,7 +178,7 @@ impl Session {
     /// If a Sync's result cannot be allocated, the connection fails. After a mere error result the
     /// caller would go on waiting for the Sync's.
     #[inline]
-    fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+    pub(super) fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;
         if self.pipeline == Pipeline::Off {
             if self.queue.front() != Some(CommandKind::Sync) {
