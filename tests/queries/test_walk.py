@@ -19,6 +19,7 @@ SOURCES = [
     "support/intercept/socket",
 ]
 FIRST, COUNT = map(int, os.environ.get("WALK_SEEDS", "0:200").split(":"))
+SHORTCUT_COUNT = COUNT if "WALK_SEEDS" in os.environ else 12
 BATCH = 50
 
 # Each batch must get this far, or the walks have lost their point.
@@ -59,3 +60,25 @@ def test_walks_match_stock(program, conninfo, first):
         assert_same_text(*walks, what=f"the walks of seed {seed}")
     if len(seeds) == BATCH:
         assert [landmark for landmark in LANDMARKS if landmark not in ours.stdout] == []
+
+
+def without_known_differences(walk):
+    """See docs/tuning.md."""
+    walk = re.sub(r'(?<=prepared statement \\")oxipq_\w{32}', "", walk)
+    return re.sub(r"LOCATION:  exec_(parse|bind)_message, postgres.c:\d+", "", walk)
+
+
+@BULK
+@pytest.mark.parametrize("first", range(FIRST, FIRST + SHORTCUT_COUNT, BATCH))
+def test_walks_with_shortcuts_match_stock(program, conninfo, first):
+    seeds = range(first, min(first + BATCH, FIRST + SHORTCUT_COUNT))
+    arguments = "walks_with_shortcuts", first, len(seeds)
+    stock = program(*SOURCES).on_stock(*arguments, conninfo=conninfo, timeout=300)
+    for cache, begin in [(3, 0), (0, 1), (100, 1)]:
+        env = {"OXIPQ_STATEMENT_CACHE": cache, "OXIPQ_PIPELINE_BEGIN": begin}
+        ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
+        for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
+            walks = map(without_known_differences, walks)
+            assert_same_text(*walks, what=f"with {env}, the walks of seed {seed}")
+        if len(seeds) >= 10:
+            assert [int(count) > 0 for count in ours.stderr.split()] == [cache > 0, begin > 0]

@@ -21,6 +21,9 @@ static struct {
     char said[1 << 20];
 } net;
 
+static bool is_instant;
+static size_t cached, begins;
+
 static void hold_what_was_said(void)
 {
     ssize_t count;
@@ -30,6 +33,8 @@ static void hold_what_was_said(void)
     CHECK(net.held < sizeof net.said);
     if (count == 0 || errno != EAGAIN)
         net.server_left = true;
+    if (is_instant)
+        net.arrived = net.held;
 }
 
 static bool server_waits_for_us(void)
@@ -72,6 +77,13 @@ static ssize_t write_and_count(int fd, const struct iovec *parts, size_t count)
 
     if (written > 0)
         net.written += written;
+    for (size_t i = 0; i < count; i++) {
+        const char *bytes = parts[i].iov_base;
+        size_t length = parts[i].iov_len;
+
+        cached += memmem(bytes, length, "\0oxipq_", 7) != NULL;
+        begins += memmem(bytes, length, "\0BEGIN", 6) && memmem(bytes, length, "S\0H\0", 4);
+    }
     return written;
 }
 
@@ -93,6 +105,8 @@ void let_some_arrive(void)
 {
     static const size_t portions[] = {4, 20, 100, MOST_UNREAD, MOST_UNREAD};
 
+    if (is_instant)
+        return;
     net.arrived += 1 + random_below(RANDOM_PICK(portions));
     if (net.arrived > net.held)
         net.arrived = net.held;
@@ -139,6 +153,21 @@ void control_network(PGconn *conn, PGconn *observer)
 void release_network(void)
 {
     intercept(-1, (Hooks){0});
+}
+
+void remove_delays(void)
+{
+    is_instant = true;
+}
+
+size_t cached_writes(void)
+{
+    return cached;
+}
+
+size_t pipelined_begins(void)
+{
+    return begins;
 }
 
 size_t bytes_written(void)

@@ -7,3 +7,5 @@ BEGIN
     ASSERT n >= 0;
     RETURN n;
 END $$;
+
+CREATE SCHEMA other;

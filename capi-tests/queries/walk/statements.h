@@ -62,4 +62,51 @@ static const char *const with_parameter[] = {
     "SELECT $1::int",
 };
 
+/* The rest is for walks with the statement cache or the pipelined BEGIN. */
+
+static const char *const repeated[] = {
+    "SELECT * FROM shapes ORDER BY 1",
+    "SELECT * FROM shapes WHERE a = $1",
+    "SELECT * FROM shapes WHERE a = $1",
+    "INSERT INTO shapes (a) VALUES ($1) RETURNING *",
+    "DELETE FROM shapes WHERE a = $1",
+    "SELECT 14 / $1, noisy(1)",
+    "SELECT 'now'::timestamptz = now() AS is_fresh",
+    "SELECT '2020-01-02 03:04'::timestamptz AT TIME ZONE 'UTC', '1/2/03'::date",
+    /* With "0" this is cancelled while it runs. */
+    "SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(30) WHERE $1 = 0",
+};
+
+static const char *const transactional[] = {
+    "BEGIN",
+    "BEGIN",
+    "BEGIN",
+    "begin isolation level repeatable read;",
+    "START TRANSACTION READ ONLY",
+    "COMMIT",
+    "COMMIT",
+    "ROLLBACK",
+    "ROLLBACK",
+    "ROLLBACK",
+    "SAVEPOINT here",
+    "ROLLBACK TO here",
+};
+
+static const char *const changing[] = {
+    "ALTER TABLE shapes ADD extra int",
+    "ALTER TABLE shapes DROP extra",
+    "ALTER TABLE shapes ALTER a TYPE text",
+    "ALTER TABLE shapes ALTER a TYPE int USING length(a::text)",
+    "CREATE TEMP TABLE shapes ON COMMIT DROP AS SELECT 1.5 AS a",
+    "DISCARD ALL",
+    "DEALLOCATE ALL",
+    "DEALLOCATE a",
+    "SET search_path = other, public",
+    "SET LOCAL search_path = other, public",
+    "SELECT set_config('search_path', 'other, public', true)",
+    "RESET search_path",
+    "SET TimeZone = 'Asia/Tokyo'",
+    "SET DateStyle = 'ISO, DMY'",
+};
+
 #endif

@@ -6,6 +6,8 @@
 /* What the last result said the connection is doing. It only steers the choice of steps. */
 static enum { QUERYING, COPYING_IN, COPYING_OUT } activity;
 static bool may_be_within_a_row;
+/* Set only by exercise_shortcuts(). */
+static PGconn *other_session;
 
 static bool one_in(size_t chances)
 {
@@ -20,6 +22,9 @@ static const char *shown(const char *label, const char *text)
 
 static const char *some_sql(void)
 {
+    if (other_session && !one_in(3))
+        return shown("sql", one_in(4) ? RANDOM_PICK(changing) : RANDOM_PICK(transactional));
+
     size_t roll = random_below(100);
 
     return shown("sql", roll < 70   ? RANDOM_PICK(fruitful)
@@ -91,6 +96,43 @@ static bool take(PGresult *result)
 static void simple_query(PGconn *conn)
 {
     SEND_OR_EXECUTE(PQsendQuery, PQexec, some_sql());
+}
+
+static void send_repeated(PGconn *conn, const char *sql)
+{
+    static const char *const values[] = {"7", "7", "7", "07", "07", "2", "2", "2", "0", "x", NULL};
+    const char *value = shown("value", RANDOM_PICK(values));
+
+    SEND_OR_EXECUTE(PQsendQueryParams, PQexecParams, shown("sql", sql), strchr(sql, '$') != NULL,
+                    NULL, &value, NULL, NULL, 0);
+}
+
+static void repeated_query(PGconn *conn)
+{
+    const char *sql = RANDOM_PICK(repeated);
+
+    for (int times = 1 + random_below(3); times > 0; times--)
+        send_repeated(conn, sql);
+}
+
+/* Only outside a transaction is a stale statement retried, so one is used there at once. */
+static void change_from_outside(PGconn *conn)
+{
+    if (PQtransactionStatus(conn) != PQTRANS_IDLE || PQpipelineStatus(conn) != PQ_PIPELINE_OFF)
+        return;
+    for (int i = 0; i < 4; i++) {
+        if (i == 3)
+            EXEC(other_session, one_in(2) ? "ALTER TABLE outside ALTER a TYPE text"
+                                          : "ALTER TABLE outside ALTER a TYPE int USING 1");
+        take(PQexecParams(conn, "SELECT * FROM outside WHERE a = $1", 1, NULL,
+                          (const char *[]){"1"}, NULL, NULL, 0));
+    }
+}
+
+/* The server is waiting for us, perhaps between a BEGIN and its first statement. */
+static void cancel(PGconn *conn)
+{
+    SHOW_INT(PQrequestCancel(conn));
 }
 
 static void extended_query(PGconn *conn)
@@ -183,6 +225,9 @@ static void consume_input(PGconn *conn)
 
 static void is_busy(PGconn *conn)
 {
+    /* A retry takes a second round trip. */
+    if (other_session && PQisBusy(conn))
+        PQconsumeInput(conn);
     SHOW_INT(PQisBusy(conn));
 }
 
@@ -199,6 +244,9 @@ static void get_results(PGconn *conn)
 
 static void get_notification(PGconn *conn)
 {
+    if (other_session)
+        is_busy(conn);
+
     PGnotify *notification = PQnotifies(conn);
 
     SHOW_STR(notification ? notification->extra : NULL);
@@ -300,7 +348,18 @@ static const struct {
     STEP(get_line, 1, 1, 1, 8),
     STEP(end_copy, 1, 1, 3, 3),
     STEP(change_a_setting, 4, 4, 2, 2),
+    STEP(repeated_query, 70, 80, 1, 1),
+    STEP(change_from_outside, 4, 1, 1, 1),
+    STEP(cancel, 1, 1, 1, 1),
 };
+
+/* The last steps are taken only after exercise_shortcuts(). */
+enum { SHORTCUT_STEPS = 3 };
+
+void exercise_shortcuts(PGconn *observer)
+{
+    other_session = observer;
+}
 
 void take_random_step(PGconn *conn)
 {
@@ -311,7 +370,7 @@ void take_random_step(PGconn *conn)
     int total = 0;
     size_t chosen = 0;
 
-    for (size_t i = 0; i < LENGTH(steps); i++)
+    for (size_t i = 0; i < LENGTH(steps) - (other_session ? 0 : SHORTCUT_STEPS); i++)
         total += steps[i].weight[situation];
     for (int roll = random_below(total); roll >= steps[chosen].weight[situation]; chosen++)
         roll -= steps[chosen].weight[situation];

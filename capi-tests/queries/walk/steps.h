@@ -6,6 +6,11 @@
 #include "support/test.h"
 
 void take_random_step(PGconn *conn);
+/*
+ * Adds repeated statements, transactions, schema changes and cancels to the steps. `observer` is a
+ * second connection, which changes the schema too.
+ */
+void exercise_shortcuts(PGconn *observer);
 void forget_last_walk(void);
 
 #endif

@@ -58,4 +58,49 @@ static void walks(void)
     PQfinish(observer);
 }
 
-SCENARIOS(SCENARIO(walks))
+/* What is sent and traced differs with the shortcuts on, so neither is printed. */
+static void walk_with_shortcuts(long seed, PGconn *observer, FILE *trace)
+{
+    PGconn *conn = connect_to_server();
+
+    printf("=== seed %ld\n", seed);
+    seed_random(seed);
+    forget_last_walk();
+    EXEC(observer, "SET client_min_messages = warning; TRUNCATE items;"
+                   "DROP TABLE IF EXISTS shapes, other.shapes, outside;"
+                   "CREATE TABLE shapes AS SELECT 7 AS a, 2 AS b;"
+                   "CREATE TABLE other.shapes AS SELECT '07' AS a;"
+                   "CREATE TABLE outside AS SELECT 1 AS a");
+    EXEC(conn, "LISTEN channel; PREPARE known (text) AS VALUES ($1), ('second')");
+    if (seed % 2)
+        PQtrace(conn, trace);
+    control_network(conn, observer);
+    for (int step = 1; step <= 2 * STEPS && PQstatus(conn) == CONNECTION_OK; step++) {
+        take_random_step(conn);
+        if (step % (MOST_STEPS_WITHOUT_A_WRITE / 3) == 0)
+            PQflush(conn);
+        PQconsumeInput(conn);
+        printf("  status %d, pipeline %d, transaction %d\n", PQstatus(conn), PQpipelineStatus(conn),
+               PQtransactionStatus(conn));
+        print_string("  PQerrorMessage", PQerrorMessage(conn));
+    }
+    PQfinish(conn);
+    release_network();
+}
+
+/* The same arguments. Says on stderr how often the shortcuts were taken. */
+static void walks_with_shortcuts(void)
+{
+    PGconn *observer = connect_to_server();
+    FILE *trace = fopen("/dev/null", "w");
+
+    remove_delays();
+    exercise_shortcuts(observer);
+    for (long i = 0; i < number_argument(1); i++)
+        walk_with_shortcuts(number_argument(0) + i, observer, trace);
+    fprintf(stderr, "%zu %zu\n", cached_writes(), pipelined_begins());
+    fclose(trace);
+    PQfinish(observer);
+}
+
+SCENARIOS(SCENARIO(walks), SCENARIO(walks_with_shortcuts))
