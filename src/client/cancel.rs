@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::io::{Cursor, IoSlice, Write};
 use std::mem;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 use bytes::Buf;
 use smallvec::SmallVec;
@@ -16,6 +16,7 @@ use crate::session::{ErrorLog, Server};
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::poll::{self, Interest};
 use crate::sys::socket::Socket;
 
 /// A CancelRequest has this code where a start-up packet has its protocol version.
@@ -232,6 +233,7 @@ impl PreparedCancel {
             unsent.advance(count);
         }
         // The request has been sent, so it does not matter how the connection ends.
+        _ = poll::wait(socket.as_raw_fd(), Interest::Read, None);
         _ = socket.receive(&mut [0].as_mut_slice());
         Ok(())
     }

@@ -1,5 +1,7 @@
 """Cancel requests, by the PQcancelCreate family, PQcancel and PQrequestCancel."""
 
+import select
+
 import pytest
 
 from support import wire
@@ -58,6 +60,18 @@ def test_the_longest_key_is_sent_whole(program):
             "every_way", "max_protocol_version=3.2", conninfo=peer.conninfo()
         )
     assert requests == 6 * [wire.int32(7) + key]
+
+
+def test_every_call_waits_until_the_server_has_acted(program):
+    """Otherwise the request could cancel the caller's next query."""
+    left_early = []
+
+    def dawdle(client, _):
+        left_early.extend(select.select([client.socket], [], [], 0.05)[0])
+
+    with keeper(b"key!", dawdle) as peer:
+        program("queries/cancel").compare("every_way", conninfo=peer.conninfo())
+    assert not left_early
 
 
 def test_a_server_that_gave_no_key(program):
