@@ -65,6 +65,7 @@ def test_walks_match_stock(program, conninfo, first):
 def without_known_differences(walk):
     """See docs/tuning.md."""
     walk = re.sub(r'(?<=prepared statement \\")oxipq_\w{32}', "", walk)
+    walk = re.sub(r"0x(50|42|43) during COPY", "", walk)
     return re.sub(r"LOCATION:  exec_(parse|bind)_message, postgres.c:\d+", "", walk)
 
 

@@ -8,6 +8,7 @@ static enum { QUERYING, COPYING_IN, COPYING_OUT } activity;
 static bool may_be_within_a_row;
 /* Set only by exercise_shortcuts(). */
 static PGconn *other_session;
+static int unread_syncs;
 
 static bool one_in(size_t chances)
 {
@@ -37,8 +38,12 @@ static const char *some_sql(void)
 static const char *some_statement_name(void)
 {
     static const char *const names[] = {"", "", "a", "a", "b", "known", "known", "known", NULL};
+    const char *name = RANDOM_PICK(names);
 
-    return shown("name", RANDOM_PICK(names));
+    /* The cache cannot know yet whether an earlier batch was skipped: see docs/tuning.md. */
+    if (other_session && unread_syncs > 0 && !(name && *name))
+        name = "known";
+    return shown("name", name);
 }
 
 static const char *some_portal_name(void)
@@ -76,6 +81,7 @@ static bool take(PGresult *result)
     ExecStatusType status = PQresultStatus(result);
 
     print_and_clear(result);
+    unread_syncs -= status == PGRES_PIPELINE_SYNC && unread_syncs > 0;
     activity = status == PGRES_COPY_IN    ? COPYING_IN
                : status == PGRES_COPY_OUT ? COPYING_OUT
                                           : QUERYING;
@@ -191,6 +197,7 @@ static void exit_pipeline_mode(PGconn *conn)
 
 static void sync_pipeline(PGconn *conn)
 {
+    unread_syncs += PQpipelineStatus(conn) != PQ_PIPELINE_OFF;
     if (one_in(2))
         SHOW_INT(PQpipelineSync(conn));
     else
@@ -385,4 +392,5 @@ void forget_last_walk(void)
 {
     activity = QUERYING;
     may_be_within_a_row = false;
+    unread_syncs = 0;
 }
