@@ -8,6 +8,7 @@ use zeroize::Zeroize;
 use super::boundary::{as_char_ptr, c_str, entry, malloc_message, store};
 use crate::conninfo::{Error, Key, Options};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::transport::tls::holds_key;
 
 /// One connection option. An array of them ends with an entry whose keyword is NULL.
 #[repr(C)]
@@ -97,13 +98,18 @@ pub(super) fn options_array(options: &Options) -> *mut PQconninfoOption {
 fn describe(key: Key, value: Option<&CStr>) -> Result<PQconninfoOption, OutOfMemory> {
     let declaration = key.declaration();
     let copy = value.map(|value| MallocBytes::terminated(value.to_bytes()));
+    let is_key = value.is_some_and(|value| holds_key(key, value));
     Ok(PQconninfoOption {
         keyword: as_char_ptr(declaration.keyword),
         envvar: as_char_ptr(declaration.variable),
         compiled: as_char_ptr(declaration.default),
         val: (copy.transpose()?).map_or(ptr::null_mut(), MallocBytes::into_raw),
         label: as_char_ptr(declaration.label),
-        dispchar: as_char_ptr(declaration.display_flag),
+        dispchar: as_char_ptr(if is_key {
+            c"*"
+        } else {
+            declaration.display_flag
+        }),
         dispsize: declaration.display_size.into(),
     })
 }

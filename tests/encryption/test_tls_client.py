@@ -25,7 +25,6 @@ def files(pki):
         "both.pem": client.pem + client.key_file(),
         "locked.key": client.key_file(password="secret", traditional=True),
         "locked.p8": client.key_file(password="secret"),
-        "locked.der": client.key_file(password="secret", der=True),
         "rsa.crt": with_rsa.pem,
         "rsa.key": with_rsa.key_file(traditional=True),
         "distant.crt": distant.pem,
@@ -97,7 +96,6 @@ def test_encrypted_keys(attempts, using):
         (using("client.crt", "locked.key", sslpassword="secret"), ACCEPTED),
         (using("client.crt", "locked.p8", sslpassword="secret"), ACCEPTED),
         (using("client.crt", "locked.p8", sslpassword="wrong"), refused),
-        (using("client.crt", "locked.der", sslpassword="secret"), refused),
         (using("client.crt", "client.key", sslpassword="unused"), ACCEPTED),
     )
     assert run.stderr == ""

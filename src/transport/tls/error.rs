@@ -6,7 +6,9 @@ use std::fmt;
 use openssl_sys::{ERR_GET_LIB, ERR_GET_REASON, ERR_LIB_SYS};
 
 use super::names::NameError;
+use super::pem::Damage;
 use super::raw;
+use crate::conninfo::Key;
 use crate::sys::errno::Errno;
 use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
@@ -25,6 +27,13 @@ impl Reason {
     const NO_APPLICATION_PROTOCOL: c_int = 1120;
     /// The `SSL_R_*` codes that mean the two sides have no protocol version in common.
     const ABOUT_VERSIONS: [c_int; 11] = [116, 166, 191, 252, 254, 258, 259, 266, 267, 396, 1070];
+
+    /// `ERR_R_UNSUPPORTED`, with the flag that marks a reason common to all libraries.
+    const UNSUPPORTED: c_int = 268 | 2 << 18;
+
+    pub(super) fn is_unsupported_algorithm(self) -> bool {
+        ERR_GET_REASON(self.0) == Self::UNSUPPORTED
+    }
 
     pub(super) fn is_about_versions(self) -> bool {
         Self::ABOUT_VERSIONS.contains(&ERR_GET_REASON(self.0))
@@ -67,6 +76,15 @@ pub(crate) enum TlsError {
     Receive(Errno),
 }
 
+/// Where a certificate or a key came from.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Origin {
+    #[error("file \"{0}\"")]
+    File(Text),
+    #[error("given as text")]
+    Text,
+}
+
 /// A failure to set up an encrypted connection.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HandshakeError {
@@ -83,19 +101,24 @@ pub(crate) enum HandshakeError {
     #[error("could not set SSL ALPN extension: {0}")]
     Alpn(Reason),
 
+    #[error("invalid {0} value: {1}")]
+    DamagedText(Key, Damage),
+    #[error("could not access {0} file \"{1}\": {2}")]
+    OutOfReach(Key, Text, Errno),
+
     #[error("could not get home directory to locate root certificate file\n{HOW_TO_TRUST}")]
     NoHome,
     #[error("root certificate file \"{0}\" does not exist\n{HOW_TO_TRUST}")]
     NoRoots(Text),
-    #[error("could not read root certificate file \"{0}\": {1}")]
-    Roots(Text, Reason),
+    #[error("could not read root certificate {0}: {1}")]
+    Roots(Origin, Reason),
     #[error("could not load system root certificate paths: {0}")]
     SystemRoots(Reason),
 
     #[error("could not open certificate file \"{0}\": {1}")]
     OpenCertificate(Text, Errno),
-    #[error("could not read certificate file \"{0}\": {1}")]
-    ReadCertificate(Text, Reason),
+    #[error("could not read certificate {0}: {1}")]
+    ReadCertificate(Origin, Reason),
     #[error("certificate present, but not private key file \"{0}\"")]
     NoKey(Text),
     #[error("could not stat private key file \"{0}\": {1}")]
@@ -108,10 +131,24 @@ pub(crate) enum HandshakeError {
          owned by root"
     )]
     ExposedKey(Text),
-    #[error("could not load private key file \"{0}\": {1}")]
-    LoadKey(Text, Reason),
-    #[error("certificate does not match private key file \"{0}\": {1}")]
-    WrongKey(Text, Reason),
+    #[error("could not load private key {0}: {1}")]
+    LoadKey(Origin, Reason),
+    #[error("certificate does not match private key {0}: {1}")]
+    WrongKey(Origin, Reason),
+    #[error("could not open PKCS#12 {0}: {1}")]
+    OpenPkcs12(Origin, Reason),
+    #[error(
+        "could not open PKCS#12 {0}: it uses a cipher that OpenSSL does not offer by default, such \
+         as RC2\nExport it again with AES, or enable OpenSSL's legacy provider."
+    )]
+    LegacyPkcs12(Origin),
+    #[error("PKCS#12 {0} holds no private key with its certificate")]
+    IncompletePkcs12(Origin),
+    #[error(
+        "certificate file \"{0}\" is a PKCS#12 bundle, which has its own key, but sslkey gives \
+         another"
+    )]
+    TwoKeys(Text),
     #[error("could not {0} SSL engine \"{1}\": {2}")]
     Engine(&'static str, Text, Reason),
     #[error("could not {action} private SSL key \"{key}\" from engine \"{engine}\": {reason}")]

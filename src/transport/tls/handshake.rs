@@ -7,8 +7,9 @@ use openssl::nid::Nid;
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
-use super::identity::{self, EncryptedKey, Passphrase};
+use super::identity::{self, EncryptedKey};
 use super::names;
+use super::private_key::Passphrase;
 use super::raw::{self, Context, Session};
 use super::stream::{TlsState, TlsStream};
 use super::trust::{Bundle, TrustStore};

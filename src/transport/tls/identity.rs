@@ -1,72 +1,23 @@
-//! The client's certificate and its private key.
+//! Finds the client's certificate and its private key.
 
 use std::ffi::{CStr, CString};
 
-use openssl::ssl::SslFiletype;
-use zeroize::Zeroizing;
-
-use super::error::HandshakeError;
-use super::raw::{Engine, Session};
-use crate::conninfo::{Config, Key, SslCertMode};
+use super::error::{HandshakeError, Origin};
+use super::pem;
+use super::private_key::{Passphrase, PrivateKey, is_pkcs12_file};
+use super::raw::{Engine, PassphraseSource, PemItems, Session};
+use crate::conninfo::{Config, Key, Options, SslCertMode, SslMode};
 use crate::sys::errno::Errno;
-use crate::sys::file::is_exposed;
-use crate::sys::memory::{Arc, try_c_string, try_share, try_to_vec};
+use crate::sys::memory::try_c_string;
 use crate::sys::path;
 use crate::text::message::Text;
 
-/// The passphrase of an encrypted key.
-#[derive(Clone)]
-pub(crate) enum Passphrase {
-    /// Shared, so that a cancel request can clone it without allocating.
-    Given(Arc<Zeroizing<Vec<u8>>>),
-    /// There is none, so an encrypted key fails to load.
-    Withheld,
-    /// OpenSSL asks on the terminal.
-    Prompt,
-}
-
-impl Passphrase {
-    /// The size of OpenSSL's passphrase buffer.
-    pub(crate) const BUFFER_LEN: usize = 1024;
-
-    pub(crate) fn given(bytes: &[u8]) -> Self {
-        let copy = try_to_vec(bytes).and_then(|copy| try_share(copy.into()));
-        copy.map_or(Self::Withheld, Self::Given)
-    }
-}
-
-/// A key file that needs a passphrase. Loading stops here because the application's hook may
-/// throw, and so must not be called from inside OpenSSL.
-#[derive(Debug)]
-pub(crate) struct EncryptedKey(CString);
-
-/// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead.
-pub(crate) fn load(
-    session: &mut Session,
-    config: &Config,
-) -> Result<Option<EncryptedKey>, HandshakeError> {
-    let file = |key, default| config.options.path_or_in_home(key, default);
-    if config.ssl_cert_mode == SslCertMode::Disable {
-        return Ok(None);
-    }
-    match file(Key::SslCert, ".postgresql/postgresql.crt")? {
-        Some(path) if is_present(&path)? => (session.use_certificates(&path))
-            .map_err(|reason| HandshakeError::ReadCertificate(path.as_c_str().into(), reason))?,
-        _ => return Ok(None),
-    }
-    let named_key = config.options.get(Key::SslKey).unwrap_or_default();
-    if let Some(colon) = memchr::memchr(b':', named_key.to_bytes()) {
-        let (engine, key) = named_key.to_bytes().split_at(colon);
-        let key = key.get(1..).unwrap_or_default();
-        load_from_engine(session, &try_c_string(engine)?, &try_c_string(key)?)?;
-    } else if let Some(path) = file(Key::SslKey, ".postgresql/postgresql.key")? {
-        check_key_file(&path)?;
-        return match load_from_file(session, &path, &Passphrase::Withheld) {
-            Err(_) if session.was_asked_for_passphrase() => Ok(Some(EncryptedKey(path))),
-            outcome => outcome.map(|()| None),
-        };
-    }
-    check_pair(session, Text::default()).map(|()| None)
+/// A key that needs a passphrase. Loading stops here because the application's hook may throw, and
+/// so must not be called from inside OpenSSL.
+pub(crate) struct EncryptedKey {
+    key: PrivateKey,
+    /// If it fails to load, the handshake goes on without a certificate.
+    is_optional: bool,
 }
 
 impl EncryptedKey {
@@ -75,43 +26,127 @@ impl EncryptedKey {
         session: &mut Session,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {
-        load_from_file(session, &self.0, passphrase)
+        match self
+            .key
+            .give_to(session, &mut PassphraseSource::new(passphrase))
+        {
+            Err(_) if self.is_optional => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
-fn is_present(certificate: &CStr) -> Result<bool, HandshakeError> {
-    match path::status(certificate) {
-        Ok(_) => Ok(true),
-        Err(Errno(libc::ENOENT | libc::ENOTDIR)) => Ok(false),
-        Err(errno) => Err(HandshakeError::OpenCertificate(certificate.into(), errno)),
+type Loaded = Result<Option<EncryptedKey>, HandshakeError>;
+
+/// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead.
+pub(crate) fn load(session: &mut Session, config: &Config) -> Loaded {
+    let options = &config.options;
+    if config.ssl_cert_mode == SslCertMode::Disable {
+        return Ok(None);
+    }
+    match (
+        options.non_empty(Key::SslCert),
+        options.non_empty(Key::SslKey),
+    ) {
+        (Some(text), _) if pem::is_text(Key::SslCert, text) => use_certificate_text(session, text)?,
+        (Some(path), key) if is_pkcs12_file(path)? => {
+            if key.is_some_and(|key| key != path) {
+                return Err(HandshakeError::TwoKeys(path.into()));
+            }
+            return use_key(
+                session,
+                PrivateKey::in_file(try_c_string(path.to_bytes())?)?,
+            );
+        }
+        (None, Some(key)) if !pem::is_text(Key::SslKey, key) && is_pkcs12_file(key)? => {
+            return use_lone_bundle(session, key, config);
+        }
+        _ => match certificate_file(options)? {
+            Some(path) => session.use_certificates(&path).map_err(|reason| {
+                HandshakeError::ReadCertificate(Origin::File((&path).into()), reason)
+            })?,
+            None => return Ok(None),
+        },
+    }
+    load_key(session, options)
+}
+
+fn use_certificate_text(session: &mut Session, text: &CStr) -> Result<(), HandshakeError> {
+    let pem = pem::certificates(text)
+        .map_err(|damage| HandshakeError::DamagedText(Key::SslCert, damage))?;
+    PemItems::read(&pem)
+        .and_then(|items| session.use_chain(items.certificates()))
+        .map_err(|reason| HandshakeError::ReadCertificate(Origin::Text, reason))
+}
+
+/// Returns `None` if there is no such file.
+fn certificate_file(options: &Options) -> Result<Option<CString>, HandshakeError> {
+    let Some(path) = options.path_or_in_home(Key::SslCert, ".postgresql/postgresql.crt")? else {
+        return Ok(None);
+    };
+    match path::status(&path) {
+        Ok(_) => Ok(Some(path)),
+        Err(Errno(libc::ENOENT | libc::ENOTDIR)) => Ok(None),
+        // A service that has dropped root often keeps root's home directory.
+        Err(Errno(libc::EACCES)) if options.non_empty(Key::SslCert).is_none() => {
+            check_trust_is_in_reach(options).map(|()| None)
+        }
+        Err(errno) => Err(HandshakeError::OpenCertificate((&path).into(), errno)),
     }
 }
 
-fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
-    let status = path::status(path).map_err(|errno| match errno {
-        Errno(libc::ENOENT) => HandshakeError::NoKey(path.into()),
-        _ => HandshakeError::StatKey(path.into(), errno),
-    })?;
-    if !status.is_regular {
-        return Err(HandshakeError::KeyNotAFile(path.into()));
-    }
-    if is_exposed(status.owner, status.mode) {
-        return Err(HandshakeError::ExposedKey(path.into()));
+/// Roots and revocation lists that are out of reach are ignored, as in stock. But stock fails in a
+/// home directory that it cannot enter, so going on there must not drop a check that was asked for.
+fn check_trust_is_in_reach(options: &Options) -> Result<(), HandshakeError> {
+    let roots = (!options.trusts_system_roots()).then_some(Key::SslRootCert);
+    for option in roots.into_iter().chain([Key::SslCrl]) {
+        if let Some(path) = options.non_empty(option)
+            && !pem::is_text(option, path)
+            && let Err(errno @ Errno(libc::EACCES)) = path::status(path)
+        {
+            return Err(HandshakeError::OutOfReach(option, path.into(), errno));
+        }
     }
     Ok(())
 }
 
-/// Tries PEM and then DER. If both fail, the PEM error is reported, as it is more useful.
-fn load_from_file(
-    session: &mut Session,
-    path: &CStr,
-    passphrase: &Passphrase,
-) -> Result<(), HandshakeError> {
-    if let Err(reason) = session.use_key_file(path, SslFiletype::PEM, passphrase) {
-        (session.use_key_file(path, SslFiletype::ASN1, passphrase))
-            .map_err(|_| HandshakeError::LoadKey(path.into(), reason))?;
+fn load_key(session: &mut Session, options: &Options) -> Loaded {
+    let named = options.get(Key::SslKey).unwrap_or_default();
+    if pem::is_text(Key::SslKey, named) {
+        return use_key(session, PrivateKey::in_text(named)?);
     }
-    check_pair(session, path.into())
+    if let Some(colon) = memchr::memchr(b':', named.to_bytes()) {
+        let (engine, key) = named.to_bytes().split_at(colon);
+        let key = key.get(1..).unwrap_or_default();
+        load_from_engine(session, &try_c_string(engine)?, &try_c_string(key)?)?;
+    } else if let Some(path) = options.path_or_in_home(Key::SslKey, ".postgresql/postgresql.key")? {
+        return use_key(session, PrivateKey::in_file(path)?);
+    }
+    let mismatch = |reason| HandshakeError::WrongKey(Origin::File(Text::default()), reason);
+    session.check_key().map(|()| None).map_err(mismatch)
+}
+
+fn use_key(session: &mut Session, key: PrivateKey) -> Loaded {
+    let mut passphrase = PassphraseSource::new(&Passphrase::Withheld);
+    match key.give_to(session, &mut passphrase) {
+        Err(_) if passphrase.was_asked => Ok(Some(EncryptedKey {
+            key,
+            is_optional: false,
+        })),
+        outcome => outcome.map(|()| None),
+    }
+}
+
+/// A bundle in `sslkey` alone, as JDBC takes it. Stock ignores it and encrypts, so a bundle that
+/// fails to load must not make the connection fall back to the clear.
+fn use_lone_bundle(session: &mut Session, path: &CStr, config: &Config) -> Loaded {
+    let is_optional = config.ssl_mode < SslMode::Require;
+    let key = PrivateKey::in_file(try_c_string(path.to_bytes())?);
+    match key.and_then(|key| use_key(session, key)) {
+        Ok(encrypted) => Ok(encrypted.map(|key| EncryptedKey { is_optional, ..key })),
+        Err(_) if is_optional => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 fn load_from_engine(session: &mut Session, name: &CStr, key: &CStr) -> Result<(), HandshakeError> {
@@ -128,20 +163,4 @@ fn load_from_engine(session: &mut Session, name: &CStr, key: &CStr) -> Result<()
     engine.start().map_err(engine_error("initialize"))?;
     let key = engine.key(key).map_err(key_error("read"))?;
     (session.use_engine_key(engine, &key)).map_err(key_error("load"))
-}
-
-fn check_pair(session: &Session, key_file: Text) -> Result<(), HandshakeError> {
-    (session.check_key()).map_err(|reason| HandshakeError::WrongKey(key_file, reason))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_key_of_roots_may_be_read_by_its_group() {
-        let exposed = |owner| [0o600, 0o640, 0o660, 0o650, 0o604].map(|m| is_exposed(owner, m));
-        assert_eq!(exposed(0), [false, false, true, true, true]);
-        assert_eq!(exposed(1000), [false, true, true, true, true]);
-    }
 }

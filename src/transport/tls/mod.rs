@@ -8,6 +8,8 @@ mod handshake;
 mod identity;
 mod key_log;
 mod names;
+mod pem;
+mod private_key;
 #[allow(unsafe_code)]
 mod raw;
 mod stream;
@@ -15,5 +17,7 @@ mod trust;
 
 pub(crate) use error::{HandshakeError, TlsError};
 pub(crate) use handshake::{ClientCertificate, TlsProgress};
-pub(crate) use identity::{EncryptedKey, Passphrase};
+pub(crate) use identity::EncryptedKey;
+pub(crate) use pem::holds_key;
+pub(crate) use private_key::Passphrase;
 pub(crate) use stream::TlsStream;

@@ -9,12 +9,14 @@ use std::io::Read;
 
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
+use zeroize::Zeroize;
 
-use super::error::{HandshakeError, Reason};
+use super::error::{HandshakeError, Origin, Reason};
+use super::pem;
 use super::raw;
 use crate::conninfo::{Config, Key, Options, SslMode};
 use crate::sys::cache::Cache;
-use crate::sys::memory::{Arc, OutOfMemory, try_share};
+use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
 use crate::sys::{path, user};
 
 /// Far above any real bundle. It bounds the cache's memory.
@@ -47,6 +49,16 @@ impl TrustStore {
             );
             return trust.map(Some).map_err(HandshakeError::SystemRoots);
         }
+        if let Some(text) = options.get(Key::SslRootCert)
+            && pem::is_text(Key::SslRootCert, text)
+        {
+            let pem = pem::certificates(text)
+                .map_err(|damage| HandshakeError::DamagedText(Key::SslRootCert, damage))?;
+            let trust = Self::of_text(&pem, &CrlLocations::named_in(options).or_default()?, caches);
+            return trust
+                .map(Some)
+                .map_err(|reason| HandshakeError::Roots(Origin::Text, reason));
+        }
         match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
             Some(path) if path::exists(&path) => {
                 let trust = Self::of_file(
@@ -54,7 +66,7 @@ impl TrustStore {
                     &CrlLocations::named_in(options).or_default()?,
                     caches,
                 );
-                let explain = |reason| HandshakeError::Roots(path.as_c_str().into(), reason);
+                let explain = |reason| HandshakeError::Roots(Origin::File((&path).into()), reason);
                 trust.map(Some).map_err(explain)
             }
             _ if config.ssl_mode < SslMode::VerifyCa => Ok(None),
@@ -80,6 +92,20 @@ impl TrustStore {
                 store
             }
         };
+        crls.apply(store).map(Self::Private)
+    }
+
+    fn of_text(pem: &[u8], crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
+        let caches = caches && pem.len() as u64 <= LARGEST_CACHED_FILE;
+        if crls.is_empty()
+            && let Some(bundle) = try_to_vec(pem)
+                .ok()
+                .and_then(|pem| Bundle::parse(pem, caches))
+        {
+            return Ok(Self::Shared(bundle));
+        }
+        let mut store = raw::new_store()?;
+        raw::PemItems::read(pem)?.add_to(&mut store)?;
         crls.apply(store).map(Self::Private)
     }
 
@@ -112,8 +138,17 @@ impl Bundle {
         let mut contents = Vec::new();
         // For a file, this reserves its whole size, and fallibly.
         (path::open_to_read(path).ok()?.read_to_end(&mut contents)).ok()?;
+        Self::parse(contents, caches)
+    }
+
+    fn parse(mut contents: Vec<u8>, caches: bool) -> Option<Arc<Self>> {
         if let Some(bundle) = BUNDLES.when(caches).get(&contents) {
             return Some(bundle);
+        }
+        // One file may hold everything, and the cache must not keep a key.
+        if pem::has_key(&contents) {
+            contents.zeroize();
+            return None;
         }
         let certificates = raw::only_certificates(&contents)?;
         let bundle = try_share(Self {

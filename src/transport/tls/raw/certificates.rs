@@ -1,7 +1,7 @@
 //! Certificates, and the stores that hold them.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::asn1::Asn1StringRef;
@@ -11,8 +11,8 @@ use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{GeneralNameRef, X509, X509Ref};
 use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
 
-use super::{Reason, c_str, check, clear_errors, non_null};
-use crate::sys::memory::{OutOfMemory, try_c_string};
+use super::{Reason, c_str, check, clear_errors, non_null, with_reader};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string};
 use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
@@ -38,6 +38,7 @@ unsafe extern "C" {
     ) -> *mut OPENSSL_STACK;
     fn X509_INFO_free(item: *mut c_void);
     fn X509_LOOKUP_store() -> *mut ffi::X509_LOOKUP_METHOD;
+    fn X509_STORE_add_crl(store: *mut X509_STORE, list: *mut c_void) -> c_int;
     fn X509_STORE_load_locations(
         store: *mut X509_STORE,
         file: *const c_char,
@@ -53,32 +54,60 @@ unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
 }
 
-/// The certificates in `pem`, with their trust settings. Returns `None` if there are none, or if
-/// `pem` also holds a revocation list.
-pub(crate) fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
-    let mut certificates = Vec::new();
-    let mut is_plain = true;
-    // SAFETY: the BIO is freed while `pem` lives. The stack holds `X509_INFO`s; each certificate
-    // gains a reference before they are freed.
-    unsafe {
-        let bio = non_null(ffi::BIO_new_mem_buf(
-            pem.as_ptr().cast(),
-            pem.len().try_into().ok()?,
-        ));
-        let bio = bio.ok()?.as_ptr();
-        let items = PEM_X509_INFO_read_bio(bio, ptr::null_mut(), None, c"".as_ptr());
-        ffi::BIO_free_all(bio);
-        let items = non_null(items).ok()?.as_ptr();
-        for index in 0..ffi::OPENSSL_sk_num(items) {
-            let item = &*ffi::OPENSSL_sk_value(items, index).cast::<PemItem>();
-            is_plain &= item.revocation_list.is_null() && certificates.try_reserve(1).is_ok();
-            if is_plain && !item.certificate.is_null() {
-                certificates.push(X509Ref::from_ptr(item.certificate).to_owned());
-            }
-        }
-        ffi::OPENSSL_sk_pop_free(items, Some(X509_INFO_free));
+/// The certificates, with their trust settings, and the revocation lists of a PEM text.
+pub(crate) struct PemItems(NonNull<OPENSSL_STACK>);
+
+impl PemItems {
+    pub(crate) fn read(pem: &[u8]) -> Result<Self, Reason> {
+        with_reader(pem, |bio| {
+            // SAFETY: the BIO is live. The empty passphrase keeps OpenSSL from prompting.
+            let items = unsafe { PEM_X509_INFO_read_bio(bio, ptr::null_mut(), None, c"".as_ptr()) };
+            non_null(items).map(Self)
+        })
     }
-    (is_plain && !certificates.is_empty()).then_some(certificates)
+
+    pub(crate) fn certificates(&self) -> impl Iterator<Item = &X509Ref> {
+        let present = self.items().filter(|item| !item.certificate.is_null());
+        // SAFETY: the certificate is not NULL, and lives as long as the stack.
+        present.map(|item| unsafe { X509Ref::from_ptr(item.certificate) })
+    }
+
+    pub(crate) fn has_revocation_list(&self) -> bool {
+        self.items().any(|item| !item.revocation_list.is_null())
+    }
+
+    pub(crate) fn add_to(&self, store: &mut X509StoreBuilder) -> Result<(), Reason> {
+        for item in self.items().filter(|item| !item.revocation_list.is_null()) {
+            // SAFETY: both are live, and the store takes its own reference to the list.
+            check(unsafe { X509_STORE_add_crl(store.as_ptr(), item.revocation_list) })?;
+        }
+        (self.certificates()).try_for_each(|certificate| add_certificate(store, certificate))
+    }
+
+    fn items(&self) -> impl Iterator<Item = &PemItem> {
+        let stack = self.0.as_ptr();
+        // SAFETY: the stack is live, and holds that many `X509_INFO`s.
+        unsafe {
+            (0..ffi::OPENSSL_sk_num(stack)).map(move |n| &*ffi::OPENSSL_sk_value(stack, n).cast())
+        }
+    }
+}
+
+impl Drop for PemItems {
+    fn drop(&mut self) {
+        // SAFETY: the stack and its `X509_INFO`s are ours.
+        unsafe { ffi::OPENSSL_sk_pop_free(self.0.as_ptr(), Some(X509_INFO_free)) }
+    }
+}
+
+/// Returns `None` if `pem` holds no certificates, or also holds a revocation list.
+pub(crate) fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
+    let items = PemItems::read(pem).ok()?;
+    let mut certificates = Vec::new();
+    for certificate in items.certificates() {
+        certificates.try_push(certificate.to_owned()).ok()?;
+    }
+    (!items.has_revocation_list() && !certificates.is_empty()).then_some(certificates)
 }
 
 pub(crate) fn new_store() -> Result<X509StoreBuilder, Reason> {

@@ -7,6 +7,7 @@ mod bio;
 mod certificates;
 mod context;
 mod engine;
+mod keys;
 mod session;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong};
@@ -17,6 +18,7 @@ use openssl_sys as ffi;
 pub(crate) use certificates::*;
 pub(crate) use context::Context;
 pub(crate) use engine::Engine;
+pub(crate) use keys::*;
 pub(crate) use session::Session;
 
 use super::error::Reason;
@@ -53,6 +55,21 @@ fn check(returned: c_int) -> Result<(), Reason> {
 
 fn non_null<T>(pointer: *mut T) -> Result<NonNull<T>, Reason> {
     NonNull::new(pointer).ok_or(take_reason())
+}
+
+/// Calls `read` with a `BIO` that reads `bytes`.
+fn with_reader<T>(
+    bytes: &[u8],
+    read: impl FnOnce(*mut ffi::BIO) -> Result<T, Reason>,
+) -> Result<T, Reason> {
+    let len = bytes.len().try_into().unwrap_or(c_int::MAX);
+    // SAFETY: the BIO reads at most the slice, and is freed while the slice lives.
+    unsafe {
+        let bio = non_null(ffi::BIO_new_mem_buf(bytes.as_ptr().cast(), len))?.as_ptr();
+        let outcome = read(bio);
+        ffi::BIO_free_all(bio);
+        outcome
+    }
 }
 
 /// # Safety

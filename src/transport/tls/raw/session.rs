@@ -8,16 +8,17 @@ use bytes::BufMut;
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::pkey::{PKey, Private};
 use openssl::ssl::{Ssl, SslFiletype, SslRef};
+use openssl::x509::X509Ref;
 use openssl::x509::store::X509StoreRef;
 use openssl_sys::{self as ffi, SSL};
 
 use super::bio::WireMethod;
-use super::{Context, Engine, Reason, c_str, check, clear_errors, take_reason};
+use super::{Context, Engine, PassphraseSource, Reason, c_str, check, clear_errors, take_reason};
 use crate::conninfo::TlsVersion;
 use crate::sys::cancellation;
 use crate::sys::memory::{Arc, try_share};
 use crate::transport::records::Wire;
-use crate::transport::tls::{HandshakeError, Passphrase, TlsError, key_log};
+use crate::transport::tls::{HandshakeError, TlsError, key_log};
 
 const SSL_CTRL_SET_CHAIN_CERT_STORE: c_int = 107;
 /// The slot that `SSL_set_app_data` uses.
@@ -61,7 +62,6 @@ pub(crate) struct Session {
     engine: Option<Engine>,
     /// Not a `Box`, which must be the only pointer to its contents.
     shared: Arc<Shared>,
-    was_asked_for_passphrase: bool,
 }
 
 impl Session {
@@ -79,7 +79,6 @@ impl Session {
                 key_log,
                 was_asked_for_certificate: Cell::new(false),
             })?,
-            was_asked_for_passphrase: false,
         };
         session.set_callbacks().map_err(HandshakeError::Session)?;
         Ok(session)
@@ -172,47 +171,42 @@ impl Session {
         check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), path.as_ptr()) })
     }
 
+    /// The client's own certificate comes first.
+    pub(crate) fn use_chain<'a>(
+        &mut self,
+        mut chain: impl Iterator<Item = &'a X509Ref>,
+    ) -> Result<(), Reason> {
+        let own = chain.next().map_or(ptr::null_mut(), X509Ref::as_ptr);
+        // SAFETY: the `SSL` takes its own reference to the certificate, and refuses NULL.
+        check(unsafe { ffi::SSL_use_certificate(self.as_ptr(), own) })?;
+        chain.try_for_each(|issuer| {
+            let (command, issuer) = (ffi::SSL_CTRL_CHAIN_CERT, issuer.as_ptr().cast());
+            // SAFETY: the issuer is live, and the argument 1 makes the `SSL` take its own reference.
+            check((unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 1, issuer) } == 1).into())
+        })
+    }
+
     pub(crate) fn use_key_file(
         &mut self,
         path: &CStr,
         format: SslFiletype,
-        passphrase: &Passphrase,
+        passphrase: &mut PassphraseSource<'_>,
     ) -> Result<(), Reason> {
-        type Exchange<'a> = (&'a Passphrase, bool);
-
-        unsafe extern "C" fn supply(
-            into: *mut c_char,
-            room: c_int,
-            _: c_int,
-            data: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the callback is registered below with an `Exchange` that outlives it.
-            let (passphrase, was_asked) = unsafe { &mut *data.cast::<Exchange<'_>>() };
-            *was_asked = true;
-            let Passphrase::Given(bytes) = passphrase else {
-                return -1;
-            };
-            let bytes = bytes.as_slice();
-            let len = room.min(bytes.len().try_into().unwrap_or(room));
-            // SAFETY: `len` is at most the passphrase's length and the buffer's size.
-            unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), into.cast(), len as usize) };
-            len
-        }
-
-        let (ssl, mut exchange): (_, Exchange<'_>) = (self.as_ptr(), (passphrase, false));
+        let (ssl, (callback, data)) = (self.as_ptr(), passphrase.callback());
         // SAFETY: the callback is removed while its data still lives.
-        let returned = unsafe {
-            if !matches!(passphrase, Passphrase::Prompt) {
-                SSL_set_default_passwd_cb(ssl, Some(supply));
-                SSL_set_default_passwd_cb_userdata(ssl, (&raw mut exchange).cast());
-            }
+        check(unsafe {
+            SSL_set_default_passwd_cb(ssl, callback);
+            SSL_set_default_passwd_cb_userdata(ssl, data);
             let returned = ffi::SSL_use_PrivateKey_file(ssl, path.as_ptr(), format.as_raw());
             SSL_set_default_passwd_cb(ssl, None);
             SSL_set_default_passwd_cb_userdata(ssl, ptr::null_mut());
             returned
-        };
-        self.was_asked_for_passphrase |= exchange.1;
-        check(returned)
+        })
+    }
+
+    pub(crate) fn use_key(&mut self, key: &PKey<Private>) -> Result<(), Reason> {
+        // SAFETY: the key is live, and the `SSL` takes its own reference to it.
+        check(unsafe { ffi::SSL_use_PrivateKey(self.as_ptr(), key.as_ptr()) })
     }
 
     pub(crate) fn use_engine_key(
@@ -221,17 +215,12 @@ impl Session {
         key: &PKey<Private>,
     ) -> Result<(), Reason> {
         self.engine = Some(engine);
-        // SAFETY: the key is live, and the `SSL` takes its own reference to it.
-        check(unsafe { ffi::SSL_use_PrivateKey(self.as_ptr(), key.as_ptr()) })
+        self.use_key(key)
     }
 
     pub(crate) fn check_key(&self) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         check(unsafe { SSL_check_private_key(self.as_ptr()) })
-    }
-
-    pub(crate) fn was_asked_for_passphrase(&self) -> bool {
-        self.was_asked_for_passphrase
     }
 
     pub(crate) fn was_asked_for_certificate(&self) -> bool {

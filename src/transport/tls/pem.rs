@@ -1,0 +1,325 @@
+//! Certificates and keys that an option holds as PEM text, in place of a file's name.
+//!
+//! Such text has been through shells, YAML, JSON and web forms, which change its line breaks.
+//! OpenSSL needs them right, so the text is taken apart here and written out again.
+
+use std::ffi::CStr;
+
+use memchr::memmem;
+use zeroize::Zeroizing;
+
+use crate::conninfo::Key;
+use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
+use crate::sys::path;
+
+const BEGIN: &[u8] = b"-----BEGIN";
+const END: &[u8] = b"-----END";
+const DASHES: &[u8] = b"-----";
+const KEY_LABEL: &[u8] = b"PRIVATE KEY";
+const CIPHER_HEADER: &[u8] = b"DEK-Info:";
+const LINE_LEN: usize = 64;
+
+/// What is wrong with the text. No message quotes it, since any of it may be part of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Damage {
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+    #[error(
+        "it names no file that can be found, and lacks a \"-----BEGIN\" line; if it is PEM text \
+         that was encoded in base64, decode it first"
+    )]
+    NoBegin,
+    #[error("a \"-----BEGIN\" line is missing or damaged; the text may have been cut short")]
+    BadBegin,
+    #[error("a \"-----END\" line is missing or damaged; the text may have been cut short")]
+    BadEnd,
+    #[error("what is between its BEGIN and END lines is not whole base64")]
+    NotBase64,
+    #[error(
+        "each \"\\n\" in it has lost its backslash; in a connection string, write it as \"\\\\n\""
+    )]
+    LostBackslashes,
+    #[error("it holds no certificate")]
+    NoCertificate,
+    #[error("it holds no private key in a PEM format that OpenSSL reads")]
+    NoKey,
+}
+
+/// Whether the option's value is meant as a certificate or a key itself, even a damaged one.
+pub(super) fn is_text(option: Key, value: &CStr) -> bool {
+    let bytes = value.to_bytes();
+    if contains(bytes, BEGIN) || contains(bytes, END) {
+        return true;
+    }
+    let resembles_base64 = match option {
+        _ if has_extension(bytes) => false,
+        // Any text may follow an engine's name and its colon.
+        Key::SslKey if names_engine(bytes) => false,
+        // A key file must exist, so a wrong guess changes only the wording of an error.
+        Key::SslKey => has_base64(bytes, 20),
+        _ => has_base64(bytes, 60),
+    };
+    resembles_base64 && !path::exists(value)
+}
+
+/// Whether the option's value holds a private key, or may be a part of one.
+pub(crate) fn holds_key(option: Key, value: &CStr) -> bool {
+    match option {
+        Key::SslKey => is_text(option, value),
+        Key::SslCert | Key::SslRootCert if is_text(option, value) => {
+            let blocks = blocks(value.to_bytes());
+            blocks.map_or(true, |blocks| blocks.iter().any(Block::is_key))
+        }
+        _ => false,
+    }
+}
+
+/// Whether the contents of a PEM file include a private key.
+pub(super) fn has_key(contents: &[u8]) -> bool {
+    contains(contents, KEY_LABEL)
+}
+
+/// The text's certificates and revocation lists as clean PEM. Any key is left out.
+pub(super) fn certificates(text: &CStr) -> Result<Vec<u8>, Damage> {
+    let mut blocks = blocks(text.to_bytes())?;
+    blocks.retain(|block| block.is_certificate() || block.label == b"X509 CRL");
+    if !blocks.iter().any(Block::is_certificate) {
+        return Err(Damage::NoCertificate);
+    }
+    let mut pem = Vec::new();
+    for block in &blocks {
+        pem.try_extend(&block.to_pem()?)?;
+    }
+    Ok(pem)
+}
+
+/// The text's first private key as clean PEM.
+pub(super) fn private_key(text: &CStr) -> Result<Zeroizing<Vec<u8>>, Damage> {
+    let blocks = blocks(text.to_bytes())?;
+    let is_usable = |block: &&Block<'_>| block.is_key() && !block.label.starts_with(b"OPENSSH");
+    Ok(blocks
+        .iter()
+        .find(is_usable)
+        .ok_or(Damage::NoKey)?
+        .to_pem()?)
+}
+
+fn contains(text: &[u8], part: &[u8]) -> bool {
+    memmem::find(text, part).is_some()
+}
+
+fn has_extension(value: &[u8]) -> bool {
+    let dot = memchr::memrchr(b'.', value);
+    let extension = dot.and_then(|dot| value.get(dot + 1..)).unwrap_or_default();
+    (2..=4).contains(&extension.len())
+        && extension
+            .iter()
+            .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
+}
+
+fn names_engine(value: &[u8]) -> bool {
+    split_at(value, b":").is_some_and(|(name, _)| !has_base64(name, 20))
+}
+
+fn is_base64(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
+}
+
+/// Whether `len` bytes in a row look like lines of base64. Paths have more slashes, and fewer capitals.
+fn has_base64(text: &[u8], len: usize) -> bool {
+    text.windows(len).any(|run| {
+        let count = |is_wanted: fn(&u8) -> bool| run.iter().filter(|b| is_wanted(b)).count();
+        run.iter().all(|b| is_base64(b) || b" \r\n\\".contains(b))
+            && count(u8::is_ascii_uppercase) >= len / 5
+            && count(|&b| b == b'/') <= len / 10
+    })
+}
+
+struct Block<'a> {
+    label: Vec<u8>,
+    /// The cipher and its IV, for a key that is encrypted in the traditional way.
+    cipher: Option<&'a [u8]>,
+    base64: Zeroizing<Vec<u8>>,
+}
+
+/// As in a file, whatever lies outside the blocks is ignored.
+fn blocks(mut text: &[u8]) -> Result<Vec<Block<'_>>, Damage> {
+    let mut blocks = Vec::new();
+    if !contains(text, BEGIN) && !contains(text, END) {
+        return Err(Damage::NoBegin);
+    }
+    while let Some((before, rest)) = split_at(text, BEGIN) {
+        if contains(before, END) {
+            return Err(Damage::BadBegin);
+        }
+        let (label, rest) = split_at(rest, DASHES).ok_or(Damage::BadEnd)?;
+        let (body, rest) = split_at(rest, END).ok_or(Damage::BadEnd)?;
+        let (end_label, rest) = split_at(rest, DASHES).ok_or(Damage::BadEnd)?;
+        let label = clean_label(label)?;
+        if label != clean_label(end_label)? || contains(body, BEGIN) {
+            return Err(Damage::BadEnd);
+        }
+        blocks.try_push(Block::new(label, body)?)?;
+        text = rest;
+    }
+    if contains(text, END) {
+        return Err(Damage::BadBegin);
+    }
+    Ok(blocks)
+}
+
+/// What comes before and after the first `marker`.
+fn split_at<'a>(text: &'a [u8], marker: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let (before, rest) = text.split_at(memmem::find(text, marker)?);
+    Some((before, rest.strip_prefix(marker)?))
+}
+
+/// A URI's encoder may have turned each blank into a plus, and an editor into a line break.
+fn clean_label(label: &[u8]) -> Result<Vec<u8>, Damage> {
+    let words = label.split(|&b| b == b'+' || b.is_ascii_whitespace());
+    let mut clean = Vec::new();
+    for word in words.filter(|word| !word.is_empty()) {
+        if !word.iter().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9')) {
+            return Err(Damage::BadBegin);
+        }
+        if !clean.is_empty() {
+            clean.try_push(b' ')?;
+        }
+        clean.try_extend(word)?;
+    }
+    Ok(clean)
+}
+
+impl<'a> Block<'a> {
+    fn new(label: Vec<u8>, body: &'a [u8]) -> Result<Self, Damage> {
+        // A connection string turns `\n` into `n`. No certificate or key starts with these letters.
+        let bare_break = [&b"n"[..], b"rn"].into_iter().find(|b| body.starts_with(b));
+        let (cipher, body) = split_cipher(body);
+        let mut base64 = Zeroizing::new(Vec::new());
+        // Allocating once leaves no stray copy of a key behind.
+        (base64.try_reserve_exact(body.len())).map_err(OutOfMemory::from)?;
+        match bare_break {
+            Some(line_break) => {
+                let breaks = if cipher.is_some() { 2 } else { 1 };
+                let lines = body.get(breaks * line_break.len()..).unwrap_or_default();
+                for line in lines.chunks(LINE_LEN + line_break.len()) {
+                    let line = line.strip_suffix(line_break);
+                    base64.extend_from_slice(line.ok_or(Damage::LostBackslashes)?);
+                }
+            }
+            None => base64.extend(without_line_breaks(body)),
+        }
+        if base64.is_empty() || base64.len() % 4 != 0 || !base64.iter().all(is_base64) {
+            return Err(bare_break.map_or(Damage::NotBase64, |_| Damage::LostBackslashes));
+        }
+        Ok(Self {
+            label,
+            cipher,
+            base64,
+        })
+    }
+
+    fn is_key(&self) -> bool {
+        self.label.ends_with(KEY_LABEL)
+    }
+
+    fn is_certificate(&self) -> bool {
+        self.label.ends_with(b"CERTIFICATE")
+    }
+
+    fn to_pem(&self) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
+        let mut parts = Vec::<&[u8]>::new();
+        parts.try_extend(&[BEGIN, b" ", &self.label, DASHES, b"\n"])?;
+        if let Some(cipher) = self.cipher {
+            let headers = b"Proc-Type: 4,ENCRYPTED\nDEK-Info: ";
+            parts.try_extend(&[headers, cipher, b"\n\n"])?;
+        }
+        for line in self.base64.chunks(LINE_LEN) {
+            parts.try_extend(&[line, b"\n"])?;
+        }
+        parts.try_extend(&[END, b" ", &self.label, DASHES, b"\n"])?;
+        try_concat(&parts).map(Zeroizing::new)
+    }
+}
+
+/// Takes the headers off an encrypted key. The last one reads `DEK-Info: CIPHER,HEXADECIMAL`.
+fn split_cipher(body: &[u8]) -> (Option<&[u8]>, &[u8]) {
+    let Some((_, rest)) = split_at(body, CIPHER_HEADER) else {
+        return (None, body);
+    };
+    let rest = rest.strip_prefix(b"+").unwrap_or(rest).trim_ascii_start();
+    let name_len = memchr::memchr(b',', rest).map_or(0, |comma| comma + 1);
+    // If the line breaks were dropped, only the length of the IV says where it ends.
+    let longest_iv = if rest.starts_with(b"DES") { 16 } else { 32 };
+    let iv = rest.iter().skip(name_len).take(longest_iv);
+    let (cipher, rest) = rest.split_at(name_len + iv.take_while(|b| b.is_ascii_hexdigit()).count());
+    (Some(cipher), rest)
+}
+
+/// Also drops the escapes `\n` and `\r`, and other backslashes, such as JSON may put before a slash.
+fn without_line_breaks(body: &[u8]) -> impl Iterator<Item = u8> {
+    let previous = [&0].into_iter().chain(body);
+    body.iter().zip(previous).filter_map(|pair| match pair {
+        (b'\\', _) | (b'n' | b'r', b'\\') => None,
+        (byte, _) => (!byte.is_ascii_whitespace()).then_some(*byte),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+
+    use base64::prelude::*;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn pem_of(bytes: &[u8]) -> String {
+        let base64 = BASE64_STANDARD.encode([&[0x30], bytes].concat());
+        let lines = base64.as_bytes().chunks(LINE_LEN);
+        let lines: String = lines
+            .map(|l| str::from_utf8(l).unwrap().to_owned() + "\n")
+            .collect();
+        format!("-----BEGIN PRIVATE KEY-----\n{lines}-----END PRIVATE KEY-----\n")
+    }
+
+    proptest! {
+        #[test]
+        fn any_line_break_gives_the_same_key(
+            bytes in prop::collection::vec(any::<u8>(), 0..300),
+            line_break in prop::sample::select(
+                &["\n", "\r\n", "\r", " ", "", "\n\t ", "\\n", "\\r\\n", "\\\\n", "\\\n", "n", "rn"]
+            ),
+        ) {
+            let clean = pem_of(&bytes);
+            let pasted = CString::new(clean.replace('\n', line_break)).unwrap();
+            prop_assert_eq!(&**private_key(&pasted).unwrap(), clean.as_bytes());
+        }
+
+        #[test]
+        fn a_key_that_is_cut_short_is_an_error(
+            bytes in prop::collection::vec(any::<u8>(), 0..300),
+            cut: prop::sample::Index,
+        ) {
+            let clean = pem_of(&bytes);
+            let (start, end) = clean.split_at(1 + cut.index(clean.len() - 2));
+            for part in [start, end] {
+                prop_assert!(private_key(&CString::new(part).unwrap()).is_err());
+            }
+        }
+    }
+
+    #[test]
+    fn names_of_files_and_engine_keys_are_not_text() {
+        for name in [
+            c"client.key",
+            c"/Users/Ann/MyProjects/MyApp/Certificates/Production/ClientKey2024/PostgreSQL/key.pem",
+            c"/var/run/secrets/9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08/key",
+            c"/tmp/tmp.Xk3ZpQ9aLm/BEGIN-END.key",
+        ] {
+            assert!(!is_text(Key::SslKey, name) && !is_text(Key::SslRootCert, name), "{name:?}");
+        }
+        let id = c"tpm:token=My Card;id=MC4CAQAwBQYDK2VwBCIEIKd8ZpQ9aLmXk3ZpQ9aLmXk3ZpQ9aLmXk3ZpQ9aLmXk3";
+        assert!(!is_text(Key::SslKey, id));
+    }
+}
