@@ -249,6 +249,24 @@ static bool keep_pipeline_in_step(PGconn *conn)
            is_whole;
 }
 
+/* For the statement cache and the pipelined BEGIN: preparing, evicting, retrying and clearing. */
+static bool repeat_queries(PGconn *conn)
+{
+    const char *texts[] = {"SELECT $1::int", "SELECT $1::text"}, *values[] = {"7", "x"};
+
+    for (int i = 0; i < 9; i++) {
+        if (i == 1 || i == 5)
+            TRY(gives(conn, PQexec(conn, i == 1 ? "BEGIN" : "COMMIT"), PGRES_COMMAND_OK));
+        TRY(gives_value(conn, PQexecParams(conn, texts[i / 3 % 2], 1, NULL, values, NULL, NULL, 0),
+                        1, "7"));
+    }
+
+    PGresult *error = PQexecParams(conn, texts[0], 1, NULL, &values[1], NULL, NULL, 0);
+    CHECK_INT(PQresultStatus(error), PGRES_FATAL_ERROR);
+    PQclear(error);
+    return gives(conn, PQexec(conn, "DISCARD ALL"), PGRES_COMMAND_OK);
+}
+
 static bool raise_reports(PGconn *conn)
 {
     notices = 0;
@@ -373,6 +391,7 @@ int main(int argc, char **argv)
         {"read_options", read_options, UNCONNECTED},
         {"build_result", build_result, UNCONNECTED},
         {"run_queries", run_queries, KEEPS_CONNECTION},
+        {"repeat_queries", repeat_queries, KEEPS_CONNECTION},
         {"stream_rows", stream_rows, KEEPS_CONNECTION},
         {"raise_reports", raise_reports, KEEPS_CONNECTION},
         {"use_large_object", use_large_object, KEEPS_CONNECTION},

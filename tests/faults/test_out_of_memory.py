@@ -43,6 +43,12 @@ def test_each_allocation_of_an_operation(starve, server, operation):
     starve(operation, conninfo=server.conninfo(host=server.socket_directory))
 
 
+@pytest.mark.parametrize("operation", ["repeat_queries", "keep_pipeline_in_step"])
+def test_each_allocation_with_the_shortcuts_on(starve, server, operation):
+    env = {"OXIPQ_STATEMENT_CACHE": 1, "OXIPQ_PIPELINE_BEGIN": 1}
+    starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)
+
+
 @pytest.mark.parametrize("user", ["by_scram", "by_md5", "by_password"])
 def test_each_allocation_of_a_login_from_files(starve, tls_server, home, user):
     service = f"[db]\nhost = 127.0.0.1\nport={tls_server.port}\nuser={user}\ndbname=postgres\n"

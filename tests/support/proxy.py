@@ -21,6 +21,8 @@ class Faults:
     """Ends the whole connection once this many bytes have passed."""
     reset: bool = False
     """Makes the cut a TCP reset in place of an orderly close."""
+    replace: tuple[bytes, bytes] | None = None
+    """Passes on the second in place of the first, wherever that lies within one chunk."""
 
 
 NO_FAULTS = Faults()
@@ -66,7 +68,7 @@ def _pass_on(source: socket.socket, sink: socket.socket, faults: Faults) -> bool
     with contextlib.suppress(OSError):
         while left != 0 and (data := source.recv(min(faults.chunk, left or faults.chunk))):
             time.sleep(faults.delay)
-            sink.sendall(data)
+            sink.sendall(data.replace(*faults.replace) if faults.replace else data)
             if left is not None:
                 left -= len(data)
     return left == 0

@@ -1,0 +1,262 @@
+/* OXIPQ_PIPELINE_BEGIN. */
+
+#include "support/pipeline.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+/* Whether this has run shows in the server's log, even on a standby: it fails, and names itself. */
+#define STATEMENT "SELECT current_setting('ran.outside')"
+enum { CURRENT_SETTING = 2077 };
+
+static void check_error(PGresult *result, const char *sqlstate)
+{
+    CHECK_STR(PQresultErrorField(result, PG_DIAG_SQLSTATE), sqlstate);
+    PQclear(result);
+}
+
+/* With the server process stopped, a call that waited for it would never return. */
+static void not_waited_for(void)
+{
+    const char *texts[][2] = {
+        {"BEGIN", "BEGIN"},
+        {"/* app */ start transaction isolation level serializable;", "START TRANSACTION"},
+    };
+    PGconn *conn = connect_to_server();
+
+    for (int i = 0; i < 4; i++) {
+        const char *text = texts[i / 2][0];
+
+        CHECK_INT(kill(PQbackendPID(conn), SIGSTOP), 0);
+        PGresult *result =
+            i % 2 ? PQexec(conn, text) : PQexecParams(conn, text, 0, NULL, NULL, NULL, NULL, 0);
+        CHECK_STR(PQcmdStatus(CHECK_STATUS(result, PGRES_COMMAND_OK)), texts[i / 2][1]);
+        PQclear(result);
+        CHECK_INT(PQtransactionStatus(conn), PQTRANS_INTRANS);
+        SEND(conn, "SHOW transaction_isolation");
+        CHECK_INT(kill(PQbackendPID(conn), SIGCONT), 0);
+        EXPECT_VALUE(conn, i / 2 ? "serializable" : "read committed");
+        CHECK_INT(PQtransactionStatus(conn), PQTRANS_INTRANS);
+        EXEC(conn, "COMMIT");
+    }
+    PQfinish(conn);
+}
+
+/* The scenarios from here to the failures are compared with stock. */
+
+static void whatever_comes_next(void)
+{
+    PGconn *conn = connect_to_server();
+
+    EXEC(conn, "CREATE TEMP TABLE t (a int)");
+    EXEC(conn, "BEGIN");
+    print_and_clear(PQdescribePrepared(conn, ""));
+    EXEC(conn, "ROLLBACK");
+    EXEC(conn, "BEGIN");
+    print_and_clear(PQdescribePortal(conn, ""));
+    EXEC(conn, "ROLLBACK");
+    EXEC(conn, "BEGIN");
+    print_and_clear(PQclosePortal(conn, "none"));
+    EXEC(conn, "BEGIN");
+    EXEC(conn, "ROLLBACK");
+
+    EXEC(conn, "BEGIN");
+    print_and_clear(PQexec(conn, "COPY t FROM STDIN"));
+    CHECK(PQputCopyData(conn, "1\n", 2) == 1 && PQputCopyEnd(conn, NULL) == 1);
+    EXPECT_ONLY(conn, PGRES_COMMAND_OK);
+    EXEC(conn, "ROLLBACK");
+
+    /* The first call looks up the functions, and the second is PQfn() alone. */
+    for (int i = 0; i < 2; i++) {
+        EXEC(conn, "BEGIN");
+        CHECK(lo_creat(conn, 0) != InvalidOid);
+        EXEC(conn, "ROLLBACK");
+    }
+
+    EXEC(conn, "BEGIN");
+    enter_pipeline(conn);
+    for (int i = 0; i < 2; i++) {
+        SEND(conn, "INSERT INTO t VALUES (1)");
+        CHECK(PQsendPipelineSync(conn));
+    }
+    for (int i = 0; i < 2; i++) {
+        EXPECT_ONLY(conn, PGRES_COMMAND_OK);
+        EXPECT_SYNC(conn);
+    }
+    CHECK(PQexitPipelineMode(conn));
+    EXEC(conn, "ROLLBACK");
+    print_and_clear(PQexec(conn, "TABLE t"));
+
+    /* The transaction's time is that of BEGIN. */
+    EXEC(conn, "BEGIN");
+    /* Ours waits here for the real reply. Stock has had it, and waits in vain. */
+    poll(&(struct pollfd){PQsocket(conn), POLLIN, 0}, 1, 300);
+    usleep(2000);
+    print_and_clear(PQexec(conn, "SELECT statement_timestamp() - now() > '1 ms'"));
+    EXEC(conn, "COMMIT");
+    EXEC(conn, "BEGIN");
+    PQreset(conn);
+    print_and_clear(PQexec(conn, "SELECT 1"));
+    SHOW_INT(PQtransactionStatus(conn));
+    PQfinish(conn);
+}
+
+/* Edge-triggered loops, of which one waits for the socket before it asks PQisBusy(). */
+static void event_loops(void)
+{
+    const char *texts[] = {"BEGIN", "SELECT 1", "COMMIT", "BEGIN", "COMMIT"};
+    PGconn *conn = connect_to_server();
+    int loop = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+
+    CHECK_INT(PQsetnonblocking(conn, 1), 0);
+    CHECK_INT(epoll_ctl(loop, EPOLL_CTL_ADD, PQsocket(conn), &event), 0);
+    for (size_t i = 0; i < 200 * LENGTH(texts); i++) {
+        CHECK(PQsendQuery(conn, texts[i % LENGTH(texts)]) && PQflush(conn) == 0);
+        for (bool must_wait = i % 2;; must_wait = false) {
+            for (; must_wait || PQisBusy(conn); must_wait = false) {
+                CHECK_INT(epoll_wait(loop, &event, 1, 20000), 1);
+                CHECK(PQconsumeInput(conn));
+            }
+            PGresult *result = PQgetResult(conn);
+            if (!result)
+                break;
+            print_and_clear(result);
+        }
+        SHOW_INT(PQtransactionStatus(conn));
+    }
+    PQfinish(conn);
+}
+
+static void lost_connection_shows_at_begin(void)
+{
+    PGconn *conn = connect_to_server();
+
+    CHECK_INT(kill(PQbackendPID(conn), SIGTERM), 0);
+    CHECK_INT(poll(&(struct pollfd){PQsocket(conn), POLLRDHUP, 0}, 1, -1), 1);
+    PQclear(CHECK_STATUS(PQexec(conn, "BEGIN"), PGRES_FATAL_ERROR));
+    CHECK_INT(PQstatus(conn), CONNECTION_BAD);
+    PQfinish(conn);
+}
+
+static void replication_connection(void)
+{
+    PGconn *conn = connect_with("replication=database");
+
+    EXEC(conn, "BEGIN");
+    EXEC(conn, "SELECT 1");
+    PQfinish(conn);
+}
+
+static void refused_by_a_standby(void)
+{
+    PGconn *conn = connect_to_server();
+
+    check_error(PQexec(conn, "BEGIN READ WRITE"), "0A000");
+    check_error(PQexec(conn, "BEGIN ISOLATION LEVEL SERIALIZABLE"), "0A000");
+    CHECK_INT(PQtransactionStatus(conn), PQTRANS_IDLE);
+    PQfinish(conn);
+}
+
+/* Failures. The arguments are a BEGIN that fails unexpectedly, and its SQLSTATE. */
+
+static PGresult *call_function(PGconn *conn)
+{
+    PQArgBlock name = {.len = 11, .u.ptr = (int *) "ran.outside"};
+    int value[64], length;
+
+    return PQfn(conn, CURRENT_SETTING, value, &length, 0, &name, 1);
+}
+
+static PGresult *run_in_some_way(PGconn *conn, int way)
+{
+    switch (way) {
+    case 0:
+        return PQexec(conn, STATEMENT);
+    case 1:
+        return PQexec(conn, "SELECT 1; " STATEMENT);
+    case 2:
+        return PQexecParams(conn, STATEMENT, 0, NULL, NULL, NULL, NULL, 0);
+    case 3:
+        return PQexecPrepared(conn, "statement", 0, NULL, NULL, NULL, 0);
+    case 4:
+        return PQexec(conn, "COPY (" STATEMENT ") TO STDOUT");
+    default:
+        return call_function(conn);
+    }
+}
+
+enum { WAYS = 6 };
+
+/* If it is slow, the caller has read the error before its next command. */
+static void begin(PGconn *conn, bool is_slow)
+{
+    EXEC(conn, argument(0));
+    if (is_slow) {
+        wait_for_socket(conn, POLLIN);
+        CHECK(PQconsumeInput(conn) && !PQisBusy(conn) && !PQnotifies(conn));
+    }
+    CHECK_INT(PQtransactionStatus(conn), PQTRANS_INTRANS);
+}
+
+static void failure_outside_a_pipeline(void)
+{
+    PGconn *conn = connect_to_server();
+
+    PQclear(CHECK_STATUS(PQprepare(conn, "statement", STATEMENT, 0, NULL), PGRES_COMMAND_OK));
+    for (int is_slow = 0; is_slow < 2; is_slow++) {
+        for (int way = 0; way < WAYS; way++) {
+            begin(conn, is_slow);
+            check_error(run_in_some_way(conn, way), argument(1));
+            CHECK_INT(PQtransactionStatus(conn), PQTRANS_INERROR);
+            for (int retry = 0; retry < WAYS; retry++)
+                check_error(run_in_some_way(conn, retry), "25P02");
+            EXEC(conn, "ROLLBACK");
+        }
+        begin(conn, is_slow);
+        check_error(PQexec(conn, "COMMIT"), argument(1));
+        CHECK_INT(PQtransactionStatus(conn), PQTRANS_IDLE);
+    }
+
+    /* The library's own messages must leave with no flush by an event loop. */
+    CHECK_INT(PQsetnonblocking(conn, 1), 0);
+    begin(conn, false);
+    CHECK(PQsendQuery(conn, STATEMENT) && PQflush(conn) == 0);
+    while (PQisBusy(conn))
+        CHECK(wait_for_socket(conn, POLLIN) && PQconsumeInput(conn));
+    check_error(PQgetResult(conn), argument(1));
+    CHECK(!PQisBusy(conn) && !PQgetResult(conn));
+    EXEC(conn, "ROLLBACK");
+    check_error(PQexec(conn, "SELECT current_setting('ran.later')"), "42704");
+    PQfinish(conn);
+}
+
+static void failure_before_a_pipeline(void)
+{
+    for (int i = 0; i < 4; i++) {
+        PGconn *conn = connect_to_server();
+
+        begin(conn, i % 2);
+        enter_pipeline(conn);
+        if (i / 2)
+            SEND(conn, STATEMENT);
+        CHECK(PQsendPipelineSync(conn));
+        CHECK(!PQsendQueryParams(conn, STATEMENT, 0, NULL, NULL, NULL, NULL, 0));
+        CHECK_CONTAINS(PQerrorMessage(conn), "the transaction could not be started");
+        check_error(PQgetResult(conn), argument(1));
+        CHECK_INT(PQstatus(conn), CONNECTION_BAD);
+        for (int results = 0; results < 3; results++)
+            PQclear(PQgetResult(conn));
+        CHECK(!PQisBusy(conn) && !PQgetResult(conn));
+        PQreset(conn);
+        check_error(PQexec(conn, "SELECT current_setting('ran.later')"), "42704");
+        PQfinish(conn);
+    }
+}
+
+SCENARIOS(SCENARIO(not_waited_for), SCENARIO(whatever_comes_next), SCENARIO(event_loops),
+          SCENARIO(lost_connection_shows_at_begin), SCENARIO(replication_connection),
+          SCENARIO(refused_by_a_standby), SCENARIO(failure_outside_a_pipeline),
+          SCENARIO(failure_before_a_pipeline))
