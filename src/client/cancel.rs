@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::io::{Cursor, IoSlice, Write};
 use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
 
 use bytes::Buf;
 use smallvec::SmallVec;
@@ -21,6 +22,10 @@ use crate::sys::socket::Socket;
 
 /// A CancelRequest has this code where a start-up packet has its protocol version.
 const CANCEL_CODE: u32 = 1234 << 16 | 5678;
+
+const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
+/// `poll` ignores it, and so only sleeps.
+const NO_DESCRIPTOR: RawFd = -1;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -118,13 +123,13 @@ impl CancelConnection {
     }
 
     pub(crate) fn reset(&mut self) {
+        if let Some(connector) = &mut self.connector {
+            connector.abandon();
+        }
         // The link is reused, because the application may hold a pointer into its error log.
         self.link.reset();
         self.link.clear_errors();
         self.is_unstarted = true;
-        if let Some(connector) = &mut self.connector {
-            connector.abandon();
-        }
     }
 
     fn fail(&mut self, error: Error) -> bool {
@@ -144,6 +149,8 @@ pub(crate) enum SendError {
     Call(&'static str, Errno),
     #[error("PQcancel() -- setsockopt({0}) failed: ")]
     SocketOption(&'static str, Errno),
+    #[error("PQcancel() -- timeout expired\n")]
+    Timeout,
 }
 
 /// The text of a [`SendError`]. It always fits inline, so a signal handler can make one.
@@ -179,6 +186,7 @@ pub(crate) struct PreparedCancel {
     process_id: c_int,
     short_key: c_int,
     keepalive: Keepalive,
+    connect_timeout: Option<Duration>,
     /// Empty if the server gave no key.
     packet: Vec<u8>,
 }
@@ -208,6 +216,8 @@ impl PreparedCancel {
             process_id: server.process_id,
             short_key: short_key.map_or(0, c_int::from_be_bytes),
             keepalive,
+            // A polling connect does not check this option, and a bad one must not stop a cancel.
+            connect_timeout: client.connector.config().connect_timeout().ok().flatten(),
             packet,
         })
     }
@@ -217,26 +227,54 @@ impl PreparedCancel {
         if self.packet.is_empty() {
             return Err(SendError::NoKey);
         }
-        let failed = |call| move |errno| SendError::Call(call, errno);
+        let deadline = (self.connect_timeout).and_then(|limit| Instant::now().checked_add(limit));
+        let socket = self.connect(deadline)?;
+        let mut unsent = self.packet.as_slice();
+        while !unsent.is_empty() {
+            wait(&socket, Interest::Write, deadline)?;
+            match socket.send(&[IoSlice::new(unsent)]) {
+                Err(Errno(libc::EAGAIN)) => {}
+                sent => unsent.advance(sent.map_err(failed("send"))?),
+            }
+        }
+        // The request has been sent, so it does not matter how the connection ends.
+        wait(&socket, Interest::Read, deadline)?;
+        _ = socket.receive(&mut [0].as_mut_slice());
+        Ok(())
+    }
+
+    fn connect(&self, deadline: Option<Instant>) -> Result<Socket, SendError> {
         let socket = Socket::open(self.address.family()).map_err(failed("socket"))?;
-        socket.make_blocking().map_err(failed("socket"))?;
         if !self.address.is_unix() {
             let applied = self.keepalive.apply(&socket);
             applied.map_err(|(name, errno)| SendError::SocketOption(name, errno))?;
         }
-        while !socket.connect(&self.address).map_err(failed("connect"))? {}
-        let mut unsent = self.packet.as_slice();
-        while !unsent.is_empty() {
-            let count = socket
-                .send(&[IoSlice::new(unsent)])
-                .map_err(failed("send"))?;
-            unsent.advance(count);
+        while let Err(errno) = socket.connect(&self.address) {
+            if errno != Errno(libc::EAGAIN) || !self.address.is_unix() {
+                return Err(SendError::Call("connect", errno));
+            }
+            // The socket's backlog is full, and no event will say when it has room.
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Err(SendError::Timeout);
+            }
+            _ = poll::poll_once(NO_DESCRIPTOR, Interest::Read, Some(BACKLOG_PAUSE));
         }
-        // The request has been sent, so it does not matter how the connection ends.
-        _ = poll::wait(socket.as_raw_fd(), Interest::Read, None);
-        _ = socket.receive(&mut [0].as_mut_slice());
-        Ok(())
+        wait(&socket, Interest::Write, deadline)?;
+        match socket.take_error() {
+            Ok(None) => Ok(socket),
+            Ok(Some(errno)) | Err(errno) => Err(SendError::Call("connect", errno)),
+        }
     }
+}
+
+fn failed(call: &'static str) -> impl Fn(Errno) -> SendError {
+    move |errno| SendError::Call(call, errno)
+}
+
+/// This only polls and reads the clock, which are both async-signal-safe.
+fn wait(socket: &Socket, interest: Interest, deadline: Option<Instant>) -> Result<(), SendError> {
+    let is_ready = poll::wait(socket.as_raw_fd(), interest, deadline).map_err(failed("poll"))?;
+    is_ready.then_some(()).ok_or(SendError::Timeout)
 }
 
 impl Client {

@@ -48,11 +48,6 @@ impl Socket {
         Ok(())
     }
 
-    pub(crate) fn make_blocking(&self) -> Result<(), Errno> {
-        // SAFETY: the call takes no pointers.
-        Errno::check(unsafe { libc::fcntl(self.as_raw_fd(), libc::F_SETFL, 0) }).map(drop)
-    }
-
     /// Says whether the connection is made. If not, it goes on in the background.
     pub(crate) fn connect(&self, address: &SocketAddress) -> Result<bool, Errno> {
         let (address, len) = address.as_raw();
