@@ -10,6 +10,8 @@ pub(crate) enum Error {
     NoPassword,
     #[error("fe_sendauth: error sending password authentication")]
     NoSalt,
+    #[error("the {0} was refused over an encrypted connection, so it is not sent unencrypted")]
+    Withheld(&'static str),
     #[error("{0} authentication not supported")]
     Unsupported(&'static str),
     #[error("authentication method {0} not supported")]

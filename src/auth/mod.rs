@@ -82,6 +82,9 @@ pub(crate) struct Authenticator {
     /// The client has done its part of some method, which `require_auth` may demand.
     has_authenticated: bool,
     was_asked_for_password: bool,
+    /// What the server asked for, by its name in `require_auth` if it has one.
+    method: Option<&'static str>,
+    is_secret_withheld: bool,
 }
 
 /// A SASL exchange that has begun.
@@ -107,6 +110,14 @@ impl Mechanism {
         }
     }
 
+    fn method_name(self) -> &'static str {
+        match self {
+            Self::Scram => "scram-sha-256",
+            Self::ScramPlus => "scram-sha-256-plus",
+            Self::Oauth => "oauth",
+        }
+    }
+
     fn method(self) -> AuthMethod {
         match self {
             Self::Scram | Self::ScramPlus => AuthMethod::Scram,
@@ -118,6 +129,27 @@ impl Mechanism {
 impl Authenticator {
     pub(crate) fn was_asked_for_password(&self) -> bool {
         self.was_asked_for_password
+    }
+
+    pub(crate) fn method(&self) -> Option<&'static str> {
+        self.method
+    }
+
+    /// Whether the server has asked for a password or a token, in any form.
+    pub(crate) fn was_asked_for_secret(&self) -> bool {
+        self.was_asked_for_password || matches!(self.sasl, Some(Sasl::Oauth))
+    }
+
+    /// Refuses from now on to send a password or a token as it is, unless the channel is encrypted.
+    pub(crate) fn withhold_secret(&mut self) {
+        self.is_secret_withheld = true;
+    }
+
+    fn check_may_reveal(&self, secret: &'static str, login: &Login<'_>) -> Result<(), Error> {
+        match login.channel {
+            Channel::Clear if self.is_secret_withheld => Err(Error::Withheld(secret)),
+            _ => Ok(()),
+        }
     }
 
     /// Whether [`oauth::Oauth`] must handle a request that [`Self::answer`] has accepted.
@@ -136,6 +168,7 @@ impl Authenticator {
         data: &[u8],
         login: &Login<'_>,
     ) -> Result<Option<Reply>, Error> {
+        self.method = self.method.or_else(|| method_name(request, login));
         policy::check(request, self, login)?;
         match request {
             Request::Ok => Ok(None),
@@ -164,6 +197,7 @@ impl Authenticator {
             let response = md5::response(password, user.to_bytes(), salt)?;
             reply(&[&response, b"\0"])
         } else {
+            self.check_may_reveal("password", login)?;
             reply(&[password, b"\0"])
         }?;
         self.has_authenticated = true;
@@ -179,11 +213,13 @@ impl Authenticator {
             return Err(Error::RepeatedSasl);
         }
         let mechanism = choose_mechanism(offer, login)?;
+        self.method = Some(mechanism.method_name());
         self.was_asked_for_password = mechanism.method() == AuthMethod::Scram;
         policy::check_mechanism(mechanism, login.config)?;
 
         let binding = match mechanism {
             Mechanism::Oauth => {
+                self.check_may_reveal("token", login)?;
                 self.sasl = Some(Sasl::Oauth);
                 return Ok(None);
             }
@@ -216,6 +252,23 @@ impl Authenticator {
 
     fn is_channel_bound(&self) -> bool {
         matches!(&self.sasl, Some(Sasl::Scram(scram)) if scram.is_channel_bound())
+    }
+}
+
+/// The method that a server's first request shows. A SASL mechanism has yet to be chosen.
+fn method_name(request: Request, login: &Login<'_>) -> Option<&'static str> {
+    match (request, login.channel) {
+        (Request::Ok, Channel::Tls(tls))
+            if matches!(tls.client_certificate(), ClientCertificate::Sent) =>
+        {
+            Some("cert")
+        }
+        (Request::Ok, Channel::Gss) | (Request::Gss, _) => Some("gss"),
+        (Request::Ok, _) => Some("none"),
+        (Request::Cleartext, _) => Some("password"),
+        (Request::Md5, _) => Some("md5"),
+        (Request::Sspi, _) => Some("sspi"),
+        _ => None,
     }
 }
 

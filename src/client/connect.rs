@@ -40,7 +40,7 @@ impl Client {
     }
 
     pub(crate) fn close(&mut self) {
-        self.connector.abandon();
+        self.connector.abandon(&self.link);
         self.link.close();
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::io::Write;
+use std::time::Instant;
 
 use super::Purpose;
 use super::encryption::Plan;
@@ -12,12 +13,19 @@ use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, Host, Key, TargetSession};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
+use crate::sys::socket::Socket;
 use crate::transport::tls::Passphrase;
 
 pub(crate) struct Attempt {
     pub(crate) address: SocketAddress,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
+    /// When the first socket was opened, while it is connecting and other addresses may race it.
+    pub(super) may_race_since: Option<Instant>,
+    /// The socket that won a race, until it is used.
+    pub(super) connected_socket: Option<Socket>,
+    /// The server has refused a login on one of this attempt's sockets.
+    pub(super) was_login_refused: bool,
     pub(crate) login: LoginState,
 }
 
@@ -27,6 +35,8 @@ pub(crate) struct LoginState {
     pub(crate) authenticator: Authenticator,
     /// The server has sent an authentication request.
     pub(crate) has_received_request: bool,
+    pub(super) has_received_error: bool,
+    pub(super) has_hung_up: bool,
     pub(crate) is_gss_encrypted: bool,
     /// The server refused a password from a password-file line that stock libpq would not have
     /// matched. With stock, the application would have prompted.
@@ -41,6 +51,9 @@ impl Attempt {
             address,
             encryption: Plan::new(&address, config),
             sends_application_name: true,
+            may_race_since: None,
+            connected_socket: None,
+            was_login_refused: false,
             login: LoginState::default(),
         }
     }
@@ -81,6 +94,7 @@ pub(super) struct Context<'a> {
     pub(crate) attempt: &'a mut Attempt,
     pub(crate) ip: &'a mut IpText,
     pub(crate) oauth: &'a mut Oauth,
+    pub(super) was_secret_refused: &'a mut bool,
 }
 
 impl Context<'_> {

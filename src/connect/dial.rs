@@ -22,7 +22,11 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.ip.set(&cx.attempt.address);
     let prefix = route::error_prefix(cx.host, cx.ip.as_c_str());
     cx.link.log_error_prefix(prefix);
-    let (socket, is_connected) = match open(&cx.attempt.address, cx.config) {
+    let opened = match cx.attempt.connected_socket.take() {
+        Some(socket) => Ok((socket, true)),
+        None => open(&cx.attempt.address, cx.config),
+    };
+    let (socket, is_connected) = match opened {
         Ok(opened) => opened,
         Err(error) => return Ok(cx.fail_address(error)),
     };
@@ -35,7 +39,8 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     })
 }
 
-fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Error> {
+/// Also says whether the socket is connected already.
+pub(super) fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Error> {
     let socket = Socket::open(address.family()).map_err(Error::NoSocket)?;
     if !address.is_unix() {
         (socket.set_option(SocketOption::NO_DELAY, 1)).map_err(Error::NoDelay)?;
@@ -48,6 +53,7 @@ fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Erro
 
 pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let address = cx.attempt.address;
+    cx.attempt.may_race_since = None;
     let socket = cx.link.stream().ok_or(Logged)?.socket();
     let checked = match socket.take_error() {
         Ok(Some(errno)) => return Ok(cx.fail_address(unreachable(&address, errno))),

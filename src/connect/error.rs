@@ -36,6 +36,8 @@ pub(crate) enum Error {
     WrongPeer { wanted: Text, actual: Text },
     #[error("timeout expired")]
     Timeout,
+    #[error("no answer yet, so the next address is tried as well")]
+    Silent,
     #[error("select() failed: {0}")]
     Wait(Errno),
     #[error("could not set up OXIPQ_ASYNC_CONNECT: {0}")]

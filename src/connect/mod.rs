@@ -1,24 +1,31 @@
 //! Getting from options to ReadyForQuery. One resumable state machine serves blocking and polling
 //! connects, resets, pings and cancel requests.
 //!
-//! This file drives the machine. `stage` lists its states, and each state's work has its own file.
+//! This file steps the machine, and `waiting` waits between the steps. `stage` lists the states,
+//! and each state's work has its own file.
 
 mod attempt;
 mod dial;
 mod encryption;
 mod error;
+mod failover;
 mod gss;
+mod hosts;
 mod oauth;
+mod race;
+mod reason;
+mod recent_failures;
+mod record;
 mod route;
 mod stage;
 mod startup;
 mod target;
 mod tls;
 mod version;
+mod waiting;
 mod waker;
 
 use std::ffi::CStr;
-use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -32,18 +39,15 @@ use crate::conninfo::{self, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
-use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share, try_to_vec};
-use crate::sys::poll::{self, Interest};
-use crate::transport::ReadPolicy;
+use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share};
+use crate::sys::poll::Interest;
 use crate::transport::tls::Passphrase;
 use attempt::{Context, IpText};
 use error::Error;
+use record::{Outcome, Record};
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
-use waker::{Waker, Wakeup};
-
-/// A timeout may be late by this fraction of itself, so that connections can share their timers.
-const TIMEOUT_SLACK_DIVISOR: u32 = 64;
+use waker::Waker;
 
 /// What a connection is made for.
 enum Purpose {
@@ -83,6 +87,10 @@ pub(crate) struct Connector {
     connect_timeout: Option<Duration>,
     deadline: Option<Instant>,
     waker: Option<Waker>,
+    /// A server has refused a password or a token that was sent encrypted.
+    was_secret_refused: bool,
+    /// Only under `OXIPQ_LOG`, and while the connect is under way.
+    record: Option<Box<Record>>,
 }
 
 impl Connector {
@@ -125,6 +133,8 @@ impl Connector {
             connect_timeout: None,
             deadline: None,
             waker: None,
+            was_secret_refused: false,
+            record: None,
         })
     }
 
@@ -184,63 +194,34 @@ impl Connector {
             link.mark_failed();
             return false;
         }
+        self.abandon(link);
         link.reset();
-        self.abandon();
         self.route.rewind();
         self.attempt = None;
-        self.stage = Stage::NextHost;
+        self.was_secret_refused = false;
+        if self.config.settings.log.is_some() {
+            self.record = try_box(Record::new(link)).ok();
+        }
+        self.enter(Stage::NextHost, link);
         // Nothing is read this early, so there is no notice to lose.
         let is_under_way = self.enable_waker(link).is_ok()
             && matches!(self.advance(link), Ok(PollStatus::Pending(_)));
         if !is_under_way {
-            self.abandon();
+            self.end(Outcome::Failed, link);
             link.disconnect();
         }
         is_under_way
     }
 
-    /// Takes as many steps as it can without waiting.
-    pub(crate) fn poll(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
-        if self.waker.is_none() {
-            return self.advance(link);
-        }
-        // The waker does not say why it woke the caller, so check the socket without waiting.
-        let status = self.wait_and_advance(link, Some(Instant::now()))?;
-        let (PollStatus::Pending(interest), Some(fd)) = (status, self.awaited_descriptor(link))
-        else {
-            return Ok(status);
-        };
-        let wakeup = Wakeup {
-            fd,
-            interest,
-            is_lookup: matches!(self.stage, Stage::Resolving(_)),
-            time: self.wakeup_time(),
-        };
-        match self.waker.as_mut().map(|waker| waker.arm(&wakeup)) {
-            Some(Err(errno)) => Ok(self.fail_with(link, Error::Waker(errno))),
-            _ => Ok(PollStatus::Pending(Interest::Read)),
-        }
+    /// Stops the connect, if one is under way.
+    pub(crate) fn abandon(&mut self, link: &Link) {
+        self.end(Outcome::Abandoned, link);
     }
 
-    /// Blocks until the connect is over, and says whether it succeeded.
-    pub(crate) fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
-        if self.connect_timeout.is_none()
-            && !link.is_broken()
-            && let Err(logged) = self.enforce_timeout(link)
-        {
-            self.fail(link, logged);
-        }
-        loop {
-            let until = self.wakeup_time().map(|window| *window.start());
-            match self.wait_and_advance(link, until)? {
-                PollStatus::Pending(_) => {}
-                status => return Ok(status == PollStatus::Done),
-            }
-        }
-    }
-
-    /// Stops the connect, and releases what it needed only while in progress.
-    pub(crate) fn abandon(&mut self) {
+    /// Releases what the connect needed only while in progress.
+    fn end(&mut self, outcome: Outcome, link: &Link) {
+        self.record_end(outcome, link);
+        self.record = None;
         self.stage = Stage::Finished;
         self.wait = None;
         self.waker = None;
@@ -249,117 +230,51 @@ impl Connector {
         self.deadline = None;
     }
 
-    fn enable_waker(&mut self, link: &mut Link) -> Result<(), Logged> {
-        if !self.config.settings.async_connect {
-            return Ok(());
+    fn enter(&mut self, next: Stage, link: &Link) {
+        self.record_step(&next, link);
+        if self.has_failover() {
+            self.remember_step(&next, link);
         }
-        self.waker = Some(Waker::new().map_err(|errno| link.fail(Error::Waker(errno)))?);
-        self.enforce_timeout(link)
-    }
-
-    fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {
-        self.connect_timeout = (self.config.connect_timeout()).map_err(|error| link.fail(error))?;
-        self.restart_clock();
-        Ok(())
-    }
-
-    fn restart_clock(&mut self) {
-        self.deadline = (self.connect_timeout)
-            .and_then(|connect_timeout| Instant::now().checked_add(connect_timeout));
-    }
-
-    /// When to take the next step, if the awaited descriptor has not become ready by then.
-    fn wakeup_time(&self) -> Option<RangeInclusive<Instant>> {
-        let timeout = (self.deadline.zip(self.connect_timeout)).and_then(|(deadline, timeout)| {
-            Some(deadline..=deadline.checked_add(timeout / TIMEOUT_SLACK_DIVISOR)?)
-        });
-        let Stage::Resolving(lookup) = &self.stage else {
-            return timeout;
-        };
-        let (now, interval) = (Instant::now(), lookup.poll_interval());
-        let next_poll = now + interval..=now + interval + interval / 2;
-        let earlier = timeout.filter(|timeout| timeout.end() < next_poll.end());
-        Some(earlier.unwrap_or(next_poll))
-    }
-
-    fn has_lookup_to_begin(&self) -> bool {
-        matches!(&self.stage, Stage::Resolving(lookup) if !lookup.has_begun())
-    }
-
-    fn awaited_descriptor(&self, link: &Link) -> Option<RawFd> {
-        match &self.stage {
-            Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
-            Stage::At(AttemptStage::Oauth(_)) => self.oauth.descriptor().or_else(|| link.socket()),
-            _ => link.socket(),
-        }
-    }
-
-    fn wait_and_advance(
-        &mut self,
-        link: &mut Link,
-        until: Option<Instant>,
-    ) -> Result<PollStatus, Pause> {
-        let (Some(wait), Some(fd)) = (self.wait, self.awaited_descriptor(link)) else {
-            return self.advance(link);
-        };
-        if self.has_lookup_to_begin() {
-            self.restart_clock();
-        }
-        let disarmed = self.waker.as_mut().map_or(Ok(()), Waker::disarm);
-        let is_ready = disarmed.and_then(|()| match wait {
-            Wait::Yield => Ok(true),
-            _ => poll::wait(fd, wait.interest(), until),
-        });
-        match is_ready {
-            Ok(true) => {}
-            Ok(false) if self.deadline.is_some_and(|end| end <= Instant::now()) => {
-                self.time_out(link);
-            }
-            // A lookup may need a thread by now, or have to begin again after a fork.
-            Ok(false) if matches!(self.stage, Stage::Resolving(_)) => {}
-            Ok(false) => return Ok(PollStatus::Pending(wait.interest())),
-            Err(errno) => return Ok(self.fail_with(link, Error::Wait(errno))),
-        }
-        self.advance(link)
-    }
-
-    fn time_out(&mut self, link: &mut Link) {
-        link.fail(match (&self.stage, self.host()) {
-            (Stage::Resolving(_), Some(host)) => Error::LookupTimeout(host.name().into()),
-            _ => Error::Timeout,
-        });
-        self.wait = None;
-        self.stage = Stage::NextAddress;
+        self.stage = next;
     }
 
     fn advance(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if link.is_broken() {
             return Ok(self.fail(link, Logged));
         }
-        // An edge-triggered caller gets no second event for input that is left in the socket.
         if self.wait.take() == Some(Wait::Input)
-            && let Err(logged) = link.read(ReadPolicy::UntilBacklogIsFull)
+            && let Err(logged) = self.read(link)
+            && !self.fail_over(link)
         {
             return Ok(self.fail(link, logged));
         }
         let wait = loop {
             match self.step(link) {
-                Ok(Step::Enter(stage)) => self.stage = stage,
+                Ok(Step::Enter(stage)) => self.enter(stage, link),
                 Ok(Step::EnterAfter(wait, stage)) => {
-                    self.stage = stage;
+                    self.enter(stage, link);
                     break wait;
                 }
                 Ok(Step::Stay(wait)) => break wait,
                 Ok(Step::Pause(pause)) => return Err(pause),
                 Ok(Step::Done) => {
-                    self.abandon();
+                    if self.has_failover() && matches!(self.stage, Stage::At(_)) {
+                        self.remember(true);
+                    }
+                    self.end(Outcome::Ok, link);
                     return Ok(PollStatus::Done);
                 }
+                Err(Logged) if self.fail_over(link) => {}
                 Err(logged) => return Ok(self.fail(link, logged)),
             }
         };
         self.wait = Some(wait);
         Ok(PollStatus::Pending(wait.interest()))
+    }
+
+    fn read(&mut self, link: &mut Link) -> Result<(), Logged> {
+        let login = &mut self.attempt.as_mut().ok_or(Logged)?.login;
+        link.read_during_startup(|error| login.has_hung_up = failover::is_hangup(error))
     }
 
     fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
@@ -379,6 +294,7 @@ impl Connector {
                 Ok(self.on_found(addresses.map(Found::Addresses), link))
             }
             Stage::NextAddress => Ok(self.next_address(link)),
+            Stage::Racing(_) => self.step_race(link),
             Stage::At(stage) => stage.step(&mut Context {
                 link,
                 config: &self.config,
@@ -388,53 +304,9 @@ impl Connector {
                 attempt: self.attempt.as_mut().ok_or(Logged)?,
                 ip: &mut self.ip,
                 oauth: &mut self.oauth,
+                was_secret_refused: &mut self.was_secret_refused,
             }),
         }
-    }
-
-    /// Fails when no host is left. The log then says what went wrong with each.
-    fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
-        self.restart_clock();
-        let host = self.route.next_host().ok_or(Logged)?;
-        let found = match (&self.purpose, host.port()) {
-            (Purpose::Cancel { address, .. }, _) => try_to_vec(&[*address])
-                .map(Found::Addresses)
-                .map_err(Error::from),
-            (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
-            (_, Err(error @ conninfo::Error::PortOutOfRange(_))) => {
-                link.fail(error);
-                return Ok(Step::Enter(Stage::NextHost));
-            }
-            (_, Err(error)) => return Err(link.fail(error)),
-        };
-        Ok(self.on_found(found, link))
-    }
-
-    fn on_found(&mut self, found: Result<Found, Error>, link: &mut Link) -> Step {
-        match found {
-            Ok(Found::Addresses(addresses)) => {
-                self.route.set_addresses(addresses);
-                Step::Enter(Stage::NextAddress)
-            }
-            Ok(Found::Pending(lookup)) => Step::EnterAfter(Wait::Yield, Stage::Resolving(lookup)),
-            Err(error) => {
-                link.fail(error);
-                Step::Enter(Stage::NextHost)
-            }
-        }
-    }
-
-    fn next_address(&mut self, link: &mut Link) -> Step {
-        link.reset();
-        self.restart_clock();
-        if let Some(attempt) = &mut self.attempt {
-            attempt.forget_login();
-        }
-        let Some(address) = self.route.next_address() else {
-            return Step::Enter(Stage::NextHost);
-        };
-        self.attempt = Some(Attempt::new(address, &self.config));
-        Step::redial()
     }
 
     fn fail_with(&mut self, link: &mut Link, error: Error) -> PollStatus {
@@ -443,7 +315,7 @@ impl Connector {
     }
 
     fn fail(&mut self, link: &mut Link, Logged: Logged) -> PollStatus {
-        self.abandon();
+        self.end(Outcome::Failed, link);
         link.mark_failed();
         PollStatus::Failed
     }

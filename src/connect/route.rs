@@ -1,10 +1,11 @@
 //! The order in which hosts and their addresses are tried.
 
+use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::fmt::Display;
-use std::vec;
 
 use super::Error;
+use super::recent_failures::Endpoint;
 use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
 use crate::sys::address::{self, Addresses, SocketAddress};
 use crate::sys::lookup::Lookup;
@@ -14,8 +15,7 @@ use crate::text::message::{Text, render};
 
 pub(super) struct Route {
     config: Arc<Config>,
-    /// Indexes into `config.hosts`. A random order is chosen once, so a reset repeats it.
-    order: Vec<usize>,
+    order: Vec<Stop>,
     /// The one host of a cancel request. It is a copy, because the application can overwrite the
     /// session's host through `PQhost` and `PQport`.
     only_host: Option<Box<Host>>,
@@ -24,7 +24,27 @@ pub(super) struct Route {
     /// How many hosts have been tried, counting the current one.
     hosts_tried: usize,
     /// The current host's addresses that have not been tried.
-    addresses: vec::IntoIter<SocketAddress>,
+    addresses: VecDeque<SocketAddress>,
+}
+
+/// A host's place in the order. The fields compare in the order that is wanted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Stop {
+    has_just_failed: bool,
+    /// A random order is chosen once, so a reset repeats it.
+    rank: usize,
+    /// An index into `config.hosts`.
+    host: usize,
+}
+
+impl Stop {
+    fn new(host: usize) -> Self {
+        Self {
+            has_just_failed: false,
+            rank: host,
+            host,
+        }
+    }
 }
 
 /// A host's addresses, or the lookup that will find them.
@@ -37,9 +57,10 @@ impl Route {
     pub(crate) fn new(config: &Arc<Config>) -> Result<Self, OutOfMemory> {
         let mut order = Vec::new();
         order.try_reserve_exact(config.hosts.len())?;
-        order.extend(0..config.hosts.len());
+        order.extend((0..config.hosts.len()).map(Stop::new));
         if config.load_balance == LoadBalance::Random {
             random::shuffle(&mut order);
+            (order.iter_mut().zip(0..)).for_each(|(stop, rank)| stop.rank = rank);
         }
         let passes = match config.target_session {
             TargetSession::PreferStandby => 2,
@@ -48,7 +69,7 @@ impl Route {
         Ok(Self::with_order(config, order, passes))
     }
 
-    fn with_order(config: &Arc<Config>, order: Vec<usize>, passes: usize) -> Self {
+    fn with_order(config: &Arc<Config>, order: Vec<Stop>, passes: usize) -> Self {
         Self {
             config: Arc::clone(config),
             order,
@@ -61,7 +82,7 @@ impl Route {
 
     /// A route to the current host alone.
     pub(super) fn current_host_only(&self) -> Result<Self, OutOfMemory> {
-        let order = try_to_vec(self.host_index().as_slice())?;
+        let order = try_to_vec(self.host_index().map(Stop::new).as_slice())?;
         let copy = |host: &Host| try_box(host.copy_without_password()?);
         Ok(Self {
             only_host: self.host().map(copy).transpose()?,
@@ -71,6 +92,13 @@ impl Route {
 
     pub(crate) fn rewind(&mut self) {
         self.hosts_tried = 0;
+        if self.config.settings.failover {
+            for stop in &mut self.order {
+                let host = self.config.hosts.get(stop.host);
+                stop.has_just_failed = host.is_some_and(|host| endpoint_of(host).has_just_failed());
+            }
+            self.order.sort_unstable();
+        }
     }
 
     /// The host being tried, or last tried, or about to be tried first.
@@ -83,12 +111,16 @@ impl Route {
             .hosts_tried
             .saturating_sub(1)
             .checked_rem(self.order.len())?;
-        self.order.get(position).copied()
+        self.order.get(position).map(|stop| stop.host)
+    }
+
+    pub(super) fn has_next_host(&self) -> bool {
+        self.hosts_tried < self.passes * self.order.len()
     }
 
     /// Moves to the next host, if there is one.
     pub(super) fn next_host(&mut self) -> Option<&Host> {
-        if self.hosts_tried == self.passes * self.order.len() {
+        if !self.has_next_host() {
             return None;
         }
         self.hosts_tried += 1;
@@ -110,12 +142,63 @@ impl Route {
         if self.config.load_balance == LoadBalance::Random {
             random::shuffle(&mut addresses);
         }
-        self.addresses = addresses.into_iter();
+        if self.config.settings.failover {
+            alternate_families(&mut addresses);
+            move_failed_last(&mut addresses);
+        }
+        self.addresses = addresses.into();
+    }
+
+    pub(super) fn has_next_address(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+
+    /// Makes an address that was dropped without an answer the next to be tried.
+    pub(super) fn put_back(&mut self, address: SocketAddress) -> Result<(), OutOfMemory> {
+        self.addresses.try_reserve(1)?;
+        self.addresses.push_front(address);
+        Ok(())
     }
 
     pub(super) fn next_address(&mut self) -> Option<SocketAddress> {
-        self.addresses.next()
+        self.addresses.pop_front()
     }
+}
+
+/// Puts an address of the other family after each, as far as there are any: see RFC 8305.
+fn alternate_families(mut addresses: &mut [SocketAddress]) {
+    while let Some((previous, rest)) = addresses.split_first_mut() {
+        let other = (rest.iter()).position(|address| address.family() != previous.family());
+        if let Some(up_to_other) = other.and_then(|other| rest.get_mut(..=other)) {
+            up_to_other.rotate_right(1);
+        }
+        addresses = rest;
+    }
+}
+
+/// Keeps the order otherwise. A stable sort would allocate, and could not report a failure.
+fn move_failed_last(addresses: &mut [SocketAddress]) {
+    let mut healthy = 0;
+    for _ in 0..addresses.len() {
+        match addresses.get_mut(healthy..) {
+            Some(rest @ [_, ..]) if rest.first().is_some_and(has_just_failed) => {
+                rest.rotate_left(1)
+            }
+            _ => healthy += 1,
+        }
+    }
+}
+
+fn has_just_failed(address: &SocketAddress) -> bool {
+    endpoint_at(address).has_just_failed()
+}
+
+pub(super) fn endpoint_of(host: &Host) -> Endpoint {
+    Endpoint::new((&*host.host, &*host.hostaddr, host.port_text()))
+}
+
+pub(super) fn endpoint_at(address: &SocketAddress) -> Endpoint {
+    Endpoint::new(address.as_bytes())
 }
 
 pub(super) fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {

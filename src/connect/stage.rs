@@ -1,6 +1,7 @@
 //! The states of a connect, and the moves between them.
 
 use super::attempt::Context;
+use super::race::Race;
 use super::target::TargetCheck;
 use super::{dial, encryption, gss, oauth, startup, target, tls};
 use crate::auth::oauth::Question;
@@ -12,6 +13,8 @@ pub(super) enum Stage {
     NextHost,
     Resolving(Lookup),
     NextAddress,
+    /// Several addresses are being dialled at once.
+    Racing(Race),
     At(AttemptStage),
     /// The connect has ended. The link says whether it succeeded.
     Finished,
@@ -40,6 +43,10 @@ pub(super) enum AttemptStage {
 }
 
 impl AttemptStage {
+    pub(super) fn is_logged_in(&self) -> bool {
+        matches!(self, Self::Starting | Self::CheckingTarget(_))
+    }
+
     pub(crate) fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
         match self {
             Self::Dial => dial::begin(cx),
@@ -130,10 +137,16 @@ pub(crate) enum Status {
 }
 
 impl Stage {
+    pub(super) fn is_dialing(&self) -> bool {
+        matches!(self, Self::At(AttemptStage::Dialing))
+    }
+
     pub(crate) fn status(&self) -> Status {
         match self {
             Self::Finished => Status::Ok,
-            Self::NextHost | Self::Resolving(_) | Self::NextAddress => Status::Started,
+            Self::NextHost | Self::Resolving(_) | Self::NextAddress | Self::Racing(_) => {
+                Status::Started
+            }
             Self::At(AttemptStage::Dial | AttemptStage::Dialing) => Status::Started,
             Self::At(AttemptStage::Connected | AttemptStage::Secured) => Status::Made,
             Self::At(AttemptStage::Gss(_)) => Status::GssStartup,

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
 use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
-use super::{Error, Purpose, oauth, target, version};
-use crate::auth::{Channel, Login, Request};
-use crate::conninfo::{Config, Key};
+use super::{Error, Purpose, failover, oauth, target, version};
+use crate::auth::{self, Channel, Login, Request};
+use crate::conninfo::{Config, FilePassword, Key};
 use crate::protocol::backend::{Frame, Header, tag};
 use crate::protocol::frontend::Untyped;
 use crate::protocol::reader::Reader;
@@ -137,6 +137,7 @@ pub(super) fn authenticate(
             Ok(NextMessage::Protocol2Error(text)) => {
                 let text = text.to_bytes();
                 let line = Text::from(text.strip_suffix(b"\n").unwrap_or(text));
+                cx.attempt.login.has_received_error = true;
                 return Err(cx.link.fail(line));
             }
             Err(error) => return Err(cx.link.fail(error)),
@@ -192,7 +193,17 @@ fn on_request(
     };
     let state = &mut cx.attempt.login;
     state.has_received_request = true;
+    if *cx.was_secret_refused {
+        state.authenticator.withhold_secret();
+    }
     let reply = (state.authenticator).answer(request, data, &login);
+    if let Err(auth::Error::Withheld(_)) = reply {
+        state.was_guessed_password_refused = cx
+            .host
+            .password
+            .as_ref()
+            .is_some_and(FilePassword::is_guess);
+    }
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
         cx.link.send_authentication_reply(&reply)?;
     }
@@ -207,13 +218,21 @@ fn on_request(
 }
 
 /// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
-/// final, unless another kind of encryption is left to try.
+/// final, unless another kind of encryption is left to try, or `failover` moves on.
 fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
+    cx.attempt.login.has_received_error = true;
     let read = cx.link.log_error_response(body);
     read.map_err(|_| cx.link.fail(Error::Invalid("error message")))?;
     if is_not_ready(cx.link.server()) {
         return Ok(Step::Enter(Stage::NextHost));
     }
+    if failover::is_full(cx.link.server()) && cx.config.settings.failover {
+        return Err(Logged);
+    }
+    cx.attempt.was_login_refused = true;
+    let login = &cx.attempt.login;
+    let is_encrypted = login.is_gss_encrypted || cx.link.tls().is_some();
+    *cx.was_secret_refused |= is_encrypted && login.authenticator.was_asked_for_secret();
     report_password_file(cx);
     if cx.attempt.encryption.fall_back() {
         return Ok(Step::redial());
@@ -263,7 +282,10 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
         {
             Ok(Step::redial())
         }
-        Some(_) => Err(Logged),
+        Some(_) => {
+            cx.attempt.login.has_received_error = true;
+            Err(Logged)
+        }
     }
 }
 

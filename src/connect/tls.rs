@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
-use super::{Pause, Purpose};
+use super::{Pause, Purpose, failover};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
@@ -59,6 +59,9 @@ impl TlsStage {
         outcome.unwrap_or_else(|error| {
             if let Some(tls) = cx.link.tls_mut() {
                 tls.shut_down();
+            }
+            if let HandshakeError::Transfer(cause) = error {
+                cx.attempt.login.has_hung_up = failover::is_hangup(&cause.into());
             }
             let logged = cx.link.fail(error);
             (cx.attempt.encryption.fall_back())

@@ -1,7 +1,7 @@
 //! Declares each of our own settings once. A setting is a variable, `OXIPQ_NAME`, and a keyword,
 //! `oxipq_name`, which wins. An empty value stands for the default.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::time::Duration;
 
 use super::kinds::*;
@@ -79,6 +79,10 @@ settings! {
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
     /// Whether a lone BEGIN is sent without waiting for its reply.
     pipeline_begin: bool = false, c"OXIPQ_PIPELINE_BEGIN", Switch;
+    /// Whether to move on from a host that is full or hangs up, and to race a host's addresses.
+    failover: bool = false, c"OXIPQ_FAILOVER", Switch;
+    /// Where the log goes: `stderr`, or a path.
+    log: Option<CString> = None, c"OXIPQ_LOG", OutputPath;
 }
 
 impl Setting {

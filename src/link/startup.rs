@@ -99,6 +99,16 @@ impl Link {
         self.session.take_reply()
     }
 
+    /// Reads all that has arrived, because an edge-triggered caller gets no second event for input
+    /// that is left in the socket. `inspect` sees a failure before it is logged.
+    pub(crate) fn read_during_startup(
+        &mut self,
+        inspect: impl FnOnce(&StreamError),
+    ) -> Result<(), Logged> {
+        let read = self.channel.read(ReadPolicy::UntilBacklogIsFull);
+        (read.map(drop).inspect_err(inspect)).map_err(|error| self.on_stream_error(error))
+    }
+
     /// Reads once, and returns a failure without logging it. A cancel request succeeds when the
     /// server closes the stream.
     pub(crate) fn read_expecting_close(&mut self) -> Result<bool, StreamError> {

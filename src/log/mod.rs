@@ -19,7 +19,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) use line::Line;
 
 use crate::sys::errno::Errno;
-use crate::sys::stdio::log_file;
+use crate::sys::log_file;
 
 /// How long a line waits for room in a pipe. Once one is dropped, none waits until one is written.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);

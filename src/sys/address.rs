@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 use std::mem::{self, offset_of};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::{fmt, iter, ptr};
+use std::{fmt, iter, ptr, slice};
 
 use libc::{addrinfo, sockaddr_in, sockaddr_in6, sockaddr_storage, sockaddr_un};
 
@@ -84,6 +84,11 @@ impl SocketAddress {
                 _ => None,
             }
         }
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        // SAFETY: the storage has no padding, began as zeroes, and is at least `len` bytes long.
+        unsafe { slice::from_raw_parts((&raw const self.storage).cast(), self.len as usize) }
     }
 
     pub(super) fn as_raw(&self) -> (*const libc::sockaddr, libc::socklen_t) {

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Instant;
 
-use crate::sys::errno::{Errno, uninterrupted};
-use crate::sys::poll::{self, Interest};
-use crate::sys::stdio::SignalHeld;
-use crate::sys::{cancellation, path};
+use super::errno::{Errno, uninterrupted};
+use super::poll::{self, Interest};
+use super::stdio::SignalHeld;
+use super::{cancellation, path};
 
 /// Opens the file for this line alone. So a log can be rotated, and no descriptor is left that the
 /// application might close and reuse. Returns how much was written.

@@ -20,6 +20,7 @@ pub(crate) mod gss;
 pub(crate) mod inet;
 pub(crate) mod ldap;
 pub(crate) mod locale;
+pub(crate) mod log_file;
 pub(crate) mod lookup;
 pub(crate) mod memory;
 pub(crate) mod pages;

@@ -8,9 +8,6 @@ use std::ptr::{self, NonNull};
 
 use libc::FILE;
 
-#[path = "log_file.rs"]
-pub(crate) mod log_file;
-
 use super::environment;
 use super::memory::try_c_string;
 

@@ -3,6 +3,8 @@
  *
  *   loopback.test    127.0.0.1
  *   via-PORT.test    two addresses: 127.0.0.1 on PORT, then on the port that was asked for
+ *   6.PORT-4.PORT.test
+ *                    any such list: ::1 for each 6 and 127.0.0.1 for each 4, on those ports
  *   late.test        127.0.0.1, once a byte comes on standard input
  *   slow-N.test      127.0.0.1, after 0.3 seconds
  *   quick-N.test     127.0.0.1
@@ -25,6 +27,20 @@ static int parse_address(const char *node, const char *service, struct addrinfo 
     return real(node, service, &hints, found);
 }
 
+static bool parse_list(const char *node, struct addrinfo **found)
+{
+    char family, port[6];
+    int length, count = 0;
+
+    for (; sscanf(node, "%c.%5[0-9]%n", &family, port, &length) == 2; node += length + 1, count++) {
+        if (!strchr("46", family) || !node[length])
+            break;
+        CHECK_INT(parse_address(family == '6' ? "::1" : "127.0.0.1", port, found), 0);
+        found = &(*found)->ai_next;
+    }
+    return count > 0;
+}
+
 int getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found)
 {
@@ -44,6 +60,8 @@ int getaddrinfo(const char *node, const char *service, const struct addrinfo *hi
         CHECK_INT(parse_address("127.0.0.1", port, found), 0);
         return parse_address("127.0.0.1", service, &(*found)->ai_next);
     }
+    if (strstr(node, ".test") && parse_list(node, found))
+        return 0;
     while (strcmp(node, "silent.test") == 0)
         pause();
     return parse_address(node, service, found);

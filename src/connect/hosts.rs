@@ -1,0 +1,61 @@
+//! Moving on to the next host, and to its next address.
+
+use std::time::Instant;
+
+use super::attempt::Attempt;
+use super::route::{self, Found};
+use super::stage::{Stage, Step, Wait};
+use super::{Connector, Error, Purpose};
+use crate::conninfo;
+use crate::link::Link;
+use crate::session::Logged;
+use crate::sys::memory::try_to_vec;
+
+impl Connector {
+    /// Fails when no host is left. The log then says what went wrong with each.
+    pub(super) fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
+        self.restart_clock();
+        let host = self.route.next_host().ok_or(Logged)?;
+        let found = match (&self.purpose, host.port()) {
+            (Purpose::Cancel { address, .. }, _) => try_to_vec(&[*address])
+                .map(Found::Addresses)
+                .map_err(Error::from),
+            (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
+            (_, Err(error @ conninfo::Error::PortOutOfRange(_))) => {
+                link.fail(error);
+                return Ok(Step::Enter(Stage::NextHost));
+            }
+            (_, Err(error)) => return Err(link.fail(error)),
+        };
+        Ok(self.on_found(found, link))
+    }
+
+    pub(super) fn on_found(&mut self, found: Result<Found, Error>, link: &mut Link) -> Step {
+        match found {
+            Ok(Found::Addresses(addresses)) => {
+                self.route.set_addresses(addresses);
+                Step::Enter(Stage::NextAddress)
+            }
+            Ok(Found::Pending(lookup)) => Step::EnterAfter(Wait::Yield, Stage::Resolving(lookup)),
+            Err(error) => {
+                link.fail(error);
+                Step::Enter(Stage::NextHost)
+            }
+        }
+    }
+
+    pub(super) fn next_address(&mut self, link: &mut Link) -> Step {
+        link.reset();
+        self.restart_clock();
+        if let Some(attempt) = &mut self.attempt {
+            attempt.forget_login();
+        }
+        let Some(address) = self.route.next_address() else {
+            return Step::Enter(Stage::NextHost);
+        };
+        let may_race = self.has_failover() && self.route.has_next_address();
+        let attempt = self.attempt.insert(Attempt::new(address, &self.config));
+        attempt.may_race_since = may_race.then(Instant::now);
+        Step::redial()
+    }
+}

@@ -1,0 +1,204 @@
+//! Under `OXIPQ_FAILOVER`, dials a host's other addresses while the first is silent, and keeps the
+//! first that answers, as RFC 8305 describes.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use super::attempt::Attempt;
+use super::record::Outcome;
+use super::stage::{Stage, Step, Wait};
+use super::{Connector, Error, dial, route};
+use crate::link::Link;
+use crate::session::Logged;
+use crate::sys::address::SocketAddress;
+use crate::sys::errno::Errno;
+use crate::sys::events::Epoll;
+use crate::sys::memory::TryGrow;
+use crate::sys::poll::{self, Interest};
+use crate::sys::socket::Socket;
+
+/// The RFC's Connection Attempt Delay.
+pub(super) const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+
+pub(super) struct Race {
+    /// It watches every runner.
+    epoll: Epoll,
+    /// The oldest comes first.
+    runners: Vec<Runner>,
+    next_start: Instant,
+}
+
+/// A socket that is connecting.
+struct Runner {
+    address: SocketAddress,
+    socket: Socket,
+    began: Instant,
+}
+
+impl AsRawFd for Race {
+    fn as_raw_fd(&self) -> RawFd {
+        self.epoll.as_raw_fd()
+    }
+}
+
+impl Race {
+    fn add(&mut self, runner: Runner) -> Result<(), Error> {
+        (self.epoll.watch(runner.socket.as_raw_fd(), Interest::Write)).map_err(Error::Wait)?;
+        self.next_start = runner.began + ATTEMPT_DELAY;
+        Ok(self.runners.try_push(runner)?)
+    }
+
+    /// The position of the first runner that has connected or failed, and which it did.
+    fn first_finished(&self, timeout: Option<Duration>) -> Option<(usize, Result<(), Error>)> {
+        self.runners.iter().enumerate().find_map(|(index, runner)| {
+            let outcome = match runner.has_connected() {
+                Ok(true) => Ok(()),
+                Ok(false) if timeout.is_none_or(|limit| runner.began.elapsed() < limit) => {
+                    return None;
+                }
+                Ok(false) => Err(Error::Timeout),
+                Err(errno) => Err(Error::TcpConnect(errno)),
+            };
+            Some((index, outcome))
+        })
+    }
+}
+
+impl Runner {
+    fn has_connected(&self) -> Result<bool, Errno> {
+        if !poll::wait(self.socket.as_raw_fd(), Interest::Write, Some(self.began))? {
+            return Ok(false);
+        }
+        self.socket.take_error()?.map_or(Ok(true), Err)
+    }
+}
+
+impl Connector {
+    /// When a race must begin, or take its next step although no socket is ready.
+    pub(super) fn race_time(&self) -> Option<Instant> {
+        let Stage::Racing(race) = &self.stage else {
+            let attempt = self.attempt.as_ref().filter(|_| self.stage.is_dialing())?;
+            return Some(attempt.may_race_since? + ATTEMPT_DELAY);
+        };
+        let next_start = self.route.has_next_address().then_some(race.next_start);
+        let timeout = (race.runners.first().zip(self.connect_timeout))
+            .and_then(|(oldest, timeout)| oldest.began.checked_add(timeout));
+        next_start.into_iter().chain(timeout).min()
+    }
+
+    /// Makes the link's silent socket the first runner. Without the means to race, it is waited for
+    /// as usual.
+    #[inline(never)]
+    pub(super) fn begin_race(&mut self, link: &mut Link) -> Result<(), Logged> {
+        let attempt = self.attempt.as_mut().ok_or(Logged)?;
+        let (Some(began), Ok(epoll)) = (attempt.may_race_since.take(), Epoll::new()) else {
+            return Ok(());
+        };
+        let mut race = Race {
+            epoll,
+            runners: Vec::new(),
+            next_start: began,
+        };
+        let runner = Runner {
+            address: attempt.address,
+            socket: link.take_socket().ok_or(Logged)?,
+            began,
+        };
+        race.add(runner).map_err(|error| link.fail(error))?;
+        // The line about this address has been begun already.
+        link.fail(Error::Silent);
+        self.deadline = None;
+        self.enter(Stage::Racing(race), link);
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn step_race(&mut self, link: &mut Link) -> Result<Step, Logged> {
+        loop {
+            let Stage::Racing(race) = &mut self.stage else {
+                return Err(Logged);
+            };
+            if let Some((index, outcome)) = race.first_finished(self.connect_timeout) {
+                let runner = race.runners.remove(index);
+                _ = race.epoll.forget(runner.socket.as_raw_fd());
+                race.next_start = Instant::now();
+                match outcome {
+                    Ok(()) => return self.win_race(runner, link),
+                    Err(error) => self.fail_runner(&runner.address, runner.began, error, link),
+                }
+            } else if race.next_start <= Instant::now()
+                && let Some(address) = self.route.next_address()
+            {
+                let began = Instant::now();
+                let added = dial::open(&address, &self.config).and_then(|(socket, _)| {
+                    race.add(Runner {
+                        address,
+                        socket,
+                        began,
+                    })
+                });
+                if let Err(error) = added {
+                    race.next_start = began;
+                    self.fail_runner(&address, began, error, link);
+                }
+            } else if race.runners.is_empty() {
+                return Ok(Step::Enter(Stage::NextAddress));
+            } else {
+                return Ok(Step::Stay(Wait::Ready(Interest::Read)));
+            }
+        }
+    }
+
+    fn fail_runner(
+        &mut self,
+        address: &SocketAddress,
+        began: Instant,
+        error: Error,
+        link: &mut Link,
+    ) {
+        route::endpoint_at(address).note_failure();
+        self.resume_record(began, link);
+        self.ip.set(address);
+        if let Some(host) = self.route.host() {
+            link.log_error_prefix(route::error_prefix(host, self.ip.as_c_str()));
+        }
+        link.fail(error);
+        self.write_event(Outcome::Failed, Some(address), link);
+    }
+
+    fn win_race(&mut self, winner: Runner, link: &mut Link) -> Result<Step, Logged> {
+        if let Stage::Racing(race) = &self.stage {
+            for loser in race.runners.iter().rev() {
+                if loser.began < winner.began {
+                    route::endpoint_at(&loser.address).note_failure();
+                }
+                // The winner may yet turn out to be full.
+                (self.route.put_back(loser.address)).map_err(|error| link.fail(error))?;
+            }
+        }
+        self.record_end_of_race(Outcome::Abandoned, link);
+        self.resume_record(winner.began, link);
+        self.deadline = (self.connect_timeout).and_then(|limit| winner.began.checked_add(limit));
+        let attempt = (self.attempt).insert(Attempt::new(winner.address, &self.config));
+        attempt.connected_socket = Some(winner.socket);
+        Ok(Step::redial())
+    }
+
+    /// Closes the runners that are left, with an event for each.
+    pub(super) fn record_end_of_race(&mut self, outcome: Outcome, link: &Link) {
+        let Stage::Racing(race) = &mut self.stage else {
+            return;
+        };
+        for runner in std::mem::take(&mut race.runners) {
+            self.resume_record(runner.began, link);
+            self.write_event(outcome, Some(&runner.address), link);
+        }
+    }
+
+    fn resume_record(&mut self, began: Instant, link: &Link) {
+        if let Some(record) = &mut self.record {
+            record.restart_tcp(began);
+            record.skip_errors(link);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+"""Reads what OXIPQ_LOG has written."""
+
+import json
+from typing import Any
+
+
+def parse_events(log: str | bytes, event: str | None = None) -> list[dict[str, Any]]:
+    """Every line must be a JSON object in UTF-8. `event` keeps only those of one kind."""
+    *lines, rest = (log.decode() if isinstance(log, bytes) else log).split("\n")
+    assert rest == ""
+    return [line for line in map(json.loads, lines) if event in (None, line["event"])]
