@@ -10,7 +10,7 @@ NODE_PREFIX = $(shell node --print 'path.resolve(process.execPath, "../..")')
 
 .PHONY: all diesel
 
-all: $(OUT)/python.done diesel $(OUT)/node.done $(OUT)/pqxx
+all: $(OUT)/python.done diesel $(OUT)/node.done $(OUT)/pqxx $(OUT)/pgbouncer/pgbouncer
 
 # Unoptimised, psycopg's C module compiles several times faster.
 $(OUT)/python.done: requirements.txt source-distributions.txt
@@ -36,6 +36,9 @@ $(OUT)/node.done: package.json
 
 $(OUT)/pqxx: programs/pqxx.cpp
 	$(CXX) -std=c++17 -Wall -Wextra -Werror -o $@ $< -lpqxx
+
+$(OUT)/pgbouncer/pgbouncer: newer-pgbouncer
+	./newer-pgbouncer $(@D)
 
 diesel:
 	$(CARGO) build --quiet --locked --manifest-path programs/diesel/Cargo.toml --target-dir $(OUT)/diesel

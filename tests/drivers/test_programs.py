@@ -1,22 +1,20 @@
-"""A short program in each language must print programs/NAME.out, on stock and on ours."""
+"""A short program in each language must print programs/NAME.out, on stock and on ours, tuned or not."""
 
-import socket
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from cluster import SUPERUSER, TIMEOUT, as_server, format_conninfo, free_port
+from pooler import pgbouncer
 from support.project import require_command
 from support.tls import PASSWORD
+from tuning import TUNED
 
 PROGRAMS = Path(__file__).parent / "programs"
 
 
-@pytest.fixture(params=["stock", "ours"])
-def library(request, libraries):
-    return getattr(libraries, request.param)
+@pytest.fixture(params=["stock", "ours", "tuned"])
+def variant(request):
+    return request.param
 
 
 @pytest.fixture(params=["socket", "tls"])
@@ -32,42 +30,12 @@ def conninfo(request, tls_server, pki, home):
 
 
 @pytest.fixture
-def pgbouncer(server, shared_directory):
-    """The conninfo of an empty database, under a name that only PgBouncer knows."""
-    server.fresh_database()
-    port = free_port()
-    (shared_directory / "users.txt").write_text(f'"{SUPERUSER}" "{PASSWORD}"\n')
-    (shared_directory / "pgbouncer.ini").write_text(
-        f"[databases]\npooled = host=127.0.0.1 port={server.port} dbname=fresh\n"
-        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-        "auth_type = scram-sha-256\nauth_file = users.txt\n"
-    )
-    command = as_server(require_command("pgbouncer"), "pgbouncer.ini")
-    with subprocess.Popen(command, cwd=shared_directory) as process:
-        try:
-            wait_until_listening(port)
-            address = {"host": "127.0.0.1", "port": port, "dbname": "pooled"}
-            yield format_conninfo({**address, "user": SUPERUSER, "password": PASSWORD})
-        finally:
-            process.kill()
-
-
-def wait_until_listening(port):
-    deadline = time.monotonic() + TIMEOUT
-    while True:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        assert time.monotonic() < deadline, "PgBouncer did not start"
-        time.sleep(0.01)
-
-
-@pytest.fixture
-def check(driver, library, libraries, prefix):
+def check(driver, variant, libraries, prefix):
     """On ours it follows the recipes, and starts the program with oxipq-run."""
+    library = libraries.stock if variant == "stock" else libraries.ours
 
     def check(name, executable, *arguments, env=None, **options):
-        options["env"] = env or {}
+        options["env"] = (env or {}) | (TUNED if variant == "tuned" else {})
         if library is libraries.ours:
             options["under"] = [prefix / "bin/oxipq-run"]
             options["env"] |= {"LD_LIBRARY_PATH": None}
@@ -83,8 +51,9 @@ def test_psycopg3(check, built, conninfo, implementation):
     check("psycopg3", *command, conninfo=conninfo, env={"PSYCOPG_IMPL": implementation})
 
 
-def test_psycopg3_through_pgbouncer(check, built, pgbouncer):
-    check("psycopg3", built / "venv/bin/python", PROGRAMS / "psycopg3.py", conninfo=pgbouncer)
+def test_psycopg3_through_pgbouncer(check, built, server):
+    with pgbouncer(require_command("pgbouncer"), server) as conninfo:
+        check("psycopg3", built / "venv/bin/python", PROGRAMS / "psycopg3.py", conninfo=conninfo)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The drivers' own suites, on stock and on ours at once, compared test by test."""
+"""The drivers' own suites, on stock and on ours, tuned and not, at once, compared test by test."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ from cluster import SUPERUSER
 from junit import Report
 from support.project import require_command
 from support.tls import PASSWORD, server_files
+from tuning import TUNED
 
 SETTINGS = {
     "ssl": "on",
@@ -37,27 +38,37 @@ def compare(libraries, driver, new_cluster, pki, home, capsys):
         hba = "hostssl all all 127.0.0.1/32 scram-sha-256\n" if secure else None
         env = {**LOGIN, "PGSSLMODE": "require" if secure else "disable", **(env or {})}
 
-        def run(library, cluster):
-            report = home / f"{library.name}.xml"
+        runs = {
+            "stock": (libraries.stock, {}),
+            "ours": (libraries.ours, {}),
+            "tuned": (libraries.ours, TUNED),
+        }
+
+        def run(name, cluster):
+            library, settings = runs[name]
+            report = home / f"{name}.xml"
             words = [str(word).format(report=report, port=cluster.port) for word in arguments]
+            variables = {**env, **settings, "PGPORT": cluster.port}
             done = driver(executable, library).run(
-                library, *words, env={**env, "PGPORT": cluster.port}, check=False, timeout=1200
+                library, *words, env=variables, check=False, timeout=1200
             )
-            assert report.exists(), f"no report on {library.name}:\n{done.stdout}{done.stderr}"
+            assert report.exists(), f"no report on {name}:\n{done.stdout}{done.stderr}"
             return Report.read(report), done.status
 
-        with server(setup, hba) as one, server(setup, hba) as other, ThreadPoolExecutor() as pool:
-            runs = pool.map(run, [libraries.stock, libraries.ours], [one, other])
-            (stock, stock_status), (ours, status) = runs
+        with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+            clusters = [stack.enter_context(server(setup, hba)) for _ in runs]
+            outcomes = dict(zip(runs, pool.map(run, runs, clusters), strict=True))
 
         with capsys.disabled():
-            print(f"\n    stock: {stock}\n    ours:  {ours}")
+            print("".join(f"\n    {name:5}: {report}" for name, (report, _) in outcomes.items()))
+        stock, stock_status = outcomes.pop("stock")
         assert len(stock.passed) >= at_least, f"too few pass on stock: {stock.failed}"
-        if regressions := ours.regressions_from(stock):
-            details = "\n\n".join(f"{name}\n{why}" for name, why in regressions.items())
-            pytest.fail(f"{len(regressions)} pass on stock only:\n\n{details}", pytrace=False)
-        # A crash at exit comes after the report.
-        assert status in {0, stock_status}, f"exit status {status}, stock's {stock_status}"
+        for name, (ours, status) in outcomes.items():
+            if regressions := ours.regressions_from(stock):
+                details = "\n\n".join(f"{test}\n{why}" for test, why in regressions.items())
+                pytest.fail(f"{len(regressions)} fail on {name} only:\n\n{details}", pytrace=False)
+            # A crash at exit comes after the report.
+            assert status in {0, stock_status}, f"{name}: exit status {status}, not {stock_status}"
 
     return compare
 

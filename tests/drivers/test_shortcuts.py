@@ -1,0 +1,101 @@
+"""The statement cache and the pipelined BEGIN, under drivers' event loops and behind PgBouncer."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pooler import pgbouncer
+from support.project import require_command
+from support.proxy import Faults, Proxy
+from tuning import TUNED
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@pytest.fixture(params=["near", "far"])
+def finishes(request, driver, libraries, server):
+    """A reply may come before or after the driver first looks for it."""
+
+    def finishes(executable, *arguments, **env):
+        server.fresh_database()
+        server.sql("CREATE TABLE t (n int)", dbname="fresh")
+        with Proxy(server.port, to_client=Faults(delay=0.002)) as proxy:
+            conninfo = (proxy if request.param == "far" else server).conninfo(dbname="fresh")
+            program = driver(executable, libraries.ours)
+            program.on_ours(*arguments, conninfo=conninfo, env={**TUNED, **env})
+        # Of 40 transactions, each program commits the even ones and rolls the others back.
+        assert server.sql("SELECT count(*), sum(n % 2) FROM t", dbname="fresh") == "20|0"
+
+    return finishes
+
+
+@pytest.mark.parametrize("client", ["psycopg3", "psycopg3_pipeline", "asyncio3", "psycopg2_async"])
+def test_python_loop(finishes, built, client):
+    finishes(built / "venv/bin/python", PROGRAMS / "transactions.py", client)
+
+
+def test_ruby_loop(finishes):
+    finishes(require_command("/usr/bin/ruby"), PROGRAMS / "transactions.rb")
+
+
+def test_node_loop(finishes, built):
+    script = PROGRAMS / "transactions.js"
+    finishes(require_command("node"), script, NODE_PATH=built / "node/node_modules")
+
+
+@pytest.fixture(scope="module")
+def newer_pgbouncer(built, shared_directory):
+    """A copy that the server's account can read."""
+    copy = shutil.copytree(built / "pgbouncer", shared_directory / "pgbouncer", symlinks=True)
+    return copy / "pgbouncer"
+
+
+@pytest.fixture
+def pooled(server, newer_pgbouncer):
+    def pooled(version, **settings):
+        executable = newer_pgbouncer if version == "newer" else require_command("pgbouncer")
+        settings |= {"pool_mode": "transaction", "server_round_robin": 1}
+        return pgbouncer(executable, server, **settings)
+
+    return pooled
+
+
+def test_a_pooler_that_keeps_statements(program, pooled):
+    with pooled("newer", max_prepared_statements=3) as conninfo:
+        for scenario in ["autocommit", "transactions", "pipelines"]:
+            run = program("queries/pooled").on_ours(scenario, conninfo=conninfo, env=TUNED)
+            assert run.stdout == "0 errors, cached\n"
+        program("queries/pooled").on_ours("migration", conninfo=conninfo, env=TUNED)
+
+
+WITHOUT_STATEMENTS = [("installed", {}), ("newer", {"max_prepared_statements": 0})]
+
+
+@pytest.mark.parametrize(("version", "settings"), WITHOUT_STATEMENTS)
+def test_a_pooler_that_loses_statements(program, pooled, version, settings):
+    """The program allows each connection one error, where there can be no retry."""
+    with pooled(version, **settings) as conninfo:
+
+        def outcome(scenario, **env):
+            run = program("queries/pooled").on_ours(scenario, conninfo=conninfo, env=TUNED | env)
+            return run.stdout
+
+        assert outcome("autocommit") == "0 errors, not cached\n"
+        assert outcome("transactions", OXIPQ_STATEMENT_CACHE=0) == "0 errors, not cached\n"
+        for scenario in ["transactions", "pipelines"]:
+            assert re.fullmatch("[1-3] errors, not cached\n", outcome(scenario))
+
+
+@pytest.mark.parametrize(("version", "settings"), [*WITHOUT_STATEMENTS, ("newer", {})])
+def test_a_failed_begin_behind_a_pooler(program, pooled, server, version, settings):
+    start = server.log.stat().st_size
+    with pooled(version, **settings) as conninfo:
+        port = int(conninfo.split("port='")[1].split("'")[0])
+        with Proxy(port, to_server=Faults(replace=(b"READ ONLY", b"READ ONCE"))) as proxy:
+            conninfo += f" port={proxy.port}"
+            for scenario in ["failure_outside_a_pipeline", "failure_before_a_pipeline"]:
+                arguments = scenario, "BEGIN READ ONLY", "42601"
+                program("queries/pipelined_begin").on_ours(*arguments, conninfo=conninfo, env=TUNED)
+    assert 'parameter "ran.outside"' not in server.log.read_text()[start:]
