@@ -78,6 +78,27 @@ static void cancel_hits_the_running_command(void)
     expect_done("{1,5}");
 }
 
+static void cancel_fails_the_rest_of_a_transaction(void)
+{
+    PGconn *conn = start();
+
+    SEND(conn, "BEGIN");
+    SEND(conn, BLOCKED_INSERT("1"));
+    CHECK(PQsendPipelineSync(conn));
+    SEND(conn, "INSERT INTO done VALUES (2)");
+    CHECK(PQpipelineSync(conn));
+    wait_for_subjects("wait_event_type = 'Lock'", 1);
+    cancel(conn);
+
+    EXPECT_ONLY(conn, PGRES_COMMAND_OK);
+    EXPECT_ERROR(conn, "57014");
+    EXPECT_SYNC(conn);
+    EXPECT_ERROR(conn, "25P02");
+    EXPECT_SYNC(conn);
+    finish_pipeline(conn);
+    expect_done("{}");
+}
+
 static void cancel_misses_what_is_not_running(void)
 {
     PGconn *conn = start();
@@ -153,6 +174,7 @@ static void a_unique_key_waits_for_the_first_attempt(void)
 }
 
 SCENARIOS(SCENARIO(cancel_hits_the_running_command), SCENARIO(cancel_misses_what_is_not_running),
+          SCENARIO(cancel_fails_the_rest_of_a_transaction),
           SCENARIO(a_result_is_not_a_commit), SCENARIO(closing_stops_nothing),
           SCENARIO(the_server_can_check_for_a_closed_connection),
           SCENARIO(a_unique_key_waits_for_the_first_attempt))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -149,6 +150,14 @@ def test_requests_expire_while_there_is_no_server(service, closed_port):
     run = service.on_ours(100, stdin="deposit 1 5\n" * 600, env=env)
     assert run.stdout.splitlines() == [f"{n} expired: no connection in time" for n in range(1, 601)]
     assert "Connection refused" in run.stderr
+
+
+def test_a_silent_host_is_passed_over_with_async_connect(service, bank):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = f"{silent.getsockname()[1]},{bank.port}"
+        dsn = bank.conninfo(host="127.0.0.1,127.0.0.1", port=ports, connect_timeout=1)
+        env = {"DSN": dsn, "OXIPQ_ASYNC_CONNECT": 1}
+        assert service.on_ours(PATIENT, stdin="deposit 1 5", env=env).stdout == "1 ok: 5\n"
 
 
 def test_a_statement_that_cannot_be_prepared_is_reported(talk, bank):
