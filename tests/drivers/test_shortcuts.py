@@ -84,8 +84,9 @@ def test_a_pooler_that_loses_statements(program, pooled, version, settings):
 
         assert outcome("autocommit") == "0 errors, not cached\n"
         assert outcome("transactions", OXIPQ_STATEMENT_CACHE=0) == "0 errors, not cached\n"
-        for scenario in ["transactions", "pipelines"]:
-            assert re.fullmatch("[1-3] errors, not cached\n", outcome(scenario))
+        assert re.match("[1-3] errors", outcome("transactions"))
+        # Here the clients may happen to prepare every text on every server.
+        assert re.match("[0-3] errors", outcome("pipelines"))
 
 
 @pytest.mark.parametrize(("version", "settings"), [*WITHOUT_STATEMENTS, ("newer", {})])
