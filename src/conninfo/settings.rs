@@ -83,6 +83,8 @@ settings! {
     failover: bool = false, c"OXIPQ_FAILOVER", Switch;
     /// Where the log goes: `stderr`, or a path.
     log: Option<CString> = None, c"OXIPQ_LOG", OutputPath;
+    /// A command that takes this long is logged.
+    log_slow: Option<Duration> = Some(Duration::from_secs(1)), c"OXIPQ_LOG_SLOW", OrOff(Time(Duration::ZERO..=LONGEST_TIME));
 }
 
 impl Setting {

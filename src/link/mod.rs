@@ -6,6 +6,7 @@ mod copy;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod io;
+mod observer;
 mod replies;
 mod settings;
 mod shortcuts;
@@ -56,8 +57,9 @@ pub(crate) struct Link {
 impl Link {
     /// Drops the stream and all that the server reported, so that the link can connect again.
     pub(crate) fn reset(&mut self) {
-        self.disconnect();
+        // The channel goes first, so that its observer does not take this for a loss.
         self.channel.reset();
+        self.disconnect();
         self.has_reported_write_failure = false;
         self.has_failed_to_start = false;
         self.session.reset();
@@ -66,6 +68,7 @@ impl Link {
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
+        self.observe_loss();
         self.channel.disconnect();
         self.session.forget_commands();
         self.state = State::Closed;

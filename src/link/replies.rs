@@ -82,6 +82,7 @@ impl Link {
         }
         loop {
             if let Some(reply) = self.session.take_reply() {
+                self.observe_result();
                 self.shrink_if_idle();
                 return Ok(reply);
             }
@@ -173,6 +174,7 @@ impl Link {
             }
         }
         let reply = self.session.finish_call(call);
+        self.observe_result();
         self.shrink_if_idle();
         Ok(reply)
     }

@@ -3,16 +3,9 @@
 use std::mem;
 
 use super::Link;
-use crate::conninfo::Settings;
 use crate::result::{ContextVisibility, Verbosity};
 use crate::session::{Logged, RowMode};
-use crate::sys::errno::Errno;
-use crate::sys::memory::try_box;
-use crate::transport::{Flushed, Observer, Outbox};
-
-#[derive(Debug, thiserror::Error)]
-#[error("could not set up OXIPQ_REPLY_TIMEOUT: {0}")]
-struct NoWatchdog(Errno);
+use crate::transport::{Flushed, Outbox};
 
 impl Link {
     /// Replaces the outbox, so it must come before anything is sent.
@@ -28,17 +21,6 @@ impl Link {
     pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.session.limit_results(bytes);
         self.channel.result_limit = bytes;
-    }
-
-    /// Starts the reply timeout, if it is set, on a link that has just connected.
-    pub(crate) fn observe(&mut self, settings: &Settings) -> Result<(), Logged> {
-        let (Some(limit), Some(socket)) = (settings.reply_timeout, self.socket()) else {
-            return Ok(());
-        };
-        let observer = Observer::new(socket, self.channel.inbox.unparsed(), limit);
-        let observer = observer.map_err(|errno| self.fail(NoWatchdog(errno)))?;
-        self.channel.observer = Some(try_box(observer).map_err(|error| self.fail(error))?);
-        Ok(())
     }
 
     /// Returns false, and keeps the old mode, if what is buffered cannot be sent first.

@@ -44,12 +44,24 @@ pub(crate) struct Exchange {
     /// How many of those the server must answer now. It may hold back the replies to the others
     /// until a Sync or a Flush.
     due: usize,
+    answered: u64,
     mode: Mode,
 }
 
 impl Exchange {
     pub(crate) fn is_reply_due(&self) -> bool {
         self.due > 0 && self.mode == Mode::Commands
+    }
+
+    /// How many requests have been answered. Requests are numbered from 0, so this is also the number
+    /// of the one that the next reply belongs to.
+    pub(crate) fn answered(&self) -> u64 {
+        self.answered
+    }
+
+    /// How many requests have been answered or are to be.
+    pub(crate) fn expected(&self) -> u64 {
+        self.answered + self.unanswered.len() as u64
     }
 
     pub(crate) fn is_replicating(&self) -> bool {
@@ -93,7 +105,9 @@ impl Exchange {
             (_, tag::ERROR_RESPONSE) if ends_ready(oldest) => self.mode = Mode::Commands,
             (_, tag::ERROR_RESPONSE) => self.skip_to_sync(),
             (_, tag::COPY_IN_RESPONSE) => {
+                let expected = self.expected();
                 self.unanswered.retain(|&kind| kind != SYNC);
+                self.answered += expected - self.expected();
                 self.due = self.unanswered.len().min(1);
                 self.mode = Mode::CopyIn;
             }
@@ -117,6 +131,7 @@ impl Exchange {
 
     fn answer(&mut self, count: usize) {
         self.unanswered.drain(..count);
+        self.answered += count as u64;
         self.due = self.due.saturating_sub(count);
         self.mode = Mode::Commands;
         if self.unanswered.is_empty() && self.unanswered.capacity() > IDLE_CAPACITY {

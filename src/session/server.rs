@@ -11,6 +11,7 @@ use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
 use crate::text::encoding::Encoding;
 use crate::text::number::leading_int;
+use crate::text::sql::Dialect;
 
 static LAST_ENCODING: AtomicI32 = AtomicI32::new(0);
 static LAST_STANDARD_STRINGS: AtomicBool = AtomicBool::new(false);
@@ -58,6 +59,13 @@ impl Server {
     pub(crate) fn parameter(&self, name: &CStr) -> Option<&CStr> {
         let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
         Some(value)
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        Dialect {
+            encoding: self.encoding,
+            standard_conforming_strings: self.has_standard_strings,
+        }
     }
 
     pub(super) fn read_parameter(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {

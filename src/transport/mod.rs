@@ -10,7 +10,7 @@ mod stream;
 pub(crate) mod tls;
 
 pub(crate) use channel::{Channel, Flushed, WritePolicy};
-pub(crate) use observer::Observer;
+pub(crate) use observer::{LogSettings, Observer};
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use stream::{Stream, StreamError, Transfer};

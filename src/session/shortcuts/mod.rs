@@ -17,9 +17,8 @@ pub(crate) use request::Shape;
 
 use self::begin::PendingBegin;
 use self::cache::{Cache, Plan, Situation};
-use super::{Pipeline, Server, Session, Transaction};
+use super::{Pipeline, Session, Transaction};
 use crate::sys::memory::{OutOfMemory, try_box};
-use crate::text::sql::Dialect;
 
 pub(super) struct Shortcuts {
     cache: Cache,
@@ -45,13 +44,6 @@ impl Shortcuts {
     }
 }
 
-fn dialect(server: &Server) -> Dialect {
-    Dialect {
-        encoding: server.encoding,
-        standard_conforming_strings: server.has_standard_strings,
-    }
-}
-
 impl Session {
     /// Must come before any command is sent. Without memory, the shortcuts stay off.
     pub(crate) fn enable_shortcuts(&mut self, cache_capacity: usize, pipelines_begin: bool) {
@@ -72,7 +64,7 @@ impl Session {
         };
         shortcuts.cache.retire(self.queue.len());
         let situation = Situation {
-            dialect: dialect(&self.server),
+            dialect: self.server.dialect(),
             is_pipelined: self.pipeline != Pipeline::Off,
             transaction: self.server.transaction,
         };
@@ -83,7 +75,7 @@ impl Session {
     pub(crate) fn record(&mut self, shape: Shape<'_>, plan: Plan) {
         if let Some(shortcuts) = &mut self.shortcuts {
             if let Some(begin) = &mut shortcuts.begin {
-                begin.follow_with(shape, dialect(&self.server));
+                begin.follow_with(shape, self.server.dialect());
             }
             shortcuts.cache.record(plan);
         }
@@ -100,7 +92,7 @@ impl Session {
             return None;
         }
         let is_primary = self.server.parameter(c"in_hot_standby") == Some(c"off");
-        Begin::recognise(shape, dialect(&self.server), is_primary)
+        Begin::recognise(shape, self.server.dialect(), is_primary)
     }
 
     /// Records that `begin` was sent, and that its stand-in reply is at the front of the inbox.

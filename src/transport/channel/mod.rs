@@ -163,10 +163,13 @@ impl<S: Wait> Channel<S> {
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
         let cause = (self.timeout()).or_else(|| self.local_write_failure().cloned());
-        self.observer = None;
+        let cause = cause.unwrap_or(error);
+        if let Some(mut observer) = self.observer.take() {
+            observer.on_loss(&cause);
+        }
         self.stream = None;
         self.outbox.clear();
-        cause.unwrap_or(error)
+        cause
     }
 
     /// The error of the reply timeout, if that has shut the socket down.
@@ -281,6 +284,9 @@ impl<S: Wait> Channel<S> {
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
         let stream = &mut Observed(stream, self.observer.as_deref_mut());
         let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
+        if let Some(observer) = &mut self.observer {
+            observer.set_backlog(self.read_ahead.may_have_more());
+        }
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
             // The margin protects single-row and chunked mode, where the rows are not one result: a
             // caller that keeps up is never this far behind.
@@ -299,6 +305,9 @@ impl<S: Wait> Channel<S> {
         let stream = self.stream.as_mut().ok_or(StreamError::InvalidSocket)?;
         if interest != Interest::Write && (self.read_ahead.has_failed() || stream.holds_input()) {
             return Ok(true);
+        }
+        if let Some(observer) = &mut self.observer {
+            observer.before_wait();
         }
         stream.wait(interest, deadline).map_err(StreamError::Wait)
     }

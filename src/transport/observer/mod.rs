@@ -1,51 +1,59 @@
-//! Looks at the bytes of each read and write, for the reply timeout. A connection that does not use
-//! the setting has no observer.
+//! Looks at the bytes of each read and write, for the reply timeout and the log. A connection that
+//! uses neither has no observer.
 
+mod command;
+mod journal;
+mod statements;
+mod stopwatch;
+mod timeout;
+
+use std::fmt::Display;
 use std::io::IoSlice;
 use std::os::fd::RawFd;
-use std::process;
 use std::time::Duration;
 
 use bytes::BufMut;
 
+pub(crate) use journal::LogSettings;
+
+use self::command::{wanted_of_reply, wanted_of_request};
+use self::journal::Journal;
+use self::stopwatch::Lap;
+use self::timeout::Timeout;
 use super::{StreamError, Transfer};
 use crate::protocol::exchange::Exchange;
 use crate::protocol::scanner::Scanner;
 use crate::sys::errno::Errno;
 use crate::sys::poll::Interest;
 use crate::sys::socket_probe::SocketProbe;
-use crate::sys::watchdog::Watch;
 
 #[derive(Debug)]
 pub(crate) struct Observer {
-    socket: SocketProbe,
     requests: Scanner,
     replies: Scanner,
     exchange: Exchange,
     /// The socket did not take all of the last write.
     is_write_blocked: bool,
-    /// Counts the reads and writes that restart the timeout's clock.
-    progress: u64,
-    limit: Duration,
-    watch: Watch,
-    /// The process that `watch` works in.
-    process_id: u32,
+    timeout: Option<Timeout>,
+    journal: Option<Journal>,
 }
 
 impl Observer {
     /// Begins between two commands. `unparsed` is what has been read since the last whole message.
-    pub(crate) fn new(socket: RawFd, unparsed: &[u8], limit: Duration) -> Result<Self, Errno> {
+    pub(crate) fn new(
+        socket: RawFd,
+        unparsed: &[u8],
+        limit: Option<Duration>,
+        log: Option<LogSettings>,
+    ) -> Result<Self, Errno> {
         let socket = SocketProbe::new(socket)?;
         let mut observer = Self {
-            socket,
             requests: Scanner::default(),
             replies: Scanner::default(),
             exchange: Exchange::default(),
             is_write_blocked: false,
-            progress: 0,
-            limit,
-            watch: Watch::new(socket, limit)?,
-            process_id: process::id(),
+            timeout: limit.map(|limit| Timeout::new(socket, limit)).transpose()?,
+            journal: log.map(|settings| Journal::new(socket, settings)),
         };
         observer.on_read(unparsed);
         Ok(observer)
@@ -53,16 +61,64 @@ impl Observer {
 
     /// The error to report in place of any other, once the timeout has ended the connection.
     pub(super) fn timeout(&self) -> Option<StreamError> {
-        (self.watch.has_expired()).then_some(StreamError::ReplyTimeout(self.limit))
+        self.timeout.as_ref()?.error()
+    }
+
+    /// The application gets a result, or the end of its results. `unparsed` bytes are left in the
+    /// inbox, and `is_idle` says that it expects nothing more.
+    #[cold]
+    pub(crate) fn on_result(&mut self, unparsed: usize, is_idle: bool) {
+        match &mut self.journal {
+            Some(journal) if is_idle => journal.end_all_commands(),
+            Some(journal) => journal.on_result(unparsed),
+            None => {}
+        }
+    }
+
+    #[cold]
+    pub(crate) fn on_loss(&mut self, cause: &dyn Display) {
+        if let Some(journal) = &mut self.journal {
+            journal.on_loss(cause);
+        }
+    }
+
+    /// The library is about to wait, so the application's own time ends here.
+    #[cold]
+    pub(super) fn before_wait(&mut self) {
+        if let Some(journal) = &mut self.journal {
+            journal.stopwatch.lap(Lap::Other);
+            journal.stopwatch.has_backlog = false;
+        }
+    }
+
+    /// Says whether the last read has probably left bytes in the socket.
+    #[cold]
+    pub(super) fn set_backlog(&mut self, has_backlog: bool) {
+        if let Some(journal) = &mut self.journal {
+            journal.stopwatch.has_backlog = has_backlog;
+        }
     }
 
     #[cold]
     fn on_read(&mut self, mut bytes: &[u8]) {
-        self.progress += u64::from(!bytes.is_empty());
-        while let Some(tag) = self.replies.next(&mut bytes) {
-            self.exchange.on_received(tag);
+        let has_progressed = !bytes.is_empty();
+        match self.journal.as_mut().filter(|_| has_progressed) {
+            None => {
+                while let Some(reply) = self.replies.next(&mut bytes, |_| 0) {
+                    self.exchange.on_received(reply.tag);
+                }
+            }
+            Some(journal) => {
+                journal.on_read(bytes.len());
+                while let Some(reply) = self.replies.next(&mut bytes, wanted_of_reply) {
+                    journal.on_reply(reply, &mut self.exchange);
+                }
+                if self.replies.is_within_message() {
+                    journal.on_partial_reply();
+                }
+            }
         }
-        self.update_watch();
+        self.update(has_progressed);
     }
 
     /// The stream has taken the first `count` bytes of `parts`.
@@ -70,18 +126,33 @@ impl Observer {
     fn on_write(&mut self, parts: &[IoSlice<'_>], mut count: usize, holds_output: bool) {
         // A server that has stopped must not be kept alive by further commands, which the kernel
         // goes on accepting for a long time.
-        self.progress +=
-            u64::from(count > 0 && (self.is_write_blocked || !self.exchange.is_reply_due()));
+        let has_progressed = count > 0 && (self.is_write_blocked || !self.exchange.is_reply_due());
+        if let Some(journal) = &mut self.journal {
+            journal.on_write(count);
+        }
         self.is_write_blocked = holds_output;
         for part in parts {
-            let mut taken = part.get(..count).unwrap_or(part);
+            let taken = part.get(..count).unwrap_or(part);
             self.is_write_blocked |= taken.len() < part.len();
             count -= taken.len();
-            while let Some(kind) = self.requests.next(&mut taken) {
-                self.exchange.on_sent(kind);
-            }
+            self.scan_requests(taken);
         }
-        self.update_watch();
+        self.update(has_progressed);
+    }
+
+    fn scan_requests(&mut self, mut bytes: &[u8]) {
+        let Some(journal) = &mut self.journal else {
+            while let Some(request) = self.requests.next(&mut bytes, |_| 0) {
+                self.exchange.on_sent(request.tag);
+            }
+            return;
+        };
+        while let Some(request) = self.requests.next(&mut bytes, wanted_of_request) {
+            journal.on_request(request, &mut self.exchange);
+        }
+        if self.requests.is_within_message() {
+            journal.on_partial_request();
+        }
     }
 
     /// What the socket must become ready for, if it is the server's turn.
@@ -92,17 +163,14 @@ impl Observer {
         self.exchange.is_reply_due().then_some(Interest::Read)
     }
 
-    fn update_watch(&mut self) {
+    fn update(&mut self, has_progressed: bool) {
         let awaited = self.awaited();
-        // A forked child that carries on with the connection needs a watch of its own. If it cannot
-        // have one now, it tries again at the next read or write.
-        if awaited.is_some()
-            && self.process_id != process::id()
-            && let Ok(watch) = Watch::new(self.socket, self.limit)
-        {
-            (self.watch, self.process_id) = (watch, process::id());
+        if let Some(timeout) = &mut self.timeout {
+            timeout.update(has_progressed, awaited);
         }
-        self.watch.update(self.progress, awaited);
+        if let Some(journal) = &mut self.journal {
+            journal.stopwatch.is_servers_turn = awaited.is_some();
+        }
     }
 }
 

@@ -1,0 +1,50 @@
+//! One connection's side of the reply timeout.
+
+use std::process;
+use std::time::Duration;
+
+use crate::sys::errno::Errno;
+use crate::sys::poll::Interest;
+use crate::sys::socket_probe::SocketProbe;
+use crate::sys::watchdog::Watch;
+use crate::transport::StreamError;
+
+#[derive(Debug)]
+pub(super) struct Timeout {
+    socket: SocketProbe,
+    limit: Duration,
+    /// Counts the reads and writes that restart the clock.
+    progress: u64,
+    watch: Watch,
+    /// The process that `watch` works in.
+    process_id: u32,
+}
+
+impl Timeout {
+    pub(super) fn new(socket: SocketProbe, limit: Duration) -> Result<Self, Errno> {
+        Ok(Self {
+            socket,
+            limit,
+            progress: 0,
+            watch: Watch::new(socket, limit)?,
+            process_id: process::id(),
+        })
+    }
+
+    pub(super) fn error(&self) -> Option<StreamError> {
+        (self.watch.has_expired()).then_some(StreamError::ReplyTimeout(self.limit))
+    }
+
+    pub(super) fn update(&mut self, has_progressed: bool, awaited: Option<Interest>) {
+        // A forked child that carries on with the connection needs a watch of its own. If it cannot
+        // have one now, it tries again at the next read or write.
+        if awaited.is_some()
+            && self.process_id != process::id()
+            && let Ok(own) = Self::new(self.socket, self.limit)
+        {
+            *self = own;
+        }
+        self.progress += u64::from(has_progressed);
+        self.watch.update(self.progress, awaited);
+    }
+}
