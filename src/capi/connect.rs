@@ -236,6 +236,7 @@ fn restart(conn: &mut Conn<'_>) -> bool {
     oauth::end_flow(conn);
     let client = conn.client();
     client.close();
+    client.connector.read_password_file_again();
     client.start()
 }
 

@@ -10,7 +10,7 @@ use super::encryption::Plan;
 use super::stage::{Stage, Step};
 use crate::auth::Authenticator;
 use crate::auth::oauth::Oauth;
-use crate::conninfo::{Config, Host, Key, TargetSession};
+use crate::conninfo::{Config, FilePassword, Host, Key, TargetSession};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
 use crate::sys::socket::Socket;
@@ -90,6 +90,7 @@ pub(super) struct Context<'a> {
     pub(crate) config: &'a Config,
     pub(super) purpose: &'a Purpose,
     pub(crate) host: &'a Host,
+    pub(crate) file_password: Option<&'a FilePassword>,
     pub(crate) target: TargetSession,
     pub(crate) attempt: &'a mut Attempt,
     pub(crate) ip: &'a mut IpText,
@@ -105,7 +106,7 @@ impl Context<'_> {
     }
 }
 
-pub(super) fn password<'a>(config: &'a Config, host: Option<&'a Host>) -> &'a CStr {
-    let from_file = host.and_then(|host| Some(&*host.password.as_ref()?.value));
+pub(super) fn password<'a>(config: &'a Config, from_file: Option<&'a FilePassword>) -> &'a CStr {
+    let from_file = from_file.map(|password| &*password.value);
     (from_file.or_else(|| config.options.get(Key::Password))).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ mod error;
 mod failover;
 mod gss;
 mod hosts;
+mod masking;
 mod oauth;
 mod race;
 mod reason;
@@ -35,7 +36,7 @@ pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
 
 use crate::auth::oauth::{Oauth, Question};
-use crate::conninfo::{self, Config, Host, Rejected};
+use crate::conninfo::{self, ChangedPasswords, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -76,6 +77,7 @@ pub(crate) struct Connector {
     config: Arc<Config>,
     purpose: Purpose,
     route: Route,
+    passwords: ChangedPasswords,
     /// Replaced whole for each address, so that nothing learnt at one survives into the next.
     attempt: Option<Attempt>,
     ip: IpText,
@@ -125,6 +127,7 @@ impl Connector {
             config,
             purpose,
             route,
+            passwords: ChangedPasswords::default(),
             attempt: None,
             ip: IpText::EMPTY,
             oauth: Oauth::default(),
@@ -162,7 +165,15 @@ impl Connector {
 
     /// The password for the current host. It is empty if there is none.
     pub(crate) fn password(&self) -> &CStr {
-        attempt::password(&self.config, self.host())
+        let from_file = self.host().and_then(|host| self.passwords.latest(host));
+        attempt::password(&self.config, from_file)
+    }
+
+    /// Picks up a password that has been rotated. Without memory for it, the old one is tried.
+    pub(crate) fn read_password_file_again(&mut self) {
+        if self.has_valid_options() {
+            _ = self.passwords.read_again(&self.config);
+        }
     }
 
     /// Answers [`Pause::Passphrase`].
@@ -189,7 +200,7 @@ impl Connector {
     pub(crate) fn start(&mut self, link: &mut Link) -> bool {
         if let Purpose::InvalidOptions(reason) = &mut self.purpose {
             if let Some(error) = reason.take() {
-                link.fail(error);
+                link.fail(self.config.options.mask_error(error));
             }
             link.mark_failed();
             return false;
@@ -269,6 +280,7 @@ impl Connector {
             }
         };
         self.wait = Some(wait);
+        self.mask_errors(link, false);
         Ok(PollStatus::Pending(wait.interest()))
     }
 
@@ -300,6 +312,10 @@ impl Connector {
                 config: &self.config,
                 purpose: &self.purpose,
                 host: self.route.host().ok_or(Logged)?,
+                file_password: self
+                    .route
+                    .host()
+                    .and_then(|host| self.passwords.latest(host)),
                 target: self.route.target(),
                 attempt: self.attempt.as_mut().ok_or(Logged)?,
                 ip: &mut self.ip,
@@ -315,7 +331,11 @@ impl Connector {
     }
 
     fn fail(&mut self, link: &mut Link, Logged: Logged) -> PollStatus {
+        let was_under_way = !matches!(self.stage, Stage::Finished);
         self.end(Outcome::Failed, link);
+        if was_under_way {
+            self.mask_errors(link, true);
+        }
         link.mark_failed();
         PollStatus::Failed
     }

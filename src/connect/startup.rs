@@ -184,7 +184,7 @@ fn on_request(
     let login = Login {
         config: cx.config,
         host: &cx.host.host,
-        password: password(cx.config, Some(cx.host)),
+        password: password(cx.config, cx.file_password),
         channel: match cx.link.tls() {
             Some(tls) => Channel::Tls(tls),
             None if cx.attempt.login.is_gss_encrypted => Channel::Gss,
@@ -198,11 +198,7 @@ fn on_request(
     }
     let reply = (state.authenticator).answer(request, data, &login);
     if let Err(auth::Error::Withheld(_)) = reply {
-        state.was_guessed_password_refused = cx
-            .host
-            .password
-            .as_ref()
-            .is_some_and(FilePassword::is_guess);
+        state.was_guessed_password_refused = cx.file_password.is_some_and(FilePassword::is_guess);
     }
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
         cx.link.send_authentication_reply(&reply)?;
@@ -248,7 +244,7 @@ pub(crate) fn is_not_ready(server: &Server) -> bool {
 fn report_password_file(cx: &mut Context<'_>) {
     let state = &mut cx.attempt.login;
     let was_used = state.authenticator.was_asked_for_password();
-    let Some(password) = cx.host.password.as_ref().filter(|_| was_used) else {
+    let Some(password) = cx.file_password.filter(|_| was_used) else {
         return;
     };
     let code = cx.link.server().last_sqlstate;

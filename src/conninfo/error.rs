@@ -1,5 +1,7 @@
 //! What can be wrong with connection options.
 
+use super::masking::Hint;
+use super::suggestion::UnknownKeyword;
 use super::{Key, SslMode, ldap, service, uri};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
@@ -24,8 +26,11 @@ pub(crate) enum Error {
     MissingEquals(Text),
     #[error("unterminated quoted string in connection info string")]
     UnterminatedQuote,
-    #[error("invalid connection option \"{0}\"")]
-    UnknownOption(Text),
+    #[error("invalid connection option {0}")]
+    UnknownOption(UnknownKeyword),
+    /// Another error's text, with what may be a secret taken out.
+    #[error("{0}\n{1}")]
+    Masked(Text, Hint),
 
     #[error("could not match {names} host names to {addresses} hostaddr values")]
     HostCount { names: usize, addresses: usize },

@@ -25,7 +25,9 @@ pub(crate) struct Host {
     pub(crate) hostaddr: Value,
     port: Value,
     /// It is looked up only when the `password` option is empty.
-    pub(crate) password: Option<FilePassword>,
+    pub(super) password: Option<FilePassword>,
+    /// Its place in the list of hosts. A copy has none.
+    pub(super) index: Option<usize>,
 }
 
 impl Host {
@@ -35,6 +37,7 @@ impl Host {
             hostaddr: Value::new(self.hostaddr.to_bytes())?,
             port: Value::new(self.port.to_bytes())?,
             password: None,
+            index: None,
         })
     }
 
@@ -87,7 +90,12 @@ pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error
         list.map(|list| comma_separated(list.to_bytes()).count())
     };
     let total = count(Key::HostAddr).or(count(Key::Host)).unwrap_or(1);
-    (0..total).try_for_each(|_| hosts.try_push(Host::default()))?;
+    (0..total).try_for_each(|index| {
+        hosts.try_push(Host {
+            index: Some(index),
+            ..Host::default()
+        })
+    })?;
 
     let items = |key| comma_separated(options.bytes(key));
     assign(items(Key::HostAddr), hosts, |host| &mut host.hostaddr)?;

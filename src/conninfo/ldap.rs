@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::choices::Choice;
+use super::masking::parse_discreetly;
 use super::options::known;
+use super::secrets::Secrets;
 use super::syntax::{integer, split_once, take_until, trim_start};
 use super::{Error, Options, Value, keywords};
 use crate::sys::dynamic::LoadError;
@@ -44,12 +46,27 @@ pub(crate) enum Outcome {
 
 /// Fills unset options from the one entry that `url` finds.
 pub(crate) fn look_up(url: &[u8], defined: &mut Options) -> Result<Outcome, Error> {
-    let url = Url::parse(url).map_err(|fault| Problem::Url(url.into(), fault))?;
+    let url = Url::parse(url).map_err(|fault| masked_url_error(url, fault))?;
     let Some(definition) = url.fetch()? else {
         return Ok(Outcome::Unreachable);
     };
-    parse_definition(definition.to_bytes(), defined)?;
+    // A second reading, of the masked text, is only for its error.
+    let mut first_reading = Some(defined);
+    parse_discreetly(definition.to_bytes(), |text| {
+        parse_definition(
+            text,
+            first_reading.take().unwrap_or(&mut Options::default()),
+        )
+    })?;
     Ok(Outcome::Answered)
+}
+
+/// Any line that begins with `ldap` counts as a URL, even `ldapbindpasswd=...`.
+fn masked_url_error(url: &[u8], fault: &'static str) -> Error {
+    match Secrets::in_string(url).and_then(|secrets| secrets.masked()) {
+        Ok(shown) => Problem::Url((&*shown).into(), fault).into(),
+        Err(error) => error.into(),
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -12,7 +12,11 @@ use crate::sys::user;
 /// The table is indexed by [`Key`]. It is too large to pass around on the stack, so it is allocated
 /// when the first option is set.
 #[derive(Debug, Default)]
-pub(crate) struct Options(Vec<Option<Value>>);
+pub(crate) struct Options {
+    values: Vec<Option<Value>>,
+    /// They come from a URI whose password may have run on into its host, port or database.
+    pub(super) has_ambiguous_uri: bool,
+}
 
 impl Options {
     pub(crate) fn get(&self, key: Key) -> Option<&CStr> {
@@ -59,9 +63,9 @@ impl Options {
     }
 
     pub(super) fn put(&mut self, key: Key, value: Value) -> Result<(), OutOfMemory> {
-        if self.0.is_empty() {
-            self.0.try_reserve_exact(Key::COUNT)?;
-            self.0.resize_with(Key::COUNT, || None);
+        if self.values.is_empty() {
+            self.values.try_reserve_exact(Key::COUNT)?;
+            self.values.resize_with(Key::COUNT, || None);
         }
         self.store(key, Some(value));
         Ok(())
@@ -95,21 +99,22 @@ impl Options {
 
     /// Takes over every option that `stronger` sets.
     pub(super) fn override_with(&mut self, stronger: Self) {
-        if self.0.is_empty() {
+        if self.values.is_empty() {
             *self = stronger;
             return;
         }
-        for (slot, value) in self.0.iter_mut().zip(stronger.0) {
+        self.has_ambiguous_uri |= stronger.has_ambiguous_uri;
+        for (slot, value) in self.values.iter_mut().zip(stronger.values) {
             *slot = value.or(slot.take());
         }
     }
 
     fn value(&self, key: Key) -> Option<&Value> {
-        self.0.get(key.index())?.as_ref()
+        self.values.get(key.index())?.as_ref()
     }
 
     fn store(&mut self, key: Key, value: Option<Value>) {
-        if let Some(slot) = self.0.get_mut(key.index()) {
+        if let Some(slot) = self.values.get_mut(key.index()) {
             *slot = value;
         }
     }

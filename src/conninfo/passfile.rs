@@ -6,10 +6,10 @@ use std::fmt::{self, Display};
 use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
-use super::{Host, Key, Options, Value};
+use super::{Config, Host, Key, Options, Value};
 use crate::sys::file::is_exposed;
-use crate::sys::memory::OutOfMemory;
-use crate::sys::{stdio, user};
+use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::{path, stdio, user};
 use crate::text::message::{Text, render};
 
 /// A password from the file.
@@ -45,6 +45,12 @@ impl FilePassword {
             user,
         }
         .find(&mut TextFile::with_contents(contents))
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        *self.value == *other.value
+            && (self.line, self.strictness, self.mistake)
+                == (other.line, other.strictness, other.mistake)
     }
 
     /// Whether libpq would have found nothing, so that a program would have prompted.
@@ -101,6 +107,52 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
         }
     }
     Ok(())
+}
+
+/// Passwords that resets have found changed in the file, each with the host that it is for. None
+/// is freed before the connection is, because programs keep the pointer from `PQpass`.
+#[derive(Default)]
+pub(crate) struct ChangedPasswords(Vec<(usize, FilePassword)>);
+
+impl ChangedPasswords {
+    /// The host's latest password from the file.
+    pub(crate) fn latest<'a>(&'a self, host: &'a Host) -> Option<&'a FilePassword> {
+        let changed = self.0.iter().rfind(|(index, _)| Some(*index) == host.index);
+        changed
+            .map(|(_, password)| password)
+            .or(host.password.as_ref())
+    }
+
+    /// A host keeps its password if the file no longer gives one, because programs delete the file
+    /// or drop their privileges once they have connected.
+    pub(crate) fn read_again(&mut self, config: &Config) -> Result<(), OutOfMemory> {
+        let options = &config.options;
+        let (None, Some(path)) = (
+            options.non_empty(Key::Password),
+            options.non_empty(Key::PassFile),
+        ) else {
+            return Ok(());
+        };
+        // Opening a pipe could block, and the first reading has given any warning.
+        if !path::status(path)
+            .is_ok_and(|file| file.is_regular && !is_exposed(file.owner, file.mode))
+        {
+            return Ok(());
+        }
+        let Some(mut file) = open_private(path)? else {
+            return Ok(());
+        };
+        for (index, host) in config.hosts.iter().enumerate() {
+            if let Some(found) = LookupKey::new(options, host).find(&mut file)?
+                && self
+                    .latest(host)
+                    .is_none_or(|known| !known.is_same_as(&found))
+            {
+                self.0.try_push((index, found))?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Opens the file if it is a regular one that is private enough.

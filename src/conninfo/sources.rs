@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::masking::parse_discreetly;
 use super::options::known;
 use super::{Error, Key, Options, keywords, service, uri};
 use crate::sys::memory::OutOfMemory;
@@ -20,10 +21,12 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        match uri::after_scheme(text) {
-            Some(rest) => uri::parse(text, rest),
-            None => keywords::parse(text),
-        }
+        let options = parse_discreetly(text, |text| {
+            uri::parse(text).unwrap_or_else(|| keywords::parse(text))
+        })?;
+        // Some drivers look up the host by themselves, after `PQconninfoParse`.
+        options.refuse_secret_in_address()?;
+        Ok(options)
     }
 
     /// The options of an empty connection string. An error in the service file is ignored.
@@ -92,7 +95,7 @@ impl Options {
     }
 
     fn completed(mut self) -> Result<Self, Error> {
-        service::apply(&mut self)?;
+        service::apply(&mut self).map_err(|error| self.mask_error(error))?;
         self.fill_from_environment()?;
         Ok(self)
     }

@@ -1,8 +1,11 @@
 //! Connection strings of the form `postgresql://user:password@host:port,.../dbname?key=value&...`.
 
 use std::iter;
+use std::ops::Range;
 
-use super::syntax::{split_once, take_until, trim_start};
+use super::secrets::Secrets;
+use super::suggestion::UnknownKeyword;
+use super::syntax::{is_blank, split_once, take_until, trim_end, trim_start};
 use super::{Error, Key, Options, Value};
 use crate::sys::memory::TryGrow;
 use crate::text::message::Text;
@@ -24,12 +27,14 @@ pub(crate) enum Malformed {
         position: usize,
         uri: Text,
     },
+    #[error("unexpected character after \"]\" in URI")]
+    MaskedAfterBracket,
     #[error("extra key/value separator \"=\" in URI query parameter: \"{0}\"")]
     ExtraEquals(Text),
     #[error("missing key/value separator \"=\" in URI query parameter: \"{0}\"")]
     MissingEquals(Text),
-    #[error("invalid URI query parameter: \"{0}\"")]
-    UnknownParameter(Text),
+    #[error("invalid URI query parameter: {0}")]
+    UnknownParameter(UnknownKeyword),
     #[error("invalid percent-encoded token: \"{0}\"")]
     BadEscape(Text),
     #[error("forbidden value %00 in percent-encoded value: \"{0}\"")]
@@ -38,15 +43,45 @@ pub(crate) enum Malformed {
     InnerSpace(Text),
 }
 
-/// What follows the scheme, if `text` is a URI.
+/// What follows the scheme, if `text` is a URI. It may be pasted with blanks before it, and be
+/// written for JDBC or SQLAlchemy.
 pub(super) fn after_scheme(text: &[u8]) -> Option<&[u8]> {
-    let long = text.strip_prefix(b"postgresql://");
-    long.or_else(|| text.strip_prefix(b"postgres://"))
+    let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
+    let text = trim_start(text, is_blank);
+    let text = text.strip_prefix(b"jdbc:").unwrap_or(text);
+    let rest = (text.strip_prefix(b"postgresql")).or_else(|| text.strip_prefix(b"postgres"))?;
+    let rest = rest.strip_prefix(b"+").map_or(rest, |driver| {
+        trim_start(driver, |byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    });
+    rest.strip_prefix(b"://")
 }
 
-pub(crate) fn parse(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
+/// Where the parser takes the password from, if `text` is a URI that has one before its host.
+pub(super) fn password_range(text: &[u8]) -> Option<Range<usize>> {
+    let (both, rest) = split_credentials(after_scheme(text)?)?;
+    let (_, password) = split_once(both, b':')?;
+    let end = text.len() - rest.len() - 1;
+    Some(end - password.len()..end)
+}
+
+/// Returns `None` if `text` is not a URI.
+pub(super) fn parse(text: &[u8]) -> Option<Result<Options, Error>> {
+    let uri = trim_end(text, is_blank);
+    Some(parse_parts(uri, after_scheme(uri)?))
+}
+
+fn parse_parts(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
     let rest = credentials(after_scheme, &mut options)?;
+    // Only a second `@` or an early `?` can make a password end sooner than its author meant.
+    if rest.contains(&b'@')
+        || options.bytes(Key::User).contains(&b'?')
+        || options.bytes(Key::Password).contains(&b'?')
+    {
+        let start = uri.len() - rest.len();
+        let (location, _) = take_until(rest, |byte| byte == b'?');
+        options.has_ambiguous_uri = Secrets::in_string(uri)?.touch(start..start + location.len());
+    }
     let rest = servers(uri, rest, &mut options)?;
     let (path, query) = split_once(rest, b'?').unwrap_or((rest, b""));
     let dbname = path.strip_prefix(b"/").unwrap_or_default();
@@ -59,13 +94,18 @@ pub(crate) fn parse(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
 
 /// Reads `user:password@` if it is there, and returns the rest.
 fn credentials<'a>(text: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
-    let (both, [b'@', rest @ ..]) = take_until(text, |byte| b"@/".contains(&byte)) else {
+    let Some((both, rest)) = split_credentials(text) else {
         return Ok(text);
     };
     let (user, password) = split_once(both, b':').unwrap_or((both, b""));
     store(options, Key::User, user)?;
     store(options, Key::Password, password)?;
     Ok(rest)
+}
+
+fn split_credentials(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (both, rest) = take_until(text, |byte| b"@/".contains(&byte));
+    Some((both, rest.strip_prefix(b"@")?))
 }
 
 /// Sorts `host:port,host:port` into a list of hosts and one of ports, and returns the rest.

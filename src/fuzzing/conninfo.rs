@@ -15,6 +15,7 @@ const WORDS: &[&[u8]] = &[
     b" sslrootcert=system", b" require_auth=", b"!", b"md5", b"none", b"scram-sha-256",
     b" ssl_min_protocol_version=", b" ssl_max_protocol_version=", b"TLSv1.2", b"TLSv1.3",
     b" min_protocol_version=", b" max_protocol_version=", b"3.0", b"3.2", b"latest",
+    b"password=", b"jdbc:", b"postgresql+driver://", b" oxipq_send_buffer=", b"kB", b"-----BEGIN",
     b" scram_client_key=", b"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=",
 ];
 
@@ -29,7 +30,10 @@ pub fn run(data: &[u8]) {
             }
             // With these set, the checks read no account database, password file or locale.
             let complete = [&keywords[..], b"user=u password=p client_encoding=UTF8"];
-            check(Options::parse(&complete.concat()).unwrap());
+            // A password makes a host with an `@` in it an error.
+            if let Ok(options) = Options::parse(&complete.concat()) {
+                check(options);
+            }
         }
     }
 }

@@ -16,6 +16,12 @@ const FIRST_PLACEHOLDER: u32 = 0x10_FF00;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Text(Vec<u8>);
 
+impl Text {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 impl From<&[u8]> for Text {
     /// Without memory for a copy, the message goes out with the quotation left empty.
     fn from(bytes: &[u8]) -> Self {

@@ -1,5 +1,7 @@
 """Connection strings, defaults, the order of precedence, and the checks on options."""
 
+import re
+
 import pytest
 
 from support.options import SETTLED, save, shown
@@ -16,11 +18,10 @@ def test_a_null_string_is_an_error(program):
 
 
 @pytest.mark.parametrize(
-    ("name", "scenario", "errors"),
+    ("scenario", "errors"),
     [
-        ("conninfo", "random_keyword_strings", ["missing", "unterminated", "invalid connection"]),
+        ("random_keyword_strings", ["missing", "unterminated", "invalid connection"]),
         (
-            "conninfo",
             "random_uris",
             [
                 "end of string reached",
@@ -34,12 +35,34 @@ def test_a_null_string_is_an_error(program):
                 "unexpected spaces",
             ],
         ),
-        ("options", "random_parameters", ["invalid connection option", "definition of service"]),
-        ("options", "random_logins", ["unterminated", SETTLED]),
-        ("options", "random_host_lists", ["could not match 2 host", "could not match 2 port"]),
-        ("options", "random_auth_lists", ["negative", "require_auth method", "invalid", SETTLED]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_random_strings_get_stocks_answer_unless_it_may_hold_a_secret(program, scenario, errors):
+    parser = program("connection/conninfo")
+    runs = parser.on_stock(scenario), parser.on_ours(scenario)
+    stock, ours = (re.sub(r'\\x09Did you mean \\"\w+\\"\?\\n', "", run.stdout) for run in runs)
+    answers = list(zip(stock.split("input: "), ours.split("input: "), strict=True))
+    different = [(theirs, mine) for theirs, mine in answers if theirs != mine]
+    for theirs, mine in different:
+        text = mine.partition("\n")[0]
+        if re.fullmatch(r'"postgres.*( |\\x09)"', text):
+            continue  # Blanks after a URI are dropped.
+        assert "is not shown" in mine, theirs
+        assert re.search(r"password|(:|port=).*@", text.split("://", 1)[-1]), theirs
+        assert "\nerror: " in theirs or re.search(r'error: "invalid (host|port) value', mine), mine
+    assert len(different) < len(answers) / 8
+    assert [error for error in errors if f'error: "{error}' not in ours] == []
+
+
+@pytest.mark.parametrize(
+    ("scenario", "errors"),
+    [
+        ("random_parameters", ["invalid connection option", "definition of service"]),
+        ("random_logins", ["unterminated", SETTLED]),
+        ("random_host_lists", ["could not match 2 host", "could not match 2 port"]),
+        ("random_auth_lists", ["negative", "require_auth method", "invalid", SETTLED]),
         (
-            "options",
             "random_checks",
             [
                 "invalid require_auth",
@@ -70,8 +93,8 @@ def test_a_null_string_is_an_error(program):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_random_input_gets_stocks_answer(program, name, scenario, errors):
-    output = program(f"connection/{name}").compare(scenario).stdout
+def test_random_input_gets_stocks_answer(program, scenario, errors):
+    output = program("connection/options").compare(scenario).stdout
     assert [error for error in errors if f'error: "{error}' not in output] == []
 
 
