@@ -216,6 +216,12 @@ impl Connector {
     }
 
     fn describe_server(&self, line: &mut Line, address: Option<&SocketAddress>) {
+        if matches!(self.purpose, Purpose::Cancel { .. }) {
+            line.flag("is_cancel", true);
+        }
+        if self.config.stray_secret.is_some() {
+            return;
+        }
         let options = &self.config.options;
         let database = options.get(Key::DbName).unwrap_or_default().to_bytes();
         if let Some(host) = self.host() {
@@ -241,9 +247,6 @@ impl Connector {
             "user",
             options.get(Key::User).unwrap_or_default().to_bytes(),
         );
-        if matches!(self.purpose, Purpose::Cancel { .. }) {
-            line.flag("is_cancel", true);
-        }
     }
 
     fn describe_error(
@@ -262,6 +265,9 @@ impl Connector {
         }
         if code.is_some() || attempt.is_some_and(|attempt| attempt.login.has_received_error) {
             line.message("error", reason::for_server_error(code));
+            return;
+        }
+        if self.config.stray_secret.is_some() {
             return;
         }
         let prefix = (self.host()).map(|host| route::error_prefix(host, self.ip.as_c_str()));

@@ -117,6 +117,14 @@ def test_a_secret_in_another_option_is_masked(attempt, reachable, how):
         assert max(hints) == 1, text
 
 
+def test_the_log_holds_no_stray_secret(attempt, reachable, home):
+    for env in reachable, {}:
+        attempt(ECHOED, OXIPQ_LOG="log", OXIPQ_LOG_SLOW=0, **env)
+    log = (home / "log").read_text()
+    assert log.count('"failed"') > len(ECHOED)
+    assert re.findall(r'plum|Tart7|"port":4711|port 4711', log) == []
+
+
 def test_a_secret_from_a_file_or_a_variable_is_masked(attempt, reachable, home, tmp_path_factory):
     entries = {"blank": ["password=plum Tart7"], "rest": ["host", "password=plum"]}
     with slapd(tmp_path_factory.mktemp("ldap"), entries) as port:

@@ -1,0 +1,34 @@
+"""Connection strings through drivers, which parse them with libpq and write them out again."""
+
+from pathlib import Path
+
+import pytest
+
+from support.project import require_command
+
+PROGRAMS = Path(__file__).parent / "programs"
+REFUSED = "ProgramLimitExceeded 54000"
+TWO_LIMITS = f"1kB, {REFUSED}, {REFUSED}\n1 MB, 5000, 5000\n"
+
+
+@pytest.fixture
+def python(driver, libraries, built):
+    return driver(built / "venv/bin/python", libraries.ours)
+
+
+@pytest.mark.parametrize("module", ["psycopg2", "psycopg3"])
+def test_two_psycopg_pools_have_different_result_limits(python, server, module):
+    assert python.on_ours(PROGRAMS / "settings.py", module, server.conninfo()).stdout == TWO_LIMITS
+
+
+def test_two_ruby_connections_have_different_result_limits(driver, libraries, server):
+    ruby = driver(require_command("/usr/bin/ruby"), libraries.ours)
+    assert ruby.on_ours(PROGRAMS / "settings.rb", server.conninfo()).stdout == TWO_LIMITS
+
+
+@pytest.mark.parametrize("module", ["psycopg2", "psycopg"])
+def test_psycopg_raises_no_part_of_a_password(python, module):
+    code = f"import sys, {module} as driver; driver.connect(sys.argv[1])"
+    run = python.on_ours("-c", code, "postgresql://app:plum@Tart7@db/x", check=False)
+    assert '"@" is %40' in run.stderr
+    assert "Tart7" not in run.stderr
