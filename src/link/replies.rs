@@ -58,8 +58,8 @@ impl Link {
         if self.has_failed_to_start && self.session.is_idle() {
             self.channel.inbox = Inbox::default();
         }
-        if self.session.has_shortcuts() {
-            return self.parse_with_shortcuts();
+        if self.session.has_shortcuts() && self.filter()? != Ok(true) {
+            return Ok(());
         }
         _ = self.step(Session::parse)?;
         self.shrink_if_idle();

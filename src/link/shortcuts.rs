@@ -72,17 +72,6 @@ impl Link {
         }
     }
 
-    #[cold]
-    pub(super) fn parse_with_shortcuts(&mut self) -> Resumable<()> {
-        if self.filter()? == Ok(true) {
-            let parsed = self.step(Session::parse);
-            self.session.note_failure();
-            _ = parsed?;
-        }
-        self.shrink_if_idle();
-        Ok(())
-    }
-
     /// Waits until a BEGIN that was sent before a function call is out of the way.
     #[cold]
     pub(super) fn await_begin(&mut self) -> Resumable<Result<(), Logged>> {
@@ -99,7 +88,8 @@ impl Link {
     }
 
     /// Runs the session's filter, and says whether the ordinary parser may follow.
-    fn filter(&mut self) -> Resumable<Result<bool, Logged>> {
+    #[cold]
+    pub(super) fn filter(&mut self) -> Resumable<Result<bool, Logged>> {
         loop {
             let sent = match self.step(Session::filter)? {
                 Ok(Filtered::Clear) => return Ok(Ok(true)),

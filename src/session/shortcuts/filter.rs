@@ -59,10 +59,9 @@ impl Session {
         stopped.map(|_| filtered)
     }
 
-    /// Tells the cache if the ordinary parser has found the current command to fail.
-    pub(crate) fn note_failure(&mut self) {
-        if self.builder.has_failed()
-            && let Some(shortcuts) = &mut self.shortcuts
+    /// Tells the cache that the server has failed the current command.
+    pub(in crate::session) fn note_failure(&mut self) {
+        if let Some(shortcuts) = &mut self.shortcuts
             && let Some(sent) = shortcuts.cache.history.front()
         {
             sent.has_failed = true;
