@@ -49,6 +49,12 @@ def test_each_allocation_with_the_shortcuts_on(starve, server, operation):
     starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)
 
 
+@pytest.mark.parametrize("operation", ["connect_and_finish", "run_pipeline"])
+def test_each_allocation_with_the_timeout_and_the_log_on(starve, server, operation):
+    env = {"OXIPQ_REPLY_TIMEOUT": "1min", "OXIPQ_LOG": "/dev/null", "OXIPQ_LOG_SLOW": 0}
+    starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)
+
+
 @pytest.mark.parametrize("user", ["by_scram", "by_md5", "by_password"])
 def test_each_allocation_of_a_login_from_files(starve, tls_server, home, user):
     service = f"[db]\nhost = 127.0.0.1\nport={tls_server.port}\nuser={user}\ndbname=postgres\n"

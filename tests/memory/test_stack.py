@@ -84,3 +84,10 @@ def test_the_smallest_thread_can_connect(program, server, way, same_gssapi):
     connecting = program("memory/stack/connecting", "memory/stack/measure", flags=WITH_OPENSSL)
     conninfo = server.conninfo(host="127.0.0.1" if way == "TCP" else server.socket_directory)
     connecting.compare("on_the_smallest_thread", conninfo=conninfo, env=same_gssapi)
+
+
+def test_the_smallest_thread_can_have_a_timeout_and_a_log(program, server, home):
+    connecting = program("memory/stack/connecting", "memory/stack/measure", flags=WITH_OPENSSL)
+    env = {"OXIPQ_REPLY_TIMEOUT": "1min", "OXIPQ_LOG": home / "log", "OXIPQ_LOG_SLOW": 0}
+    connecting.on_ours("on_the_smallest_thread", conninfo=f"{server.conninfo()} {PLAIN}", env=env)
+    assert '"event":"slow"' in (home / "log").read_text()

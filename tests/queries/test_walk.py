@@ -3,6 +3,7 @@
 WALK_SEEDS=first:count walks other seeds, for a longer search or to repeat one failure.
 """
 
+import json
 import os
 import re
 
@@ -83,3 +84,18 @@ def test_walks_with_shortcuts_match_stock(program, conninfo, first):
             assert_same_text(*walks, what=f"with {env}, the walks of seed {seed}")
         if len(seeds) >= 10:
             assert [int(count) > 0 for count in ours.stderr.split()] == [cache > 0, begin > 0]
+
+
+@BULK
+def test_the_log_follows_walks_and_changes_nothing(program, conninfo, home):
+    # In these walks no COPY in a pipeline leaves a ReadyForQuery over, to end a later command.
+    arguments = "walks", 0, 12
+    env = {"OXIPQ_LOG": home / "log", "OXIPQ_LOG_SLOW": 0}
+    plain = program(*SOURCES).on_ours(*arguments, conninfo=conninfo)
+    logged = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env)
+    assert_same_text(plain.stdout, logged.stdout)
+    lines = map(json.loads, (home / "log").read_text().splitlines())
+    outcomes = "".join(f" {line.get('outcome', line['event'])}" for line in lines)
+    assert {"ok", "error", "skipped", "close"} <= set(outcomes.split())
+    # A reply that was overlooked would also set off the reply timeout on an idle connection.
+    assert not re.search("unanswered (?!unanswered|close)", outcomes)

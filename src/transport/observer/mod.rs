@@ -208,3 +208,6 @@ impl<S: Transfer> Transfer for Observed<'_, S> {
         self.0.holds_output()
     }
 }
+
+#[cfg(test)]
+mod tests;
