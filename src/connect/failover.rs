@@ -51,6 +51,8 @@ impl Connector {
         }
         if self.route.has_next_address() || self.route.has_next_host() {
             self.enter(Stage::NextAddress, link);
+            // A callback may come before the next address, and must not find the link broken.
+            link.reset();
             return true;
         }
         self.remember(false);

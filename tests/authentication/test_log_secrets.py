@@ -51,7 +51,12 @@ def search(home, *secrets):
 
 
 def logins_in(events):
-    return {(e["method"], e["encryption"]) for e in events if e.get("outcome") == "ok"}
+    connects = (event for event in events if event["event"] == "connect")
+    return {(each["method"], each["encryption"]) for each in connects if each["outcome"] == "ok"}
+
+
+def queries_in(events):
+    return {event["query"] for event in events if event["event"] == "slow"}
 
 
 def scram_keys(cluster):
@@ -100,6 +105,7 @@ def test_passwords_keys_and_certificates(logins, cluster, pki, home):
         ("cert", "tls"),
     }
     assert {"28P01", "22023"} <= {event.get("sqlstate") for event in events}
+    assert queries_in(events) == {"SELECT ? /*?*/"}
 
 
 @pytest.mark.parametrize("encryption", ["scram-sha-256", "md5"])
@@ -116,7 +122,8 @@ def test_changing_a_password(tool, cluster, home, encryption):
     """
     run = tool("psql").on_ours("-XAtq", conninfo, stdin=script, env=LOG_ALL)
     assert WRONG in run.stderr
-    assert search(home, NEW, WRONG, run.stdout.strip().removeprefix("SCRAM-SHA-256$"))
+    events = search(home, NEW, WRONG, run.stdout.strip().removeprefix("SCRAM-SHA-256$"))
+    assert 'ALTER USER "by_change" PASSWORD ?' in queries_in(events)
 
 
 def test_kerberos(logins, gss_server, ticket, home):

@@ -71,7 +71,7 @@ def test_a_hook_that_gives_no_token(log_in, scenario, hook, message):
     assert output.count("cleanup") == 1
 
 
-@pytest.mark.parametrize("sslmode", ["disable", "prefer"])
+@pytest.mark.parametrize("sslmode", ["disable", "require"])
 def test_a_wrong_token_is_refused(log_in, sslmode):
     output = log_in(owner="mallory", sslmode=sslmode)
     assert 'OAuth bearer authentication failed for user "alice"' in output

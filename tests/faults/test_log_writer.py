@@ -10,6 +10,8 @@ import pytest
 
 from support.events import parse_events
 from support.project import missing, require_command
+from support.scripted import ScriptedServer
+from support.tls import WITH_OPENSSL
 
 pytestmark = pytest.mark.no_valgrind("it redirects standard error, and limits file sizes")
 
@@ -145,3 +147,23 @@ def test_a_privileged_program_ignores_the_variable(program, libraries, shared_di
         os.chown(copy, -1, others.pop())
         copy.chmod(0o2755)
     assert run() == (True, 0)
+
+
+def test_each_allocation_may_fail(program, server, home):
+    with ScriptedServer(lambda client: None) as rude:
+        name = f"4.{rude.port}-4.{server.port}.test"
+        conninfo = server.conninfo(host=f"absent.test,{name}", sslmode="disable")
+        sources = "support/intercept/heap", "support/intercept/resolver"
+        env = {"OXIPQ_LOG": "log", "OXIPQ_FAILOVER": 1, "OXIPQ_ASYNC_CONNECT": 1}
+        program("connection/async_connect_allocations", *sources).on_ours(
+            conninfo=f"{conninfo} gssencmode=disable", env=env
+        )
+    assert parse_events((home / "log").read_bytes(), "connect")[-1]["outcome"] == "ok"
+
+
+@pytest.mark.usefixtures("release_build")
+def test_the_smallest_thread_can_log(program, server, home):
+    connecting = program("memory/stack/connecting", "memory/stack/measure", flags=WITH_OPENSSL)
+    conninfo = server.conninfo(gssencmode="disable")
+    connecting.on_ours("on_the_smallest_thread", conninfo=conninfo, env={"OXIPQ_LOG": "log"})
+    assert parse_events((home / "log").read_bytes(), "connect")

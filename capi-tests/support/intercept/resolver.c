@@ -33,9 +33,10 @@ static bool parse_list(const char *node, struct addrinfo **found)
     int length, count = 0;
 
     for (; sscanf(node, "%c.%5[0-9]%n", &family, port, &length) == 2; node += length + 1, count++) {
-        if (!strchr("46", family) || !node[length])
+        const char *address = family == '6' ? "::1" : "127.0.0.1";
+
+        if (!strchr("46", family) || !node[length] || parse_address(address, port, found) != 0)
             break;
-        CHECK_INT(parse_address(family == '6' ? "::1" : "127.0.0.1", port, found), 0);
         found = &(*found)->ai_next;
     }
     return count > 0;
