@@ -16,6 +16,16 @@ impl Link {
         was_on
     }
 
+    pub(crate) fn awaits_begin(&self) -> bool {
+        self.session.awaits_begin()
+    }
+
+    /// Whether sending a command now would block until a BEGIN has been answered.
+    pub(crate) fn would_await_begin(&self) -> bool {
+        let unparsed = self.channel.inbox.unparsed();
+        self.session.is_transaction_assured(unparsed).is_none()
+    }
+
     /// The parsing half of [`Self::await_call`]. Says whether the reply is complete.
     pub(crate) fn parse_call(
         &mut self,

@@ -70,13 +70,14 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(piece: usize, limit: Option<usize>) -> Self {
+    pub(crate) fn new(piece: usize, limit: Option<usize>, has_shortcuts: bool) -> Self {
         let (socket, peer) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
         peer.set_nonblocking(true).unwrap();
         let mut link = Link::default();
         link.set_stream(Stream::Plain(socket.into()));
         link.limit_results(limit);
+        link.enable_shortcuts(has_shortcuts.into(), has_shortcuts);
         link.mark_open();
         Self {
             link,
@@ -133,6 +134,10 @@ impl Client {
             values: &[None, Some(b"1")],
             result_format: 0,
         };
+        // The link would wait for the socket, where nothing ever arrives.
+        if self.link.would_await_begin() {
+            self.stop_serving();
+        }
         let link = &mut self.link;
         match step {
             Step::Query(query) => self.send(Query(query)),
@@ -262,8 +267,10 @@ impl Client {
                 .then_some(())
                 .ok_or(ValueRejected::TooLong)
         });
-        let is_over = self
-            .receive_until(|client| client.resume(|link| link.parse_call(&mut call)) != Ok(false));
+        let is_over = !self.link.awaits_begin()
+            && self.receive_until(|client| {
+                client.resume(|link| link.parse_call(&mut call)) != Ok(false)
+            });
         let reply = if is_over {
             self.link.finish_call(&call)
         } else {

@@ -1,4 +1,5 @@
-//! The protocol's state machine: any bytes from the server, between any calls.
+//! The protocol's state machine: any bytes from the server, between any calls, with the statement
+//! cache and the pipelined BEGIN on or off.
 //!
 //! - How the bytes are cut into reads changes nothing that the application sees.
 //! - Every row that it gets was sent, intact and in that order, and stays so until the end.
@@ -21,13 +22,15 @@ pub fn run(data: &[u8]) {
     let limit = input
         .one_in(8)
         .then(|| input.pick(&[1, 1500, 4000, 200_000]));
-    check(&script(&mut input), piece, limit);
+    let has_shortcuts = input.one_in(3);
+    check(&script(&mut input), piece, limit, has_shortcuts);
 }
 
-fn check(steps: &[Step], piece: usize, limit: Option<usize>) {
-    let in_pieces = Client::new(piece, limit).play(steps);
+fn check(steps: &[Step], piece: usize, limit: Option<usize>, has_shortcuts: bool) {
+    let play = |piece| Client::new(piece, limit, has_shortcuts).play(steps);
+    let in_pieces = play(piece);
     check_rows(steps, &in_pieces);
-    let at_once = Client::new(usize::MAX, limit).play(steps);
+    let at_once = play(usize::MAX);
     let difference = in_pieces
         .iter()
         .zip(&at_once)
@@ -78,5 +81,5 @@ fn values(row: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
 fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
     let reply = b"I\0\0\0\x04Z\0\0\0\0".to_vec();
     let steps = [Step::Query(c"".into()), Step::Serve(reply), Step::IsBusy];
-    check(&steps, 1, None);
+    check(&steps, 1, None, false);
 }

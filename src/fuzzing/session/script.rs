@@ -112,7 +112,17 @@ struct Server {
 impl Server {
     /// A command and the start of a fitting reply.
     fn exchange(&mut self, input: &mut Input<'_>) -> Vec<Step> {
-        let (first, tags, last): (_, &[u8], _) = match input.below(6) {
+        let (first, tags, last): (_, &[u8], _) = match input.below(9) {
+            6 => (
+                Step::Query(c"BEGIN".into()),
+                input.pick(&[&b"12nC33"[..], b"12n", b"1EZCEZ", b""]),
+                Step::GetResults(2),
+            ),
+            7 | 8 => (
+                Step::Run(input.pick(&[c"SELECT", c"SELECT", c"TABLE t"]).into()),
+                input.pick(&[&b"12TDCZ"[..], b"312TDCZ", b"EZ12TDCZ"]),
+                Step::GetResults(9),
+            ),
             0 => (Step::Call(usize::MAX), b"VZ", Step::IsBusy),
             1 => (Step::Run(c"COPY".into()), b"Hdd", Step::GetCopyRow),
             2 => (
@@ -177,6 +187,10 @@ impl Server {
             b'd' => body = self.value(input).unwrap_or_default(),
             b'C' => body = string(input),
             b'Z' => body.push(input.pick(b"ITE?")),
+            b'E' if input.one_in(2) => {
+                let code = input.pick(&[b"0A000", b"26000", b"42883", b"57014"]);
+                body = [&b"VERROR\0C"[..], code, b"\0\0"].concat();
+            }
             b'E' | b'N' => {
                 for _ in 0..input.below(6) {
                     body.push(input.pick(b"SVCMPPpqDHWstcdnFLR?"));
