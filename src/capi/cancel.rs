@@ -96,7 +96,7 @@ pub unsafe extern "C-unwind" fn PQcancelFinish(cancelConn: *mut PGcancelConn) {
 pub unsafe extern "C-unwind" fn PQgetCancel(conn: *mut PGconn) -> *mut PGcancel {
     // SAFETY: `conn` is NULL or live.
     match unsafe { read_client(conn, Ok(None), PGcancel::new) } {
-        Ok(cancel) => cancel.map_or(ptr::null_mut(), into_raw_box),
+        Ok(cancel) => cancel.map_or(ptr::null_mut(), Box::into_raw),
         Err(error) => {
             // SAFETY: `conn` is live. Logging the error changes it, so it must be exclusive too.
             unsafe { on_link(conn, (), |link| _ = link.fail(error)) };
@@ -166,7 +166,7 @@ fn into_raw_box<T>(value: T) -> *mut T {
 }
 
 /// # Safety
-/// `value` is NULL or came from [`into_raw_box`], and is not used again.
+/// `value` is NULL or came from a `Box`, and is not used again.
 unsafe fn free_boxed<T>(value: *mut T) {
     if !value.is_null() {
         // SAFETY: `value` came from `Box::into_raw`, and this is its last use.

@@ -16,7 +16,7 @@ use crate::link::Link;
 use crate::session::{ErrorLog, Server};
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
-use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::sys::memory::{OutOfMemory, try_box, try_concat};
 use crate::sys::poll::{self, Interest};
 use crate::sys::socket::Socket;
 
@@ -193,7 +193,7 @@ pub(crate) struct PreparedCancel {
 
 impl PreparedCancel {
     /// Returns `None` if the connection is not open, or without memory.
-    pub(crate) fn new(client: &Client) -> Result<Option<Self>, conninfo::Error> {
+    pub(crate) fn new(client: &Client) -> Result<Option<Box<Self>>, conninfo::Error> {
         if client.link.socket().is_none() {
             return Ok(None);
         }
@@ -201,7 +201,7 @@ impl PreparedCancel {
         Ok(Self::with_keepalive(client, keepalive))
     }
 
-    fn with_keepalive(client: &Client, keepalive: Keepalive) -> Option<Self> {
+    fn with_keepalive(client: &Client, keepalive: Keepalive) -> Option<Box<Self>> {
         let server = client.link.server();
         let short_key = server.cancel_key.first_chunk().copied();
         let packet = match short_key {
@@ -211,7 +211,7 @@ impl PreparedCancel {
                 try_concat(&[&(body.len() as u32 + 4).to_be_bytes(), &body]).ok()?
             }
         };
-        Some(Self {
+        let prepared = Self {
             address: client.connector.attempt()?.address,
             process_id: server.process_id,
             short_key: short_key.map_or(0, c_int::from_be_bytes),
@@ -219,7 +219,8 @@ impl PreparedCancel {
             // A polling connect does not check this option, and a bad one must not stop a cancel.
             connect_timeout: client.connector.config().connect_timeout().ok().flatten(),
             packet,
-        })
+        };
+        try_box(prepared).ok()
     }
 
     /// Returns once the server has acted on the request, so that it cannot hit a later query.

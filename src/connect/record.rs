@@ -222,31 +222,19 @@ impl Connector {
         if self.config.stray_secret.is_some() {
             return;
         }
-        let options = &self.config.options;
-        let database = options.get(Key::DbName).unwrap_or_default().to_bytes();
         if let Some(host) = self.host() {
-            // An `@` here may have been meant to end a URI's password, so that what came before it
-            // was taken for the host and the port. An abstract socket's name begins with one.
-            let has_at = |text: &[u8]| text.contains(&b'@');
-            let is_misread = has_at(database)
-                || (options.get(Key::Host).unwrap_or_default().to_bytes())
-                    .split(|&byte| byte == b',')
-                    .any(|name| has_at(name.get(1..).unwrap_or_default()));
-            if !is_misread {
-                line.text("host", host.name().to_bytes());
-                if let Ok(port) = host.port() {
-                    line.number("port", port);
-                }
-                line.text("database", database);
+            line.text("host", host.name().to_bytes());
+            if let Ok(port) = host.port() {
+                line.number("port", port);
             }
         }
         if let Some(ip) = address.and_then(SocketAddress::ip) {
             line.message("address", ip);
         }
-        line.text(
-            "user",
-            options.get(Key::User).unwrap_or_default().to_bytes(),
-        );
+        for (name, key) in [("database", Key::DbName), ("user", Key::User)] {
+            let value = self.config.options.get(key).unwrap_or_default();
+            line.text(name, value.to_bytes());
+        }
     }
 
     fn describe_error(

@@ -92,6 +92,8 @@ def test_passwords_keys_and_certificates(logins, cluster, pki, home):
         # The server quotes this value in its error.
         to(user="by_scram", password=RIGHT, options=f"-c work_mem={WRONG}"),
         *(f"postgresql://app:damson{mark}Pie9@absent.test/db" for mark in "@/,?"),
+        to(dbname=f"host=db password={WRONG}"),
+        to(dbname=f"postgresql://app:{WRONG}@db/x"),
         f"postgresql://app:x@{WRONG}/{WRONG}@absent.test/db",
         query=f"SELECT $${RIGHT}$$ -- {WRONG}",
         env=LOG_ALL,

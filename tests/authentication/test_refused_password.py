@@ -47,6 +47,18 @@ def test_after_tls(logins, program, tls_server):
     assert (outcome.used_password, outcome.needs_password) == (1, 0)
 
 
+def test_after_gssapi_encryption(logins, new_cluster, pg18, realm, ticket):
+    with new_cluster(
+        pg18,
+        hba="host all all 127.0.0.1/32 password\n",
+        files={"keytab": (realm.directory / "server.keytab").read_bytes()},
+        settings={"krb_server_keyfile": "keytab"},
+        env={"KRB5_CONFIG": str(realm.configuration), "KRB5RCACHETYPE": "none"},
+    ) as cluster:
+        [outcome] = logins.on_ours(cluster.conninfo(password=WRONG), env=ticket)
+    assert outcome.error.endswith(f"{WITHHELD}\n")
+
+
 def test_a_guess_from_the_password_file_still_leads_to_a_prompt(logins, tls_server, home):
     write_files(home, {".pgpass": f"  127.0.0.1:*:*:*:{WRONG}\n".encode()})
     [outcome] = logins.on_ours(tls_server.conninfo(user="by_password"))

@@ -3,6 +3,8 @@
 import contextlib
 import socket
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
@@ -185,23 +187,41 @@ def test_an_address_that_drops_packets(connect, tls_server):
     assert 250 <= connect.events()[0]["tcp_ms"] < 1000
 
 
+def let_one_in(listener):
+    with listener.accept()[0] as peer:
+        Client(peer).let_in()
+        Client(peer).wait_for_hangup()
+
+
 def test_an_address_that_lost_the_race_is_not_left_out(connect):
     with black_hole("::1") as slow:
-
-        def answer():
-            with slow.accept()[0] as peer:
-                Client(peer).let_in()
-                Client(peer).wait_for_hangup()
 
         def rudely(client):
             client.read_startup()
             slow.accept()[0].close()
-            threading.Thread(target=answer, daemon=True).start()
+            threading.Thread(target=let_one_in, args=[slow], daemon=True).start()
 
         with ScriptedServer(rudely) as rude:
             [outcome] = connect(at((6, port_of(slow)), (4, rude.port)))
     assert (outcome.ok, outcome.hostaddr) == (1, "::1")
     assert tries(connect) == [("::1", "abandoned"), ("127.0.0.1", "failed"), ("::1", "ok")]
+
+
+def test_a_slow_address_can_still_win(connect):
+    """The kernel repeats a SYN that was dropped after a second."""
+    with black_hole("::1") as slow, black_hole() as dead:
+
+        def await_the_race():
+            syn_sent = f":{port_of(dead):04X} 02 "
+            while syn_sent not in Path("/proc/net/tcp").read_text():
+                time.sleep(0.02)
+            slow.accept()[0].close()
+            let_one_in(slow)
+
+        threading.Thread(target=await_the_race, daemon=True).start()
+        [outcome] = connect(at((6, port_of(slow)), (4, port_of(dead)), connect_timeout=20))
+    assert (outcome.ok, outcome.hostaddr) == (1, "::1")
+    assert tries(connect) == [("127.0.0.1", "abandoned"), ("::1", "ok")]
 
 
 def test_each_racing_address_has_its_own_time_and_error(connect, closed_port):
