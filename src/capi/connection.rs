@@ -79,11 +79,13 @@ impl Handle for Conn<'_> {
         &mut self.get().client
     }
 
-    #[inline]
+    #[cold]
     fn deliver_notice(&mut self, Notice(notice): Notice) {
         if let Some(notice) = notice::with_hooks(self.hooks(), notice) {
             notice::deliver(notice);
         }
+        // As in stock, a notice is traced only after its receiver has returned.
+        self.link().write_trace();
     }
 
     fn ask_about_oauth(&mut self, question: Question) -> Answer {
@@ -98,12 +100,15 @@ impl Handle for Conn<'_> {
     fn make_result(&mut self, reply: Reply) -> Option<OwnedResult> {
         let result = match reply {
             Reply::End => return None,
-            Reply::Result(result) => self.hooks().attach_to(result).map(|mut result| {
-                result.fire_create(self);
-                result
-            }),
-            Reply::WithoutEvents(result) => self.hooks().attach_to(result),
-            Reply::OutOfMemory => Err(OutOfMemory),
+            Reply::Result(result) => result
+                .and_then(|result| self.hooks().attach_to(result))
+                .map(|mut result| {
+                    result.fire_create(self);
+                    result
+                }),
+            Reply::WithoutEvents(result) => {
+                result.and_then(|result| self.hooks().attach_to(result))
+            }
         };
         Some(result.unwrap_or_else(|OutOfMemory| OwnedResult::out_of_memory()))
     }

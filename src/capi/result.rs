@@ -77,12 +77,20 @@ impl Drop for OwnedResult {
         if ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
             return;
         }
-        // SAFETY: any other result came from a `ResultBox`. It is freed even if a procedure throws.
+        // SAFETY: any other result came from a `ResultBox`.
         let owner = unsafe { ResultBox::from_raw(self.0) };
-        if !owner.events().is_empty() {
-            // SAFETY: the result is live until `owner` is dropped, and nothing borrows it.
-            unsafe { fire_result_destroy(self.as_ptr()) };
+        if owner.has_other_allocations() {
+            drop_with_events(owner);
         }
+    }
+}
+
+/// The result is freed even if a procedure throws.
+#[inline(never)] // `PQclear` then needs no stack frame, which pays in the pipeline benchmarks.
+fn drop_with_events(mut owner: ResultBox) {
+    if !owner.events().is_empty() {
+        // SAFETY: the result is live until `owner` is dropped, and nothing borrows it.
+        unsafe { fire_result_destroy(owner.as_ptr()) };
     }
 }
 

@@ -266,10 +266,10 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
     match cx.link.take_parsed_reply() {
         None => Ok(Step::Stay(Wait::Input)),
         Some(Reply::End) => target::check(cx),
-        Some(Reply::Result(result)) if result.status != Status::FATAL_ERROR => {
+        Some(Reply::Result(Ok(result))) if result.status != Status::FATAL_ERROR => {
             Err(cx.link.fail(Error::ResultDuringStartup))
         }
-        Some(Reply::OutOfMemory) => Err(cx.link.fail(OutOfMemory)),
+        Some(Reply::Result(Err(OutOfMemory))) => Err(cx.link.fail(OutOfMemory)),
         // Some servers and poolers do not know `application_name`.
         Some(_)
             if cx.link.server().last_sqlstate == Some(UNDEFINED_OBJECT)

@@ -125,7 +125,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
         }
         match (cx.link.take_parsed_reply(), check.answer) {
             (None, _) => return Ok(Step::Stay(Wait::Input)),
-            (Some(Reply::Result(result)), None) => {
+            (Some(Reply::Result(Ok(result))), None) => {
                 check.answer = check.question.read_answer(&result);
             }
             (Some(Reply::End), _) if !cx.link.is_broken() => return check.conclude(cx),

@@ -72,8 +72,6 @@ impl Link {
         if let Err(misuse) = self.session.check_copy_out() {
             return Ok(Err(self.fail(misuse)));
         }
-        // The trace line of a notice is written only now, after its receiver has returned.
-        self.write_trace();
         loop {
             if let Some(row) = self.session.take_copy_row(&mut self.channel.inbox) {
                 self.write_trace();

@@ -25,7 +25,6 @@ impl Link {
         &mut self,
         parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
     ) -> Resumable<Result<T, Logged>> {
-        self.write_trace();
         let (session, inbox) = (&mut self.session, &mut self.channel.inbox);
         let parsed = panic::catch_unwind(AssertUnwindSafe(|| parser(session, inbox)));
         let parsed = parsed.unwrap_or_else(|_| Err(self.session.fail_connection(Panicked)));
@@ -44,8 +43,6 @@ impl Link {
     #[inline]
     pub(crate) fn parse(&mut self) -> Resumable<()> {
         if self.session.is_still_deferring() || self.channel.inbox.is_empty() {
-            // The trace line of a notice is written only now, after its receiver has returned.
-            self.write_trace();
             return Ok(());
         }
         self.parse_buffered()

@@ -24,7 +24,7 @@ impl Link {
 
     /// Writes out the lines that the session has traced so far.
     #[inline]
-    pub(super) fn write_trace(&mut self) {
+    pub(crate) fn write_trace(&mut self) {
         if let (Some(trace), Some(file)) = (&mut self.session.trace, &mut self.trace_file) {
             trace.write_to(file);
         }

@@ -51,13 +51,18 @@ impl Header {
     #[inline]
     pub(crate) fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
-        // A length under 4 wraps to a large number, so one comparison accepts most messages. That
-        // pays in the pipeline benchmarks.
-        let body_len = self.length.cast_unsigned().wrapping_sub(4) as usize;
+        let body_len = self.unchecked_body_len();
         if body_len <= LONGEST_WITHOUT_USER_DATA - 4 || self.may_be_long() {
             return Ok(body_len);
         }
         Err(LostSync(self))
+    }
+
+    /// A length under 4 wraps to a large number, so one comparison accepts most messages. That
+    /// pays in the pipeline benchmarks.
+    #[inline]
+    fn unchecked_body_len(self) -> usize {
+        self.length.cast_unsigned().wrapping_sub(4) as usize
     }
 
     #[cold]
@@ -105,6 +110,15 @@ impl<'a> Message<'a> {
             body,
             following,
         })
+    }
+
+    /// The message after this one, if all of it is there and it is short. Any message may be that
+    /// long, and none so short makes a buffer grow.
+    #[inline]
+    pub(crate) fn next_if_short(&self) -> Option<Self> {
+        const LONGEST: usize = 4096;
+        let (header, _) = Header::split(self.following)?;
+        (header.unchecked_body_len() <= LONGEST).then(|| Self::first(self.following))?
     }
 }
 

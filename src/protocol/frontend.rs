@@ -7,7 +7,6 @@ use std::ffi::{CStr, c_int};
 
 use super::Oid;
 use crate::sys::append::{Appender, append_to};
-use crate::sys::memory::LONGEST_COPY;
 
 /// The server drops a connection that sends a longer message.
 pub(crate) const MAX_MESSAGE_LEN: u64 = (1 << 30) - 2;
@@ -146,19 +145,13 @@ impl Sink<'_> for Appender<'_> {
     }
 
     #[inline]
-    fn payload(&mut self, mut bytes: &[u8]) {
-        while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
-            self.append(piece);
-        }
-        self.append(bytes);
+    fn payload(&mut self, bytes: &[u8]) {
+        self.append_in_pieces(bytes);
     }
 
     #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
-        let start = self.position();
-        self.append(&[0; 4]);
-        body(self);
-        self.overwrite(start, &((self.position() - start) as u32).to_be_bytes());
+        self.append_sized(body);
     }
 }
 

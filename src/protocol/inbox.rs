@@ -68,11 +68,11 @@ impl Inbox {
         self.buffer.is_empty() && self.direct.is_none()
     }
 
-    /// The next message, if all of it has arrived.
+    /// The next message, if all of it has arrived. What follows it ends at the next gap.
     #[inline]
     pub(crate) fn whole_front(&self) -> Option<Message<'_>> {
         if self.direct.is_none() {
-            return Message::first(self.buffer.as_slice());
+            return Message::first(self.buffer.as_slice().get(..self.len_before_gap())?);
         }
         let frame = self.front().ok()?.filter(Frame::is_whole)?;
         Some(Message {
@@ -97,13 +97,35 @@ impl Inbox {
     /// Drops the front message, which has `body_len` bytes of its body here.
     #[inline]
     pub(crate) fn pop(&mut self, body_len: usize) {
+        self.record_length(body_len);
+        match self.direct {
+            None => self.buffer.advance(HEADER_LEN + body_len),
+            Some(_) => self.drop_direct(),
+        }
+    }
+
+    /// Drops the [front message](Self::whole_front) and the short ones that follow it, except
+    /// for the last `len` bytes. Its body has `body_len` bytes.
+    #[inline]
+    pub(crate) fn pop_all_but(&mut self, body_len: usize, len: usize) {
+        self.record_length(body_len);
+        match self.direct {
+            None => self.buffer.advance(self.len_before_gap() - len),
+            Some(_) if len == 0 => self.drop_direct(),
+            Some(_) => {}
+        }
+    }
+
+    #[inline]
+    fn record_length(&mut self, body_len: usize) {
         if body_len > self.largest_body {
             self.largest_body = body_len;
         }
-        match self.direct {
-            None => self.buffer.advance(HEADER_LEN + body_len),
-            Some(_) => self.direct = None,
-        }
+    }
+
+    #[cold]
+    fn drop_direct(&mut self) {
+        self.direct = None;
     }
 
     /// Drops the front message, including what has yet to arrive.
@@ -147,9 +169,15 @@ impl Inbox {
     }
 
     /// Whether rows were dropped just before the front message.
-    #[inline]
     pub(crate) fn is_at_gap(&self) -> bool {
-        (self.gaps.front()).is_some_and(|&gap| gap <= self.start() && self.direct.is_none())
+        !self.gaps.is_empty() && self.len_before_gap() == 0 && self.direct.is_none()
+    }
+
+    #[inline]
+    fn len_before_gap(&self) -> usize {
+        (self.gaps.front()).map_or(self.buffer.len(), |gap| {
+            gap.saturating_sub(self.start()) as usize
+        })
     }
 
     pub(crate) fn pass_gap(&mut self) {

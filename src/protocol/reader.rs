@@ -134,6 +134,19 @@ impl<'a> Reader<'a> {
             Err(_) => Ok(None),
         }
     }
+
+    /// Takes the next [value](Self::value) if it has fewer than 16 bytes, and 16 can be read from
+    /// its start. Returns those, and its length.
+    #[inline]
+    pub(crate) fn short_value(&mut self) -> Option<(&'a [u8; 16], usize)> {
+        let &[a, b, c, d, ref padded @ ..] = self.0.first_chunk::<20>()?;
+        let length = u32::from_be_bytes([a, b, c, d]) as usize;
+        if length >= padded.len() {
+            return None;
+        }
+        self.bytes(4 + length).ok()?;
+        Some((padded, length))
+    }
 }
 
 /// Subtracting one sets the top bit of a byte that was zero.

@@ -69,6 +69,11 @@ impl ResultBox {
     }
 
     #[inline]
+    pub(crate) fn as_ptr(&mut self) -> *mut QueryResult {
+        self.0.as_ptr()
+    }
+
+    #[inline]
     pub(crate) fn into_raw(self) -> NonNull<QueryResult> {
         ManuallyDrop::new(self).0
     }

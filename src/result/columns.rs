@@ -45,7 +45,8 @@ pub(crate) struct Columns {
     /// on both for its safety.
     image: Vec<u8>,
     count: usize,
-    binary_count: usize,
+    has_binary: bool,
+    are_all_binary: bool,
 }
 
 /// Either all the columns of a result have names, or none has.
@@ -101,8 +102,10 @@ impl Columns {
             columns
                 .image
                 .try_extend(column.to_ne_bytes().as_flattened())?;
+            let is_binary = column.format != 0;
+            columns.has_binary |= is_binary;
+            columns.are_all_binary = is_binary && (columns.count == 0 || columns.are_all_binary);
             columns.count += 1;
-            columns.binary_count += usize::from(column.format != 0);
         }
         columns.image.try_extend(&strings)?;
         Ok(columns)
@@ -120,12 +123,12 @@ impl Columns {
 
     #[inline]
     pub(super) fn has_binary(&self) -> bool {
-        self.binary_count > 0
+        self.has_binary
     }
 
     #[inline]
     pub(super) fn are_all_binary(&self) -> bool {
-        self.has_binary() && self.binary_count == self.count
+        self.are_all_binary
     }
 }
 

@@ -4,10 +4,10 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use super::{
-    Columns, CommandTag, EventSlot, Extras, Following, NoticeHooks, QueryResult, Report, RowError,
+    Columns, CommandTag, EventSlot, Extras, NoticeHooks, QueryResult, Report, RowError, Run,
 };
 use crate::protocol::Oid;
-use crate::protocol::reader::Reader;
+use crate::protocol::backend::Message;
 use crate::sys::block::Block;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
 
@@ -46,19 +46,19 @@ impl<'a> ResultMut<'a> {
         self.0.binary = format.cast_signed().into();
     }
 
-    /// Checks and stores a DataRow.
+    /// See [`Table::push_rows`](super::Table::push_rows).
     #[inline]
-    pub(crate) fn push_row(
+    pub(crate) fn push_rows(
         &mut self,
-        message: &mut Reader<'_>,
-        following: Following<'_>,
+        row: &mut Message<'_>,
+        capacity: usize,
+        run: Run,
     ) -> Result<(), RowError> {
-        self.0.table.push_row(message, following)
+        self.0.table.push_rows(row, capacity, run)
     }
 
-    /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row). Returns false if
-    /// the body has extra bytes after its last value.
-    pub(crate) fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
+    /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row).
+    pub(crate) fn adopt_row(&mut self, block: Block) -> Result<(), RowError> {
         self.0.table.adopt_row(block)
     }
 

@@ -21,11 +21,11 @@ pub(crate) struct RowLayout {
 
 /// The rows that may follow the one being stored.
 #[derive(Clone, Copy)]
-pub(crate) struct Following<'a> {
+pub(super) struct Following<'a> {
     /// The bytes after that row, as far as they have arrived.
-    pub(crate) messages: &'a [u8],
+    pub(super) messages: &'a [u8],
     /// How many more rows the table can get.
-    pub(crate) max_rows: usize,
+    pub(super) max_rows: usize,
 }
 
 impl RowLayout {

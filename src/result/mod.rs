@@ -25,10 +25,10 @@ pub(crate) use boxed::ResultBox;
 pub(crate) use cell::Cell;
 pub(crate) use columns::{Column, Columns};
 pub(crate) use edit::ResultMut;
-pub(crate) use forecast::{Following, RowLayout};
+pub(crate) use forecast::RowLayout;
 pub(crate) use hooks::{EventProc, EventSlot, Hook, NoticeHooks};
 pub(crate) use report::{ContextVisibility, Report, Style, Verbosity};
-pub(crate) use table::{RowError, Table, block_for_row};
+pub(crate) use table::{RowError, Run, Table, block_for_row};
 pub(crate) use tag::CommandTag;
 
 use self::arena::Arena;
@@ -169,7 +169,7 @@ impl QueryResult {
 
     /// Whether the result owns any memory outside its own block.
     #[inline]
-    fn has_other_allocations(&self) -> bool {
+    pub(crate) fn has_other_allocations(&self) -> bool {
         self.extras.is_some() || self.table.has_other_allocations()
     }
 

@@ -3,8 +3,9 @@
 use std::mem;
 use std::num::NonZeroUsize;
 
+use crate::protocol::backend::Message;
 use crate::protocol::reader::{BodyError, Reader};
-use crate::result::{Columns, Following, ResultBox, RowError, RowLayout, Status};
+use crate::result::{Columns, ResultBox, RowError, RowLayout, Run, Status};
 use crate::sys::block::Block;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::text::encoding::Encoding;
@@ -133,32 +134,32 @@ impl ResultBuilder {
     #[inline]
     pub(super) fn take(&mut self) -> Result<ResultBox, Failure> {
         self.net_size = 0;
-        let chunk = self.chunk.take().map(Outcome::Result);
-        match chunk.unwrap_or_else(|| mem::take(&mut self.outcome)) {
-            Outcome::Result(mut result) => {
-                result.edit().shrink_to_fit();
-                Ok(result)
-            }
-            Outcome::Failed(failure) => Err(failure),
-            Outcome::None => Err(Failure::Other),
-        }
+        let mut result = match self.chunk.take() {
+            Some(chunk) => chunk,
+            None => match mem::take(&mut self.outcome) {
+                Outcome::Result(result) => result,
+                Outcome::Failed(failure) => return Err(failure),
+                Outcome::None => return Err(Failure::Other),
+            },
+        };
+        result.edit().shrink_to_fit();
+        Ok(result)
     }
 
     /// Begins a result for the rows that a RowDescription announces. If no rows follow, gives its
-    /// columns to the current result, or to a new one.
+    /// columns to the current result, or to a new one. Returns false if `body` has extra bytes.
     #[inline]
     pub(super) fn add_description(
         &mut self,
-        message: &mut Reader<'_>,
+        body: &[u8],
         has_rows: bool,
         encoding: Encoding,
-    ) -> Result<(), BodyError> {
-        let body = message.take_remaining();
-        if body != self.description || body.is_empty() {
-            *message = self.parse_description(body)?;
-        }
+    ) -> Result<bool, BodyError> {
+        let is_repeated = body == self.description && !body.is_empty();
+        let is_exact = is_repeated || self.parse_description(body)?;
         if !has_rows {
-            return Ok(self.describe(encoding)?);
+            self.describe(encoding)?;
+            return Ok(is_exact);
         }
         self.start(ResultBox::for_rows(
             Status::TUPLES_OK,
@@ -166,20 +167,21 @@ impl ResultBuilder {
             &self.columns,
         )?);
         self.net_size = 0;
-        Ok(())
+        Ok(is_exact)
     }
 
-    /// Returns what is left of `body`, which is nothing if it is well formed.
+    /// Returns false if `body` has extra bytes.
     #[cold]
-    fn parse_description<'a>(&mut self, body: &'a [u8]) -> Result<Reader<'a>, BodyError> {
+    fn parse_description(&mut self, body: &[u8]) -> Result<bool, BodyError> {
         let mut fields = Reader::new(body);
         self.columns = Columns::parse(&mut fields)?;
         self.description.clear();
-        if fields.finish().is_ok() {
+        let is_exact = fields.finish().is_ok();
+        if is_exact {
             // If the copy fails, the next description is simply parsed again.
             _ = self.description.try_extend(body);
         }
-        Ok(fields)
+        Ok(is_exact)
     }
 
     fn describe(&mut self, encoding: Encoding) -> Result<(), OutOfMemory> {
@@ -203,31 +205,28 @@ impl ResultBuilder {
         self.net_size.saturating_add(row)
     }
 
-    /// Adds an [expected](Self::expects_rows) DataRow, and says whether it completed a chunk.
+    /// Adds an [expected](Self::expects_rows) DataRow and perhaps those after it, and says whether
+    /// they completed a chunk. Leaves `row` at the last one that it read.
     #[inline]
-    pub(super) fn push_row(
-        &mut self,
-        row: &mut Reader<'_>,
-        messages: &[u8],
-    ) -> Result<bool, RowError> {
-        let rows_per_result = self.row_mode.rows_per_result();
-        let target = self.target_for(row.remaining().len(), row.remaining())?;
-        let max_rows = rows_per_result.saturating_sub(target.table.row_count() + 1);
-        (target.edit()).push_row(row, Following { messages, max_rows })?;
-        Ok(max_rows == 0)
+    pub(super) fn push_rows(&mut self, row: &mut Message<'_>) -> Result<bool, RowError> {
+        let capacity = self.row_mode.rows_per_result();
+        // Under a limit, each row has to be counted before it is stored.
+        let run = if self.limit.is_some() {
+            Run::OneRow
+        } else {
+            Run::ManyRows
+        };
+        let target = self.target_for(row.body.len(), row.body)?;
+        target.edit().push_rows(row, capacity, run)?;
+        Ok(target.table.row_count() >= capacity)
     }
 
-    /// Like [`Self::push_row`], for a row that was received directly. The second flag is false if
-    /// the body has extra bytes after its last value.
-    pub(super) fn adopt_row(
-        &mut self,
-        block: Block,
-        body_len: usize,
-    ) -> Result<(bool, bool), RowError> {
-        let rows_per_result = self.row_mode.rows_per_result();
+    /// Like [`Self::push_rows`], for one row that was received directly.
+    pub(super) fn adopt_row(&mut self, block: Block, body_len: usize) -> Result<bool, RowError> {
+        let capacity = self.row_mode.rows_per_result();
         let target = self.target_for(body_len, &[])?;
-        let is_exact = target.edit().adopt_row(block)?;
-        Ok((target.table.row_count() >= rows_per_result, is_exact))
+        target.edit().adopt_row(block)?;
+        Ok(target.table.row_count() >= capacity)
     }
 
     /// The result that a row of `body_len` bytes goes into. A new single-row result gets room for

@@ -14,8 +14,8 @@ impl Session {
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.
     #[inline]
     pub(crate) fn admit_command(&mut self) -> Result<(), Misuse> {
-        self.admit_message()?;
         if self.pipeline == Pipeline::Off {
+            self.admit_message()?;
             self.builder.clear();
             self.builder.row_mode = RowMode::Whole;
         } else if self.phase.is_copy() {
@@ -126,7 +126,7 @@ impl Session {
             CommandPhase::CopyOut => self.take_copy_result(Status::COPY_OUT),
             CommandPhase::CopyBoth => self.take_copy_result(Status::COPY_BOTH),
         };
-        Some(result.map_or(Reply::OutOfMemory, Reply::Result))
+        Some(Reply::Result(result))
     }
 
     /// Stops waiting for the server, with an error made from the log.
@@ -134,8 +134,7 @@ impl Session {
     pub(crate) fn abandon(&mut self, Logged: Logged) -> Reply {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
-        self.take_built()
-            .map_or(Reply::OutOfMemory, Reply::WithoutEvents)
+        Reply::WithoutEvents(self.take_built())
     }
 
     #[inline]
@@ -197,6 +196,7 @@ impl Session {
 
     /// The first result of a COPY describes its columns. While the COPY lasts, each further call
     /// gives a result with no columns.
+    #[cold]
     fn take_copy_result(&mut self, status: Status) -> Result<ResultBox, OutOfMemory> {
         if self.builder.has_status(status) {
             return self.take_built();

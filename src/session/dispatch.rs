@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::builder::Failure;
 use super::fault::{Fault, ResultError};
 use super::{CommandPhase, Logged, Pipeline, Session};
-use crate::protocol::backend::{Message, tag};
+use crate::protocol::backend::{HEADER_LEN, Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::result::ResultBox;
 
@@ -31,6 +31,10 @@ pub(super) enum Flow {
     Defer,
     /// Consume the message, and return the notice that the handler left in the session.
     Notify,
+    /// The message was malformed, and has failed its result. Consume it, and go on to the next.
+    Skip,
+    /// The connection must be closed, for a reason that has been logged.
+    Fail,
 }
 
 /// Why [`Session::dispatch`] returned.
@@ -41,41 +45,54 @@ pub(super) enum Stopped {
 }
 
 impl Session {
-    /// Gives each whole message to `handle`, until that stops or the input runs out.
+    /// Gives each whole message to `handle`, until that stops or the input runs out. A handler that
+    /// takes a run of messages moves its argument on to the last of them.
     #[inline]
     pub(super) fn dispatch(
         &mut self,
         inbox: &mut Inbox,
-        mut handle: impl FnMut(&mut Self, Message<'_>) -> Result<Flow, Fault>,
+        mut handle: impl FnMut(&mut Self, &mut Message<'_>) -> Result<Flow, Fault>,
     ) -> Result<Stopped, Interruption> {
         self.has_deferred = false;
         loop {
-            if inbox.is_at_gap() && self.on_dropped_rows(inbox) == Flow::Defer {
-                return Ok(Stopped::ByHandler);
-            }
-            let Some(message) = inbox.whole_front() else {
-                return self.check_header(inbox).map(|()| Stopped::NeedInput);
-            };
-            let flow = match handle(self, message) {
-                Ok(Flow::Defer) => return Ok(Stopped::ByHandler),
-                Ok(flow) => flow,
-                Err(fault) => {
-                    self.on_fault(fault, message.tag)?;
-                    inbox.pop(message.body.len());
-                    continue;
+            let Some(mut message) = inbox.whole_front() else {
+                if !inbox.is_at_gap() {
+                    return self.check_header(inbox).map(|()| Stopped::NeedInput);
+                }
+                match self.on_dropped_rows(inbox) {
+                    Flow::Defer => return Ok(Stopped::ByHandler),
+                    _ => continue,
                 }
             };
+            let first_len = message.body.len();
+            // The inbox is updated only after this loop, which pays in the pipeline benchmarks.
+            let flow = loop {
+                let flow = handle(self, &mut message)
+                    .unwrap_or_else(|fault| self.on_fault(fault, message.tag));
+                if flow == Flow::Continue
+                    && let Some(next) = message.next_if_short()
+                {
+                    message = next;
+                } else {
+                    break flow;
+                }
+            };
+            let unhandled = match flow {
+                Flow::Defer => HEADER_LEN + message.body.len() + message.following.len(),
+                _ => message.following.len(),
+            };
             if let Some(trace) = &mut self.trace {
-                trace.received(message.tag, message.body, flow == Flow::Notify);
+                trace.received_until(inbox, unhandled, flow);
             }
-            inbox.pop(message.body.len());
+            inbox.pop_all_but(first_len, unhandled);
             match flow {
-                Flow::Continue => {}
+                Flow::Continue | Flow::Skip => {}
                 Flow::Stop | Flow::Defer => return Ok(Stopped::ByHandler),
                 Flow::Notify => {
                     let notice = self.notice.take().map(Interruption::Notice);
                     return notice.map_or(Ok(Stopped::ByHandler), Err);
                 }
+                Flow::Fail => return Err(Interruption::Fatal(Logged)),
             }
         }
     }
@@ -89,16 +106,15 @@ impl Session {
         }
     }
 
-    /// Returns `Ok` if parsing can skip the message and go on, and an error if the connection must
-    /// be closed.
     #[cold]
-    fn on_fault(&mut self, fault: Fault, tag: u8) -> Result<(), Interruption> {
-        match fault {
+    fn on_fault(&mut self, fault: Fault, tag: u8) -> Flow {
+        let outcome = match fault {
             Fault::MalformedReply => self.on_malformed_reply(tag),
             Fault::Malformed => Err(self.fail_connection(ResultError::LengthMismatch(tag.into()))),
             Fault::Fatal(fatal) => Err(self.fail_connection(fatal)),
             Fault::Logged => Err(self.end_with(Logged)),
-        }
+        };
+        outcome.map_or(Flow::Fail, |()| Flow::Skip)
     }
 
     /// Fails only the result if the rest of the reply can still be parsed, and otherwise the

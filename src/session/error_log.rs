@@ -93,9 +93,14 @@ impl ErrorLog {
 
     #[inline]
     pub(crate) fn clear(&mut self) {
-        if self.bytes.len() > 1 || self.is_out_of_memory {
+        if !self.is_empty() {
             self.empty();
         }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes.len() <= 1 && !self.is_out_of_memory
     }
 
     #[cold]

@@ -130,7 +130,7 @@ pub(super) enum Fault {
 
 impl Fault {
     /// The same fault, met in the reply to a command.
-    #[cold]
+    #[inline]
     pub(super) fn in_reply(self) -> Self {
         match self {
             Self::Malformed => Self::MalformedReply,

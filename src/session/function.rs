@@ -100,7 +100,6 @@ impl Session {
             (true, false) => self.fail_result(ResultError::NoFunctionResult),
             (false, _) => {}
         }
-        self.take_built()
-            .map_or(Reply::OutOfMemory, Reply::WithoutEvents)
+        Reply::WithoutEvents(self.take_built())
     }
 }

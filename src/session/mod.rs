@@ -71,11 +71,10 @@ pub(crate) enum Pipeline {
 pub(crate) enum Reply {
     /// The command has no more results.
     End,
-    Result(ResultBox),
+    Result(Result<ResultBox, OutOfMemory>),
     /// A result that fires no event procedures: that of a fast-path call, or the error after we
     /// gave up waiting for the server.
-    WithoutEvents(ResultBox),
-    OutOfMemory,
+    WithoutEvents(Result<ResultBox, OutOfMemory>),
 }
 
 #[derive(Default)]
@@ -141,7 +140,7 @@ impl Session {
     #[inline]
     pub(crate) fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         let mut result = ResultBox::new(status, self.server.encoding)?;
-        if status.inherits_message() {
+        if status.inherits_message() && !self.errors.is_empty() {
             result.edit().set_message(self.errors.text());
         }
         Ok(result)

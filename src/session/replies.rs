@@ -4,7 +4,7 @@
 use super::dispatch::{Flow, Stopped};
 use super::fault::{Fault, ResultError};
 use super::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
-use crate::protocol::backend::{Message, tag};
+use crate::protocol::backend::{Header, Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, Status};
@@ -67,27 +67,27 @@ impl Session {
 
     /// Handles a message of the reply to the first command in the queue.
     #[inline]
-    fn on_reply(&mut self, message: Message<'_>) -> Result<Flow, Fault> {
-        let body = &mut Reader::new(message.body);
+    fn on_reply(&mut self, message: &mut Message<'_>) -> Result<Flow, Fault> {
+        let body = message.body;
         match message.tag {
-            tag::DATA_ROW => self.on_row(body, message.following),
+            tag::DATA_ROW => self.on_rows(message)?,
             tag::ROW_DESCRIPTION if self.is_before_next_result() => {
                 self.phase = CommandPhase::Ready;
                 return Ok(Flow::Defer);
             }
-            tag::ROW_DESCRIPTION => self.on_row_description(body),
-            tag::COMMAND_COMPLETE => self.on_command_complete(body)?,
-            tag::READY_FOR_QUERY => self.on_ready_for_query(body)?,
-            tag::BIND_COMPLETE => {}
-            tag::PARSE_COMPLETE => self.complete_if(CommandKind::Prepare),
-            tag::NO_DATA => self.complete_if(CommandKind::Describe),
-            _ => return self.on_rare_reply(message.tag, message.body),
+            tag::ROW_DESCRIPTION => self.on_row_description(body)?,
+            tag::COMMAND_COMPLETE => Reader::read_all(body, |tag| self.on_command_complete(tag))?,
+            tag::READY_FOR_QUERY => Reader::read_all(body, |body| self.on_ready_for_query(body))?,
+            tag::BIND_COMPLETE if body.is_empty() => return Ok(Flow::Continue),
+            tag::PARSE_COMPLETE if body.is_empty() => self.complete_if(CommandKind::Prepare),
+            tag::NO_DATA if body.is_empty() => self.complete_if(CommandKind::Describe),
+            _ => return self.on_rare_reply(message.tag, body),
         }
-        body.finish()?;
         // If the next message would be deferred, stopping now saves a pass of the dispatcher's
         // loop. That pays in the pipeline benchmarks.
         let must_wait = !self.is_busy()
-            && Message::first(message.following).is_some_and(|next| self.defers(next.tag));
+            && Header::split(message.following)
+                .is_some_and(|(next, _)| next.body_len().is_ok() && self.defers(next.tag));
         Ok(if must_wait {
             Flow::Stop
         } else {
@@ -104,6 +104,8 @@ impl Session {
         }
         let body = &mut Reader::new(body);
         match tag {
+            // These come here only with a body, which is a fault.
+            tag::BIND_COMPLETE | tag::PARSE_COMPLETE | tag::NO_DATA => {}
             tag::CLOSE_COMPLETE => self.complete_if(CommandKind::Close),
             tag::EMPTY_QUERY_RESPONSE => self.complete(Status::EMPTY_QUERY),
             tag::ERROR_RESPONSE => {
@@ -134,8 +136,7 @@ impl Session {
     }
 
     /// Drops the rest of a message, and fails the result.
-    #[inline]
-    pub(super) fn discard(&mut self, message: &mut Reader<'_>, reason: ResultError) {
+    fn discard(&mut self, message: &mut Reader<'_>, reason: ResultError) {
         message.take_remaining();
         self.fail_result(reason);
     }

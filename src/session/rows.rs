@@ -3,9 +3,9 @@
 use super::dispatch::Flow;
 use super::fault::ResultError;
 use super::{CommandKind, CommandPhase, Interruption, Session};
-use crate::protocol::backend::tag;
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
-use crate::protocol::reader::{BodyError, Reader};
+use crate::protocol::reader::{BodyError, Malformed};
 use crate::result::{RowError, Table, block_for_row};
 use crate::sys::block::Block;
 
@@ -19,40 +19,53 @@ impl Session {
     }
 
     #[inline]
-    pub(super) fn on_row_description(&mut self, message: &mut Reader<'_>) {
+    pub(super) fn on_row_description(&mut self, body: &[u8]) -> Result<(), Malformed> {
         let command = self.queue.front();
         let has_rows = !matches!(command, None | Some(CommandKind::Describe));
-        if self.builder.has_failed() {
-            message.take_remaining();
-        } else {
-            match (self.builder).add_description(message, has_rows, self.server.encoding) {
-                Ok(()) if has_rows => {}
-                Ok(()) => self.phase = CommandPhase::Ready,
-                Err(BodyError::Malformed) => self.discard(message, ResultError::Truncated('T')),
-                Err(BodyError::OutOfMemory) => self.discard(message, RowError::OutOfMemory.into()),
-            }
-        }
         // A Describe ends here even if it has failed: what follows in a pipeline is the next command's.
         if command == Some(CommandKind::Describe) {
             self.phase = CommandPhase::Ready;
         }
+        if self.builder.has_failed() {
+            return Ok(());
+        }
+        match (self.builder).add_description(body, has_rows, self.server.encoding) {
+            Ok(is_exact) => {
+                if !has_rows {
+                    self.phase = CommandPhase::Ready;
+                }
+                return is_exact.then_some(()).ok_or(Malformed);
+            }
+            Err(BodyError::Malformed) => self.fail_result(ResultError::Truncated('T')),
+            Err(BodyError::OutOfMemory) => self.fail_result(RowError::OutOfMemory),
+        }
+        Ok(())
     }
 
-    /// `following` is what has arrived after the row.
+    /// Handles a DataRow, and may move `row` on through those that follow it.
     #[inline]
-    pub(super) fn on_row(&mut self, row: &mut Reader<'_>, following: &[u8]) {
+    pub(super) fn on_rows(&mut self, row: &mut Message<'_>) -> Result<(), Malformed> {
         if !self.builder.expects_rows() {
-            row.take_remaining();
-            return self.on_unexpected_row();
+            self.on_unexpected_row();
+        } else if let Some(limit) = self.builder.limit_exceeded_by(row.body.len()) {
+            self.fail_result(ResultError::OverLimit(limit));
+        } else {
+            let stored = self.builder.push_rows(row);
+            self.after_rows(stored)?;
         }
-        if let Some(limit) = self.builder.limit_exceeded_by(row.remaining().len()) {
-            return self.discard(row, ResultError::OverLimit(limit));
-        }
-        match self.builder.push_row(row, following) {
+        Ok(())
+    }
+
+    /// `stored` says whether the rows completed a chunk.
+    #[inline]
+    fn after_rows(&mut self, stored: Result<bool, RowError>) -> Result<(), Malformed> {
+        match stored {
             Ok(false) => {}
             Ok(true) => self.phase = CommandPhase::ChunkReady,
-            Err(error) => self.discard(row, error.into()),
+            Err(RowError::ExtraBytes) => return Err(Malformed),
+            Err(error) => self.fail_result(error),
         }
+        Ok(())
     }
 
     #[cold]
@@ -107,12 +120,7 @@ impl Session {
             return Ok(());
         }
         let body_len = body.len();
-        match self.builder.adopt_row(block, body_len) {
-            Ok((_, false)) => self.on_malformed_reply(tag::DATA_ROW)?,
-            Ok((false, true)) => {}
-            Ok((true, true)) => self.phase = CommandPhase::ChunkReady,
-            Err(error) => self.fail_result(error),
-        }
-        Ok(())
+        let stored = self.builder.adopt_row(block, body_len);
+        (self.after_rows(stored)).or_else(|Malformed| self.on_malformed_reply(tag::DATA_ROW))
     }
 }

@@ -1,11 +1,13 @@
 //! Collects the trace of a session, for whoever owns the file to write out.
 
 use std::io::Write;
-use std::mem;
+use std::{iter, mem};
 
 use super::Session;
-use crate::protocol::backend::{HEADER_LEN, Header};
+use super::dispatch::Flow;
+use crate::protocol::backend::{HEADER_LEN, Header, Message};
 use crate::protocol::frontend::Request;
+use crate::protocol::inbox::Inbox;
 use crate::protocol::trace::{Direction, Negotiation, Tracer};
 use crate::sys::memory::OutOfMemory;
 
@@ -33,6 +35,19 @@ impl Trace {
     #[cold]
     pub(crate) fn write_to(&mut self, out: &mut impl Write) {
         _ = out.write(&mem::replace(&mut self.lines, mem::take(&mut self.held)));
+    }
+
+    /// Traces the messages at the front of `inbox`, except for the last `unhandled` bytes. `flow`
+    /// is what became of the last one. Stock does not trace a malformed message.
+    #[cold]
+    pub(super) fn received_until(&mut self, inbox: &Inbox, unhandled: usize, flow: Flow) {
+        let messages = iter::successors(inbox.whole_front(), Message::next_if_short);
+        for message in messages.take_while(|message| message.following.len() >= unhandled) {
+            let is_last = message.following.len() == unhandled;
+            if !(is_last && matches!(flow, Flow::Skip | Flow::Fail)) {
+                self.received(message.tag, message.body, is_last && flow == Flow::Notify);
+            }
+        }
     }
 
     #[cold]

@@ -5,6 +5,8 @@ use std::ptr;
 
 use bytes::BufMut;
 
+use super::memory::LONGEST_COPY;
+
 /// Copies `from` to `to`, which has the same length.
 ///
 /// Up to 16 bytes take two overlapping moves, not a call to `memcpy`. That pays in the single-row
@@ -36,21 +38,20 @@ fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
 /// Its position stays in a register, whereas a vector would store its length after every write.
 /// That pays in the pipeline benchmarks.
 pub(crate) struct Appender<'a> {
+    /// What is left of the room. All before it is initialised.
     room: &'a mut [MaybeUninit<u8>],
-    /// This much of the room is initialised.
-    len: usize,
 }
 
 /// Runs `write` on the spare capacity of `vec`, and keeps what it appended.
 #[inline]
 pub(crate) fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
     let room = vec.spare_capacity_mut();
-    let mut appender = Appender { room, len: 0 };
+    let mut appender = Appender { room };
     write(&mut appender);
-    let len = appender.len + vec.len();
-    // SAFETY: the appender initialised that much of the capacity. `write` cannot have swapped it
+    let unused = appender.room.len();
+    // SAFETY: the appender initialised the capacity up to there. `write` cannot have swapped it
     // for another, because no two appenders have the same lifetime parameter.
-    unsafe { vec.set_len(len) };
+    unsafe { vec.set_len(vec.capacity() - unused) };
 }
 
 /// [`copy_bytes`] for memory that is initialised.
@@ -62,22 +63,36 @@ pub(crate) fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
     });
 }
 
-#[expect(clippy::indexing_slicing, reason = "callers reserve the room first")]
-impl Appender<'_> {
-    #[inline]
-    pub(crate) fn position(&self) -> usize {
-        self.len
-    }
-
+impl<'a> Appender<'a> {
     #[inline]
     pub(crate) fn append(&mut self, bytes: &[u8]) {
-        self.overwrite(self.len, bytes);
-        self.len += bytes.len();
+        self.fill_next(bytes);
+    }
+
+    /// Appends in copies of at most [`LONGEST_COPY`].
+    #[inline]
+    pub(crate) fn append_in_pieces(&mut self, mut bytes: &[u8]) {
+        while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
+            self.append(piece);
+        }
+        self.append(bytes);
+    }
+
+    /// Appends a big-endian length that counts itself, and then the `body` that it counts.
+    #[inline]
+    pub(crate) fn append_sized(&mut self, body: impl FnOnce(&mut Self)) {
+        let before = self.room.len();
+        let length = self.fill_next(&[0; 4]);
+        body(self);
+        copy_bytes(&((before - self.room.len()) as u32).to_be_bytes(), length);
     }
 
     #[inline]
-    pub(crate) fn overwrite(&mut self, position: usize, bytes: &[u8]) {
-        copy_bytes(bytes, &mut self.room[position..position + bytes.len()]);
+    #[expect(clippy::expect_used, reason = "callers reserve the room first")]
+    fn fill_next(&mut self, bytes: &[u8]) -> &'a mut [MaybeUninit<u8>] {
+        let place = self.room.split_off_mut(..bytes.len()).expect("reserved");
+        copy_bytes(bytes, place);
+        place
     }
 }
 

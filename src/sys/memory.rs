@@ -55,11 +55,8 @@ pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
 #[inline]
-pub(crate) fn extend_in_pieces(buffer: &mut Vec<u8>, mut bytes: &[u8]) {
-    while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
-        buffer.extend_from_slice(piece);
-    }
-    buffer.extend_from_slice(bytes);
+pub(crate) fn extend_in_pieces(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    super::append::append_to(buffer, |appender| appender.append_in_pieces(bytes));
 }
 
 pub(crate) fn try_to_vec<T: Clone>(items: &[T]) -> Result<Vec<T>, OutOfMemory> {

@@ -2,7 +2,7 @@
 //! directly from the caller's memory, and only what the socket does not take is copied.
 
 use std::io::IoSlice;
-use std::{iter, mem};
+use std::iter;
 
 use smallvec::SmallVec;
 use zeroize::Zeroize;
@@ -41,10 +41,17 @@ pub(crate) struct Outbox {
     next_check: usize,
     /// When the added bytes become overdue, on the coarse clock.
     deadline: Option<u64>,
-    /// The bytes were found overdue, so the caller is a slow one.
-    was_overdue: bool,
-    /// The last write was a large one that was not overdue.
-    is_fed_quickly: bool,
+    pace: Pace,
+}
+
+/// How fast the caller adds bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pace {
+    Unknown,
+    /// The bytes that wait now were found overdue.
+    Slow,
+    /// It added many bytes for the last write, before they were overdue.
+    Fast,
 }
 
 impl Default for Outbox {
@@ -63,8 +70,7 @@ impl Outbox {
             smallest_direct_payload: threshold.clamp(SMALLEST_DIRECT_PAYLOAD, STOCK_THRESHOLD),
             next_check: 0,
             deadline: None,
-            was_overdue: false,
-            is_fed_quickly: false,
+            pace: Pace::Unknown,
         }
     }
 
@@ -94,7 +100,7 @@ impl Outbox {
     fn check_if_due(&mut self) -> bool {
         let added = self.added_since_write();
         // Not reading the clock for each message of a fast caller pays in the COPY-in benchmarks.
-        let next = if self.is_fed_quickly && added >= STOCK_THRESHOLD {
+        let next = if self.pace == Pace::Fast && added >= STOCK_THRESHOLD {
             added + CLOCK_STEP
         } else {
             STOCK_THRESHOLD
@@ -116,8 +122,10 @@ impl Outbox {
             >= *self
                 .deadline
                 .get_or_insert_with(|| now + LONGEST_DELAY_NANOS);
-        self.was_overdue = is_late && would_stock_write;
-        self.was_overdue
+        if is_late && would_stock_write {
+            self.pace = Pace::Slow;
+        }
+        self.pace == Pace::Slow
     }
 
     /// Whether to send the request now, from the caller's memory. That pays if it has a large payload
@@ -175,7 +183,7 @@ impl Outbox {
         stream: &mut impl Transfer,
         parts: &mut &mut [IoSlice<'_>],
     ) -> Result<(), StreamError> {
-        let buffered = self.unsent();
+        let (buffered, added) = (self.unsent(), self.added_since_write());
         let written = if parts.is_empty() {
             stream.write(&[IoSlice::new(buffered)])?
         } else if buffered.is_empty() {
@@ -196,11 +204,12 @@ impl Outbox {
             self.buffer.clear();
         }
         self.next_check = 0;
-        self.is_fed_quickly = !self.was_overdue && written >= 4 * STOCK_THRESHOLD;
         // For a slow caller the next delay counts from now, not from its next request. Otherwise
         // every second write would be held back.
-        self.deadline =
-            mem::take(&mut self.was_overdue).then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
+        let was_slow = self.pace == Pace::Slow;
+        self.deadline = was_slow.then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
+        let is_fast = !was_slow && added.max(written) >= 4 * STOCK_THRESHOLD;
+        self.pace = if is_fast { Pace::Fast } else { Pace::Unknown };
         Ok(())
     }
 

@@ -218,7 +218,7 @@ impl Client {
     }
 
     fn keep(&mut self, reply: Reply) -> bool {
-        let (Reply::Result(result) | Reply::WithoutEvents(result)) = reply else {
+        let (Reply::Result(Ok(result)) | Reply::WithoutEvents(Ok(result))) = reply else {
             return false;
         };
         self.results.push(result);

@@ -1,12 +1,13 @@
 //! A table's own copy of its column descriptions.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::{ptr, slice};
+use std::slice;
 
 use smallvec::SmallVec;
 
-use super::Table;
+use super::{FIRST_INDEX, FIRST_INDEX_SIZE, Table};
 use crate::result::columns::{Column, Columns, DESCRIPTION_SIZE, folded};
+use crate::sys::append::copy_bytes;
 use crate::sys::memory::OutOfMemory;
 
 /// Has the layout of `PGresAttDesc`.
@@ -34,20 +35,30 @@ impl Table {
             return Ok(());
         };
         let image = columns.image();
-        let copy = self.arena.allocate(image.len())?;
-        // SAFETY: the copy is aligned and as long as the image. That holds `count` descriptions and
-        // then a NUL, and each name is a C string at its offset.
-        let descriptions = unsafe {
-            ptr::copy_nonoverlapping(image.as_ptr(), copy.as_ptr(), image.len());
-            self.empty_value = copy.add(columns.count() * DESCRIPTION_SIZE);
-            slice::from_raw_parts_mut(copy.cast::<Description>().as_ptr(), columns.count())
-        };
-        // Either all columns have a name, or none has.
-        if descriptions.first().is_some_and(|own| !own.name.is_null()) {
-            for Description { name, .. } in descriptions {
-                *name = copy.as_ptr().wrapping_add(name.addr()).cast();
+        let first_index = self.arena.allocate(FIRST_INDEX_SIZE + image.len())?;
+        if self.index_capacity == 0 {
+            (self.index, self.index_capacity) = (first_index.cast().as_ptr(), FIRST_INDEX);
+        }
+        // SAFETY: the allocation goes on past the index.
+        let copy = unsafe { first_index.add(FIRST_INDEX_SIZE) };
+        // SAFETY: the copy is as long as the image, and nothing else refers to it.
+        let room = unsafe { slice::from_raw_parts_mut(copy.cast().as_ptr(), image.len()) };
+        let strings_start = columns.count() * DESCRIPTION_SIZE;
+        let (descriptions, strings) = image.split_at_checked(strings_start).ok_or(OutOfMemory)?;
+        copy_bytes(strings, room.get_mut(strings_start..).ok_or(OutOfMemory)?);
+        for (index, bytes) in descriptions.chunks_exact(DESCRIPTION_SIZE).enumerate() {
+            // SAFETY: the bytes are a description's, and the copy has an aligned place for it. A
+            // name's offset is zero, or that of a C string in the image.
+            unsafe {
+                let mut own = bytes.as_ptr().cast::<Description>().read_unaligned();
+                if !own.name.is_null() {
+                    own.name = copy.add(own.name.addr()).cast().as_ptr();
+                }
+                copy.cast().add(index).write(own);
             }
         }
+        // SAFETY: the strings begin with an empty one.
+        self.empty_value = unsafe { copy.add(strings_start) };
         (self.row_count, self.column_count) = (0, count);
         self.descriptions = copy.cast().as_ptr();
         self.has_binary = columns.has_binary();

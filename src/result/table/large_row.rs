@@ -40,15 +40,14 @@ impl Table {
         block.get(BODY_START..).unwrap_or_default()
     }
 
-    /// Stores the DataRow in a block from [`block_for_row`], by keeping the block. Returns false if
-    /// the body has extra bytes after its last value.
+    /// Stores the DataRow in a block from [`block_for_row`], by keeping the block.
     ///
     /// Any other block is safe too: the values and their padding are checked against its bounds.
-    pub(in super::super) fn adopt_row(&mut self, mut block: Block) -> Result<bool, RowError> {
+    pub(in super::super) fn adopt_row(&mut self, mut block: Block) -> Result<(), RowError> {
         let mut fields = Reader::new(Self::body_in(&block));
         self.begin_row(&mut fields)?;
         let moves = plan_moves(&mut fields, block.len(), self.layout())?;
-        let is_exact = fields.finish().is_ok();
+        fields.finish().map_err(|Malformed| RowError::ExtraBytes)?;
 
         let last = moves.iter().flatten().next_back();
         let end = last.map_or(0, |value| value.to + value.from.len() + 1);
@@ -78,7 +77,7 @@ impl Table {
         }
         // SAFETY: `begin_row` made room in the index, and every cell is written.
         unsafe { self.end_row(cells) };
-        Ok(is_exact)
+        Ok(())
     }
 }
 

@@ -1,32 +1,35 @@
 //! The columns and rows of a result, in the layout that C programs read.
 
+mod data_rows;
 mod descriptions;
 mod large_row;
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::slice;
 
+pub(crate) use data_rows::Run;
 pub(crate) use large_row::block_for_row;
 
 use self::descriptions::Description;
-use super::arena::{ALIGNMENT, Arena, write_terminated};
+use super::arena::{ALIGNMENT, Arena};
 use super::cell::Cell;
 use super::columns::Columns;
-use super::forecast::{Following, RowLayout};
+use super::forecast::RowLayout;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// The index points to each row's cells. Up to this many rows it lies in the arena. After that it
 /// has a block of its own, which starts at [`SECOND_INDEX`] rows and doubles.
 const FIRST_INDEX: usize = 4;
+const FIRST_INDEX_SIZE: usize = FIRST_INDEX * size_of::<*const Cell>();
 const SECOND_INDEX: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum RowError {
     #[error("insufficient data in \"D\" message")]
     Malformed,
+    #[error("message contents do not agree with length in message type \"D\"")]
+    ExtraBytes,
     #[error("unexpected field count in \"D\" message")]
     FieldCount,
     #[error("out of memory for query result")]
@@ -71,7 +74,7 @@ impl Table {
             row_count: 0,
             column_count: 0,
             descriptions: ptr::null(),
-            index: ptr::null_mut(),
+            index: ptr::dangling_mut(),
             index_capacity: 0,
             empty_value: NonNull::dangling(),
             has_binary: false,
@@ -92,7 +95,7 @@ impl Table {
     /// The room that a table needs for `columns` and its first index.
     #[inline]
     pub(super) fn room_before_rows(columns: &Columns) -> usize {
-        columns.image().len().next_multiple_of(ALIGNMENT) + size_of::<[*const Cell; FIRST_INDEX]>()
+        columns.image().len().next_multiple_of(ALIGNMENT) + FIRST_INDEX_SIZE
     }
 
     #[inline]
@@ -149,76 +152,6 @@ impl Table {
         if self.index_capacity == SECOND_INDEX && self.row_count() > FIRST_INDEX {
             _ = self.move_index(self.row_count());
         }
-    }
-
-    /// Checks and stores a DataRow in one pass.
-    #[inline]
-    pub(super) fn push_row(
-        &mut self,
-        message: &mut Reader<'_>,
-        following: Following<'_>,
-    ) -> Result<(), RowError> {
-        let body = message.remaining();
-        self.begin_row(message)?;
-        let cells = loop {
-            match self.write_row(message)? {
-                Some(cells) => break cells,
-                None => self.grow_for_row(body, following.messages, following.max_rows)?,
-            }
-        };
-        // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
-        unsafe { self.end_row(cells) };
-        Ok(())
-    }
-
-    /// Writes the row's cells, and after them its values, into the arena. `None` if they do not fit
-    /// the current block.
-    #[inline]
-    fn write_row(&mut self, values: &mut Reader<'_>) -> Result<Option<NonNull<Cell>>, Malformed> {
-        let (mut unused, count) = (self.arena.unused(), self.column_count());
-        // SAFETY: nothing else refers to the unused bytes. They are aligned for cells, and may be
-        // seen as such while they are uninitialised.
-        let (cells, room) = unsafe {
-            let parts = unused
-                .as_mut()
-                .split_at_mut_checked(self.layout().cells_size());
-            let Some((cells, room)) = parts else {
-                return Ok(None);
-            };
-            (
-                slice::from_raw_parts_mut(cells.as_mut_ptr().cast(), count),
-                room,
-            )
-        };
-        let write = if self.has_binary {
-            write_values::<ALIGNMENT>
-        } else {
-            write_values::<1>
-        };
-        // SAFETY: the cells are lent out only once the row is claimed, and the arena then keeps
-        // their values. A table with columns has its empty value.
-        let left = unsafe { write(values, cells, room, self.empty_value) }?;
-        Ok(left.map(|left| self.arena.claim(unused.len() - left).cast()))
-    }
-
-    /// Makes room for the DataRow in `body`, so that the next [`Self::write_row`] succeeds.
-    #[cold]
-    fn grow_for_row(
-        &mut self,
-        body: &[u8],
-        messages: &[u8],
-        max_rows: usize,
-    ) -> Result<(), RowError> {
-        // The size is only right for a row that is well formed.
-        let mut fields = Reader::new(body);
-        for _ in 0..fields.u16()? {
-            fields.value()?;
-        }
-        let layout = self.layout();
-        let size = layout.size_of(body);
-        Ok(self.arena.grow(size, || {
-            layout.block_size(size, Following { messages, max_rows })
-        })?)
     }
 
     /// Changes a value, in a new row of NULLs if `row` is the row count. A value that is out of
@@ -285,14 +218,7 @@ impl Table {
         if self.row_count() < self.index_capacity {
             return Ok(());
         }
-        if self.index_capacity > 0 {
-            return self.grow_index();
-        }
-        let index = self
-            .arena
-            .allocate(size_of::<[*const Cell; FIRST_INDEX]>())?;
-        (self.index, self.index_capacity) = (index.cast().as_ptr(), FIRST_INDEX);
-        Ok(())
+        self.grow_index()
     }
 
     #[cold]
@@ -344,37 +270,6 @@ impl Table {
         unsafe { self.index.add(self.row_count()).write(cells) };
         self.row_count += 1;
     }
-}
-
-/// Copies a value for each of `cells` into `room`, each at a multiple of `ALIGN`. Returns how much
-/// room is left. If there is too little, returns `None` and leaves `values` unread.
-///
-/// # Safety
-/// The cells are lent out only while `room` keeps its bytes, and a NUL lies at `empty_value`.
-#[inline(never)] // Its loop then has the registers to itself, which pays in the row benchmarks.
-unsafe fn write_values<const ALIGN: usize>(
-    values: &mut Reader<'_>,
-    cells: &mut [MaybeUninit<Cell>],
-    mut room: &mut [MaybeUninit<u8>],
-    empty_value: NonNull<u8>,
-) -> Result<Option<usize>, Malformed> {
-    let mut fields = values.clone();
-    for cell in cells {
-        let value = fields.value()?;
-        let mut start = empty_value;
-        if let Some(bytes) = value {
-            let Some(place) = room.split_off_mut(..(bytes.len() + 1).next_multiple_of(ALIGN))
-            else {
-                return Ok(None);
-            };
-            write_terminated(place, bytes).ok_or(Malformed)?;
-            start = NonNull::from(place).cast();
-        }
-        // SAFETY: `start` holds the value and its NUL. Its length came from an `i32`.
-        cell.write(unsafe { Cell::new(start, value.map(<[u8]>::len)) });
-    }
-    *values = fields;
-    Ok(Some(room.len()))
 }
 
 impl Drop for Table {

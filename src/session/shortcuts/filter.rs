@@ -52,7 +52,7 @@ impl Session {
         shortcuts.cache.retire(self.queue.len());
         let stopped = self.dispatch(inbox, |session, message| {
             let flow;
-            (flow, filtered) = shortcuts.on_message(session, message)?;
+            (flow, filtered) = shortcuts.on_message(session, *message)?;
             Ok(flow)
         });
         self.shortcuts = Some(shortcuts);

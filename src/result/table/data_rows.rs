@@ -1,0 +1,145 @@
+//! Checks DataRows and copies them into a table, in one pass.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::slice;
+
+use bytes::BufMut;
+
+use super::{RowError, Table};
+use crate::protocol::backend::{Message, tag};
+use crate::protocol::reader::{Malformed, Reader};
+use crate::result::arena::{ALIGNMENT, write_terminated};
+use crate::result::cell::Cell;
+use crate::result::forecast::Following;
+
+/// Whether the DataRows that follow the first are stored in the same call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Run {
+    OneRow,
+    ManyRows,
+}
+
+impl Table {
+    /// Stores `row`, and in a run those after it until the table has `capacity` rows. Leaves `row`
+    /// at the last one that it read, which on an error is the one that was not stored.
+    #[inline]
+    pub(in super::super) fn push_rows(
+        &mut self,
+        row: &mut Message<'_>,
+        capacity: usize,
+        run: Run,
+    ) -> Result<(), RowError> {
+        if self.has_binary {
+            self.push_aligned::<ALIGNMENT>(row, capacity, run)
+        } else {
+            self.push_aligned::<1>(row, capacity, run)
+        }
+    }
+
+    #[inline]
+    fn push_aligned<const ALIGN: usize>(
+        &mut self,
+        row: &mut Message<'_>,
+        capacity: usize,
+        run: Run,
+    ) -> Result<(), RowError> {
+        loop {
+            let mut fields = Reader::new(row.body);
+            self.begin_row(&mut fields)?;
+            let Some(cells) = self.write_row::<ALIGN>(fields)? else {
+                self.grow_for_row(row.body, row.following, capacity)?;
+                continue;
+            };
+            // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
+            unsafe { self.end_row(cells) };
+            let has_room = run == Run::ManyRows && self.row_count() < capacity;
+            if has_room
+                && row.following.first() == Some(&tag::DATA_ROW)
+                && let Some(next) = row.next_if_short()
+            {
+                *row = next;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Writes the row's cells into the arena, and after them its values, each at a multiple of
+    /// `ALIGN`. `None` if they do not fit the current block.
+    #[inline]
+    fn write_row<const ALIGN: usize>(
+        &mut self,
+        mut values: Reader<'_>,
+    ) -> Result<Option<NonNull<Cell>>, RowError> {
+        let (mut unused, count) = (self.arena.unused(), self.column_count());
+        // SAFETY: nothing else refers to the unused bytes.
+        let parts = unsafe { unused.as_mut() }.split_at_mut_checked(self.layout().cells_size());
+        let Some((cells, mut room)) = parts else {
+            return Ok(None);
+        };
+        // SAFETY: those bytes are aligned for `count` cells, which may be uninitialised.
+        let cells: &mut [MaybeUninit<Cell>] =
+            unsafe { slice::from_raw_parts_mut(cells.as_mut_ptr().cast(), count) };
+        for cell in cells {
+            let (start, len) = if let Some((place, len)) =
+                copy_short_value::<ALIGN>(&mut values, &mut room)
+            {
+                (place, Some(len))
+            } else if let Some(bytes) = values.value()? {
+                let Some(place) = room.split_off_mut(..(bytes.len() + 1).next_multiple_of(ALIGN))
+                else {
+                    return Ok(None);
+                };
+                write_terminated(place, bytes).ok_or(Malformed)?;
+                (NonNull::from(place).cast(), Some(bytes.len()))
+            } else {
+                (self.empty_value, None)
+            };
+            // SAFETY: `start` holds the value and its NUL, and the arena keeps them once the row is
+            // claimed. Only then is the cell lent out. The length came from an `i32`.
+            cell.write(unsafe { Cell::new(start, len) });
+        }
+        values.finish().map_err(|Malformed| RowError::ExtraBytes)?;
+        Ok(Some(self.arena.claim(unused.len() - room.len()).cast()))
+    }
+
+    /// Makes room for the DataRow in `body`, so that the next [`Self::write_row`] succeeds.
+    #[cold]
+    fn grow_for_row(
+        &mut self,
+        body: &[u8],
+        messages: &[u8],
+        capacity: usize,
+    ) -> Result<(), RowError> {
+        // The size is only right for a row that is well formed.
+        let mut fields = Reader::new(body);
+        for _ in 0..fields.u16()? {
+            fields.value()?;
+        }
+        let following = Following {
+            messages,
+            max_rows: capacity.saturating_sub(self.row_count() + 1),
+        };
+        let layout = self.layout();
+        let size = layout.size_of(body);
+        Ok(self
+            .arena
+            .grow(size, || layout.block_size(size, following))?)
+    }
+}
+
+/// Copies the next value and a NUL to the start of `room`, if it is short. Returns its place and
+/// length. Moving a fixed size, whatever the value's own, pays in the row benchmarks.
+#[inline]
+fn copy_short_value<const ALIGN: usize>(
+    values: &mut Reader<'_>,
+    room: &mut &mut [MaybeUninit<u8>],
+) -> Option<(NonNull<u8>, usize)> {
+    let place = room.first_chunk_mut::<16>()?;
+    let (padded, len) = values.short_value()?;
+    place.as_mut_slice().put_slice(padded);
+    place.get_mut(len)?.write(0);
+    let place = room.split_off_mut(..(len + 1).next_multiple_of(ALIGN))?;
+    Some((NonNull::from(place).cast(), len))
+}
