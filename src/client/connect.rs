@@ -23,7 +23,8 @@ impl Client {
         let settings = &connector.config().settings;
         link.set_send_buffer(settings.send_buffer, settings.direct_send);
         link.limit_results(settings.max_result_bytes);
-        // A replication connection does not speak the extended protocol.
+        // A replication connection does not speak the extended protocol, and commits may be
+        // waiting for its stream.
         if connector
             .config()
             .options
@@ -31,6 +32,7 @@ impl Client {
             .is_none()
         {
             link.enable_shortcuts(settings.statement_cache, settings.pipeline_begin);
+            link.wait_for_queries(settings.busy_poll);
         }
         Self { link, connector }
     }

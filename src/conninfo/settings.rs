@@ -79,6 +79,8 @@ settings! {
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
     /// Whether a lone BEGIN is sent without waiting for its reply.
     pipeline_begin: bool = false, c"OXIPQ_PIPELINE_BEGIN", Switch;
+    /// How long to poll for a reply before sleeping.
+    busy_poll: Option<Duration> = None, c"OXIPQ_BUSY_POLL", Timeout(Duration::from_micros(1)..=Duration::from_millis(10));
     /// Whether to move on from a host that is full or hangs up, and to race a host's addresses.
     failover: bool = false, c"OXIPQ_FAILOVER", Switch;
     /// Where the log goes: `stderr`, or a path.

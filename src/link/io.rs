@@ -112,11 +112,7 @@ impl Link {
             // Results that were returned after the loss have cleared its cause from the log.
             return Err(self.session.errors.push(cause));
         }
-        if self.channel.may_have_input() && self.read(ReadPolicy::Once)? {
-            return Ok(());
-        }
-        self.wait(Interest::Read, None)?;
-        self.read(ReadPolicy::Once).map(drop)
+        (self.channel.await_input()).map_err(|error| self.on_stream_error(error))
     }
 
     #[cold]

@@ -67,7 +67,11 @@ impl Link {
     #[inline]
     pub(crate) fn is_busy(&mut self) -> Resumable<bool> {
         self.parse()?;
-        Ok(self.session.is_busy() && !self.is_broken())
+        let is_busy = self.session.is_busy() && !self.is_broken();
+        if is_busy {
+            self.channel.before_callers_wait();
+        }
+        Ok(is_busy)
     }
 
     /// `PQgetResult`.

@@ -1,11 +1,12 @@
 //! The modes and limits that the application chooses.
 
 use std::mem;
+use std::time::Duration;
 
 use super::Link;
 use crate::result::{ContextVisibility, Verbosity};
 use crate::session::{Logged, RowMode};
-use crate::transport::{Flushed, Outbox};
+use crate::transport::{Flushed, Outbox, Waiting};
 
 impl Link {
     /// Replaces the outbox, so it must come before anything is sent.
@@ -21,6 +22,11 @@ impl Link {
     pub(crate) fn limit_results(&mut self, bytes: Option<usize>) {
         self.session.limit_results(bytes);
         self.channel.result_limit = bytes;
+    }
+
+    /// Reads long replies in batches, and polls for up to `busy_poll` before it sleeps.
+    pub(crate) fn wait_for_queries(&mut self, busy_poll: Option<Duration>) {
+        self.channel.waiting = Waiting::for_queries(busy_poll);
     }
 
     /// Returns false, and keeps the old mode, if what is buffered cannot be sent first.

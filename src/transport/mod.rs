@@ -8,9 +8,11 @@ mod read_ahead;
 mod records;
 mod stream;
 pub(crate) mod tls;
+mod waiting;
 
 pub(crate) use channel::{Channel, Flushed, WritePolicy};
 pub(crate) use observer::{LogSettings, Observer};
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use stream::{Stream, StreamError, Transfer};
+pub(crate) use waiting::Waiting;

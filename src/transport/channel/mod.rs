@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::observer::{Observed, Observer};
 use super::read_ahead::CONNECTION_BUDGET;
-use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
+use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer, Waiting};
 use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
@@ -54,6 +54,7 @@ pub(crate) struct Channel<S = Stream> {
     pub(crate) inbox: Inbox,
     read_ahead: ReadAhead,
     pub(crate) outbox: Outbox,
+    pub(crate) waiting: Waiting,
     pub(crate) is_nonblocking: bool,
     /// The most memory that the application allows one result.
     pub(crate) result_limit: Option<usize>,
@@ -72,6 +73,7 @@ impl<S> Default for Channel<S> {
             inbox: Inbox::default(),
             read_ahead: ReadAhead::default(),
             outbox: Outbox::default(),
+            waiting: Waiting::default(),
             is_nonblocking: false,
             result_limit: None,
             write_failure: None,
@@ -154,11 +156,6 @@ impl<S: Wait> Channel<S> {
         self.write_failure().filter(|_| self.is_write_failure_local)
     }
 
-    /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
-    pub(crate) fn may_have_input(&self) -> bool {
-        self.read_ahead.may_have_more()
-    }
-
     /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
@@ -219,6 +216,7 @@ impl<S: Wait> Channel<S> {
             }
             return Ok(Flushed::All);
         }
+        self.waiting.on_write();
         loop {
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
             let stream = stream.map(|stream| Observed(stream, self.observer.as_deref_mut()));
@@ -317,5 +315,6 @@ fn outbox_full(OutOfMemory: OutOfMemory) -> StreamError {
     StreamError::OutboxFull
 }
 
+mod input;
 #[cfg(test)]
 mod tests;

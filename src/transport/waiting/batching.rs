@@ -1,0 +1,152 @@
+//! The server writes a long reply 8 kB at a time, and a wake-up costs more than parsing that much.
+//! So once a reply is streaming, we pause and let a larger batch gather in the socket.
+//!
+//! A pause is a plain sleep. Unlike `SO_RCVLOWAT`, it works on Unix-domain sockets, and leaves
+//! nothing on the socket that a `longjmp` could fail to undo.
+
+use std::time::{Duration, Instant};
+
+/// A Unix-domain socket holds about twice this, so the server does not block.
+const BATCH: u32 = 96 * 1024;
+/// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_micros(500);
+/// The reply may end during a pause. That delay is at most this part of the time that it has taken.
+const DELAY_DIVISOR: u32 = 16;
+/// A reply is streaming after this many waits in a row that were closer than half the longest pause.
+const QUICK_WAITS: u32 = 4;
+
+/// The pace of one reply.
+#[derive(Debug, Default)]
+pub(in super::super) enum Batching {
+    #[default]
+    Unread,
+    /// Most replies end here, and never cause the clock to be read.
+    WaitedOnce,
+    Timed(Pace),
+}
+
+#[derive(Debug)]
+pub(in super::super) struct Pace {
+    start: Instant,
+    last_wait: Instant,
+    /// The stream's byte count at the last wait.
+    received: u64,
+    last_pause: Option<Duration>,
+    quick_waits: u32,
+}
+
+impl Batching {
+    /// How long to pause before the next read, now that the socket has been emptied and the reply
+    /// is not complete. `received` counts the bytes read from the stream.
+    pub(in super::super) fn next_pause(
+        &mut self,
+        received: u64,
+        clock: impl FnOnce() -> Instant,
+    ) -> Option<Duration> {
+        match self {
+            Self::Unread => *self = Self::WaitedOnce,
+            Self::WaitedOnce => *self = Self::Timed(Pace::new(received, clock())),
+            Self::Timed(pace) => return pace.next_pause(received, clock()),
+        }
+        None
+    }
+
+    /// Nothing arrived during the pause, so the reply is no longer streaming.
+    pub(in super::super) fn on_empty_pause(&mut self) {
+        if let Self::Timed(pace) = self {
+            (pace.last_pause, pace.quick_waits) = (None, 0);
+        }
+    }
+}
+
+impl Pace {
+    fn new(received: u64, now: Instant) -> Self {
+        Self {
+            start: now,
+            last_wait: now,
+            received,
+            last_pause: None,
+            quick_waits: 0,
+        }
+    }
+
+    fn next_pause(&mut self, received: u64, now: Instant) -> Option<Duration> {
+        let (cycle, bytes) = (now - self.last_wait, received.saturating_sub(self.received));
+        (self.last_wait, self.received) = (now, received);
+        let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 2;
+        self.quick_waits = if is_quick {
+            QUICK_WAITS.min(self.quick_waits + 1)
+        } else {
+            0
+        };
+        // Bytes also gather while the caller works on the last batch, so that time is subtracted.
+        let work = cycle.saturating_sub(self.last_pause.unwrap_or_default());
+        let time_for_batch = cycle.saturating_mul(BATCH) / bytes.clamp(1, u32::MAX.into()) as u32;
+        let longest = LONGEST_PAUSE.min((now - self.start) / DELAY_DIVISOR);
+        let pause = time_for_batch.saturating_sub(work).min(longest);
+        self.last_pause =
+            (self.quick_waits == QUICK_WAITS && pause >= SHORTEST_PAUSE).then_some(pause);
+        self.last_pause
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Reading {
+        wake_ups: u64,
+        pauses: u64,
+        /// How long after its arrival the last piece was read.
+        delay: Duration,
+    }
+
+    /// Reads a reply of `count` pieces of `size` bytes, which arrive `interval` microseconds apart.
+    fn read(count: u64, size: u64, interval: u64) -> Reading {
+        let (start, mut batching) = (Instant::now(), Batching::default());
+        let (mut now, mut pieces, mut wake_ups, mut pauses) = (0, 0, 0, 0);
+        while pieces < count {
+            let clock = start + Duration::from_micros(now);
+            if let Some(pause) = batching.next_pause(pieces * size, || clock) {
+                now += pause.as_micros() as u64;
+                (wake_ups, pauses) = (wake_ups + 1, pauses + 1);
+            }
+            if now / interval == pieces {
+                batching.on_empty_pause();
+                now = (pieces + 1) * interval;
+                wake_ups += 1;
+            }
+            pieces = now / interval;
+        }
+        let delay = Duration::from_micros(now - count * interval);
+        Reading {
+            wake_ups,
+            pauses,
+            delay,
+        }
+    }
+
+    #[test]
+    fn a_long_reply_is_read_in_batches() {
+        for interval in [10, 20, 40] {
+            let wake_ups = read(10_000, 8192, interval).wake_ups;
+            assert!((10_000 / 13..10_000 / 9).contains(&wake_ups), "{wake_ups}");
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_reply_is_late_by_a_small_part_of_its_time() {
+        for (count, interval) in (1..400).flat_map(|count| [(count, 10), (count, 100)]) {
+            let limit = Duration::from_micros(count * interval / 16).min(LONGEST_PAUSE);
+            assert!(read(count, 8192, interval).delay <= limit);
+        }
+    }
+
+    #[test]
+    fn short_slow_and_large_pieces_are_read_at_once() {
+        assert_eq!(read(25, 8192, 20).pauses, 0);
+        assert_eq!(read(1000, 100, 300).pauses, 0);
+        assert_eq!(read(1000, 128 * 1024, 60).pauses, 0);
+    }
+}
