@@ -180,6 +180,18 @@ static bool has_options(PQconninfoOption *options)
     return options;
 }
 
+/* A lack of memory must not let the unmasked message through. */
+static bool masks_password(const char *conninfo)
+{
+    PGconn *conn = PQconnectdb(conninfo);
+    bool is_masked = strstr(PQerrorMessage(conn), "is not shown");
+
+    CHECK(!strstr(PQerrorMessage(conn), "plum"));
+    CHECK(is_masked || was_refused());
+    PQfinish(conn);
+    return is_masked;
+}
+
 static bool read_options(PGconn *unused)
 {
     char *message;
@@ -187,6 +199,10 @@ static bool read_options(PGconn *unused)
     (void) unused;
     TRY(has_options(PQconndefaults()));
     TRY(has_options(PQconninfoParse("postgres://u:p%20w@a:1,[::1]:2/d?ssl=true&options=x", NULL)));
+    TRY(masks_password("postgres://u:plum%zz@a"));
+    TRY(masks_password("postgres://u:p@plum@a"));
+    TRY(masks_password("sslmode= password=plum"));
+    TRY(masks_password("host=/absent;password=plum"));
     CHECK(!PQconninfoParse("host='a b' colour=blue", &message));
     PQfreemem(message);
     return message;

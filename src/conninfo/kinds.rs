@@ -1,7 +1,5 @@
 //! The kinds of value that our settings take.
 
-#![allow(dead_code, reason = "not every kind has a setting yet")]
-
 use std::ffi::CString;
 use std::fmt::Display;
 use std::ops::RangeInclusive;

@@ -5,7 +5,7 @@ use memchr::memrchr;
 
 use super::hosts::is_socket_path;
 use super::secrets::{MASK, Secrets, is_secret};
-use super::syntax::{comma_separated, integer, is_blank};
+use super::syntax::{comma_separated, find, integer, is_blank};
 use super::uri::Malformed;
 use super::{Error, Key, Options};
 use crate::sys::memory::{OutOfMemory, TryGrow};
@@ -99,7 +99,7 @@ fn with_quotation_masked(error: &Error) -> Option<Error> {
 }
 
 fn looks_like_uri(text: &[u8]) -> bool {
-    memchr::memmem::find(text, b"://").is_some()
+    find(text, b"://").is_some()
 }
 
 fn has_pair_before_uri(text: &[u8]) -> bool {
@@ -238,7 +238,7 @@ impl Options {
 impl Hint {
     /// Ends `message` with this hint, if something in it is masked.
     pub(crate) fn add_to(self, message: &mut Vec<u8>) -> Result<(), OutOfMemory> {
-        match memchr::memmem::find(message, MASK) {
+        match find(message, MASK) {
             Some(_) => render(format_args!("{self}\n"), message),
             None => Ok(()),
         }

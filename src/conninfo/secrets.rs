@@ -6,10 +6,10 @@
 use std::iter;
 use std::ops::Range;
 
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 
 use super::suggestion::meant_by;
-use super::syntax::{is_blank, take_escaped, take_until, trim_start};
+use super::syntax::{find, is_blank, take_escaped, take_until, trim_start};
 use super::{Key, Value, uri};
 use crate::sys::memory::OutOfMemory;
 
@@ -64,7 +64,7 @@ impl<'a> Secrets<'a> {
         }
         // Elsewhere, `worker:1@node` is an ordinary name.
         let takes_pasted_text = matches!(key, DbName | Host | HostAddr | Port | Service | User);
-        if text.contains(&b'@') && (takes_pasted_text || memmem::find(text, b"://").is_some()) {
+        if text.contains(&b'@') && (takes_pasted_text || find(text, b"://").is_some()) {
             secrets.mark_credentials()?;
         }
         Ok(secrets)
@@ -130,7 +130,7 @@ impl<'a> Secrets<'a> {
         while start < self.text.len() {
             let end = end_of_pair(self.text, start + 1);
             let pair = self.text.get(start..end).unwrap_or_default();
-            let user = memmem::find(pair, b"://").map_or(0, |scheme| scheme + b"://".len());
+            let user = find(pair, b"://").map_or(0, |scheme| scheme + b"://".len());
             let colon = match pair.get(user..) {
                 Some([b'[', ..]) | None => None,
                 Some(rest) => memchr(b':', rest),
@@ -145,11 +145,11 @@ impl<'a> Secrets<'a> {
 
     fn mark_private_keys(&mut self) -> Result<(), OutOfMemory> {
         let mut end = 0;
-        while let Some(found) = memmem::find(tail(self.text, end), b"-----BEGIN") {
+        while let Some(found) = find(tail(self.text, end), b"-----BEGIN") {
             let start = end + found;
             end = end_of_pair(self.text, start + 1);
             let pem = self.text.get(start..end).unwrap_or_default();
-            if memmem::find(pem, b"PRIVATE").is_some() {
+            if find(pem, b"PRIVATE").is_some() {
                 self.mark(start..end)?;
             }
         }
@@ -231,9 +231,10 @@ fn end_of_value(text: &[u8], start: usize) -> usize {
     let (next, pair) = (words(text, end).next(), trim_start(rest, is_blank));
     let is_followed_by_pair = pair.len() < rest.len()
         && next.is_some_and(|word| word.has_equals && word.start == text.len() - pair.len());
-    match is_followed_by_pair && memchr::memchr_iter(b'\'', rest).count().is_multiple_of(2) {
-        true => end,
-        false => end_of_pair(text, end),
+    if is_followed_by_pair && memchr_iter(b'\'', rest).count().is_multiple_of(2) {
+        end
+    } else {
+        end_of_pair(text, end)
     }
 }
 

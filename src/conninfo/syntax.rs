@@ -59,6 +59,11 @@ pub(super) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     Some((before, rest.get(1..)?))
 }
 
+/// Where `part` first is. `memmem` would add too much to the stack: see test_stack.py.
+pub(super) fn find(text: &[u8], part: &[u8]) -> Option<usize> {
+    text.windows(part.len()).position(|window| window == part)
+}
+
 pub(super) fn before_nul(text: &[u8]) -> &[u8] {
     take_until(text, |byte| byte == 0).0
 }

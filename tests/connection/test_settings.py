@@ -83,6 +83,22 @@ def test_a_bad_size_is_answered_with_the_units(limits):
     assert limits(*(f"{LIMIT}={size}" for size in sizes)) == expected
 
 
+def test_a_bad_time_is_answered_with_the_units(limits):
+    good, bad = ["30000", "'1.5 min'", "0", "off"], ["30S", "30sec", "5m", "1us", "25d"]
+    advice = '"off" or a time from 1ms to 24d; valid units are "us", "ms", "s", "min", "h", "d"'
+    errors = [f'invalid oxipq_reply_timeout value: "{time}" (use {advice})' for time in bad]
+    assert limits(*(f"oxipq_reply_timeout={t}" for t in good + bad)) == ["none"] * 4 + errors
+
+
+def test_a_file_to_write_has_no_keyword(limits, settings, home):
+    save(home / ".pg_service.conf", "[s]\noxipq_log=log\n")
+    error = '"oxipq_log" cannot be a connection option: set the environment variable OXIPQ_LOG'
+    found = limits("oxipq_log=log", "service=s")
+    found += settings.on_ours("limits", "postgresql://?oxipq_log=log").stdout.splitlines()
+    assert found == [f"{error} instead"] * 3
+    assert not (home / "log").exists()
+
+
 @pytest.mark.parametrize("name", ["send_buffer", "direct_send", "async_connect", "caches"])
 def test_every_variable_is_a_keyword(limits, name):
     env = {f"OXIPQ_{name.upper()}": "much"}
