@@ -3,6 +3,8 @@
 use super::syntax::{is_blank, take_escaped, take_until, trim_start, unescape};
 use super::{Error, Options, Value};
 
+// Not inlined, so that a URI does not pay for its frame: see test_stack.py.
+#[inline(never)]
 pub(crate) fn parse(text: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
     let mut rest = trim_start(text, is_blank);

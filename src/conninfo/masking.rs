@@ -43,20 +43,32 @@ pub(super) fn parse_discreetly<T>(
     text: &[u8],
     mut parse: impl FnMut(&[u8]) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    parse(text).map_err(|error| {
-        without_secrets(error, text, &mut |text| parse(text).err()).unwrap_or_else(Error::from)
-    })
+    let mut outcome = parse(text);
+    if let Err(error) = &mut outcome {
+        mask_in_place(error, text, &mut |text| parse(text).err());
+    }
+    outcome
 }
 
-#[cold]
+// Not inlined, so that a string that parses does not pay for its frame: see test_stack.py.
+#[inline(never)]
+fn mask_in_place(error: &mut Error, text: &[u8], fault_in: FaultIn<'_>) {
+    if let Some(masked) = without_secrets(error, text, fault_in).transpose() {
+        *error = masked.unwrap_or_else(Error::from);
+    }
+}
+
+type FaultIn<'a> = &'a mut dyn FnMut(&[u8]) -> Option<Error>;
+
+/// Returns `None` if `error` holds no secret.
 fn without_secrets(
-    error: Error,
+    error: &Error,
     text: &[u8],
-    fault_in: &mut dyn FnMut(&[u8]) -> Option<Error>,
-) -> Result<Error, OutOfMemory> {
+    fault_in: FaultIn<'_>,
+) -> Result<Option<Error>, OutOfMemory> {
     let secrets = Secrets::in_string(text)?;
-    let Some(blank) = with_quotation_masked(&error).filter(|_| !secrets.is_empty()) else {
-        return Ok(error);
+    let Some(blank) = with_quotation_masked(error).filter(|_| !secrets.is_empty()) else {
+        return Ok(None);
     };
     let shown = match fault_in(secrets.masked()?.to_bytes()) {
         Some(Error::OutOfMemory(error)) => return Err(error),
@@ -64,15 +76,15 @@ fn without_secrets(
         None | Some(Error::UnterminatedQuote) => try_format(blank)?,
         Some(elsewhere) => try_format(elsewhere)?,
     };
-    if shown == try_format(&error)? {
-        return Ok(error);
+    if shown == try_format(error)? {
+        return Ok(None);
     }
     let cause = match error {
         Error::Uri(_) => Cause::Unencoded,
         _ if looks_like_uri(text) && !has_pair_before_uri(text) => Cause::NotAUri,
         _ => Cause::Unquoted,
     };
-    Ok(Error::Masked(shown.into(), Hint(cause)))
+    Ok(Some(Error::Masked(shown.into(), Hint(cause))))
 }
 
 /// Returns `None` if the error quotes nothing that could be secret.

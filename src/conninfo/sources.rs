@@ -21,12 +21,17 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        let options = parse_discreetly(text, |text| {
-            uri::parse(text).unwrap_or_else(|| keywords::parse(text))
-        })?;
+        let mut outcome = parse_discreetly(text, |text| match uri::after_scheme(text) {
+            Some(_) => uri::parse(text),
+            None => keywords::parse(text),
+        });
         // Some drivers look up the host by themselves, after `PQconninfoParse`.
-        options.refuse_secret_in_address()?;
-        Ok(options)
+        if let Ok(options) = &outcome
+            && let Err(error) = options.refuse_secret_in_address()
+        {
+            outcome = Err(error);
+        }
+        outcome
     }
 
     /// The options of an empty connection string. An error in the service file is ignored.

@@ -64,15 +64,12 @@ pub(super) fn password_range(text: &[u8]) -> Option<Range<usize>> {
     Some(end - password.len()..end)
 }
 
-/// Returns `None` if `text` is not a URI.
-pub(super) fn parse(text: &[u8]) -> Option<Result<Options, Error>> {
+// Not inlined, so that a keyword string does not pay for its frame: see test_stack.py.
+#[inline(never)]
+pub(super) fn parse(text: &[u8]) -> Result<Options, Error> {
     let uri = trim_end(text, is_blank);
-    Some(parse_parts(uri, after_scheme(uri)?))
-}
-
-fn parse_parts(uri: &[u8], after_scheme: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
-    let rest = credentials(after_scheme, &mut options)?;
+    let rest = credentials(after_scheme(uri).unwrap_or_default(), &mut options)?;
     // Only a second `@` or an early `?` can make a password end sooner than its author meant.
     if rest.contains(&b'@')
         || options.bytes(Key::User).contains(&b'?')
