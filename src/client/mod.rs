@@ -51,10 +51,25 @@ pub(crate) trait Handle {
     /// Runs `step`. Each time that it stops with a notice, delivers that and runs it again.
     #[inline]
     fn run<T>(&mut self, mut step: impl FnMut(&mut Link) -> Resumable<T>) -> T {
+        match step(self.link()) {
+            Ok(value) => value,
+            Err(notice) => self.resume(notice, step),
+        }
+    }
+
+    /// The loop of [`Self::run`]. Keeping it out of line pays in the pipeline benchmarks.
+    #[cold]
+    #[inline(never)]
+    fn resume<T>(
+        &mut self,
+        mut notice: Notice,
+        mut step: impl FnMut(&mut Link) -> Resumable<T>,
+    ) -> T {
         loop {
+            self.deliver_notice(notice);
             match step(self.link()) {
                 Ok(value) => return value,
-                Err(notice) => self.deliver_notice(notice),
+                Err(next) => notice = next,
             }
         }
     }

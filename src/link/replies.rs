@@ -78,19 +78,30 @@ impl Link {
     #[inline]
     pub(crate) fn next_reply(&mut self) -> Resumable<Reply> {
         self.parse()?;
+        if (self.session.is_busy() || self.session.is_copying())
+            && let Err(logged) = self.await_reply()?
+        {
+            return Ok(self.abandon(logged));
+        }
+        let reply = self.session.take_reply().unwrap_or(Reply::End);
+        self.observe_result();
+        self.shrink_if_idle();
+        Ok(reply)
+    }
+
+    /// Waits until the session has a result. Keeping the loop out of line pays in the pipeline
+    /// benchmarks.
+    #[inline(never)]
+    fn await_reply(&mut self) -> Resumable<Result<(), Logged>> {
         if self.session.is_copying() && !self.is_open() {
-            return Ok(self.abandon(Logged));
+            return Ok(Err(Logged));
         }
-        loop {
-            if let Some(reply) = self.session.take_reply() {
-                self.observe_result();
-                self.shrink_if_idle();
-                return Ok(reply);
-            }
+        while self.session.is_busy() {
             if let Err(logged) = self.make_progress()? {
-                return Ok(self.abandon(logged));
+                return Ok(Err(logged));
             }
         }
+        Ok(Ok(()))
     }
 
     /// Flushes or waits for input, and then parses. A failure is reported only if what did arrive

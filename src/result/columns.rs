@@ -45,6 +45,7 @@ pub(crate) struct Columns {
     /// on both for its safety.
     image: Vec<u8>,
     count: usize,
+    has_names: bool,
     has_binary: bool,
     are_all_binary: bool,
 }
@@ -91,11 +92,12 @@ impl Columns {
         names: Names,
     ) -> Result<Self, E> {
         let (mut columns, mut strings) = (Self::default(), Vec::new());
+        columns.has_names = matches!(names, Names::Kept);
         let strings_start = described.len() * DESCRIPTION_SIZE;
         strings.try_push(0)?;
         for item in described {
             let (name, column) = item?;
-            let name = matches!(names, Names::Kept).then_some(name);
+            let name = columns.has_names.then_some(name);
             let name_start = name.map_or(0, |_| strings_start + strings.len());
             strings.try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
             columns.image.try_extend(&name_start.to_ne_bytes())?;
@@ -119,6 +121,11 @@ impl Columns {
     #[inline]
     pub(super) fn image(&self) -> &[u8] {
         &self.image
+    }
+
+    #[inline]
+    pub(super) fn has_names(&self) -> bool {
+        self.has_names
     }
 
     #[inline]

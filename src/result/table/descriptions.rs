@@ -1,7 +1,7 @@
 //! A table's own copy of its column descriptions.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::slice;
+use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
@@ -46,14 +46,17 @@ impl Table {
         let strings_start = columns.count() * DESCRIPTION_SIZE;
         let (descriptions, strings) = image.split_at_checked(strings_start).ok_or(OutOfMemory)?;
         copy_bytes(strings, room.get_mut(strings_start..).ok_or(OutOfMemory)?);
+        let names = if columns.has_names() {
+            copy.as_ptr().cast()
+        } else {
+            ptr::null::<c_char>()
+        };
         for (index, bytes) in descriptions.chunks_exact(DESCRIPTION_SIZE).enumerate() {
             // SAFETY: the bytes are a description's, and the copy has an aligned place for it. A
-            // name's offset is zero, or that of a C string in the image.
+            // name's offset is that of a C string in the image, or zero if there are no names.
             unsafe {
                 let mut own = bytes.as_ptr().cast::<Description>().read_unaligned();
-                if !own.name.is_null() {
-                    own.name = copy.add(own.name.addr()).cast().as_ptr();
-                }
+                own.name = names.wrapping_add(own.name.addr());
                 copy.cast().add(index).write(own);
             }
         }
