@@ -70,7 +70,7 @@ dist-tarball dist-deb: dist-%: all
 
 # Brings include/ up to date after a change to src/capi.
 headers:
-	generated=$$(scripts/generated-headers check) && cp "$$generated"/*.h include/
+	generated=$$(scripts/generated-headers check) && cp -R "$$generated"/. include/
 
 demo:
 	$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR=

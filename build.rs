@@ -45,8 +45,12 @@ fn set_directories() {
 fn generate_headers(directory: &Path) -> Outcome {
     println!("cargo::rerun-if-changed=src/capi");
     println!("cargo::rerun-if-changed=build");
-    fs::create_dir_all(directory)?;
+    fs::create_dir_all(directory.join("internal"))?;
     fs::write(directory.join("libpq-fe.h"), headers::libpq_fe()?)?;
     fs::write(directory.join("libpq-events.h"), headers::libpq_events()?)?;
+    fs::write(
+        directory.join("internal/pqexpbuffer.h"),
+        headers::pqexpbuffer()?,
+    )?;
     Ok(())
 }

@@ -11,14 +11,22 @@ type Text = Result<String, Box<dyn Error>>;
 const SETTINGS: &str = "build/cbindgen.toml";
 const ROOT: &str = "src/capi/mod.rs";
 const EVENTS: &str = "src/capi/events.rs";
+const EXPBUFFER: &str = "src/capi/expbuffer/mod.rs";
 
 pub(crate) fn libpq_fe() -> Text {
     let mut calls = String::new();
     for module in declared_modules(&fs::read_to_string(ROOT)?) {
         calls += &topic(module)?;
     }
-    let hook_data = ["PGpromptOAuthDevice", "PGoauthBearerRequest"];
-    fill("libpq-fe.h", &types(ROOT, Style::Both, &hook_data)?, &calls)
+    let hook_data = ["PGpromptOAuthDevice", "PGoauthBearerRequestV2"];
+    // libpq writes this one struct without tags.
+    let types = types(ROOT, Style::Both, &hook_data)?
+        .replace("struct PGoauthBearerRequestV2 {", "struct {")
+        .replace(
+            "struct PGoauthBearerRequest v1;",
+            "PGoauthBearerRequest v1;",
+        );
+    fill("libpq-fe.h", &types, &calls)
 }
 
 pub(crate) fn libpq_events() -> Text {
@@ -32,6 +40,11 @@ pub(crate) fn libpq_events() -> Text {
     ];
     let types = types(EVENTS, Style::Type, &payloads)?;
     fill("libpq-events.h", &types, &calls(EVENTS)?)
+}
+
+pub(crate) fn pqexpbuffer() -> Text {
+    let types = types(EXPBUFFER, Style::Both, &[])?;
+    fill("pqexpbuffer.h", &types, &calls(EXPBUFFER)?)
 }
 
 fn fill(header: &str, types: &str, calls: &str) -> Text {

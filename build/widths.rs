@@ -1,10 +1,8 @@
-//! Derives the table of display widths from Unicode 16's data, by PostgreSQL 18's rule: marks take
+//! Derives the table of display widths from Unicode 17's data, by PostgreSQL 19's rule: marks take
 //! no column, East Asian Wide and Fullwidth characters take two, and all others one.
 
-use unicode_general_category::GeneralCategory::{
-    EnclosingMark, Format, NonspacingMark, Unassigned,
-};
-use unicode_general_category::get_general_category;
+use unicode_properties::GeneralCategory::{EnclosingMark, Format, NonspacingMark, Unassigned};
+use unicode_properties::UnicodeGeneralCategory;
 use unicode_width::UnicodeWidthChar;
 
 /// A Rust array of `(first code point, columns)`, an item for each run of equal width.
@@ -14,7 +12,7 @@ pub(crate) fn table() -> String {
     let mut open_marks = None;
     // The planes in between, and those after, hold nothing but unassigned and private characters.
     for character in ('\0'..='\u{3FFFF}').chain('\u{E0000}'..='\u{E0FFF}') {
-        let category = get_general_category(character);
+        let category = character.general_category();
         let is_mark = matches!(category, NonspacingMark | EnclosingMark | Format);
         if let (true, Some(run)) = (is_mark, open_marks) {
             // A gap between two marks counts as marks.

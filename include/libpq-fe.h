@@ -1,5 +1,5 @@
 /*
- * The public interface of oxipq, a replacement for libpq 18.
+ * The public interface of oxipq, a replacement for libpq 19.
  *
  * libpq-fe.h is generated from src/capi and build/: change those, then run `make headers`.
  */
@@ -161,6 +161,11 @@ typedef enum {
     PQAUTHDATA_PROMPT_OAUTH_DEVICE,
     /** Fill in a PGoauthBearerRequest. */
     PQAUTHDATA_OAUTH_BEARER_TOKEN,
+    /**
+     * Fill in a PGoauthBearerRequestV2. This is asked first, and the one above if the hook
+     * returns 0.
+     */
+    PQAUTHDATA_OAUTH_BEARER_TOKEN_V2,
 } PGauthData;
 
 /** One connection option. An array of them ends with an entry whose keyword is NULL. */
@@ -295,6 +300,18 @@ typedef struct PGoauthBearerRequest {
     /** For the application's own use. */
     void *user;
 } PGoauthBearerRequest;
+
+/**
+ * A request for a token, with more fields. The callbacks are given the address of `v1`, which
+ * they may cast to this type.
+ */
+typedef struct {
+    PGoauthBearerRequest v1;
+    /** The issuer's identifier, derived from `oauth_issuer`. */
+    const char *issuer;
+    /** Why the flow failed, for PQerrorMessage(). It must stay valid until `cleanup` is called. */
+    const char *error;
+} PGoauthBearerRequestV2;
 
 /** An argument for PQfn(). */
 typedef struct {
@@ -1239,6 +1256,12 @@ int pg_valid_server_encoding_id(int encoding);
 /** Feature test: the OAuth hooks. */
 #define LIBPQ_HAS_PROMPT_OAUTH_DEVICE 1
 
+/** Feature test: PQgetThreadLock(). */
+#define LIBPQ_HAS_GET_THREAD_LOCK 1
+
+/** Feature test: PQAUTHDATA_OAUTH_BEARER_TOKEN_V2. */
+#define LIBPQ_HAS_OAUTH_BEARER_TOKEN_V2 1
+
 /** The libpq release that this library matches: major * 10000 + minor. */
 int PQlibVersion(void);
 
@@ -1251,6 +1274,9 @@ int PQisthreadsafe(void);
  * Returns the previous handler.
  */
 pgthreadlock_t PQregisterThreadLock(pgthreadlock_t newhandler);
+
+/** The current handler of that lock, which is never NULL. */
+pgthreadlock_t PQgetThreadLock(void);
 
 /** Frees memory that the library allocated for the caller. The same as free(). */
 void PQfreemem(void *ptr);

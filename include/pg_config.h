@@ -3,12 +3,12 @@
 #define PG_CONFIG_H
 
 /* Build systems read these lines as text, so each value is a plain literal. */
-#define PG_VERSION "18.6"
-#define PG_VERSION_NUM 180006
-#define PG_VERSION_STR "PostgreSQL 18.6 (oxipq)"
-#define PG_MAJORVERSION "18"
-#define PG_MAJORVERSION_NUM 18
-#define PG_MINORVERSION_NUM 6
+#define PG_VERSION "19.0"
+#define PG_VERSION_NUM 190000
+#define PG_VERSION_STR "PostgreSQL 19.0 (oxipq)"
+#define PG_MAJORVERSION "19"
+#define PG_MAJORVERSION_NUM 19
+#define PG_MINORVERSION_NUM 0
 
 /** The port of a connection that names none. */
 #define DEF_PGPORT 5432

@@ -25,6 +25,7 @@ pytest_plugins = [
     "support.tls",
     "support.full_run",
     "support.kerberos",
+    "support.libpq19",
     "support.releases",
     "support.stack",
 ]

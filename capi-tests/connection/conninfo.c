@@ -5,11 +5,19 @@
 
 #include "support/options.h"
 
+/* This one is compared with libpq 19, in integration/libpq19.c. */
+static bool is_new_in_19(const PQconninfoOption *option)
+{
+    return strcmp(option->keyword, "oauth_ca_file") == 0;
+}
+
 static void declarations(void)
 {
     PQconninfoOption *options = PQconndefaults();
     int count = 0;
     for (const PQconninfoOption *option = options; option->keyword; option++, count++) {
+        if (is_new_in_19(option))
+            continue;
         printf("%s\n", option->keyword);
         SHOW_STR(option->envvar);
         SHOW_STR(option->compiled);
@@ -18,7 +26,7 @@ static void declarations(void)
         SHOW_STR(option->dispchar);
         SHOW_INT(option->dispsize);
     }
-    CHECK_INT(count, 50);
+    CHECK_INT(count, PQlibVersion() >= 190000 ? 51 : 50);
     CHECK(!options[count].val && !options[count].label && !options[count].dispsize);
     CHECK_STR(option_value(options, "sslmode"), "prefer");
     PQconninfoFree(options);
@@ -29,12 +37,13 @@ static void every_variable(void)
 {
     PQconninfoOption *before = PQconndefaults();
     for (const PQconninfoOption *option = before; option->keyword; option++)
-        if (option->envvar)
+        if (option->envvar && !is_new_in_19(option))
             setenv(option->envvar, option->label, 1);
 
     PQconninfoOption *after = PQconndefaults();
     for (const PQconninfoOption *option = after; option->keyword; option++)
-        CHECK_STR(option->val, option->envvar ? option->label : option->compiled);
+        if (!is_new_in_19(option))
+            CHECK_STR(option->val, option->envvar ? option->label : option->compiled);
     print_options(after);
     PQconninfoFree(before);
     PQconninfoFree(after);

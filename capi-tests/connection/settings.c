@@ -3,7 +3,7 @@
 #include "support/options.h"
 
 #define LIMIT "oxipq_max_result_bytes"
-#define STOCK_OPTIONS 50
+#define STOCK_OPTIONS 51
 #define VALUES(...) ((const char *[]) {__VA_ARGS__, NULL})
 
 static int count_and_free(PQconninfoOption *options)

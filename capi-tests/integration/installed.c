@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <internal/pqexpbuffer.h>
 #include <libpq-events.h>
 #include <libpq-fe.h>
 #include <libpq/libpq-fs.h>
@@ -42,6 +43,18 @@ static void require_default(const char *keyword, const char *expected)
     PQconninfoFree(options);
 }
 
+static void require_buffers(void)
+{
+    PQExpBuffer buffer = createPQExpBuffer();
+
+    require(!PQExpBufferBroken(buffer) && buffer->maxlen == INITIAL_EXPBUFFER_SIZE, "new buffer");
+    appendPQExpBuffer(buffer, "%d", 42);
+    require(buffer->len == 2 && strcmp(buffer->data, "42") == 0, "appendPQExpBuffer");
+    termPQExpBuffer(buffer);
+    require(PQExpBufferBroken(buffer) && PQExpBufferDataBroken(*buffer), "broken buffer");
+    destroyPQExpBuffer(buffer);
+}
+
 int main(void)
 {
     char version[16];
@@ -51,6 +64,7 @@ int main(void)
     require_setting(conn, "max_identifier_length", NAMEDATALEN - 1);
     require_setting(conn, "max_function_args", FUNC_MAX_ARGS);
     require_setting(conn, "max_index_keys", INDEX_MAX_KEYS);
+    require_buffers();
     require_default("port", DEF_PGPORT_STR);
     require_default("krbsrvname", PG_KRB_SRVNAM);
     require(atoi(DEF_PGPORT_STR) == DEF_PGPORT, "DEF_PGPORT");

@@ -207,7 +207,7 @@ static void settings(void)
     print_and_clear(PQexec(conn, "DO 'BEGIN RAISE division_by_zero USING hint = 1; END'"));
     CHECK_INT(PQsetErrorVerbosity(conn, PQERRORS_TERSE), 77);
     CHECK_INT(PQsetErrorContextVisibility(conn, PQSHOW_CONTEXT_NEVER), (PGContextVisibility) -3);
-    CHECK_INT(PQlibVersion() / 10000, 18);
+    CHECK(PQlibVersion() >= 180000);
     CHECK_INT(PQisthreadsafe(), 1);
     PQfinish(conn);
 }

@@ -28,11 +28,15 @@ pub const LIBPQ_HAS_SOCKET_POLL: c_int = 1;
 pub const LIBPQ_HAS_FULL_PROTOCOL_VERSION: c_int = 1;
 /// Feature test: the OAuth hooks.
 pub const LIBPQ_HAS_PROMPT_OAUTH_DEVICE: c_int = 1;
+/// Feature test: PQgetThreadLock().
+pub const LIBPQ_HAS_GET_THREAD_LOCK: c_int = 1;
+/// Feature test: PQAUTHDATA_OAUTH_BEARER_TOKEN_V2.
+pub const LIBPQ_HAS_OAUTH_BEARER_TOKEN_V2: c_int = 1;
 
 /// The libpq release that this library matches: major * 10000 + minor.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PQlibVersion() -> c_int {
-    18_00_06
+    19_00_00
 }
 
 /// Always 1: different threads may use different connections at once.
@@ -51,6 +55,12 @@ pub type pgthreadlock_t = Option<unsafe extern "C-unwind" fn(acquire: c_int)>;
 pub unsafe extern "C-unwind" fn PQregisterThreadLock(newhandler: pgthreadlock_t) -> pgthreadlock_t {
     // SAFETY: the application keeps the handler callable for as long as it is installed.
     Some(unsafe { thread_lock::replace(newhandler) })
+}
+
+/// The current handler of that lock, which is never NULL.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PQgetThreadLock() -> pgthreadlock_t {
+    Some(thread_lock::current())
 }
 
 /// Frees memory that the library allocated for the caller. The same as free().

@@ -22,6 +22,9 @@ pub enum PGauthData {
     PQAUTHDATA_PROMPT_OAUTH_DEVICE,
     /// Fill in a PGoauthBearerRequest.
     PQAUTHDATA_OAUTH_BEARER_TOKEN,
+    /// Fill in a PGoauthBearerRequestV2. This is asked first, and the one above if the hook
+    /// returns 0.
+    PQAUTHDATA_OAUTH_BEARER_TOKEN_V2,
 }
 
 /// What the user needs for the built-in device flow. It lasts until the hook returns, and
@@ -64,6 +67,17 @@ pub struct PGoauthBearerRequest {
     pub token: *mut c_char,
     /// For the application's own use.
     pub user: *mut c_void,
+}
+
+/// A request for a token, with more fields. The callbacks are given the address of `v1`, which
+/// they may cast to this type.
+#[repr(C)]
+pub struct PGoauthBearerRequestV2 {
+    pub v1: PGoauthBearerRequest,
+    /// The issuer's identifier, derived from `oauth_issuer`.
+    pub issuer: *const c_char,
+    /// Why the flow failed, for PQerrorMessage(). It must stay valid until `cleanup` is called.
+    pub error: *const c_char,
 }
 
 /// Returns a positive number if it has dealt with `data`, 0 to leave that to the library, and a
@@ -118,7 +132,7 @@ fn call_hook<T>(kind: PGauthData, conn: &mut Conn<'_>, data: &mut T) -> c_int {
 pub(super) struct Flow(NonNull<FlowState>);
 
 struct FlowState {
-    request: PGoauthBearerRequest,
+    request: PGoauthBearerRequestV2,
     descriptor: c_int,
 }
 
@@ -136,24 +150,30 @@ pub(super) fn answer(conn: &mut Conn<'_>, question: Question) -> Answer {
 }
 
 fn ask_for_token(conn: &mut Conn<'_>) -> Result<Answer, Error> {
+    use PGauthData::*;
     let oauth = &conn.client().connector.oauth;
-    let mut request = PGoauthBearerRequest {
-        openid_configuration: as_char_ptr(oauth.discovery_uri()),
-        scope: as_char_ptr(oauth.scope()),
-        r#async: None,
-        cleanup: None,
-        token: ptr::null_mut(),
-        user: ptr::null_mut(),
+    let mut request = PGoauthBearerRequestV2 {
+        v1: PGoauthBearerRequest {
+            openid_configuration: as_char_ptr(oauth.discovery_uri()),
+            scope: as_char_ptr(oauth.scope()),
+            r#async: None,
+            cleanup: None,
+            token: ptr::null_mut(),
+            user: ptr::null_mut(),
+        },
+        issuer: as_char_ptr(oauth.issuer_identifier()),
+        error: ptr::null(),
     };
-    let answer = match call_hook(
-        PGauthData::PQAUTHDATA_OAUTH_BEARER_TOKEN,
-        conn,
-        &mut request,
-    ) {
+    let verdict = match call_hook(PQAUTHDATA_OAUTH_BEARER_TOKEN_V2, conn, &mut request) {
+        0 => call_hook(PQAUTHDATA_OAUTH_BEARER_TOKEN, conn, &mut request.v1),
+        verdict => verdict,
+    };
+    let answer = match verdict {
         0 => return Ok(Answer::Declined),
-        ..0 => Err(Error::HookFailed),
+        // SAFETY: an error that the hook has set is a C string until `cleanup` is called.
+        ..0 => Err(unsafe { copy_error(&request) }),
         // SAFETY: a token that the hook has set is a C string until `cleanup` is called.
-        _ if !request.token.is_null() => unsafe { copy_token(&request) },
+        _ if !request.v1.token.is_null() => unsafe { copy_token(&request.v1) },
         _ => match begin_flow(conn, &request) {
             Ok(()) => return Ok(Answer::Accepted),
             Err(error) => Err(error.into()),
@@ -163,9 +183,12 @@ fn ask_for_token(conn: &mut Conn<'_>) -> Result<Answer, Error> {
     answer
 }
 
-fn begin_flow(conn: &mut Conn<'_>, request: &PGoauthBearerRequest) -> Result<(), OutOfMemory> {
+fn begin_flow(conn: &mut Conn<'_>, request: &PGoauthBearerRequestV2) -> Result<(), OutOfMemory> {
     let state = try_box(FlowState {
-        request: PGoauthBearerRequest { ..*request },
+        request: PGoauthBearerRequestV2 {
+            v1: PGoauthBearerRequest { ..request.v1 },
+            ..*request
+        },
         descriptor: -1,
     })?;
     conn.hooks().oauth_flow = Some(Flow(Box::leak(state).into()));
@@ -178,10 +201,10 @@ fn poll_flow(conn: &mut Conn<'_>) -> Result<Answer, Error> {
     let state = state.as_ptr();
     // SAFETY: the state lives until `end_flow`, and no borrow is held during the callback.
     let (status, state) = unsafe {
-        let advance = (*state).request.r#async.ok_or(Error::HookGaveNothing)?;
+        let advance = (*state).request.v1.r#async.ok_or(Error::HookGaveNothing)?;
         let status = advance(
             conn.as_ptr(),
-            &raw mut (*state).request,
+            (&raw mut (*state).request).cast(),
             &raw mut (*state).descriptor,
         );
         (enum_value(status), &*state)
@@ -191,9 +214,10 @@ fn poll_flow(conn: &mut Conn<'_>) -> Result<Answer, Error> {
         _ if status == PGRES_POLLING_WRITING as c_int => Interest::Write,
         _ if status == PGRES_POLLING_OK as c_int => {
             // SAFETY: a token that the flow has set is a C string until `cleanup` is called.
-            return unsafe { copy_token(&state.request) }.inspect(|_| end_flow(conn));
+            return unsafe { copy_token(&state.request.v1) }.inspect(|_| end_flow(conn));
         }
-        _ => return Err(Error::HookFailed),
+        // SAFETY: an error that the flow has set is a C string until `cleanup` is called.
+        _ => return Err(unsafe { copy_error(&state.request) }),
     };
     match state.descriptor {
         ..0 => Err(Error::HookGaveNoSocket),
@@ -209,6 +233,16 @@ unsafe fn copy_token(request: &PGoauthBearerRequest) -> Result<Answer, Error> {
     Ok(Answer::Token(Value::new(token.to_bytes())?))
 }
 
+/// # Safety
+/// The request's `error` is NULL or a C string.
+unsafe fn copy_error(request: &PGoauthBearerRequestV2) -> Error {
+    // SAFETY: `error` is NULL or a C string.
+    let reason = unsafe { c_str(request.error) };
+    reason.map_or(Error::HookFailed, |text| {
+        Error::HookFailedBecause(text.into())
+    })
+}
+
 /// Does nothing unless the application has a flow under way.
 pub(super) fn end_flow(conn: &mut Conn<'_>) {
     if let Some(Flow(state)) = conn.hooks().oauth_flow.take() {
@@ -218,10 +252,10 @@ pub(super) fn end_flow(conn: &mut Conn<'_>) {
     }
 }
 
-fn clean_up(conn: &mut Conn<'_>, request: &mut PGoauthBearerRequest) {
-    if let Some(cleanup) = request.cleanup {
+fn clean_up(conn: &mut Conn<'_>, request: &mut PGoauthBearerRequestV2) {
+    if let Some(cleanup) = request.v1.cleanup {
         // SAFETY: the application set it for this request, and no borrow of `conn` is held.
-        unsafe { cleanup(conn.as_ptr(), request) };
+        unsafe { cleanup(conn.as_ptr(), ptr::from_mut(request).cast()) };
     }
 }
 

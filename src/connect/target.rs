@@ -53,9 +53,9 @@ impl Question {
             Self::IsReadOnly => b"on",
             Self::IsStandby => b"t",
         };
-        let is_one_row =
-            result.status == result::Status::TUPLES_OK && result.table.row_count() == 1;
-        let cell = result.table.cell(0, 0).filter(|_| is_one_row)?;
+        let is_one_value = result.status == result::Status::TUPLES_OK
+            && (result.table.row_count(), result.table.column_count()) == (1, 1);
+        let cell = result.table.cell(0, 0).filter(|_| is_one_value)?;
         Some(cell.bytes().is_some_and(|value| value.starts_with(yes)))
     }
 

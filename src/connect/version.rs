@@ -4,6 +4,9 @@ use crate::conninfo::ProtocolVersion;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::text::message::Text;
 
+/// A minor version that is reserved for testing negotiation, and that no server may offer.
+const GREASE: u16 = 9999;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("received duplicate protocol negotiation message")]
@@ -43,6 +46,9 @@ pub(super) fn negotiate(body: &[u8], asked: u16, minimum: ProtocolVersion) -> Re
     let mut message = Reader::new(body);
     let (offer, refused_options) = (message.u32()?, message.i32()?);
     let invalid = |reason| Err(Error::Invalid(reason));
+    if offer == code(GREASE) {
+        return invalid("server requested \"grease\" protocol version 3.9999");
+    }
     if offer > code(asked) {
         return invalid("server requested downgrade to a higher-numbered version");
     }

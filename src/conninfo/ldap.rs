@@ -27,6 +27,8 @@ pub(crate) enum Problem {
     Library(#[from] LoadError),
     #[error("could not create LDAP structure")]
     NoHandle,
+    #[error("could not set LDAP protocol version: {0}")]
+    Version(Text),
     #[error("lookup on LDAP server failed: {0}")]
     Search(Text),
     #[error("no entry found on LDAP lookup")]
@@ -118,6 +120,7 @@ impl<'a> Url<'a> {
         let directory = Directory::new(&Value::new(self.host)?, self.port)
             .map_err(Problem::Library)?
             .ok_or(Problem::NoHandle)?;
+        (directory.use_version_3()).map_err(|reason| Problem::Version(reason.into()))?;
         if !directory.bind_anonymously(BIND_TIMEOUT) {
             return Ok(None);
         }

@@ -160,6 +160,7 @@ options! {
     OauthClientId = option(c"oauth_client_id", c"OAuth-Client-ID", 40);
     OauthClientSecret = option(c"oauth_client_secret", c"OAuth-Client-Secret", 40).secret();
     OauthScope = option(c"oauth_scope", c"OAuth-Scope", 15);
+    OauthCaFile = option(c"oauth_ca_file", c"OAuth-CA-File", 64).variable(c"PGOAUTHCAFILE");
     SslKeyLogFile = option(c"sslkeylogfile", c"SSL-Key-Log-File", 64).debug();
 }
 

@@ -9,6 +9,7 @@ use libc::timeval;
 
 use super::dynamic::{LoadError, dynamic_library};
 
+const OPTION_PROTOCOL_VERSION: c_int = 0x11;
 const OPTION_NETWORK_TIMEOUT: c_int = 0x5005;
 const ALL_MESSAGES: c_int = 1;
 
@@ -22,7 +23,7 @@ dynamic_library! {
     struct Ldap from [c"libldap.so.2", c"libldap-2.5.so.0", c"libldap_r-2.4.so.2"];
     fn ldap_init(host: *const c_char, port: c_int) -> *mut c_void;
     fn ldap_unbind(handle: *mut c_void) -> c_int;
-    fn ldap_set_option(handle: *mut c_void, option: c_int, value: *const timeval) -> c_int;
+    fn ldap_set_option(handle: *mut c_void, option: c_int, value: *const c_void) -> c_int;
     fn ldap_simple_bind(handle: *mut c_void, who: *const c_char, password: *const c_char) -> c_int;
     fn ldap_result(
         handle: *mut c_void, request: c_int, all: c_int, timeout: *mut timeval,
@@ -65,6 +66,16 @@ impl Directory {
         Ok((!handle.is_null()).then(|| Self { library, handle }))
     }
 
+    /// Without this the library speaks version 2, which many servers refuse. The error is the
+    /// library's wording.
+    pub(crate) fn use_version_3(&self) -> Result<(), &'static CStr> {
+        let version: *const c_int = &3;
+        // SAFETY: the handle is live, and this option takes an `int`.
+        self.check(unsafe {
+            (self.library.ldap_set_option)(self.handle, OPTION_PROTOCOL_VERSION, version.cast())
+        })
+    }
+
     /// Returns whether the server answered in time, whatever it said.
     pub(crate) fn bind_anonymously(&self, timeout: Duration) -> bool {
         let mut limit = seconds(timeout.as_secs().try_into().unwrap_or(-1));
@@ -72,13 +83,17 @@ impl Directory {
         let (library, handle) = (self.library, self.handle);
         // SAFETY: the handle is live, and the other pointers are to locals or may be NULL.
         unsafe {
-            (library.ldap_set_option)(handle, OPTION_NETWORK_TIMEOUT, &raw const limit);
+            (library.ldap_set_option)(handle, OPTION_NETWORK_TIMEOUT, (&raw const limit).cast());
             let request = (library.ldap_simple_bind)(handle, ptr::null(), ptr::null());
             if request != -1 {
                 let messages = &raw mut reply.messages;
                 (library.ldap_result)(handle, request, ALL_MESSAGES, &raw mut limit, messages);
             }
-            (library.ldap_set_option)(handle, OPTION_NETWORK_TIMEOUT, &seconds(-1));
+            (library.ldap_set_option)(
+                handle,
+                OPTION_NETWORK_TIMEOUT,
+                ptr::from_ref(&seconds(-1)).cast(),
+            );
         }
         !reply.messages.is_null()
     }
@@ -106,8 +121,12 @@ impl Directory {
                 &raw mut reply.messages,
             )
         };
+        self.check(code).map(|()| reply)
+    }
+
+    fn check(&self, code: c_int) -> Result<(), &'static CStr> {
         match code {
-            0 => Ok(reply),
+            0 => Ok(()),
             // SAFETY: every code has a constant string, and the library is never unloaded.
             _ => Err(unsafe { CStr::from_ptr((self.library.ldap_err2string)(code)) }),
         }

@@ -19,6 +19,11 @@ pub(crate) unsafe fn replace(handler: Option<Handler>) -> Handler {
     unsafe { mem::transmute::<*mut (), Handler>(HANDLER.swap(new, Ordering::AcqRel)) }
 }
 
+pub(crate) fn current() -> Handler {
+    // SAFETY: `HANDLER` only ever holds a `Handler`.
+    unsafe { mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire)) }
+}
+
 /// Holds the lock until it is dropped. The handler that took the lock also releases it.
 #[must_use]
 pub(crate) struct ThreadLock {
@@ -29,14 +34,12 @@ pub(crate) struct ThreadLock {
 
 impl ThreadLock {
     pub(crate) fn acquire() -> Self {
-        // SAFETY: `HANDLER` only ever holds a `Handler`, which `replace` requires to be callable.
-        unsafe {
-            let handler = mem::transmute::<*mut (), Handler>(HANDLER.load(Ordering::Acquire));
-            handler(1);
-            Self {
-                handler,
-                not_send: PhantomData,
-            }
+        let handler = current();
+        // SAFETY: `replace` requires an installed handler to be callable.
+        unsafe { handler(1) };
+        Self {
+            handler,
+            not_send: PhantomData,
         }
     }
 }

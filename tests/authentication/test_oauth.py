@@ -168,7 +168,7 @@ def test_forms_of_oauth_issuer(log_in, closed_port, uri, outcome):
     assert outcome in log_in(oauth_issuer=uri.format(host=f"127.0.0.1:{closed_port}"))
 
 
-@pytest.mark.parametrize(("value", "outcome"), [("UNSAFE", LOGGED_IN), ("1", "must use HTTPS")])
+@pytest.mark.parametrize(("value", "outcome"), [("UNSAFE", LOGGED_IN), ("", "must use HTTPS")])
 def test_plain_http_needs_unsafe_debugging(log_in, issuer, value, outcome):
     uri = issuer.replace("https", "http") + DISCOVERY
     assert outcome in log_in(oauth_issuer=uri, env={"PGOAUTHDEBUG": value})

@@ -1,6 +1,7 @@
 """The built-in device flow. Stock is built without it, so RFC 8628 is the reference."""
 
 import itertools
+import re
 import ssl
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ from support.oauth import (
 LOGGED_IN = "logged in as oauth:alice\n"
 GRANT = {"device_code": DEVICE_CODE, "grant_type": "urn:ietf:params:oauth:grant-type:device_code"}
 ROOT = Identity.root("issuer's root")
+COUNT = "[libpq] total number of polls: "
 LONGEST_RESPONSE = 256 * 1024
 
 
@@ -55,7 +57,7 @@ def cluster(new_cluster, pg18, shared_directory, running_issuer):
 
 @pytest.fixture
 def log_in(program, cluster, issuer, home):
-    """Under PGOAUTHDEBUG=UNSAFE, which is the only way to name a root of our own."""
+    """Under PGOAUTHDEBUG=UNSAFE, which lets the issuer ask for no wait between requests."""
     (home / "root.pem").write_bytes(ROOT.pem)
 
     def log_in(scenario="blocking", hook="none", env=None, peer=cluster, **options):
@@ -68,7 +70,7 @@ def log_in(program, cluster, issuer, home):
 
 
 def prompts(run):
-    return [line for line in run.stderr.splitlines() if not line.startswith("[libcurl] ")]
+    return [line for line in run.stderr.splitlines() if not line.startswith(("[libcurl] ", COUNT))]
 
 
 @pytest.mark.parametrize(
@@ -182,11 +184,59 @@ def test_a_reset_fetches_a_new_token(log_in, issuer):
     assert len(prompts(run)) == 2
 
 
-def test_the_root_file_needs_unsafe_debugging(log_in, issuer):
-    run = log_in(env={"PGOAUTHDEBUG": None})
+@pytest.mark.parametrize(("keyword", "variable"), [(None, "root.pem"), ("root.pem", "absent")])
+def test_the_root_file_needs_no_debugging(log_in, issuer, keyword, variable):
+    issuer.replies["/token"] = [TOKEN]
+    run = log_in(oauth_ca_file=keyword, env={"PGOAUTHDEBUG": None, "PGOAUTHCAFILE": variable})
+    assert run.stdout == LOGGED_IN
+    assert run.stderr == f"Visit {issuer.url}/verify and enter the code: WXYZ-1234\n"
+
+
+@pytest.mark.parametrize("variable", [None, ""])
+def test_without_a_root_file_the_systems_roots_apply(log_in, issuer, variable):
+    run = log_in(env={"PGOAUTHDEBUG": None, "PGOAUTHCAFILE": variable})
     assert "failed to fetch OpenID discovery document: SSL peer certificate" in run.stdout
     assert issuer.visits == []
     assert run.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("value", "traces", "counts", "warnings"),
+    [
+        ("UNSAFE", True, True, 0),
+        ("UNSAFE:trace", True, False, 0),
+        ("UNSAFE:http,dos-endpoint,plugin-errors", False, False, 0),
+        ("trace,call-count,colour", False, True, 2),
+    ],
+)
+def test_each_debugging_option_prints_only_its_own(log_in, issuer, value, traces, counts, warnings):
+    issuer.replies["/token"] = [TOKEN]
+    run = log_in(env={"PGOAUTHDEBUG": value})
+    assert run.stdout == LOGGED_IN
+    assert ("[libcurl]" in run.stderr) == traces
+    assert (run.stderr.count(COUNT), run.stderr.count("WARNING")) == (counts, warnings)
+
+
+def test_a_zero_interval_needs_its_own_option(log_in, issuer):
+    assert log_in(env={"PGOAUTHDEBUG": "UNSAFE:http,trace"}).stdout == LOGGED_IN
+    assert issuer.visits[-1].time - issuer.visits[-2].time >= 1
+
+
+def test_a_zero_interval_can_be_allowed(log_in, issuer):
+    """With a second between requests, the connect would time out."""
+    issuer.replies["/token"] = [*[PENDING] * 30, TOKEN]
+    run = log_in(connect_timeout=25, env={"PGOAUTHDEBUG": "UNSAFE:dos-endpoint"})
+    assert run.stdout == LOGGED_IN
+
+
+@pytest.mark.parametrize(
+    ("hook", "reply"), [("none", TOKEN), ("none", refusal("no")), ("prompt_failure", PENDING)]
+)
+def test_the_count_of_polls_is_the_callers(log_in, issuer, hook, reply):
+    issuer.replies["/token"] = [reply]
+    run = log_in("count_waits_for_a_token", hook, env={"PGOAUTHDEBUG": "call-count"})
+    (printed,) = re.findall(rf"^{re.escape(COUNT)}(\d+)$", run.stderr, re.MULTILINE)
+    assert int(printed) == int(run.stdout.splitlines()[-1]) + 1
 
 
 def test_an_issuer_under_another_root_is_refused(log_in, issuer, home):
@@ -216,14 +266,18 @@ def test_plain_http_needs_unsafe_debugging(log_in, new_cluster, pg18, shared_dir
         refused = log_in(peer=peer, oauth_issuer=plain.url, env={"PGOAUTHDEBUG": None})
         assert "must use HTTPS" in refused.stdout
         assert plain.connections == 0
-        assert log_in(peer=peer, oauth_issuer=plain.url).stdout == LOGGED_IN
+        env = {"PGOAUTHDEBUG": "UNSAFE:http,dos-endpoint"}
+        assert log_in(peer=peer, oauth_issuer=plain.url, env=env).stdout == LOGGED_IN
 
 
-def test_a_missing_libcurl_is_named(log_in, libraries, home):
+@pytest.mark.parametrize("debugging", [None, "plugin-errors"])
+def test_a_missing_libcurl_is_named(log_in, libraries, home, debugging):
     for name in "libcurl.so.4", "libcurl-gnutls.so.4":
         (home / name).write_text("not a library")
-    output = log_in(env={"LD_LIBRARY_PATH": f"{libraries.ours.libdir}:{home}"}).stdout
-    assert 'no OAuth flows are available (could not load library "libcurl.so.4": ' in output
+    search = f"{libraries.ours.libdir}:{home}"
+    run = log_in(env={"LD_LIBRARY_PATH": search, "PGOAUTHDEBUG": debugging})
+    assert 'no OAuth flows are available (could not load library "libcurl.so.4": ' in run.stdout
+    assert run.stderr.startswith("failed dlopen for libcurl: ") == bool(debugging)
 
 
 @pytest.mark.parametrize(

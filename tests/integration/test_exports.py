@@ -7,14 +7,16 @@ import pytest
 
 from support.calls import Calls
 from support.compiler import scenarios
-from support.headers import differences
+from support.headers import Header, differences
 from support.project import output_of
 from support.symbols import exported_functions, exports
 
 
-def test_exports_are_stocks(libraries):
-    stock = exports(libraries.stock.file)
-    assert len(stock) == 210
+def test_exports_are_stocks(libraries, libpq19):
+    """The build of 19 hides nothing, so its public names are 18's and those of its header."""
+    public = {*exports(libraries.stock.file), *Header(libpq19, "libpq-fe.h").declarations()}
+    stock = {name: kind for name, kind in exports(libpq19.file).items() if name in public}
+    assert len(stock) == 211
     assert differences(stock, exports(libraries.ours.file)) == []
 
 

@@ -1,6 +1,7 @@
-"""Our headers mean the same as stock's, with no name missing and only our version added."""
+"""Our headers mean the same as stock 19's, with no name missing and only our version added."""
 
 import dataclasses
+import re
 import shutil
 
 import pytest
@@ -26,8 +27,8 @@ def compare_measurements(stock, ours, directory, language="c++11"):
 
 
 @pytest.fixture(params=HEADERS)
-def headers(request, libraries):
-    return Header(libraries.stock, request.param), Header(libraries.ours, request.param)
+def headers(request, libraries, libpq19):
+    return Header(libpq19, request.param), Header(libraries.ours, request.param)
 
 
 def test_declarations(headers, tmp_path):
@@ -46,6 +47,33 @@ def test_macro_names(request, headers, tmp_path, language):
 @pytest.mark.parametrize("language", COMPILERS)
 def test_types_layouts_and_values(headers, tmp_path, language):
     assert compare_measurements(*headers, tmp_path, language) == []
+
+
+@pytest.fixture
+def expbuffer_headers(libraries, libpq19, tmp_path):
+    """Stock's pqexpbuffer.h does not stand alone: its includer must supply three things."""
+    name, directory = "internal/pqexpbuffer.h", tmp_path / "include"
+    (directory / "internal").mkdir(parents=True)
+    needs = "#include <stdarg.h>\n#include <stddef.h>\n#include <stdbool.h>\n"
+    text = (libpq19.includedir / name).read_text()
+    text = re.sub(r"pg_attribute_printf\(.*?\)", "", text)
+    (directory / name).write_text(needs + text)
+    stock = dataclasses.replace(libpq19, includedir=directory)
+    return Header(stock, name), Header(libraries.ours, name)
+
+
+def test_pqexpbuffer_h(expbuffer_headers, tmp_path):
+    stock, ours = expbuffer_headers
+    spelt_out = {
+        name: re.sub(r"(?<!\*)\bPQExpBuffer\b ?", "PQExpBufferData *", declaration)
+        for name, declaration in stock.declarations().items()
+    }
+    assert differences(spelt_out, ours.declarations()) == []
+    names = [{re.sub(r"\(\w+\)\)", "(_))", p) for p in side.probes()} for side in (stock, ours)]
+    assert names[0] == names[1]
+    probes = [probe for probe in stock.probes() if not probe.startswith("EXPANSION")]
+    assert stock.measure(probes, "c99", tmp_path) == ours.measure(probes, "c99", tmp_path)
+    assert len(ours.measure(probes, "c++11", tmp_path)) == len(probes)
 
 
 @pytest.fixture

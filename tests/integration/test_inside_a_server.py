@@ -53,7 +53,8 @@ def script(on_both, release_tool, release_server, home):
             steps = [f"--file={PROGRAMS / name}.sql", save_maps]
             run = release_tool("psql").run(library, "-Ae", *variables, *steps, server.conninfo())
             assert_maps_only(library, (home / "maps").read_text())
-            return run.stdout + run.stderr
+            # An older server's hint lists every option, and stock 18 lacks this one.
+            return run.stdout + run.stderr.replace(", oauth_ca_file", "")
 
         return on_both(work)
 

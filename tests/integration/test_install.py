@@ -45,7 +45,7 @@ def test_pkg_config_finds_a_moved_tree(prefix, tmp_path):
     assert Path(include.removeprefix("-I")).resolve() == moved / "include"
     assert Path(library.removeprefix("-L")).resolve() == moved / "lib"
     assert link == "-lpq"
-    assert pkg_config(moved, "--modversion") == ["18.6"]
+    assert pkg_config(moved, "--modversion") == ["19.0"]
 
 
 def test_committed_headers_are_fresh(pytestconfig):

@@ -34,7 +34,7 @@ def defined_symbols(*arguments):
 
 def test_pg_config_answers_in_the_order_asked(tree):
     answers = {
-        "--version": "PostgreSQL 18.6",
+        "--version": "PostgreSQL 19.0",
         "--libdir": f"{tree.prefix}/lib",
         "--bindir": f"{tree.prefix}/bin",
         "--includedir": f"{tree.prefix}/include",

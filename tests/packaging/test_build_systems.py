@@ -51,7 +51,7 @@ def test_cmake(tree, project, check):
     cmake = require_command("cmake")
     output = output_of(cmake, "-B", "build", f"-DCMAKE_PREFIX_PATH={tree.prefix}", cwd=project)
     assert f"Found PostgreSQL: {tree.prefix}/lib/libpq.so" in output
-    assert '"18.6"' in output
+    assert '"19.0"' in output
     output_of(cmake, "--build", "build", cwd=project)
     check(project / "build/client", loads={tree.library})
 

@@ -17,7 +17,7 @@ from support.project import CAPI_TESTS, output_of
 COMPILERS = {"c99": [CC, "-xc", "-std=c99"], "c++11": [CXX, "-xc++", "-std=c++11"]}
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wundef", "-Wredundant-decls"]
 # The parser reads only the library's own headers, and has to be told that these are types.
-SYSTEM_TYPES = ["FILE", "size_t", "int64_t"]
+SYSTEM_TYPES = ["FILE", "size_t", "int64_t", "va_list"]
 
 Facts = Mapping[str, str]
 
@@ -70,7 +70,8 @@ class Header:
     def _nodes(self) -> dict[str, c_ast.Node]:
         known = [f"typedef int {name};" for name in SYSTEM_TYPES]
         code = [line for line in self._own_lines if not line.startswith("#")]
-        nodes = CParser().parse("\n".join(known + code)).ext[len(known) :]
+        text = re.sub(r"__attribute__\(\(.*\)\)", "", "\n".join(known + code))
+        nodes = CParser().parse(text).ext[len(known) :]
         return {node.name or _spelling(node): node for node in nodes}
 
     def _declaration_probes(self) -> Iterator[str]:

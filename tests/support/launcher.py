@@ -11,7 +11,7 @@ int PQlibVersion(void);
 int main(void) { printf("%d\\n", PQlibVersion()); }
 """
 OTHER_LIBPQ = "int PQlibVersion(void) { return 1; } void PQfromTheFuture(void) {}"
-OURS = "180006\n"
+OURS = "190000\n"
 
 
 def build(output: Path, source: str, *flags: str | Path) -> Path:

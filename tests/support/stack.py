@@ -16,6 +16,7 @@ MEASURES_THE_STACK = [
 
 # Where stock takes under a kilobyte, the paths inside malloc alone vary more than twofold.
 NEGLIGIBLE = 1024
+NEW_IN_19 = {"PQgetThreadLock"}
 TLS = "sslmode=verify-full sslrootcert=root.crt gssencmode=disable"
 
 
@@ -52,6 +53,7 @@ def compare_stacks(program: Callable[..., Program], connection_files: None) -> C
         options: Options = {"conninfo": conninfo, "env": {"LD_BIND_NOW": 1, **env}}
         ours = deepest(measuring.on_ours(scenario, **options))
         stock = deepest(measuring.on_stock(scenario, **options))
+        stock |= dict.fromkeys(ours.keys() & NEW_IN_19, 0)
         assert ours.keys() == stock.keys()
         report = {name: f"{name}: {ours[name]} bytes, stock {stock[name]}" for name in ours}
         print(*report.values(), sep="\n")

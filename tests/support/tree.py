@@ -78,4 +78,4 @@ def assert_client_works(
 ) -> None:
     """Runs a build of CLIENT against a server that offers TLS."""
     run = observe(*command, env={**env, "TEST_CONNINFO": conninfo})
-    assert run == Observed(0, "libpq 18.6, encrypted\n", "", loads), run
+    assert run == Observed(0, "libpq 19.0, encrypted\n", "", loads), run

@@ -39,7 +39,7 @@ static void finish(PGconn *conn)
     CHECK_INT(count_descriptors(), descriptors_at_start);
 }
 
-static int polls;
+static int polls, waits_for_a_token;
 
 /* Polls until the end, or until it has been told that many times to wait for a token. */
 static void poll_for(PGconn *conn, int most_waits)
@@ -50,6 +50,7 @@ static void poll_for(PGconn *conn, int most_waits)
         /* A descriptor that is always ready would get here. */
         CHECK(polls < 500);
         if (PQstatus(conn) == CONNECTION_AUTHENTICATING) {
+            waits_for_a_token++;
             if (open_requests > 0 && !getenv("OXIPQ_ASYNC_CONNECT"))
                 CHECK_INT(PQsocket(conn), flow_descriptor);
             if (--most_waits == 0)
@@ -96,6 +97,15 @@ static void count_polls(void)
         dlsym(dlopen("libcurl.so.4", RTLD_NOW | RTLD_NOLOAD), "curl_version");
     printf("%d %s\n", polls, curl_version());
     PQfinish(conn);
+}
+
+static void count_waits_for_a_token(void)
+{
+    set_up();
+    PGconn *conn = PQconnectStart(test_conninfo());
+    poll_for(conn, -1);
+    printf("%d\n", waits_for_a_token);
+    finish(conn);
 }
 
 static PGpromptOAuthDevice kept_prompt;
@@ -205,4 +215,4 @@ static void setting_the_hook(void)
 SCENARIOS(SCENARIO(blocking), SCENARIO(failing), SCENARIO(polling), SCENARIO(reset),
           SCENARIO(finish_in_mid_flow), SCENARIO(reset_in_mid_flow), SCENARIO(silent_issuer),
           SCENARIO(token_is_wiped), SCENARIO(setting_the_hook), SCENARIO(count_polls),
-          SCENARIO(prompt_shown_later))
+          SCENARIO(prompt_shown_later), SCENARIO(count_waits_for_a_token))

@@ -18,6 +18,7 @@ typedef struct {
     int pipe[2];
     int timer;
     char token[200];
+    char error[200];
 } Flow;
 
 static bool is(const char *word)
@@ -36,6 +37,32 @@ static void give_token(PGoauthBearerRequest *request)
 {
     request->token = ((Flow *) request->user)->token;
     strcpy(stpcpy(request->token, "key-of-"), owner);
+}
+
+/* Under HOOK_V2, prints what the second version adds to a request, and sets HOOK_ERROR in it. */
+static void use_v2(PGoauthBearerRequest *request)
+{
+#ifdef LIBPQ_HAS_OAUTH_BEARER_TOKEN_V2
+    PGoauthBearerRequestV2 *v2 = (PGoauthBearerRequestV2 *) request;
+
+    if (!getenv("HOOK_V2"))
+        return;
+    SHOW_STR(v2->issuer);
+    CHECK(v2->error == NULL);
+    /* Cleanup wipes the text, so the library must have copied it by then. */
+    if (getenv("HOOK_ERROR"))
+        v2->error = strcpy(((Flow *) request->user)->error, getenv("HOOK_ERROR"));
+#endif
+    (void) request;
+}
+
+static PGauthData token_question(void)
+{
+#ifdef LIBPQ_HAS_OAUTH_BEARER_TOKEN_V2
+    if (getenv("HOOK_V2"))
+        return PQAUTHDATA_OAUTH_BEARER_TOKEN_V2;
+#endif
+    return PQAUTHDATA_OAUTH_BEARER_TOKEN;
 }
 
 /* Waits to write, then to read a timer, and then has the token. */
@@ -62,6 +89,7 @@ static PostgresPollingStatusType advance(PGconn *conn, PGoauthBearerRequest *req
     }
     /* This fails if the library did not wait. */
     CHECK_INT(read(flow->timer, &ticks, sizeof ticks), sizeof ticks);
+    use_v2(request);
     if (is("async_failure"))
         return PGRES_POLLING_FAILED;
     if (!is("async_without_token"))
@@ -101,6 +129,8 @@ static int on_token_request(PGconn *conn, PGoauthBearerRequest *request)
         give_token(request);
     if (strstr(behaviour, "async"))
         request->async = advance;
+    else
+        use_v2(request);
     return is("failure") ? -1 : 1;
 }
 
@@ -118,9 +148,11 @@ static int hook(PGauthData type, PGconn *conn, void *data)
 {
     bool wants_prompts = strstr(behaviour, "prompt");
 
+    if (getenv("SHOW_QUESTIONS"))
+        printf("asked %d\n", type);
     if (type == PQAUTHDATA_PROMPT_OAUTH_DEVICE && wants_prompts)
         return on_prompt(conn, data);
-    if (type == PQAUTHDATA_OAUTH_BEARER_TOKEN && !wants_prompts)
+    if (type == token_question() && !wants_prompts)
         return on_token_request(conn, data);
     return previous(type, conn, data);
 }

@@ -309,6 +309,9 @@ static void connection_state(void)
     PQfinish(conn);
 }
 
+/* Stock 18 lacks this one. */
+__attribute__((weak)) pgthreadlock_t PQgetThreadLock(void);
+
 static void without_a_connection(void)
 {
     MEASURE(PQlibVersion());
@@ -318,6 +321,8 @@ static void without_a_connection(void)
     MEASURE(PQinitSSL(1));
     MEASURE(PQinitOpenSSL(1, 1));
     MEASURE(PQregisterThreadLock(NULL));
+    if (PQgetThreadLock)
+        MEASURE(PQgetThreadLock());
     MEASURE(PQsetAuthDataHook(NULL));
     MEASURE(PQgetAuthDataHook());
     MEASURE(PQsetSSLKeyPassHook_OpenSSL(NULL));

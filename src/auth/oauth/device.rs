@@ -5,14 +5,14 @@ use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
+use super::debug::{self, DebugOptions};
 use super::documents::{
     self, Authorization, Discovery, DiscoveryError, ErrorResponse, Malformed, Prompt, ResponseKind,
 };
 use super::form;
-use super::issuer::{Issuer, is_debugging};
+use super::issuer::Issuer;
 use crate::conninfo::{Key, Options, Value};
 use crate::sys::curl::{self, Http, Request, Response, Settings};
-use crate::sys::environment;
 use crate::sys::memory::{Arc, try_c_string};
 
 const MAX_RESPONSE_LEN: usize = 256 * 1024;
@@ -53,6 +53,9 @@ pub(super) struct DeviceFlow {
     stage: DeviceStage,
     /// Kept once shown, because the hook may use its strings until the flow ends, as with libpq.
     shown_prompt: Option<Arc<Prompt>>,
+    debug: DebugOptions,
+    /// The calls of `PQconnectPoll` that have worked on the flow, counting the current one.
+    polls: u64,
 }
 
 #[derive(Default)]
@@ -81,24 +84,19 @@ pub(super) struct FlowConfig<'a> {
 }
 
 impl DeviceFlow {
-    pub(crate) fn new() -> Result<Self, Error> {
-        let is_debugging = is_debugging();
-        let ca_file = environment::read(c"PGOAUTHCAFILE", try_c_string).filter(|_| is_debugging);
-        let http = ca_file
-            .transpose()
-            .map_err(curl::Error::from)
-            .and_then(|ca_file| {
-                Http::new(Settings {
-                    max_response_len: MAX_RESPONSE_LEN,
-                    allows_plain_http: is_debugging,
-                    ca_file,
-                    traces: is_debugging,
-                })
-            });
+    pub(crate) fn new(options: &Options) -> Result<Self, Error> {
+        let debug = DebugOptions::from_environment();
+        let http = open_http(options, debug).inspect_err(|error| {
+            if debug.shows_load_errors && matches!(error, curl::Error::Load(_)) {
+                debug::print(format_args!("failed dlopen for libcurl: {error}"));
+            }
+        });
         Ok(Self {
             http: http.map_err(Error::Unavailable)?,
             stage: DeviceStage::Unstarted,
             shown_prompt: None,
+            debug,
+            polls: 1,
         })
     }
 
@@ -106,10 +104,21 @@ impl DeviceFlow {
     pub(crate) fn advance(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStatus, Error> {
         loop {
             let status;
-            (self.stage, status) = self.step(config)?;
+            (self.stage, status) = self.step(config).inspect_err(|_| self.report_polls())?;
             if let Some(status) = status {
+                self.polls += u64::from(matches!(status, DeviceStatus::Waiting));
                 return Ok(status);
             }
+        }
+    }
+
+    /// For when the flow has its token or has failed.
+    pub(super) fn report_polls(&self) {
+        if self.debug.counts_polls {
+            debug::print(format_args!(
+                "[libpq] total number of polls: {}",
+                self.polls
+            ));
         }
     }
 
@@ -125,7 +134,7 @@ impl DeviceFlow {
             },
             DeviceStage::Authorizing { token_endpoint } => match self.response(AUTHORIZE)? {
                 Some(response) => {
-                    let authorization = read_authorization(&response, config)?;
+                    let authorization = read_authorization(&response, config, self.debug)?;
                     self.request_token(
                         Grant {
                             token_endpoint,
@@ -184,7 +193,7 @@ impl DeviceFlow {
         };
         let endpoints = Discovery::read(discovery)
             .map_err(|error| Error::Malformed("OpenID discovery document", error))?
-            .endpoints(&config.issuer.identifier)?;
+            .endpoints(config.issuer.identifier.to_bytes(), self.debug)?;
         let scope = config
             .issuer
             .scope
@@ -269,6 +278,16 @@ impl AsRawFd for DeviceFlow {
     }
 }
 
+fn open_http(options: &Options, debug: DebugOptions) -> Result<Http, curl::Error> {
+    let ca_file = options.non_empty(Key::OauthCaFile).map(CStr::to_bytes);
+    Http::new(Settings {
+        max_response_len: MAX_RESPONSE_LEN,
+        allows_plain_http: debug.allows_plain_http,
+        ca_file: ca_file.map(try_c_string).transpose()?,
+        traces: debug.traces,
+    })
+}
+
 fn waiting(stage: DeviceStage) -> Result<(DeviceStage, Option<DeviceStatus>), Error> {
     Ok((stage, Some(DeviceStatus::Waiting)))
 }
@@ -276,11 +295,13 @@ fn waiting(stage: DeviceStage) -> Result<(DeviceStage, Option<DeviceStatus>), Er
 fn read_authorization(
     response: &Response,
     config: &FlowConfig<'_>,
+    debug: DebugOptions,
 ) -> Result<Authorization, Error> {
     if let Some(refusal) = refusal_in(response, AUTHORIZE, config)? {
         return Err(Error::Refused(AUTHORIZE, refusal));
     }
-    Authorization::read(response).map_err(|error| Error::Malformed("device authorization", error))
+    Authorization::read(response, debug)
+        .map_err(|error| Error::Malformed("device authorization", error))
 }
 
 fn refusal_in(

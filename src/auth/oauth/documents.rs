@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_int, c_long};
 use std::fmt;
 
-use super::issuer::{is_debugging, split_safe_scheme};
+use super::debug::DebugOptions;
+use super::issuer::split_safe_scheme;
 use super::json::{self, Object};
 use crate::conninfo::Value;
 use crate::sys::curl::Response;
@@ -87,12 +88,18 @@ impl Discovery {
     }
 
     /// `grant_types_supported` is not consulted: some issuers leave the device flow out of it.
-    pub(super) fn endpoints(self, trusted: &[u8]) -> Result<Endpoints, DiscoveryError> {
+    pub(super) fn endpoints(
+        self,
+        trusted: &[u8],
+        debug: DebugOptions,
+    ) -> Result<Endpoints, DiscoveryError> {
         if self.issuer.to_bytes() != trusted {
             let (found, trusted) = (Text::from(&*self.issuer), trusted.into());
             return Err(DiscoveryError::WrongIssuer { found, trusted });
         }
-        let safe = |name, url: Value| match split_safe_scheme(url.to_bytes()) {
+        let safe = |name, url: Value| match split_safe_scheme(url.to_bytes(), || {
+            debug.allows_plain_http
+        }) {
             Some(_) => Ok(url),
             None => Err(DiscoveryError::PlainEndpoint(name, Text::from(&*url))),
         };
@@ -130,7 +137,7 @@ impl Prompt {
 }
 
 impl Authorization {
-    pub(crate) fn read(response: &Response) -> Result<Self, Malformed> {
+    pub(super) fn read(response: &Response, debug: DebugOptions) -> Result<Self, Malformed> {
         let document = object_in(response)?;
         let device_code = copy(document.required_text("device_code")?)?;
         // `verification_url` is Google's spelling.
@@ -146,7 +153,7 @@ impl Authorization {
         };
         Ok(Self {
             device_code,
-            interval_seconds: interval(document.number("interval")?, is_debugging()),
+            interval_seconds: interval(document.number("interval")?, debug.allows_zero_interval),
             prompt: Some(try_share(prompt)?),
         })
     }

@@ -41,6 +41,8 @@ pub(crate) enum Error {
 
     #[error("user-defined OAuth flow failed")]
     HookFailed,
+    #[error("user-defined OAuth flow failed: {0}")]
+    HookFailedBecause(Text),
     #[error("user-defined OAuth flow provided neither a token nor an async callback")]
     HookGaveNothing,
     #[error("user-defined OAuth flow did not provide a token")]

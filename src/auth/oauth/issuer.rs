@@ -6,9 +6,9 @@ use std::ffi::CStr;
 use memchr::memmem;
 
 use super::Error;
+use super::debug::DebugOptions;
 use super::json::Object;
 use crate::conninfo::{Key, Options, Value};
-use crate::sys::environment;
 use crate::sys::memory::try_concat;
 
 const WELL_KNOWN: &[u8] = b"/.well-known/";
@@ -17,7 +17,7 @@ const MAX_JSON_DEPTH: usize = 8;
 
 /// A field never changes once it is set, so the application's hook may keep a pointer to it.
 pub(crate) struct Issuer {
-    pub(crate) identifier: Vec<u8>,
+    pub(crate) identifier: Value,
     pub(crate) discovery_uri: Option<Value>,
     pub(crate) scope: Option<Value>,
 }
@@ -34,7 +34,7 @@ impl Issuer {
         let named = named.to_bytes();
         let (identifier, discovery_uri) = match memmem::find(named, WELL_KNOWN) {
             Some(_) => (identifier_in(named)?, Some(Value::new(named)?)),
-            None => (try_concat(&[named])?, None),
+            None => (Value::new(named)?, None),
         };
         let scope = options.get(Key::OauthScope).map(CStr::to_bytes);
         Ok(Self {
@@ -68,11 +68,11 @@ impl Issuer {
     /// Identifiers are compared byte for byte, as RFC 9207 asks.
     fn set_discovery_uri(&mut self, uri: &[u8]) -> Result<(), Error> {
         let identifier = identifier_in(uri)?;
-        if identifier != self.identifier {
+        if *identifier != *self.identifier {
             return Err(Error::WrongIssuer {
                 uri: uri.into(),
-                issuer: identifier.into(),
-                trusted: self.identifier.as_slice().into(),
+                issuer: identifier.to_bytes().into(),
+                trusted: self.identifier.to_bytes().into(),
             });
         }
         match self.discovery_uri.as_deref().map(CStr::to_bytes) {
@@ -89,25 +89,25 @@ impl Issuer {
     }
 }
 
-/// `PGOAUTHDEBUG=UNSAFE`, which turns protections off for local testing.
-pub(super) fn is_debugging() -> bool {
-    environment::read(c"PGOAUTHDEBUG", |value| value == b"UNSAFE") == Some(true)
-}
-
-/// Splits `uri` after its scheme. `None` unless the scheme is safe for secrets.
-pub(super) fn split_safe_scheme(uri: &[u8]) -> Option<(&[u8], &[u8])> {
+/// Splits `uri` after its scheme. `None` unless that is HTTPS, or HTTP where it is allowed.
+pub(super) fn split_safe_scheme(
+    uri: &[u8],
+    allows_plain_http: impl FnOnce() -> bool,
+) -> Option<(&[u8], &[u8])> {
     let split = |scheme: &[u8]| {
         let parts = uri.split_at_checked(scheme.len());
         parts.filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
     };
-    split(b"https://").or_else(|| split(b"http://").filter(|_| is_debugging()))
+    split(b"https://").or_else(|| allows_plain_http().then(|| split(b"http://"))?)
 }
 
 /// Takes the well-known part out of a discovery URI. OpenID puts that part at the end of the path,
 /// and RFC 8414 at its start.
-fn identifier_in(uri: &[u8]) -> Result<Vec<u8>, Error> {
+fn identifier_in(uri: &[u8]) -> Result<Value, Error> {
     let fault = |fault| Error::DiscoveryUri(uri.into(), fault);
-    let (scheme, rest) = split_safe_scheme(uri).ok_or_else(|| fault("must use HTTPS"))?;
+    let allows_plain_http = || DebugOptions::from_environment().allows_plain_http;
+    let (scheme, rest) =
+        split_safe_scheme(uri, allows_plain_http).ok_or_else(|| fault("must use HTTPS"))?;
     if memchr::memchr2(b'?', b'#', rest).is_some() {
         return Err(fault("must not contain query or fragment components"));
     }
@@ -120,5 +120,5 @@ fn identifier_in(uri: &[u8]) -> Result<Vec<u8>, Error> {
     if before.contains(&b'/') && !after.is_empty() {
         return Err(fault("uses an invalid format"));
     }
-    Ok(try_concat(&[scheme, before, after])?)
+    Ok(Value::new(&try_concat(&[scheme, before, after])?)?)
 }

@@ -4,6 +4,7 @@
 //! application's hook or the built-in device flow then fetches a token. That takes too long to keep
 //! the server waiting, so the token is sent on a new connection.
 
+mod debug;
 mod device;
 mod documents;
 mod error;
@@ -134,6 +135,11 @@ impl Oauth {
     }
 
     /// Once known, the string does not move for as long as the connection exists.
+    pub(crate) fn issuer_identifier(&self) -> Option<&CStr> {
+        Some(&self.issuer.as_ref()?.identifier)
+    }
+
+    /// Once known, the string does not move for as long as the connection exists.
     pub(crate) fn scope(&self) -> Option<&CStr> {
         self.issuer.as_ref()?.scope.as_deref()
     }
@@ -155,7 +161,7 @@ impl Oauth {
                     .map_or(FetchStatus::Ask(Question::PollFlow), FetchStatus::Wait));
             }
             Flow::Device(Some(device)) => device,
-            Flow::Device(unstarted) => unstarted.insert(try_box(DeviceFlow::new()?)?),
+            Flow::Device(unstarted) => unstarted.insert(try_box(DeviceFlow::new(options)?)?),
         };
         let issuer = self.issuer.as_ref().ok_or(Error::NotConfigured)?;
         Ok(match device.advance(&FlowConfig { options, issuer })? {
@@ -169,6 +175,11 @@ impl Oauth {
     }
 
     pub(crate) fn apply_answer(&mut self, answer: Answer) {
+        if let (Answer::Token(_) | Answer::Failed(_), Flow::Device(Some(device))) =
+            (&answer, &self.flow)
+        {
+            device.report_polls();
+        }
         let application = |descriptor, interest| Flow::Application {
             descriptor,
             interest,

@@ -1,6 +1,7 @@
-//! `PQExpBuffer`, the growing string of PostgreSQL's own tools. No public header declares it, but
-//! psql, pg_dump and the rest import it from libpq, and read and write its fields.
+//! `PQExpBuffer`, the growing string of PostgreSQL's own tools. `internal/pqexpbuffer.h` declares
+//! it. psql, pg_dump and psqlODBC import it from libpq, and read and write its fields.
 
+/// cbindgen:ignore
 mod variadic;
 
 use std::ffi::{c_char, c_int};
@@ -9,32 +10,34 @@ use std::ptr;
 use super::boundary::{c_array, c_str, entry};
 use crate::text::printf::Output;
 
-const INITIAL_CAPACITY: usize = 256;
+/// The `maxlen` of a new buffer.
+#[expect(unreachable_pub, reason = "cbindgen leaves out other constants")]
+pub const INITIAL_EXPBUFFER_SIZE: usize = 256;
 /// Callers keep lengths in an `int`.
 const MAX_CAPACITY: usize = c_int::MAX as usize;
 
 /// What a buffer without memory points to.
 static EMPTY: c_char = 0;
 
-/// `data` is a malloc block of `capacity` bytes that holds `len` bytes and a NUL. A buffer that ran
-/// out of memory is "broken": its capacity is 0, and it ignores appends until it is reset.
+/// `data` is a malloc block of `maxlen` bytes that holds `len` bytes and a NUL. A buffer that ran
+/// out of memory is "broken": its `maxlen` is 0, and it ignores appends until it is reset.
 #[repr(C)]
 pub(super) struct PQExpBufferData {
     data: *mut c_char,
     len: usize,
-    capacity: usize,
+    maxlen: usize,
 }
 
 impl PQExpBufferData {
     const BROKEN: Self = Self {
         data: (&raw const EMPTY).cast_mut(),
         len: 0,
-        capacity: 0,
+        maxlen: 0,
     };
 
     fn new() -> Self {
         // SAFETY: malloc has no preconditions.
-        let data: *mut c_char = unsafe { libc::malloc(INITIAL_CAPACITY) }.cast();
+        let data: *mut c_char = unsafe { libc::malloc(INITIAL_EXPBUFFER_SIZE) }.cast();
         if data.is_null() {
             return Self::BROKEN;
         }
@@ -43,7 +46,7 @@ impl PQExpBufferData {
         Self {
             data,
             len: 0,
-            capacity: INITIAL_CAPACITY,
+            maxlen: INITIAL_EXPBUFFER_SIZE,
         }
     }
 
@@ -56,7 +59,7 @@ impl PQExpBufferData {
     }
 
     fn reset(&mut self) {
-        if self.capacity == 0 {
+        if self.maxlen == 0 {
             *self = Self::new();
         } else {
             self.len = 0;
@@ -67,12 +70,12 @@ impl PQExpBufferData {
 
     /// Makes room for `extra` more bytes and a NUL, or breaks the buffer.
     fn reserve(&mut self, extra: usize) -> bool {
-        extra < self.capacity.saturating_sub(self.len) || self.grow(extra)
+        extra < self.maxlen.saturating_sub(self.len) || self.grow(extra)
     }
 
     #[cold]
     fn grow(&mut self, extra: usize) -> bool {
-        if self.capacity == 0 {
+        if self.maxlen == 0 {
             return false;
         }
         let needed = self.len.saturating_add(extra).saturating_add(1);
@@ -81,7 +84,7 @@ impl PQExpBufferData {
             // SAFETY: a buffer with capacity holds a malloc block.
             let data = unsafe { libc::realloc(self.data.cast(), capacity) };
             if !data.is_null() {
-                (self.data, self.capacity) = (data.cast(), capacity);
+                (self.data, self.maxlen) = (data.cast(), capacity);
                 return true;
             }
         }

@@ -19,6 +19,7 @@ const ENCODINGS: [(&CStr, Scheme); 42] = [
     (c"EUC_TW", EucTw),
     (c"EUC_JIS_2004", EucJp),
     (c"UTF8", Utf8),
+    // PostgreSQL 19 has dropped this one, but older servers still offer it.
     (c"MULE_INTERNAL", Mule),
     (c"LATIN1", SingleByte),
     (c"LATIN2", SingleByte),

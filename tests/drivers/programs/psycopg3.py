@@ -59,7 +59,7 @@ async def concurrently():
             print("cancelled:", error.diag.message_primary)
 
 
-print("libpq:", psycopg.pq.version() // 10000)
+print("libpq 18 or later:", psycopg.pq.version() >= 180000)
 with psycopg.connect(CONNINFO, autocommit=True) as conn:
     conn.execute("CREATE TABLE birds (id int PRIMARY KEY, name text)")
     pipeline(conn)

@@ -1,0 +1,1 @@
+//! Empty: the tests want only what the dependency builds.
