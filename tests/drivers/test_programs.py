@@ -1,4 +1,4 @@
-"""A short program in each language must print programs/NAME.out, on stock and on ours, tuned or not."""
+"""A short program in each language prints programs/NAME.out, on stock and on ours, tuned or not."""
 
 from pathlib import Path
 
