@@ -33,16 +33,14 @@ def compare(libraries, driver, new_cluster, pki, home, capsys):
             cluster.sql("CREATE EXTENSION hstore", *setup, dbname="test")
             yield cluster
 
-    def compare(executable, *arguments, at_least, secure=False, setup=(), env=None):
+    def compare(executable, *arguments, at_least, secure=False, setup=(), env=None, tuned=True):
         """`secure` is TLS with SCRAM. `at_least` that many tests must pass on stock."""
         hba = "hostssl all all 127.0.0.1/32 scram-sha-256\n" if secure else None
         env = {**LOGIN, "PGSSLMODE": "require" if secure else "disable", **(env or {})}
 
-        runs = {
-            "stock": (libraries.stock, {}),
-            "ours": (libraries.ours, {}),
-            "tuned": (libraries.ours, TUNED),
-        }
+        runs = {"stock": (libraries.stock, {}), "ours": (libraries.ours, {})}
+        if tuned:
+            runs["tuned"] = libraries.ours, TUNED
 
         def run(name, cluster):
             library, settings = runs[name]
@@ -93,6 +91,8 @@ def test_sqlalchemy(compare, built):
         setup=["CREATE SCHEMA test_schema", "CREATE SCHEMA test_schema_2"],
         env={"PYTHONPATH": source / "lib"},
         at_least=9500,
+        # This is by far the longest suite, and psycopg2's own covers the same calls.
+        tuned="TUNE_ALL" in os.environ,
     )
 
 

@@ -166,14 +166,16 @@ impl Shortcuts {
             (Stage::Answering, tag::READY_FOR_QUERY) if session.is_busy() => {
                 session.on_ready_for_query(&mut Reader::new(message.body))?;
                 begin.stage = Stage::Unconfirmed;
-                if let Some(sent) = self.cache.history.front() {
-                    sent.progress = Progress::Answered;
-                }
                 self.cache.retire(session.queue.len());
                 TAKE
             }
             (Stage::Answering, tag::READY_FOR_QUERY) => Ok((Flow::Defer, Filtered::Held)),
-            (Stage::Answering, _) => PASS,
+            (Stage::Answering, _) => {
+                if let Some(sent) = self.cache.history.front() {
+                    sent.progress = Progress::Answered;
+                }
+                PASS
+            }
             (_, tag) if is_asynchronous(tag) => on_asynchronous(session, message),
             (Stage::Unconfirmed, tag) if begin.expected.first() == Some(&tag) => {
                 begin.expected.split_off_first();
