@@ -12,7 +12,7 @@ PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
 
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
-BUILT := $(CARGO_TARGET_DIR)/$(PROFILE)
+BUILT := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET:%=%/)$(PROFILE)
 SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell find build src -type f)
 # Tells apart the files of two makes that run at once.
 RUN := $(shell echo $$PPID)
@@ -26,12 +26,12 @@ DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 CONDA_FORGE := $(PYTHON) scripts/conda_forge.py
 C_WARNINGS := -Wall -Wextra -Werror
-SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers)
+SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers tests/ports)
 # The OAuth validator needs a server's headers, so only its test compiles it.
 C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name validator.c)
 
 .PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
-.PHONY: test test-benchmark test-drivers test-packaging test-valgrind lint venv clean
+.PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
 .PHONY: check-rust-version check-dependencies check-workflows
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
@@ -115,6 +115,12 @@ test-drivers: all venv
 		OUT="$(DRIVERS)" PREFIX="$(DRIVERS)/prefix" CARGO="$(CARGO)" PYTHON="$(PYTHON)"
 	DRIVERS="$(DRIVERS)" tests/drivers/loopback-only \
 		$(VENV)/bin/pytest tests/drivers --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
+
+# Builds for OpenSSL 4, AArch64 and musl, and tests each. PORTS chooses: see docs/platforms.md.
+test-ports:
+	scripts/setup scripts/debian-packages.txt tests/ports/debian-packages.txt
+	$(MAKE) --no-print-directory venv
+	tests/ports/run $(PORTS)
 
 lint: venv
 	$(CARGO) fmt --check

@@ -13,6 +13,9 @@ type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> Outcome {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");
+    // Otherwise a missing symbol would show only when a program loads the library.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,defs");
+    detect_engines();
     set_directories();
     cc::Build::new()
         .file("src/capi/expbuffer/variadic.c")
@@ -22,9 +25,21 @@ fn main() -> Outcome {
     generate_headers(&out.join("include"))
 }
 
+/// OpenSSL 4 has no engines, and some distributions leave them out of OpenSSL 3.
+fn detect_engines() {
+    println!("cargo::rustc-check-cfg=cfg(openssl_engines)");
+    // openssl-sys lists the options that are defined in the target's OpenSSL headers.
+    let options = env::var("DEP_OPENSSL_CONF").unwrap_or_default();
+    if !options.split(',').any(|name| name == "OPENSSL_NO_ENGINE") {
+        println!("cargo::rustc-cfg=openssl_engines");
+    }
+}
+
 /// Compiles in the directories of the platform's own libpq, unless the builder names others.
 fn set_directories() {
-    let exists = |path| Path::new(path).exists();
+    // This machine's files say nothing of another's, so a cross build gets PostgreSQL's defaults.
+    let is_native = env::var("HOST") == env::var("TARGET");
+    let exists = |path| is_native && Path::new(path).exists();
     let (sockets, configuration) = if exists("/etc/debian_version") {
         ("/var/run/postgresql", "/etc/postgresql-common")
     } else if exists("/etc/redhat-release") {

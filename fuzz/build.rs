@@ -9,7 +9,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(fuzzing)");
+    println!("cargo::rustc-check-cfg=cfg(fuzzing, openssl_engines)");
     println!("cargo::rustc-cfg=fuzzing");
     println!("cargo::rustc-env=OXIPQ_SOCKET_DIR=/nonexistent");
     println!("cargo::rustc-env=OXIPQ_SYSCONF_DIR=/nonexistent");

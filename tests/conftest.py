@@ -11,7 +11,7 @@ import pytest
 
 import postgres
 from cluster import Cluster, initdb
-from support import memcheck
+from support import memcheck, toolchain
 from support.calls import Calls
 from support.compiler import Compiler
 from support.library import Libraries, Library
@@ -34,6 +34,7 @@ POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
 
 
 def pytest_addoption(parser):
+    toolchain.add_options(parser)
     parser.addoption(
         "--profile",
         choices=["release", "debug"],
@@ -58,6 +59,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    if toolchain.chosen(config) != toolchain.NATIVE:
+        config.hook.pytest_deselected(items=[item for item in items if not toolchain.covers(item)])
+        items[:] = filter(toolchain.covers, items)
     if config.option.valgrind:
         config.hook.pytest_deselected(items=[item for item in items if not memcheck.covers(item)])
         items[:] = filter(memcheck.covers, items)
@@ -107,6 +111,8 @@ def installation(pytestconfig, request):
 @pytest.fixture(scope="session")
 def prefix(pytestconfig, shared_directory):
     """Where `make install` has put our library."""
+    if pytestconfig.option.prefix:
+        return pytestconfig.option.prefix
     prefix = shared_directory / "prefix"
     make("install", f"PREFIX={prefix}", f"PROFILE={pytestconfig.option.profile}")
     return prefix
@@ -120,12 +126,20 @@ def libraries(pytestconfig, request):
     if pytestconfig.option.stock_only:
         return Libraries(stock or missing("PostgreSQL 18"), stock)
     prefix = request.getfixturevalue("prefix")
-    return Libraries(Library("ours", prefix / "lib", prefix / "include"), stock)
+    ours = Library("ours", prefix / "lib", prefix / "include", toolchain.chosen(pytestconfig))
+    return Libraries(ours, stock)
 
 
 @pytest.fixture(scope="session")
 def compiler(pytestconfig, libraries, tmp_path_factory):
     library = libraries.stock if pytestconfig.option.stock_headers else libraries.ours
+    return Compiler(library, tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def compiler_for_stock(libraries, tmp_path_factory):
+    """Where our library is a port, stock still runs natively."""
+    library = Library("stock", libraries.stock.libdir, libraries.ours.includedir)
     return Compiler(library, tmp_path_factory.mktemp("programs"))
 
 
@@ -188,12 +202,15 @@ def calls(libraries):
 
 
 @pytest.fixture
-def program(pytestconfig, compiler, libraries, environment, calls):
+def program(pytestconfig, request, compiler, libraries, environment, calls):
     """`program("topic/name")` is capi-tests/topic/name.c, compiled. More names add sources."""
 
     def program(*names, flags=()):
         executable = compiler.build(names, flags)
         options = {"calls": calls, "under_valgrind": pytestconfig.option.valgrind}
+        if libraries.ours.toolchain != toolchain.NATIVE:
+            native = request.getfixturevalue("compiler_for_stock")
+            options |= {"calls": None, "build_for_stock": lambda: native.build(names, flags)}
         return Program(executable, libraries, environment, preload=False, **options)
 
     return program

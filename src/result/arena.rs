@@ -7,11 +7,11 @@ use std::slice;
 use crate::sys::append::copy_bytes;
 use crate::sys::block::Block;
 use crate::sys::memory::OutOfMemory;
-use crate::sys::pages::HUGE_PAGE;
+use crate::sys::pages::huge_page_size;
 
 /// Every allocation starts at a multiple of this.
 pub(super) const ALIGNMENT: usize = 8;
-const LARGEST_MAPPING: usize = 16 * HUGE_PAGE;
+const LARGEST_MAPPING: usize = 32 << 20;
 /// [`Arena::allocate`] gives this size or more a block of its own, if it does not fit the current
 /// block. So little of a block is wasted.
 const LARGEST_SHARED: usize = 1024;
@@ -119,9 +119,10 @@ impl Arena {
         needed: usize,
         forecast: impl FnOnce() -> usize,
     ) -> Result<(), OutOfMemory> {
-        if self.size >= HUGE_PAGE && !self.were_huge_pages_refused {
+        let huge_page = huge_page_size();
+        if self.size >= huge_page && !self.were_huge_pages_refused {
             let size = (self.size / 2).min(LARGEST_MAPPING).max(needed);
-            match Block::on_huge_pages(size.next_multiple_of(HUGE_PAGE)) {
+            match Block::on_huge_pages(size.next_multiple_of(huge_page)) {
                 Some(block) => return self.continue_in(block),
                 None => self.were_huge_pages_refused = true,
             }

@@ -9,6 +9,8 @@ use bytes::BufMut;
 use super::errno::{Errno, uninterrupted};
 
 unsafe extern "C-unwind" {
+    // musl's offsets always have 64 bits, and it has no second name for the call.
+    #[cfg_attr(target_env = "musl", link_name = "open")]
     fn open64(path: *const c_char, flags: c_int, ...) -> c_int;
     fn read(fd: c_int, buffer: *mut c_void, len: usize) -> isize;
     fn write(fd: c_int, buffer: *const c_void, len: usize) -> isize;

@@ -1,9 +1,14 @@
-//! Mappings of our own on huge pages, which take one page fault where ordinary pages take 512.
+//! Mappings of our own on huge pages, which take one page fault in place of 512 or more.
 //! `MADV_HUGEPAGE` is never set on memory from malloc, where it would outlive our use of the block.
 
 use std::ptr::{self, NonNull};
 
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
+/// 2 MB with pages of 4 kB. On AArch64 it may also be 32 MB with 16 kB, or 512 MB with 64 kB.
+pub(crate) fn huge_page_size() -> usize {
+    // A huge page takes the place of one page table, which is a page of 8-byte entries.
+    let page = page_size();
+    page * (page / 8)
+}
 
 #[derive(Debug)]
 pub(super) struct HugePages {
@@ -13,13 +18,17 @@ pub(super) struct HugePages {
 }
 
 impl HugePages {
-    /// Maps at least `size` bytes. `None` if the kernel gives no huge page, because ordinary pages
-    /// are cheaper from malloc, which may have some that are resident already.
+    /// Maps at least `size` bytes. `None` if they do not fill a huge page or the kernel gives none,
+    /// because ordinary pages are cheaper from malloc, which may have some that are resident already.
     pub(crate) fn map(size: usize) -> Option<Self> {
-        let len = size.max(HUGE_PAGE).checked_next_multiple_of(page_size())?;
+        let huge_page = huge_page_size();
+        if size < huge_page {
+            return None;
+        }
+        let len = size.checked_next_multiple_of(page_size())?;
         // The extra length makes room to align the start.
-        let mut pages = Self::map_anywhere(len.checked_add(HUGE_PAGE)?)?;
-        let lead = pages.start.align_offset(HUGE_PAGE);
+        let mut pages = Self::map_anywhere(len.checked_add(huge_page)?)?;
+        let lead = pages.start.align_offset(huge_page);
         // SAFETY: `lead` is less than the extra length, and nothing uses the pages before it.
         unsafe {
             libc::munmap(pages.start.as_ptr().cast(), lead);
@@ -44,14 +53,14 @@ impl HugePages {
     }
 
     /// Whether the kernel gives a huge page. `madvise` succeeds even where huge pages are off, so
-    /// this writes to the first page and checks that the last page of the 2 MB became resident.
+    /// this writes to the first page and checks that the last page of the huge one became resident.
     fn fault_in_a_huge_page(&mut self) -> bool {
         let mut residence = 0;
         // SAFETY: the mapping is ours and spans a huge page, and `mincore` writes one byte for one page.
         unsafe {
             libc::madvise(self.start.as_ptr().cast(), self.len, libc::MADV_HUGEPAGE);
             self.start.write_volatile(0);
-            let last_page = self.start.add(HUGE_PAGE - page_size());
+            let last_page = self.start.add(huge_page_size() - page_size());
             libc::mincore(last_page.as_ptr().cast(), 1, &raw mut residence);
         }
         residence & 1 == 1

@@ -1,16 +1,15 @@
 """Builds the C programs in capi-tests/ on first use."""
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from support import toolchain
 from support.library import Library
 from support.project import CAPI_TESTS, output_of
 
-CC = os.environ.get("CC", "cc")
-CXX = os.environ.get("CXX", "c++")
+CC, CXX = toolchain.CC, toolchain.CXX
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-g", "-O1", "-pthread"]
 # Lazy binding is how support/calls.py sees which functions a program calls.
 LINK_FLAGS = ["-rdynamic", "-Wl,-z,lazy"]
@@ -32,7 +31,10 @@ class Compiler:
     def __init__(self, library: Library, directory: Path) -> None:
         self._library = library
         self._directory = directory
-        self._flags = [*FLAGS, f"-I{library.includedir}", f"-I{CAPI_TESTS}"]
+        self._toolchain = library.toolchain
+        self._flags = [*FLAGS, f"-I{library.includedir}", f"-I{CAPI_TESTS}", *self._toolchain.flags]
+        if self._toolchain.is_musl:
+            self._flags += ["-include", f"{CAPI_TESTS}/support/musl/glibc.h"]
         self._built: dict[tuple[str, ...], Path] = {}
 
     def build(self, names: Sequence[str], flags: Sequence[str]) -> Path:
@@ -41,9 +43,9 @@ class Compiler:
             sources = [source_of(name) for name in names]
             executable = self._directory / str(len(self._built)) / sources[0].stem
             executable.parent.mkdir(exist_ok=True)
-            compiler = CXX if sources[0].suffix == ".cpp" else CC
-            inputs = [*sources, self._support, self._library.libdir / "libpq.so"]
-            output_of(compiler, *self._flags, *LINK_FLAGS, "-o", executable, *inputs, *flags)
+            compiler = self._toolchain.cxx if sources[0].suffix == ".cpp" else self._toolchain.cc
+            inputs = [*sources, self._support, *self._toolchain.linking(self._library.libdir)]
+            output_of(*compiler, *self._flags, *LINK_FLAGS, "-o", executable, *inputs, *flags)
             self._built[key] = executable
         return self._built[key]
 
@@ -51,7 +53,9 @@ class Compiler:
     def _support(self) -> Path:
         """An archive, so that a program gets only the parts that it calls."""
         sources = sorted((CAPI_TESTS / "support").glob("*.c"))
-        output_of(CC, *self._flags, "-c", *sources, cwd=self._directory)
+        if self._toolchain.is_musl:
+            sources.append(CAPI_TESTS / "support/musl/glibc.c")
+        output_of(*self._toolchain.cc, *self._flags, "-c", *sources, cwd=self._directory)
         objects = [f"{source.stem}.o" for source in sources]
         output_of("ar", "rcs", "support.a", *objects, cwd=self._directory)
         return self._directory / "support.a"

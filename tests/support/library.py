@@ -6,6 +6,7 @@ from pathlib import Path
 
 from postgres import HOW_TO_GET_18
 from support.project import missing
+from support.toolchain import NATIVE, Toolchain
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Library:
     name: str
     libdir: Path
     includedir: Path
+    toolchain: Toolchain = NATIVE
 
     @property
     def file(self) -> Path:

@@ -55,6 +55,8 @@ class Program:
     """Where to record the functions that it calls."""
     under_valgrind: bool = False
     """Applies to the runs on our library."""
+    build_for_stock: Callable[[], Path] | None = None
+    """Where our library is a port, stock needs an executable of its own."""
 
     def on_ours(self, *arguments: object, **options: Unpack[Options]) -> Run:
         return self.run(self.libraries.ours, *arguments, **options)
@@ -103,8 +105,11 @@ class Program:
             memcheck = Memcheck(Path(directory))
             is_checked = self.under_valgrind and library is self.libraries.ours
             under = [*surroundings.get("under", []), *(memcheck.command if is_checked else [])]
+            executable = self.executable
+            if self.build_for_stock and library is not self.libraries.ours:
+                executable = self.build_for_stock()
             with subprocess.Popen(
-                [*under, self.executable, *words],
+                [*under, *library.toolchain.runner, executable, *words],
                 cwd=self.environment["HOME"],
                 env=self._environment(library, surroundings) | loader.env,
                 stdin=subprocess.PIPE,
@@ -118,7 +123,8 @@ class Program:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
                     memcheck.assert_clean()
-            loader.assert_loaded_only(library)
+            if library.toolchain.has_loader_log:
+                loader.assert_loaded_only(library)
             if self.calls and recording:
                 self.calls.not_yet_called -= loader.calls_from(self.executable)
 

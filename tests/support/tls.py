@@ -1,5 +1,6 @@
 """What the TLS tests share. conftest.py loads the fixtures."""
 
+import os
 import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -119,10 +120,20 @@ def tls_server(new_cluster: Callable[..., Cluster], pki: Pki) -> Iterator[Cluste
 @pytest.fixture(scope="session", params=["system OpenSSL", "stock's OpenSSL"])
 def openssl(request: pytest.FixtureRequest, libraries: Libraries) -> dict[str, str]:
     """The environment that puts both libraries on one OpenSSL, whose releases differ in wording."""
+    if libraries.ours.toolchain.openssl:
+        return {}
     directory = libraries.stock.libdir
     if request.param == "system OpenSSL" or not (directory / "libssl.so").exists():
         directory = Path(output_of("pkg-config", "--variable=libdir", "openssl").strip())
     return {"LD_PRELOAD": f"{directory}/libcrypto.so {directory}/libssl.so"}
+
+
+@pytest.fixture(scope="session")
+def has_engines(libraries: Libraries) -> bool:
+    """Whether the OpenSSL that our library was built with has them."""
+    tools = libraries.ours.toolchain
+    macros = ["-E", "-dM", "-xc", "-include", "openssl/opensslconf.h", os.devnull]
+    return "OPENSSL_NO_ENGINE" not in output_of(*tools.cc, *tools.flags, *macros).split()
 
 
 @pytest.fixture

@@ -81,6 +81,8 @@ pub(crate) enum TlsError {
 pub(crate) enum Origin {
     #[error("file \"{0}\"")]
     File(Text),
+    #[error("URI \"{0}\"")]
+    Uri(Text),
     #[error("given as text")]
     Text,
 }
@@ -149,8 +151,12 @@ pub(crate) enum HandshakeError {
          another"
     )]
     TwoKeys(Text),
+    #[error("{0} holds no private key")]
+    NoStoredKey(Origin),
+    #[cfg(openssl_engines)]
     #[error("could not {0} SSL engine \"{1}\": {2}")]
     Engine(&'static str, Text, Reason),
+    #[cfg(openssl_engines)]
     #[error("could not {action} private SSL key \"{key}\" from engine \"{engine}\": {reason}")]
     EngineKey {
         action: &'static str,

@@ -2,10 +2,12 @@
 
 use std::ffi::{CStr, CString};
 
+#[cfg(openssl_engines)]
+use super::engine_key;
 use super::error::{HandshakeError, Origin};
 use super::pem;
 use super::private_key::{Passphrase, PrivateKey, is_pkcs12_file};
-use super::raw::{Engine, PassphraseSource, PemItems, Session};
+use super::raw::{self, PassphraseSource, PemItems, Session};
 use crate::conninfo::{Config, Key, Options, SslCertMode, SslMode};
 use crate::sys::errno::Errno;
 use crate::sys::memory::try_c_string;
@@ -116,10 +118,23 @@ fn load_key(session: &mut Session, options: &Options) -> Loaded {
         return use_key(session, PrivateKey::in_text(named)?);
     }
     if let Some(colon) = memchr::memchr(b':', named.to_bytes()) {
-        let (engine, key) = named.to_bytes().split_at(colon);
-        let key = key.get(1..).unwrap_or_default();
-        load_from_engine(session, &try_c_string(engine)?, &try_c_string(key)?)?;
-    } else if let Some(path) = options.path_or_in_home(Key::SslKey, ".postgresql/postgresql.key")? {
+        let prefix = try_c_string(named.to_bytes().split_at(colon).0)?;
+        let is_uri = || !path::exists(named) && raw::has_store(&prefix);
+        // An engine comes first, as in stock. Where there are none, stock takes this for a file.
+        #[cfg(openssl_engines)]
+        match engine_key::find_engine(&prefix) {
+            Ok(engine) => {
+                let key = try_c_string(named.to_bytes().get(colon + 1..).unwrap_or_default())?;
+                return engine_key::use_key(session, engine, &prefix, &key).map(|()| None);
+            }
+            Err(error) if !is_uri() => return Err(error),
+            Err(_) => {}
+        }
+        if is_uri() {
+            return use_key(session, PrivateKey::at_uri(named)?);
+        }
+    }
+    if let Some(path) = options.path_or_in_home(Key::SslKey, ".postgresql/postgresql.key")? {
         return use_key(session, PrivateKey::in_file(path)?);
     }
     let mismatch = |reason| HandshakeError::WrongKey(Origin::File(Text::default()), reason);
@@ -147,20 +162,4 @@ fn use_lone_bundle(session: &mut Session, path: &CStr, config: &Config) -> Loade
         Err(_) if is_optional => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-fn load_from_engine(session: &mut Session, name: &CStr, key: &CStr) -> Result<(), HandshakeError> {
-    let engine_error = |action| move |reason| HandshakeError::Engine(action, name.into(), reason);
-    let key_error = |action| {
-        move |reason| HandshakeError::EngineKey {
-            action,
-            key: key.into(),
-            engine: name.into(),
-            reason,
-        }
-    };
-    let mut engine = Engine::find(name).map_err(engine_error("load"))?;
-    engine.start().map_err(engine_error("initialize"))?;
-    let key = engine.key(key).map_err(key_error("read"))?;
-    (session.use_engine_key(engine, &key)).map_err(key_error("load"))
 }

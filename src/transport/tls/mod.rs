@@ -3,6 +3,8 @@
 //! OpenSSL never sees the socket: it reads and writes buffers of ciphertext. We make the system
 //! calls ourselves, so that each carries many records and a thread can be cancelled in them.
 
+#[cfg(openssl_engines)]
+mod engine_key;
 mod error;
 mod handshake;
 mod identity;

@@ -12,7 +12,7 @@ use super::raw::{self, PassphraseSource, Session};
 use crate::conninfo::Key;
 use crate::sys::errno::Errno;
 use crate::sys::file::is_exposed;
-use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
+use crate::sys::memory::{Arc, OutOfMemory, try_c_string, try_share, try_to_vec};
 use crate::sys::path;
 
 /// Far above any real key or bundle.
@@ -50,6 +50,8 @@ pub(super) enum PrivateKey {
     File(CString),
     EncryptedDer(CString, Secret),
     Pkcs12(CString, Secret),
+    /// A URI that one of OpenSSL's providers reads.
+    Stored(CString),
 }
 
 impl PrivateKey {
@@ -65,6 +67,14 @@ impl PrivateKey {
             Some(der) if raw::is_encrypted_key(&der) => Self::EncryptedDer(path, der),
             _ => Self::File(path),
         })
+    }
+
+    pub(super) fn at_uri(uri: &CStr) -> Result<Self, HandshakeError> {
+        // The provider would read a file that anybody can.
+        if let Some(path) = path_in_file_uri(uri.to_bytes()) {
+            check_key_file(&try_c_string(path)?)?;
+        }
+        Ok(Self::Stored(try_c_string(uri.to_bytes())?))
     }
 
     /// A bundle also supplies the certificates, if the session has none yet.
@@ -85,6 +95,9 @@ impl PrivateKey {
                 raw::encrypted_key(der, passphrase).and_then(|key| session.use_key(&key))
             }
             Self::Pkcs12(_, der) => Ok(self.give_bundle(der, session, passphrase)?),
+            Self::Stored(uri) => (raw::stored_key(uri, passphrase).transpose())
+                .ok_or_else(|| HandshakeError::NoStoredKey(self.origin()))?
+                .and_then(|key| session.use_key(&key)),
         };
         loaded.map_err(|reason| HandshakeError::LoadKey(self.origin(), reason))?;
         (session.check_key()).map_err(|reason| HandshakeError::WrongKey(self.origin(), reason))
@@ -117,11 +130,26 @@ impl PrivateKey {
     fn origin(&self) -> Origin {
         match self {
             Self::Text(_) => Origin::Text,
+            Self::Stored(uri) => Origin::Uri(without_pin(uri.to_bytes()).into()),
             Self::File(path) | Self::EncryptedDer(path, _) | Self::Pkcs12(path, _) => {
                 Origin::File(path.into())
             }
         }
     }
+}
+
+fn path_in_file_uri(uri: &[u8]) -> Option<&[u8]> {
+    let after = |prefix: &[u8]| {
+        let (start, rest) = uri.split_at_checked(prefix.len())?;
+        start.eq_ignore_ascii_case(prefix).then_some(rest)
+    };
+    after(b"file://localhost").or_else(|| after(b"file:"))
+}
+
+/// The URI up to any PIN, which RFC 7512 lets it carry.
+fn without_pin(uri: &[u8]) -> &[u8] {
+    let pin = memchr::memmem::find(uri, b"pin-value=");
+    pin.map_or(uri, |start| uri.split_at(start).0)
 }
 
 pub(super) fn is_pkcs12_file(path: &CStr) -> Result<bool, OutOfMemory> {

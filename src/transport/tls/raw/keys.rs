@@ -15,7 +15,12 @@ use super::{Reason, check, clear_errors, non_null, with_reader};
 use crate::transport::tls::Passphrase;
 
 unsafe extern "C" {
-    fn PEM_def_callback(into: *mut c_char, room: c_int, _: c_int, data: *mut c_void) -> c_int;
+    pub(super) fn PEM_def_callback(
+        into: *mut c_char,
+        room: c_int,
+        _: c_int,
+        data: *mut c_void,
+    ) -> c_int;
     fn X509_SIG_free(key: *mut c_void);
     fn d2i_X509_SIG(onto: *mut *mut c_void, der: *mut *const u8, len: c_long) -> *mut c_void;
 }

@@ -6,9 +6,11 @@
 mod bio;
 mod certificates;
 mod context;
+#[cfg(openssl_engines)]
 mod engine;
 mod keys;
 mod session;
+mod store;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong};
 use std::ptr::{self, NonNull};
@@ -17,9 +19,11 @@ use openssl_sys as ffi;
 
 pub(crate) use certificates::*;
 pub(crate) use context::Context;
+#[cfg(openssl_engines)]
 pub(crate) use engine::Engine;
 pub(crate) use keys::*;
 pub(crate) use session::Session;
+pub(crate) use store::*;
 
 use super::error::Reason;
 use crate::text::message::Text;

@@ -12,8 +12,10 @@ use openssl::x509::X509Ref;
 use openssl::x509::store::X509StoreRef;
 use openssl_sys::{self as ffi, SSL};
 
+#[cfg(openssl_engines)]
+use super::Engine;
 use super::bio::WireMethod;
-use super::{Context, Engine, PassphraseSource, Reason, c_str, check, clear_errors, take_reason};
+use super::{Context, PassphraseSource, Reason, c_str, check, clear_errors, take_reason};
 use crate::conninfo::TlsVersion;
 use crate::sys::cancellation;
 use crate::sys::memory::{Arc, try_share};
@@ -59,6 +61,7 @@ pub(crate) struct Session {
     /// First, so that it is dropped before the fields that it points to.
     ssl: Ssl,
     method: WireMethod,
+    #[cfg(openssl_engines)]
     engine: Option<Engine>,
     /// Not a `Box`, which must be the only pointer to its contents.
     shared: Arc<Shared>,
@@ -73,6 +76,7 @@ impl Session {
         let mut session = Self {
             ssl: context.new_ssl().map_err(HandshakeError::Session)?,
             method: WireMethod::new().map_err(HandshakeError::Session)?,
+            #[cfg(openssl_engines)]
             engine: None,
             shared: try_share(Shared {
                 wire: UnsafeCell::new(wire),
@@ -209,6 +213,7 @@ impl Session {
         check(unsafe { ffi::SSL_use_PrivateKey(self.as_ptr(), key.as_ptr()) })
     }
 
+    #[cfg(openssl_engines)]
     pub(crate) fn use_engine_key(
         &mut self,
         engine: Engine,
