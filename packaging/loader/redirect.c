@@ -18,6 +18,12 @@
 #include "system.h"
 #include "tls.h"
 
+/* musl has no auditing interface. The module is built all the same, and is never loaded. */
+#ifndef __GLIBC__
+typedef long Lmid_t;
+enum { LA_ACT_CONSISTENT = 0, LA_SER_ORIG = 1, LM_ID_BASE = 0 };
+#endif
+
 #define EXPORT __attribute__((visibility("default")))
 
 /* glibc adds this much static TLS for each auditor's own libraries, and we have none. */

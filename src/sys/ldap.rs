@@ -141,7 +141,8 @@ impl Drop for Directory {
 }
 
 /// A time limit; -1 is none.
-fn seconds(tv_sec: libc::time_t) -> timeval {
+fn seconds(count: i32) -> timeval {
+    let tv_sec = count.into();
     timeval { tv_sec, tv_usec: 0 }
 }
 

@@ -2,11 +2,16 @@
 
 use super::errno::Errno;
 
+// The libc crate does not declare it for musl.
+unsafe extern "C" {
+    fn getentropy(buffer: *mut std::ffi::c_void, len: usize) -> std::ffi::c_int;
+}
+
 pub(crate) fn bytes<const N: usize>() -> Result<[u8; N], Errno> {
     const { assert!(N <= 256, "getentropy gives at most 256 bytes") };
     let mut bytes = [0; N];
     // SAFETY: the buffer has N bytes.
-    Errno::check(unsafe { libc::getentropy(bytes.as_mut_ptr().cast(), N) })?;
+    Errno::check(unsafe { getentropy(bytes.as_mut_ptr().cast(), N) })?;
     Ok(bytes)
 }
 

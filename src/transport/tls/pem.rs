@@ -117,8 +117,10 @@ fn has_extension(value: &[u8]) -> bool {
             .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
 }
 
+/// A blank after the colon marks a PEM header instead, such as `DEK-Info: `.
 fn names_engine(value: &[u8]) -> bool {
-    split_at(value, b":").is_some_and(|(name, _)| !has_base64(name, 20))
+    split_at(value, b":")
+        .is_some_and(|(name, rest)| !has_base64(name, 20) && !rest.starts_with(b" "))
 }
 
 fn is_base64(byte: &u8) -> bool {
