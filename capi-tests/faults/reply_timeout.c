@@ -149,6 +149,18 @@ static void pipeline_that_keeps_sending(PGconn *conn)
     CHECK_TIMED_OUT(conn, start);
 }
 
+/* The kernel accepts each new command, but delivers none, as when the server's machine is gone. */
+static void pipeline_that_fills_our_kernel(PGconn *conn)
+{
+    double start = frozen_at(conn);
+
+    enter_pipeline(conn);
+    for (int size = 400000; send_huge(conn, size) && PQpipelineSync(conn) && now() - start < LATEST;
+         size = 1)
+        sleep_for(0.13);
+    CHECK_TIMED_OUT(conn, start);
+}
+
 static void blocked_write(PGconn *conn)
 {
     double start = frozen_at(conn);
@@ -428,9 +440,9 @@ static void fires(void)
     RUN_CASES(false,
               CASE(simple_query), CASE(caller_that_polls), CASE(caller_that_never_sleeps),
               CASE(reply_that_stops_halfway), CASE(pipeline_with_results_to_hand_out),
-              CASE(pipeline_that_keeps_sending), CASE(blocked_write),
-              CASE(blocked_write_that_polls), CASE(blocked_copy_in), CASE(end_of_copy_in),
-              CASE(copy_out), CASE(large_object), CASE(after_a_reset));
+              CASE(pipeline_that_keeps_sending), CASE(pipeline_that_fills_our_kernel),
+              CASE(blocked_write), CASE(blocked_write_that_polls), CASE(blocked_copy_in),
+              CASE(end_of_copy_in), CASE(copy_out), CASE(large_object), CASE(after_a_reset));
 }
 
 static void never_fires(void)

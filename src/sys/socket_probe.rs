@@ -18,6 +18,23 @@ pub(crate) struct SocketProbe {
 
 type Identity = (libc::dev_t, libc::ino_t);
 
+/// How far the written bytes have got.
+#[derive(Clone, Copy)]
+pub(super) struct Delivery {
+    /// What the peer has yet to acknowledge or, on a Unix-domain socket, to read.
+    pub(super) pending: u64,
+    /// Since the connection began. Only TCP counts it.
+    acknowledged: u64,
+}
+
+impl Delivery {
+    /// How much has been delivered since `before`. On a Unix-domain socket, new writes hide some.
+    pub(super) fn bytes_since(self, before: Self) -> u64 {
+        let acknowledged = self.acknowledged.saturating_sub(before.acknowledged);
+        acknowledged.max(before.pending.saturating_sub(self.pending))
+    }
+}
+
 impl SocketProbe {
     pub(crate) fn new(fd: RawFd) -> Result<Self, Errno> {
         identity(fd).map(|identity| Self { fd, identity })
@@ -32,17 +49,23 @@ impl SocketProbe {
         poll_once(self.fd, interest, Some(Duration::ZERO)) == Ok(true)
     }
 
-    /// How much of what was written the peer has yet to acknowledge or, on a Unix-domain socket, to
-    /// read.
-    pub(super) fn undelivered(self) -> c_int {
-        let mut count = 0;
+    pub(super) fn delivery(self) -> Delivery {
+        let acknowledged = self.tcp_info().map_or(0, |info| info.tcpi_bytes_acked);
+        let mut pending: c_int = 0;
         // SAFETY: this request writes one int.
-        unsafe { libc::ioctl(self.fd, libc::TIOCOUTQ, &raw mut count) };
-        count
+        unsafe { libc::ioctl(self.fd, libc::TIOCOUTQ, &raw mut pending) };
+        Delivery {
+            pending: pending.try_into().unwrap_or(0),
+            acknowledged,
+        }
     }
 
     /// How long ago data last arrived, to within a tick of the kernel's clock. Only TCP knows.
     pub(crate) fn time_since_arrival(self) -> Option<Duration> {
+        (self.tcp_info()).map(|info| Duration::from_millis(info.tcpi_last_data_recv.into()))
+    }
+
+    fn tcp_info(self) -> Option<libc::tcp_info> {
         // SAFETY: the struct holds only integers.
         let mut info: libc::tcp_info = unsafe { mem::zeroed() };
         let (place, mut len) = (
@@ -53,7 +76,7 @@ impl SocketProbe {
         let returned = unsafe {
             libc::getsockopt(self.fd, libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut len)
         };
-        (returned == 0).then(|| Duration::from_millis(info.tcpi_last_data_recv.into()))
+        (returned == 0).then_some(info)
     }
 
     /// Ends the traffic in both directions, which wakes whoever waits for the socket. It does

@@ -4,18 +4,18 @@
 //! One thread looks at every watched socket ten times a second, and ends when none is left. A
 //! connection only stores what it waits for, so it reads no clock and takes no lock.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
-use std::{process, ptr};
+use std::{mem, process, ptr};
 
 use super::dynamic::stay_loaded;
 use super::errno::Errno;
 use super::memory::{Arc, OutOfMemory, TryGrow, try_share};
 use super::per_process::{self, PerProcess};
 use super::poll::Interest;
-use super::socket_probe::SocketProbe;
+use super::socket_probe::{Delivery, SocketProbe};
 use super::thread;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -106,47 +106,62 @@ struct Watched {
     stall: Option<Stall>,
 }
 
-/// A wait that has lasted from one tick to the next.
-struct Stall {
-    since: Instant,
-    /// What the kernel had yet to deliver at the last tick.
-    undelivered: c_int,
-}
-
 impl Watched {
     fn check(&mut self) {
         let wait = Wait(self.shared.wait.load(Relaxed));
-        let is_stalled = wait == self.wait && !self.shared.has_expired.load(Relaxed);
-        self.wait = wait;
+        if mem::replace(&mut self.wait, wait) != wait {
+            self.stall = None;
+        }
         // If the socket is ready, the server has done its part and the application is the slow one.
         let is_silent = |interest| self.socket.is_current() && !self.socket.is_ready(interest);
-        if !(is_stalled && wait.interest().is_some_and(is_silent)) {
+        if self.shared.has_expired.load(Relaxed) || !wait.interest().is_some_and(is_silent) {
             self.stall = None;
-        } else if self.silence() >= self.limit {
+            return;
+        }
+        let stall = self.stall.get_or_insert_with(|| Stall::new(self.socket));
+        let is_overdue = stall.silence(self.socket) >= self.limit;
+        // One tick is no proof. When a stopped process continues, the connection may have just
+        // read an old reply, and not yet have said so.
+        if mem::replace(&mut stall.was_overdue, is_overdue) && is_overdue {
             self.shared.has_expired.store(true, Release);
             self.socket.shut_down();
+        }
+    }
+}
+
+/// A wait in which the connection has seen no progress.
+struct Stall {
+    since: Instant,
+    /// How much of the awaited command the kernel has yet to deliver. Whatever is written behind
+    /// it does not count.
+    command_left: u64,
+    /// As of the last tick.
+    delivery: Delivery,
+    was_overdue: bool,
+}
+
+impl Stall {
+    fn new(socket: SocketProbe) -> Self {
+        let delivery = socket.delivery();
+        Self {
+            since: Instant::now(),
+            command_left: delivery.pending,
+            delivery,
+            was_overdue: false,
         }
     }
 
     /// How long no byte has moved. The kernel knows of some that the connection does not: those
     /// that leave its send buffer, and the first part of an encrypted record.
-    fn silence(&mut self) -> Duration {
-        let (now, undelivered) = (Instant::now(), self.socket.undelivered());
-        let since_arrival = self.socket.time_since_arrival();
-        let stall = self.stall.get_or_insert(Stall {
-            since: now,
-            undelivered,
-        });
-        // Once the command has been delivered, whatever is written behind it does not count.
-        if stall.undelivered > 0 {
-            // Over TCP, new writes can hide what has left. A Unix-domain socket fills up instead.
-            let is_tcp = since_arrival.is_some();
-            if undelivered < stall.undelivered || is_tcp && undelivered > stall.undelivered {
-                stall.since = now;
-            }
-            stall.undelivered = undelivered;
+    fn silence(&mut self, socket: SocketProbe) -> Duration {
+        let before = mem::replace(&mut self.delivery, socket.delivery());
+        let delivered = self.delivery.bytes_since(before).min(self.command_left);
+        if delivered > 0 {
+            self.since = Instant::now();
         }
-        (now - stall.since).min(since_arrival.unwrap_or(Duration::MAX))
+        self.command_left = (self.command_left - delivered).min(self.delivery.pending);
+        let since_arrival = socket.time_since_arrival().unwrap_or(Duration::MAX);
+        self.since.elapsed().min(since_arrival)
     }
 }
 
@@ -178,5 +193,38 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
             return ptr::null_mut();
         }
         watched.iter_mut().for_each(Watched::check);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_being_read_as_the_limit_passes_is_not_silence() {
+        for has_read_reply in [true, false] {
+            let (socket, _server) = UnixStream::pair().unwrap();
+            let watch = Watch(try_share(Shared::default()).unwrap());
+            let mut watched = Watched {
+                shared: watch.0.clone(),
+                socket: SocketProbe::new(socket.as_raw_fd()).unwrap(),
+                limit: Duration::MAX,
+                wait: Wait::default(),
+                stall: None,
+            };
+            watch.update(1, Some(Interest::Read));
+            (0..3).for_each(|_| watched.check());
+            // This stands for a long stop.
+            watched.limit = Duration::ZERO;
+            watched.check();
+            if has_read_reply {
+                watch.update(2, None);
+            }
+            watched.check();
+            assert_eq!(watch.has_expired(), !has_read_reply);
+        }
     }
 }
