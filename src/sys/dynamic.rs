@@ -87,8 +87,13 @@ pub(crate) fn stay_loaded() {
 
 /// In a static program, a loaded library brings a second libc, and crashes when threads call it.
 fn is_statically_linked() -> bool {
+    !is_exported(c"malloc")
+}
+
+/// Whether the program, or a library that it has loaded for all to use, exports `name`.
+pub(super) fn is_exported(name: &CStr) -> bool {
     // SAFETY: the name is a C string.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }.is_null()
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
 }
 
 fn last_error(library: &'static CStr) -> LoadError {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::errno::{Errno, uninterrupted};
 use super::poll::{self, Interest};
 use super::stdio::SignalHeld;
-use super::{cancellation, path};
+use super::{cancellation, dynamic, path};
 
 /// Opens the file for this line alone. So a log can be rotated, and no descriptor is left that the
 /// application might close and reuse. Returns how much was written.
@@ -24,8 +24,8 @@ pub(crate) fn print(fd: RawFd, line: &[u8], deadline: Instant) -> Result<usize, 
     // SAFETY: the call takes no pointer, and accepts any number.
     let flags = Errno::check(unsafe { libc::fcntl(fd, libc::F_GETFD) })?;
     // A standard stream is inherited. Anything else has taken the number of a closed one, and may
-    // be our own socket.
-    if flags & libc::FD_CLOEXEC != 0 {
+    // be our own socket. Node is the exception: it has libuv set the flag, and keeps the streams open.
+    if flags & libc::FD_CLOEXEC != 0 && !dynamic::is_exported(c"uv_disable_stdio_inheritance") {
         return Err(Errno(libc::EBADF));
     }
     cancellation::postponed(|| write(fd, line, deadline))

@@ -32,3 +32,11 @@ def test_psycopg_raises_no_part_of_a_password(python, module):
     run = python.on_ours("-c", code, "postgresql://app:plum@Tart7@db/x", check=False)
     assert '"@" is %40' in run.stderr
     assert "Tart7" not in run.stderr
+
+
+def test_node_logs_to_standard_error(driver, libraries, built, server):
+    """Node marks its standard streams close-on-exec."""
+    code = "new (require('libpq'))().connectSync(process.argv[1])"
+    env = {"OXIPQ_LOG": "stderr", "NODE_PATH": built / "node/node_modules"}
+    node = driver(require_command("node"), libraries.ours)
+    assert '"event":"connect"' in node.on_ours("-e", code, server.conninfo(), env=env).stderr
