@@ -70,9 +70,16 @@ impl Line {
         self.string(name, [text.trim_ascii_end()], LONGEST_TEXT)
     }
 
-    /// SQL, with its literals and comments masked. `text` may be only the start of a query.
-    pub(crate) fn query(&mut self, name: &str, text: &[u8], dialect: Dialect) -> &mut Self {
-        self.string(name, mask::masked(text, dialect), LONGEST_TEXT)
+    /// SQL, with its literals and comments masked.
+    pub(crate) fn query(&mut self, text: &[u8], dialect: Dialect, is_truncated: bool) -> &mut Self {
+        if is_truncated {
+            self.flag("truncated", true);
+        }
+        self.string(
+            "query",
+            mask::masked(text, dialect, is_truncated),
+            LONGEST_TEXT,
+        )
     }
 
     pub(super) fn note_dropped(&mut self, count: u64) {

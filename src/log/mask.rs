@@ -6,13 +6,25 @@ const MASK: &[u8] = b"?";
 
 /// The pieces of `text` that may be logged. A literal becomes `?`, even one that never ends. So
 /// does a comment's text, which may be an old statement. A run of blanks becomes one space.
-pub(super) fn masked(text: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8]> + Clone {
-    let mut masker = Masker::default();
-    sql::tokens(text.trim_ascii(), dialect).map_while(move |token| masker.show(token))
+pub(super) fn masked(
+    text: &[u8],
+    dialect: Dialect,
+    is_truncated: bool,
+) -> impl Iterator<Item = &[u8]> + Clone {
+    let tokens = sql::tokens(text.trim_ascii(), dialect);
+    let mut masker = Masker {
+        has_stray_quote: !is_truncated && tokens.clone().any(|token| token.is_unterminated),
+        ..Masker::default()
+    };
+    tokens.map_while(move |token| masker.show(token))
 }
 
+/// A quote that nobody escaped, as in `'it's secret'`, turns the literals after it inside out. So
+/// the masker stops where it suspects one.
 #[derive(Clone, Default)]
 struct Masker {
+    /// The quotes do not pair up, so even the first literal may have ended too early.
+    has_stray_quote: bool,
     follows_string: bool,
     follows_password: bool,
     has_stopped: bool,
@@ -23,14 +35,15 @@ impl Masker {
         if self.has_stopped {
             return None;
         }
-        let shown = match token.kind {
-            // A quote that nobody escaped, as in 'it's secret', turns the literals inside out.
+        let is_word = matches!(
+            token.kind,
             Kind::Word | Kind::Number | Kind::QuotedIdentifier | Kind::Parameter
-                if self.follows_string =>
-            {
-                self.has_stopped = true;
-                b"..."
-            }
+        );
+        if self.follows_string && (is_word || self.has_stray_quote) {
+            self.has_stopped = true;
+            return Some(b"...");
+        }
+        let shown = match token.kind {
             // People put a password in the wrong quotes.
             Kind::QuotedIdentifier if self.follows_password || token.is_unterminated => MASK,
             Kind::String | Kind::Number => MASK,
@@ -51,12 +64,13 @@ mod tests {
     use super::*;
     use crate::text::encoding::Encoding;
 
-    fn mask(text: &[u8]) -> String {
+    fn mask(text: &[u8], is_truncated: bool) -> String {
         let dialect = Dialect {
             encoding: Encoding::UTF8,
             standard_conforming_strings: true,
         };
-        String::from_utf8(masked(text, dialect).flatten().copied().collect()).unwrap()
+        let pieces = masked(text, dialect, is_truncated);
+        String::from_utf8(pieces.flatten().copied().collect()).unwrap()
     }
 
     #[test]
@@ -72,9 +86,11 @@ mod tests {
             ),
             ("a /* b /* c */ d */ e -- f\ng", "a /*?*/ e /*?*/ g"),
             ("PASSWORD 'it's secret'", "PASSWORD ?..."),
+            ("PASSWORD 'the dogs' secret'", "PASSWORD ?..."),
+            ("f('it's', 'that's secret')", "f(?..."),
             ("PASSWORD \"secret\" VALID", "PASSWORD ? VALID"),
         ] {
-            assert_eq!(mask(text.as_bytes()), shown);
+            assert_eq!(mask(text.as_bytes(), false), shown);
         }
     }
 
@@ -83,7 +99,7 @@ mod tests {
         let text =
             b"f('ZZ''ZZ'\n'ZZ', E'ZZ\\'ZZ', $a$ZZ$$ZZ$a$, 77.7e+7 /* ZZ /* ZZ */ ZZ */) -- ZZ";
         for len in 0..=text.len() {
-            assert!(!mask(&text[..len]).contains(['Z', '7']), "{len}");
+            assert!(!mask(&text[..len], true).contains(['Z', '7']), "{len}");
         }
     }
 }

@@ -110,6 +110,11 @@ def test_a_text_is_masked_as_the_server_read_it(logged):
     ]
 
 
+def test_a_quote_that_nobody_escaped(logged):
+    log = logged("one_query", "ALTER ROLE nobody PASSWORD 'it'-a secret'")
+    assert log.table("slow", "query") == [("ALTER ROLE nobody PASSWORD ?...",)]
+
+
 @pytest.mark.no_valgrind("its own slowness would count")
 def test_where_the_time_went(logged, server):
     channels = [server.conninfo(), server.conninfo(host=server.socket_directory)]

@@ -249,11 +249,8 @@ impl Command {
         if !statement.name.is_empty() {
             line.text("statement", &statement.name);
         }
-        if statement.is_truncated {
-            line.flag("truncated", true);
-        }
         if let Some(text) = &statement.text {
-            line.query("query", text, dialect);
+            line.query(text, dialect, statement.is_truncated);
         }
     }
 }
