@@ -12,8 +12,15 @@ use super::suggestion::meant_by;
 use super::syntax::{find, is_blank, take_escaped, take_until, trim_start};
 use super::{Key, Value, uri};
 use crate::sys::memory::OutOfMemory;
+use crate::text::base64::has_base64;
 
 pub(super) const MASK: &[u8] = b"***";
+
+/// Nearly a line of PEM. A path seldom has this much that looks like base64.
+const SHORTEST_BARE_KEY: usize = 60;
+
+/// The server's settings that are named like a secret, but hold none.
+const HARMLESS_SETTINGS: &[&[u8]] = &[b"md5_password_warnings", b"password_encryption"];
 
 /// Other tools' parameters, which are common enough to be told from the rest of a password.
 const FOREIGN_KEYWORDS: &[&str] = &[
@@ -51,6 +58,7 @@ impl<'a> Secrets<'a> {
         secrets.mark_values(|word| word.has_equals || word.begins_with_password())?;
         secrets.mark_credentials()?;
         secrets.mark_private_keys()?;
+        secrets.mark_bare_keys()?;
         secrets.mark(uri::password_range(text).unwrap_or_default())?;
         Ok(secrets)
     }
@@ -155,6 +163,20 @@ impl<'a> Secrets<'a> {
         }
         Ok(())
     }
+
+    /// Marks a key that lacks its BEGIN line, or that is encoded in base64 once more.
+    fn mark_bare_keys(&mut self) -> Result<(), OutOfMemory> {
+        let (text, mut end) = (self.text, 0);
+        while let Some(word) = words(text, end).find(Word::takes_pem) {
+            end = end_of_value(text, word.next);
+            let value = text.get(word.next..end).unwrap_or_default();
+            let before_pem = find(value, b"-----BEGIN").and_then(|begin| value.get(..begin));
+            if has_base64(before_pem.unwrap_or(value), SHORTEST_BARE_KEY) {
+                self.mark(word.next..end)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn is_secret(key: Key) -> bool {
@@ -174,7 +196,15 @@ struct Word<'a> {
 }
 
 impl Word<'_> {
+    fn takes_pem(&self) -> bool {
+        use Key::{SslCert, SslKey, SslRootCert};
+        self.has_equals && matches!(meant_by(self.name), Some(SslCert | SslKey | SslRootCert))
+    }
+
     fn names_secret(&self) -> bool {
+        if HARMLESS_SETTINGS.contains(&self.name.strip_prefix(b"--").unwrap_or(self.name)) {
+            return false;
+        }
         let has =
             |part: &[u8]| (self.name.windows(part.len())).any(|w| w.eq_ignore_ascii_case(part));
         [b"passw".as_slice(), b"pwd", b"secret"]

@@ -1,5 +1,6 @@
 //! Encodings, escaping, and the bytes of error messages.
 
+pub(crate) mod base64;
 pub(crate) mod caret;
 pub(crate) mod encoding;
 pub(crate) mod escape;

@@ -12,6 +12,8 @@ from support.options import save
 
 HINT = "What may be part of a password or key is not shown."
 KEY = "-----BEGIN PRIVATE KEY-----\nplum+/9\nTart7==\n-----END PRIVATE KEY-----"
+# The lines of a key without its BEGIN line, or of one that is encoded in base64 once more.
+BARE_LINES = ["MIGHplum" * 8, "Tart7+AQ" * 8, "Tart7w"]
 
 
 @pytest.fixture
@@ -72,6 +74,10 @@ REFUSED = {
     "host=db password:plum": "keyword=value",
     "scram_client_key=plum Tart7": "single quotes",
     f"sslkey={KEY}": "single quotes",
+    "sslkey=" + "\n".join(BARE_LINES): "single quotes",
+    f"sslcert={' '.join(BARE_LINES)}== host=db": "single quotes",
+    f"sslkey={BARE_LINES[0]} Tart7w== -----END PRIVATE KEY-----": "single quotes",
+    f"postgresql://db/x?sslkey={' '.join(BARE_LINES)}": "%20",
     "host=postgresql://app:plum@db/x": "postgresql://",
     "host=db;user=app;password=plum": "between options",
     "host= password=plum": "empty value",
@@ -212,6 +218,10 @@ def test_a_message_without_a_secret_is_stocks(attempt, reachable):
         "user=me@corp password=plum application_name=worker:1@node",
         "host=me@db dbname=x",
         "require_auth=password,md5 colour",
+        "options='-c password_encryption=md5' sslmode=md5",
+        "options=--password_encryption=md5 sslmode=md5",
+        "sslkey=/Users/Ann/My Projects/MyApp/ClientKey.pem",
+        f"sslcert=-----BEGIN CERTIFICATE----- {BARE_LINES[0]} -----END CERTIFICATE-----",
     ]
     attempt(texts, on="compare", **reachable)
 

@@ -11,6 +11,7 @@ use zeroize::Zeroizing;
 use crate::conninfo::Key;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
 use crate::sys::path;
+use crate::text::base64::{has_base64, is_base64};
 
 const BEGIN: &[u8] = b"-----BEGIN";
 const END: &[u8] = b"-----END";
@@ -121,20 +122,6 @@ fn has_extension(value: &[u8]) -> bool {
 fn names_engine(value: &[u8]) -> bool {
     split_at(value, b":")
         .is_some_and(|(name, rest)| !has_base64(name, 20) && !rest.starts_with(b" "))
-}
-
-fn is_base64(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
-}
-
-/// Whether `len` bytes in a row look like lines of base64. Paths have more slashes, and fewer capitals.
-fn has_base64(text: &[u8], len: usize) -> bool {
-    text.windows(len).any(|run| {
-        let count = |is_wanted: fn(&u8) -> bool| run.iter().filter(|b| is_wanted(b)).count();
-        run.iter().all(|b| is_base64(b) || b" \r\n\\".contains(b))
-            && count(u8::is_ascii_uppercase) >= len / 5
-            && count(|&b| b == b'/') <= len / 10
-    })
 }
 
 struct Block<'a> {
