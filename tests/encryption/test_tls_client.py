@@ -144,6 +144,10 @@ def test_engine_keys(attempts, using, home):
     assert run.stderr.count("files started") == 4
     broken = using("client.crt", "files:client.key"), "could not initialize SSL engine"
     attempts.expect(broken, OPENSSL_ENGINES=home, BROKEN_ENGINE=1)
+    with_pin = using("client.crt", "files:token=app;pin-value=1234")
+    env = {**attempts.env, "OPENSSL_ENGINES": home}
+    run = attempts.program.on_ours("attempt", stdin=with_pin, env=env)
+    assert 'could not read private SSL key \\"token=app;\\"' in run.stdout
 
 
 @pytest.mark.parametrize("scenario", scenarios("encryption/tls_api"))

@@ -49,6 +49,8 @@ def test_a_key_from_a_provider(expect, home):
         (f"file:{home}/exposed.key", "has group or world access"),
         (f"file://localhost{home}/exposed.key", "has group or world access"),
         (f"file:{home}/pin-value=1234", f'URI \\"file:{home}/\\"'),
+        (f"file:{home}/absent;pin-value=1234", f'key file \\"{home}/absent;\\"'),
+        ("absent:token=app;pin-value=1234", "absent"),
     )
     assert "pin-value" not in run.stdout
     assert run.stderr == ""

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::error::{HandshakeError, Origin};
+use super::private_key::without_pin;
 use super::raw::{Engine, Session};
 use crate::text::message::Text;
 
@@ -19,7 +20,7 @@ pub(super) fn use_key(
     let key_error = |action| {
         move |reason| HandshakeError::EngineKey {
             action,
-            key: key.into(),
+            key: without_pin(key.to_bytes()).into(),
             engine: name.into(),
             reason,
         }

@@ -147,7 +147,7 @@ fn path_in_file_uri(uri: &[u8]) -> Option<&[u8]> {
 }
 
 /// The URI up to any PIN, which RFC 7512 lets it carry.
-fn without_pin(uri: &[u8]) -> &[u8] {
+pub(super) fn without_pin(uri: &[u8]) -> &[u8] {
     let pin = memchr::memmem::find(uri, b"pin-value=");
     pin.map_or(uri, |start| uri.split_at(start).0)
 }
@@ -172,9 +172,11 @@ fn read_der(path: &CStr) -> Result<Option<Secret>, OutOfMemory> {
 }
 
 fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {
+    // A token's URI is taken for a path if its provider is not active.
+    let name = || without_pin(path.to_bytes()).into();
     let status = path::status(path).map_err(|errno| match errno {
-        Errno(libc::ENOENT) => HandshakeError::NoKey(path.into()),
-        _ => HandshakeError::StatKey(path.into(), errno),
+        Errno(libc::ENOENT) => HandshakeError::NoKey(name()),
+        _ => HandshakeError::StatKey(name(), errno),
     })?;
     if !status.is_regular {
         return Err(HandshakeError::KeyNotAFile(path.into()));
