@@ -40,7 +40,9 @@ impl Connector {
         // Some proxies refuse a login by hanging up.
         let may_be_refusal = login.has_received_request && !stage.is_logged_in();
         let has_hung_up = login.has_hung_up && !login.has_received_error && !may_be_refusal;
-        !attempt.was_login_refused && (has_hung_up || is_full(link.server()))
+        // A refusal no longer counts once another kind of encryption has logged in.
+        let was_refused = attempt.was_login_refused && !stage.is_logged_in();
+        !was_refused && (has_hung_up || is_full(link.server()))
     }
 
     /// Goes on to the next address after a failure that would otherwise end the connect. The last

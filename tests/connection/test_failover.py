@@ -84,6 +84,17 @@ def test_a_limit_that_is_found_after_the_login(logins, server, tls_server):
     assert (moved.ok, moved.port) == (1, str(tls_server.port))
 
 
+def test_a_limit_that_is_found_with_the_second_kind_of_encryption(connect, tls_server):
+    """The server refuses this user in the clear, and is full over TLS."""
+    tls_server.sql("ALTER USER only_tls CONNECTION LIMIT 0")
+    try:
+        with ScriptedServer(lambda client: (client.let_in(), client.wait_for_hangup())) as spare:
+            [moved] = connect(among(tls_server.port, spare.port, user="only_tls", sslmode="allow"))
+    finally:
+        tls_server.sql("ALTER USER only_tls CONNECTION LIMIT -1")
+    assert (moved.ok, moved.port) == (1, str(spare.port))
+
+
 def during_the_handshake(client):
     accept_request(client)
     client.socket.recv(65536)
