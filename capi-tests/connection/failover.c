@@ -1,6 +1,9 @@
 /* What the tests of failover and of the connect event need beyond login.c. */
 
 #include "support/test.h"
+#include "support/usage.h"
+
+#include <poll.h>
 
 static void other_ways(void)
 {
@@ -30,4 +33,24 @@ static void resetting(void)
     PQfinish(conn);
 }
 
-SCENARIOS(SCENARIO(other_ways), SCENARIO(resetting))
+/* Drops one connect while two addresses race, and lets another run to its end. */
+static void racing(void)
+{
+    int before = count_descriptors();
+    PGconn *conn = PQconnectStart(test_conninfo());
+
+    while (strstr(PQerrorMessage(conn), "no answer") == NULL) {
+        PostgresPollingStatusType next = PQconnectPoll(conn);
+        CHECK(next == PGRES_POLLING_READING);
+        poll(NULL, 0, 10);
+    }
+    CHECK(count_descriptors() >= before + 3);
+    PQfinish(conn);
+    CHECK_INT(count_descriptors(), before);
+
+    conn = connect_to_server();
+    CHECK_INT(count_descriptors(), before + 1);
+    PQfinish(conn);
+}
+
+SCENARIOS(SCENARIO(other_ways), SCENARIO(resetting), SCENARIO(racing))

@@ -198,6 +198,14 @@ def test_an_address_that_drops_packets(connect, tls_server):
     assert 250 <= connect.events()[0]["tcp_ms"] < 1000
 
 
+def test_a_race_leaves_no_descriptor_open(program, server):
+    with black_hole("::1") as first, black_hole() as second:
+        conninfo = at((6, port_of(first)), (4, port_of(second)), (4, server.port))
+        env = {**ON, "OXIPQ_ASYNC_CONNECT": 1}
+        racing = program("connection/failover", "support/intercept/resolver")
+        racing.on_ours("racing", conninfo=conninfo, env=env)
+
+
 def let_one_in(listener):
     with listener.accept()[0] as peer:
         Client(peer).let_in()
