@@ -37,7 +37,7 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 int nanosleep(const struct timespec *time, struct timespec *left)
 {
     (void) left;
-    CHECK(time->tv_sec == 0 && time->tv_nsec <= 500000);
+    CHECK(time->tv_sec == 0 && time->tv_nsec <= 750000);
     now += time->tv_nsec / 1000;
     count.pauses++;
     return 0;

@@ -6,14 +6,15 @@
 
 use std::time::{Duration, Instant};
 
-/// A Unix-domain socket holds about twice this, so the server does not block.
-const BATCH: u32 = 96 * 1024;
+/// A Unix-domain socket holds about 200 kB, so the server does not block.
+const BATCH: u32 = 128 * 1024;
 /// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_micros(500);
+const LONGEST_PAUSE: Duration = Duration::from_micros(750);
 /// The reply may end during a pause. That delay is at most this part of the time that it has taken.
 const DELAY_DIVISOR: u32 = 16;
-/// A reply is streaming after this many waits in a row that were closer than half the longest pause.
+/// A reply is streaming after this many waits in a row that were closer than a third of the longest
+/// pause.
 const QUICK_WAITS: u32 = 4;
 
 /// The pace of one reply.
@@ -74,7 +75,7 @@ impl Pace {
     fn next_pause(&mut self, received: u64, now: Instant) -> Option<Duration> {
         let (cycle, bytes) = (now - self.last_wait, received.saturating_sub(self.received));
         (self.last_wait, self.received) = (now, received);
-        let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 2;
+        let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 3;
         self.quick_waits = if is_quick {
             QUICK_WAITS.min(self.quick_waits + 1)
         } else {
@@ -131,7 +132,7 @@ mod tests {
     fn a_long_reply_is_read_in_batches() {
         for interval in [10, 20, 40] {
             let wake_ups = read(10_000, 8192, interval).wake_ups;
-            assert!((10_000 / 13..10_000 / 9).contains(&wake_ups), "{wake_ups}");
+            assert!((10_000 / 17..10_000 / 12).contains(&wake_ups), "{wake_ups}");
         }
     }
 
