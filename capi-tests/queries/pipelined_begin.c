@@ -206,6 +206,17 @@ static void begin(PGconn *conn, bool is_slow)
     CHECK_INT(PQtransactionStatus(conn), PQTRANS_INTRANS);
 }
 
+/* As a driver does that waits for the socket before it asks PQisBusy(). */
+static PGresult *wait_and_get_result(PGconn *conn)
+{
+    CHECK_INT(PQflush(conn), 0);
+    do {
+        CHECK_INT(poll(&(struct pollfd){PQsocket(conn), POLLIN, 0}, 1, 10000), 1);
+        CHECK(PQconsumeInput(conn));
+    } while (PQisBusy(conn));
+    return PQgetResult(conn);
+}
+
 static void failure_outside_a_pipeline(void)
 {
     PGconn *conn = connect_to_server();
@@ -227,13 +238,14 @@ static void failure_outside_a_pipeline(void)
 
     /* The library's own messages must leave with no flush by an event loop. */
     CHECK_INT(PQsetnonblocking(conn, 1), 0);
-    begin(conn, false);
-    CHECK(PQsendQuery(conn, STATEMENT) && PQflush(conn) == 0);
-    while (PQisBusy(conn))
-        CHECK(wait_for_socket(conn, POLLIN) && PQconsumeInput(conn));
-    check_error(PQgetResult(conn), argument(1));
-    CHECK(!PQisBusy(conn) && !PQgetResult(conn));
-    EXEC(conn, "ROLLBACK");
+    for (int is_slow = 0; is_slow < 2; is_slow++) {
+        begin(conn, is_slow);
+        CHECK(PQsendQuery(conn, STATEMENT));
+        check_error(wait_and_get_result(conn), argument(1));
+        CHECK(!PQisBusy(conn) && !PQgetResult(conn));
+        CHECK_INT(PQtransactionStatus(conn), PQTRANS_INERROR);
+        EXEC(conn, "ROLLBACK");
+    }
     check_error(PQexec(conn, "SELECT current_setting('ran.later')"), "42704");
     PQfinish(conn);
 }
@@ -259,6 +271,17 @@ static void failure_before_a_pipeline(void)
         check_error(PQexec(conn, "SELECT current_setting('ran.later')"), "42704");
         PQfinish(conn);
     }
+
+    /* The server skips a Flush too, so that alone would wake nobody. */
+    PGconn *conn = connect_to_server();
+
+    begin(conn, true);
+    enter_pipeline(conn);
+    SEND(conn, STATEMENT);
+    CHECK(!PQsendQueryParams(conn, STATEMENT, 0, NULL, NULL, NULL, NULL, 0));
+    CHECK(PQsendFlushRequest(conn));
+    check_error(wait_and_get_result(conn), argument(1));
+    PQfinish(conn);
 }
 
 SCENARIOS(SCENARIO(not_waited_for), SCENARIO(whatever_comes_next), SCENARIO(event_loops),

@@ -119,6 +119,33 @@ static void same_types_and_notices(void)
     PQfinish(conn);
 }
 
+static void count_notice(void *count, const char *message)
+{
+    (void) message;
+    ++*(int *) count;
+}
+
+/* The parser's notice arrives while the caller has yet to take the result before it. */
+static void same_notices_in_a_pipeline(void)
+{
+    PGconn *conn = connect_to_server();
+    int notices = 0;
+
+    PQsetNoticeProcessor(conn, count_notice, &notices);
+    enter_pipeline(conn);
+    for (int i = 0; i < 4; i++) {
+        SEND(conn, "SELECT 1");
+        SEND(conn, "SELECT NULL::timestamp(7) IS NULL");
+        CHECK(PQpipelineSync(conn));
+        EXPECT_VALUE(conn, "1");
+        EXPECT_VALUE(conn, "t");
+        EXPECT_SYNC(conn);
+        SHOW_INT(notices);
+    }
+    CHECK(notices >= 4);
+    finish_pipeline(conn);
+}
+
 /* Inside a transaction nothing is retried, so a stale statement would show. */
 static void same_after_own_changes(void)
 {
@@ -432,10 +459,10 @@ static void large_calls_are_not_copied(void)
 }
 
 SCENARIOS(SCENARIO(same_literals), SCENARIO(same_types_and_notices),
-          SCENARIO(same_after_own_changes), SCENARIO(same_unnamed_statement),
-          SCENARIO(same_after_a_skipped_parse), SCENARIO(same_after_changes_from_outside),
-          SCENARIO(same_after_an_error_while_running), SCENARIO(bytes_on_the_wire),
-          SCENARIO(prepared_once), SCENARIO(cached_again_in_a_pipeline_after_a_change),
-          SCENARIO(bounded), SCENARIO(error_in_a_transaction_comes_once),
-          SCENARIO(timeouts_are_not_retried), SCENARIO(statements_lost_unseen),
-          SCENARIO(large_calls_are_not_copied))
+          SCENARIO(same_notices_in_a_pipeline), SCENARIO(same_after_own_changes),
+          SCENARIO(same_unnamed_statement), SCENARIO(same_after_a_skipped_parse),
+          SCENARIO(same_after_changes_from_outside), SCENARIO(same_after_an_error_while_running),
+          SCENARIO(bytes_on_the_wire), SCENARIO(prepared_once),
+          SCENARIO(cached_again_in_a_pipeline_after_a_change), SCENARIO(bounded),
+          SCENARIO(error_in_a_transaction_comes_once), SCENARIO(timeouts_are_not_retried),
+          SCENARIO(statements_lost_unseen), SCENARIO(large_calls_are_not_copied))

@@ -26,8 +26,12 @@ impl Link {
         shape: Shape<'_>,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        self.assure_transaction()?;
-        let plan = self.session.plan(shape).map_err(|error| self.fail(error))?;
+        // A Sync runs no statement.
+        if !matches!(shape, Shape::Sync) {
+            self.assure_transaction()?;
+        }
+        let plan = self.session.plan(shape, self.channel.inbox.unparsed());
+        let plan = plan.map_err(|error| self.fail(error))?;
         let begin = self.session.as_lone_begin(shape);
         match begin.filter(|begin| self.answer_for_server(begin)) {
             Some(begin) => {

@@ -120,7 +120,8 @@ pub(super) struct PendingBegin {
     pub(super) expected: &'static [u8],
     /// The next command only ends the transaction.
     pub(super) is_ended: bool,
-    is_before_sync: bool,
+    /// A Sync has been sent since. If BEGIN fails, the server skips commands only up to there.
+    pub(super) is_synced: bool,
 }
 
 impl PendingBegin {
@@ -138,13 +139,13 @@ impl PendingBegin {
             stage: Stage::Answering,
             expected: REPLY.split_at(REPLY.len() - unsent_closes).0,
             is_ended: false,
-            is_before_sync: false,
+            is_synced: false,
         }
     }
 
     /// Notes a command that was sent behind the BEGIN.
-    pub(super) fn follow_with(&mut self, shape: Shape<'_>, dialect: Dialect) {
-        self.is_before_sync |= matches!(shape, Shape::Sync);
+    pub(super) fn follow_with(&mut self, shape: Shape<'_>, adds_sync: bool, dialect: Dialect) {
+        self.is_synced |= adds_sync || matches!(shape, Shape::Sync);
         self.is_ended = match shape {
             Shape::Simple(Query(text)) | Shape::Parameters(Parse { query: text, .. }, _) => {
                 let mut words = words(text, dialect);
@@ -153,10 +154,6 @@ impl PendingBegin {
             }
             _ => false,
         };
-    }
-
-    pub(super) fn is_before_sync(&self) -> bool {
-        self.is_before_sync
     }
 
     /// Looks ahead for the outcome, without parsing. `None` if it has not all arrived.

@@ -57,7 +57,7 @@ pub(crate) struct Plan {
     sent: Sent,
     rewrite: Rewrite,
     class: Class,
-    adds_sync: bool,
+    pub(super) adds_sync: bool,
     ends_batch: bool,
     /// The command's Sync may end an implicit transaction that earlier commands are part of.
     may_end_transaction: bool,

@@ -184,15 +184,13 @@ impl Shortcuts {
             }
             (Stage::Unconfirmed, _) if !session.is_busy() => Ok((Flow::Defer, Filtered::Held)),
             (Stage::Unconfirmed, tag::ERROR_RESPONSE) => {
-                let kind = session.queue.front();
                 let can_recover =
                     session.pipeline == Pipeline::Off && recoverable_code(message).is_some();
                 Reader::read_all(message.body, |fields| session.on_error(fields))?;
                 if !can_recover {
                     return disconnect(session);
                 }
-                let syncs = matches!(kind, Some(CommandKind::Simple | CommandKind::Call));
-                let fails = !begin.is_ended;
+                let (syncs, fails) = (!begin.is_synced, !begin.is_ended);
                 begin.stage = Stage::Recovering(1 + u8::from(fails));
                 Ok((Flow::Stop, Filtered::Recover { syncs, fails }))
             }

@@ -57,8 +57,9 @@ impl Session {
         self.shortcuts.is_some()
     }
 
-    /// Decides how to send a command. Nothing is lost if it is then not sent.
-    pub(crate) fn plan(&mut self, shape: Shape<'_>) -> Result<Plan, OutOfMemory> {
+    /// Decides how to send a command, given the `unparsed` input. Nothing is lost if it is then not
+    /// sent.
+    pub(crate) fn plan(&mut self, shape: Shape<'_>, unparsed: &[u8]) -> Result<Plan, OutOfMemory> {
         let Some(shortcuts) = &mut self.shortcuts else {
             return Ok(Plan::default());
         };
@@ -68,14 +69,22 @@ impl Session {
             is_pipelined: self.pipeline != Pipeline::Off,
             transaction: self.server.transaction,
         };
-        shortcuts.cache.plan(shape, situation)
+        let mut plan = shortcuts.cache.plan(shape, situation)?;
+        // After a failed BEGIN the server answers nothing but a Sync. If the error has been read
+        // already, only that answer can wake a caller that waits for the socket.
+        if let Some(begin) = &shortcuts.begin
+            && begin.has_succeeded(unparsed) == Some(false)
+        {
+            plan.adds_sync = !matches!(shape, Shape::Sync);
+        }
+        Ok(plan)
     }
 
     /// Records that a command was sent as planned.
     pub(crate) fn record(&mut self, shape: Shape<'_>, plan: Plan) {
         if let Some(shortcuts) = &mut self.shortcuts {
             if let Some(begin) = &mut shortcuts.begin {
-                begin.follow_with(shape, self.server.dialect());
+                begin.follow_with(shape, plan.adds_sync, self.server.dialect());
             }
             shortcuts.cache.record(plan);
         }
@@ -111,10 +120,9 @@ impl Session {
     /// all. `None` if that takes more than the `unparsed` input.
     pub(crate) fn is_transaction_assured(&self, unparsed: &[u8]) -> Option<bool> {
         match self.shortcuts.as_deref() {
-            // After a failed BEGIN, the server skips commands only up to the first Sync.
             Some(Shortcuts {
                 begin: Some(begin), ..
-            }) if begin.is_before_sync() => begin.has_succeeded(unparsed),
+            }) if begin.is_synced => begin.has_succeeded(unparsed),
             _ => Some(true),
         }
     }
