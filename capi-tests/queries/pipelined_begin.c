@@ -11,12 +11,6 @@
 #define STATEMENT "SELECT current_setting('ran.outside')"
 enum { CURRENT_SETTING = 2077 };
 
-static void check_error(PGresult *result, const char *sqlstate)
-{
-    CHECK_STR(PQresultErrorField(result, PG_DIAG_SQLSTATE), sqlstate);
-    PQclear(result);
-}
-
 /* With the server process stopped, a call that waited for it would never return. */
 static void not_waited_for(void)
 {

@@ -65,12 +65,6 @@ static int prepared_on_server(PGconn *conn)
     return count;
 }
 
-static void check_error(PGresult *result, const char *sqlstate)
-{
-    CHECK_STR(PQresultErrorField(result, PG_DIAG_SQLSTATE), sqlstate);
-    PQclear(result);
-}
-
 /* These are compared with stock. */
 
 static void same_literals(void)

@@ -38,6 +38,12 @@ void expect_error_at(const char *file, int line, PGconn *conn, const char *sqlst
     expect_end_at(file, line, conn);
 }
 
+void check_error(PGresult *result, const char *sqlstate)
+{
+    CHECK_STR(PQresultErrorField(result, PG_DIAG_SQLSTATE), sqlstate);
+    PQclear(result);
+}
+
 void enter_pipeline(PGconn *conn)
 {
     CHECK_INT(PQenterPipelineMode(conn), 1);

@@ -22,6 +22,9 @@ void send_at(const char *file, int line, PGconn *conn, const char *const *sql_an
 void expect_value_at(const char *file, int line, PGconn *conn, const char *value);
 void expect_error_at(const char *file, int line, PGconn *conn, const char *sqlstate);
 
+/* Checks the SQLSTATE of a result, and drops it. */
+void check_error(PGresult *result, const char *sqlstate);
+
 void enter_pipeline(PGconn *conn);
 /* Checks that nothing is left to collect, leaves pipeline mode and disconnects. */
 void finish_pipeline(PGconn *conn);
