@@ -75,9 +75,18 @@ pub(crate) fn holds_key(option: Key, value: &CStr) -> bool {
     }
 }
 
-/// Whether the contents of a PEM file include a private key.
-pub(super) fn has_key(contents: &[u8]) -> bool {
-    contains(contents, KEY_LABEL)
+/// Overwrites each private key in the contents of a PEM file with line breaks.
+pub(super) fn erase_keys(contents: &mut [u8]) {
+    let mut is_in_key = false;
+    for line in contents.split_mut(|&byte| byte == b'\n') {
+        if contains(line, BEGIN) {
+            is_in_key = contains(line, KEY_LABEL);
+        }
+        if is_in_key {
+            is_in_key = !contains(line, END);
+            line.fill(b'\n');
+        }
+    }
 }
 
 /// The text's certificates and revocation lists as clean PEM. Any key is left out.

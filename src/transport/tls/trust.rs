@@ -9,7 +9,6 @@ use std::io::Read;
 
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
-use zeroize::Zeroize;
 
 use super::error::{HandshakeError, Origin, Reason};
 use super::pem;
@@ -138,17 +137,14 @@ impl Bundle {
         let mut contents = Vec::new();
         // For a file, this reserves its whole size, and fallibly.
         (path::open_to_read(path).ok()?.read_to_end(&mut contents)).ok()?;
+        // One file may hold everything, and neither the cache nor freed memory may keep a key.
+        pem::erase_keys(&mut contents);
         Self::parse(contents, caches)
     }
 
-    fn parse(mut contents: Vec<u8>, caches: bool) -> Option<Arc<Self>> {
+    fn parse(contents: Vec<u8>, caches: bool) -> Option<Arc<Self>> {
         if let Some(bundle) = BUNDLES.when(caches).get(&contents) {
             return Some(bundle);
-        }
-        // One file may hold everything, and the cache must not keep a key.
-        if pem::has_key(&contents) {
-            contents.zeroize();
-            return None;
         }
         let certificates = raw::only_certificates(&contents)?;
         let bundle = try_share(Self {
