@@ -45,6 +45,8 @@ BASICS = [
     Basic("copy-in-1M", ("copy_in", Amount(1000), MB, MB), 1.05, 0.04),
     Basic("big-parameter", ("big_parameter", Amount(64 * MB), 8), 1.15, 0.25, peak=1.8),
 ]
+# The least CPU ratios on a real server, where reading in batches pays.
+REAL_FLOORS = {"rows-narrow": 2.3, "rows-wide": 2.9, "copy-out-100B": 1.6}
 # No row may buy its CPU ratio with elapsed time, or by holding on to memory.
 NO_TRADE = Target(elapsed=0.9, most_extra_kept_kb=8 * KB)
 # As fast as stock, within the noise.
@@ -79,7 +81,9 @@ def replay() -> Iterator[Row]:
 
 def real() -> Iterator[Row]:
     for basic in BASICS:
-        yield Row("real", basic.title, both(basic.work), real=True, scale=basic.real_scale)
+        cpu = REAL_FLOORS.get(basic.title)
+        target = None if cpu is None else replace(NO_TRADE, cpu=cpu)
+        yield Row("real", basic.title, both(basic.work), target, real=True, scale=basic.real_scale)
 
 
 def connect() -> Iterator[Row]:
