@@ -60,7 +60,7 @@ impl Session {
     }
 
     /// Tells the cache that the server has failed the current command.
-    pub(in crate::session) fn note_failure(&mut self) {
+    pub(in super::super) fn note_failure(&mut self) {
         if let Some(shortcuts) = &mut self.shortcuts
             && let Some(sent) = shortcuts.cache.history.front()
         {
