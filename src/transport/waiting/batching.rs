@@ -112,9 +112,11 @@ mod tests {
             if let Some(pause) = batching.next_pause(pieces * size, || clock) {
                 now += pause.as_micros() as u64;
                 (wake_ups, pauses) = (wake_ups + 1, pauses + 1);
+                if now / interval == pieces {
+                    batching.on_empty_pause();
+                }
             }
             if now / interval == pieces {
-                batching.on_empty_pause();
                 now = (pieces + 1) * interval;
                 wake_ups += 1;
             }
