@@ -1,6 +1,6 @@
 /* Opening, inspecting, resetting and closing a connection. */
 
-#include "support/test.h"
+#include "support/options.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -36,7 +36,8 @@ static void show_options(PGconn *conn)
     PQconninfoOption *options = PQconninfo(conn);
 
     for (const PQconninfoOption *option = options; option->keyword; option++)
-        print_string(option->keyword, option->val);
+        if (!is_new_in_19(option))
+            print_string(option->keyword, option->val);
     PQconninfoFree(options);
 }
 

@@ -5,12 +5,6 @@
 
 #include "support/options.h"
 
-/* This one is compared with libpq 19, in integration/libpq19.c. */
-static bool is_new_in_19(const PQconninfoOption *option)
-{
-    return strcmp(option->keyword, "oauth_ca_file") == 0;
-}
-
 static void declarations(void)
 {
     PQconninfoOption *options = PQconndefaults();

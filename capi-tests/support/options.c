@@ -8,6 +8,11 @@ const char *option_value(const PQconninfoOption *options, const char *keyword)
     FAIL("there is no option %s", keyword);
 }
 
+bool is_new_in_19(const PQconninfoOption *option)
+{
+    return strcmp(option->keyword, "oauth_ca_file") == 0;
+}
+
 void print_options(const PQconninfoOption *options)
 {
     for (; options->keyword; options++)

@@ -7,6 +7,8 @@
 
 /* The value of an option, which must be in the array. */
 const char *option_value(const PQconninfoOption *options, const char *keyword);
+/* Such an option is compared with libpq 19, in integration/libpq19.c, and not with 18. */
+bool is_new_in_19(const PQconninfoOption *option);
 /* One line, `keyword: "value"`, for each option whose value is not its built-in default. */
 void print_options(const PQconninfoOption *options);
 
