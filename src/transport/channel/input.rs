@@ -17,7 +17,7 @@ impl Channel {
         if let Some(observer) = &mut self.observer {
             observer.before_wait();
         }
-        if self.read_batch()? {
+        if self.stream.is_some() && self.read_batch()? {
             return Ok(());
         }
         let busy_poll = self.waiting.busy_poll.as_mut().zip(self.stream.as_ref());
