@@ -12,7 +12,7 @@ int main(void)
     if (!library)
         errx(1, "%s", dlerror());
 
-    int (*version)(void) = dlsym(library, "PQlibVersion");
-    report(version() / 10000, version);
+    int (*is_thread_safe)(void) = dlsym(library, "PQisthreadsafe");
+    report(is_thread_safe(), is_thread_safe);
     return 0;
 }
