@@ -220,8 +220,14 @@ unsafe fn from_arrays(
     Options::from_pairs(pairs, expand_dbname != 0)
 }
 
+// Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
+#[inline(never)]
+fn connector_for(options: Result<Options, Error>) -> Option<Box<Connector>> {
+    Connector::new(Config::new(options)).ok()
+}
+
 fn start(options: Result<Options, Error>) -> Option<OwnedConn> {
-    let mut conn = OwnedConn::new(Connector::new(Config::new(options)).ok()?)?;
+    let mut conn = OwnedConn::new(connector_for(options)?)?;
     conn.handle().client().start();
     Some(conn)
 }
