@@ -51,23 +51,26 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
     buffer: *mut *mut c_char,
     nowait: c_int,
 ) -> c_int {
-    let get = |conn: &mut Conn<'_>| {
-        if buffer.is_null() {
-            return Err(conn.link().fail(Misuse::NullData));
-        }
-        conn.run(|link| link.get_copy_data(nowait == 0))
-    };
-    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or writable. A NULL
-    // `buffer` makes `get` fail, so `store_row` never sees one.
-    unsafe {
-        let outcome = on_conn(conn, Err(Logged), get);
-        store(buffer, ptr::null_mut());
-        match outcome {
-            Ok(CopyOut::Row(row)) => store_row(row, buffer),
+    let step = |link: &mut Link| {
+        Ok(match link.get_copy_data(nowait == 0)? {
+            // SAFETY: `get` has checked that `buffer` is not NULL, so it is writable.
+            Ok(CopyOut::Row(row)) => unsafe { store_row(row, buffer) },
             Ok(CopyOut::NeedInput) => 0,
             Ok(CopyOut::Ended) => -1,
             Err(Logged) => -2,
+        })
+    };
+    let get = |conn: &mut Conn<'_>| {
+        if buffer.is_null() {
+            conn.link().fail(Misuse::NullData);
+            return -2;
         }
+        conn.run(step)
+    };
+    // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or writable.
+    unsafe {
+        store(buffer, ptr::null_mut());
+        on_conn(conn, -2, get)
     }
 }
 

@@ -25,7 +25,9 @@ impl Link {
     /// Writes out the lines that the session has traced so far.
     #[inline]
     pub(crate) fn write_trace(&mut self) {
-        if let (Some(trace), Some(file)) = (&mut self.session.trace, &mut self.trace_file) {
+        if let Some(trace) = &mut self.session.trace
+            && let Some(file) = &mut self.trace_file
+        {
             trace.write_to(file);
         }
     }
