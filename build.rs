@@ -2,6 +2,8 @@
 
 #[path = "build/headers.rs"]
 mod headers;
+#[path = "src/conninfo/platforms.rs"]
+mod platforms;
 #[path = "build/widths.rs"]
 mod widths;
 
@@ -16,7 +18,10 @@ fn main() -> Outcome {
     // Otherwise a missing symbol would show only when a program loads the library.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,defs");
     detect_engines();
-    set_directories();
+    // The portable library looks for its directories where it runs.
+    if !cfg!(feature = "portable") {
+        set_directories();
+    }
     cc::Build::new()
         .file("src/capi/expbuffer/variadic.c")
         .try_compile("variadic")?;
@@ -45,17 +50,11 @@ fn detect_engines() {
 fn set_directories() {
     // This machine's files say nothing of another's, so a cross build gets PostgreSQL's defaults.
     let is_native = env::var("HOST") == env::var("TARGET");
-    let exists = |path| is_native && Path::new(path).exists();
-    let (sockets, configuration) = if exists("/etc/debian_version") {
-        ("/var/run/postgresql", "/etc/postgresql-common")
-    } else if exists("/etc/redhat-release") {
-        ("/var/run/postgresql", "/etc")
-    } else {
-        ("/tmp", "/usr/local/pgsql/etc")
-    };
+    let platform =
+        platforms::directories(|file| is_native && Path::new(&*file.to_string_lossy()).exists());
     for (name, default) in [
-        ("OXIPQ_SOCKET_DIR", sockets),
-        ("OXIPQ_SYSCONF_DIR", configuration),
+        ("OXIPQ_SOCKET_DIR", platform.sockets),
+        ("OXIPQ_SYSCONF_DIR", platform.configuration),
     ] {
         let value = env::var(name).unwrap_or_else(|_| default.to_owned());
         println!("cargo::rerun-if-env-changed={name}");

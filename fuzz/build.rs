@@ -10,6 +10,7 @@ use std::{env, fs};
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(fuzzing, openssl_engines)");
+    println!(r#"cargo::rustc-check-cfg=cfg(feature, values("portable"))"#);
     println!("cargo::rustc-cfg=fuzzing");
     println!("cargo::rustc-env=OXIPQ_SOCKET_DIR=/nonexistent");
     println!("cargo::rustc-env=OXIPQ_SYSCONF_DIR=/nonexistent");

@@ -1060,7 +1060,8 @@ int PQsslInUse(PGconn *conn);
 
 /**
  * The connection's `SSL *` if `struct_name` is "OpenSSL" and TLS is in use, or else NULL.
- * Connections share its `SSL_CTX`, which must not be changed.
+ * Connections share its `SSL_CTX`, which must not be changed. The portable library always
+ * returns NULL, because its OpenSSL is not the application's.
  */
 void *PQsslStruct(PGconn *conn, const char *struct_name);
 

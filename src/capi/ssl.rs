@@ -28,7 +28,8 @@ pub unsafe extern "C-unwind" fn PQsslInUse(conn: *mut PGconn) -> c_int {
 }
 
 /// The connection's `SSL *` if `struct_name` is "OpenSSL" and TLS is in use, or else NULL.
-/// Connections share its `SSL_CTX`, which must not be changed.
+/// Connections share its `SSL_CTX`, which must not be changed. The portable library always
+/// returns NULL, because its OpenSSL is not the application's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQsslStruct(
     conn: *mut PGconn,

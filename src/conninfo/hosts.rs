@@ -3,10 +3,8 @@
 use std::ffi::CStr;
 
 use super::syntax::{comma_separated, integer};
-use super::{DEFAULT_PORT, Error, FilePassword, Key, Options, Value};
+use super::{DEFAULT_PORT, Error, FilePassword, Key, Options, Value, directories};
 use crate::sys::memory::{OutOfMemory, TryGrow};
-
-pub(super) const DEFAULT_SOCKET_DIRECTORY: &[u8] = env!("OXIPQ_SOCKET_DIR").as_bytes();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HostKind {
@@ -107,7 +105,7 @@ pub(super) fn list(options: &Options, hosts: &mut Vec<Host>) -> Result<(), Error
         });
     }
     for unnamed in hosts.iter_mut().filter(|host| host.name().is_empty()) {
-        unnamed.host = Value::new(match DEFAULT_SOCKET_DIRECTORY {
+        unnamed.host = Value::new(match directories::sockets() {
             [] => b"localhost",
             directory => directory,
         })?;

@@ -6,6 +6,7 @@
 
 mod choices;
 mod config;
+mod directories;
 mod error;
 mod hosts;
 mod keywords;
@@ -14,6 +15,7 @@ mod ldap;
 mod masking;
 mod options;
 mod passfile;
+mod platforms;
 mod require_auth;
 mod text_file;
 mod secrets;

@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::fmt::{self, Display};
 
-use super::hosts::{DEFAULT_SOCKET_DIRECTORY, is_socket_path};
+use super::hosts::is_socket_path;
 use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
-use super::{Config, Host, Key, Options, Value};
+use super::{Config, Host, Key, Options, Value, directories};
 use crate::sys::file::is_exposed;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::{path, stdio, user};
@@ -188,7 +188,7 @@ impl<'a> LookupKey<'a> {
     fn new(options: &'a Options, host: &'a Host) -> Self {
         Self {
             host: match host.name().to_bytes() {
-                DEFAULT_SOCKET_DIRECTORY => b"localhost",
+                name if name == directories::sockets() => b"localhost",
                 name => name,
             },
             port: host.port_text().to_bytes(),

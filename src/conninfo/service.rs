@@ -6,7 +6,7 @@ use std::mem;
 use super::options::allowed;
 use super::syntax::{before_nul, split_once, trim};
 use super::text_file::{Lines, Strictness, TextFile};
-use super::{Error, Key, Options, Value, ldap};
+use super::{Error, Key, Options, Value, directories, ldap};
 use crate::sys::memory::{OutOfMemory, try_box, try_path};
 use crate::sys::{environment, path, user};
 use crate::text::message::{Text, try_format};
@@ -83,7 +83,7 @@ impl<'a> Lookup<'a> {
         };
         let under = |directory: &[u8]| try_path(&[directory, b"/pg_service.conf"]);
         let system = environment::read(c"PGSYSCONFDIR", under)
-            .unwrap_or_else(|| under(env!("OXIPQ_SYSCONF_DIR").as_bytes()))?;
+            .unwrap_or_else(|| under(directories::configuration()))?;
         let system = Some(system).filter(|file| path::exists(file));
         let unread = |path| ServiceFile { path, text: None };
         Ok(Self {

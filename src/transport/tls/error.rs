@@ -92,6 +92,9 @@ pub(crate) enum Origin {
 pub(crate) enum HandshakeError {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
+    #[cfg(feature = "portable")]
+    #[error("could not load OpenSSL configuration file \"{0}\": {1}")]
+    Configuration(Text, Reason),
     #[error("could not create SSL context: {0}")]
     Context(Reason),
     #[error("could not establish SSL connection: {0}")]

@@ -166,6 +166,8 @@ impl TlsStream {
 
 fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
     raw::initialize().map_err(HandshakeError::Context)?;
+    #[cfg(feature = "portable")]
+    raw::configure()?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
     let context =
         context(key_log.is_some(), config.settings.caches).map_err(HandshakeError::Context)?;

@@ -1,4 +1,4 @@
-//! TLS on the system's OpenSSL.
+//! TLS on OpenSSL: the system's, or in the portable library a private one.
 //!
 //! OpenSSL never sees the socket: it reads and writes buffers of ciphertext. We make the system
 //! calls ourselves, so that each carries many records and a thread can be cancelled in them.

@@ -84,8 +84,11 @@ impl TlsStream {
         matches!(self.state, TlsState::ShutDown)
     }
 
-    /// OpenSSL's `SSL *`.
+    /// OpenSSL's `SSL *`. A private OpenSSL's is withheld: the caller could only pass it to another.
     pub(crate) fn handle(&self) -> *mut c_void {
+        if cfg!(feature = "portable") {
+            return std::ptr::null_mut();
+        }
         self.session.as_ptr().cast()
     }
 

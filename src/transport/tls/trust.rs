@@ -12,7 +12,7 @@ use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
 
 use super::error::{HandshakeError, Origin, Reason};
 use super::pem;
-use super::raw;
+use super::raw::{self, SystemRoots};
 use crate::conninfo::{Config, Key, Options, SslMode};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
@@ -42,7 +42,7 @@ impl TrustStore {
         let (options, caches) = (&config.options, config.settings.caches);
         if options.trusts_system_roots() {
             let trust = Self::of_system(
-                &raw::system_bundle()?,
+                &SystemRoots::locate()?,
                 &CrlLocations::named_in(options),
                 caches,
             );
@@ -108,17 +108,21 @@ impl TrustStore {
         crls.apply(store).map(Self::Private)
     }
 
-    fn of_system(file: &CStr, crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
-        let mut store = match Bundle::read(file, caches) {
+    fn of_system(
+        roots: &SystemRoots,
+        crls: &CrlLocations<'_>,
+        caches: bool,
+    ) -> Result<Self, Reason> {
+        let mut store = match Bundle::read(&roots.file, caches) {
             Some(bundle) => store_of(&bundle.certificates)?,
             None => {
                 let mut store = raw::new_store()?;
                 // A system may have only the directory.
-                _ = raw::load_locations(&mut store, Some(file), None);
+                _ = raw::load_locations(&mut store, Some(&roots.file), None);
                 store
             }
         };
-        raw::add_system_directory(&mut store)?;
+        roots.add_directory(&mut store)?;
         crls.apply(store).map(Self::Private)
     }
 }

@@ -1,6 +1,6 @@
 //! Certificates, and the stores that hold them.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
 use foreign_types::{ForeignType, ForeignTypeRef};
@@ -12,15 +12,11 @@ use openssl::x509::{GeneralNameRef, X509, X509Ref};
 use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
 
 use super::{Reason, c_str, check, clear_errors, non_null, with_reader};
-use crate::sys::memory::{OutOfMemory, TryGrow, try_c_string};
+use crate::sys::memory::TryGrow;
 use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
 pub(crate) const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
-
-const X509_FILETYPE_DEFAULT: c_long = 3;
-const X509_L_ADD_DIR: c_int = 2;
-const X509_L_ADD_STORE: c_int = 3;
 
 /// The start of `X509_INFO`.
 #[repr(C)]
@@ -37,7 +33,6 @@ unsafe extern "C" {
         data: *const c_char,
     ) -> *mut OPENSSL_STACK;
     fn X509_INFO_free(item: *mut c_void);
-    fn X509_LOOKUP_store() -> *mut ffi::X509_LOOKUP_METHOD;
     fn X509_STORE_add_crl(store: *mut X509_STORE, list: *mut c_void) -> c_int;
     fn X509_STORE_load_locations(
         store: *mut X509_STORE,
@@ -51,7 +46,6 @@ unsafe extern "C" {
         bits: *mut c_int,
         flags: *mut u32,
     ) -> c_int;
-    fn secure_getenv(name: *const c_char) -> *const c_char;
 }
 
 /// The certificates, with their trust settings, and the revocation lists of a PEM text.
@@ -140,38 +134,6 @@ pub(crate) fn load_locations(
     let [file, directory] = [file, directory].map(|path| path.map_or(ptr::null(), CStr::as_ptr));
     // SAFETY: the store is live, and each path is NULL or a C string.
     check(unsafe { X509_STORE_load_locations(store.as_ptr(), file, directory) })
-}
-
-/// The file of roots that OpenSSL would load by default.
-pub(crate) fn system_bundle() -> Result<CString, OutOfMemory> {
-    // SAFETY: the names are constants, and the variable's value is copied at once.
-    let file = unsafe {
-        c_str(secure_getenv(ffi::X509_get_default_cert_file_env()))
-            .or(c_str(ffi::X509_get_default_cert_file()))
-    };
-    try_c_string(file.unwrap_or_default().to_bytes())
-}
-
-/// Adds the other places where OpenSSL looks for roots by default.
-pub(crate) fn add_system_directory(store: &mut X509StoreBuilder) -> Result<(), Reason> {
-    // SAFETY: the store owns its lookups. NULL asks for the default place, which need not exist.
-    unsafe {
-        for (method, command) in [
-            (ffi::X509_LOOKUP_hash_dir(), X509_L_ADD_DIR),
-            (X509_LOOKUP_store(), X509_L_ADD_STORE),
-        ] {
-            let lookup = non_null(ffi::X509_STORE_add_lookup(store.as_ptr(), method))?.as_ptr();
-            ffi::X509_LOOKUP_ctrl(
-                lookup,
-                command,
-                ptr::null(),
-                X509_FILETYPE_DEFAULT,
-                ptr::null_mut(),
-            );
-        }
-    }
-    clear_errors();
-    Ok(())
 }
 
 /// The crate's `dnsname` skips a name that is not UTF-8, which would let the common name match.

@@ -9,8 +9,11 @@ mod context;
 #[cfg(openssl_engines)]
 mod engine;
 mod keys;
+#[cfg(feature = "portable")]
+mod portable;
 mod session;
 mod store;
+mod system_roots;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong};
 use std::ptr::{self, NonNull};
@@ -22,8 +25,11 @@ pub(crate) use context::Context;
 #[cfg(openssl_engines)]
 pub(crate) use engine::Engine;
 pub(crate) use keys::*;
+#[cfg(feature = "portable")]
+pub(crate) use portable::configure;
 pub(crate) use session::Session;
 pub(crate) use store::*;
+pub(crate) use system_roots::SystemRoots;
 
 use super::error::Reason;
 use crate::text::message::Text;
@@ -35,6 +41,8 @@ use crate::text::message::Text;
 /// may have run by now, and then this fails.
 pub(crate) fn initialize() -> Result<(), Reason> {
     let options = ffi::OPENSSL_INIT_NO_ATEXIT | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
+    #[cfg(feature = "portable")]
+    let options = options | portable::OPENSSL_INIT_NO_LOAD_CONFIG;
     // SAFETY: NULL selects the default settings.
     check(unsafe { ffi::OPENSSL_init_ssl(options, ptr::null()) })
 }
