@@ -2,6 +2,8 @@
 PREFIX ?= /opt/oxipq
 # release or debug.
 PROFILE ?= release
+# What `make dist` builds the portable packages for.
+ARCHITECTURES ?= x86_64 aarch64
 # Two more settings go to the demo and the tests through the environment:
 #   PG18=prefix    the PostgreSQL 18 to use, in place of fetching conda-forge's
 #   DSN=conninfo   a server for `make demo`, in place of a throwaway one
@@ -11,7 +13,7 @@ CARGO_TARGET_DIR ?= target
 PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
 
-CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev)
+CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev) $(CARGO_FLAGS)
 BUILT := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET:%=%/)$(PROFILE)
 SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell find build src -type f)
 # Tells apart the files of two makes that run at once.
@@ -23,6 +25,7 @@ BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
+VERSION = $(shell sed -n '0,/^version = "\(.*\)"/s//\1/p' Cargo.toml)
 RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 CONDA_FORGE := $(PYTHON) scripts/conda_forge.py
 C_WARNINGS := -Wall -Wextra -Werror
@@ -30,7 +33,7 @@ SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scr
 # The OAuth validator needs a server's headers, so only its test compiles it.
 C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name validator.c)
 
-.PHONY: all install uninstall dist dist-tarball dist-deb headers demo bench
+.PHONY: all install uninstall dist dist-tarball dist-deb dist-portable headers demo bench
 .PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
 .PHONY: check-rust-version check-dependencies check-workflows
 
@@ -63,10 +66,17 @@ install: all
 uninstall:
 	@packaging/uninstall "$(DEST)"
 
-dist: dist-tarball dist-deb
+dist: dist-tarball dist-deb dist-portable
+	cd "$(DIST)" && sha256sum oxipq[-_]$(VERSION)[-_]* >SHA256SUMS
 
 dist-tarball dist-deb: dist-%: all
 	@packaging/dist $* $(BUILT) "$(DIST)"
+
+dist-portable:
+	@set -e; for architecture in $(ARCHITECTURES); do \
+		built=$$(packaging/portable/build $$architecture); \
+		packaging/dist portable "$$built" "$(DIST)" $$architecture; \
+	done
 
 # Brings include/ up to date after a change to src/capi.
 headers:
@@ -125,6 +135,7 @@ test-ports:
 lint: venv
 	$(CARGO) fmt --check
 	$(CARGO) clippy --all-targets -- -D warnings
+	OPENSSL_NO_VENDOR=1 $(CARGO) clippy --features portable -- -D warnings
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/fuzz \
 		--no-default-features -- -D warnings

@@ -25,7 +25,8 @@ def profile(pytestconfig):
 def dist(profile, tmp_path_factory):
     require_command("dpkg-shlibdeps")
     dist = tmp_path_factory.mktemp("dist")
-    make("dist", f"PROFILE={profile}", f"DIST={dist}", *map("=".join, BUILDER.items()))
+    settings = [f"PROFILE={profile}", f"DIST={dist}", *map("=".join, BUILDER.items())]
+    make("dist-tarball", "dist-deb", *settings)
     return dist
 
 
