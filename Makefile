@@ -20,6 +20,7 @@ SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell
 RUN := $(shell echo $$PPID)
 DEST := $(DESTDIR)$(PREFIX)
 DIST ?= $(CARGO_TARGET_DIR)/dist
+PORTABLE_GOALS := dist-portable
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
@@ -66,7 +67,10 @@ install: all
 uninstall:
 	@packaging/uninstall "$(DEST)"
 
-dist: dist-tarball dist-deb dist-portable
+# A machine that cannot build the portable packages still gets the native ones.
+dist: dist-tarball dist-deb
+	@if packaging/portable/check-tools; then $(MAKE) --no-print-directory $(PORTABLE_GOALS); \
+	else echo "Only the native packages were built, without: $(PORTABLE_GOALS)" >&2; fi
 	cd "$(DIST)" && sha256sum oxipq[-_]$(VERSION)[-_]* >SHA256SUMS
 
 dist-tarball dist-deb: dist-%: all
