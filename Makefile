@@ -29,6 +29,7 @@ DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 VERSION = $(shell sed -n '0,/^version = "\(.*\)"/s//\1/p' Cargo.toml)
 RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 CONDA_FORGE := $(PYTHON) scripts/conda_forge.py
+NOTICES := CARGO="$(CARGO)" $(PYTHON) packaging/notices
 C_WARNINGS := -Wall -Wextra -Werror
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers tests/ports)
 # The OAuth validator needs a server's headers, so only its test compiles it.
@@ -73,12 +74,18 @@ dist: dist-tarball dist-deb
 	else echo "Only the native packages were built, without: $(PORTABLE_GOALS)" >&2; fi
 	cd "$(DIST)" && sha256sum oxipq[-_]$(VERSION)[-_]* >SHA256SUMS
 
-dist-tarball dist-deb: dist-%: all
+.PHONY: $(BUILT)/notices
+$(BUILT)/notices:
+	@$(NOTICES) $@
+
+dist-tarball dist-deb: dist-%: all $(BUILT)/notices
 	@packaging/dist $* $(BUILT) "$(DIST)"
 
 dist-portable:
 	@set -e; for architecture in $(ARCHITECTURES); do \
 		built=$$(packaging/portable/build $$architecture); \
+		$(NOTICES) --target $$architecture-unknown-linux-gnu --features portable \
+			--rustc "$$built/rustc" "$$built/notices"; \
 		packaging/dist portable "$$built" "$(DIST)" $$architecture; \
 	done
 

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from support import notices
 from support.compiler import CC
 from support.project import ROOT, make, output_of, require_command
 from support.tree import Tree, observe
 
 BUILDER = {"DEBFULLNAME": "A Builder", "DEBEMAIL": "builder@example.org"}
+NOTICES = {f"share/doc/oxipq/{name}" for name in notices.FILES}
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 
@@ -85,8 +87,9 @@ def test_debian_package(deb, prefix, run_example, tmp_path):
         return {name for name in files_under(root) if not name.startswith("var/lib/dpkg/")}
 
     output_of(*dpkg, "--install", deb)
-    expected = {f"opt/oxipq/{name}" for name in files_under(prefix) - {"share/oxipq/manifest"}}
-    assert installed() == {*expected, "usr/bin/oxipq-run"}
+    expected = files_under(prefix) - {"share/oxipq/manifest"} | NOTICES
+    assert installed() == {*(f"opt/oxipq/{name}" for name in expected), "usr/bin/oxipq-run"}
+    notices.assert_notices_in(root / "opt/oxipq/share/doc/oxipq")
     assert output_of(*dpkg, "--verify", "oxipq") == ""
 
     tree = Tree(root / "opt/oxipq")
@@ -115,7 +118,7 @@ def test_debian_package_makes_no_claim_on_libpq(deb, tmp_path):
         ({}, "", None),
     ],
 )
-def test_the_builder_is_the_maintainer(prefix, profile, environment, home, env, git, maintainer):
+def test_the_builder_is_the_maintainer(dist, profile, environment, home, env, git, maintainer):
     (home / ".gitconfig").write_text(f"[user]\n{git}\n")
     no_other_git_settings = {"GIT_DIR": str(home / "none"), "GIT_CONFIG_NOSYSTEM": "1"}
     done = subprocess.run(
@@ -141,7 +144,8 @@ def test_tarball(dist, prefix, run_example, tmp_path):
     output_of("tar", "--extract", "--file", tarball, cwd=tmp_path)
 
     tree = Tree(tmp_path / top)
-    assert files_under(tree.prefix) == files_under(prefix)
+    assert files_under(tree.prefix) == files_under(prefix) | NOTICES
+    notices.assert_notices_in(tree.prefix / "share/doc/oxipq")
     run_example(tree)
     run_example(tree, launcher=tree.launcher)
 
