@@ -14,13 +14,15 @@ from support.proxy import Faults, Proxy
 pytestmark = pytest.mark.no_valgrind("the limit would leave it no time")
 
 ONE_SECOND = {"OXIPQ_REPLY_TIMEOUT": "1s"}
-ON_EVERY_CHANNEL = ["fires", "never_fires"]
-THROUGH_A_PROXY = ["slow_download", "slow_upload"]
 
 
 @pytest.fixture
-def cases(program):
-    return program("faults/reply_timeout", "faults/frozen")
+def build(program):
+    def build(*names):
+        sources = [f"faults/reply_timeout/{name}" for name in [*names, "common"]]
+        return program(*sources, "faults/frozen")
+
+    return build
 
 
 def at_once(*runs):
@@ -30,14 +32,15 @@ def at_once(*runs):
             future.result()
 
 
-@pytest.mark.parametrize("scenario", ON_EVERY_CHANNEL)
-def test_every_channel(cases, server, gss_server, ticket, scenario):
+@pytest.mark.parametrize("scenario", ["fires", "never_fires"])
+def test_every_channel(build, server, gss_server, ticket, scenario):
     channels = [
         server.conninfo(gssencmode="disable"),
         server.conninfo(host=server.socket_directory),
         gss_server.conninfo(gssencmode="disable", sslmode="require"),
         gss_server.conninfo(gssencmode="require"),
     ]
+    cases = build(scenario, "cases")
     cases.on_ours(scenario, *channels, conninfo=channels[0], env=ticket | ONE_SECOND)
 
 
@@ -49,7 +52,9 @@ class NarrowProxy(Proxy):
         super().serve(client)
 
 
-def test_a_slow_network(cases, tls_server):
+def test_a_slow_network(build, tls_server):
+    cases = build("slow_network")
+
     def run(scenario, **faults):
         with NarrowProxy(tls_server.port, **faults) as proxy:
             cases.on_ours(scenario, conninfo=proxy.conninfo(sslmode="require"), env=ONE_SECOND)
@@ -60,11 +65,13 @@ def test_a_slow_network(cases, tls_server):
     )
 
 
-def test_the_host_process(cases, server):
+def test_the_host_process(build, server):
+    cases = build("host_process")
+
     def run(scenario):
         return lambda: cases.on_ours(scenario, conninfo=server.conninfo(), env=ONE_SECOND)
 
-    at_once(*map(run, scenarios("faults/reply_timeout", but=ON_EVERY_CHANNEL + THROUGH_A_PROXY)))
+    at_once(*map(run, scenarios("faults/reply_timeout/host_process")))
 
 
 def test_dlclose_leaves_the_thread_its_code(program, server):

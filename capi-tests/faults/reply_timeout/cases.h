@@ -1,0 +1,27 @@
+/* Each case spends its time waiting, so all run at once, with a thread and a connection each. */
+
+#ifndef REPLY_TIMEOUT_CASES_H
+#define REPLY_TIMEOUT_CASES_H
+
+#include "common.h"
+
+#include <pthread.h>
+
+typedef struct {
+    const char *name;
+    void (*run)(PGconn *);
+    bool survives;
+    const char *conninfo;
+    pthread_t thread;
+} Case;
+
+#define CASE(function) {.name = #function, .run = function}
+
+/* Runs each case on each connection string among the arguments. */
+void run_cases(const Case *cases, size_t count, bool survives);
+
+#define RUN_CASES(survives, ...) \
+    const Case cases[] = {__VA_ARGS__}; \
+    run_cases(cases, LENGTH(cases), survives)
+
+#endif
