@@ -96,8 +96,7 @@ headers:
 demo:
 	$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR=
 	$(CC) -O2 $(C_WARNINGS) -o "$(DEMO)/pipeline" examples/pipeline.c \
-		$$(PKG_CONFIG_PATH="$(DEMO)/lib/pkgconfig" $(PKG_CONFIG) --cflags --libs libpq) \
-		-Wl,-rpath,"$(DEMO)/lib"
+		$$(PKG_CONFIG_PATH="$(DEMO)/share/pkgconfig" $(PKG_CONFIG) --cflags --libs libpq)
 	$(PYTHON) scripts/with_server.py "$(DEMO)/pipeline" $(QUERIES)
 
 # ROWS chooses sections and rows, and BENCH_FLAGS=--help lists the options.

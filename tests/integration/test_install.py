@@ -25,6 +25,7 @@ def test_layout(prefix):
         "lib/libpq.so",
         "lib/libpq.so.5",
         "lib/pkgconfig/libpq.pc",
+        "share/pkgconfig/libpq.pc",
     }
     assert (prefix / "lib/libpq.so").readlink() == Path("libpq.so.5")
 

@@ -1,14 +1,20 @@
 """Building against a moved tree with pg_config and pkg-config, shared and static."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support.compiler import CC
-from support.project import output_of
+from support.project import ROOT, output_of
 from support.tree import CLIENT, Tree, assert_client_works, observe
 
 OWN_PQSIGNAL = "void pqsignal(void) {}"
+CALLS_WHAT_IS_MISSING = """
+extern "C" { fn not_anywhere(); }
+#[no_mangle] pub unsafe extern "C" fn entry() { not_anywhere() }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -73,24 +79,22 @@ def test_pg_config_refuses(tree, option, message):
     assert message in done.stderr
 
 
-def test_shared_by_pg_config(tree, build_and_run):
-    cppflags, ldflags, libdir = tree.pg_config("--cppflags", "--ldflags", "--libdir")
-    build_and_run(cppflags, ldflags, "-lpq", f"-Wl,-rpath,{libdir}", loads={tree.library})
+def test_shared_by_pkg_config_with_spaces(tree, build_and_run, tmp_path):
+    spaced = tree.copy_to(tmp_path / "with space")
+    build_and_run(*spaced.shared_flags(), loads={spaced.library})
 
 
-def test_shared_by_pkg_config(tree, build_and_run):
-    build_and_run(*tree.shared_flags(), loads={tree.library})
+def test_shared_with_a_run_path_of_the_builders_own(tree, build_and_run, tmp_path):
+    beside = tree.copy_to(tmp_path / "beside")
+    search = str(tree.prefix / "lib/pkgconfig")
+    flags = output_of("pkg-config", "--cflags", "--libs", "libpq", PKG_CONFIG_PATH=search).split()
+    build_and_run(*flags, "-Wl,-rpath,$ORIGIN/beside/lib", loads={beside.library})
 
 
 def test_static_by_pg_config_beside_a_function_of_the_same_name(tree, build_and_run, tmp_path):
     (tmp_path / "own.c").write_text(OWN_PQSIGNAL)
     cppflags, libdir, libs = tree.pg_config("--cppflags", "--libdir", "--libs")
     build_and_run(tmp_path / "own.c", cppflags, f"{libdir}/libpq.a", *libs.split(), loads=set())
-
-
-def test_static_by_pkg_config(tree, build_and_run):
-    flags = tree.pkg_config("--static", "--cflags", "--libs")
-    build_and_run(*["-l:libpq.a" if flag == "-lpq" else flag for flag in flags], loads=set())
 
 
 def test_fully_static(tree, build_and_run, tls_server, environment):
@@ -108,3 +112,19 @@ def test_the_archive_defines_just_what_the_shared_library_exports(tree):
     exported = defined_symbols("--dynamic", tree.library)
     assert {"PQexec", "appendPQExpBuffer", "pqsignal"} <= exported
     assert defined_symbols(tree.prefix / "lib/libpq.a") == exported
+
+
+def test_an_undefined_symbol_is_a_link_error(pytestconfig, tmp_path):
+    """Links a library of one function with the arguments that build.rs gives for ours."""
+    build = ["build", "--release"] if pytestconfig.option.profile == "release" else ["build"]
+    headers = Path(output_of(ROOT / "scripts/generated-headers", *build).strip())
+    directives = (headers.parents[1] / "output").read_text()
+    arguments = re.findall(r"^cargo::rustc-cdylib-link-arg=(.*)", directives, re.MULTILINE)
+    (tmp_path / "lib.rs").write_text(CALLS_WHAT_IS_MISSING)
+    rustc = ["rustc", "--crate-type=cdylib", f"--out-dir={tmp_path}", tmp_path / "lib.rs"]
+
+    output_of(*rustc)
+    options = [f"-Clink-arg={argument}" for argument in arguments]
+    refused = subprocess.run([*rustc, *options], capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert re.search("undefined (symbol|reference).*not_anywhere", refused.stderr)

@@ -60,9 +60,11 @@ def test_cmake(tree, project, check):
 def test_meson(tree, project, check, static):
     meson = require_command("meson")
     options = [f"--pkg-config-path={tree.pkg_config_path}", *["--prefer-static"] * static]
-    output_of(meson, "setup", "build", *options, cwd=project)
+    output_of(meson, "setup", "build", f"--prefix={project}/installed", *options, cwd=project)
     output_of(meson, "compile", "-C", "build", cwd=project)
-    check(project / "build/client", loads=set() if static else {tree.library})
+    output_of(meson, "install", "-C", "build", cwd=project)
+    for client in "build/client", "installed/bin/client":
+        check(project / client, loads=set() if static else {tree.library})
 
 
 @pytest.mark.parametrize("ours_first", [True, False])

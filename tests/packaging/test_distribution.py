@@ -42,7 +42,7 @@ def deb(dist):
 def run_example(server, environment, tmp_path):
     def run_example(tree, source=ROOT, launcher=None):
         example = shutil.copy(source / "examples/pipeline.c", tmp_path)
-        flags = tree.pkg_config("--cflags", "--libs") if launcher else tree.shared_flags()
+        flags = [flag for flag in tree.shared_flags() if not (launcher and "-rpath" in flag)]
         output_of(CC, "-o", "pipeline", example, *flags, cwd=tmp_path)
         command = [*filter(None, [launcher]), "./pipeline", "300"]
         run = observe(*command, env={**environment, "DSN": server.conninfo()})

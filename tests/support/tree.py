@@ -29,7 +29,7 @@ class Tree:
 
     @property
     def pkg_config_path(self) -> str:
-        return str(self.prefix / "lib/pkgconfig")
+        return str(self.prefix / "share/pkgconfig")
 
     def copy_to(self, prefix: Path) -> Self:
         return type(self)(shutil.copytree(self.prefix, prefix, symlinks=True))
@@ -42,9 +42,7 @@ class Tree:
         return output_of(self.prefix / "bin/pg_config", *options).splitlines()
 
     def shared_flags(self) -> list[str]:
-        """Without the run path, the system's libpq would be loaded."""
-        (libdir,) = self.pkg_config("--variable=libdir")
-        return [*self.pkg_config("--cflags", "--libs"), f"-Wl,-rpath,{libdir}"]
+        return self.pkg_config("--cflags", "--libs")
 
 
 @dataclass(frozen=True)

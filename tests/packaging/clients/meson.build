@@ -1,4 +1,4 @@
 project('client', 'c')
 
 libpq = dependency('libpq', version: '>= 18')
-executable('client', 'installed.c', dependencies: libpq)
+executable('client', 'installed.c', dependencies: libpq, install: true)
