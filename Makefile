@@ -20,7 +20,7 @@ SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell
 RUN := $(shell echo $$PPID)
 DEST := $(DESTDIR)$(PREFIX)
 DIST ?= $(CARGO_TARGET_DIR)/dist
-PORTABLE_GOALS := dist-portable
+PORTABLE_GOALS := dist-portable dist-wheel
 DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
@@ -35,9 +35,9 @@ SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scr
 # The OAuth validator needs a server's headers, so only its test compiles it.
 C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name validator.c)
 
-.PHONY: all install uninstall dist dist-tarball dist-deb dist-portable headers demo bench
+.PHONY: all install uninstall dist dist-tarball dist-deb dist-portable dist-wheel headers demo bench
 .PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
-.PHONY: check-rust-version check-dependencies check-workflows
+.PHONY: test-wheel-builds check-rust-version check-dependencies check-workflows
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so
 
@@ -70,7 +70,7 @@ uninstall:
 
 # A machine that cannot build the portable packages still gets the native ones.
 dist: dist-tarball dist-deb
-	@if packaging/portable/check-tools; then $(MAKE) --no-print-directory $(PORTABLE_GOALS); \
+	@if packaging/portable/check-tools; then $(MAKE) --no-print-directory --jobs=1 $(PORTABLE_GOALS); \
 	else echo "Only the native packages were built, without: $(PORTABLE_GOALS)" >&2; fi
 	cd "$(DIST)" && sha256sum oxipq[-_]$(VERSION)[-_]* >SHA256SUMS
 
@@ -87,6 +87,13 @@ dist-portable:
 		$(NOTICES) --target $$architecture-unknown-linux-gnu --features portable \
 			--rustc "$$built/rustc" "$$built/notices"; \
 		packaging/dist portable "$$built" "$(DIST)" $$architecture; \
+	done
+
+dist-wheel: venv
+	@set -e; for architecture in $(ARCHITECTURES); do \
+		built=$$(packaging/portable/build $$architecture); \
+		OXIPQ_WHEEL_BUILT="$$built" OXIPQ_WHEEL_ARCH=$$architecture \
+			$(VENV)/bin/hatchling build --target wheel --directory "$(DIST)"; \
 	done
 
 # Brings include/ up to date after a change to src/capi.
@@ -112,6 +119,11 @@ test: all venv
 test-packaging: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/packaging
 
+# Slower still, so CI leaves it out: pip's build from source, and the AArch64 wheel under qemu.
+test-wheel-builds: venv
+	scripts/setup tests/ports/debian-packages.txt
+	$(VENV)/bin/pytest $(PYTEST_FLAGS) tests/packaging/wheel/slow
+
 # Slower: the benchmark's rows at a tiny scale, so that they cannot rot.
 test-benchmark: all venv
 	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) tests/benchmark
@@ -131,6 +143,7 @@ test-drivers: all venv
 	scripts/setup tests/drivers/debian-packages.txt
 	command -v npm >/dev/null || scripts/setup tests/drivers/debian-packages-node.txt
 	$(MAKE) --no-print-directory install PREFIX="$(DRIVERS)/prefix" DESTDIR=
+	$(if $(WHEEL),$(MAKE) --no-print-directory dist-wheel ARCHITECTURES=x86_64 DIST="$(DRIVERS)/dist")
 	$(MAKE) --no-print-directory --directory=tests/drivers --jobs=2 \
 		OUT="$(DRIVERS)" PREFIX="$(DRIVERS)/prefix" CARGO="$(CARGO)" PYTHON="$(PYTHON)"
 	DRIVERS="$(DRIVERS)" tests/drivers/loopback-only \

@@ -1,6 +1,7 @@
 # Fetches the drivers and builds them against an installed tree. `make test-drivers` sets:
 #   OUT     where everything goes
 #   PREFIX  the installed tree
+#   WHEEL   if not empty, $(OUT)/dist has the Python wheel
 
 export PATH := $(PREFIX)/bin:$(PATH)
 export PKG_CONFIG_PATH := $(PREFIX)/lib/pkgconfig
@@ -8,9 +9,10 @@ export PKG_CONFIG_PATH := $(PREFIX)/lib/pkgconfig
 PIP := $(OUT)/venv/bin/pip --quiet --disable-pip-version-check --no-cache-dir
 NODE_PREFIX = $(shell node --print 'path.resolve(process.execPath, "../..")')
 
-.PHONY: all diesel
+.PHONY: all diesel wheel
 
 all: $(OUT)/python.done diesel $(OUT)/node.done $(OUT)/pqxx $(OUT)/pgbouncer/pgbouncer
+all: $(if $(WHEEL),wheel)
 
 # Unoptimised, psycopg's C module compiles several times faster.
 $(OUT)/python.done: requirements.txt source-distributions.txt
@@ -24,6 +26,17 @@ $(OUT)/python.done: requirements.txt source-distributions.txt
 			--file "$$archive" || exit; \
 	done
 	CFLAGS='-O0 -g0' $(PIP) install $(OUT)/sources/psycopg2
+	touch $@
+
+# A second environment, which has the wheel and sees the first one's packages.
+wheel: $(OUT)/python.done $(OUT)/binary.done
+	$(PYTHON) -m venv --clear --without-pip $(OUT)/wheel
+	$(PIP) --python $(OUT)/wheel/bin/python install --no-index --find-links $(OUT)/dist oxipq
+	cd $(OUT)/wheel/lib/*/site-packages && echo $(OUT)/venv/lib/*/site-packages >drivers.pth
+
+$(OUT)/binary.done: binary-wheels.txt $(OUT)/python.done
+	rm -rf $(OUT)/binary
+	$(PIP) install --no-deps --requirement $< --target $(OUT)/binary
 	touch $@
 
 # Without nodedir, node-gyp would download the headers that came with Node.js.

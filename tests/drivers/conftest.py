@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from support.program import Program
+from support.tls import PASSWORD
+
+collect_ignore = [] if os.environ.get("WHEEL") else ["test_through_the_wheel.py"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,6 +28,18 @@ def driver(libraries, environment):
 
     def driver(executable, library):
         # Stock's directory also has its own libxml2, libstdc++ and more, so it stays off the path.
-        return Program(executable, libraries, environment, preload=library is not libraries.ours)
+        return Program(executable, libraries, environment, preload=library.name == "stock")
 
     return driver
+
+
+@pytest.fixture(params=["socket", "tls"])
+def conninfo(request, tls_server, pki, home):
+    """An empty database, over the Unix socket or over verified TLS with SCRAM."""
+    plain = tls_server.fresh_database(host=tls_server.socket_directory)
+    if request.param == "socket":
+        return plain
+    tls_server.sql("ALTER DATABASE fresh OWNER TO by_scram")
+    (home / "root.crt").write_bytes(pki.root.pem)
+    security = {"sslmode": "verify-full", "sslrootcert": "root.crt", "channel_binding": "require"}
+    return tls_server.conninfo(dbname="fresh", user="by_scram", password=PASSWORD, **security)

@@ -6,7 +6,6 @@ import pytest
 
 from pooler import pgbouncer
 from support.project import require_command
-from support.tls import PASSWORD
 from tuning import TUNED
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -15,18 +14,6 @@ PROGRAMS = Path(__file__).parent / "programs"
 @pytest.fixture(params=["stock", "ours", "tuned"])
 def variant(request):
     return request.param
-
-
-@pytest.fixture(params=["socket", "tls"])
-def conninfo(request, tls_server, pki, home):
-    """An empty database, over the Unix socket or over verified TLS with SCRAM."""
-    plain = tls_server.fresh_database(host=tls_server.socket_directory)
-    if request.param == "socket":
-        return plain
-    tls_server.sql("ALTER DATABASE fresh OWNER TO by_scram")
-    (home / "root.crt").write_bytes(pki.root.pem)
-    security = {"sslmode": "verify-full", "sslrootcert": "root.crt", "channel_binding": "require"}
-    return tls_server.conninfo(dbname="fresh", user="by_scram", password=PASSWORD, **security)
 
 
 @pytest.fixture

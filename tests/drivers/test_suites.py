@@ -8,6 +8,7 @@ import pytest
 
 from cluster import SUPERUSER
 from junit import Report
+from support.library import Library
 from support.project import require_command
 from support.tls import PASSWORD, server_files
 from tuning import TUNED
@@ -23,7 +24,7 @@ PYTEST = ["-m", "pytest", "-p", "no:cacheprovider", "--junitxml={report}"]
 
 
 @pytest.fixture
-def compare(libraries, driver, new_cluster, pki, home, capsys):
+def compare(built, libraries, driver, new_cluster, pki, home, capsys):
     """Runs a suite, with `{report}` and `{port}` filled in in its arguments."""
 
     @contextlib.contextmanager
@@ -33,21 +34,36 @@ def compare(libraries, driver, new_cluster, pki, home, capsys):
             cluster.sql("CREATE EXTENSION hstore", *setup, dbname="test")
             yield cluster
 
-    def compare(executable, *arguments, at_least, secure=False, setup=(), env=None, tuned=True):
-        """`secure` is TLS with SCRAM. `at_least` that many tests must pass on stock."""
+    def through_wheel(settings):
+        """Nothing but the wheel leads this Python to oxipq."""
+        (package,) = built.glob("wheel/lib/*/site-packages/oxipq")
+        library = Library("wheel", package, libraries.ours.includedir)
+        return built / "wheel/bin/python", library, {"LD_LIBRARY_PATH": None, **settings}
+
+    def compare(
+        executable, *arguments, at_least, secure=False, setup=(), env=None, tuned=True, wheel=None
+    ):
+        """`secure` is TLS with SCRAM. `at_least` that many tests must pass on stock.
+
+        Given its variables in `wheel`, the untuned run goes through the wheel if WHEEL is set.
+        """
         hba = "hostssl all all 127.0.0.1/32 scram-sha-256\n" if secure else None
         env = {**LOGIN, "PGSSLMODE": "require" if secure else "disable", **(env or {})}
 
-        runs = {"stock": (libraries.stock, {}), "ours": (libraries.ours, {})}
+        runs = {"stock": (executable, libraries.stock, {})}
+        if os.environ.get("WHEEL") and wheel is not None:
+            runs["wheel"] = through_wheel(wheel)
+        else:
+            runs["ours"] = executable, libraries.ours, {}
         if tuned:
-            runs["tuned"] = libraries.ours, TUNED
+            runs["tuned"] = executable, libraries.ours, TUNED
 
         def run(name, cluster):
-            library, settings = runs[name]
+            program, library, settings = runs[name]
             report = home / f"{name}.xml"
             words = [str(word).format(report=report, port=cluster.port) for word in arguments]
             variables = {**env, **settings, "PGPORT": cluster.port}
-            done = driver(executable, library).run(
+            done = driver(program, library).run(
                 library, *words, env=variables, check=False, timeout=1200
             )
             assert report.exists(), f"no report on {name}:\n{done.stdout}{done.stderr}"
@@ -77,7 +93,10 @@ def test_psycopg2(compare, built, green, at_least):
     # Each module's test_suite() is unittest's way to list tests, and not one itself.
     arguments = [*PYTEST, "-c", os.devnull, "--rootdir", source, "-o", "python_functions=none"]
     env = {"PSYCOPG2_TESTDB": "test", "PSYCOPG2_TEST_GREEN": green, "PSYCOPG2_TEST_REPL_DSN": ""}
-    compare(built / "venv/bin/python", *arguments, source / "tests", env=env, at_least=at_least)
+    # Between them, the two modes try both builds of the driver through the wheel.
+    wheel = {"PYTHONPATH": built / "binary"} if green else {}
+    python = built / "venv/bin/python"
+    compare(python, *arguments, source / "tests", env=env, at_least=at_least, wheel=wheel)
 
 
 # With psycopg2, SQLAlchemy recognises a lost connection by libpq's wording.
@@ -93,6 +112,7 @@ def test_sqlalchemy(compare, built):
         at_least=9500,
         # This is by far the longest suite, and psycopg2's own covers the same calls.
         tuned="TUNE_ALL" in os.environ,
+        wheel={},
     )
 
 

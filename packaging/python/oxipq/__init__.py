@@ -1,0 +1,96 @@
+"""Puts psycopg and psycopg2 on oxipq when they are imported. docs/python.md is the manual.
+
+oxipq.pth imports this into every Python of the environment, so it imports nothing more until a
+driver is on its way.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.abc import Loader
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+# The modules through which each driver calls libpq.
+_CTYPES_MODULE = "psycopg.pq._pq_ctypes"
+_DRIVERS = {
+    "psycopg (ctypes)": [_CTYPES_MODULE],
+    "psycopg (C)": ["psycopg_c.pq", "psycopg_c._psycopg"],
+    "psycopg (binary)": ["psycopg_binary.pq", "psycopg_binary._psycopg"],
+    "psycopg2": ["psycopg2._psycopg"],
+}
+_DRIVER_OF = {module: driver for driver, modules in _DRIVERS.items() for module in modules}
+_decided: set[str] = set()
+
+
+class _DriverFinder:
+    """Finds a driver's module as the finders after it would, and gives it a _SwitchingLoader."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name not in _DRIVER_OF:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if spec.loader and hasattr(spec.loader, "create_module"):
+                    spec.loader = _SwitchingLoader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _SwitchingLoader:
+    """Switches the driver just before its module is loaded.
+
+    The finder cannot: it holds the global import lock, under which an import may deadlock.
+    """
+
+    def __init__(self, loader: "Loader") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: "ModuleSpec") -> "ModuleType | None":
+        if isinstance(spec.loader, _SwitchingLoader):
+            spec.loader = self._loader
+        _switch_once(_DRIVER_OF[spec.name])
+        return self._loader.create_module(spec)
+
+
+def _switch_once(driver: str) -> None:
+    if driver in _decided:
+        return
+    _decided.add(driver)
+    try:
+        if not _is_disabled():
+            from oxipq._switch import switch
+
+            switch(_DRIVERS[driver])
+    except Exception as error:
+        _warn(f"oxipq: {driver} keeps its own libpq: {error}")
+
+
+def _is_disabled() -> bool:
+    import os
+
+    value = os.environ.get("OXIPQ_DISABLE", "").strip().lower()
+    if value in {"", "0", "off", "false", "no"}:
+        return False
+    if value in {"1", "on", "true", "yes"}:
+        return True
+    raise ValueError(f'OXIPQ_DISABLE must be 0 or 1, not "{value}"')
+
+
+def _warn(message: str) -> None:
+    """Uses logging, because a program may have made the warnings module raise."""
+    import contextlib
+    import logging
+
+    with contextlib.suppress(Exception):
+        logging.getLogger("oxipq").warning(message)
+
+
+sys.meta_path.insert(0, _DriverFinder())
