@@ -29,7 +29,6 @@ DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 VERSION = $(shell sed -n '0,/^version = "\(.*\)"/s//\1/p' Cargo.toml)
 RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 CONDA_FORGE := $(PYTHON) scripts/conda_forge.py
-NOTICES := CARGO="$(CARGO)" $(PYTHON) packaging/notices
 C_WARNINGS := -Wall -Wextra -Werror
 SHELL_SCRIPTS = $(shell grep -rIlE '^.!.*\b(ba)?sh$$' .ci fuzz/run packaging scripts tests/drivers tests/ports)
 # The OAuth validator needs a server's headers, so only its test compiles it.
@@ -76,7 +75,7 @@ dist: dist-tarball dist-deb
 
 .PHONY: $(BUILT)/notices
 $(BUILT)/notices:
-	@$(NOTICES) $@
+	@CARGO="$(CARGO)" $(PYTHON) packaging/notices $@
 
 dist-tarball dist-deb: dist-%: all $(BUILT)/notices
 	@packaging/dist $* $(BUILT) "$(DIST)"
@@ -84,8 +83,6 @@ dist-tarball dist-deb: dist-%: all $(BUILT)/notices
 dist-portable:
 	@set -e; for architecture in $(ARCHITECTURES); do \
 		built=$$(packaging/portable/build $$architecture); \
-		$(NOTICES) --target $$architecture-unknown-linux-gnu --features portable \
-			--rustc "$$built/rustc" "$$built/notices"; \
 		packaging/dist portable "$$built" "$(DIST)" $$architecture; \
 	done
 

@@ -10,7 +10,6 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -23,29 +22,24 @@ class LibraryHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             sys.exit("oxipq has no editable form: install it without -e")
-        if built := os.environ.get("OXIPQ_WHEEL_BUILT"):
-            library, architecture = f"{built}/liboxipq.so", os.environ["OXIPQ_WHEEL_ARCH"]
-            tag = f"manylinux_2_28_{architecture}"
-            target = ["--target", f"{architecture}-unknown-linux-gnu"]
+        if portable := os.environ.get("OXIPQ_WHEEL_BUILT"):
+            built, tag = Path(portable), f"manylinux_2_28_{os.environ['OXIPQ_WHEEL_ARCH']}"
         else:
-            library, tag, target = compile_library(), f"linux_{platform.machine()}", []
+            built, tag = compile_library(), f"linux_{platform.machine()}"
+            notices = [ROOT / "packaging/notices", "--features=portable", built / "notices"]
+            subprocess.run([sys.executable, *map(str, notices)], check=True)
         build_data["tag"] = f"py3-none-{tag}"
         build_data["pure_python"] = False
-        build_data["force_include"][library] = "oxipq/libpq.so.5"
 
-        self.notices = tempfile.TemporaryDirectory()
-        command = [ROOT / "packaging/notices", *target, "--features", "portable", self.notices.name]
-        subprocess.run(list(map(str, command)), check=True)
-        for file in Path(self.notices.name).iterdir():
+        files = build_data["force_include"]
+        files[str(built / "liboxipq.so")] = "oxipq/libpq.so.5"
+        for file in (built / "notices").iterdir():
             folder = "sboms" if file.name.endswith(".cdx.json") else "licenses"
-            dist_info = f"oxipq-{self.metadata.version}.dist-info"
-            build_data["force_include"][str(file)] = f"{dist_info}/{folder}/{file.name}"
-
-    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self.notices.cleanup()
+            files[str(file)] = f"oxipq-{self.metadata.version}.dist-info/{folder}/{file.name}"
 
 
-def compile_library() -> str:
+def compile_library() -> Path:
+    """Returns the directory that holds liboxipq.so."""
     if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
         sys.exit("oxipq's wheel needs Linux with glibc")
     cargo = shutil.which(os.environ.get("CARGO", "cargo"))
@@ -60,4 +54,4 @@ def compile_library() -> str:
     files = (
         file for line in messages.splitlines() for file in json.loads(line).get("filenames", [])
     )
-    return next(str(file) for file in files if file.endswith("/liboxipq.so"))
+    return next(Path(file).parent for file in files if file.endswith("/liboxipq.so"))
