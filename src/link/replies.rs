@@ -83,7 +83,7 @@ impl Link {
         {
             return Ok(self.abandon(logged));
         }
-        let reply = self.session.take_reply().unwrap_or(Reply::End);
+        let reply = self.session.take_reply();
         self.observe_result();
         self.shrink_if_idle();
         Ok(reply)

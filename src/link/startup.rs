@@ -96,7 +96,7 @@ impl Link {
 
     /// The next reply, if it has been parsed already.
     pub(crate) fn take_parsed_reply(&mut self) -> Option<Reply> {
-        self.session.take_reply()
+        (!self.session.is_busy()).then(|| self.session.take_reply())
     }
 
     /// Reads all that has arrived, because an edge-triggered caller gets no second event for input

@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
         if let [text @ .., 0] = self.0
             && let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk())
             && text.len() <= 16
-            && !(has_nul(*start) || has_nul(*end))
+            && nul_marks(*start) | nul_marks(*end) == 0
         {
             return Ok(self.take_remaining());
         }
@@ -149,12 +149,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Subtracting one sets the top bit of a byte that was zero.
+/// Zero unless there is a NUL. Subtracting one sets the top bit of a byte that was zero.
 #[inline]
-fn has_nul(bytes: [u8; 8]) -> bool {
+fn nul_marks(bytes: [u8; 8]) -> u64 {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let word = u64::from_ne_bytes(bytes);
-    word.wrapping_sub(ONES) & !word & (ONES << 7) != 0
+    word.wrapping_sub(ONES) & !word & (ONES << 7)
 }
 
 #[cfg(test)]

@@ -107,15 +107,14 @@ impl Session {
         Ok(was_on)
     }
 
-    /// The next result, or `None` while that needs more input.
+    /// The next result. The caller has waited until the session is not [busy](Self::is_busy).
     #[inline]
-    pub(crate) fn take_reply(&mut self) -> Option<Reply> {
+    pub(crate) fn take_reply(&mut self) -> Reply {
         let result = match self.phase {
-            CommandPhase::Busy => return None,
-            CommandPhase::Idle => return Some(Reply::End),
+            CommandPhase::Busy | CommandPhase::Idle => return Reply::End,
             CommandPhase::BetweenCommands => {
                 self.begin_next_command();
-                return Some(Reply::End);
+                return Reply::End;
             }
             CommandPhase::Ready => self.take_completed(),
             CommandPhase::ChunkReady => {
@@ -126,7 +125,7 @@ impl Session {
             CommandPhase::CopyOut => self.take_copy_result(Status::COPY_OUT),
             CommandPhase::CopyBoth => self.take_copy_result(Status::COPY_BOTH),
         };
-        Some(Reply::Result(result))
+        Reply::Result(result)
     }
 
     /// Stops waiting for the server, with an error made from the log.

@@ -4,10 +4,10 @@
 mod builder;
 mod commands;
 mod copy;
+mod dispatch;
 mod error_log;
 mod fault;
 mod function;
-mod dispatch;
 mod notifications;
 mod queue;
 mod replies;

@@ -182,10 +182,7 @@ impl Session {
     pub(super) fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;
         if self.pipeline == Pipeline::Off {
-            if self.queue.front() != Some(CommandKind::Sync) {
-                self.queue.pop();
-            }
-            self.become_idle();
+            self.end_lone_command();
         } else {
             self.pipeline = Pipeline::On;
             let sync = self.empty_result(Status::PIPELINE_SYNC)?;
@@ -193,6 +190,15 @@ impl Session {
             self.phase = CommandPhase::Ready;
         }
         Ok(())
+    }
+
+    /// Keeping this out of line pays in the pipeline benchmarks.
+    #[inline(never)]
+    fn end_lone_command(&mut self) {
+        if self.queue.front() != Some(CommandKind::Sync) {
+            self.queue.pop();
+        }
+        self.become_idle();
     }
 
     #[cold]

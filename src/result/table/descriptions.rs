@@ -55,9 +55,9 @@ impl Table {
             // SAFETY: the bytes are a description's, and the copy has an aligned place for it. A
             // name's offset is that of a C string in the image, or zero if there are no names.
             unsafe {
-                let mut own = bytes.as_ptr().cast::<Description>().read_unaligned();
-                own.name = names.wrapping_add(own.name.addr());
-                copy.cast().add(index).write(own);
+                let own = copy.cast::<Description>().add(index).as_ptr();
+                ptr::copy_nonoverlapping(bytes.as_ptr(), own.cast(), DESCRIPTION_SIZE);
+                (*own).name = names.wrapping_add((*own).name.addr());
             }
         }
         // SAFETY: the strings begin with an empty one.
