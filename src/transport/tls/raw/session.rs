@@ -31,6 +31,8 @@ type CertificateCallback = unsafe extern "C" fn(*mut SSL, *mut c_void) -> c_int;
 unsafe extern "C" {
     fn SSL_check_private_key(ssl: *const SSL) -> c_int;
     fn SSL_clear_options(ssl: *mut SSL, options: u64) -> u64;
+    /// Every OpenSSL has this, but openssl-sys leaves it out for one built without compression.
+    fn SSL_get_current_compression(ssl: *const SSL) -> *const c_void;
     fn SSL_set_cert_cb(ssl: *mut SSL, callback: CertificateCallback, data: *mut c_void);
     fn SSL_set_default_passwd_cb(ssl: *mut SSL, callback: ffi::pem_password_cb);
     fn SSL_set_default_passwd_cb_userdata(ssl: *mut SSL, data: *mut c_void);
@@ -248,7 +250,7 @@ impl Session {
 
     pub(crate) fn is_compressed(&self) -> bool {
         // SAFETY: the `SSL` is live.
-        !unsafe { ffi::SSL_get_current_compression(self.as_ptr()) }.is_null()
+        !unsafe { SSL_get_current_compression(self.as_ptr()) }.is_null()
     }
 
     /// Continues the handshake, and says whether it is complete.
