@@ -106,9 +106,12 @@ def tls() -> Iterator[Row]:
 
 
 def footprint() -> Iterator[Row]:
-    results, idle = ("kept_results", Amount(100_000), 100), ("idle_connections", Amount(1000))
+    results: Work = ("kept_results", Amount(100_000), 100)
+    idle: Work = ("idle_connections", Amount(1000), KB, KB)
+    pooled: Work = ("idle_connections", 5, 1, Amount(30_000_000))
     yield Row("footprint", "kept-results", both(results), Target(kept=1))
     yield Row("footprint", "idle-connections", both(idle), Target(kept=1))
+    yield Row("footprint", "pooled-connections", both(pooled), Target(kept=1), real=True)
     yield Row("footprint", "loading", both((), Client.LOAD), Target(elapsed=1))
 
 

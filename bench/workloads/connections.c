@@ -18,10 +18,10 @@ void reconnect(void)
     }
 }
 
-/* CONNECTIONS: each fetches 1 MB and stays open. */
+/* CONNECTIONS ROWS WIDTH: each fetches that result and stays open. */
 void idle_connections(void)
 {
-    const char *query = rows_query(1024, 1, 1024);
+    const char *query = rows_query(arg[1], 1, arg[2]);
 
     for (long i = 0; i < arg[0]; i++) {
         run_command("/*park*/ RESET ALL");
