@@ -146,7 +146,7 @@ test-drivers: all venv
 	DRIVERS="$(DRIVERS)" tests/drivers/loopback-only \
 		$(VENV)/bin/pytest tests/drivers --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
 
-# Builds for OpenSSL 4, AArch64 and musl, and tests each. PORTS chooses: see docs/platforms.md.
+# Builds for other platforms, and tests each. PORTS chooses: see docs/platforms.md.
 test-ports:
 	scripts/setup scripts/debian-packages.txt tests/ports/debian-packages.txt
 	$(MAKE) --no-print-directory venv

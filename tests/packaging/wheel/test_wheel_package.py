@@ -3,6 +3,7 @@
 import filecmp
 import json
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -21,11 +22,12 @@ from environments import (
 )
 from support.notices import assert_notices
 
-from support.project import ROOT, output_of
+from support.project import ROOT, output_of, require_command
 from support.tls import PASSWORD
 from support.tree import Observed, observe
 
 MACHINE = platform.machine()
+README = (ROOT / "README.md").read_text()
 with_binary = pytest.mark.parametrize("driver", ["binary"], indirect=True)
 
 
@@ -71,6 +73,17 @@ def test_pipeline_over_verified_tls(venv, env, tls_server, pki, home, version, r
     output = f"ssl: TLSv1.3\nssl: TLSv1.3\nbinary 328350 TLSv1.3 {version}\nssl: TLSv1.3\n"
     assert run("root.crt") == Observed(0, output, "", {venv.library})
     assert "certificate verify failed" in run("stranger.crt").stderr
+
+
+def test_the_readmes_commands_need_no_cargo(wheel, version, tmp_path):
+    (script,) = re.findall(r"^```sh\n(pip install .*?)^```", README, re.MULTILINE | re.DOTALL)
+    (tmp_path / "target").mkdir()
+    (tmp_path / "target/dist").symlink_to(wheel.parent)
+    output_of(sys.executable, "-m", "venv", tmp_path / "venv")
+    commands = tmp_path / "venv/bin"
+    (commands / "uname").symlink_to(require_command("uname"))
+    output = output_of("/bin/sh", "-ec", script, cwd=tmp_path, PATH=str(commands))
+    assert f"psycopg (binary): oxipq {version}, {tmp_path}/venv/" in output
 
 
 @with_binary
