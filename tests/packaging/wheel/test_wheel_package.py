@@ -20,8 +20,8 @@ from environments import (
     borrow_drivers,
     in_mount_namespace,
 )
-from support.notices import assert_notices
 
+from support.notices import assert_notices
 from support.project import ROOT, output_of, require_command
 from support.tls import PASSWORD
 from support.tree import Observed, observe
