@@ -93,7 +93,7 @@ def test_uninstalling_undoes_it(wheel, venv, env, version, tmp_path):
     assert observe(own.python, "-c", ASK, env=env).stdout == f"{version}\n"
     own.pip("uninstall", "--yes", "oxipq")
     assert observe(own.python, "-c", ASK, env=env).stdout == "None\n"
-    assert not list(own.site.iterdir())
+    assert not list(own.root.rglob("oxipq*"))
 
 
 @with_binary
