@@ -20,6 +20,8 @@ _DRIVERS = {
     "psycopg (C)": ["psycopg_c.pq", "psycopg_c._psycopg"],
     "psycopg (binary)": ["psycopg_binary.pq", "psycopg_binary._psycopg"],
     "psycopg2": ["psycopg2._psycopg"],
+    # psycopg2 supports importing its extension without the package.
+    "psycopg2's extension": ["_psycopg"],
 }
 _DRIVER_OF = {module: driver for driver, modules in _DRIVERS.items() for module in modules}
 _decided: set[str] = set()

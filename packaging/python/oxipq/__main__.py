@@ -28,7 +28,7 @@ UNSWITCHABLE = {
 BINDING = re.compile(r"binding file (.+) \[\d+\] to (.+) \[\d+\]: normal symbol `((?:PQ|lo_)\w+)'")
 IMPORT = """
 import importlib, sys
-if sys.argv[1] != "psycopg2._psycopg":
+if sys.argv[1].startswith(("psycopg.", "psycopg_")):
     import psycopg
 for name in sys.argv[1:]:
     print(importlib.import_module(name).__file__)

@@ -39,7 +39,8 @@ def switch(modules: list[str]) -> None:
         else:
             name = _switch_extensions(modules, undo)
         undo.pop_all()
-    if not modules[0].startswith("psycopg2.") and (misc := sys.modules.get("psycopg.pq.misc")):
+    is_psycopg_3 = modules[0].startswith(("psycopg.", "psycopg_"))
+    if is_psycopg_3 and (misc := sys.modules.get("psycopg.pq.misc")):
         # This is how psycopg, and programs that use its pgconn_ptr, find libpq for ctypes. Its own
         # search looks only at the system's files.
         vars(misc)["find_libpq_full_path"] = lambda: name
