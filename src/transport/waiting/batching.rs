@@ -13,6 +13,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_micros(750);
 /// The reply may end during a pause. That delay is at most this part of the time that it has taken.
 const DELAY_DIVISOR: u32 = 16;
+/// One small piece makes a fast reply look slow, and a long pause then blocks the server. So a
+/// pause lets at most this much gather at the reply's average pace.
+const LARGEST_BATCH: u32 = 3 * BATCH;
 /// A reply is streaming after this many waits in a row that were closer than a third of the longest
 /// pause.
 const QUICK_WAITS: u32 = 4;
@@ -30,6 +33,8 @@ pub(in super::super) enum Batching {
 #[derive(Debug)]
 pub(in super::super) struct Pace {
     start: Instant,
+    /// The stream's byte count at the start.
+    received_before: u64,
     last_wait: Instant,
     /// The stream's byte count at the last wait.
     received: u64,
@@ -65,6 +70,7 @@ impl Pace {
     fn new(received: u64, now: Instant) -> Self {
         Self {
             start: now,
+            received_before: received,
             last_wait: now,
             received,
             last_pause: None,
@@ -83,13 +89,25 @@ impl Pace {
         };
         // Bytes also gather while the caller works on the last batch, so that time is subtracted.
         let work = cycle.saturating_sub(self.last_pause.unwrap_or_default());
-        let time_for_batch = cycle.saturating_mul(BATCH) / bytes.clamp(1, u32::MAX.into()) as u32;
-        let longest = LONGEST_PAUSE.min((now - self.start) / DELAY_DIVISOR);
-        let pause = time_for_batch.saturating_sub(work).min(longest);
+        let (elapsed, total) = (
+            now - self.start,
+            received.saturating_sub(self.received_before),
+        );
+        let pause = time_to_gather(BATCH, bytes, cycle)
+            .saturating_sub(work)
+            .min(time_to_gather(LARGEST_BATCH, total, elapsed))
+            .min(elapsed / DELAY_DIVISOR)
+            .min(LONGEST_PAUSE);
         self.last_pause =
             (self.quick_waits == QUICK_WAITS && pause >= SHORTEST_PAUSE).then_some(pause);
         self.last_pause
     }
+}
+
+/// How long `wanted` bytes take to arrive, if `bytes` took `time`.
+fn time_to_gather(wanted: u32, bytes: u64, time: Duration) -> Duration {
+    let nanoseconds = time.as_nanos() * u128::from(wanted) / u128::from(bytes.max(1));
+    Duration::from_nanos(nanoseconds.try_into().unwrap_or(u64::MAX))
 }
 
 #[cfg(test)]
@@ -151,5 +169,18 @@ mod tests {
         assert_eq!(read(25, 8192, 20).pauses, 0);
         assert_eq!(read(1000, 100, 300).pauses, 0);
         assert_eq!(read(1000, 128 * 1024, 60).pauses, 0);
+    }
+
+    #[test]
+    fn a_small_piece_does_not_stall_a_fast_reply() {
+        let (start, mut batching) = (Instant::now(), Batching::default());
+        let (mut now, mut received) = (start, 0);
+        // 4 kB a microsecond, in rows of 400 kB that each end with a few bytes of their own.
+        for (bytes, micros) in [(400 * 1024, 95), (5, 5)].repeat(1000) {
+            now += Duration::from_micros(micros);
+            received += bytes;
+            let pause = batching.next_pause(received, || now).unwrap_or_default();
+            assert!(pause <= Duration::from_micros(100), "{pause:?}");
+        }
     }
 }
