@@ -29,6 +29,28 @@ static void columns(void)
     PQfinish(conn);
 }
 
+/* For each length, a name for each place at which it can differ, and last the name of all x. */
+static void similar_names(void)
+{
+    enum { LONGEST = 26, COUNT = LONGEST * (LONGEST + 3) / 2 };
+    static char names[COUNT][LONGEST + 1];
+    static PGresAttDesc described[COUNT];
+    PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
+    int count = 0;
+
+    for (int length = LONGEST; length > 0; length--)
+        for (int place = 0; place <= length; place++, count++) {
+            described[count].name = memset(names[count], 'x', length);
+            if (place < length)
+                names[count][place] = 'y';
+        }
+    CHECK(PQsetResultAttrs(result, count, described));
+    for (int column = 0; column < COUNT; column++)
+        CHECK_INT(PQfnumber(result, names[column]), column);
+    CHECK_INT(PQfnumber(result, "a name that would end after the last column's"), -1);
+    PQclear(result);
+}
+
 static void out_of_range(void)
 {
     PGconn *conn = connect_to_server();
@@ -270,5 +292,5 @@ static void results_outlive_their_connection_in_other_threads(void)
 
 SCENARIOS(SCENARIO(columns), SCENARIO(out_of_range), SCENARIO(null_result), SCENARIO(status_names),
           SCENARIO(tags), SCENARIO(odd_tags), SCENARIO(empty_results), SCENARIO(build_and_copy),
-          SCENARIO(values_of_every_size),
+          SCENARIO(values_of_every_size), SCENARIO(similar_names),
           SCENARIO(results_outlive_their_connection_in_other_threads))

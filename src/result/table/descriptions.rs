@@ -1,6 +1,7 @@
 //! A table's own copy of its column descriptions.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::iter::zip;
 use std::{ptr, slice};
 
 use smallvec::SmallVec;
@@ -45,6 +46,7 @@ impl Table {
         let room = unsafe { slice::from_raw_parts_mut(copy.cast().as_ptr(), image.len()) };
         let strings_start = columns.count() * DESCRIPTION_SIZE;
         let (descriptions, strings) = image.split_at_checked(strings_start).ok_or(OutOfMemory)?;
+        let names_len = u32::try_from(strings.len() - 1).map_err(|_| OutOfMemory)?;
         copy_bytes(strings, room.get_mut(strings_start..).ok_or(OutOfMemory)?);
         let names = if columns.has_names() {
             copy.as_ptr().cast()
@@ -62,6 +64,7 @@ impl Table {
         }
         // SAFETY: the strings begin with an empty one.
         self.empty_value = unsafe { copy.add(strings_start) };
+        self.names_len = names_len;
         (self.row_count, self.column_count) = (0, count);
         self.descriptions = copy.cast().as_ptr();
         self.has_binary = columns.has_binary();
@@ -109,9 +112,24 @@ impl Table {
         self.descriptions()
             .first()
             .filter(|own| !own.name.is_null())?;
+        // SAFETY: `set_columns` put `names_len` bytes after the empty value's one.
+        let names = unsafe {
+            slice::from_raw_parts(self.empty_value.add(1).as_ptr(), self.names_len as usize)
+        };
+        let wanted = wanted.to_bytes_with_nul();
         self.descriptions().iter().position(|own| {
-            // SAFETY: both are C strings.
-            unsafe { libc::strcmp(own.name, wanted.as_ptr()) == 0 }
+            let start = own.name.addr() - names.as_ptr().addr();
+            let name = names.get(start..start + wanted.len());
+            name.is_some_and(|name| is_same_name(name, wanted))
         })
     }
+}
+
+/// Compares two names of one length. For names, a call to `memcmp` or `strcmp` costs more than this
+/// does, as the PQfnumber benchmark shows.
+fn is_same_name(left: &[u8], right: &[u8]) -> bool {
+    let (left_words, left_tail) = left.as_chunks::<8>();
+    let (right_words, right_tail) = right.as_chunks::<8>();
+    zip(left_words, right_words).all(|(a, b)| a == b)
+        && zip(left_tail, right_tail).all(|(a, b)| a == b)
 }

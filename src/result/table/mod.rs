@@ -63,6 +63,8 @@ pub(crate) struct Table {
     /// What a NULL reads as: a NUL in the arena, once there are columns. Each table has its own,
     /// because programs write to values in place.
     empty_value: NonNull<u8>,
+    /// How many bytes of column names follow `empty_value`.
+    names_len: u32,
     has_binary: bool,
     arena: Arena,
 }
@@ -77,6 +79,7 @@ impl Table {
             index: ptr::dangling_mut(),
             index_capacity: 0,
             empty_value: NonNull::dangling(),
+            names_len: 0,
             has_binary: false,
             arena,
         }
