@@ -27,12 +27,18 @@ unsafe extern "C-unwind" {
 
 /// Not an `OwnedFd`: applications do close the descriptor behind our back, and must get an error.
 #[derive(Debug)]
-pub(crate) struct Socket(RawFd);
+pub(crate) struct Socket {
+    fd: RawFd,
+    family: c_int,
+}
 
 #[cfg(any(test, fuzzing))]
 impl From<std::os::unix::net::UnixStream> for Socket {
     fn from(stream: std::os::unix::net::UnixStream) -> Self {
-        Self(std::os::fd::IntoRawFd::into_raw_fd(stream))
+        Self {
+            fd: std::os::fd::IntoRawFd::into_raw_fd(stream),
+            family: libc::AF_UNIX,
+        }
     }
 }
 
@@ -40,7 +46,11 @@ impl Socket {
     pub(crate) fn open(family: c_int) -> Result<Self, Errno> {
         let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         // SAFETY: no pointers are involved.
-        Errno::check(unsafe { libc::socket(family, kind, 0) }).map(Self)
+        Errno::check(unsafe { libc::socket(family, kind, 0) }).map(|fd| Self { fd, family })
+    }
+
+    pub(crate) fn is_unix(&self) -> bool {
+        self.family == libc::AF_UNIX
     }
 
     /// Appends what has arrived to `into`, which must have room. Zero means end of file.
@@ -48,7 +58,7 @@ impl Socket {
         let room = into.chunk_mut();
         let (start, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: the kernel writes at most `len` bytes at `start`.
-        let count = uninterrupted(|| unsafe { recv(self.0, start.cast(), len, RECEIVE_FLAGS) })?;
+        let count = uninterrupted(|| unsafe { recv(self.fd, start.cast(), len, RECEIVE_FLAGS) })?;
         // SAFETY: the kernel initialised that many.
         unsafe { into.advance_mut(count) };
         Ok(count)
@@ -59,26 +69,26 @@ impl Socket {
         if let [only] = parts {
             let (start, len) = (only.as_ptr().cast(), only.len());
             // SAFETY: the pointer and length are a slice's.
-            return uninterrupted(|| unsafe { send(self.0, start, len, SEND_FLAGS) });
+            return uninterrupted(|| unsafe { send(self.fd, start, len, SEND_FLAGS) });
         }
         // SAFETY: all zeroes is an empty message header.
         let mut message: libc::msghdr = unsafe { mem::zeroed() };
         message.msg_iov = parts.as_ptr().cast_mut().cast();
         message.msg_iovlen = parts.len().min(MAX_PARTS) as _;
         // SAFETY: `IoSlice` has the layout of `iovec`, and the kernel only reads them.
-        uninterrupted(|| unsafe { sendmsg(self.0, &message, SEND_FLAGS) })
+        uninterrupted(|| unsafe { sendmsg(self.fd, &message, SEND_FLAGS) })
     }
 
     /// Sends the peer an end of file. What the peer still sends can be read.
     pub(crate) fn shut_down_output(&self) -> Result<(), Errno> {
         // SAFETY: no pointers are involved.
-        Errno::check(unsafe { libc::shutdown(self.0, libc::SHUT_WR) }).map(drop)
+        Errno::check(unsafe { libc::shutdown(self.fd, libc::SHUT_WR) }).map(drop)
     }
 }
 
 impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
-        self.0
+        self.fd
     }
 }
 
@@ -86,6 +96,6 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // A cancelled `close` would leave the descriptor open, with no owner.
         // SAFETY: the descriptor is ours, and is not used again.
-        cancellation::postponed(|| unsafe { close(self.0) });
+        cancellation::postponed(|| unsafe { close(self.fd) });
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::Channel;
 use crate::sys::poll::{self, Interest};
+use crate::transport::waiting::batch_size;
 use crate::transport::{ReadPolicy, StreamError};
 
 impl Channel {
@@ -17,7 +18,7 @@ impl Channel {
         if let Some(observer) = &mut self.observer {
             observer.before_wait();
         }
-        if self.stream.is_some() && self.read_batch()? {
+        if self.read_batch()? {
             return Ok(());
         }
         let busy_poll = self.waiting.busy_poll.as_mut().zip(self.stream.as_ref());
@@ -29,9 +30,11 @@ impl Channel {
 
     /// If a long reply is streaming, pauses and then reads. Says whether that brought anything.
     fn read_batch(&mut self) -> Result<bool, StreamError> {
-        let (batching, received) = (self.waiting.batching.as_mut(), self.read_ahead.received());
-        let Some(pause) = batching.and_then(|batching| batching.next_pause(received, Instant::now))
-        else {
+        let (Some(batching), Some(stream)) = (&mut self.waiting.batching, &self.stream) else {
+            return Ok(false);
+        };
+        let (batch, received) = (batch_size(stream.socket()), self.read_ahead.received());
+        let Some(pause) = batching.next_pause(batch, received, Instant::now) else {
             return Ok(false);
         };
         poll::pause(pause);

@@ -6,8 +6,13 @@
 
 use std::time::{Duration, Instant};
 
+use crate::sys::socket::Socket;
+
 /// A Unix-domain socket holds about 200 kB, so the server does not block.
-const BATCH: u32 = 128 * 1024;
+const UNIX_BATCH: u32 = 128 * 1024;
+/// TCP holds more. A fast server sends half of this within the shortest pause, so with that batch
+/// it would pay for waking us. The larger one pays in the COPY-out benchmarks.
+const TCP_BATCH: u32 = 256 * 1024;
 /// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_micros(750);
@@ -15,10 +20,19 @@ const LONGEST_PAUSE: Duration = Duration::from_micros(750);
 const DELAY_DIVISOR: u32 = 16;
 /// One small piece makes a fast reply look slow, and a long pause then blocks the server. So a
 /// pause lets at most this much gather at the reply's average pace.
-const LARGEST_BATCH: u32 = 3 * BATCH;
+const LARGEST_BATCH: u32 = 384 * 1024;
 /// A reply is streaming after this many waits in a row that were closer than a third of the longest
 /// pause.
 const QUICK_WAITS: u32 = 4;
+
+/// How many bytes a pause lets gather in `socket`.
+pub(in super::super) fn batch_size(socket: &Socket) -> u32 {
+    if socket.is_unix() {
+        UNIX_BATCH
+    } else {
+        TCP_BATCH
+    }
+}
 
 /// The pace of one reply.
 #[derive(Debug, Default)]
@@ -43,17 +57,18 @@ pub(in super::super) struct Pace {
 }
 
 impl Batching {
-    /// How long to pause before the next read, now that the socket has been emptied and the reply
-    /// is not complete. `received` counts the bytes read from the stream.
+    /// How long to pause for `batch` bytes, now that the socket has been emptied and the reply is
+    /// not complete. `received` counts the bytes read from the stream.
     pub(in super::super) fn next_pause(
         &mut self,
+        batch: u32,
         received: u64,
         clock: impl FnOnce() -> Instant,
     ) -> Option<Duration> {
         match self {
             Self::Unread => *self = Self::WaitedOnce,
             Self::WaitedOnce => *self = Self::Timed(Pace::new(received, clock())),
-            Self::Timed(pace) => return pace.next_pause(received, clock()),
+            Self::Timed(pace) => return pace.next_pause(batch, received, clock()),
         }
         None
     }
@@ -78,7 +93,7 @@ impl Pace {
         }
     }
 
-    fn next_pause(&mut self, received: u64, now: Instant) -> Option<Duration> {
+    fn next_pause(&mut self, batch: u32, received: u64, now: Instant) -> Option<Duration> {
         let (cycle, bytes) = (now - self.last_wait, received.saturating_sub(self.received));
         (self.last_wait, self.received) = (now, received);
         let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 3;
@@ -93,7 +108,7 @@ impl Pace {
             now - self.start,
             received.saturating_sub(self.received_before),
         );
-        let pause = time_to_gather(BATCH, bytes, cycle)
+        let pause = time_to_gather(batch, bytes, cycle)
             .saturating_sub(work)
             .min(time_to_gather(LARGEST_BATCH, total, elapsed))
             .min(elapsed / DELAY_DIVISOR)
@@ -122,12 +137,12 @@ mod tests {
     }
 
     /// Reads a reply of `count` pieces of `size` bytes, which arrive `interval` microseconds apart.
-    fn read(count: u64, size: u64, interval: u64) -> Reading {
+    fn read(batch: u32, count: u64, size: u64, interval: u64) -> Reading {
         let (start, mut batching) = (Instant::now(), Batching::default());
         let (mut now, mut pieces, mut wake_ups, mut pauses) = (0, 0, 0, 0);
         while pieces < count {
             let clock = start + Duration::from_micros(now);
-            if let Some(pause) = batching.next_pause(pieces * size, || clock) {
+            if let Some(pause) = batching.next_pause(batch, pieces * size, || clock) {
                 now += pause.as_micros() as u64;
                 (wake_ups, pauses) = (wake_ups + 1, pauses + 1);
                 if now / interval == pieces {
@@ -151,24 +166,38 @@ mod tests {
     #[test]
     fn a_long_reply_is_read_in_batches() {
         for interval in [10, 20, 40] {
-            let wake_ups = read(10_000, 8192, interval).wake_ups;
+            let wake_ups = read(UNIX_BATCH, 10_000, 8192, interval).wake_ups;
             assert!((10_000 / 17..10_000 / 12).contains(&wake_ups), "{wake_ups}");
         }
+    }
+
+    #[test]
+    fn a_fast_reply_over_tcp_is_read_in_larger_batches() {
+        let [tcp, unix] = [libc::AF_INET, libc::AF_UNIX].map(|family| {
+            let batch = batch_size(&Socket::open(family).unwrap());
+            read(batch, 10_000, 64 * 1024, 20)
+        });
+        assert!(
+            (10_000 / 5..10_000 / 3).contains(&tcp.wake_ups),
+            "{}",
+            tcp.wake_ups
+        );
+        assert_eq!(unix.pauses, 0);
     }
 
     #[test]
     fn the_end_of_a_reply_is_late_by_a_small_part_of_its_time() {
         for (count, interval) in (1..400).flat_map(|count| [(count, 10), (count, 100)]) {
             let limit = Duration::from_micros(count * interval / 16).min(LONGEST_PAUSE);
-            assert!(read(count, 8192, interval).delay <= limit);
+            assert!(read(TCP_BATCH, count, 8192, interval).delay <= limit);
         }
     }
 
     #[test]
     fn short_slow_and_large_pieces_are_read_at_once() {
-        assert_eq!(read(25, 8192, 20).pauses, 0);
-        assert_eq!(read(1000, 100, 300).pauses, 0);
-        assert_eq!(read(1000, 128 * 1024, 60).pauses, 0);
+        assert_eq!(read(TCP_BATCH, 25, 8192, 20).pauses, 0);
+        assert_eq!(read(TCP_BATCH, 1000, 100, 300).pauses, 0);
+        assert_eq!(read(TCP_BATCH, 1000, 256 * 1024, 60).pauses, 0);
     }
 
     #[test]
@@ -179,7 +208,9 @@ mod tests {
         for (bytes, micros) in [(400 * 1024, 95), (5, 5)].repeat(1000) {
             now += Duration::from_micros(micros);
             received += bytes;
-            let pause = batching.next_pause(received, || now).unwrap_or_default();
+            let pause = batching
+                .next_pause(TCP_BATCH, received, || now)
+                .unwrap_or_default();
             assert!(pause <= Duration::from_micros(100), "{pause:?}");
         }
     }

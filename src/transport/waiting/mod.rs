@@ -7,6 +7,7 @@ mod busy_poll;
 use std::time::Duration;
 
 use self::batching::Batching;
+pub(super) use self::batching::batch_size;
 use self::busy_poll::BusyPoll;
 
 /// The default is to do neither, and to wake for whatever arrives.
