@@ -129,6 +129,8 @@ fn time_to_gather(wanted: u32, bytes: u64, time: Duration) -> Duration {
 mod tests {
     use super::*;
 
+    const BATCHES: [u32; 2] = [UNIX_BATCH, TCP_BATCH];
+
     struct Reading {
         wake_ups: u64,
         pauses: u64,
@@ -189,29 +191,35 @@ mod tests {
     fn the_end_of_a_reply_is_late_by_a_small_part_of_its_time() {
         for (count, interval) in (1..400).flat_map(|count| [(count, 10), (count, 100)]) {
             let limit = Duration::from_micros(count * interval / 16).min(LONGEST_PAUSE);
-            assert!(read(TCP_BATCH, count, 8192, interval).delay <= limit);
+            for batch in BATCHES {
+                assert!(read(batch, count, 8192, interval).delay <= limit);
+            }
         }
     }
 
     #[test]
     fn short_slow_and_large_pieces_are_read_at_once() {
-        assert_eq!(read(TCP_BATCH, 25, 8192, 20).pauses, 0);
-        assert_eq!(read(TCP_BATCH, 1000, 100, 300).pauses, 0);
-        assert_eq!(read(TCP_BATCH, 1000, 256 * 1024, 60).pauses, 0);
+        for (batch, large) in [(UNIX_BATCH, 128 * 1024), (TCP_BATCH, 256 * 1024)] {
+            assert_eq!(read(batch, 25, 8192, 20).pauses, 0);
+            assert_eq!(read(batch, 1000, 100, 300).pauses, 0);
+            assert_eq!(read(batch, 1000, large, 60).pauses, 0);
+        }
     }
 
     #[test]
     fn a_small_piece_does_not_stall_a_fast_reply() {
-        let (start, mut batching) = (Instant::now(), Batching::default());
-        let (mut now, mut received) = (start, 0);
-        // 4 kB a microsecond, in rows of 400 kB that each end with a few bytes of their own.
-        for (bytes, micros) in [(400 * 1024, 95), (5, 5)].repeat(1000) {
-            now += Duration::from_micros(micros);
-            received += bytes;
-            let pause = batching
-                .next_pause(TCP_BATCH, received, || now)
-                .unwrap_or_default();
-            assert!(pause <= Duration::from_micros(100), "{pause:?}");
+        for batch in BATCHES {
+            let (start, mut batching) = (Instant::now(), Batching::default());
+            let (mut now, mut received) = (start, 0);
+            // 4 kB a microsecond, in rows of 400 kB that each end with a few bytes of their own.
+            for (bytes, micros) in [(400 * 1024, 95), (5, 5)].repeat(1000) {
+                now += Duration::from_micros(micros);
+                received += bytes;
+                let pause = batching
+                    .next_pause(batch, received, || now)
+                    .unwrap_or_default();
+                assert!(pause <= Duration::from_micros(100), "{pause:?}");
+            }
         }
     }
 }
