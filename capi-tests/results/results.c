@@ -29,6 +29,37 @@ static void columns(void)
     PQfinish(conn);
 }
 
+static void print_without_columns(PGresult *result)
+{
+    CHECK_INT(PQnfields(result), 0);
+    CHECK(!PQfname(result, 0) && PQfnumber(result, "n") == -1 && !PQbinaryTuples(result));
+    printf("%s: %d rows\n", PQresStatus(PQresultStatus(result)), PQntuples(result));
+    PQclear(result);
+}
+
+static void no_columns(void)
+{
+    const char *query = "SELECT FROM generate_series(1, 13)";
+    PGconn *conn = connect_to_server();
+    PGresult *result = CHECK_STATUS(PQexec(conn, query), PGRES_TUPLES_OK);
+    CHECK(PQsetResultAttrs(result, 0, NULL));
+    CHECK_INT(PQntuples(result), 13);
+    print_without_columns(PQcopyResult(result, PG_COPYRES_ATTRS));
+    print_without_columns(result);
+
+    for (int rows = 1; rows <= 6; rows++) {
+        CHECK(PQsendQuery(conn, query));
+        CHECK(rows == 1 ? PQsetSingleRowMode(conn) : PQsetChunkedRowsMode(conn, rows));
+        while ((result = PQgetResult(conn)))
+            print_without_columns(result);
+    }
+
+    PQclear(CHECK_STATUS(PQprepare(conn, "", query, 0, NULL), PGRES_COMMAND_OK));
+    print_without_columns(CHECK_STATUS(PQdescribePrepared(conn, ""), PGRES_COMMAND_OK));
+    print_without_columns(CHECK_STATUS(PQexec(conn, "COPY (SELECT) TO STDOUT"), PGRES_COPY_OUT));
+    PQfinish(conn);
+}
+
 /* For each length, a name for each place at which it can differ, and last the name of all x. */
 static void similar_names(void)
 {
@@ -292,5 +323,5 @@ static void results_outlive_their_connection_in_other_threads(void)
 
 SCENARIOS(SCENARIO(columns), SCENARIO(out_of_range), SCENARIO(null_result), SCENARIO(status_names),
           SCENARIO(tags), SCENARIO(odd_tags), SCENARIO(empty_results), SCENARIO(build_and_copy),
-          SCENARIO(values_of_every_size), SCENARIO(similar_names),
+          SCENARIO(values_of_every_size), SCENARIO(similar_names), SCENARIO(no_columns),
           SCENARIO(results_outlive_their_connection_in_other_threads))

@@ -18,50 +18,24 @@ pub(crate) struct Column {
     pub(crate) type_modifier: c_int,
 }
 
-impl Column {
-    fn to_ne_bytes(self) -> [[u8; 4]; 6] {
-        [
-            self.table.to_ne_bytes(),
-            self.number_in_table.to_ne_bytes(),
-            self.format.to_ne_bytes(),
-            self.type_oid.to_ne_bytes(),
-            self.type_size.to_ne_bytes(),
-            self.type_modifier.to_ne_bytes(),
-        ]
-    }
-}
-
-/// The size of a `PGresAttDesc`: a pointer to the name, and a [`Column`].
-pub(super) const DESCRIPTION_SIZE: usize = size_of::<usize>() + size_of::<Column>();
-
 /// The columns of a result. Each result gets its own copy, because programs change names in place.
 #[derive(Debug, Default)]
 pub(crate) struct Columns {
-    /// The descriptions, an empty string and the names, laid out so that a result takes them in one
-    /// copy. That pays in the single-row and pipeline benchmarks.
-    ///
-    /// In place of a pointer, each description holds the offset of its name in these bytes. The
-    /// columns of a COPY have no names, so their offsets are all zero. `Table::set_columns` relies
-    /// on both for its safety.
-    image: Vec<u8>,
-    count: usize,
-    has_names: bool,
+    /// Each column, after the offset of its name in `names`. Their number fits a `c_int`.
+    described: Vec<(usize, Column)>,
+    /// The names, each with its NUL. The columns of a COPY have none, and their offsets are zero.
+    /// `Table::set_columns` relies on these facts for its safety.
+    names: Vec<u8>,
     has_binary: bool,
     are_all_binary: bool,
-}
-
-/// Either all the columns of a result have names, or none has.
-enum Names {
-    Kept,
-    Absent,
 }
 
 impl Columns {
     /// Reads a RowDescription.
     pub(crate) fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
         let count = message.u16()?;
-        let described = (0..count).map(|_| Ok((message.c_str()?, read_column(message)?)));
-        Self::collect(described, Names::Kept)
+        let described = (0..count).map(|_| Ok((Some(message.c_str()?), read_column(message)?)));
+        Self::collect(described)
     }
 
     /// Reads the columns of a COPY response, which have only a format.
@@ -72,9 +46,9 @@ impl Columns {
                 format: message.i16()?.into(),
                 ..Column::default()
             };
-            Ok((c"", column))
+            Ok((None, column))
         });
-        Self::collect(described, Names::Absent)
+        Self::collect(described)
     }
 
     /// A column for each of `items`, as `describe` gives it.
@@ -82,50 +56,40 @@ impl Columns {
         items: &'a [T],
         describe: impl Fn(&'a T) -> (&'a CStr, Column),
     ) -> Result<Self, OutOfMemory> {
-        Self::collect(items.iter().map(describe).map(Ok), Names::Kept)
+        c_int::try_from(items.len()).map_err(|_| OutOfMemory)?;
+        let described = items.iter().map(describe);
+        Self::collect(described.map(|(name, column)| Ok((Some(name), column))))
     }
 
-    /// The names' offsets depend on `described.len()`. So this is private, and is only given ranges
-    /// and slices, whose lengths are true.
+    /// Either all the columns have a name, or none has.
     fn collect<'a, E: From<OutOfMemory>>(
-        described: impl ExactSizeIterator<Item = Result<(&'a CStr, Column), E>>,
-        names: Names,
+        described: impl Iterator<Item = Result<(Option<&'a CStr>, Column), E>>,
     ) -> Result<Self, E> {
-        let (mut columns, mut strings) = (Self::default(), Vec::new());
-        columns.has_names = matches!(names, Names::Kept);
-        let strings_start = described.len() * DESCRIPTION_SIZE;
-        strings.try_push(0)?;
+        let mut columns = Self::default();
         for item in described {
             let (name, column) = item?;
-            let name = columns.has_names.then_some(name);
-            let name_start = name.map_or(0, |_| strings_start + strings.len());
-            strings.try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
-            columns.image.try_extend(&name_start.to_ne_bytes())?;
-            columns
-                .image
-                .try_extend(column.to_ne_bytes().as_flattened())?;
             let is_binary = column.format != 0;
             columns.has_binary |= is_binary;
-            columns.are_all_binary = is_binary && (columns.count == 0 || columns.are_all_binary);
-            columns.count += 1;
+            columns.are_all_binary = is_binary && (columns.count() == 0 || columns.are_all_binary);
+            columns.described.try_push((columns.names.len(), column))?;
+            (columns.names).try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
         }
-        columns.image.try_extend(&strings)?;
         Ok(columns)
     }
 
     #[inline]
     pub(super) fn count(&self) -> usize {
-        self.count
+        self.described.len()
     }
 
     #[inline]
-    pub(super) fn image(&self) -> &[u8] {
-        &self.image
+    pub(super) fn described(&self) -> &[(usize, Column)] {
+        &self.described
     }
 
     #[inline]
-    pub(super) fn has_names(&self) -> bool {
-        self.has_names
+    pub(super) fn names(&self) -> &[u8] {
+        &self.names
     }
 
     #[inline]

@@ -7,7 +7,8 @@ use std::{ptr, slice};
 use smallvec::SmallVec;
 
 use super::{FIRST_INDEX, FIRST_INDEX_SIZE, Table};
-use crate::result::columns::{Column, Columns, DESCRIPTION_SIZE, folded};
+use crate::result::arena::ALIGNMENT;
+use crate::result::columns::{Column, Columns, folded};
 use crate::sys::append::copy_bytes;
 use crate::sys::memory::OutOfMemory;
 
@@ -19,8 +20,6 @@ pub(super) struct Description {
     column: Column,
 }
 
-const _: () = assert!(size_of::<Description>() == DESCRIPTION_SIZE);
-
 impl Description {
     fn name(&self) -> Option<&CStr> {
         // SAFETY: a name that is not NULL is a C string in the arena that holds this description.
@@ -29,45 +28,49 @@ impl Description {
 }
 
 impl Table {
-    /// Gives the table a copy of `columns`, if there are any, and drops the rows that it had.
+    /// The room that a table needs for its first index, the descriptions of `columns`, its empty
+    /// value and their names. They lie in that order.
+    #[inline]
+    pub(in super::super) fn room_before_rows(columns: &Columns) -> usize {
+        let descriptions = columns.count() * size_of::<Description>();
+        let size = FIRST_INDEX_SIZE + descriptions + 1 + columns.names().len();
+        // A mask compiles to less than `next_multiple_of`, which pays in the pipeline benchmarks.
+        (size + ALIGNMENT - 1) & !(ALIGNMENT - 1)
+    }
+
+    /// Gives the table a copy of `columns`, and drops the rows that it had.
     #[inline]
     pub(in super::super) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
-        let Ok(count @ 1..) = c_int::try_from(columns.count()) else {
-            return Ok(());
-        };
-        let image = columns.image();
-        let first_index = self.arena.allocate(FIRST_INDEX_SIZE + image.len())?;
+        let (described, names) = (columns.described(), columns.names());
+        let first_index = self.arena.allocate(Self::room_before_rows(columns))?;
         if self.index_capacity == 0 {
             (self.index, self.index_capacity) = (first_index.cast().as_ptr(), FIRST_INDEX);
         }
-        // SAFETY: the allocation goes on past the index.
-        let copy = unsafe { first_index.add(FIRST_INDEX_SIZE) };
-        // SAFETY: the copy is as long as the image, and nothing else refers to it.
-        let room = unsafe { slice::from_raw_parts_mut(copy.cast().as_ptr(), image.len()) };
-        let strings_start = columns.count() * DESCRIPTION_SIZE;
-        let (descriptions, strings) = image.split_at_checked(strings_start).ok_or(OutOfMemory)?;
-        let names_len = u32::try_from(strings.len() - 1).map_err(|_| OutOfMemory)?;
-        copy_bytes(strings, room.get_mut(strings_start..).ok_or(OutOfMemory)?);
-        let names = if columns.has_names() {
-            copy.as_ptr().cast()
-        } else {
-            ptr::null::<c_char>()
-        };
-        for (index, bytes) in descriptions.chunks_exact(DESCRIPTION_SIZE).enumerate() {
-            // SAFETY: the bytes are a description's, and the copy has an aligned place for it. A
-            // name's offset is that of a C string in the image, or zero if there are no names.
-            unsafe {
-                let own = copy.cast::<Description>().add(index).as_ptr();
-                ptr::copy_nonoverlapping(bytes.as_ptr(), own.cast(), DESCRIPTION_SIZE);
-                (*own).name = names.wrapping_add((*own).name.addr());
+        // SAFETY: the allocation is aligned, and has room for each part. A name's offset is that of
+        // a C string in `names`, or zero if there are none.
+        unsafe {
+            let descriptions = first_index.add(FIRST_INDEX_SIZE).cast::<Description>();
+            let empty_value = descriptions.add(described.len()).cast::<u8>();
+            (self.descriptions, self.empty_value) = (descriptions.as_ptr(), empty_value);
+            (self.row_count, self.column_count) = (0, described.len() as c_int);
+            (self.names_len, self.has_binary) = (names.len(), columns.has_binary());
+            empty_value.write(0);
+            let own_names = empty_value.add(1).as_ptr();
+            copy_bytes(
+                names,
+                slice::from_raw_parts_mut(own_names.cast(), names.len()),
+            );
+            let first_name: *const c_char = if names.is_empty() {
+                ptr::null()
+            } else {
+                own_names.cast()
+            };
+            for (index, (offset, column)) in described.iter().enumerate() {
+                let own = descriptions.add(index).as_ptr();
+                (*own).name = first_name.wrapping_add(*offset);
+                (*own).column = *column;
             }
         }
-        // SAFETY: the strings begin with an empty one.
-        self.empty_value = unsafe { copy.add(strings_start) };
-        self.names_len = names_len;
-        (self.row_count, self.column_count) = (0, count);
-        self.descriptions = copy.cast().as_ptr();
-        self.has_binary = columns.has_binary();
         Ok(())
     }
 
@@ -113,9 +116,8 @@ impl Table {
             .first()
             .filter(|own| !own.name.is_null())?;
         // SAFETY: `set_columns` put `names_len` bytes after the empty value's one.
-        let names = unsafe {
-            slice::from_raw_parts(self.empty_value.add(1).as_ptr(), self.names_len as usize)
-        };
+        let names =
+            unsafe { slice::from_raw_parts(self.empty_value.add(1).as_ptr(), self.names_len) };
         let wanted = wanted.to_bytes_with_nul();
         self.descriptions().iter().position(|own| {
             let start = own.name.addr() - names.as_ptr().addr();

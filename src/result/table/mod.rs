@@ -11,7 +11,7 @@ pub(crate) use data_rows::Run;
 pub(crate) use large_row::block_for_row;
 
 use self::descriptions::Description;
-use super::arena::{ALIGNMENT, Arena};
+use super::arena::Arena;
 use super::cell::Cell;
 use super::columns::Columns;
 use super::forecast::RowLayout;
@@ -64,7 +64,7 @@ pub(crate) struct Table {
     /// because programs write to values in place.
     empty_value: NonNull<u8>,
     /// How many bytes of column names follow `empty_value`.
-    names_len: u32,
+    names_len: usize,
     has_binary: bool,
     arena: Arena,
 }
@@ -93,12 +93,6 @@ impl Table {
             has_binary: columns.has_binary(),
         };
         Self::room_before_rows(columns) + layout.size_of(body)
-    }
-
-    /// The room that a table needs for `columns` and its first index.
-    #[inline]
-    pub(super) fn room_before_rows(columns: &Columns) -> usize {
-        columns.image().len().next_multiple_of(ALIGNMENT) + FIRST_INDEX_SIZE
     }
 
     #[inline]
