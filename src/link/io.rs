@@ -49,8 +49,8 @@ impl Link {
         write_policy: WritePolicy,
     ) -> Result<Flushed, SendError> {
         let size = request.size();
-        if size.largest_message > MAX_MESSAGE_LEN {
-            return Err(SendError::TooLong(self.fail(TooLong(size.largest_message))));
+        if size.total > MAX_MESSAGE_LEN {
+            self.check_messages(request).map_err(SendError::TooLong)?;
         }
         if let Some(trace) = &mut self.session.trace {
             trace.sent(request);
@@ -61,6 +61,16 @@ impl Link {
             StreamError::OutboxFull => SendError::NoRoom(self.fail(error)),
             _ => SendError::Stream(self.on_stream_error(error)),
         })
+    }
+
+    /// Fails if any one message of `request` is too long for the server. Measuring each message
+    /// only in so long a request pays in the pipeline and COPY-in benchmarks.
+    #[cold]
+    fn check_messages(&mut self, request: &impl Request) -> Result<(), Logged> {
+        match request.size().largest_message {
+            ..=MAX_MESSAGE_LEN => Ok(()),
+            len => Err(self.fail(TooLong(len))),
+        }
     }
 
     #[inline]

@@ -71,11 +71,13 @@ impl<'a> Appender<'a> {
 
     /// Appends in copies of at most [`LONGEST_COPY`].
     #[inline]
-    pub(crate) fn append_in_pieces(&mut self, mut bytes: &[u8]) {
-        while let Some(piece) = bytes.split_off(..LONGEST_COPY) {
-            self.append(piece);
+    pub(crate) fn append_in_pieces(&mut self, bytes: &[u8]) {
+        let place = self.take(bytes.len());
+        if bytes.len() <= LONGEST_COPY {
+            copy_bytes(bytes, place);
+        } else {
+            copy_in_pieces(bytes, place);
         }
-        self.append(bytes);
     }
 
     /// Appends a big-endian length that counts itself, and then the `body` that it counts.
@@ -88,11 +90,25 @@ impl<'a> Appender<'a> {
     }
 
     #[inline]
-    #[expect(clippy::expect_used, reason = "callers reserve the room first")]
     fn fill_next(&mut self, bytes: &[u8]) -> &'a mut [MaybeUninit<u8>] {
-        let place = self.room.split_off_mut(..bytes.len()).expect("reserved");
+        let place = self.take(bytes.len());
         copy_bytes(bytes, place);
         place
+    }
+
+    /// The next `len` bytes of the room, which the caller must fill.
+    #[inline]
+    #[expect(clippy::expect_used, reason = "callers reserve the room first")]
+    fn take(&mut self, len: usize) -> &'a mut [MaybeUninit<u8>] {
+        self.room.split_off_mut(..len).expect("reserved")
+    }
+}
+
+/// Keeping this loop out of line pays in the pipeline and COPY-in benchmarks.
+#[cold]
+fn copy_in_pieces(from: &[u8], mut to: &mut [MaybeUninit<u8>]) {
+    for piece in from.chunks(LONGEST_COPY) {
+        to.put_slice(piece);
     }
 }
 
@@ -108,6 +124,18 @@ mod tests {
             vec.truncate(1);
             append_to(&mut vec, |appender| appender.append(&bytes));
             assert_eq!(vec.split_first(), Some((&0xff, &bytes[..])));
+        }
+    }
+
+    #[test]
+    fn pieces_are_copied_whole_and_in_order() {
+        for pieces in 1..=3 {
+            for len in pieces * LONGEST_COPY - 1..=pieces * LONGEST_COPY + 1 {
+                let bytes: Vec<u8> = (0..251).cycle().take(len).collect();
+                let mut vec = Vec::with_capacity(len + 1);
+                append_to(&mut vec, |appender| appender.append_in_pieces(&bytes));
+                assert_eq!(vec, bytes);
+            }
         }
     }
 }

@@ -107,7 +107,7 @@ impl<S: Wait> Channel<S> {
         write_policy: WritePolicy,
     ) -> Result<Flushed, StreamError> {
         if self.outbox.should_send_directly(size) {
-            return self.send_directly(request, size, write_policy);
+            return self.send_directly(request, size.bytes(), write_policy);
         }
         if !self.outbox.has_room(size.bytes()) {
             self.make_room(size.bytes())?;
@@ -123,7 +123,7 @@ impl<S: Wait> Channel<S> {
     fn send_directly(
         &mut self,
         request: &impl Request,
-        size: RequestSize,
+        size: usize,
         write_policy: WritePolicy,
     ) -> Result<Flushed, StreamError> {
         let vectored = self.outbox.vectored(request).map_err(outbox_full)?;
@@ -131,7 +131,7 @@ impl<S: Wait> Channel<S> {
         if self.is_nonblocking {
             // Room is reserved before the first byte is sent, so that the rest can always be
             // buffered.
-            self.make_room(size.bytes())?;
+            self.make_room(size)?;
         }
         self.drain(&mut parts, write_policy)
     }
