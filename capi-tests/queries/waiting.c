@@ -17,15 +17,26 @@ enum { PIECE = 8192 };
 static struct {
     /* Microseconds until the first piece, between pieces, and lost in each sched_yield(). */
     long latency, interval, yield;
-} pace;
+    size_t piece;
+} pace = {.piece = PIECE};
 
 static struct {
     long sleeps, pauses, polls;
+    /* The shortest pauses that began although something had arrived. */
+    long needless_pauses;
 } count;
 
 static long now, sent_at;
 static char reply[16 << 20];
 static size_t length, taken;
+
+static size_t readable(void)
+{
+    long streaming = now - sent_at - pace.latency;
+    size_t arrived = streaming < 0 ? 0 : (size_t) (1 + streaming / pace.interval) * pace.piece;
+
+    return (arrived < length ? arrived : length) - taken;
+}
 
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -38,6 +49,7 @@ int nanosleep(const struct timespec *time, struct timespec *left)
 {
     (void) left;
     CHECK(time->tv_sec == 0 && time->tv_nsec <= 750000);
+    count.needless_pauses += time->tv_nsec <= 50000 && readable();
     now += time->tv_nsec / 1000;
     count.pauses++;
     return 0;
@@ -47,14 +59,6 @@ int sched_yield(void)
 {
     now += pace.yield;
     return 0;
-}
-
-static size_t readable(void)
-{
-    long streaming = now - sent_at - pace.latency;
-    size_t arrived = streaming < 0 ? 0 : (size_t) (1 + streaming / pace.interval) * PIECE;
-
-    return (arrived < length ? arrived : length) - taken;
 }
 
 static ssize_t write_and_fetch(int fd, const struct iovec *parts, size_t parts_count)
@@ -160,18 +164,47 @@ static void long_result_is_batched(void)
     finish(conn);
 }
 
-static void long_copy_is_batched(void)
+/* The program spends a microsecond on every `rows_per_microsecond` rows. */
+static void copy_out(PGconn *conn, int rows_per_microsecond)
 {
-    PGconn *conn = paced_connection("", 50, 20);
     int rows = 0;
 
     PQclear(CHECK_STATUS(PQexec(conn, "COPY (SELECT repeat('x', 1000) FROM "
-                                      "generate_series(1, 10000)) TO STDOUT"),
+                                      "generate_series(1, 16000)) TO STDOUT"),
                          PGRES_COPY_OUT));
-    for (char *row; PQgetCopyData(conn, &row, 0) == 1001; rows++)
-        PQfreemem(row);
-    CHECK_INT(rows, 10000);
+    for (char *row; PQgetCopyData(conn, &row, 0) == 1001; PQfreemem(row))
+        now += ++rows % rows_per_microsecond == 0;
+    CHECK_INT(rows, 16000);
     PQclear(CHECK_STATUS(PQgetResult(conn), PGRES_COMMAND_OK));
+}
+
+/* Each piece is a whole batch, and the server would pay for waking us for every one. */
+static void large_pieces_are_batched(void)
+{
+    PGconn *conn = paced_connection("", 50, 60);
+
+    pace.piece = 256 << 10;
+    copy_out(conn, 16);
+    CHECK(count.pauses > 0 && count.sleeps * 2 < (long) (length / pace.piece));
+    finish(conn);
+}
+
+/* Counting the program's own time, a batch gathers in less than the shortest pause. */
+static void short_pause_needs_an_empty_socket(void)
+{
+    PGconn *conn = paced_connection("", 50, 2);
+
+    copy_out(conn, 8);
+    CHECK(count.pauses > 0);
+    CHECK_INT(count.needless_pauses, 0);
+    finish(conn);
+}
+
+static void long_copy_is_batched(void)
+{
+    PGconn *conn = paced_connection("", 50, 20);
+
+    copy_out(conn, 1000);
     check_was_batched();
     finish(conn);
 }
@@ -273,6 +306,7 @@ static void polling_does_not_hold_up_another_connection(void)
 }
 
 SCENARIOS(SCENARIO(long_result_is_batched), SCENARIO(long_copy_is_batched),
+          SCENARIO(large_pieces_are_batched), SCENARIO(short_pause_needs_an_empty_socket),
           SCENARIO(slow_reply_is_not_batched), SCENARIO(replication_is_not_batched),
           SCENARIO(callers_own_loop_is_not_batched), SCENARIO(no_polling_by_default),
           SCENARIO(quick_replies_need_no_sleep),

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Channel;
 use crate::sys::poll::{self, Interest};
-use crate::transport::waiting::batch_size;
+use crate::transport::waiting::{Batch, SHORTEST_PAUSE};
 use crate::transport::{ReadPolicy, StreamError};
 
 impl Channel {
@@ -33,11 +33,15 @@ impl Channel {
         let (Some(batching), Some(stream)) = (&mut self.waiting.batching, &self.stream) else {
             return Ok(false);
         };
-        let (batch, received) = (batch_size(stream.socket()), self.read_ahead.received());
+        let batch = Batch::for_socket(stream.socket());
+        let received = self.read_ahead.received();
         let Some(pause) = batching.next_pause(batch, received, Instant::now) else {
             return Ok(false);
         };
-        poll::pause(pause);
+        if pause < SHORTEST_PAUSE && self.read(ReadPolicy::Once)? {
+            return Ok(true);
+        }
+        poll::pause(pause.max(SHORTEST_PAUSE));
         let has_arrived = self.read(ReadPolicy::Once)?;
         if !has_arrived && let Some(batching) = &mut self.waiting.batching {
             batching.on_empty_pause();

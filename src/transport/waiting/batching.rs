@@ -8,13 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::sys::socket::Socket;
 
-/// A Unix-domain socket holds about 200 kB, so the server does not block.
-const UNIX_BATCH: u32 = 128 * 1024;
-/// TCP holds more. A fast server sends half of this within the shortest pause, so with that batch
-/// it would pay for waking us. The larger one pays in the COPY-out benchmarks.
-const TCP_BATCH: u32 = 256 * 1024;
 /// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+pub(in super::super) const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_micros(750);
 /// The reply may end during a pause. That delay is at most this part of the time that it has taken.
 const DELAY_DIVISOR: u32 = 16;
@@ -25,12 +20,33 @@ const LARGEST_BATCH: u32 = 384 * 1024;
 /// pause.
 const QUICK_WAITS: u32 = 4;
 
-/// How many bytes a pause lets gather in `socket`.
-pub(in super::super) fn batch_size(socket: &Socket) -> u32 {
-    if socket.is_unix() {
-        UNIX_BATCH
-    } else {
-        TCP_BATCH
+/// What a pause lets gather in a socket.
+#[derive(Clone, Copy)]
+pub(in super::super) struct Batch {
+    bytes: u32,
+    /// Whether the socket holds much more, so that a pause may last longer than the batch needs.
+    may_be_exceeded: bool,
+}
+
+impl Batch {
+    /// A Unix-domain socket holds about 200 kB, so the server does not block.
+    const UNIX: Self = Self {
+        bytes: 128 * 1024,
+        may_be_exceeded: false,
+    };
+    /// Without a pause, a fast server pays for waking us. The larger size and the longer pauses
+    /// both pay in the COPY-out benchmarks.
+    const TCP: Self = Self {
+        bytes: 256 * 1024,
+        may_be_exceeded: true,
+    };
+
+    pub(in super::super) fn for_socket(socket: &Socket) -> Self {
+        if socket.is_unix() {
+            Self::UNIX
+        } else {
+            Self::TCP
+        }
     }
 }
 
@@ -57,11 +73,14 @@ pub(in super::super) struct Pace {
 }
 
 impl Batching {
-    /// How long to pause for `batch` bytes, now that the socket has been emptied and the reply is
-    /// not complete. `received` counts the bytes read from the stream.
+    /// How long to pause for `batch`, now that the socket has been emptied and the reply is not
+    /// complete. `received` counts the bytes read from the stream.
+    ///
+    /// Less than [`SHORTEST_PAUSE`] means that the batch may have gathered already. The caller then
+    /// reads first, and makes the shortest pause only if the socket is still empty.
     pub(in super::super) fn next_pause(
         &mut self,
-        batch: u32,
+        batch: Batch,
         received: u64,
         clock: impl FnOnce() -> Instant,
     ) -> Option<Duration> {
@@ -93,7 +112,7 @@ impl Pace {
         }
     }
 
-    fn next_pause(&mut self, batch: u32, received: u64, now: Instant) -> Option<Duration> {
+    fn next_pause(&mut self, batch: Batch, received: u64, now: Instant) -> Option<Duration> {
         let (cycle, bytes) = (now - self.last_wait, received.saturating_sub(self.received));
         (self.last_wait, self.received) = (now, received);
         let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 3;
@@ -108,13 +127,19 @@ impl Pace {
             now - self.start,
             received.saturating_sub(self.received_before),
         );
-        let pause = time_to_gather(batch, bytes, cycle)
-            .saturating_sub(work)
-            .min(time_to_gather(LARGEST_BATCH, total, elapsed))
+        let longest = time_to_gather(LARGEST_BATCH, total, elapsed)
             .min(elapsed / DELAY_DIVISOR)
             .min(LONGEST_PAUSE);
+        let pause = time_to_gather(batch.bytes, bytes, cycle)
+            .saturating_sub(work)
+            .min(longest);
+        let allowed = if batch.may_be_exceeded {
+            longest
+        } else {
+            pause
+        };
         self.last_pause =
-            (self.quick_waits == QUICK_WAITS && pause >= SHORTEST_PAUSE).then_some(pause);
+            (self.quick_waits == QUICK_WAITS && allowed >= SHORTEST_PAUSE).then_some(pause);
         self.last_pause
     }
 }
@@ -129,7 +154,7 @@ fn time_to_gather(wanted: u32, bytes: u64, time: Duration) -> Duration {
 mod tests {
     use super::*;
 
-    const BATCHES: [u32; 2] = [UNIX_BATCH, TCP_BATCH];
+    const BATCHES: [Batch; 2] = [Batch::UNIX, Batch::TCP];
 
     struct Reading {
         wake_ups: u64,
@@ -139,13 +164,13 @@ mod tests {
     }
 
     /// Reads a reply of `count` pieces of `size` bytes, which arrive `interval` microseconds apart.
-    fn read(batch: u32, count: u64, size: u64, interval: u64) -> Reading {
+    fn read(batch: Batch, count: u64, size: u64, interval: u64) -> Reading {
         let (start, mut batching) = (Instant::now(), Batching::default());
         let (mut now, mut pieces, mut wake_ups, mut pauses) = (0, 0, 0, 0);
         while pieces < count {
             let clock = start + Duration::from_micros(now);
             if let Some(pause) = batching.next_pause(batch, pieces * size, || clock) {
-                now += pause.as_micros() as u64;
+                now += pause.max(SHORTEST_PAUSE).as_micros() as u64;
                 (wake_ups, pauses) = (wake_ups + 1, pauses + 1);
                 if now / interval == pieces {
                     batching.on_empty_pause();
@@ -168,7 +193,7 @@ mod tests {
     #[test]
     fn a_long_reply_is_read_in_batches() {
         for interval in [10, 20, 40] {
-            let wake_ups = read(UNIX_BATCH, 10_000, 8192, interval).wake_ups;
+            let wake_ups = read(Batch::UNIX, 10_000, 8192, interval).wake_ups;
             assert!((10_000 / 17..10_000 / 12).contains(&wake_ups), "{wake_ups}");
         }
     }
@@ -176,7 +201,7 @@ mod tests {
     #[test]
     fn a_fast_reply_over_tcp_is_read_in_larger_batches() {
         let [tcp, unix] = [libc::AF_INET, libc::AF_UNIX].map(|family| {
-            let batch = batch_size(&Socket::open(family).unwrap());
+            let batch = Batch::for_socket(&Socket::open(family).unwrap());
             read(batch, 10_000, 64 * 1024, 20)
         });
         assert!(
@@ -198,12 +223,18 @@ mod tests {
     }
 
     #[test]
-    fn short_slow_and_large_pieces_are_read_at_once() {
-        for (batch, large) in [(UNIX_BATCH, 128 * 1024), (TCP_BATCH, 256 * 1024)] {
+    fn short_and_slow_replies_are_read_at_once() {
+        for batch in BATCHES {
             assert_eq!(read(batch, 25, 8192, 20).pauses, 0);
             assert_eq!(read(batch, 1000, 100, 300).pauses, 0);
-            assert_eq!(read(batch, 1000, large, 60).pauses, 0);
         }
+    }
+
+    #[test]
+    fn large_pieces_are_waited_for_only_where_they_cannot_block_the_server() {
+        assert_eq!(read(Batch::UNIX, 1000, 128 * 1024, 60).pauses, 0);
+        assert!(read(Batch::TCP, 1000, 256 * 1024, 45).pauses > 800);
+        assert_eq!(read(Batch::TCP, 1000, 512 * 1024, 45).pauses, 0);
     }
 
     #[test]
