@@ -55,7 +55,9 @@ static void no_columns(void)
     }
 
     PQclear(CHECK_STATUS(PQprepare(conn, "", query, 0, NULL), PGRES_COMMAND_OK));
-    print_without_columns(CHECK_STATUS(PQdescribePrepared(conn, ""), PGRES_COMMAND_OK));
+    result = CHECK_STATUS(PQdescribePrepared(conn, ""), PGRES_COMMAND_OK);
+    CHECK(PQresultMemorySize(result) < 256);
+    print_without_columns(result);
     print_without_columns(CHECK_STATUS(PQexec(conn, "COPY (SELECT) TO STDOUT"), PGRES_COPY_OUT));
     PQfinish(conn);
 }

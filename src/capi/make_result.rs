@@ -115,10 +115,7 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
         }
         // SAFETY: `attDescs` is NULL or has `numAttributes` items.
         let described = unsafe { c_array(attDescs, numAttributes.try_into().unwrap_or(0)) };
-        let Some(described @ [_, ..]) = described else {
-            return true;
-        };
-        let columns = Columns::from_named(described, |description| {
+        let columns = Columns::from_named(described.unwrap_or_default(), |description| {
             // SAFETY: each name is NULL or a C string.
             let name = unsafe { c_str(description.name) };
             (name.unwrap_or_default(), Column::from(description))

@@ -63,8 +63,10 @@ impl Link {
         })
     }
 
-    /// Fails if any one message of `request` is too long for the server. Measuring each message
-    /// only in so long a request pays in the pipeline and COPY-in benchmarks.
+    /// Fails if any one message of `request` is too long for the server.
+    ///
+    /// Only this reads `largest_message`, so the compiler does not compute it for other requests.
+    /// That pays in the pipeline and COPY-in benchmarks.
     #[cold]
     fn check_messages(&mut self, request: &impl Request) -> Result<(), Logged> {
         match request.size().largest_message {

@@ -31,7 +31,7 @@ impl ResultBox {
     ) -> Result<Self, OutOfMemory> {
         let room = SMALL_TABLE.max(Table::room_before_rows(columns));
         let mut result = Self::with_room(status, encoding, room)?;
-        result.edit().set_columns(columns)?;
+        result.edit().begin_table(columns)?;
         Ok(result)
     }
 
@@ -44,7 +44,7 @@ impl ResultBox {
     ) -> Result<Self, OutOfMemory> {
         let room = Table::room_for(columns, body);
         let mut result = Self::with_room(Status::SINGLE_TUPLE, encoding, room)?;
-        result.edit().set_columns(columns)?;
+        result.edit().begin_table(columns)?;
         Ok(result)
     }
 

@@ -21,10 +21,13 @@ pub(crate) struct Column {
 /// The columns of a result. Each result gets its own copy, because programs change names in place.
 #[derive(Debug, Default)]
 pub(crate) struct Columns {
-    /// Each column, after the offset of its name in `names`. Their number fits a `c_int`.
+    /// For each column, the offset of its name in `names`, and the rest of its description.
+    ///
+    /// `Table::set_columns` relies on three facts for its safety. The number of columns fits a
+    /// `c_int`. The length of `names` fits a `u32`. The columns of a COPY have no names, and their
+    /// offsets are zero.
     described: Vec<(usize, Column)>,
-    /// The names, each with its NUL. The columns of a COPY have none, and their offsets are zero.
-    /// `Table::set_columns` relies on these facts for its safety.
+    /// The names, each with its NUL.
     names: Vec<u8>,
     has_binary: bool,
     are_all_binary: bool,
@@ -74,6 +77,7 @@ impl Columns {
             columns.described.try_push((columns.names.len(), column))?;
             (columns.names).try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
         }
+        u32::try_from(columns.names.len()).map_err(|_| OutOfMemory)?;
         Ok(columns)
     }
 

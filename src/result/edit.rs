@@ -34,8 +34,17 @@ impl Deref for ResultMut<'_> {
 }
 
 impl<'a> ResultMut<'a> {
-    #[inline]
+    /// Gives the result a copy of `columns`, unless there are none.
     pub(crate) fn set_columns(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
+        if columns.count() > 0 {
+            self.begin_table(columns)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the result an empty table with these `columns`, which may be none.
+    #[inline]
+    pub(super) fn begin_table(&mut self, columns: &Columns) -> Result<(), OutOfMemory> {
         self.0.table.set_columns(columns)?;
         self.0.binary = columns.are_all_binary().into();
         Ok(())

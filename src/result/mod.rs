@@ -186,7 +186,7 @@ impl QueryResult {
     pub(crate) fn copy(&self, columns: bool, rows: bool) -> Result<ResultBox, RowError> {
         let mut copy = ResultBox::new(Status::TUPLES_OK, self.encoding)?;
         *copy.edit().tag() = self.tag;
-        if (columns || rows) && self.table.column_count() > 0 {
+        if columns || rows {
             copy.edit().set_columns(&self.table.copy_columns()?)?;
         }
         if rows {

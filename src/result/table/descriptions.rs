@@ -28,8 +28,8 @@ impl Description {
 }
 
 impl Table {
-    /// The room that a table needs for its first index, the descriptions of `columns`, its empty
-    /// value and their names. They lie in that order.
+    /// The room that a table with these `columns` needs before its rows. In order, it holds the
+    /// first index, the descriptions, the empty value and the names.
     #[inline]
     pub(in super::super) fn room_before_rows(columns: &Columns) -> usize {
         let descriptions = columns.count() * size_of::<Description>();
@@ -53,7 +53,7 @@ impl Table {
             let empty_value = descriptions.add(described.len()).cast::<u8>();
             (self.descriptions, self.empty_value) = (descriptions.as_ptr(), empty_value);
             (self.row_count, self.column_count) = (0, described.len() as c_int);
-            (self.names_len, self.has_binary) = (names.len(), columns.has_binary());
+            (self.names_len, self.has_binary) = (names.len() as u32, columns.has_binary());
             empty_value.write(0);
             let own_names = empty_value.add(1).as_ptr();
             copy_bytes(
@@ -116,8 +116,9 @@ impl Table {
             .first()
             .filter(|own| !own.name.is_null())?;
         // SAFETY: `set_columns` put `names_len` bytes after the empty value's one.
-        let names =
-            unsafe { slice::from_raw_parts(self.empty_value.add(1).as_ptr(), self.names_len) };
+        let names = unsafe {
+            slice::from_raw_parts(self.empty_value.add(1).as_ptr(), self.names_len as usize)
+        };
         let wanted = wanted.to_bytes_with_nul();
         self.descriptions().iter().position(|own| {
             let start = own.name.addr() - names.as_ptr().addr();

@@ -64,7 +64,7 @@ pub(crate) struct Table {
     /// because programs write to values in place.
     empty_value: NonNull<u8>,
     /// How many bytes of column names follow `empty_value`.
-    names_len: usize,
+    names_len: u32,
     has_binary: bool,
     arena: Arena,
 }
