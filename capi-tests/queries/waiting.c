@@ -7,7 +7,9 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "support/intercept/socket.h"
 #include "support/test.h"
@@ -18,12 +20,15 @@ static struct {
     /* Microseconds until the first piece, between pieces, and lost in each sched_yield(). */
     long latency, interval, yield;
     size_t piece;
-} pace = {.piece = PIECE};
+    /* What the kernel says of the socket's receive buffer. */
+    int buffer;
+} pace = {.piece = PIECE, .buffer = 6 << 20};
 
 static struct {
     long sleeps, pauses, polls;
     /* The shortest pauses that began although something had arrived. */
     long needless_pauses;
+    size_t largest_backlog;
 } count;
 
 static long now, sent_at;
@@ -55,6 +60,14 @@ int nanosleep(const struct timespec *time, struct timespec *left)
     return 0;
 }
 
+int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+    if (level != SOL_SOCKET || name != SO_RCVBUF)
+        return syscall(SYS_getsockopt, fd, level, name, value, size);
+    memcpy(value, &pace.buffer, sizeof(pace.buffer));
+    return 0;
+}
+
 int sched_yield(void)
 {
     now += pace.yield;
@@ -78,6 +91,8 @@ static ssize_t write_and_fetch(int fd, const struct iovec *parts, size_t parts_c
 
 static ssize_t read_at_pace(void *buffer, size_t size)
 {
+    if (readable() > count.largest_backlog)
+        count.largest_backlog = readable();
     size = size < readable() ? size : readable();
     memcpy(buffer, reply + taken, size);
     taken += size;
@@ -200,6 +215,20 @@ static void short_pause_needs_an_empty_socket(void)
     finish(conn);
 }
 
+/* Half of a buffer is the kernel's overhead. A batch that filled the rest would block the server. */
+static void batch_fits_a_small_buffer(void)
+{
+    PGconn *conn = paced_connection("", 50, 20);
+
+    for (pace.buffer = 512 << 10; pace.buffer >= 32 << 10; pace.buffer /= 2) {
+        count.largest_backlog = 0;
+        copy_out(conn, 1000);
+        CHECK(count.largest_backlog <= (size_t) pace.buffer / 2);
+    }
+    CHECK(count.pauses > 0);
+    finish(conn);
+}
+
 static void long_copy_is_batched(void)
 {
     PGconn *conn = paced_connection("", 50, 20);
@@ -307,6 +336,7 @@ static void polling_does_not_hold_up_another_connection(void)
 
 SCENARIOS(SCENARIO(long_result_is_batched), SCENARIO(long_copy_is_batched),
           SCENARIO(large_pieces_are_batched), SCENARIO(short_pause_needs_an_empty_socket),
+          SCENARIO(batch_fits_a_small_buffer),
           SCENARIO(slow_reply_is_not_batched), SCENARIO(replication_is_not_batched),
           SCENARIO(callers_own_loop_is_not_batched), SCENARIO(no_polling_by_default),
           SCENARIO(quick_replies_need_no_sleep),

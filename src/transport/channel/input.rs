@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Channel;
 use crate::sys::poll::{self, Interest};
-use crate::transport::waiting::{Batch, SHORTEST_PAUSE};
+use crate::transport::waiting::{SHORTEST_PAUSE, room_in};
 use crate::transport::{ReadPolicy, StreamError};
 
 impl Channel {
@@ -33,9 +33,9 @@ impl Channel {
         let (Some(batching), Some(stream)) = (&mut self.waiting.batching, &self.stream) else {
             return Ok(false);
         };
-        let batch = Batch::for_socket(stream.socket());
-        let received = self.read_ahead.received();
-        let Some(pause) = batching.next_pause(batch, received, Instant::now) else {
+        let room = || room_in(stream.socket());
+        let Some(pause) = batching.next_pause(self.read_ahead.received(), room, Instant::now)
+        else {
             return Ok(false);
         };
         if pause < SHORTEST_PAUSE && self.read(ReadPolicy::Once)? {
