@@ -77,6 +77,10 @@ pub(crate) fn holds_key(option: Key, value: &CStr) -> bool {
 
 /// Overwrites each private key in the contents of a PEM file with line breaks.
 pub(super) fn erase_keys(contents: &mut [u8]) {
+    // A CA bundle has thousands of lines and no key. Skipping it pays in the TLS connect benchmark.
+    if !contains(contents, KEY_LABEL) {
+        return;
+    }
     let mut is_in_key = false;
     for line in contents.split_mut(|&byte| byte == b'\n') {
         if contains(line, BEGIN) {
