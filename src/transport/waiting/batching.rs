@@ -22,11 +22,11 @@ const QUICK_WAITS: u32 = 4;
 /// How many bytes can gather in `socket` without blocking the server. A pause that blocks it makes
 /// the reply look slow, and the next pause is longer still.
 pub(in super::super) fn room_in(socket: &Socket) -> u32 {
-    // The kernel counts its own overhead in a buffer's size, and that can be over half of it.
     if socket.is_unix() {
         // The sender's buffer holds the bytes. Ours has the same default size.
         (socket.send_buffer_size().unwrap_or(0) / 5 * 3).min(BATCH / 2)
     } else {
+        // The kernel counts its own overhead in a buffer's size, and that can be over half of it.
         socket.receive_buffer_size().unwrap_or(0) / 3
     }
 }
@@ -195,6 +195,13 @@ mod tests {
         let wake_ups = read(LARGE, 10_000, 64 * 1024, 20).wake_ups;
         assert!((10_000 / 5..10_000 / 3).contains(&wake_ups), "{wake_ups}");
         assert_eq!(read(SMALL, 10_000, 64 * 1024, 20).pauses, 0);
+    }
+
+    #[test]
+    fn a_unix_socket_is_read_in_batches_unless_the_reply_is_fast() {
+        let room = room_in(&Socket::open(libc::AF_UNIX).unwrap());
+        assert!(read(room, 10_000, 8192, 20).pauses > 0);
+        assert_eq!(read(room, 10_000, 64 * 1024, 20).pauses, 0);
     }
 
     #[test]
