@@ -14,13 +14,13 @@
 #include "support/intercept/socket.h"
 #include "support/test.h"
 
-enum { PIECE = 8192 };
+enum { PIECE = 8192, OVERSLEEP = 100 };
 
 static struct {
     /* Microseconds until the first piece, between pieces, and lost in each sched_yield(). */
     long latency, interval, yield;
     size_t piece;
-    /* What the kernel says of the socket's receive buffer. */
+    /* What the kernel says of the socket's buffers. */
     int buffer;
 } pace = {.piece = PIECE, .buffer = 6 << 20};
 
@@ -55,14 +55,14 @@ int nanosleep(const struct timespec *time, struct timespec *left)
     (void) left;
     CHECK(time->tv_sec == 0 && time->tv_nsec <= 750000);
     count.needless_pauses += time->tv_nsec <= 50000 && readable();
-    now += time->tv_nsec / 1000;
+    now += time->tv_nsec / 1000 + OVERSLEEP;
     count.pauses++;
     return 0;
 }
 
 int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
-    if (level != SOL_SOCKET || name != SO_RCVBUF)
+    if (level != SOL_SOCKET || (name != SO_RCVBUF && name != SO_SNDBUF))
         return syscall(SYS_getsockopt, fd, level, name, value, size);
     memcpy(value, &pace.buffer, sizeof(pace.buffer));
     return 0;
@@ -221,11 +221,38 @@ static void batch_fits_a_small_buffer(void)
     PGconn *conn = paced_connection("", 50, 20);
 
     for (pace.buffer = 512 << 10; pace.buffer >= 32 << 10; pace.buffer /= 2) {
-        count.largest_backlog = 0;
-        copy_out(conn, 1000);
-        CHECK(count.largest_backlog <= (size_t) pace.buffer / 2);
+        for (pace.interval = 5; pace.interval <= 40; pace.interval *= 2) {
+            count.largest_backlog = 0;
+            copy_out(conn, 1000);
+            CHECK(count.largest_backlog <= (size_t) pace.buffer / 2);
+        }
     }
     CHECK(count.pauses > 0);
+    finish(conn);
+}
+
+/* By default the socket takes 24 of the server's writes, and the next one blocks. */
+static void batch_fits_a_unix_socket(void)
+{
+    PGconn *conn = paced_connection("", 50, 20);
+
+    pace.buffer = 208 << 10;
+    for (pace.interval = 3; pace.interval <= 40; pace.interval += pace.interval / 2)
+        copy_out(conn, 1000);
+    CHECK(count.pauses > 0);
+    CHECK(count.largest_backlog <= 24 * PIECE);
+    finish(conn);
+}
+
+/* The server writes each notice on its own, and 278 writes fill the socket however small they are. */
+static void small_writes_fit_a_unix_socket(void)
+{
+    PGconn *conn = paced_connection("", 50, 2);
+
+    pace.piece = 100;
+    fetch(conn, 2000);
+    CHECK(count.pauses > 0);
+    CHECK(count.largest_backlog <= 278 * pace.piece);
     finish(conn);
 }
 
@@ -336,7 +363,8 @@ static void polling_does_not_hold_up_another_connection(void)
 
 SCENARIOS(SCENARIO(long_result_is_batched), SCENARIO(long_copy_is_batched),
           SCENARIO(large_pieces_are_batched), SCENARIO(short_pause_needs_an_empty_socket),
-          SCENARIO(batch_fits_a_small_buffer),
+          SCENARIO(batch_fits_a_small_buffer), SCENARIO(batch_fits_a_unix_socket),
+          SCENARIO(small_writes_fit_a_unix_socket),
           SCENARIO(slow_reply_is_not_batched), SCENARIO(replication_is_not_batched),
           SCENARIO(callers_own_loop_is_not_batched), SCENARIO(no_polling_by_default),
           SCENARIO(quick_replies_need_no_sleep),

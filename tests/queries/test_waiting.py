@@ -8,4 +8,5 @@ from support.compiler import scenarios
 @pytest.mark.parametrize("scenario", scenarios("queries/waiting"))
 def test_waiting(program, server, scenario):
     waiting = program("queries/waiting", "support/intercept/socket")
-    waiting.on_ours(scenario, conninfo=server.conninfo())
+    place = {"host": server.socket_directory} if scenario.endswith("unix_socket") else {}
+    waiting.on_ours(scenario, conninfo=server.conninfo(**place))

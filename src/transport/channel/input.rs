@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Channel;
 use crate::sys::poll::{self, Interest};
-use crate::transport::waiting::{SHORTEST_PAUSE, room_in};
+use crate::transport::waiting::{Capacity, SHORTEST_PAUSE};
 use crate::transport::{ReadPolicy, StreamError};
 
 impl Channel {
@@ -33,8 +33,8 @@ impl Channel {
         let (Some(batching), Some(stream)) = (&mut self.waiting.batching, &self.stream) else {
             return Ok(false);
         };
-        let room = || room_in(stream.socket());
-        let Some(pause) = batching.next_pause(self.read_ahead.received(), room, Instant::now)
+        let capacity = || Capacity::of(stream.socket());
+        let Some(pause) = batching.next_pause(self.read_ahead.received(), capacity, Instant::now)
         else {
             return Ok(false);
         };

@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 
 use crate::sys::socket::Socket;
 
-/// What a pause lets gather, if the socket has the room.
+/// What a pause aims to let gather, and the most that it may.
 const BATCH: u32 = 256 * 1024;
+const LARGEST_BATCH: u32 = BATCH / 2 * 3;
 /// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
 pub(in super::super) const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+/// A pause ends about this late, as an idle core also needs time to wake.
+const OVERSLEEP: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_micros(750);
 /// The reply may end during a pause. That delay is at most this part of the time that it has taken.
 const DELAY_DIVISOR: u32 = 16;
@@ -19,15 +22,41 @@ const DELAY_DIVISOR: u32 = 16;
 /// pause.
 const QUICK_WAITS: u32 = 4;
 
-/// How many bytes can gather in `socket` without blocking the server. A pause that blocks it makes
-/// the reply look slow, and the next pause is longer still.
-pub(in super::super) fn room_in(socket: &Socket) -> u32 {
-    if socket.is_unix() {
-        // The sender's buffer holds the bytes. Ours has the same default size.
-        (socket.send_buffer_size().unwrap_or(0) / 5 * 3).min(BATCH / 2)
-    } else {
-        // The kernel counts its own overhead in a buffer's size, and that can be over half of it.
-        socket.receive_buffer_size().unwrap_or(0) / 3
+/// What can gather in a socket before the server blocks. A pause that blocks it makes the reply look
+/// slow, and the next pause is longer still.
+#[derive(Clone, Copy, Debug)]
+pub(in super::super) struct Capacity {
+    bytes: u32,
+    /// How long the socket takes to fill with the smallest writes, such as one for each notice.
+    time: Duration,
+}
+
+impl Capacity {
+    pub(in super::super) fn of(socket: &Socket) -> Self {
+        if socket.is_unix() {
+            // The sender's buffer holds the bytes. Ours has the same default size.
+            Self::unix(socket.send_buffer_size().unwrap_or(0))
+        } else {
+            Self::tcp(socket.receive_buffer_size().unwrap_or(0))
+        }
+    }
+
+    fn unix(buffer: u32) -> Self {
+        // The program may have enlarged our buffer, but not the server's.
+        let buffer = buffer.min(208 * 1024);
+        Self {
+            bytes: buffer / 10 * 9,
+            // Each write takes at least 768 bytes of the buffer, and two microseconds to make.
+            time: Duration::from_micros(2) * (buffer / 768),
+        }
+    }
+
+    fn tcp(buffer: u32) -> Self {
+        Self {
+            // The kernel counts its own overhead in a buffer's size, and merges small writes.
+            bytes: buffer / 2,
+            time: Duration::MAX,
+        }
     }
 }
 
@@ -56,20 +85,20 @@ pub(in super::super) struct Pace {
 
 impl Batching {
     /// How long to pause, now that the socket has been emptied and the reply is not complete.
-    /// `received` counts the bytes read from the stream, and `room` asks for [`room_in`] its socket.
+    /// `received` counts the bytes read from the stream, and `capacity` is that of its socket.
     ///
     /// Less than [`SHORTEST_PAUSE`] means that the batch may have gathered already. The caller then
     /// reads first, and makes the shortest pause only if the socket is still empty.
     pub(in super::super) fn next_pause(
         &mut self,
         received: u64,
-        room: impl FnOnce() -> u32,
+        capacity: impl FnOnce() -> Capacity,
         clock: impl FnOnce() -> Instant,
     ) -> Option<Duration> {
         match self {
             Self::Unread => *self = Self::WaitedOnce,
             Self::WaitedOnce => *self = Self::Timed(Pace::new(received, clock())),
-            Self::Timed(pace) => return pace.next_pause(received, room, clock()),
+            Self::Timed(pace) => return pace.next_pause(received, capacity, clock()),
         }
         None
     }
@@ -97,19 +126,18 @@ impl Pace {
     fn next_pause(
         &mut self,
         received: u64,
-        room: impl FnOnce() -> u32,
+        capacity: impl FnOnce() -> Capacity,
         now: Instant,
     ) -> Option<Duration> {
         let (cycle, bytes) = (now - self.last_wait, received.saturating_sub(self.received));
         (self.last_wait, self.received) = (now, received);
-        let is_quick = self.last_pause.is_some() || cycle < LONGEST_PAUSE / 3;
+        let last_pause = self.last_pause.take();
+        let is_quick = last_pause.is_some() || cycle < LONGEST_PAUSE / 3;
         self.quick_waits = if is_quick {
             QUICK_WAITS.min(self.quick_waits + 1)
         } else {
             0
         };
-        // Bytes also gather while the caller works on the last batch, so that time is subtracted.
-        let work = cycle.saturating_sub(self.last_pause.take().unwrap_or_default());
         let (elapsed, total) = (
             now - self.start,
             received.saturating_sub(self.received_before),
@@ -118,19 +146,27 @@ impl Pace {
         if self.quick_waits < QUICK_WAITS || longest_delay < SHORTEST_PAUSE {
             return None;
         }
-        let room = room();
-        let batch = BATCH.min(room);
-        // One small piece makes a fast reply look slow, and a long pause then blocks the server. So
-        // a pause lets at most this much gather at the reply's average pace.
-        let largest_batch = batch + batch / 2;
-        let longest = time_to_gather(largest_batch, total, elapsed).min(longest_delay);
-        let pause = time_to_gather(batch, bytes, cycle)
+        let capacity = capacity();
+        if last_pause.is_some() && bytes >= capacity.bytes.into() {
+            // The pause filled the socket. The reply has sped up, so its pace is measured anew.
+            *self = Self::new(received, now);
+            return None;
+        }
+        // Bytes also gather while the caller works on the last batch, so that time is subtracted.
+        let work = cycle.saturating_sub(last_pause.unwrap_or_default());
+        // One small piece makes a fast reply look slow, so the limits use its average pace.
+        let time_to_fill = time_to_gather(capacity.bytes, total, elapsed).min(capacity.time);
+        // A third of the socket stays free, because a pause may end later still.
+        let longest = (time_to_fill / 3 * 2)
+            .saturating_sub(work.max(OVERSLEEP))
+            .min(time_to_gather(LARGEST_BATCH, total, elapsed))
+            .min(longest_delay);
+        let pause = time_to_gather(BATCH, bytes, cycle)
             .saturating_sub(work)
             .min(longest);
-        // A fast server loses time on each wake-up that it causes. So with room to spare, too long
-        // a pause is better than none. That pays in the COPY-out benchmarks.
-        let may_round_up = room >= largest_batch && longest >= SHORTEST_PAUSE;
-        self.last_pause = (pause >= SHORTEST_PAUSE || may_round_up).then_some(pause);
+        // A fast server loses time on each wake-up that it causes. So within the limits, too long a
+        // pause is better than none. That pays in the COPY-out benchmarks.
+        self.last_pause = (longest >= SHORTEST_PAUSE).then_some(pause);
         self.last_pause
     }
 }
@@ -142,108 +178,4 @@ fn time_to_gather(wanted: u32, bytes: u64, time: Duration) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SMALL: u32 = 128 * 1024;
-    const LARGE: u32 = 2 << 20;
-
-    struct Reading {
-        wake_ups: u64,
-        pauses: u64,
-        /// How long after its arrival the last piece was read.
-        delay: Duration,
-    }
-
-    /// Reads a reply of `count` pieces of `size` bytes, which arrive `interval` microseconds apart.
-    fn read(room: u32, count: u64, size: u64, interval: u64) -> Reading {
-        let (start, mut batching) = (Instant::now(), Batching::default());
-        let (mut now, mut pieces, mut wake_ups, mut pauses) = (0, 0, 0, 0);
-        while pieces < count {
-            let clock = start + Duration::from_micros(now);
-            if let Some(pause) = batching.next_pause(pieces * size, || room, || clock) {
-                now += pause.max(SHORTEST_PAUSE).as_micros() as u64;
-                (wake_ups, pauses) = (wake_ups + 1, pauses + 1);
-                if now / interval == pieces {
-                    batching.on_empty_pause();
-                }
-            }
-            if now / interval == pieces {
-                now = (pieces + 1) * interval;
-                wake_ups += 1;
-            }
-            pieces = now / interval;
-        }
-        let delay = Duration::from_micros(now - count * interval);
-        Reading {
-            wake_ups,
-            pauses,
-            delay,
-        }
-    }
-
-    #[test]
-    fn a_long_reply_is_read_in_batches() {
-        for interval in [10, 20, 40] {
-            let wake_ups = read(SMALL, 10_000, 8192, interval).wake_ups;
-            assert!((10_000 / 17..10_000 / 12).contains(&wake_ups), "{wake_ups}");
-        }
-    }
-
-    #[test]
-    fn a_fast_reply_is_read_in_larger_batches_if_there_is_room() {
-        let wake_ups = read(LARGE, 10_000, 64 * 1024, 20).wake_ups;
-        assert!((10_000 / 5..10_000 / 3).contains(&wake_ups), "{wake_ups}");
-        assert_eq!(read(SMALL, 10_000, 64 * 1024, 20).pauses, 0);
-    }
-
-    #[test]
-    fn a_unix_socket_is_read_in_batches_unless_the_reply_is_fast() {
-        let room = room_in(&Socket::open(libc::AF_UNIX).unwrap());
-        assert!(read(room, 10_000, 8192, 20).pauses > 0);
-        assert_eq!(read(room, 10_000, 64 * 1024, 20).pauses, 0);
-    }
-
-    #[test]
-    fn the_end_of_a_reply_is_late_by_a_small_part_of_its_time() {
-        for (count, interval) in (1..400).flat_map(|count| [(count, 10), (count, 100)]) {
-            let limit = Duration::from_micros(count * interval / 16).min(LONGEST_PAUSE);
-            for room in [SMALL, LARGE] {
-                assert!(read(room, count, 8192, interval).delay <= limit);
-            }
-        }
-    }
-
-    #[test]
-    fn short_and_slow_replies_are_read_at_once() {
-        for room in [SMALL, LARGE] {
-            assert_eq!(read(room, 25, 8192, 20).pauses, 0);
-            assert_eq!(read(room, 1000, 100, 300).pauses, 0);
-        }
-    }
-
-    #[test]
-    fn large_pieces_are_waited_for_only_where_they_cannot_block_the_server() {
-        assert_eq!(read(SMALL, 1000, 128 * 1024, 60).pauses, 0);
-        assert!(read(LARGE, 1000, 256 * 1024, 45).pauses > 800);
-        // At this pace even the shortest pause would gather more than the largest batch.
-        assert_eq!(read(LARGE, 1000, 512 * 1024, 45).pauses, 0);
-    }
-
-    #[test]
-    fn a_small_piece_does_not_stall_a_fast_reply() {
-        for room in [SMALL, LARGE] {
-            let (start, mut batching) = (Instant::now(), Batching::default());
-            let (mut now, mut received) = (start, 0);
-            // 4 kB a microsecond, in rows of 400 kB that each end with a few bytes of their own.
-            for (bytes, micros) in [(400 * 1024, 95), (5, 5)].repeat(1000) {
-                now += Duration::from_micros(micros);
-                received += bytes;
-                let pause = batching
-                    .next_pause(received, || room, || now)
-                    .unwrap_or_default();
-                assert!(pause <= Duration::from_micros(100), "{pause:?}");
-            }
-        }
-    }
-}
+mod tests;

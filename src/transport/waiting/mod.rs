@@ -7,7 +7,7 @@ mod busy_poll;
 use std::time::Duration;
 
 use self::batching::Batching;
-pub(super) use self::batching::{SHORTEST_PAUSE, room_in};
+pub(super) use self::batching::{Capacity, SHORTEST_PAUSE};
 use self::busy_poll::BusyPoll;
 
 /// The default is to do neither, and to wake for whatever arrives.
