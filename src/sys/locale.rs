@@ -25,6 +25,10 @@ pub(crate) fn with_codeset<T>(look: impl FnOnce(&[u8]) -> Option<T>) -> Option<T
 }
 
 pub(crate) fn is_printable(byte: u8) -> bool {
+    // Locales differ only beyond ASCII.
+    if byte.is_ascii() {
+        return !byte.is_ascii_control();
+    }
     // SAFETY: isprint accepts every unsigned char.
     unsafe { libc::isprint(c_int::from(byte)) != 0 }
 }

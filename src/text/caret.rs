@@ -85,12 +85,11 @@ impl<'a> Line<'a> {
 
     /// What is shown on each side of the caret. The end of the line is cut before its start.
     fn excerpt(&self) -> (&'a [u8], &'a [u8]) {
-        let room_after = MAX_COLUMNS.saturating_sub(self.columns(self.before));
+        let columns_before = self.columns(self.before);
+        let room_after = MAX_COLUMNS.saturating_sub(columns_before);
         let after = self.head(self.after, room_after.max(COLUMNS_AFTER));
-        (
-            self.tail(self.before, MAX_COLUMNS - self.columns(after)),
-            after,
-        )
+        let excess = (columns_before + self.columns(after)).saturating_sub(MAX_COLUMNS);
+        (self.skip(self.before, excess), after)
     }
 
     /// The longest prefix of `text` that fits in `room` columns.
@@ -104,10 +103,9 @@ impl<'a> Line<'a> {
             .unwrap_or_default()
     }
 
-    /// The longest suffix of `text` that fits in `room` columns.
-    fn tail(&self, text: &'a [u8], room: usize) -> &'a [u8] {
-        let excess = self.columns(text).saturating_sub(room);
-        let cut = self.boundaries(text).find(|&(_, column)| column >= excess);
+    /// What is left of `text` without the characters that start in its first `columns`.
+    fn skip(&self, text: &'a [u8], columns: usize) -> &'a [u8] {
+        let cut = self.boundaries(text).find(|&(_, column)| column >= columns);
         cut.and_then(|(start, _)| text.get(start..))
             .unwrap_or_default()
     }

@@ -140,8 +140,11 @@ impl Printer<'_, '_> {
     fn bytes(&mut self, count: usize, masked: bool) -> Result<(), Stop> {
         let bytes = self.body.bytes(count)?;
         self.out.try_extend(b" '")?;
-        for &byte in if masked { b"BBBB" } else { bytes } {
-            self.push_escaped(byte)?;
+        let shown = if masked { b"BBBB" } else { bytes };
+        let runs = shown.split_inclusive(|&byte| !is_printable(byte));
+        for (&last, printable) in runs.filter_map(<[u8]>::split_last) {
+            self.out.try_extend(printable)?;
+            self.push_escaped(last)?;
         }
         Ok(self.out.try_push(b'\'')?)
     }

@@ -1,10 +1,10 @@
 //! The two text formats of `bytea`: `\x6869`, and the older `hi\000`.
 
 use bytes::BufMut;
-use memchr::memchr;
 
 use super::{Backslash, EscapeError, hex};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
+use crate::sys::search::find_byte;
 
 /// The inside of a string literal in the hex format, ending in NUL.
 pub(crate) fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
@@ -97,29 +97,37 @@ pub(crate) fn decode(text: &[u8]) -> Result<MallocBytes, OutOfMemory> {
 }
 
 fn decode_octal(out: &mut impl BufMut, mut text: &[u8]) {
-    loop {
-        text = match text {
-            [] => return,
-            [b'\\', b'\\', rest @ ..] => {
-                out.put_u8(b'\\');
-                rest
-            }
-            [
-                b'\\',
-                high @ b'0'..=b'3',
-                middle @ b'0'..=b'7',
-                low @ b'0'..=b'7',
-                rest @ ..,
-            ] => {
-                out.put_u8((high & 7) << 6 | (middle & 7) << 3 | low & 7);
-                rest
-            }
-            [b'\\', rest @ ..] => rest,
-            _ => {
-                let (plain, rest) = text.split_at(memchr(b'\\', text).unwrap_or(text.len()));
-                out.put_slice(plain);
-                rest
-            }
-        };
+    // Binary data has only short runs of plain bytes, and a search for each would cost more.
+    const LONG_RUN: usize = 8;
+    let mut run = 0;
+    while let Some(&byte) = text.split_off_first() {
+        if byte == b'\\' {
+            run = 0;
+            text = decode_escape(out, text);
+            continue;
+        }
+        out.put_u8(byte);
+        run += 1;
+        if run == LONG_RUN {
+            let (plain, rest) = text.split_at(find_byte(b'\\', text).unwrap_or(text.len()));
+            out.put_slice(plain);
+            text = rest;
+        }
     }
+}
+
+/// Decodes what follows a backslash, and returns the rest.
+fn decode_escape<'a>(out: &mut impl BufMut, text: &'a [u8]) -> &'a [u8] {
+    let (byte, rest) = match text {
+        [
+            high @ b'0'..=b'3',
+            middle @ b'0'..=b'7',
+            low @ b'0'..=b'7',
+            rest @ ..,
+        ] => ((high & 7) << 6 | (middle & 7) << 3 | low & 7, rest),
+        [b'\\', rest @ ..] => (b'\\', rest),
+        _ => return text,
+    };
+    out.put_u8(byte);
+    rest
 }
