@@ -150,6 +150,12 @@ def calls() -> Iterator[Row]:
         ("PQfnumber", "column_numbers", 100, 1000),
     ]:
         yield Row("calls", title, both((workload, size, Amount(times))), Target(cpu=AS_FAST))
+    for title, workload, size, times in [
+        ("PQresultErrorField", "error_fields", 100, 100_000),
+        ("notices", "notices", 1000, 10_000),
+    ]:
+        contenders = both((workload, size, Amount(times)))
+        yield Row("calls", title, contenders, Target(cpu=AS_FAST), real=True, route=Route.UNIX)
 
 
 def peer() -> Iterator[Row]:

@@ -68,7 +68,8 @@ static const struct {
     WORKLOAD(escape),           WORKLOAD(escape_literal),    WORKLOAD(escape_identifier),
     WORKLOAD(escape_string),    WORKLOAD(escape_bytea),      WORKLOAD(unescape_bytea),
     WORKLOAD(character_widths), WORKLOAD(character_lengths), WORKLOAD(buffer_printf),
-    WORKLOAD(column_numbers),   WORKLOAD(rows_on_small_pages),
+    WORKLOAD(column_numbers),   WORKLOAD(notices),           WORKLOAD(error_fields),
+    WORKLOAD(rows_on_small_pages),
 };
 
 int main(int argc, char **argv)

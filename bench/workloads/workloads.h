@@ -46,6 +46,8 @@ void rows(void), single_row(void), copy_out(void), copy_in(void), big_parameter(
 void rows_on_small_pages(void);
 /* connections.c */
 void reconnect(void), idle_connections(void);
+/* reports.c */
+void notices(void), error_fields(void);
 /* text.c */
 void escape(void), escape_literal(void), escape_identifier(void), escape_string(void);
 void escape_bytea(void), unescape_bytea(void), character_lengths(void), character_widths(void);

@@ -134,11 +134,12 @@ pub unsafe extern "C-unwind" fn PQresultErrorField(
     fieldcode: c_int,
 ) -> *mut c_char {
     let field = |result: &PGresult| {
-        let code = c_char::try_from(fieldcode).ok();
-        as_char_ptr(code.and_then(|code| result.report()?.field(code as u8)))
+        let code = c_char::try_from(fieldcode).ok()?;
+        let value = result.report()?.unmeasured_field(code as u8)?;
+        Some(value.as_ptr().cast_mut().cast())
     };
     // SAFETY: `res` is NULL or live.
-    unsafe { read_result(res, ptr::null_mut(), field) }
+    unsafe { read_result(res, None, field) }.unwrap_or(ptr::null_mut())
 }
 
 /// The command's tag, such as "INSERT 0 3".

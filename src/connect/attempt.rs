@@ -13,6 +13,7 @@ use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, FilePassword, Host, Key, TargetSession};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
+use crate::sys::search::until_nul;
 use crate::sys::socket::Socket;
 use crate::transport::tls::Passphrase;
 
@@ -80,7 +81,7 @@ impl IpText {
     }
 
     pub(crate) fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+        until_nul(&self.0).unwrap_or_default()
     }
 }
 

@@ -4,11 +4,12 @@ use std::ffi::CStr;
 use std::fmt::{self, Display};
 
 use super::hosts::is_socket_path;
-use super::syntax::{before_nul, is_blank, take_escaped, trim_end, trim_start, unescape};
+use super::syntax::{is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
 use super::{Config, Host, Key, Options, Value, directories};
 use crate::sys::file::is_exposed;
 use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::search::before_nul;
 use crate::sys::{path, stdio, user};
 use crate::text::message::{Text, render};
 

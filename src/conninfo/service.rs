@@ -4,10 +4,11 @@ use std::ffi::{CStr, CString};
 use std::mem;
 
 use super::options::allowed;
-use super::syntax::{before_nul, split_once, trim};
+use super::syntax::{split_once, trim};
 use super::text_file::{Lines, Strictness, TextFile};
 use super::{Error, Key, Options, Value, directories, ldap};
 use crate::sys::memory::{OutOfMemory, try_box, try_path};
+use crate::sys::search::before_nul;
 use crate::sys::{environment, path, user};
 use crate::text::message::{Text, try_format};
 

@@ -64,10 +64,6 @@ pub(super) fn find(text: &[u8], part: &[u8]) -> Option<usize> {
     text.windows(part.len()).position(|window| window == part)
 }
 
-pub(super) fn before_nul(text: &[u8]) -> &[u8] {
-    take_until(text, |byte| byte == 0).0
-}
-
 pub(super) fn comma_separated(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == b',')
 }

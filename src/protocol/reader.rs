@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use crate::sys::memory::OutOfMemory;
+use crate::sys::search::until_nul;
 
 /// The body's length and its contents disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(crate) fn c_str(&mut self) -> Result<&'a CStr, Malformed> {
-        let text = CStr::from_bytes_until_nul(self.0).map_err(|_| Malformed)?;
+        let text = until_nul(self.0).ok_or(Malformed)?;
         self.bytes(text.count_bytes() + 1)?;
         Ok(text)
     }

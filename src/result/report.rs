@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
+use crate::sys::search::until_nul;
 use crate::text::caret::point_at;
 use crate::text::encoding::Encoding;
 use crate::text::number::leading_int;
@@ -69,21 +70,23 @@ impl Default for Style {
 pub(crate) struct Report {
     /// As on the wire: a code and a C string each.
     fields: Vec<u8>,
-    /// Where each field starts. The NULs cannot show that, because programs cut values short in
-    /// place.
-    starts: SmallVec<[u32; 12]>,
+    /// Each field's code, and where its value starts. The NULs cannot show that, because programs
+    /// cut values short in place.
+    starts: SmallVec<[(u8, u32); 12]>,
     /// The statement that the position field points into.
     query: Option<Vec<u8>>,
 }
 
 impl Report {
     fn new(fields: Vec<u8>) -> Result<Self, OutOfMemory> {
-        let (mut starts, mut start) = (SmallVec::new(), 0);
+        let mut starts = SmallVec::new();
         let mut unread = Reader::new(&fields);
-        while unread.u8().is_ok() && unread.c_str().is_ok() {
+        while let Ok(code) = unread.u8()
+            && let start = fields.len() - unread.remaining().len()
+            && unread.c_str().is_ok()
+        {
             starts.try_reserve(1).map_err(|_| OutOfMemory)?;
-            starts.push(start);
-            start = (fields.len() - unread.remaining().len()) as u32;
+            starts.push((code, start as u32));
         }
         Ok(Self {
             fields,
@@ -127,10 +130,14 @@ impl Report {
         self.query = query;
     }
 
-    /// Where a code is repeated, the last one counts.
     pub(crate) fn field(&self, code: u8) -> Option<&CStr> {
-        let matching = self.all_fields().filter(|&(found, _)| found == code);
-        matching.last().map(|(_, value)| value)
+        until_nul(self.unmeasured_field(code)?)
+    }
+
+    /// Bytes that start with the field's C string. Where a code is repeated, the last one counts.
+    pub(crate) fn unmeasured_field(&self, code: u8) -> Option<&[u8]> {
+        let &(_, start) = self.starts.iter().rfind(|&&(found, _)| found == code)?;
+        self.fields.get(start as usize..)
     }
 
     pub(crate) fn sqlstate(&self) -> Option<&CStr> {
@@ -138,18 +145,11 @@ impl Report {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.all_fields().next().is_none()
+        self.starts.is_empty()
     }
 
     pub(super) fn memory_size(&self) -> usize {
         size_of::<Self>() + self.fields.len() + self.query.as_ref().map_or(0, Vec::len)
-    }
-
-    fn all_fields(&self) -> impl Iterator<Item = (u8, &CStr)> {
-        self.starts.iter().filter_map(|&start| {
-            let mut field = Reader::new(self.fields.get(start as usize..)?);
-            Some((field.u8().ok()?, field.c_str().ok()?))
-        })
     }
 
     fn text(&self, code: u8) -> Option<&[u8]> {
@@ -163,6 +163,8 @@ impl Report {
         encoding: Encoding,
         out: &mut Vec<u8>,
     ) -> Result<(), OutOfMemory> {
+        // The wording is about as long as the fields, and growing would double a long one.
+        out.try_reserve(self.fields.len())?;
         if let Some(severity) = self.text(SEVERITY) {
             append(out, &[severity, b":  "])?;
         }

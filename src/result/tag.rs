@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use crate::protocol::Oid;
 use crate::sys::append::overwrite_bytes;
+use crate::sys::search::until_nul;
 use crate::text::message::Text;
 use crate::text::number::split_digits;
 
@@ -26,7 +27,7 @@ impl CommandTag {
     }
 
     pub(crate) fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+        until_nul(&self.0).unwrap_or_default()
     }
 
     /// How many rows the command touched, in digits; empty for a command that does not count.

@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use crate::result::OUT_OF_MEMORY;
 use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::search::until_nul;
 use crate::text::message::render;
 
 /// A failure whose reason is in the [`ErrorLog`].
@@ -47,7 +48,7 @@ impl ErrorLog {
         if self.is_out_of_memory {
             return OUT_OF_MEMORY;
         }
-        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+        until_nul(&self.bytes).unwrap_or_default()
     }
 
     #[inline]

@@ -1,8 +1,10 @@
 //! Allocation that reports failure, and memory that C callers may `free`.
 
 use std::alloc::{self, Layout};
+
+use super::search::before_nul;
 use std::collections::TryReserveError;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
@@ -95,7 +97,7 @@ pub(crate) fn try_path(parts: &[&[u8]]) -> Result<CString, OutOfMemory> {
 
 /// Copies `text` up to its first NUL, as C would read it.
 pub(crate) fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
-    let text = CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes);
+    let text = before_nul(text);
     let mut copy = Vec::new();
     copy.try_reserve_exact(text.len() + 1)?;
     copy.extend_from_slice(text);

@@ -12,6 +12,7 @@ pub(crate) use formats::{Options, Printout};
 pub(crate) use tuples::{Boxed, Separated};
 
 use super::{Cell, Table};
+use crate::sys::search::before_nul;
 
 /// A column's name; those of a COPY have none.
 fn name(table: &Table, column: usize) -> &[u8] {
@@ -28,8 +29,7 @@ fn value(table: &Table, row: usize, column: usize) -> &[u8] {
 
 /// What is printed of a value: a binary one is cut at its first NUL.
 fn text(table: &Table, row: usize, column: usize) -> &[u8] {
-    let value = value(table, row, column);
-    CStr::from_bytes_until_nul(value).map_or(value, CStr::to_bytes)
+    before_nul(value(table, row, column))
 }
 
 fn per_column<T>(table: &Table, item: impl FnMut(usize) -> T) -> io::Result<Vec<T>> {

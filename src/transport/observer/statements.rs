@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::sys::memory::{Arc, try_share, try_to_vec};
+use crate::sys::search::before_nul;
 use crate::text::sql::Dialect;
 
 /// The server ignores the rest of a name.
@@ -25,7 +26,7 @@ impl Statement {
     pub(super) fn new(name: &[u8], text: Option<&[u8]>) -> Option<Arc<Self>> {
         let statement = Self {
             name: try_to_vec(short_name(name)).ok()?,
-            text: text.map(until_nul).map(try_to_vec).transpose().ok()?,
+            text: text.map(before_nul).map(try_to_vec).transpose().ok()?,
             is_truncated: text.is_some_and(|text| !text.contains(&0)),
         };
         try_share(statement).ok()
@@ -37,11 +38,7 @@ impl Statement {
 }
 
 pub(super) fn short_name(bytes: &[u8]) -> &[u8] {
-    until_nul(bytes.get(..LONGEST_NAME).unwrap_or(bytes))
-}
-
-fn until_nul(bytes: &[u8]) -> &[u8] {
-    memchr::memchr(0, bytes).map_or(bytes, |len| bytes.split_at(len).0)
+    before_nul(bytes.get(..LONGEST_NAME).unwrap_or(bytes))
 }
 
 /// Oldest first, each with the dialect in which the server read it.
