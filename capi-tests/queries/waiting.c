@@ -231,28 +231,26 @@ static void batch_fits_a_small_buffer(void)
     finish(conn);
 }
 
-/* By default the socket takes 24 of the server's writes, and the next one blocks. */
+/*
+ * Linux rounds each write up, in steps. These are the sizes that waste the most, and how many writes
+ * a default socket takes before it blocks the server. Small writes carry a notice or a short reply.
+ */
 static void batch_fits_a_unix_socket(void)
 {
+    static const struct {
+        size_t size, writes;
+    } steps[] = {{100, 278}, {193, 167}, {705, 93}, {1729, 49}, {3777, 44}, {PIECE, 24}};
     PGconn *conn = paced_connection("", 50, 20);
 
     pace.buffer = 208 << 10;
-    for (pace.interval = 3; pace.interval <= 40; pace.interval += pace.interval / 2)
-        copy_out(conn, 1000);
-    CHECK(count.pauses > 0);
-    CHECK(count.largest_backlog <= 24 * PIECE);
-    finish(conn);
-}
-
-/* The server writes each notice on its own, and 278 writes fill the socket however small they are. */
-static void small_writes_fit_a_unix_socket(void)
-{
-    PGconn *conn = paced_connection("", 50, 2);
-
-    pace.piece = 100;
-    fetch(conn, 2000);
-    CHECK(count.pauses > 0);
-    CHECK(count.largest_backlog <= 278 * pace.piece);
+    for (size_t step = 0; step < sizeof steps / sizeof *steps; step++) {
+        pace.piece = steps[step].size;
+        count.pauses = count.largest_backlog = 0;
+        for (pace.interval = 2; pace.interval <= 64; pace.interval *= 2)
+            fetch(conn, pace.piece);
+        CHECK(count.pauses > 0);
+        CHECK(count.largest_backlog <= steps[step].writes * pace.piece);
+    }
     finish(conn);
 }
 
@@ -364,7 +362,6 @@ static void polling_does_not_hold_up_another_connection(void)
 SCENARIOS(SCENARIO(long_result_is_batched), SCENARIO(long_copy_is_batched),
           SCENARIO(large_pieces_are_batched), SCENARIO(short_pause_needs_an_empty_socket),
           SCENARIO(batch_fits_a_small_buffer), SCENARIO(batch_fits_a_unix_socket),
-          SCENARIO(small_writes_fit_a_unix_socket),
           SCENARIO(slow_reply_is_not_batched), SCENARIO(replication_is_not_batched),
           SCENARIO(callers_own_loop_is_not_batched), SCENARIO(no_polling_by_default),
           SCENARIO(quick_replies_need_no_sleep),

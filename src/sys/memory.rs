@@ -1,8 +1,6 @@
 //! Allocation that reports failure, and memory that C callers may `free`.
 
 use std::alloc::{self, Layout};
-
-use super::search::before_nul;
 use std::collections::TryReserveError;
 use std::ffi::CString;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -14,6 +12,8 @@ use bytes::BufMut;
 use bytes::buf::UninitSlice;
 /// Unlike the standard library's `Arc`, this one reports a failed allocation: see [`try_share`].
 pub(crate) use triomphe::Arc;
+
+use super::search::before_nul;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("out of memory")]

@@ -22,12 +22,12 @@ const DELAY_DIVISOR: u32 = 16;
 /// pause.
 const QUICK_WAITS: u32 = 4;
 
-/// What can gather in a socket before the server blocks. A pause that blocks it makes the reply look
-/// slow, and the next pause is longer still.
+/// What can gather in a socket before the server blocks, whatever the size of its writes. A pause
+/// that blocks it makes the reply look slow, and the next pause is longer still.
 #[derive(Clone, Copy, Debug)]
 pub(in super::super) struct Capacity {
     bytes: u32,
-    /// How long the socket takes to fill with the smallest writes, such as one for each notice.
+    /// Very small writes, such as one for each notice, fill it with fewer bytes, but no sooner.
     time: Duration,
 }
 
@@ -45,9 +45,10 @@ impl Capacity {
         // The program may have enlarged our buffer, but not the server's.
         let buffer = buffer.min(208 * 1024);
         Self {
-            bytes: buffer / 10 * 9,
-            // Each write takes at least 768 bytes of the buffer, and two microseconds to make.
-            time: Duration::from_micros(2) * (buffer / 768),
+            // The kernel rounds each write up, so that one of 1.7 kB takes over 4 kB of the buffer.
+            bytes: buffer / 8 * 3,
+            // Each write takes at least 768 bytes of the buffer, and the server 1.5 µs to make.
+            time: Duration::from_nanos(1500) * (buffer / 768),
         }
     }
 
@@ -148,7 +149,7 @@ impl Pace {
         }
         let capacity = capacity();
         if last_pause.is_some() && bytes >= capacity.bytes.into() {
-            // The pause filled the socket. The reply has sped up, so its pace is measured anew.
+            // The pause may have filled the socket, so the average pace is no longer to be trusted.
             *self = Self::new(received, now);
             return None;
         }
@@ -156,7 +157,8 @@ impl Pace {
         let work = cycle.saturating_sub(last_pause.unwrap_or_default());
         // One small piece makes a fast reply look slow, so the limits use its average pace.
         let time_to_fill = time_to_gather(capacity.bytes, total, elapsed).min(capacity.time);
-        // A third of the socket stays free, because a pause may end later still.
+        // After a pause, `work` includes its oversleep. A third of the socket stays free, because
+        // the next pause may end later still.
         let longest = (time_to_fill / 3 * 2)
             .saturating_sub(work.max(OVERSLEEP))
             .min(time_to_gather(LARGEST_BATCH, total, elapsed))

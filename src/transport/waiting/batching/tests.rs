@@ -63,9 +63,9 @@ fn read_pieces(capacity: Capacity, size: u64, intervals: impl Iterator<Item = u6
 
 #[test]
 fn a_long_reply_is_read_in_batches() {
-    for interval in [20, 40] {
-        let wake_ups = read(unix(), 10_000, 8192, interval).wake_ups;
-        assert!((10_000 / 17..10_000 / 8).contains(&wake_ups), "{wake_ups}");
+    for (capacity, interval, pieces) in [(tcp(), 10, 32), (tcp(), 20, 32), (unix(), 40, 6)] {
+        let batch = 10_000 / read(capacity, 10_000, 8192, interval).wake_ups;
+        assert!((pieces * 2 / 3..=pieces).contains(&batch), "{batch}");
     }
 }
 
@@ -79,7 +79,7 @@ fn a_fast_reply_is_read_in_larger_batches_if_there_is_room() {
 #[test]
 fn a_unix_socket_is_read_in_batches_unless_the_reply_is_fast() {
     let capacity = Capacity::of(&Socket::open(libc::AF_UNIX).unwrap());
-    assert!(read(capacity, 10_000, 8192, 20).pauses > 0);
+    assert!(read(capacity, 10_000, 8192, 40).pauses > 0);
     assert_eq!(read(capacity, 10_000, 8192, 5).pauses, 0);
 }
 
