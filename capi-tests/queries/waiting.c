@@ -247,7 +247,7 @@ static void batch_fits_a_unix_socket(void)
         pace.piece = steps[step].size;
         count.pauses = count.largest_backlog = 0;
         for (pace.interval = 2; pace.interval <= 64; pace.interval *= 2)
-            fetch(conn, pace.piece);
+            fetch(conn, pace.piece < 1000 ? 8 * pace.piece : 8000);
         CHECK(count.pauses > 0);
         CHECK(count.largest_backlog <= steps[step].writes * pace.piece);
     }
