@@ -13,7 +13,6 @@ use crate::client::cancel::{
 use crate::client::{Client, Handle};
 use crate::connect::{PollStatus, Status};
 use crate::sys::errno::Errno;
-use crate::sys::memory::try_box;
 
 /// Prepares a request that cancels whatever `conn` is running when the request arrives. It is
 /// encrypted as `conn` is, and may be used from another thread.
@@ -158,11 +157,7 @@ unsafe fn on_request<T>(
 }
 
 fn create_request(session: Option<&Client>) -> *mut PGcancelConn {
-    into_raw_box(PGcancelConn::new(session))
-}
-
-fn into_raw_box<T>(value: T) -> *mut T {
-    try_box(value).map_or(ptr::null_mut(), Box::into_raw)
+    PGcancelConn::new(session).map_or(ptr::null_mut(), Box::into_raw)
 }
 
 /// # Safety

@@ -57,8 +57,13 @@ pub(crate) struct CancelConnection {
 }
 
 impl CancelConnection {
-    pub(crate) fn new(session: Option<&Client>) -> Self {
-        let connector = Self::connector_to(session);
+    pub(crate) fn new(session: Option<&Client>) -> Result<Box<Self>, OutOfMemory> {
+        Self::with(Self::connector_to(session))
+    }
+
+    // Neither step is inlined, so that their large frames do not add up: see test_stack.py.
+    #[inline(never)]
+    fn with(connector: Result<Box<Connector>, Error>) -> Result<Box<Self>, OutOfMemory> {
         let mut request = Self {
             link: Link::default(),
             connector: None,
@@ -68,9 +73,10 @@ impl CancelConnection {
             Ok(connector) => request.connector = Some(connector),
             Err(error) => _ = request.fail(error),
         }
-        request
+        try_box(request)
     }
 
+    #[inline(never)]
     fn connector_to(session: Option<&Client>) -> Result<Box<Connector>, Error> {
         let Client { link, connector } = session.ok_or(Error::NoConnection)?;
         link.socket().ok_or(Error::NotOpen)?;

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use zeroize::Zeroizing;
 
 use crate::sys::memory::OutOfMemory;
-use crate::sys::search::{before_nul, until_nul};
+use crate::sys::search::before_nul;
 
 /// A C string whose bytes never move, so that they can be lent out, and are wiped on drop.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Deref for Value {
     type Target = CStr;
 
     fn deref(&self) -> &CStr {
-        until_nul(&self.0).unwrap_or_default()
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
 
