@@ -39,7 +39,9 @@ impl Hooks {
     #[inline]
     pub(super) fn attach_to(&self, mut result: ResultBox) -> Result<OwnedResult, OutOfMemory> {
         result.edit().set_notice_hooks(self.notice);
-        result.edit().inherit_events(&self.events)?;
+        if !self.events.is_empty() {
+            result.edit().inherit_events(&self.events)?;
+        }
         Ok(result.into())
     }
 }

@@ -212,6 +212,7 @@ fn slots_of(conn: &mut Conn<'_>) -> impl Iterator<Item = EventSlot> {
 ///
 /// # Safety
 /// `result` is live and exclusive, `conn` is NULL or live, and neither is borrowed.
+#[cold]
 pub(super) unsafe fn fire_result_create(conn: *mut PGconn, result: *mut PGresult) -> bool {
     let mut event = PGEventResultCreate { conn, result };
     // SAFETY: the struct matches the id, `result` is live and exclusive, and nothing is borrowed.

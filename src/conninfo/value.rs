@@ -36,6 +36,7 @@ impl Deref for Value {
     type Target = CStr;
 
     fn deref(&self) -> &CStr {
+        // With `sys::search`, PQconninfoParse goes over its stack limit: see test_stack.py.
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }

@@ -108,8 +108,11 @@ impl Link {
         if self.session.has_shortcuts() {
             return self.send_with_shortcuts(command.shape(), self.write_policy());
         }
-        let sync = (!is_pipelined && C::KIND != CommandKind::Simple).then_some(Bodyless::Sync);
-        self.send(&(&command, sync), self.write_policy())?;
+        if is_pipelined || C::KIND == CommandKind::Simple {
+            self.send(&command, self.write_policy())?;
+        } else {
+            self.send(&(&command, Bodyless::Sync), WritePolicy::Now)?;
+        }
         self.session.queue_command(C::KIND, command.query());
         Ok(())
     }

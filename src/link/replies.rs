@@ -52,8 +52,8 @@ impl Link {
     /// pipeline and COPY-in benchmarks.
     #[inline(never)]
     fn parse_buffered(&mut self) -> Resumable<()> {
-        if self.has_failed_to_start && self.session.is_idle() {
-            self.channel.inbox = Inbox::default();
+        if self.has_failed_to_start {
+            self.discard_input_if_idle();
         }
         if self.session.has_shortcuts() && self.filter()? != Ok(true) {
             return Ok(());
@@ -61,6 +61,13 @@ impl Link {
         _ = self.step(Session::parse)?;
         self.shrink_if_idle();
         Ok(())
+    }
+
+    #[cold]
+    fn discard_input_if_idle(&mut self) {
+        if self.session.is_idle() {
+            self.channel.inbox = Inbox::default();
+        }
     }
 
     /// `PQisBusy`.

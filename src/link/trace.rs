@@ -25,10 +25,8 @@ impl Link {
     /// Writes out the lines that the session has traced so far.
     #[inline]
     pub(crate) fn write_trace(&mut self) {
-        if let Some(trace) = &mut self.session.trace
-            && let Some(file) = &mut self.trace_file
-        {
-            trace.write_to(file);
+        if let Some(trace) = &mut self.session.trace {
+            trace.write_to(self.trace_file.as_mut());
         }
     }
 

@@ -2,6 +2,8 @@
 
 /// A type byte and a length.
 pub(crate) const HEADER_LEN: usize = 5;
+/// Any message may have a body this long, and none so short makes a buffer grow.
+const LONGEST_SHORT: usize = 4096;
 
 /// The type bytes of the server's messages.
 pub(crate) mod tag {
@@ -97,6 +99,8 @@ pub(crate) struct Message<'a> {
     pub(crate) body: &'a [u8],
     /// The bytes that have arrived after it.
     pub(crate) following: &'a [u8],
+    /// The two in one slice, for a reader that gains by looking past the body's end.
+    pub(crate) body_and_following: &'a [u8],
 }
 
 impl<'a> Message<'a> {
@@ -104,22 +108,75 @@ impl<'a> Message<'a> {
     #[inline]
     pub(crate) fn first(bytes: &'a [u8]) -> Option<Self> {
         let (header, after_header) = Header::split(bytes)?;
-        let (body, following) = after_header.split_at_checked(header.body_len().ok()?)?;
-        Some(Self {
-            tag: header.tag,
-            body,
-            following,
-        })
+        Self::split(header.tag, header.body_len().ok()?, after_header)
     }
 
-    /// The message after this one, if all of it is there and it is short. Any message may be that
-    /// long, and none so short makes a buffer grow.
+    /// The message after this one, if all of it is there and it is [short](LONGEST_SHORT).
     #[inline]
     pub(crate) fn next_if_short(&self) -> Option<Self> {
-        const LONGEST: usize = 4096;
         let (header, _) = Header::split(self.following)?;
-        (header.unchecked_body_len() <= LONGEST).then(|| Self::first(self.following))?
+        (header.unchecked_body_len() <= LONGEST_SHORT).then(|| Self::first(self.following))?
     }
+
+    #[inline]
+    fn split(tag: u8, body_len: usize, body_and_following: &'a [u8]) -> Option<Self> {
+        let (body, following) = body_and_following.split_at_checked(body_len)?;
+        Some(Self {
+            tag,
+            body,
+            following,
+            body_and_following,
+        })
+    }
+}
+
+/// A position in a run of messages.
+pub(crate) struct Messages<'a> {
+    rest: &'a [u8],
+    total_len: usize,
+    largest_body: &'a mut usize,
+}
+
+impl<'a> Messages<'a> {
+    /// `largest_body` is raised to the length of each long message that is whole.
+    #[inline]
+    pub(super) fn new(bytes: &'a [u8], largest_body: &'a mut usize) -> Self {
+        Self {
+            rest: bytes,
+            total_len: bytes.len(),
+            largest_body,
+        }
+    }
+
+    /// The next message, if all of it is there and its length is possible.
+    #[inline]
+    pub(crate) fn peek(&mut self) -> Option<Message<'a>> {
+        let (header, after_header) = Header::split(self.rest)?;
+        let body_len = header.unchecked_body_len();
+        if body_len > LONGEST_SHORT {
+            record_if_whole(self.rest, self.largest_body)?;
+        }
+        Message::split(header.tag, body_len, after_header)
+    }
+
+    /// Moves to the end of `message`, which is one of these.
+    #[inline]
+    pub(crate) fn pass(&mut self, message: Message<'a>) {
+        self.rest = message.following;
+    }
+
+    /// How many bytes have been passed.
+    #[inline]
+    pub(crate) fn passed_len(&self) -> usize {
+        self.total_len - self.rest.len()
+    }
+}
+
+/// A message that is still arriving may yet be skipped, and then must not make a buffer grow.
+#[cold]
+fn record_if_whole(bytes: &[u8], largest_body: &mut usize) -> Option<()> {
+    *largest_body = Message::first(bytes)?.body.len().max(*largest_body);
+    Some(())
 }
 
 /// A message, or as much of it as has arrived.

@@ -50,9 +50,11 @@ pub(crate) trait Sink<'a> {
     fn values(&mut self, values: &[Option<&'a [u8]>]) {
         self.count(values.len());
         for value in values {
-            self.put(&value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
             if let Some(bytes) = value {
+                self.put(&(bytes.len() as i32).to_be_bytes());
                 self.payload(bytes);
+            } else {
+                self.put(&(-1i32).to_be_bytes());
             }
         }
     }
@@ -325,6 +327,6 @@ pub(crate) enum Bodyless {
 impl Request for Bodyless {
     #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        sink.message(*self as u8, |_| {});
+        sink.put(&[*self as u8, 0, 0, 0, 4]);
     }
 }

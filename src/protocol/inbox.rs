@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use bytes::BufMut;
 use bytes::buf::Limit;
 
-use super::backend::{Frame, HEADER_LEN, LostSync, Message};
+use super::backend::{Frame, HEADER_LEN, LostSync, Message, Messages};
 use super::over_limit;
 use crate::sys::block::Block;
 use crate::sys::buffer_pool;
@@ -31,7 +31,7 @@ pub(crate) struct Inbox {
     gaps: VecDeque<u64>,
     /// The buffer's length after the last scan by [`Self::drop_rows_beyond`].
     scanned_len: usize,
-    /// The longest body of the messages that have been dropped from the front.
+    /// The longest body so far. Short messages need not be counted.
     largest_body: usize,
 }
 
@@ -59,6 +59,7 @@ impl Inbox {
     }
 
     /// Drops `count` of the [unparsed](Self::unparsed) bytes.
+    #[inline]
     pub(crate) fn advance(&mut self, count: usize) {
         self.buffer.advance(count);
     }
@@ -68,18 +69,34 @@ impl Inbox {
         self.buffer.is_empty() && self.direct.is_none()
     }
 
-    /// The next message, if all of it has arrived. What follows it ends at the next gap.
+    /// The buffered messages that are next in the stream. They end at the first gap, and there are
+    /// none while a message is received directly.
     #[inline]
-    pub(crate) fn whole_front(&self) -> Option<Message<'_>> {
-        if self.direct.is_none() {
-            return Message::first(self.buffer.as_slice().get(..self.len_before_gap())?);
+    pub(crate) fn messages(&mut self) -> Messages<'_> {
+        let mut bytes = self.buffer.as_slice();
+        if self.direct.is_some() || !self.gaps.is_empty() {
+            bytes = bytes.get(..self.len_before_break()).unwrap_or_default();
         }
-        let frame = self.front().ok()?.filter(Frame::is_whole)?;
-        Some(Message {
-            tag: frame.tag,
-            body: frame.body,
-            following: &[],
-        })
+        Messages::new(bytes, &mut self.largest_body)
+    }
+
+    #[cold]
+    fn len_before_break(&self) -> usize {
+        match self.direct {
+            None => self.len_before_gap(),
+            Some(_) => 0,
+        }
+    }
+
+    /// The next message's body, if it has this `tag` and all of it has arrived.
+    #[inline]
+    pub(crate) fn whole_front(&self, tag: u8) -> Option<&[u8]> {
+        if self.direct.is_none() {
+            let message = Message::first(self.unparsed().get(..self.len_before_gap())?)?;
+            return (message.tag == tag).then_some(message.body);
+        }
+        let frame = self.front().ok()??;
+        (frame.tag == tag && frame.is_whole()).then_some(frame.body)
     }
 
     /// The next message, or as much of it as has arrived.
@@ -97,29 +114,12 @@ impl Inbox {
     /// Drops the front message, which has `body_len` bytes of its body here.
     #[inline]
     pub(crate) fn pop(&mut self, body_len: usize) {
-        self.record_length(body_len);
+        if body_len > self.largest_body {
+            self.largest_body = body_len;
+        }
         match self.direct {
             None => self.buffer.advance(HEADER_LEN + body_len),
             Some(_) => self.drop_direct(),
-        }
-    }
-
-    /// Drops the [front message](Self::whole_front) and the short ones that follow it, except
-    /// for the last `len` bytes. Its body has `body_len` bytes.
-    #[inline]
-    pub(crate) fn pop_all_but(&mut self, body_len: usize, len: usize) {
-        self.record_length(body_len);
-        match self.direct {
-            None => self.buffer.advance(self.len_before_gap() - len),
-            Some(_) if len == 0 => self.drop_direct(),
-            Some(_) => {}
-        }
-    }
-
-    #[inline]
-    fn record_length(&mut self, body_len: usize) {
-        if body_len > self.largest_body {
-            self.largest_body = body_len;
         }
     }
 

@@ -111,22 +111,6 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
-    /// Like [`Self::c_str`], as bytes with their NUL.
-    ///
-    /// A command tag ends its message and usually has 8 to 16 bytes, so testing two 64-bit words
-    /// shows that it has no other NUL. That pays in the pipeline benchmarks.
-    #[inline]
-    pub(crate) fn command_tag(&mut self) -> Result<&'a [u8], Malformed> {
-        if let [text @ .., 0] = self.0
-            && let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk())
-            && text.len() <= 16
-            && nul_marks(*start) | nul_marks(*end) == 0
-        {
-            return Ok(self.take_remaining());
-        }
-        self.c_str().map(CStr::to_bytes_with_nul)
-    }
-
     /// A value with its length before it. A negative length means SQL's NULL.
     #[inline]
     pub(crate) fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
@@ -147,32 +131,5 @@ impl<'a> Reader<'a> {
         }
         self.bytes(4 + length).ok()?;
         Some((padded, length))
-    }
-}
-
-/// Zero unless there is a NUL. Subtracting one sets the top bit of a byte that was zero.
-#[inline]
-fn nul_marks(bytes: [u8; 8]) -> u64 {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let word = u64::from_ne_bytes(bytes);
-    word.wrapping_sub(ONES) & !word & (ONES << 7)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_tag_ends_at_its_first_nul() {
-        for filler in [1, b'A', 0x80, 0xff] {
-            for (len, nul) in (0..24).flat_map(|len| (0..=len).map(move |nul| (len, nul))) {
-                let mut body = vec![filler; len + 1];
-                assert_eq!(Reader::new(&body).command_tag(), Err(Malformed));
-                (body[nul], body[len]) = (0, 0);
-                let mut reader = Reader::new(&body);
-                assert_eq!(reader.command_tag(), Ok(&body[..=nul]));
-                assert_eq!(reader.remaining(), &body[nul + 1..]);
-            }
-        }
     }
 }

@@ -140,15 +140,10 @@ impl<'a> ResultMut<'a> {
 
     /// Copies the event procedures of a connection or another result. They have not yet been told
     /// about this result.
-    #[inline]
-    pub(crate) fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
-        events.iter().try_for_each(|slot| self.add_event(slot))
-    }
-
     #[cold]
-    fn add_event(&mut self, slot: &EventSlot) -> Result<(), OutOfMemory> {
-        let slot = slot.for_new_result();
-        self.extras()?.events.try_push(slot)
+    pub(crate) fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
+        let mut slots = events.iter().map(EventSlot::for_new_result);
+        slots.try_for_each(|slot| self.extras()?.events.try_push(slot))
     }
 
     fn extras(&mut self) -> Result<&mut Extras, OutOfMemory> {

@@ -227,17 +227,40 @@ impl ResultBox {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Ordering;
     use std::ops::DerefMut;
 
     use static_assertions::assert_not_impl_any;
 
     use super::*;
+    use crate::protocol::backend::Message;
 
     // A copy of a cell would outlive its table.
     assert_not_impl_any!(Cell: Clone);
     // Either would let safe code swap two results, or their tables.
     assert_not_impl_any!(ResultBox: DerefMut, AsMut<QueryResult>);
     assert_not_impl_any!(ResultMut<'static>: DerefMut, AsMut<QueryResult>);
+
+    #[test]
+    fn a_row_takes_no_value_from_the_bytes_that_follow_it() {
+        let columns = Columns::from_named(&[c"a", c"b"], |name| (name, Column::default())).unwrap();
+        let fields = b"\0\x02\0\0\0\x02hi\0\0\0\x03you";
+        for body_len in 0..fields.len() + 4 {
+            let length = (body_len as u32 + 4).to_be_bytes();
+            let bytes = [b"D", &length[..], fields, &[0; 32]].concat();
+            let mut result =
+                ResultBox::for_rows(Status::TUPLES_OK, Encoding::SQL_ASCII, &columns).unwrap();
+            let row = &mut Message::first(&bytes).unwrap();
+            let stored = result.edit().push_rows(row, usize::MAX, Run::ManyRows);
+            let last = result.table.cell(0, 1).and_then(Cell::bytes);
+            let expected = match body_len.cmp(&fields.len()) {
+                Ordering::Less => (Err(RowError::Malformed), None),
+                Ordering::Equal => (Ok(()), Some(&b"you"[..])),
+                Ordering::Greater => (Err(RowError::ExtraBytes), None),
+            };
+            assert_eq!((stored, last), expected, "{body_len}");
+        }
+    }
 
     #[test]
     fn a_value_whose_length_a_cell_cannot_hold_is_refused() {

@@ -12,6 +12,7 @@ use crate::text::encoding::Encoding;
 use crate::text::number::leading_int;
 
 const SEVERITY: u8 = b'S';
+const UNTRANSLATED_SEVERITY: u8 = b'V';
 const SQLSTATE: u8 = b'C';
 const MESSAGE: u8 = b'M';
 const POSITION: u8 = b'P';
@@ -66,7 +67,7 @@ impl Default for Style {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Report {
     /// As on the wire: a code and a C string each.
     fields: Vec<u8>,
@@ -78,48 +79,43 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    fn new(fields: Vec<u8>) -> Result<Self, OutOfMemory> {
-        let mut starts = SmallVec::new();
-        let mut unread = Reader::new(&fields);
-        while let Ok(code) = unread.u8()
-            && let start = fields.len() - unread.remaining().len()
-            && unread.c_str().is_ok()
-        {
-            starts.try_reserve(1).map_err(|_| OutOfMemory)?;
-            starts.push((code, start as u32));
-        }
-        Ok(Self {
-            fields,
-            starts,
-            query: None,
-        })
-    }
-
     /// Reads an ErrorResponse or a NoticeResponse.
     pub(crate) fn parse(message: &mut Reader<'_>) -> Result<Self, BodyError> {
-        let body = message.remaining();
-        while message.u8()? != 0 {
+        let (body, mut report) = (message.remaining(), Self::default());
+        while let code @ 1.. = message.u8()? {
+            report.add_start(code, body.len() - message.remaining().len())?;
             message.c_str()?;
         }
-        let fields = try_to_vec(body.strip_suffix(message.remaining()).ok_or(Malformed)?)?;
-        Ok(Self::new(fields)?)
+        report.fields = try_to_vec(body.strip_suffix(message.remaining()).ok_or(Malformed)?)?;
+        Ok(report)
     }
 
     pub(super) fn notice(message: &[u8]) -> Result<Self, OutOfMemory> {
-        let mut fields = Vec::new();
-        append(&mut fields, &[b"SNOTICE\0VNOTICE\0M", message, b"\0"])?;
-        Self::new(fields)
+        Self::from_library(b"NOTICE", &[(MESSAGE, message)])
     }
 
-    /// The fields of an error that the library itself raises.
     pub(crate) fn error(sqlstate: &str, message: &[u8]) -> Result<Self, OutOfMemory> {
-        let mut fields = Vec::new();
-        let code = sqlstate.as_bytes();
-        append(
-            &mut fields,
-            &[b"SERROR\0VERROR\0C", code, b"\0M", message, b"\0"],
-        )?;
-        Self::new(fields)
+        Self::from_library(
+            b"ERROR",
+            &[(SQLSTATE, sqlstate.as_bytes()), (MESSAGE, message)],
+        )
+    }
+
+    /// The fields of an error or notice that the library itself raises.
+    fn from_library(severity: &[u8], others: &[(u8, &[u8])]) -> Result<Self, OutOfMemory> {
+        let mut report = Self::default();
+        let severities = [(SEVERITY, severity), (UNTRANSLATED_SEVERITY, severity)];
+        for &(code, value) in severities.iter().chain(others) {
+            report.add_start(code, report.fields.len() + 1)?;
+            append(&mut report.fields, &[&[code], value, b"\0"])?;
+        }
+        Ok(report)
+    }
+
+    fn add_start(&mut self, code: u8, start: usize) -> Result<(), OutOfMemory> {
+        self.starts.try_reserve(1).map_err(|_| OutOfMemory)?;
+        self.starts.push((code, start as u32));
+        Ok(())
     }
 
     pub(crate) fn points_into_query(&self) -> bool {
@@ -144,6 +140,11 @@ impl Report {
         self.field(SQLSTATE)
     }
 
+    /// Whether the severity is ERROR, which the session survives.
+    pub(crate) fn is_recoverable(&self) -> bool {
+        self.field(UNTRANSLATED_SEVERITY) == Some(c"ERROR")
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.starts.is_empty()
     }
@@ -163,8 +164,6 @@ impl Report {
         encoding: Encoding,
         out: &mut Vec<u8>,
     ) -> Result<(), OutOfMemory> {
-        // The wording is about as long as the fields, and growing would double a long one.
-        out.try_reserve(self.fields.len())?;
         if let Some(severity) = self.text(SEVERITY) {
             append(out, &[severity, b":  "])?;
         }

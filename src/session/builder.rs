@@ -37,6 +37,9 @@ pub(super) enum Failure {
     Other,
 }
 
+/// A row would take its result over this limit.
+pub(super) struct OverLimit(pub usize);
+
 #[derive(Default)]
 enum Outcome {
     #[default]
@@ -192,54 +195,46 @@ impl ResultBuilder {
         result.map_or(Ok(()), |result| result.edit().set_columns(&self.columns))
     }
 
-    /// The limit, if a DataRow with a body of `body_len` bytes would take the result over it.
+    /// Counts a DataRow with a body of `body_len` bytes, unless it takes the result over the limit.
+    /// Under a limit each row has to be counted before it is stored, so the run is of one row.
     #[inline]
-    pub(super) fn limit_exceeded_by(&self, body_len: usize) -> Option<usize> {
-        (self.limit).filter(|&limit| self.net_size_with(body_len) > limit)
+    pub(super) fn admit_row(&mut self, body_len: usize) -> Result<Run, OverLimit> {
+        match self.limit {
+            None => Ok(Run::ManyRows),
+            Some(limit) => self.count_row(body_len, limit).map(|()| Run::OneRow),
+        }
     }
 
-    fn net_size_with(&self, body_len: usize) -> usize {
-        let row = self
-            .row_layout()
-            .map_or(0, |layout| layout.net_size(body_len));
-        self.net_size.saturating_add(row)
+    #[cold]
+    fn count_row(&mut self, body_len: usize, limit: usize) -> Result<(), OverLimit> {
+        let size = (self.row_layout()).map_or(0, |layout| layout.net_size(body_len));
+        self.net_size = self.net_size.saturating_add(size);
+        (self.net_size <= limit)
+            .then_some(())
+            .ok_or(OverLimit(limit))
     }
 
-    /// Adds an [expected](Self::expects_rows) DataRow and perhaps those after it, and says whether
+    /// Adds an [admitted](Self::admit_row) DataRow and perhaps those after it, and says whether
     /// they completed a chunk. Leaves `row` at the last one that it read.
     #[inline]
-    pub(super) fn push_rows(&mut self, row: &mut Message<'_>) -> Result<bool, RowError> {
+    pub(super) fn push_rows(&mut self, row: &mut Message<'_>, run: Run) -> Result<bool, RowError> {
         let capacity = self.row_mode.rows_per_result();
-        // Under a limit, each row has to be counted before it is stored.
-        let run = if self.limit.is_some() {
-            Run::OneRow
-        } else {
-            Run::ManyRows
-        };
-        let target = self.target_for(row.body.len(), row.body)?;
+        let target = self.target_for(row.body)?;
         target.edit().push_rows(row, capacity, run)?;
         Ok(target.table.row_count() >= capacity)
     }
 
     /// Like [`Self::push_rows`], for one row that was received directly.
-    pub(super) fn adopt_row(&mut self, block: Block, body_len: usize) -> Result<bool, RowError> {
+    pub(super) fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
         let capacity = self.row_mode.rows_per_result();
-        let target = self.target_for(body_len, &[])?;
+        let target = self.target_for(&[])?;
         target.edit().adopt_row(block)?;
         Ok(target.table.row_count() >= capacity)
     }
 
-    /// The result that a row of `body_len` bytes goes into. A new single-row result gets room for
-    /// `to_copy`.
+    /// The result that a row goes into. A new single-row result gets room for `to_copy`.
     #[inline]
-    fn target_for(
-        &mut self,
-        body_len: usize,
-        to_copy: &[u8],
-    ) -> Result<&mut ResultBox, OutOfMemory> {
-        if self.limit.is_some() {
-            self.net_size = self.net_size_with(body_len);
-        }
+    fn target_for(&mut self, to_copy: &[u8]) -> Result<&mut ResultBox, OutOfMemory> {
         let result = self.outcome.result().ok_or(OutOfMemory)?;
         let (encoding, columns) = (result.encoding, &self.columns);
         Ok(match (self.row_mode, &mut self.chunk) {

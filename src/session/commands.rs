@@ -49,12 +49,22 @@ impl Session {
     #[inline]
     pub(crate) fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
         self.queue.push(kind, text);
-        match (self.pipeline, self.phase) {
-            (Pipeline::Aborted, CommandPhase::Idle | CommandPhase::BetweenCommands) => {
-                self.begin_next_command()
-            }
-            (_, CommandPhase::Idle) => self.phase = CommandPhase::Busy,
-            _ => {}
+        if matches!(
+            self.phase,
+            CommandPhase::Idle | CommandPhase::BetweenCommands
+        ) {
+            self.begin_queued_command();
+        }
+    }
+
+    /// A full pipeline never comes here, and keeping this out of line pays in its benchmarks.
+    #[cold]
+    #[inline(never)]
+    fn begin_queued_command(&mut self) {
+        if self.pipeline == Pipeline::Aborted {
+            self.begin_next_command();
+        } else if self.is_idle() {
+            self.phase = CommandPhase::Busy;
         }
     }
 
@@ -110,22 +120,14 @@ impl Session {
     /// The next result. The caller has waited until the session is not [busy](Self::is_busy).
     #[inline]
     pub(crate) fn take_reply(&mut self) -> Reply {
-        let result = match self.phase {
-            CommandPhase::Busy | CommandPhase::Idle => return Reply::End,
+        match self.phase {
+            CommandPhase::Ready | CommandPhase::ChunkReady => Reply::Result(self.take_ready()),
             CommandPhase::BetweenCommands => {
                 self.begin_next_command();
-                return Reply::End;
+                Reply::End
             }
-            CommandPhase::Ready => self.take_completed(),
-            CommandPhase::ChunkReady => {
-                self.phase = CommandPhase::Busy;
-                self.take_built()
-            }
-            CommandPhase::CopyIn => self.take_copy_result(Status::COPY_IN),
-            CommandPhase::CopyOut => self.take_copy_result(Status::COPY_OUT),
-            CommandPhase::CopyBoth => self.take_copy_result(Status::COPY_BOTH),
-        };
-        Reply::Result(result)
+            _ => (self.take_copy_result()).map_or(Reply::End, Reply::Result),
+        }
     }
 
     /// Stops waiting for the server, with an error made from the log.
@@ -137,14 +139,15 @@ impl Session {
     }
 
     #[inline]
-    fn take_completed(&mut self) -> Result<ResultBox, OutOfMemory> {
+    fn take_ready(&mut self) -> Result<ResultBox, OutOfMemory> {
         let result = self.take_built();
-        if !self.builder.is_empty() {
-            // That was the last chunk, which was not full. The final result, with no rows, is next.
-            return result;
-        }
         let is_sync = (result.as_ref()).is_ok_and(|result| result.status == Status::PIPELINE_SYNC);
-        self.end_result(is_sync);
+        if self.phase == CommandPhase::ChunkReady {
+            self.phase = CommandPhase::Busy;
+        } else if self.builder.is_empty() {
+            // After a last chunk that was not full, the builder still has the final result.
+            self.end_result(is_sync);
+        }
         result
     }
 
@@ -194,24 +197,31 @@ impl Session {
     }
 
     /// The first result of a COPY describes its columns. While the COPY lasts, each further call
-    /// gives a result with no columns.
+    /// gives a result with no columns. `None` outside a COPY.
     #[cold]
-    fn take_copy_result(&mut self, status: Status) -> Result<ResultBox, OutOfMemory> {
-        if self.builder.has_status(status) {
-            return self.take_built();
-        }
-        self.empty_result(status)
+    fn take_copy_result(&mut self) -> Option<Result<ResultBox, OutOfMemory>> {
+        let status = match self.phase {
+            CommandPhase::CopyIn => Status::COPY_IN,
+            CommandPhase::CopyOut => Status::COPY_OUT,
+            CommandPhase::CopyBoth => Status::COPY_BOTH,
+            _ => return None,
+        };
+        Some(if self.builder.has_status(status) {
+            self.take_built()
+        } else {
+            self.empty_result(status)
+        })
     }
 
     #[inline]
     fn begin_next_command(&mut self) {
         self.builder.row_mode = RowMode::Whole;
-        let Some(command) = self.queue.front() else {
+        if !self.has_commands() {
             return self.become_idle();
-        };
+        }
         self.errors.clear();
         self.builder.clear();
-        if self.pipeline == Pipeline::Aborted && command != CommandKind::Sync {
+        if self.pipeline == Pipeline::Aborted && self.queue.front() != Some(CommandKind::Sync) {
             self.skip_command();
         } else {
             self.phase = CommandPhase::Busy;
@@ -224,7 +234,7 @@ impl Session {
         self.complete(Status::PIPELINE_ABORTED);
     }
 
-    #[inline]
+    #[cold]
     pub(super) fn become_idle(&mut self) {
         self.phase = CommandPhase::Idle;
         self.queue.shrink_when_idle();

@@ -134,7 +134,8 @@ impl Session {
                 Ok(Flow::Defer)
             }),
         })?;
-        if stopped == Stopped::NeedInput {
+        // The dispatcher does not see a row that was received directly.
+        if stopped == Stopped::NeedInput && front_row(inbox).is_none() {
             self.prepare_for_large_copy_row(inbox)?;
             outcome = CopyOut::NeedInput;
         }
@@ -165,6 +166,5 @@ impl Session {
 /// The CopyData message at the front of `inbox`, if it is whole and not empty.
 #[inline]
 fn front_row(inbox: &Inbox) -> Option<&[u8]> {
-    let message = inbox.whole_front()?;
-    (message.tag == tag::COPY_DATA && !message.body.is_empty()).then_some(message.body)
+    (inbox.whole_front(tag::COPY_DATA)).filter(|row| !row.is_empty())
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::builder::Failure;
 use super::fault::{Fault, ResultError};
 use super::{CommandPhase, Logged, Pipeline, Session};
-use crate::protocol::backend::{HEADER_LEN, Message, tag};
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::result::ResultBox;
 
@@ -45,8 +45,10 @@ pub(super) enum Stopped {
 }
 
 impl Session {
-    /// Gives each whole message to `handle`, until that stops or the input runs out. A handler that
-    /// takes a run of messages moves its argument on to the last of them.
+    /// Gives each whole message in the inbox's buffer to `handle`, until that stops or the input
+    /// runs out. A handler that takes a run of messages moves its argument on to the last of them.
+    ///
+    /// A row that is received directly is left to the caller, and counts as the end of the input.
     #[inline]
     pub(super) fn dispatch(
         &mut self,
@@ -55,45 +57,54 @@ impl Session {
     ) -> Result<Stopped, Interruption> {
         self.has_deferred = false;
         loop {
-            let Some(mut message) = inbox.whole_front() else {
-                if !inbox.is_at_gap() {
-                    return self.check_header(inbox).map(|()| Stopped::NeedInput);
-                }
-                match self.on_dropped_rows(inbox) {
-                    Flow::Defer => return Ok(Stopped::ByHandler),
-                    _ => continue,
-                }
-            };
-            let first_len = message.body.len();
-            // The inbox is updated only after this loop, which pays in the pipeline benchmarks.
+            // The inbox is updated only after the inner loop, which pays in the pipeline benchmarks.
+            let mut messages = inbox.messages();
             let flow = loop {
-                let flow = handle(self, &mut message)
-                    .unwrap_or_else(|fault| self.on_fault(fault, message.tag));
-                if flow == Flow::Continue
-                    && let Some(next) = message.next_if_short()
-                {
-                    message = next;
-                } else {
-                    break flow;
+                let Some(mut message) = messages.peek() else {
+                    break Flow::Continue;
+                };
+                let outcome = handle(self, &mut message);
+                match outcome.unwrap_or_else(|fault| self.on_fault(fault, message.tag)) {
+                    Flow::Continue => messages.pass(message),
+                    Flow::Defer => break Flow::Defer,
+                    last => {
+                        messages.pass(message);
+                        break last;
+                    }
                 }
             };
-            let unhandled = match flow {
-                Flow::Defer => HEADER_LEN + message.body.len() + message.following.len(),
-                _ => message.following.len(),
-            };
+            let handled = messages.passed_len();
             if let Some(trace) = &mut self.trace {
-                trace.received_until(inbox, unhandled, flow);
+                trace.received_first(handled, inbox, flow);
             }
-            inbox.pop_all_but(first_len, unhandled);
-            match flow {
-                Flow::Continue | Flow::Skip => {}
-                Flow::Stop | Flow::Defer => return Ok(Stopped::ByHandler),
-                Flow::Notify => {
-                    let notice = self.notice.take().map(Interruption::Notice);
-                    return notice.map_or(Ok(Stopped::ByHandler), Err);
-                }
-                Flow::Fail => return Err(Interruption::Fatal(Logged)),
+            inbox.advance(handled);
+            if matches!(flow, Flow::Stop | Flow::Defer) {
+                return Ok(Stopped::ByHandler);
             }
+            if let Some(stopped) = self.after_messages(flow, inbox)? {
+                return Ok(stopped);
+            }
+        }
+    }
+
+    /// Decides how [`Self::dispatch`] ends after a message with this `flow`. `None` if it goes on.
+    #[cold]
+    fn after_messages(
+        &mut self,
+        flow: Flow,
+        inbox: &mut Inbox,
+    ) -> Result<Option<Stopped>, Interruption> {
+        match flow {
+            Flow::Continue if inbox.is_at_gap() => {
+                Ok((self.on_dropped_rows(inbox) == Flow::Defer).then_some(Stopped::ByHandler))
+            }
+            Flow::Continue => self.check_header(inbox).map(|()| Some(Stopped::NeedInput)),
+            Flow::Skip => Ok(None),
+            Flow::Fail => Err(Interruption::Fatal(Logged)),
+            Flow::Notify | Flow::Stop | Flow::Defer => match self.notice.take() {
+                Some(notice) => Err(Interruption::Notice(notice)),
+                None => Ok(Some(Stopped::ByHandler)),
+            },
         }
     }
 

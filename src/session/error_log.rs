@@ -121,6 +121,7 @@ impl ErrorLog {
         self.text().get(self.reported..).unwrap_or_default()
     }
 
+    #[cold]
     pub(super) fn mark_reported(&mut self) {
         self.reported = self.text().len();
     }

@@ -34,21 +34,22 @@ use self::queue::CommandQueue;
 use crate::result::{ResultBox, Status, Style};
 use crate::sys::memory::OutOfMemory;
 
+/// Phases that are tested together are neighbours, which pays in the pipeline benchmarks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum CommandPhase {
-    #[default]
-    Idle,
+    CopyIn,
+    CopyOut,
+    CopyBoth,
     /// Reading the reply to the first command in the queue.
     Busy,
+    #[default]
+    Idle,
+    /// In a pipeline: the caller has yet to see the NULL that ends a command's results.
+    BetweenCommands,
     /// A result is complete. Parsing pauses until the caller takes it.
     Ready,
     /// A chunk of rows is complete, and more of the same reply follows.
     ChunkReady,
-    /// In a pipeline: the caller has yet to see the NULL that ends a command's results.
-    BetweenCommands,
-    CopyIn,
-    CopyOut,
-    CopyBoth,
 }
 
 impl CommandPhase {

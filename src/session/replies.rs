@@ -4,9 +4,9 @@
 use super::dispatch::{Flow, Stopped};
 use super::fault::{Fault, ResultError};
 use super::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
-use crate::protocol::backend::{Header, Message, tag};
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
-use crate::protocol::reader::{BodyError, Reader};
+use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::result::{Columns, ResultBox, Status};
 use crate::sys::memory::OutOfMemory;
 
@@ -14,31 +14,32 @@ impl Session {
     /// Parses until the input runs out, or a message must wait for the caller to take a result.
     #[inline]
     pub(crate) fn parse(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
-        if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
-            self.on_large_row(block)?;
-        }
-        let stopped = self.dispatch(inbox, |session, message| {
-            if session.is_busy() {
-                session.on_reply(message).map_err(Fault::in_reply)
-            } else if session.defers(message.tag) {
-                Ok(Flow::Defer)
-            } else {
-                session.on_unsolicited(message.tag, message.body)
+        loop {
+            let stopped = self.dispatch(inbox, |session, message| {
+                if session.is_busy() {
+                    session.on_reply(message).map_err(Fault::in_reply)
+                } else if session.defers(message.tag) {
+                    Ok(Flow::Defer)
+                } else {
+                    session.on_unsolicited(message.tag, message.body)
+                }
+            })?;
+            if stopped == Stopped::ByHandler {
+                self.has_deferred = true;
+                return Ok(());
             }
-        })?;
-        match stopped {
-            Stopped::ByHandler => self.has_deferred = true,
-            Stopped::NeedInput => self.prepare_for_large_row(inbox),
+            if !self.take_large_row(inbox)? {
+                self.prepare_for_large_row(inbox);
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// Whether parsing now would only stop at the same message as last time.
     #[inline]
     pub(crate) fn is_still_deferring(&self) -> bool {
-        use CommandPhase::{Busy, CopyBoth, CopyOut, Idle};
-        // A COPY's rows are taken without parsing, so the deferred message may be gone.
-        self.has_deferred && !matches!(self.phase, Idle | Busy | CopyOut | CopyBoth)
+        use CommandPhase::{BetweenCommands, ChunkReady, Ready};
+        self.has_deferred && matches!(self.phase, BetweenCommands | Ready | ChunkReady)
     }
 
     /// Whether a message with this `tag` has to wait until the caller has taken the result, or
@@ -76,23 +77,14 @@ impl Session {
                 return Ok(Flow::Defer);
             }
             tag::ROW_DESCRIPTION => self.on_row_description(body)?,
-            tag::COMMAND_COMPLETE => Reader::read_all(body, |tag| self.on_command_complete(tag))?,
+            tag::COMMAND_COMPLETE => self.on_command_complete(message)?,
             tag::READY_FOR_QUERY => Reader::read_all(body, |body| self.on_ready_for_query(body))?,
-            tag::BIND_COMPLETE if body.is_empty() => return Ok(Flow::Continue),
+            tag::BIND_COMPLETE if body.is_empty() => {}
             tag::PARSE_COMPLETE if body.is_empty() => self.complete_if(CommandKind::Prepare),
             tag::NO_DATA if body.is_empty() => self.complete_if(CommandKind::Describe),
             _ => return self.on_rare_reply(message.tag, body),
         }
-        // If the next message would be deferred, stopping now saves a pass of the dispatcher's
-        // loop. That pays in the pipeline benchmarks.
-        let must_wait = !self.is_busy()
-            && Header::split(message.following)
-                .is_some_and(|(next, _)| next.body_len().is_ok() && self.defers(next.tag));
-        Ok(if must_wait {
-            Flow::Stop
-        } else {
-            Flow::Continue
-        })
+        Ok(Flow::Continue)
     }
 
     /// The rare cases of [`Self::on_reply`]. Keeping them out of line pays in the pipeline
@@ -167,13 +159,12 @@ impl Session {
     }
 
     #[inline]
-    fn on_command_complete(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
-        let command_tag = message.command_tag()?;
+    fn on_command_complete(&mut self, message: &Message<'_>) -> Result<(), Malformed> {
         self.complete(Status::COMMAND_OK);
-        if let Some(result) = self.builder.current() {
-            result.edit().tag().set(command_tag);
+        match self.builder.current() {
+            Some(result) => result.edit().tag().read(message),
+            None => Reader::read_all(message.body, Reader::c_str).map(drop),
         }
-        Ok(())
     }
 
     /// If a Sync's result cannot be allocated, the connection fails. After a mere error result the

@@ -1,5 +1,6 @@
 //! RowDescription and DataRow messages.
 
+use super::builder::OverLimit;
 use super::dispatch::Flow;
 use super::fault::ResultError;
 use super::{CommandKind, CommandPhase, Interruption, Session};
@@ -47,11 +48,14 @@ impl Session {
     pub(super) fn on_rows(&mut self, row: &mut Message<'_>) -> Result<(), Malformed> {
         if !self.builder.expects_rows() {
             self.on_unexpected_row();
-        } else if let Some(limit) = self.builder.limit_exceeded_by(row.body.len()) {
-            self.fail_result(ResultError::OverLimit(limit));
-        } else {
-            let stored = self.builder.push_rows(row);
-            self.after_rows(stored)?;
+            return Ok(());
+        }
+        match self.builder.admit_row(row.body.len()) {
+            Ok(run) => {
+                let stored = self.builder.push_rows(row, run);
+                self.after_rows(stored)?;
+            }
+            Err(OverLimit(limit)) => self.fail_result(ResultError::OverLimit(limit)),
         }
         Ok(())
     }
@@ -97,7 +101,7 @@ impl Session {
         };
         let body_len = row.body.len() + row.missing;
         if let Some(layout) = self.builder.row_layout() {
-            if let Some(limit) = self.builder.limit_exceeded_by(body_len) {
+            if let Err(OverLimit(limit)) = self.builder.admit_row(body_len) {
                 self.fail_result(ResultError::OverLimit(limit));
             } else if let Ok(block) = block_for_row(layout, body_len) {
                 inbox.receive_directly(block);
@@ -110,17 +114,31 @@ impl Session {
         }
     }
 
-    /// Gives the result the block of a large row that has arrived. If the result has failed
-    /// meanwhile, the row is dropped.
+    /// Takes a row that has been received directly, and says whether there was one.
     #[cold]
-    pub(super) fn on_large_row(&mut self, block: Block) -> Result<(), Interruption> {
+    pub(super) fn take_large_row(&mut self, inbox: &mut Inbox) -> Result<bool, Interruption> {
+        if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
+            return self.on_large_row(block).map(|()| true);
+        }
+        if !self.defers(tag::COPY_DATA)
+            && let Some(unwanted) = inbox.take_direct(tag::COPY_DATA)
+        {
+            // The caller has finished with its COPY.
+            self.trace_received(tag::COPY_DATA, &unwanted);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Gives the result the block of a large row. If the result has failed meanwhile, the row is
+    /// dropped.
+    fn on_large_row(&mut self, block: Block) -> Result<(), Interruption> {
         let body = Table::body_in(&block);
         self.trace_received(tag::DATA_ROW, body);
         if !self.builder.expects_rows() {
             return Ok(());
         }
-        let body_len = body.len();
-        let stored = self.builder.adopt_row(block, body_len);
+        let stored = self.builder.adopt_row(block);
         (self.after_rows(stored)).or_else(|Malformed| self.on_malformed_reply(tag::DATA_ROW))
     }
 }

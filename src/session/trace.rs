@@ -1,7 +1,7 @@
 //! Collects the trace of a session, for whoever owns the file to write out.
 
 use std::io::Write;
-use std::{iter, mem};
+use std::mem;
 
 use super::Session;
 use super::dispatch::Flow;
@@ -33,17 +33,19 @@ impl Session {
 impl Trace {
     /// Writes out the lines so far. A failed write loses them.
     #[cold]
-    pub(crate) fn write_to(&mut self, out: &mut impl Write) {
-        _ = out.write(&mem::replace(&mut self.lines, mem::take(&mut self.held)));
+    pub(crate) fn write_to(&mut self, out: Option<&mut impl Write>) {
+        let lines = mem::replace(&mut self.lines, mem::take(&mut self.held));
+        _ = out.map(|out| out.write(&lines));
     }
 
-    /// Traces the messages at the front of `inbox`, except for the last `unhandled` bytes. `flow`
-    /// is what became of the last one. Stock does not trace a malformed message.
+    /// Traces the messages in the first `len` bytes of `inbox`. `flow` is what became of the last
+    /// one. Stock does not trace a malformed message.
     #[cold]
-    pub(super) fn received_until(&mut self, inbox: &Inbox, unhandled: usize, flow: Flow) {
-        let messages = iter::successors(inbox.whole_front(), Message::next_if_short);
-        for message in messages.take_while(|message| message.following.len() >= unhandled) {
-            let is_last = message.following.len() == unhandled;
+    pub(super) fn received_first(&mut self, len: usize, inbox: &Inbox, flow: Flow) {
+        let mut rest = inbox.unparsed().get(..len).unwrap_or_default();
+        while let Some(message) = Message::first(rest) {
+            rest = message.following;
+            let is_last = rest.is_empty();
             if !(is_last && matches!(flow, Flow::Skip | Flow::Fail)) {
                 self.received(message.tag, message.body, is_last && flow == Flow::Notify);
             }

@@ -1,7 +1,6 @@
 //! Copying into memory that is not initialised yet, tuned for short values.
 
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use bytes::BufMut;
 
@@ -52,15 +51,6 @@ pub(crate) fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)
     // SAFETY: the appender initialised the capacity up to there. `write` cannot have swapped it
     // for another, because no two appenders have the same lifetime parameter.
     unsafe { vec.set_len(vec.capacity() - unused) };
-}
-
-/// [`copy_bytes`] for memory that is initialised.
-#[inline]
-pub(crate) fn overwrite_bytes(from: &[u8], to: &mut [u8]) {
-    // SAFETY: the layouts agree, and `copy_bytes` writes only initialised bytes.
-    copy_bytes(from, unsafe {
-        &mut *(ptr::from_mut(to) as *mut [MaybeUninit<u8>])
-    });
 }
 
 impl<'a> Appender<'a> {

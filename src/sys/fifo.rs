@@ -112,6 +112,7 @@ impl<T: Copy> Fifo<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn grow(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         self.compact_if_cheap();
         if self.buffer.try_reserve(additional).is_err() {

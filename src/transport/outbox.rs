@@ -134,8 +134,13 @@ impl Outbox {
     #[inline]
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
-            && (self.added_since_write().saturating_add(size.bytes()) >= self.threshold
-                || size.largest_payload >= self.threshold.max(DEFAULT_SEND_BUFFER) / 2)
+            && self.is_worth_a_write(size.bytes(), size.largest_payload)
+    }
+
+    #[cold]
+    fn is_worth_a_write(&self, size: usize, largest_payload: usize) -> bool {
+        self.added_since_write().saturating_add(size) >= self.threshold
+            || largest_payload >= self.threshold.max(DEFAULT_SEND_BUFFER) / 2
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).

@@ -45,17 +45,16 @@ impl Table {
         run: Run,
     ) -> Result<(), RowError> {
         loop {
-            let mut fields = Reader::new(row.body);
-            self.begin_row(&mut fields)?;
-            let Some(cells) = self.write_row::<ALIGN>(fields)? else {
+            self.begin_row(&mut Reader::new(row.body))?;
+            let Some(cells) = self.write_row::<ALIGN>(row)? else {
                 self.grow_for_row(row.body, row.following, capacity)?;
                 continue;
             };
             // SAFETY: `begin_row` made room in the index, and `write_row` wrote every cell.
             unsafe { self.end_row(cells) };
-            let has_room = run == Run::ManyRows && self.row_count() < capacity;
-            if has_room
-                && row.following.first() == Some(&tag::DATA_ROW)
+            if row.following.first() == Some(&tag::DATA_ROW)
+                && run == Run::ManyRows
+                && self.row_count() < capacity
                 && let Some(next) = row.next_if_short()
             {
                 *row = next;
@@ -70,8 +69,10 @@ impl Table {
     #[inline]
     fn write_row<const ALIGN: usize>(
         &mut self,
-        mut values: Reader<'_>,
+        row: &Message<'_>,
     ) -> Result<Option<NonNull<Cell>>, RowError> {
+        // With the following bytes in reach, the row's last values count as short ones too.
+        let mut values = Reader::new(row.body_and_following.get(2..).ok_or(Malformed)?);
         let (mut unused, count) = (self.arena.unused(), self.column_count());
         // SAFETY: nothing else refers to the unused bytes.
         let parts = unsafe { unused.as_mut() }.split_at_mut_checked(self.layout().cells_size());
@@ -100,7 +101,11 @@ impl Table {
             // claimed. Only then is the cell lent out. The length came from an `i32`.
             cell.write(unsafe { Cell::new(start, len) });
         }
-        values.finish().map_err(|Malformed| RowError::ExtraBytes)?;
+        if values.remaining().len() < row.following.len() {
+            return Err(RowError::Malformed);
+        } else if values.remaining().len() > row.following.len() {
+            return Err(RowError::ExtraBytes);
+        }
         Ok(Some(self.arena.claim(unused.len() - room.len()).cast()))
     }
 

@@ -71,10 +71,9 @@ impl Session {
 
 /// The SQLSTATE of an error that the session survives. `None` without memory, too.
 fn recoverable_code(message: Message<'_>) -> Option<[u8; 5]> {
-    const UNTRANSLATED_SEVERITY: u8 = b'V';
     let report = Report::parse(&mut Reader::new(message.body)).ok()?;
     let code = report.sqlstate()?.to_bytes().try_into().ok();
-    code.filter(|_| report.field(UNTRANSLATED_SEVERITY) == Some(c"ERROR"))
+    code.filter(|_| report.is_recoverable())
 }
 
 fn on_asynchronous(session: &mut Session, message: Message<'_>) -> Verdict {

@@ -84,6 +84,7 @@ impl<S> Default for Channel<S> {
 
 impl Channel {
     /// Gives back the memory of a burst, once nothing is in flight.
+    #[cold]
     pub(crate) fn shrink_when_idle(&mut self) {
         if self.inbox.is_empty() {
             self.inbox.shrink_when_idle();

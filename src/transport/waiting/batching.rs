@@ -21,6 +21,8 @@ const DELAY_DIVISOR: u32 = 16;
 /// A reply is streaming after this many waits in a row that were closer than a third of the longest
 /// pause.
 const QUICK_WAITS: u32 = 4;
+/// Linux's default size for the send buffer of a Unix-domain socket.
+const DEFAULT_UNIX_BUFFER: u32 = 208 * 1024;
 
 /// What can gather in a socket before the server blocks, whatever the size of its writes. A pause
 /// that blocks it makes the reply look slow, and the next pause is longer still.
@@ -43,7 +45,7 @@ impl Capacity {
 
     fn unix(buffer: u32) -> Self {
         // The program may have enlarged our buffer, but not the server's.
-        let buffer = buffer.min(208 * 1024);
+        let buffer = buffer.min(DEFAULT_UNIX_BUFFER);
         Self {
             // The kernel rounds each write up, so that one of 1.7 kB takes over 4 kB of the buffer.
             bytes: buffer / 8 * 3,

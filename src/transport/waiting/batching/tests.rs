@@ -2,8 +2,6 @@ use std::iter::repeat_n;
 
 use super::*;
 
-const DEFAULT_UNIX_BUFFER: u32 = 208 * 1024;
-
 fn unix() -> Capacity {
     Capacity::unix(DEFAULT_UNIX_BUFFER)
 }
