@@ -133,6 +133,8 @@ pub(super) fn malloc_copy(text: &[u8]) -> *mut c_char {
 }
 
 /// An error as a line for the caller to free, or NULL without memory.
+// Not inlined, so that a call that succeeds does not pay for its frame: see test_stack.py.
+#[inline(never)]
 pub(super) fn malloc_message(error: impl Display) -> *mut c_char {
     let mut line = Vec::new();
     render(format_args!("{error}\n"), &mut line).map_or(ptr::null_mut(), |()| malloc_copy(&line))

@@ -74,6 +74,8 @@ pub(crate) struct Report {
     /// Each field's code, and where its value starts. The NULs cannot show that, because programs
     /// cut values short in place.
     starts: SmallVec<[(u8, u32); 12]>,
+    /// A [bit](code_bit) for each code in `starts`. Drivers ask for every field, and most are absent.
+    code_bits: u64,
     /// The statement that the position field points into.
     query: Option<Vec<u8>>,
 }
@@ -115,6 +117,7 @@ impl Report {
     fn add_start(&mut self, code: u8, start: usize) -> Result<(), OutOfMemory> {
         self.starts.try_reserve(1).map_err(|_| OutOfMemory)?;
         self.starts.push((code, start as u32));
+        self.code_bits |= code_bit(code);
         Ok(())
     }
 
@@ -132,6 +135,9 @@ impl Report {
 
     /// Bytes that start with the field's C string. Where a code is repeated, the last one counts.
     pub(crate) fn unmeasured_field(&self, code: u8) -> Option<&[u8]> {
+        if self.code_bits & code_bit(code) == 0 {
+            return None;
+        }
         let &(_, start) = self.starts.iter().rfind(|&&(found, _)| found == code)?;
         self.fields.get(start as usize..)
     }
@@ -230,6 +236,11 @@ impl Report {
         }
         out.try_push(b'\n')
     }
+}
+
+/// No two letters share a bit.
+fn code_bit(code: u8) -> u64 {
+    1 << (code % 64)
 }
 
 fn append(out: &mut Vec<u8>, parts: &[&[u8]]) -> Result<(), OutOfMemory> {
