@@ -153,6 +153,8 @@ static void large_rows(void)
         for (int length; (length = PQgetCopyData(conn, &row, nonblocking)) != -1;) {
             if (length == 0) {
                 CHECK(wait_for_socket(conn, POLLIN) && PQconsumeInput(conn));
+                /* These parse too, and must leave a row that is now whole. */
+                CHECK(!PQisBusy(conn) && !PQnotifies(conn));
                 continue;
             }
             const char letter[] = {'a' + n, 0};
