@@ -168,12 +168,41 @@ static void large_rows(void)
         EXPECT_ONLY(conn, PGRES_COMMAND_OK);
     }
 
-    /* Abandoned with a large row half received. */
+    CHECK_INT(PQsetnonblocking(conn, 0), 0);
     begin_copy(conn, "COPY t (v) TO STDOUT", PGRES_COPY_OUT);
-    char *row = NULL;
-    CHECK(wait_for_socket(conn, POLLIN) && PQgetCopyData(conn, &row, 1) >= 0);
-    PQfreemem(row);
-    EXEC(conn, "SELECT");
+    for (int n = 0; n < 26; n++) {
+        CHECK_INT(PQgetline(conn, buffer, sizeof buffer), 0);
+        CHECK(strlen(buffer) == (size_t) row_length(n) && buffer[0] == 'a' + n);
+    }
+    CHECK(PQgetline(conn, buffer, sizeof buffer) == 0 && !strcmp(buffer, "\\."));
+    EXPECT_ONLY(conn, PGRES_COMMAND_OK);
+    PQfinish(conn);
+}
+
+/* The second row is larger than the first reads, so it is half received when the COPY is left. */
+static void large_row_abandoned(void)
+{
+    PGconn *conn = connect_to_server();
+    for (int by_endcopy = 0; by_endcopy <= 1; by_endcopy++) {
+        FILE *trace = tmpfile();
+        char *row, *line = NULL;
+        size_t size;
+        begin_copy(conn, "COPY (VALUES ('first'), (repeat('x', 3000000))) TO STDOUT",
+                   PGRES_COPY_OUT);
+        CHECK_INT(PQgetCopyData(conn, &row, 0), 6);
+        PQfreemem(row);
+        CHECK_INT(PQgetCopyData(conn, &row, 1), 0);
+        PQtrace(conn, trace);
+        if (by_endcopy)
+            CHECK_INT(PQendcopy(conn), 0);
+        EXEC(conn, "SELECT");
+        PQuntrace(conn);
+        rewind(trace);
+        CHECK(getline(&line, &size, trace) > 0);
+        CHECK_CONTAINS(line, "B\t3000005\tCopyData");
+        free(line);
+        fclose(trace);
+    }
     PQfinish(conn);
 }
 
@@ -206,4 +235,4 @@ static void both(void)
 }
 
 SCENARIOS(SCENARIO(in_and_out), SCENARIO(failures), SCENARIO(lines), SCENARIO(large_rows),
-          SCENARIO(both), SCENARIO(rows_after_half_a_line))
+          SCENARIO(large_row_abandoned), SCENARIO(both), SCENARIO(rows_after_half_a_line))

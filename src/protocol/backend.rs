@@ -2,7 +2,7 @@
 
 /// A type byte and a length.
 pub(crate) const HEADER_LEN: usize = 5;
-/// Any message may have a body this long, and none so short makes a buffer grow.
+/// A body up to this length is valid for any message, and fits the smallest input buffer.
 const LONGEST_SHORT: usize = 4096;
 
 /// The type bytes of the server's messages.
@@ -99,7 +99,7 @@ pub(crate) struct Message<'a> {
     pub(crate) body: &'a [u8],
     /// The bytes that have arrived after it.
     pub(crate) following: &'a [u8],
-    /// The two in one slice, for a reader that gains by looking past the body's end.
+    /// `body` and `following` as one slice, for a reader that loads whole words.
     pub(crate) body_and_following: &'a [u8],
 }
 

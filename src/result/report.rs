@@ -23,6 +23,9 @@ const SOURCE_FILE: u8 = b'F';
 const SOURCE_LINE: u8 = b'L';
 const SOURCE_FUNCTION: u8 = b'R';
 
+/// What the wording usually adds to the fields: their labels, and the line that shows a position.
+const ROOM_FOR_LABELS: usize = 256;
+
 const EXPLANATIONS: [(u8, &str); 3] = [(b'D', "DETAIL"), (b'H', "HINT"), (INTERNAL_QUERY, "QUERY")];
 const OBJECT_NAMES: [(u8, &str); 5] = [
     (b's', "SCHEMA NAME"),
@@ -178,9 +181,13 @@ impl Report {
             (Verbosity::VERBOSE, Some(code)) => append(out, &[code, b": "])?,
             _ => {}
         }
-        out.try_extend(self.text(MESSAGE).unwrap_or_default())?;
-
+        let message = self.text(MESSAGE).unwrap_or_default();
         let is_terse = matches!(style.verbosity, Verbosity::TERSE | Verbosity::SQLSTATE);
+        // Growing would double a long text, which leaves holes in the heap between kept errors.
+        let shown = if is_terse { message } else { &self.fields };
+        out.try_reserve(shown.len() + ROOM_FOR_LABELS)?;
+        out.try_extend(message)?;
+
         match self.place() {
             Some((position, Some(query))) if !is_terse => {
                 out.try_push(b'\n')?;

@@ -195,8 +195,8 @@ impl ResultBuilder {
         result.map_or(Ok(()), |result| result.edit().set_columns(&self.columns))
     }
 
-    /// Counts a DataRow with a body of `body_len` bytes, unless it takes the result over the limit.
-    /// Under a limit each row has to be counted before it is stored, so the run is of one row.
+    /// Counts a DataRow with a body of `body_len` bytes, and fails if that exceeds the limit. Under
+    /// a limit each row has to be counted before it is stored, so the run is of one row.
     #[inline]
     pub(super) fn admit_row(&mut self, body_len: usize) -> Result<Run, OverLimit> {
         match self.limit {

@@ -35,10 +35,11 @@ impl Session {
         }
     }
 
-    /// Whether parsing now would only stop at the same message as last time.
+    /// Whether parsing now is sure to stop at the same message as last time.
     #[inline]
     pub(crate) fn is_still_deferring(&self) -> bool {
         use CommandPhase::{BetweenCommands, ChunkReady, Ready};
+        // A COPY's rows are taken without parsing, so there the deferred message may be gone.
         self.has_deferred && matches!(self.phase, BetweenCommands | Ready | ChunkReady)
     }
 

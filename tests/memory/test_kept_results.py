@@ -35,8 +35,8 @@ def mixed(size):
 
 @pytest.fixture
 def assert_near_stock(program, server):
-    def check(query, result_format, count):
-        kept, arguments = program("memory/kept_results"), ["keep", query, result_format, count]
+    def check(*arguments, scenario="keep"):
+        kept, arguments = program("memory/kept_results"), [scenario, *arguments]
         ours = kept.on_ours(*arguments, conninfo=server.conninfo()).stdout.split()
         stock = kept.on_stock(*arguments, conninfo=server.conninfo()).stdout.split()
         for what, used, stocks in zip(["resident", "address space"], ours, stock, strict=True):
@@ -63,6 +63,15 @@ def test_one_row_of_many_columns(assert_near_stock, columns):
 @pytest.mark.parametrize("size", [KB, 9 * KB, 70 * KB, 600 * KB, 2200 * KB, 7 * MB, 50 * MB])
 def test_every_shape(assert_near_stock, size, shape, result_format):
     assert_near_stock(shape(size), result_format, max(min(10 * MB // size, 2000), 1))
+
+
+@pytest.mark.parametrize("verbosity", range(4), ids=["terse", "default", "verbose", "sqlstate"])
+@pytest.mark.parametrize("long_field", ["MESSAGE", "DETAIL"])
+@pytest.mark.parametrize("size", [5 * KB, 100 * KB, MB])
+def test_long_errors(assert_near_stock, size, long_field, verbosity):
+    query = f"DO $$BEGIN RAISE USING {long_field} = repeat('x', {size}); END$$"
+    count = min(20 * MB // size, 1000)
+    assert_near_stock(query, TEXT, count, verbosity, scenario="keep_errors")
 
 
 @pytest.mark.parametrize(

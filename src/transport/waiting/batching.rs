@@ -11,7 +11,7 @@ use crate::sys::socket::Socket;
 /// What a pause aims to let gather, and the most that it may.
 const BATCH: u32 = 256 * 1024;
 const LARGEST_BATCH: u32 = BATCH / 2 * 3;
-/// The kernel may add 50 µs to any sleep, so a shorter pause cannot be kept.
+/// The kernel's timer slack is 50 µs, so a shorter pause cannot be kept.
 pub(in super::super) const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 /// A pause ends about this late, as an idle core also needs time to wake.
 const OVERSLEEP: Duration = Duration::from_micros(100);
@@ -29,7 +29,7 @@ const DEFAULT_UNIX_BUFFER: u32 = 208 * 1024;
 #[derive(Clone, Copy, Debug)]
 pub(in super::super) struct Capacity {
     bytes: u32,
-    /// Very small writes, such as one for each notice, fill it with fewer bytes, but no sooner.
+    /// The least time in which tiny writes, such as one for each notice, fill the socket.
     time: Duration,
 }
 
@@ -49,7 +49,7 @@ impl Capacity {
         Self {
             // The kernel rounds each write up, so that one of 1.7 kB takes over 4 kB of the buffer.
             bytes: buffer / 8 * 3,
-            // Each write takes at least 768 bytes of the buffer, and the server 1.5 µs to make.
+            // A write uses at least 768 bytes of the buffer. The server needs 1.5 µs for each.
             time: Duration::from_nanos(1500) * (buffer / 768),
         }
     }
