@@ -83,3 +83,24 @@ fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
     let steps = [Step::Query(c"".into()), Step::Serve(reply), Step::IsBusy];
     check(&steps, 1, None, false);
 }
+
+#[test]
+fn a_stray_message_before_a_retry_is_not_taken_for_its_result() {
+    let run = || Step::Run(c"SELECT".into());
+    let steps = [
+        run(),
+        Step::Serve(b"1\0\0\0\x042\0\0\0\x04Z\0\0\0\x05I".to_vec()),
+        Step::GetResults(9),
+        run(),
+        Step::Serve(b"E\0\0\0\x13VERROR\0C26000\0\0".to_vec()),
+        Step::Serve(b"C\0\0\0\x06X\0Z\0\0\0\x05I".to_vec()),
+        Step::GetResults(9),
+    ];
+    let seen = Client::new(1, None, true).play(&steps);
+    let first_message = seen.iter().find_map(|event| match event {
+        Seen::Result { message, .. } => Some(message.as_str()),
+        _ => None,
+    });
+    let expected = "unexpected response from server; expected ReadyForQuery after an error\n";
+    assert_eq!(first_message, Some(expected));
+}

@@ -8,7 +8,7 @@ use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::Reader;
 use crate::result::Report;
 use crate::session::dispatch::Flow;
-use crate::session::fault::Fault;
+use crate::session::fault::{Fatal, Fault};
 use crate::session::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
 
 const UNDEFINED_STATEMENT: &[u8] = b"26000";
@@ -76,6 +76,10 @@ fn recoverable_code(message: Message<'_>) -> Option<[u8; 5]> {
     code.filter(|_| report.is_recoverable())
 }
 
+fn is_fatal_error(message: Message<'_>) -> bool {
+    message.tag == tag::ERROR_RESPONSE && recoverable_code(message).is_none()
+}
+
 fn on_asynchronous(session: &mut Session, message: Message<'_>) -> Verdict {
     let handled = session.on_async_message(message.tag, message.body);
     Ok((handled.unwrap_or(Ok(Flow::Defer))?, Filtered::Clear))
@@ -117,6 +121,10 @@ impl Shortcuts {
                 self.cache.give_up();
             }
             return PASS;
+        }
+        if self.is_retrying && !is_fatal_error(message) {
+            // As a result, this would leave the retry's reply to the next command.
+            return Err(Fatal::NotReadyAfterError.into());
         }
         sent.progress = Progress::Answered;
         match (kind, message.tag) {
