@@ -84,18 +84,31 @@ fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
     check(&steps, 1, None, false);
 }
 
-#[test]
-fn a_stray_message_before_a_retry_is_not_taken_for_its_result() {
-    let run = || Step::Run(c"SELECT".into());
-    let steps = [
-        run(),
+#[cfg(test)]
+const UNKNOWN_STATEMENT: &[u8] = b"E\0\0\0\x13VERROR\0C26000\0\0";
+
+/// Runs a query twice, so that the statement cache takes it. The second run gets `reply`.
+#[cfg(test)]
+fn cached_query(reply: &[&[u8]]) -> [Step; 6] {
+    [
+        Step::Run(c"SELECT".into()),
         Step::Serve(b"1\0\0\0\x042\0\0\0\x04Z\0\0\0\x05I".to_vec()),
         Step::GetResults(9),
-        run(),
-        Step::Serve(b"E\0\0\0\x13VERROR\0C26000\0\0".to_vec()),
-        Step::Serve(b"C\0\0\0\x06X\0Z\0\0\0\x05I".to_vec()),
+        Step::Run(c"SELECT".into()),
+        Step::Serve(reply.concat()),
         Step::GetResults(9),
-    ];
+    ]
+}
+
+#[test]
+fn a_stray_message_before_an_error_has_one_outcome_however_it_arrives() {
+    let steps = cached_query(&[b"d\0\0\0\x04", UNKNOWN_STATEMENT]);
+    check(&steps, 1, None, true);
+}
+
+#[test]
+fn a_stray_message_before_a_retry_is_not_taken_for_its_result() {
+    let steps = cached_query(&[UNKNOWN_STATEMENT, b"C\0\0\0\x06X\0Z\0\0\0\x05I"]);
     let seen = Client::new(1, None, true).play(&steps);
     let first_message = seen.iter().find_map(|event| match event {
         Seen::Result { message, .. } => Some(message.as_str()),

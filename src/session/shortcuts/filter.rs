@@ -138,6 +138,8 @@ impl Shortcuts {
                     return self.on_bind_error(usage, message);
                 }
             }
+            // No server sends this before BindComplete, so nothing in the reply can be trusted.
+            (Some(CommandKind::Extended), _) => sent.has_failed = true,
             _ => {}
         }
         PASS
