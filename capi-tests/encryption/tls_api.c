@@ -148,17 +148,10 @@ static void cancel(void)
     PGconn *conn = connect_to_server();
     PGconn *observer = connect_to_server();
     PGcancelConn *request = PQcancelCreate(conn);
-    char *is_sleeping;
 
-    CHECK(asprintf(&is_sleeping, "SELECT FROM pg_stat_activity WHERE pid = %d"
-                                 " AND wait_event = 'PgSleep'", PQbackendPID(conn)) > 0);
     for (int round = 0; round < 2; round++) {
         CHECK(PQsendQuery(conn, "SELECT pg_sleep(100)"));
-        for (int rows = 0; rows == 0;) {
-            PGresult *result = CHECK_STATUS(PQexec(observer, is_sleeping), PGRES_TUPLES_OK);
-            rows = PQntuples(result);
-            PQclear(result);
-        }
+        wait_for_backend(conn, "PgSleep", observer);
         CHECK_INT(PQcancelBlocking(request), 1);
         CHECK_STR(PQcancelErrorMessage(request), "");
         print_and_clear(CHECK_STATUS(PQgetResult(conn), PGRES_FATAL_ERROR));
@@ -170,7 +163,6 @@ static void cancel(void)
     CHECK_INT(PQcancelBlocking(request), 0);
     CHECK_CONTAINS(PQcancelErrorMessage(request), "\"root.crt\" does not exist");
     CHECK_INT(rename("aside.crt", "root.crt"), 0);
-    free(is_sleeping);
     PQcancelFinish(request);
     PQfinish(observer);
     PQfinish(conn);

@@ -45,21 +45,10 @@ static void poll_until_sent(PGcancelConn *request)
 
 static void start_sleeping(PGconn *conn, PGconn *observer)
 {
-    char pid[16];
-    bool asleep = false;
-
     SEND(conn, "SELECT pg_sleep(60)");
     SEND(conn, "SELECT 'skipped'");
     CHECK_INT(PQpipelineSync(conn), 1);
-    snprintf(pid, sizeof pid, "%d", PQbackendPID(conn));
-    while (!asleep) {
-        SEND(observer, "SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'PgSleep'",
-             pid);
-        PGresult *result = NEXT(observer, PGRES_TUPLES_OK);
-        asleep = PQntuples(result) == 1;
-        PQclear(result);
-        EXPECT_NULL(observer);
-    }
+    wait_for_backend(conn, "PgSleep", observer);
 }
 
 static void expect_cancelled(PGconn *conn)

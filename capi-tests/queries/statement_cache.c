@@ -426,6 +426,46 @@ static void timeouts_are_not_retried(void)
     PQfinish(other);
 }
 
+static void keep_sqlstate(void *sqlstate, const PGresult *notice)
+{
+    snprintf(sqlstate, 6, "%s", PQresultErrorField(notice, PG_DIAG_SQLSTATE));
+}
+
+/* Leaves the server delivering notifications, between a stale INSERT's error and ReadyForQuery. */
+static void stall_before_a_retry(PGconn *conn)
+{
+    const char *insert = "INSERT INTO t (a) VALUES ($1) RETURNING *";
+    PGconn *other = connect_to_server(), *third = connect_to_server();
+
+    EXEC(conn, "CREATE TABLE t (a int); LISTEN c");
+    warm(conn, insert, "1");
+    EXEC(other, "BEGIN; ALTER TABLE t ADD b int");
+    SEND(conn, insert, "2");
+    wait_for_backend(conn, "relation", third);
+    EXEC(third, "SELECT pg_notify('c', repeat('x', 7000) || generate_series(1, 2000))");
+    EXEC(other, "COMMIT");
+    wait_for_backend(conn, "ClientWrite", third);
+    PQfinish(other);
+    PQfinish(third);
+}
+
+static void second_error_before_a_retry(void)
+{
+    PGconn *conn = connect_to_server();
+    char sqlstate[6] = "";
+
+    /* Logging the end of the delivery makes the server look for a cancel. */
+    EXEC(conn, "SET trace_notify = on; SET log_min_messages = debug1");
+    PQsetNoticeReceiver(conn, keep_sqlstate, sqlstate);
+    stall_before_a_retry(conn);
+    CHECK(PQrequestCancel(conn));
+    EXPECT_VALUE(conn, "2");
+    CHECK_STR(sqlstate, "57014");
+    SEND(conn, "SELECT count(*) FROM t WHERE a = 2");
+    EXPECT_VALUE(conn, "1");
+    PQfinish(conn);
+}
+
 static void statements_lost_unseen(void)
 {
     PGconn *conn = connect_and_count();
@@ -459,4 +499,5 @@ SCENARIOS(SCENARIO(same_literals), SCENARIO(same_types_and_notices),
           SCENARIO(bytes_on_the_wire), SCENARIO(prepared_once),
           SCENARIO(cached_again_in_a_pipeline_after_a_change), SCENARIO(bounded),
           SCENARIO(error_in_a_transaction_comes_once), SCENARIO(timeouts_are_not_retried),
-          SCENARIO(statements_lost_unseen), SCENARIO(large_calls_are_not_copied))
+          SCENARIO(second_error_before_a_retry), SCENARIO(statements_lost_unseen),
+          SCENARIO(large_calls_are_not_copied))

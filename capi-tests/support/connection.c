@@ -60,3 +60,16 @@ int wait_for_socket(PGconn *conn, int events)
         CHECK_INT(errno, EINTR);
     return socket.revents;
 }
+
+void wait_for_backend(PGconn *conn, const char *event, PGconn *observer)
+{
+    char sql[100];
+
+    snprintf(sql, sizeof sql, "SELECT FROM pg_stat_get_activity(%d) WHERE wait_event = '%s'",
+             PQbackendPID(conn), event);
+    for (int rows = 0; rows == 0;) {
+        PGresult *result = CHECK_STATUS(PQexec(observer, sql), PGRES_TUPLES_OK);
+        rows = PQntuples(result);
+        PQclear(result);
+    }
+}

@@ -75,6 +75,8 @@ PGconn *connect_with(const char *options);
 void start_trace(PGconn *conn);
 /* Waits for POLLIN or POLLOUT on the connection's socket, and returns the events that came. */
 int wait_for_socket(PGconn *conn, int events);
+/* Returns once the observer sees this wait event in the connection's backend. */
+void wait_for_backend(PGconn *conn, const char *event, PGconn *observer);
 
 /* Printing, in a form that shows every byte and can be compared between runs. */
 

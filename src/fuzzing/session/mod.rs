@@ -106,14 +106,26 @@ fn a_stray_message_before_an_error_has_one_outcome_however_it_arrives() {
     check(&steps, 1, None, true);
 }
 
+/// The message of the first result, when `message` follows the error that causes a retry.
+#[cfg(test)]
+fn outcome_before_a_retry(message: &[u8]) -> Option<String> {
+    let steps = cached_query(&[UNKNOWN_STATEMENT, message, b"Z\0\0\0\x05I"]);
+    let seen = Client::new(1, None, true).play(&steps);
+    seen.into_iter().find_map(|event| match event {
+        Seen::Result { message, .. } => Some(message),
+        _ => None,
+    })
+}
+
 #[test]
 fn a_stray_message_before_a_retry_is_not_taken_for_its_result() {
-    let steps = cached_query(&[UNKNOWN_STATEMENT, b"C\0\0\0\x06X\0Z\0\0\0\x05I"]);
-    let seen = Client::new(1, None, true).play(&steps);
-    let first_message = seen.iter().find_map(|event| match event {
-        Seen::Result { message, .. } => Some(message.as_str()),
-        _ => None,
-    });
+    let outcome = outcome_before_a_retry(b"C\0\0\0\x06X\0");
     let expected = "unexpected response from server; expected ReadyForQuery after an error\n";
-    assert_eq!(first_message, Some(expected));
+    assert_eq!(outcome.as_deref(), Some(expected));
+}
+
+#[test]
+fn a_fatal_error_before_a_retry_is_the_result() {
+    let outcome = outcome_before_a_retry(b"E\0\0\0\x18SFATAL\0VFATAL\0Mbye\0\0");
+    assert_eq!(outcome.as_deref(), Some("FATAL:  bye\n"));
 }

@@ -76,8 +76,18 @@ fn recoverable_code(message: Message<'_>) -> Option<[u8; 5]> {
     code.filter(|_| report.is_recoverable())
 }
 
-fn is_fatal_error(message: Message<'_>) -> bool {
-    message.tag == tag::ERROR_RESPONSE && recoverable_code(message).is_none()
+/// Handles a message between an error and its ReadyForQuery, when the retry is already on its way.
+/// A result made here would leave the retry's reply to the next command.
+fn before_retry(session: &mut Session, message: Message<'_>) -> Verdict {
+    if message.tag != tag::ERROR_RESPONSE {
+        return Err(Fatal::NotReadyAfterError.into());
+    }
+    let report = Report::parse(&mut Reader::new(message.body));
+    if report.is_ok_and(|report| !report.is_recoverable()) {
+        return PASS;
+    }
+    // The server failed while it delivered notifications, and will still run the retry.
+    Ok((session.on_notice(message.body)?, Filtered::Clear))
 }
 
 fn on_asynchronous(session: &mut Session, message: Message<'_>) -> Verdict {
@@ -122,9 +132,8 @@ impl Shortcuts {
             }
             return PASS;
         }
-        if self.is_retrying && !is_fatal_error(message) {
-            // As a result, this would leave the retry's reply to the next command.
-            return Err(Fatal::NotReadyAfterError.into());
+        if self.is_retrying {
+            return before_retry(session, message);
         }
         sent.progress = Progress::Answered;
         match (kind, message.tag) {
