@@ -108,12 +108,8 @@ static PGconn *killed_in_mid_pipeline(void)
     SEND(conn, "SELECT 'never run'");
     CHECK_INT(PQpipelineSync(conn), 1);
 
-    CHECK(asprintf(&kill,
-                   "DO $$ BEGIN"
-                   "  WHILE (SELECT wait_event FROM pg_stat_get_activity(%1$d))"
-                   "      IS DISTINCT FROM 'PgSleep' LOOP PERFORM pg_sleep(0.001); END LOOP;"
-                   "  ASSERT pg_terminate_backend(%1$d, 60000);"
-                   "END $$",
+    wait_for_backend(conn, "PgSleep", killer);
+    CHECK(asprintf(&kill, "DO $$ BEGIN ASSERT pg_terminate_backend(%d, 60000); END $$",
                    PQbackendPID(conn)) > 0);
     EXEC(killer, kill);
     free(kill);
