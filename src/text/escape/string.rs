@@ -16,6 +16,9 @@ use crate::text::encoding::Encoding;
 const DENSE_GAP: usize = 12;
 const DENSE_WINDOW: usize = 96;
 
+/// Up to this length, the calls that search and copy take longer to start than the work itself.
+const TINY: usize = 32;
+
 /// Up to this length, allocating for the worst case is cheaper than counting the quotes.
 const SHORT: usize = 64;
 
@@ -48,6 +51,7 @@ pub(crate) fn contents(
 
 /// A whole string literal, ending in NUL, that is valid under either
 /// `standard_conforming_strings`.
+#[inline]
 pub(crate) fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
     let has_backslash = find_byte(b'\\', text).is_some()
@@ -62,6 +66,7 @@ pub(crate) fn literal(text: &[u8], encoding: Encoding) -> Result<MallocBytes, Es
 }
 
 /// A whole quoted identifier, ending in NUL.
+#[inline]
 pub(crate) fn identifier(text: &[u8], encoding: Encoding) -> Result<MallocBytes, EscapeError> {
     validate(text, encoding)?;
     enclose(b"", text, [b'"'; 2], encoding)
@@ -129,6 +134,9 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
 /// For encodings in which an ASCII byte is always a whole character.
 #[inline]
 fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, other]: [u8; 2]) {
+    if text.len() <= TINY {
+        return put_words(out, text, doubled);
+    }
     let find = |text| {
         if one == other {
             find_byte(one, text)
@@ -149,6 +157,35 @@ fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, ot
         };
     }
     out.put_slice(text);
+}
+
+/// Copies eight bytes at once where they hold no quote. On long text with irregular quotes, its
+/// branches make this up to five times slower than [`put_dense`].
+#[inline]
+fn put_words(out: &mut impl BufMut, text: &[u8], [one, other]: [u8; 2]) {
+    let is_quote = |byte| (byte == one) | (byte == other);
+    let (words, tail) = text.as_chunks::<8>();
+    for word in words {
+        // Unlike `any`, this compiles to one comparison for the word.
+        let has_quote = word.iter().fold(false, |has, &byte| has | is_quote(byte));
+        if has_quote {
+            put_each(out, word, is_quote);
+        } else {
+            out.put_slice(word);
+        }
+    }
+    put_each(out, tail, is_quote);
+}
+
+#[inline]
+fn put_each(out: &mut impl BufMut, text: &[u8], is_quote: impl Fn(u8) -> bool) {
+    for &byte in text {
+        if is_quote(byte) {
+            out.put_slice(&[byte, byte]);
+        } else {
+            out.put_slice(&[byte]);
+        }
+    }
 }
 
 /// Writes every byte twice, and keeps the second copy only for a quote. That needs no branch.
