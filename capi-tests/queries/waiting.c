@@ -6,39 +6,31 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "support/intercept/socket.h"
 #include "support/test.h"
 
-enum { PIECE = 8192, OVERSLEEP = 100 };
+enum { PIECE = 8192 };
 
+/* Microseconds until the first piece, between pieces, and lost in each sched_yield(). */
 static struct {
-    /* Microseconds until the first piece, between pieces, and lost in each sched_yield(). */
     long latency, interval, yield;
-    size_t piece;
-    /* What the kernel says of the socket's buffers. */
-    int buffer;
-} pace = {.piece = PIECE, .buffer = 6 << 20};
+} pace;
 
 static struct {
-    long sleeps, pauses, polls;
-    /* The shortest pauses that began although something had arrived. */
-    long needless_pauses;
-    size_t largest_backlog;
+    long sleeps, polls;
 } count;
 
 static long now, sent_at;
-static char reply[16 << 20];
+static char reply[1 << 16];
 static size_t length, taken;
 
 static size_t readable(void)
 {
     long streaming = now - sent_at - pace.latency;
-    size_t arrived = streaming < 0 ? 0 : (size_t) (1 + streaming / pace.interval) * pace.piece;
+    size_t arrived = streaming < 0 ? 0 : (size_t) (1 + streaming / pace.interval) * PIECE;
 
     return (arrived < length ? arrived : length) - taken;
 }
@@ -47,24 +39,6 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 {
     (void) clock;
     *time = (struct timespec){now / 1000000, now % 1000000 * 1000};
-    return 0;
-}
-
-int nanosleep(const struct timespec *time, struct timespec *left)
-{
-    (void) left;
-    CHECK(time->tv_sec == 0 && time->tv_nsec <= 750000);
-    count.needless_pauses += time->tv_nsec <= 50000 && readable();
-    now += time->tv_nsec / 1000 + OVERSLEEP;
-    count.pauses++;
-    return 0;
-}
-
-int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
-{
-    if (level != SOL_SOCKET || (name != SO_RCVBUF && name != SO_SNDBUF))
-        return syscall(SYS_getsockopt, fd, level, name, value, size);
-    memcpy(value, &pace.buffer, sizeof(pace.buffer));
     return 0;
 }
 
@@ -91,8 +65,6 @@ static ssize_t write_and_fetch(int fd, const struct iovec *parts, size_t parts_c
 
 static ssize_t read_at_pace(void *buffer, size_t size)
 {
-    if (readable() > count.largest_backlog)
-        count.largest_backlog = readable();
     size = size < readable() ? size : readable();
     memcpy(buffer, reply + taken, size);
     taken += size;
@@ -157,135 +129,6 @@ static void fetch_in_own_loop(PGconn *conn, int rows)
     }
     check_rows(PQgetResult(conn), rows);
     CHECK(!PQgetResult(conn));
-}
-
-static void check_was_batched(void)
-{
-    CHECK(count.pauses > 0);
-    CHECK((count.sleeps + count.pauses) * 5 < (long) length / PIECE);
-}
-
-static void long_result_is_batched(void)
-{
-    PGconn *conn = paced_connection("", 50, 20);
-
-    fetch(conn, 10000);
-    check_was_batched();
-
-    /* The next reply starts afresh. */
-    count.pauses = 0;
-    fetch(conn, 200);
-    CHECK_INT(count.pauses, 0);
-    finish(conn);
-}
-
-/* The program spends a microsecond on every `rows_per_microsecond` rows. */
-static void copy_out(PGconn *conn, int rows_per_microsecond)
-{
-    int rows = 0;
-
-    PQclear(CHECK_STATUS(PQexec(conn, "COPY (SELECT repeat('x', 1000) FROM "
-                                      "generate_series(1, 16000)) TO STDOUT"),
-                         PGRES_COPY_OUT));
-    for (char *row; PQgetCopyData(conn, &row, 0) == 1001; PQfreemem(row))
-        now += ++rows % rows_per_microsecond == 0;
-    CHECK_INT(rows, 16000);
-    PQclear(CHECK_STATUS(PQgetResult(conn), PGRES_COMMAND_OK));
-}
-
-/* Each piece is a whole batch, and the server would pay for waking us for every one. */
-static void large_pieces_are_batched(void)
-{
-    PGconn *conn = paced_connection("", 50, 60);
-
-    pace.piece = 256 << 10;
-    copy_out(conn, 16);
-    CHECK(count.pauses > 0 && count.sleeps * 2 < (long) (length / pace.piece));
-    finish(conn);
-}
-
-/* Counting the program's own time, a batch gathers in less than the shortest pause. */
-static void short_pause_needs_an_empty_socket(void)
-{
-    PGconn *conn = paced_connection("", 50, 2);
-
-    copy_out(conn, 8);
-    CHECK(count.pauses > 0);
-    CHECK_INT(count.needless_pauses, 0);
-    finish(conn);
-}
-
-/* Half of a buffer is the kernel's overhead. A batch that filled the rest would block the server. */
-static void batch_fits_a_small_buffer(void)
-{
-    PGconn *conn = paced_connection("", 50, 20);
-
-    for (pace.buffer = 512 << 10; pace.buffer >= 32 << 10; pace.buffer /= 2) {
-        for (pace.interval = 5; pace.interval <= 40; pace.interval *= 2) {
-            count.largest_backlog = 0;
-            copy_out(conn, 1000);
-            CHECK(count.largest_backlog <= (size_t) pace.buffer / 2);
-        }
-    }
-    CHECK(count.pauses > 0);
-    finish(conn);
-}
-
-/*
- * Linux rounds each write up, in steps. These are the sizes that waste the most, and how many writes
- * a default socket takes before it blocks the server. Small writes carry a notice or a short reply.
- */
-static void batch_fits_a_unix_socket(void)
-{
-    static const struct {
-        size_t size, writes;
-    } steps[] = {{100, 278}, {193, 167}, {705, 93}, {1729, 49}, {3777, 44}, {PIECE, 24}};
-    PGconn *conn = paced_connection("", 50, 20);
-
-    pace.buffer = 208 << 10;
-    for (size_t step = 0; step < sizeof steps / sizeof *steps; step++) {
-        pace.piece = steps[step].size;
-        count.pauses = count.largest_backlog = 0;
-        for (pace.interval = 2; pace.interval <= 64; pace.interval *= 2)
-            fetch(conn, pace.piece < 1000 ? 8 * pace.piece : 8000);
-        CHECK(count.pauses > 0);
-        CHECK(count.largest_backlog <= steps[step].writes * pace.piece);
-    }
-    finish(conn);
-}
-
-static void long_copy_is_batched(void)
-{
-    PGconn *conn = paced_connection("", 50, 20);
-
-    copy_out(conn, 1000);
-    check_was_batched();
-    finish(conn);
-}
-
-static void check_never_pauses(const char *options, long interval, void (*run)(PGconn *, int))
-{
-    PGconn *conn = paced_connection(options, 50, interval);
-
-    run(conn, 5000);
-    CHECK_INT(count.pauses, 0);
-    CHECK(count.sleeps >= (long) length / PIECE);
-    finish(conn);
-}
-
-static void slow_reply_is_not_batched(void)
-{
-    check_never_pauses("", 400, fetch);
-}
-
-static void replication_is_not_batched(void)
-{
-    check_never_pauses("replication=database", 20, fetch);
-}
-
-static void callers_own_loop_is_not_batched(void)
-{
-    check_never_pauses("", 20, fetch_in_own_loop);
 }
 
 static void round_trips(PGconn *conn, int times, void (*run)(PGconn *, int))
@@ -359,11 +202,7 @@ static void polling_does_not_hold_up_another_connection(void)
     PQfinish(other);
 }
 
-SCENARIOS(SCENARIO(long_result_is_batched), SCENARIO(long_copy_is_batched),
-          SCENARIO(large_pieces_are_batched), SCENARIO(short_pause_needs_an_empty_socket),
-          SCENARIO(batch_fits_a_small_buffer), SCENARIO(batch_fits_a_unix_socket),
-          SCENARIO(slow_reply_is_not_batched), SCENARIO(replication_is_not_batched),
-          SCENARIO(callers_own_loop_is_not_batched), SCENARIO(no_polling_by_default),
+SCENARIOS(SCENARIO(no_polling_by_default),
           SCENARIO(quick_replies_need_no_sleep),
           SCENARIO(polling_backs_off_from_slow_replies_and_returns),
           SCENARIO(polling_backs_off_from_a_busy_core),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Link;
 use crate::result::{ContextVisibility, Verbosity};
 use crate::session::{Logged, RowMode};
-use crate::transport::{Flushed, Outbox, Waiting};
+use crate::transport::{BusyPoll, Flushed, Outbox};
 
 impl Link {
     /// Replaces the outbox, so it must come before anything is sent.
@@ -24,9 +24,9 @@ impl Link {
         self.channel.result_limit = bytes;
     }
 
-    /// Reads long replies in batches, and polls for up to `busy_poll` before it sleeps.
+    /// Polls for up to `busy_poll` before it sleeps.
     pub(crate) fn wait_for_queries(&mut self, busy_poll: Option<Duration>) {
-        self.channel.waiting = Waiting::for_queries(busy_poll);
+        self.channel.busy_poll = busy_poll.map(BusyPoll::new);
     }
 
     /// Returns false, and keeps the old mode, if what is buffered cannot be sent first.

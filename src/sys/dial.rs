@@ -72,16 +72,6 @@ impl Socket {
         unsafe { self.option(libc::SO_PEERCRED) }.map(|peer: libc::ucred| peer.uid)
     }
 
-    pub(crate) fn receive_buffer_size(&self) -> Result<u32, Errno> {
-        // SAFETY: this option is an integer.
-        unsafe { self.option(libc::SO_RCVBUF) }
-    }
-
-    pub(crate) fn send_buffer_size(&self) -> Result<u32, Errno> {
-        // SAFETY: this option is an integer.
-        unsafe { self.option(libc::SO_SNDBUF) }
-    }
-
     /// # Safety
     /// Any bytes are a valid `T`.
     unsafe fn option<T>(&self, code: c_int) -> Result<T, Errno> {

@@ -1,16 +1,14 @@
-//! Waiting for one descriptor, or for a moment.
+//! Waiting for one descriptor.
 
 use std::ffi::c_int;
 use std::os::fd::RawFd;
-use std::ptr;
 use std::time::{Duration, Instant};
 
 use super::errno::Errno;
 
-// These are cancellation points, so `pthread_cancel` may unwind out of them.
+// This is a cancellation point, so `pthread_cancel` may unwind out of it.
 unsafe extern "C-unwind" {
     fn poll(fds: *mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int;
-    fn nanosleep(time: *const libc::timespec, left: *mut libc::timespec) -> c_int;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,16 +35,6 @@ pub(crate) fn poll_once(
     };
     // SAFETY: `watched` is the one entry that the count announces.
     Errno::check(unsafe { poll(&mut watched, 1, milliseconds) }).map(|ready| ready > 0)
-}
-
-/// Sleeps for `time`, which is under a second, or until a signal.
-pub(crate) fn pause(time: Duration) {
-    let time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: time.subsec_nanos().into(),
-    };
-    // SAFETY: `time` is readable, and the remainder is not asked for.
-    unsafe { nanosleep(&time, ptr::null_mut()) };
 }
 
 /// Whether `fd` became ready before `deadline`. Signals do not end the wait.

@@ -29,7 +29,6 @@ unsafe extern "C-unwind" {
 #[derive(Debug)]
 pub(crate) struct Socket {
     fd: RawFd,
-    family: c_int,
 }
 
 #[cfg(any(test, fuzzing))]
@@ -37,7 +36,6 @@ impl From<std::os::unix::net::UnixStream> for Socket {
     fn from(stream: std::os::unix::net::UnixStream) -> Self {
         Self {
             fd: std::os::fd::IntoRawFd::into_raw_fd(stream),
-            family: libc::AF_UNIX,
         }
     }
 }
@@ -46,11 +44,7 @@ impl Socket {
     pub(crate) fn open(family: c_int) -> Result<Self, Errno> {
         let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         // SAFETY: no pointers are involved.
-        Errno::check(unsafe { libc::socket(family, kind, 0) }).map(|fd| Self { fd, family })
-    }
-
-    pub(crate) fn is_unix(&self) -> bool {
-        self.family == libc::AF_UNIX
+        Errno::check(unsafe { libc::socket(family, kind, 0) }).map(|fd| Self { fd })
     }
 
     /// Appends what has arrived to `into`, which must have room. Zero means end of file.

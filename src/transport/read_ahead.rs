@@ -40,7 +40,6 @@ pub(crate) struct ReadAhead {
     read_size: usize,
     /// The largest read since the connection was last idle.
     largest_read: usize,
-    received: u64,
     reservation: Reservation,
     /// The size that stock's buffer would have grown to. Stock fills that in one call, and
     /// edge-triggered loops rely on it.
@@ -56,7 +55,6 @@ impl Default for ReadAhead {
         Self {
             read_size: FIRST_READ,
             largest_read: 0,
-            received: 0,
             reservation: Reservation::default(),
             stock_buffer_size: FIRST_READ,
             may_have_more: false,
@@ -82,11 +80,6 @@ impl ReadAhead {
     /// Whether a read is likely to find bytes, so that polling first would be a wasted call.
     pub(super) fn may_have_more(&self) -> bool {
         self.may_have_more
-    }
-
-    /// How many bytes have been read from the stream.
-    pub(super) fn received(&self) -> u64 {
-        self.received
     }
 
     /// Reads what has arrived into `inbox`, and says whether anything had.
@@ -170,7 +163,6 @@ impl ReadAhead {
             }
         };
         inbox.commit(count);
-        self.received += count as u64;
         self.may_have_more = is_full || stream.was_socket_read_full();
         Ok(count)
     }

@@ -1,4 +1,4 @@
-"""Reading long replies in batches, and `OXIPQ_BUSY_POLL`."""
+"""`OXIPQ_BUSY_POLL`."""
 
 import pytest
 
@@ -8,5 +8,4 @@ from support.compiler import scenarios
 @pytest.mark.parametrize("scenario", scenarios("queries/waiting"))
 def test_waiting(program, server, scenario):
     waiting = program("queries/waiting", "support/intercept/socket")
-    place = {"host": server.socket_directory} if scenario.endswith("unix_socket") else {}
-    waiting.on_ours(scenario, conninfo=server.conninfo(**place))
+    waiting.on_ours(scenario, conninfo=server.conninfo())

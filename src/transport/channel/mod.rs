@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::observer::{Observed, Observer};
 use super::read_ahead::CONNECTION_BUDGET;
-use super::{Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer, Waiting};
+use super::{BusyPoll, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
@@ -54,7 +54,7 @@ pub(crate) struct Channel<S = Stream> {
     pub(crate) inbox: Inbox,
     read_ahead: ReadAhead,
     pub(crate) outbox: Outbox,
-    pub(crate) waiting: Waiting,
+    pub(crate) busy_poll: Option<BusyPoll>,
     pub(crate) is_nonblocking: bool,
     /// The most memory that the application allows one result.
     pub(crate) result_limit: Option<usize>,
@@ -73,7 +73,7 @@ impl<S> Default for Channel<S> {
             inbox: Inbox::default(),
             read_ahead: ReadAhead::default(),
             outbox: Outbox::default(),
-            waiting: Waiting::default(),
+            busy_poll: None,
             is_nonblocking: false,
             result_limit: None,
             write_failure: None,
@@ -217,7 +217,9 @@ impl<S: Wait> Channel<S> {
             }
             return Ok(Flushed::All);
         }
-        self.waiting.on_write();
+        if let Some(busy_poll) = &mut self.busy_poll {
+            busy_poll.on_write();
+        }
         loop {
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
             let stream = stream.map(|stream| Observed(stream, self.observer.as_deref_mut()));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::sys::poll::{Interest, poll_once};
 
-/// A reply that needs more waits than this is a long one, and is better read in batches.
+/// A reply that needs more waits than this is a long one, and gains little from polling.
 const POLLS_PER_REPLY: u8 = 3;
 /// One round of the loop takes about a microsecond. After a longer one, another thread has had the
 /// core.
@@ -19,7 +19,7 @@ const LONGEST_BACKOFF: u32 = 256;
 static LAST_BUSY: AtomicI32 = AtomicI32::new(-1);
 
 #[derive(Debug)]
-pub(in super::super) struct BusyPoll {
+pub(crate) struct BusyPoll {
     limit: Duration,
     polls_left: u8,
     /// How many replies the next failure skips.
@@ -28,7 +28,7 @@ pub(in super::super) struct BusyPoll {
 }
 
 impl BusyPoll {
-    pub(super) fn new(limit: Duration) -> Self {
+    pub(crate) fn new(limit: Duration) -> Self {
         Self {
             limit,
             polls_left: 0,
@@ -47,7 +47,7 @@ impl BusyPoll {
     }
 
     /// Polls before the library sleeps, and says whether `fd` became readable.
-    pub(in super::super) fn before_own_wait(&mut self, fd: RawFd) -> bool {
+    pub(super) fn before_own_wait(&mut self, fd: RawFd) -> bool {
         if self.polls_left == 0 {
             return false;
         }
@@ -70,7 +70,7 @@ impl BusyPoll {
 
     /// Polls before the caller sleeps, so that it finds `fd` readable. A caller that turns from one
     /// connection to another has better things to do.
-    pub(in super::super) fn before_callers_wait(&mut self, fd: RawFd) {
+    pub(super) fn before_callers_wait(&mut self, fd: RawFd) {
         if LAST_BUSY.swap(fd, Relaxed) == fd {
             self.before_own_wait(fd);
         } else if self.polls_left > 0 {
