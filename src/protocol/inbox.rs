@@ -8,10 +8,9 @@ use bytes::buf::Limit;
 
 use super::backend::{Frame, HEADER_LEN, LostSync, Message, Messages};
 use super::over_limit;
-use crate::sys::block::Block;
 use crate::sys::buffer_pool;
 use crate::sys::fifo::Fifo;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// An idle connection keeps a buffer only up to this size.
 pub(crate) const IDLE_CAPACITY: usize = 16 * 1024;
@@ -39,7 +38,7 @@ pub(crate) struct Inbox {
 struct DirectMessage {
     tag: u8,
     /// Ends with as much of the body as has arrived.
-    block: Block,
+    block: MallocBytes,
     body_start: usize,
     missing: usize,
 }
@@ -47,7 +46,7 @@ struct DirectMessage {
 /// Where the next read puts its bytes.
 pub(crate) enum Destination<'a> {
     Buffer(Limit<&'a mut Vec<u8>>),
-    Direct(Limit<&'a mut Block>),
+    Direct(Limit<&'a mut MallocBytes>),
 }
 
 /// The parser's side.
@@ -146,7 +145,7 @@ impl Inbox {
 
     /// Appends the front message's body to `block`, which has room for it, and reads the rest
     /// straight into there.
-    pub(crate) fn receive_directly(&mut self, mut block: Block) {
+    pub(crate) fn receive_directly(&mut self, mut block: MallocBytes) {
         if let Ok(Some(frame)) = self.front() {
             let (tag, body_start, missing) = (frame.tag, block.len(), frame.missing);
             block.put_slice(frame.body);
@@ -163,7 +162,7 @@ impl Inbox {
     /// Takes the front message's block, if it has this `tag` and has been
     /// [received directly](Self::receive_directly).
     #[inline]
-    pub(crate) fn take_direct(&mut self, tag: u8) -> Option<Block> {
+    pub(crate) fn take_direct(&mut self, tag: u8) -> Option<MallocBytes> {
         let is_ready = |message: &mut DirectMessage| message.missing == 0 && message.tag == tag;
         self.direct.take_if(is_ready).map(|message| message.block)
     }

@@ -5,13 +5,10 @@ use std::ptr::NonNull;
 use std::slice;
 
 use crate::sys::append::copy_bytes;
-use crate::sys::block::Block;
-use crate::sys::memory::OutOfMemory;
-use crate::sys::pages::huge_page_size;
+use crate::sys::memory::{MallocBytes, OutOfMemory, TryGrow};
 
 /// Every allocation starts at a multiple of this.
 pub(super) const ALIGNMENT: usize = 8;
-const LARGEST_MAPPING: usize = 32 << 20;
 /// [`Arena::allocate`] gives this size or more a block of its own, if it does not fit the current
 /// block. So little of a block is wasted.
 const LARGEST_SHARED: usize = 1024;
@@ -22,10 +19,7 @@ pub(super) struct Arena {
     room: usize,
     /// The size of all the blocks.
     size: usize,
-    /// The current block is the last, unless the arena still allocates from the room that it
-    /// started in.
-    blocks: Vec<Block>,
-    were_huge_pages_refused: bool,
+    blocks: Vec<MallocBytes>,
 }
 
 impl Arena {
@@ -34,7 +28,6 @@ impl Arena {
         room: 0,
         size: 0,
         blocks: Vec::new(),
-        were_huge_pages_refused: false,
     };
 
     /// # Safety
@@ -46,7 +39,6 @@ impl Arena {
             room: room - room % ALIGNMENT,
             size: room,
             blocks: Vec::new(),
-            were_huge_pages_refused: false,
         }
     }
 
@@ -82,10 +74,10 @@ impl Arena {
     pub(super) fn allocate(&mut self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
         if size > self.room {
             if size >= LARGEST_SHARED {
-                return self.adopt(Block::on_heap(size)?);
+                return self.adopt(MallocBytes::with_capacity(size)?);
             }
             let step = (self.size / 16).clamp(2 * LARGEST_SHARED, 64 * LARGEST_SHARED);
-            self.continue_in(Block::on_heap(step)?)?;
+            self.grow(step)?;
         }
         Ok(self.claim(size))
     }
@@ -99,70 +91,25 @@ impl Arena {
         Ok(place)
     }
 
-    /// Takes ownership of a filled block, and returns its address. The current block stays current.
+    /// Takes ownership of `block`, and returns its address.
     #[cold]
-    pub(super) fn adopt(&mut self, block: Block) -> Result<NonNull<u8>, OutOfMemory> {
-        let start = block.start();
-        self.keep(block)?;
-        if let [.., current, adopted] = &mut self.blocks[..] {
-            std::mem::swap(current, adopted);
+    pub(super) fn adopt(&mut self, block: MallocBytes) -> Result<NonNull<u8>, OutOfMemory> {
+        // Most results that need a block need just one.
+        if self.blocks.is_empty() {
+            self.blocks.try_reserve_exact(1)?;
         }
+        let (start, capacity) = (block.start(), block.capacity());
+        self.blocks.try_push(block)?;
+        self.size += capacity;
         Ok(start)
     }
 
-    /// Makes at least `needed` bytes [unused](Self::unused).
-    ///
-    /// A large arena grows by mappings on huge pages, whose unused end can be given back. A block
-    /// from malloc cannot shrink, so it gets the size that `forecast` expects to be used.
-    pub(super) fn grow(
-        &mut self,
-        needed: usize,
-        forecast: impl FnOnce() -> usize,
-    ) -> Result<(), OutOfMemory> {
-        let huge_page = huge_page_size();
-        if self.size >= huge_page && !self.were_huge_pages_refused {
-            let size = (self.size / 2).min(LARGEST_MAPPING).max(needed);
-            match Block::on_huge_pages(size.next_multiple_of(huge_page)) {
-                Some(block) => return self.continue_in(block),
-                None => self.were_huge_pages_refused = true,
-            }
-        }
-        self.continue_in(Block::on_heap(forecast().max(needed))?)
-    }
-
+    /// Goes on in a new block of `size` bytes.
     #[cold]
-    fn continue_in(&mut self, block: Block) -> Result<(), OutOfMemory> {
-        self.shrink_to_fit();
-        let (start, capacity) = (block.start(), block.capacity());
-        self.keep(block)?;
-        (self.next, self.room) = (start, capacity - capacity % ALIGNMENT);
+    pub(super) fn grow(&mut self, size: usize) -> Result<(), OutOfMemory> {
+        self.next = self.adopt(MallocBytes::with_capacity(size)?)?;
+        self.room = size - size % ALIGNMENT;
         Ok(())
-    }
-
-    fn keep(&mut self, block: Block) -> Result<(), OutOfMemory> {
-        // Most results that need a block need just one.
-        (self.blocks).try_reserve_exact(usize::from(self.blocks.is_empty()))?;
-        self.blocks.try_reserve(1)?;
-        self.size += block.capacity();
-        self.blocks.push(block);
-        Ok(())
-    }
-
-    /// Gives back the unused end of the current block, if that is on huge pages.
-    #[inline]
-    pub(super) fn shrink_to_fit(&mut self) {
-        if let Some(block @ Block::Mapped(_)) = self.blocks.last_mut()
-            && let Some(used) = self
-                .next
-                .addr()
-                .get()
-                .checked_sub(block.start().addr().get())
-            && used + self.room == block.capacity()
-        {
-            self.room = 0;
-            // SAFETY: this is the current block, and the arena has just given up its unused end.
-            self.size -= unsafe { block.shrink_to(used) };
-        }
     }
 }
 

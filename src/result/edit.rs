@@ -8,8 +8,7 @@ use super::{
 };
 use crate::protocol::Oid;
 use crate::protocol::backend::Message;
-use crate::sys::block::Block;
-use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_c_string};
+use crate::sys::memory::{MallocBytes, OutOfMemory, TryGrow, try_box, try_c_string};
 
 /// Stands in for `&mut QueryResult`. A result points into its own allocation, so neither it nor
 /// its table may ever be swapped or moved, which a plain reference would allow.
@@ -67,7 +66,7 @@ impl<'a> ResultMut<'a> {
     }
 
     /// Stores the DataRow in a block from [`block_for_row`](super::block_for_row).
-    pub(crate) fn adopt_row(&mut self, block: Block) -> Result<(), RowError> {
+    pub(crate) fn adopt_row(&mut self, block: MallocBytes) -> Result<(), RowError> {
         self.0.table.adopt_row(block)
     }
 

@@ -6,8 +6,7 @@ use std::num::NonZeroUsize;
 use crate::protocol::backend::Message;
 use crate::protocol::reader::{BodyError, Reader};
 use crate::result::{Columns, ResultBox, RowError, RowLayout, Run, Status};
-use crate::sys::block::Block;
-use crate::sys::memory::{OutOfMemory, TryGrow};
+use crate::sys::memory::{MallocBytes, OutOfMemory, TryGrow};
 use crate::text::encoding::Encoding;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -225,7 +224,7 @@ impl ResultBuilder {
     }
 
     /// Like [`Self::push_rows`], for one row that was received directly.
-    pub(super) fn adopt_row(&mut self, block: Block) -> Result<bool, RowError> {
+    pub(super) fn adopt_row(&mut self, block: MallocBytes) -> Result<bool, RowError> {
         let capacity = self.row_mode.rows_per_result();
         let target = self.target_for(&[])?;
         target.edit().adopt_row(block)?;

@@ -7,7 +7,6 @@ use super::fault::Fatal;
 use super::{CommandKind, CommandPhase, Interruption, Misuse, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::inbox::Inbox;
-use crate::sys::block::Block;
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 #[derive(Default)]
@@ -85,7 +84,7 @@ impl Session {
         // A row that `read_copy_row` has begun is returned whole, so its offset no longer applies.
         self.copy.delivered = 0;
         if let Some(block) = inbox.take_direct(tag::COPY_DATA) {
-            return Some(self.on_large_copy_row(block));
+            return Some(Ok(self.on_large_copy_row(block)));
         }
         let row = front_row(inbox)?;
         let copy = MallocBytes::terminated(row);
@@ -147,7 +146,7 @@ impl Session {
     #[cold]
     fn prepare_for_large_copy_row(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         if let Some(row) = inbox.large_front(tag::COPY_DATA) {
-            let block = Block::on_heap(row.body.len() + row.missing + 1);
+            let block = MallocBytes::with_capacity(row.body.len() + row.missing + 1);
             inbox.receive_directly(
                 block.map_err(|_| self.fail_connection(Fatal::NoRoomForMessage))?,
             );
@@ -156,10 +155,10 @@ impl Session {
     }
 
     #[cold]
-    fn on_large_copy_row(&mut self, mut block: Block) -> Result<MallocBytes, OutOfMemory> {
+    fn on_large_copy_row(&mut self, mut block: MallocBytes) -> MallocBytes {
         self.trace_received(tag::COPY_DATA, &block);
         block.put_u8(0);
-        block.into_malloc_bytes()
+        block
     }
 }
 

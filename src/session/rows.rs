@@ -8,7 +8,7 @@ use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::{BodyError, Malformed};
 use crate::result::{RowError, Table, block_for_row};
-use crate::sys::block::Block;
+use crate::sys::memory::MallocBytes;
 
 impl Session {
     /// Whether a RowDescription now would begin another result, which means that the current one is
@@ -132,7 +132,7 @@ impl Session {
 
     /// Gives the result the block of a large row. If the result has failed meanwhile, the row is
     /// dropped.
-    fn on_large_row(&mut self, block: Block) -> Result<(), Interruption> {
+    fn on_large_row(&mut self, block: MallocBytes) -> Result<(), Interruption> {
         let body = Table::body_in(&block);
         self.trace_received(tag::DATA_ROW, body);
         if !self.builder.expects_rows() {

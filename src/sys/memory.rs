@@ -154,6 +154,10 @@ impl MallocBytes {
         self.start
     }
 
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     /// Gives the block up; its new owner calls `free`.
     pub(crate) fn into_raw<T>(self) -> *mut T {
         ManuallyDrop::new(self).start.as_ptr().cast()

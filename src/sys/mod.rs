@@ -2,7 +2,6 @@
 
 pub(crate) mod address;
 pub(crate) mod append;
-pub(crate) mod block;
 pub(crate) mod buffer_pool;
 #[forbid(unsafe_code)]
 pub(crate) mod fifo;
@@ -23,7 +22,6 @@ pub(crate) mod locale;
 pub(crate) mod log_file;
 pub(crate) mod lookup;
 pub(crate) mod memory;
-pub(crate) mod pages;
 pub(crate) mod path;
 mod per_process;
 pub(crate) mod poll;

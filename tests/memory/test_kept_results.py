@@ -1,4 +1,4 @@
-"""Kept results take at most a tenth more memory than on stock, and leave the heap as it was."""
+"""Kept results take at most a tenth more memory than on stock."""
 
 import pytest
 
@@ -7,7 +7,6 @@ pytestmark = pytest.mark.no_valgrind("it measures memory, which Valgrind replace
 KB = 1000
 MB = 1000 * KB
 TEXT, BINARY = 0, 1
-HEAP_ONLY = {"MALLOC_MMAP_MAX_": 0, "MALLOC_TRIM_THRESHOLD_": 1000 * MB}
 
 
 def rows(columns, count):
@@ -72,22 +71,3 @@ def test_long_errors(assert_near_stock, size, long_field, verbosity):
     query = f"DO $$BEGIN RAISE USING {long_field} = repeat('x', {size}); END$$"
     count = min(20 * MB // size, 1000)
     assert_near_stock(query, TEXT, count, verbosity, scenario="keep_errors")
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        pytest.param(wide(12 * MB), id="rows"),
-        pytest.param(rows("repeat('x', 5000000)", 2), id="values"),
-        pytest.param(rows("repeat(repeat('x', 1000), 34000)", 1), id="huge value"),
-        pytest.param(f"COPY ({rows('repeat(chr(120), 5000000)', 2)}) TO STDOUT", id="copy"),
-    ],
-)
-def test_no_huge_page_advice_stays_on_the_heap(program, server, query):
-    kept = program("memory/kept_results")
-    kept.on_ours("no_advice_stays", query, conninfo=server.conninfo(), env=HEAP_ONLY)
-
-
-def test_no_huge_page_advice_stays_after_copy_in(program, server):
-    kept = program("memory/kept_results")
-    kept.on_ours("no_advice_stays_after_copy_in", conninfo=server.conninfo(), env=HEAP_ONLY)

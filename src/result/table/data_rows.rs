@@ -127,10 +127,8 @@ impl Table {
             max_rows: capacity.saturating_sub(self.row_count() + 1),
         };
         let layout = self.layout();
-        let size = layout.size_of(body);
-        Ok(self
-            .arena
-            .grow(size, || layout.block_size(size, following))?)
+        let size = layout.block_size(layout.size_of(body), following);
+        Ok(self.arena.grow(size)?)
     }
 }
 

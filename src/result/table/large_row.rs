@@ -9,21 +9,19 @@ use crate::protocol::reader::{Malformed, Reader};
 use crate::result::arena::ALIGNMENT;
 use crate::result::cell::Cell;
 use crate::result::forecast::RowLayout;
-use crate::sys::block::Block;
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{MallocBytes, OutOfMemory};
 
 /// Where the body starts in its block. The first value is then aligned, and need not move.
 const BODY_START: usize = 2;
-/// From this size on, glibc always calls `mmap`. A smaller block from malloc may reuse pages that
-/// are resident already. Huge pages pay in the `rows-huge-value` benchmark.
-const SMALLEST_ON_HUGE_PAGES: usize = 32 << 20;
 
 /// A block that is ready to receive a DataRow with a body of `body_len` bytes.
-pub(crate) fn block_for_row(layout: RowLayout, body_len: usize) -> Result<Block, OutOfMemory> {
+pub(crate) fn block_for_row(
+    layout: RowLayout,
+    body_len: usize,
+) -> Result<MallocBytes, OutOfMemory> {
     let padding = layout.column_count * (layout.alignment() - 1);
     let size = BODY_START + body_len + padding + 1;
-    let mapped = (size >= SMALLEST_ON_HUGE_PAGES).then(|| Block::on_huge_pages(size));
-    let mut block = mapped.flatten().map_or_else(|| Block::on_heap(size), Ok)?;
+    let mut block = MallocBytes::with_capacity(size)?;
     block.put_bytes(0, BODY_START);
     Ok(block)
 }
@@ -36,14 +34,14 @@ struct Move {
 
 impl Table {
     /// The DataRow's body in a block from [`block_for_row`].
-    pub(crate) fn body_in(block: &Block) -> &[u8] {
+    pub(crate) fn body_in(block: &MallocBytes) -> &[u8] {
         block.get(BODY_START..).unwrap_or_default()
     }
 
     /// Stores the DataRow in a block from [`block_for_row`], by keeping the block.
     ///
     /// Any other block is safe too: the values and their padding are checked against its bounds.
-    pub(in super::super) fn adopt_row(&mut self, mut block: Block) -> Result<(), RowError> {
+    pub(in super::super) fn adopt_row(&mut self, mut block: MallocBytes) -> Result<(), RowError> {
         let mut fields = Reader::new(Self::body_in(&block));
         self.begin_row(&mut fields)?;
         let moves = plan_moves(&mut fields, block.len(), self.layout())?;

@@ -144,7 +144,6 @@ impl Table {
     /// Gives back the memory that was set aside for more rows.
     #[cold]
     pub(super) fn shrink_to_fit(&mut self) {
-        self.arena.shrink_to_fit();
         // A longer index is at least half full already.
         if self.index_capacity == SECOND_INDEX && self.row_count() > FIRST_INDEX {
             _ = self.move_index(self.row_count());
