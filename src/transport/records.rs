@@ -2,7 +2,6 @@
 //! and the cutting of plaintext into whole records.
 
 use std::io::IoSlice;
-use std::iter;
 
 use bytes::BufMut;
 
@@ -58,11 +57,10 @@ impl Wire {
     }
 
     /// Consumes as much as fits `into`, and says how much that was.
-    pub(super) fn copy_out(&mut self, into: &mut [u8]) -> usize {
-        let unread = self.take(into.len());
-        for (mut to, from) in iter::zip(into.chunks_mut(LONGEST_COPY), unread.chunks(LONGEST_COPY))
-        {
-            to.put_slice(from);
+    pub(super) fn copy_out(&mut self, mut into: impl BufMut) -> usize {
+        let unread = self.take(into.remaining_mut());
+        for piece in unread.chunks(LONGEST_COPY) {
+            into.put_slice(piece);
         }
         unread.len()
     }

@@ -3,6 +3,7 @@
 //! The `openssl` crate's `SslStream` does the same, but aborts when it cannot allocate.
 
 use std::ffi::{c_char, c_int, c_long, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::slice;
 
@@ -50,11 +51,12 @@ impl Drop for WireMethod {
 
 unsafe extern "C" fn read(bio: *mut BIO, into: *mut c_char, room: c_int) -> c_int {
     // SAFETY: `new_bio` made the data a live wire that nobody borrows, and OpenSSL passes `room`
-    // writable bytes, which `copy_out` never reads.
+    // writable bytes.
     unsafe {
         ffi::BIO_clear_retry_flags(bio);
         let wire = &mut *ffi::BIO_get_data(bio).cast::<Wire>();
-        match wire.copy_out(slice::from_raw_parts_mut(into.cast(), room as usize)) {
+        let into = slice::from_raw_parts_mut(into.cast::<MaybeUninit<u8>>(), room as usize);
+        match wire.copy_out(into) {
             0 => {
                 ffi::BIO_set_retry_read(bio);
                 -1
