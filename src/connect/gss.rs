@@ -10,7 +10,7 @@ use crate::sys::dynamic::LoadError;
 use crate::sys::gss::Gssapi;
 use crate::text::message::Text;
 use crate::transport::gss::{GssProgress, GssStream, HandshakeError};
-use crate::transport::{Stream, WritePolicy};
+use crate::transport::{Stream, StreamError, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5680;
@@ -110,9 +110,16 @@ fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-/// Goes on to the next method, on a new socket.
+/// Goes on to the next method, on a new socket. A ticket that does not work for this server counts
+/// as no ticket, since a server accepts the request even if it was never set up for Kerberos.
 fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step, Logged> {
-    if !cx.attempt.encryption.fall_back() {
+    let is_ours = matches!(
+        error,
+        HandshakeError::OutOfMemory(_)
+            | HandshakeError::SizeLimit(_)
+            | HandshakeError::Stream(StreamError::OutboxFull)
+    );
+    if is_ours || !cx.attempt.encryption.fall_back() {
         return Err(cx.link.fail(error));
     }
     // Stock logs nothing when the server hangs up, so we log that only if no method is left.
