@@ -1,4 +1,4 @@
-use super::scram;
+use super::{md5, scram};
 use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
 use crate::transport::gss;
@@ -10,6 +10,10 @@ pub(crate) enum Error {
     NoPassword,
     #[error("fe_sendauth: error sending password authentication")]
     NoSalt,
+    #[error("no user name specified")]
+    NoUser,
+    #[error("could not encrypt password: {0}\nfe_sendauth: error sending password authentication")]
+    Md5(#[from] md5::Error),
     #[error("the {0} was refused over an encrypted connection, so it is not sent unencrypted")]
     Withheld(&'static str),
     #[error("{0} authentication not supported")]

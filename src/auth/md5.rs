@@ -1,32 +1,39 @@
 //! The MD5 password hashes: what the server stores, and the answer to its challenge.
+//!
+//! OpenSSL computes them, so that a system whose policy forbids MD5 refuses them.
 
-use md5::{Digest, Md5};
 use zeroize::Zeroizing;
 
-use crate::sys::memory::OutOfMemory;
-use crate::text::message::render;
+use crate::sys::memory::{OutOfMemory, try_concat};
+use crate::transport::tls::{self, HandshakeError};
 
 pub(super) const SALT_LEN: usize = 4;
-const PREFIX: &str = "md5";
+const PREFIX: &[u8] = b"md5";
 
-/// What `pg_authid` holds for this user and password.
-pub(crate) fn verifier(password: &[u8], user: &[u8]) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
-    let digest = Md5::new_with_prefix(password).chain_update(user).finalize();
-    let number = u128::from_be_bytes(digest.into());
-    let mut text = Zeroizing::new(Vec::new());
-    // The room is reserved at once, since growing would leave an unwiped copy behind.
-    text.try_reserve_exact(PREFIX.len() + 32)?;
-    render(format_args!("{PREFIX}{number:032x}"), &mut text)?;
-    Ok(text)
+type Secret = Zeroizing<Vec<u8>>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    OpenSsl(#[from] HandshakeError),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
 }
 
-pub(super) fn response(
-    password: &[u8],
-    user: &[u8],
-    salt: &[u8],
-) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
-    let stored = verifier(password, user)?;
-    verifier(stored.get(PREFIX.len()..).unwrap_or_default(), salt)
+/// What `pg_authid` holds for this user and password.
+pub(crate) fn verifier(password: &[u8], user: &[u8]) -> Result<Secret, Error> {
+    Ok(try_concat(&[PREFIX, &*hex_digest(password, user)?])?.into())
+}
+
+pub(super) fn response(password: &[u8], user: &[u8], salt: &[u8]) -> Result<Secret, Error> {
+    verifier(&*hex_digest(password, user)?, salt)
+}
+
+fn hex_digest(secret: &[u8], salt: &[u8]) -> Result<Zeroizing<[u8; 32]>, Error> {
+    let input = Zeroizing::new(try_concat(&[secret, salt])?);
+    let digest = tls::md5(&input)?;
+    let hex = const_hex::Buffer::<16>::new().const_format(&digest);
+    Ok(Zeroizing::new(*hex.as_byte_array()))
 }
 
 #[cfg(test)]

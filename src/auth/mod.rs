@@ -10,6 +10,7 @@ mod request;
 pub(crate) mod scram;
 
 use std::ffi::CStr;
+use std::time::Instant;
 
 use zeroize::Zeroizing;
 
@@ -34,6 +35,8 @@ pub(crate) struct Login<'a> {
     /// Empty if there is none.
     pub(crate) password: &'a CStr,
     pub(crate) channel: Channel<'a>,
+    /// When `connect_timeout` ends the login, if it is enforced.
+    pub(crate) deadline: Option<Instant>,
 }
 
 /// What protects the connection.
@@ -67,6 +70,13 @@ impl Login<'_> {
     fn password(&self) -> Result<&CStr, Error> {
         let password = Some(self.password).filter(|password| !password.is_empty());
         password.ok_or(Error::NoPassword)
+    }
+
+    /// A caller that polls keeps its own time, but cannot interrupt a step. So there
+    /// `connect_timeout` counts from the start of the step.
+    fn step_deadline(&self) -> Option<Instant> {
+        let from_now = || Instant::now().checked_add(self.config.connect_timeout().ok()??);
+        self.deadline.or_else(from_now)
     }
 
     fn is_tls(&self) -> bool {
@@ -193,7 +203,7 @@ impl Authenticator {
         let password = login.password()?.to_bytes();
         let reply = if request == Request::Md5 {
             let salt = data.get(..md5::SALT_LEN).ok_or(Error::NoSalt)?;
-            let user = login.config.options.get(Key::User).unwrap_or_default();
+            let user = login.config.options.get(Key::User).ok_or(Error::NoUser)?;
             let response = md5::response(password, user.to_bytes(), salt)?;
             reply(&[&response, b"\0"])
         } else {

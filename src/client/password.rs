@@ -28,6 +28,8 @@ enum Error {
     UnknownAlgorithm(Text),
     #[error("could not encrypt password: {0}")]
     Scram(#[from] scram::Error),
+    #[error("could not encrypt password: {0}")]
+    Md5(#[from] md5::Error),
     #[error("{0} is a null pointer")]
     Null(&'static str),
     #[error(transparent)]

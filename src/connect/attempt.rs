@@ -97,6 +97,8 @@ pub(super) struct Context<'a> {
     pub(crate) ip: &'a mut IpText,
     pub(crate) oauth: &'a mut Oauth,
     pub(super) was_secret_refused: &'a mut bool,
+    /// When `connect_timeout` ends this attempt, if it is enforced.
+    pub(super) deadline: Option<Instant>,
 }
 
 impl Context<'_> {

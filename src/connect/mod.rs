@@ -36,6 +36,7 @@ pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
 
 use crate::auth::oauth::{Oauth, Question};
+use crate::auth::scram;
 use crate::conninfo::{self, ChangedPasswords, Config, Host, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
@@ -237,6 +238,7 @@ impl Connector {
         self.wait = None;
         self.waker = None;
         self.oauth.abandon();
+        scram::wipe_expired_keys();
         self.connect_timeout = None;
         self.deadline = None;
     }
@@ -321,6 +323,7 @@ impl Connector {
                 ip: &mut self.ip,
                 oauth: &mut self.oauth,
                 was_secret_refused: &mut self.was_secret_refused,
+                deadline: self.deadline,
             }),
         }
     }

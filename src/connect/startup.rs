@@ -190,6 +190,7 @@ fn on_request(
             None if cx.attempt.login.is_gss_encrypted => Channel::Gss,
             None => Channel::Clear,
         },
+        deadline: cx.deadline,
     };
     let state = &mut cx.attempt.login;
     state.has_received_request = true;
@@ -199,6 +200,9 @@ fn on_request(
     let reply = (state.authenticator).answer(request, data, &login);
     if let Err(auth::Error::Withheld(_)) = reply {
         state.was_guessed_password_refused = cx.file_password.is_some_and(FilePassword::is_guess);
+    }
+    if let Err(auth::Error::Scram(auth::scram::Error::Timeout)) = reply {
+        return Ok(Some(cx.fail_address(Error::Timeout)));
     }
     if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
         cx.link.send_authentication_reply(&reply)?;

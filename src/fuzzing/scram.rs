@@ -66,6 +66,7 @@ pub fn run(data: &[u8]) {
         } else {
             Channel::Clear
         },
+        deadline: None,
     };
     let mut server = Server::new(password.as_bytes(), is_tls);
     let mut client = Authenticator::default();

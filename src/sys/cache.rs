@@ -1,21 +1,33 @@
 //! Small process-wide caches of values that are costly to derive.
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-type Entry<K, V> = Option<(K, V)>;
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    last_used: Instant,
+}
 
 /// Keeps the `N` most recently used values.
 ///
 /// Nobody ever waits for the lock: a busy cache is a miss. So a child that was forked while
 /// another thread held the lock goes without the cache, instead of hanging.
 pub(crate) struct Cache<K, V, const N: usize> {
-    most_recent_first: Mutex<[Entry<K, V>; N]>,
+    slots: Mutex<[Option<Entry<K, V>>; N]>,
+    longest_unused: Duration,
 }
 
 impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     pub(crate) const fn new() -> Self {
+        Self::expiring(Duration::MAX)
+    }
+
+    /// A value that goes unused for this long is dropped at the cache's next use.
+    pub(crate) const fn expiring(longest_unused: Duration) -> Self {
         Self {
-            most_recent_first: Mutex::new([const { None }; N]),
+            slots: Mutex::new([const { None }; N]),
+            longest_unused,
         }
     }
 
@@ -25,31 +37,50 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
     }
 
     fn get(&self, key: &K) -> Option<V> {
-        let mut entries = self.entries()?;
-        let index = position(&*entries, key)?;
-        let (_, value) = promote(&mut *entries, index)?.as_ref()?;
-        Some(value.clone())
+        let mut slots = self.live_slots()?;
+        let entry = slots.iter_mut().flatten().find(|entry| entry.key == *key)?;
+        entry.last_used = Instant::now();
+        Some(entry.value.clone())
     }
 
-    /// Replaces the entry for `key`, or else the least recently used one.
+    /// Takes the slot that has `key`, or else an empty one, or else the least recently used.
     fn insert(&self, key: K, value: V) {
-        let Some(mut entries) = self.entries() else {
-            return;
+        let rank = |slot: &Option<Entry<K, V>>| match slot {
+            Some(entry) => (entry.key != key, Some(entry.last_used)),
+            None => (true, None),
         };
-        let index = position(&*entries, &key).unwrap_or(N - 1);
-        if let Some(entry) = promote(&mut *entries, index) {
-            *entry = Some((key, value));
+        if let Some(mut slots) = self.live_slots()
+            && let Some(slot) = slots.iter_mut().min_by_key(|slot| rank(slot))
+        {
+            let last_used = Instant::now();
+            *slot = Some(Entry {
+                key,
+                value,
+                last_used,
+            });
         }
     }
 
     pub(crate) fn clear(&self) {
-        if let Some(mut entries) = self.entries() {
-            entries.fill_with(|| None);
+        if let Some(mut slots) = self.live_slots() {
+            slots.fill_with(|| None);
         }
     }
 
-    fn entries(&self) -> Option<MutexGuard<'_, [Entry<K, V>; N]>> {
-        self.most_recent_first.try_lock().ok()
+    pub(crate) fn drop_expired(&self) {
+        drop(self.live_slots());
+    }
+
+    fn live_slots(&self) -> Option<MutexGuard<'_, [Option<Entry<K, V>>; N]>> {
+        let mut slots = self.slots.try_lock().ok()?;
+        let has_expired = |entry: &Entry<K, V>| entry.last_used.elapsed() > self.longest_unused;
+        for slot in slots.iter_mut() {
+            // An assignment drops the value in place. `take` would leave its bytes behind.
+            if slot.as_ref().is_some_and(has_expired) {
+                *slot = None;
+            }
+        }
+        Some(slots)
     }
 }
 
@@ -66,17 +97,6 @@ impl<K: PartialEq, V: Clone, const N: usize> Access<'_, K, V, N> {
             cache.insert(key, value);
         }
     }
-}
-
-fn position<K: PartialEq, V>(entries: &[Entry<K, V>], wanted: &K) -> Option<usize> {
-    entries
-        .iter()
-        .position(|entry| entry.as_ref().is_some_and(|(key, _)| key == wanted))
-}
-
-fn promote<T>(entries: &mut [T], index: usize) -> Option<&mut T> {
-    entries.get_mut(..=index)?.rotate_right(1);
-    entries.first_mut()
 }
 
 #[cfg(test)]
@@ -121,7 +141,7 @@ mod tests {
     fn a_lock_that_is_never_released_makes_nobody_wait() {
         let cache = Cache::<_, _, 2>::new();
         cache.insert('a', 1);
-        std::mem::forget(cache.most_recent_first.lock());
+        std::mem::forget(cache.slots.lock());
         cache.insert('b', 2);
         assert_eq!(cache.get(&'a'), None);
     }

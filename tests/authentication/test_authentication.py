@@ -10,7 +10,9 @@ import unicodedata
 
 import pytest
 
+from support import wire
 from support.compiler import scenarios
+from support.scripted import ScriptedServer
 from support.tls import write_files
 
 HBA = """
@@ -269,10 +271,56 @@ def test_password_functions(program, cluster, scenario):
 
 @pytest.mark.parametrize(
     ("caches", "keyword", "scenario"),
-    [(None, None, "kept"), ("0", None, "not_kept"), (None, "0", "not_kept"), ("0", "1", "kept")],
+    [
+        (None, None, "kept"),
+        ("0", None, "not_kept"),
+        (None, "0", "not_kept"),
+        ("0", "1", "kept"),
+        (None, None, "expires"),
+    ],
 )
 def test_the_key_cache_and_its_switch(program, cluster, caches, keyword, scenario):
     conninfo = cluster.conninfo(user="by_scram", password="right", oxipq_caches=keyword)
     program("authentication/key_cache").on_ours(
         scenario, salted_password(cluster).hex(), conninfo=conninfo, env={"OXIPQ_CACHES": caches}
     )
+
+
+@pytest.mark.parametrize("how", ["blocking", "polling"])
+def test_connect_timeout_bounds_the_iterations(program, cluster, how):
+    def script(client):
+        client.read_packet()
+        client.send(wire.authentication(10, b"SCRAM-SHA-256\0\0"))
+        nonce = client.read_until("p").split(b"r=", 1)[1]
+        client.send(wire.authentication(11, b"r=%sx,s=c2FsdA==,i=2000000000" % nonce))
+        client.wait_for_hangup()
+
+    options = {"password": "right", "connect_timeout": 1, "sslmode": "disable"}
+    with ScriptedServer(script) as peer:
+        hosts = {"host": "127.0.0.1,127.0.0.1", "port": f"{peer.port},{cluster.port}"}
+        lines = [peer.conninfo(**options), cluster.conninfo(user="by_scram", **hosts, **options)]
+        login = program("connection/login")
+        run = login.on_ours(how, "SELECT 'the next host'", stdin="\n".join(lines), timeout=20)
+    alone, listed = run.stdout.splitlines()
+    assert "timeout expired" in alone
+    assert "the next host" in listed
+
+
+FIPS = b"""openssl_conf = main
+[main]
+alg_section = algorithms
+[algorithms]
+default_properties = fips=yes
+"""
+
+
+def test_fips_mode_refuses_md5(logins, program, cluster, openssl, home):
+    write_files(home, {"fips.cnf": FIPS})
+    # The portable library has a variable of its own.
+    env = {**openssl, "OPENSSL_CONF": "fips.cnf", "OXIPQ_OPENSSL_CONF": "fips.cnf"}
+    users = ["by_md5", "by_password"]
+    conninfos = (cluster.conninfo(user=user, password="right", sslmode="disable") for user in users)
+    md5, cleartext = logins.compare(*conninfos, env=env)
+    assert "could not encrypt password" in md5.error
+    assert cleartext.ok
+    program("authentication/fips").compare("no_md5", conninfo=cluster.conninfo(), env=env)

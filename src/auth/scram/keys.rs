@@ -1,14 +1,17 @@
 //! The keys that SCRAM derives from a password (RFC 5802, section 3), and their cache.
 
+use std::time::{Duration, Instant};
+
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use super::saslprep;
+use super::{Error, saslprep};
 use crate::sys::cache::Cache;
-use crate::sys::memory::OutOfMemory;
 
 pub(super) const KEY_LEN: usize = 32;
+/// About a millisecond's work.
+const ITERATIONS_PER_CLOCK_READ: u32 = 4096;
 
 /// A secret that is wiped when dropped and compared in constant time.
 #[derive(Clone)]
@@ -36,11 +39,10 @@ impl Key {
         Self::new(mac.finalize().into_bytes().into())
     }
 
-    pub(super) fn xor(mut self, other: &Self) -> Self {
-        for (byte, mask) in self.0.iter_mut().zip(other.as_bytes()) {
+    pub(super) fn xor_with(&mut self, other: &[u8]) {
+        for (byte, mask) in self.0.iter_mut().zip(other) {
             *byte ^= mask;
         }
-        self
     }
 }
 
@@ -59,7 +61,12 @@ pub(super) struct SaltedPassword {
     uses_cache: bool,
 }
 
-static CACHE: Cache<Key, Key, 16> = Cache::new();
+static CACHE: Cache<Key, Key, 16> = Cache::expiring(Duration::from_secs(5 * 60));
+
+/// No thread watches the cache, so each connection calls this when it connects or closes.
+pub(crate) fn wipe_expired_keys() {
+    CACHE.drop_expired();
+}
 
 impl SaltedPassword {
     pub(crate) fn derive(
@@ -67,15 +74,13 @@ impl SaltedPassword {
         salt: &[u8],
         iterations: u32,
         uses_cache: bool,
-    ) -> Result<Self, OutOfMemory> {
+        deadline: Option<Instant>,
+    ) -> Result<Self, Error> {
         let password = saslprep::prepare(password)?;
         let inputs =
             Key::new(Sha256::digest(&*password).into()).sign(&[&iterations.to_be_bytes(), salt]);
-        let key = CACHE.when(uses_cache).get(&inputs).unwrap_or_else(|| {
-            let mut key = Key::new([0; KEY_LEN]);
-            pbkdf2::pbkdf2_hmac::<Sha256>(&password, salt, iterations, &mut *key.0);
-            key
-        });
+        let key = CACHE.when(uses_cache).get(&inputs);
+        let key = key.map_or_else(|| pbkdf2(&password, salt, iterations, deadline), Ok)?;
         Ok(Self {
             key,
             inputs,
@@ -98,6 +103,33 @@ impl SaltedPassword {
     }
 }
 
+/// PBKDF2 for one block (RFC 8018). The server chooses the count, so the loop watches the clock.
+fn pbkdf2(
+    password: &[u8],
+    salt: &[u8],
+    iterations: u32,
+    deadline: Option<Instant>,
+) -> Result<Key, Error> {
+    let keyed =
+        <Hmac<Sha256> as KeyInit>::new_from_slice(password).map_err(|_| Error::KeyLength)?;
+    let first = keyed.clone().chain_update(salt);
+    let mut link = first
+        .chain_update(1u32.to_be_bytes())
+        .finalize()
+        .into_bytes();
+    let mut sum = Key::new(link.into());
+    for done in 1..iterations {
+        if done % ITERATIONS_PER_CLOCK_READ == 0
+            && deadline.is_some_and(|end| end <= Instant::now())
+        {
+            return Err(Error::Timeout);
+        }
+        link = keyed.clone().chain_update(link).finalize().into_bytes();
+        sum.xor_with(&link);
+    }
+    Ok(sum)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,12 +137,12 @@ mod tests {
     #[test]
     fn the_cache_answers_only_for_the_same_password_salt_and_count() {
         let marker = Key::new([7; KEY_LEN]);
-        let mut planted = SaltedPassword::derive(b"cached", b"salt", 2, true).unwrap();
+        let mut planted = SaltedPassword::derive(b"cached", b"salt", 2, true, None).unwrap();
         planted.key = marker.clone();
         planted.remember();
 
         let hits = |password: &[u8], salt: &[u8], iterations| {
-            let derived = SaltedPassword::derive(password, salt, iterations, true).unwrap();
+            let derived = SaltedPassword::derive(password, salt, iterations, true, None).unwrap();
             derived.key == marker
         };
         assert!(hits(b"cached", b"salt", 2));

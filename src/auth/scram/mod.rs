@@ -13,6 +13,7 @@ use crate::conninfo::ScramKey;
 use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::sys::random;
 use crate::text::message::{Text, try_format};
+pub(crate) use keys::wipe_expired_keys;
 use keys::{Key, SaltedPassword};
 use message::{ServerFirst, base64, server_signature};
 
@@ -39,6 +40,10 @@ pub(crate) enum Error {
     FromServer(Text),
     #[error("incorrect server signature")]
     WrongSignature,
+    #[error("could not calculate salted password")]
+    KeyLength,
+    #[error("timeout expired")]
+    Timeout,
     #[error("invalid SCRAM exchange state")]
     AlreadyOver,
     #[error(transparent)]
@@ -149,6 +154,7 @@ impl Scram {
                     &server.salt,
                     server.iterations,
                     login.config.settings.caches,
+                    login.step_deadline(),
                 )?;
                 (salted.client_key(), Some(salted))
             }
@@ -160,7 +166,8 @@ impl Scram {
             salted,
         };
 
-        let proof = client_key.digest().sign(&transcript).xor(&client_key);
+        let mut proof = client_key.digest().sign(&transcript);
+        proof.xor_with(client_key.as_bytes());
         let proof = try_format(base64(proof.as_bytes()))?;
         Ok(reply(&[&unproved, b",p=", &proof])?)
     }
@@ -169,7 +176,7 @@ impl Scram {
 /// What `pg_authid` holds for `password`, under a fresh salt.
 pub(crate) fn verifier(password: &[u8], iterations: u32) -> Result<Vec<u8>, Error> {
     let salt = random::bytes::<SALT_LEN>().map_err(|_| Error::NoSalt)?;
-    let salted = SaltedPassword::derive(password, &salt, iterations, false)?;
+    let salted = SaltedPassword::derive(password, &salt, iterations, false, None)?;
     Ok(try_format(format_args!(
         "SCRAM-SHA-256${iterations}:{}${}:{}",
         base64(&salt),

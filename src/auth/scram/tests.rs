@@ -25,6 +25,7 @@ fn login<'a>(config: &'a Config, channel: Channel<'a>) -> Login<'a> {
         config,
         password: c"pencil",
         channel,
+        deadline: None,
     }
 }
 
@@ -40,7 +41,7 @@ fn keys_match_the_example_of_rfc_7677() {
     let transcript = format!(
         "n=user,r=rOprNGfwEbeRWgbNEkqO,r={nonce},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096,c=biws,r={nonce}"
     );
-    let salted = SaltedPassword::derive(b"pencil", &salt, 4096, true).unwrap();
+    let salted = SaltedPassword::derive(b"pencil", &salt, 4096, true, None).unwrap();
     let signature = salted.server_key().sign(&[transcript.as_bytes()]);
     let published = server_signature(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
     assert!(signature == published.unwrap());
@@ -58,7 +59,7 @@ fn the_channel_is_bound_only_once_the_server_has_proved_itself() {
     assert!(proof.starts_with(unproved.as_bytes()));
     assert!(!scram.is_channel_bound());
 
-    let salted = SaltedPassword::derive(b"pencil", b"salt", 1, true).unwrap();
+    let salted = SaltedPassword::derive(b"pencil", b"salt", 1, true, None).unwrap();
     let transcript = format!("n=,r=abc,{first},{unproved}");
     let signature = salted.server_key().sign(&[transcript.as_bytes()]);
     let last = format!("v={}", BASE64.encode(signature.as_bytes()));

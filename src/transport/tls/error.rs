@@ -194,4 +194,6 @@ pub(crate) enum HandshakeError {
     UnknownDigest(Text),
     #[error("could not generate peer certificate hash")]
     CertificateHash,
+    #[error("{0}")]
+    Md5(Reason),
 }

@@ -15,10 +15,11 @@ mod session;
 mod store;
 mod system_roots;
 
-use std::ffi::{CStr, c_char, c_int, c_ulong};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::ptr::{self, NonNull};
 
 use openssl_sys as ffi;
+use zeroize::Zeroizing;
 
 pub(crate) use certificates::*;
 pub(crate) use context::Context;
@@ -33,6 +34,17 @@ pub(crate) use system_roots::SystemRoots;
 
 use super::error::Reason;
 use crate::text::message::Text;
+
+unsafe extern "C" {
+    fn EVP_Digest(
+        input: *const c_void,
+        input_len: usize,
+        output: *mut u8,
+        output_len: *mut c_uint,
+        digest: *const ffi::EVP_MD,
+        engine: *mut c_void,
+    ) -> c_int;
+}
 
 /// Must come before any other call into OpenSSL, and before each further step of a handshake.
 ///
@@ -67,6 +79,16 @@ fn check(returned: c_int) -> Result<(), Reason> {
 
 fn non_null<T>(pointer: *mut T) -> Result<NonNull<T>, Reason> {
     NonNull::new(pointer).ok_or(take_reason())
+}
+
+pub(super) fn md5(bytes: &[u8]) -> Result<Zeroizing<[u8; 16]>, Reason> {
+    let mut digest = Zeroizing::new([0; 16]);
+    let (input, output) = (bytes.as_ptr().cast(), digest.as_mut_ptr());
+    let (len, engine) = (ptr::null_mut(), ptr::null_mut());
+    clear_errors();
+    // SAFETY: OpenSSL reads the slice, and writes the 16 bytes of an MD5 digest.
+    check(unsafe { EVP_Digest(input, bytes.len(), output, len, ffi::EVP_md5(), engine) })?;
+    Ok(digest)
 }
 
 /// Calls `read` with a `BIO` that reads `bytes`.
