@@ -15,7 +15,11 @@ const RED_HAT: Directories = Directories {
     sockets: "/var/run/postgresql",
     configuration: "/etc",
 };
-const SUSE_OR_ARCH: Directories = Directories {
+const PGDG_RPM: Directories = Directories {
+    sockets: "/run/postgresql",
+    configuration: "/etc/sysconfig/pgsql",
+};
+const MOST_OTHERS: Directories = Directories {
     sockets: "/run/postgresql",
     configuration: "/etc/postgresql",
 };
@@ -25,16 +29,25 @@ const UPSTREAM: Directories = Directories {
 };
 
 /// A file that only one family of distributions has, and that family's directories.
-const FAMILIES: [(&CStr, &Directories); 5] = [
+const FAMILIES: [(&CStr, &Directories); 8] = [
+    // PGDG's RPMs put their libpq ahead of the distribution's with this file.
+    (c"/etc/ld.so.conf.d/postgresql-pgdg-libs.conf", &PGDG_RPM),
     (c"/etc/debian_version", &DEBIAN),
     (c"/etc/redhat-release", &RED_HAT),
     // Amazon Linux has only this one.
     (c"/etc/system-release", &RED_HAT),
-    (c"/etc/products.d", &SUSE_OR_ARCH),
-    (c"/etc/arch-release", &SUSE_OR_ARCH),
+    // SUSE.
+    (c"/etc/products.d", &MOST_OTHERS),
+    (c"/etc/arch-release", &MOST_OTHERS),
+    (c"/etc/alpine-release", &MOST_OTHERS),
+    (c"/etc/NIXOS", &MOST_OTHERS),
 ];
 
 pub(crate) fn directories(exists: impl Fn(&CStr) -> bool) -> &'static Directories {
+    recognize(exists).unwrap_or(&UPSTREAM)
+}
+
+pub(crate) fn recognize(exists: impl Fn(&CStr) -> bool) -> Option<&'static Directories> {
     let family = FAMILIES.into_iter().find(|(marker, _)| exists(marker));
-    family.map_or(&UPSTREAM, |(_, directories)| directories)
+    family.map(|(_, directories)| directories)
 }

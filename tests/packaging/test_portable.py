@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("program")
 
 UNVERIFIED = "certificate verify failed"
 OLD_TLS = "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nMaxProtocol=TLSv1.2\n"
+PGDG = "redhat-release ld.so.conf.d/postgresql-pgdg-libs.conf"
 LEGACY = "openssl_conf=a\n[a]\nproviders=b\n[b]\ndefault=c\nlegacy=c\n[c]\nactivate=1\n"
 
 
@@ -110,20 +111,24 @@ def test_the_programs_openssl_is_apart(program, tls_server):
 
 
 @pytest.mark.parametrize(
-    ("marker", "sockets", "configuration"),
+    ("markers", "sockets", "configuration"),
     [
         ("debian_version", "/var/run/postgresql", "etc/postgresql-common"),
         ("redhat-release", "/var/run/postgresql", "etc"),
         ("system-release", "/var/run/postgresql", "etc"),
         ("products.d/baseproduct", "/run/postgresql", "etc/postgresql"),
         ("arch-release", "/run/postgresql", "etc/postgresql"),
+        ("alpine-release", "/run/postgresql", "etc/postgresql"),
+        ("NIXOS", "/run/postgresql", "etc/postgresql"),
+        (PGDG, "/run/postgresql", "etc/sysconfig/pgsql"),
         ("gentoo-release", "/tmp", "usr/local/pgsql/etc"),
     ],
 )
-def test_directories_follow_the_platform(logins, platform, home, marker, sockets, configuration):
+def test_directories_follow_the_platform(logins, platform, home, markers, sockets, configuration):
     # The bad port ends each attempt before it opens a socket.
     service = b"[listed]\nuser=somebody\nport=none\n"
-    under = platform({f"etc/{marker}": b"", f"{configuration}/pg_service.conf": service})
+    files = {f"etc/{marker}": b"" for marker in markers.split()}
+    under = platform({**files, f"{configuration}/pg_service.conf": service})
     write_files(home, {".pgpass": b"localhost:*:*:somebody:local\n"})
     conninfos = [f"service=listed host='{host}'" for host in ("", sockets, "/elsewhere")]
     outcomes = logins.on_ours(*conninfos, under=under, env={"PGSYSCONFDIR": None})
