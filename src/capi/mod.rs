@@ -32,6 +32,9 @@ mod events;
 mod expbuffer;
 /// cbindgen:ignore
 mod signal;
+#[cfg(feature = "portable")]
+/// cbindgen:ignore
+mod wheel;
 
 // The topics of libpq-fe.h, in its order. A module's first paragraph is its heading there.
 mod connect;

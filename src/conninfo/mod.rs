@@ -6,7 +6,8 @@
 
 mod choices;
 mod config;
-mod directories;
+pub(crate) mod directories;
+mod displaced;
 mod error;
 mod hosts;
 mod keywords;
@@ -31,6 +32,8 @@ mod value;
 
 pub(crate) use choices::*;
 pub(crate) use config::{Config, Rejected, ScramKey};
+#[cfg(feature = "portable")]
+pub(crate) use displaced::Displaced;
 pub(crate) use error::Error;
 pub(crate) use hosts::{Host, HostKind};
 pub(crate) use options::Options;

@@ -114,7 +114,7 @@ impl Options {
         }
         self.fill_computed_defaults()?;
         for &key in Key::STOCK {
-            if let Some(default) = key.declaration().default {
+            if let Some(default) = key.default_value() {
                 self.fill(key, default.to_bytes())?;
             }
         }

@@ -24,4 +24,6 @@ pub(crate) use identity::EncryptedKey;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;
 pub(crate) use private_key::Passphrase;
+#[cfg(feature = "portable")]
+pub(crate) use raw::{Policy, PolicyError};
 pub(crate) use stream::TlsStream;

@@ -10,6 +10,8 @@ mod context;
 mod engine;
 mod keys;
 #[cfg(feature = "portable")]
+mod policy;
+#[cfg(feature = "portable")]
 mod portable;
 mod session;
 mod store;
@@ -26,6 +28,8 @@ pub(crate) use context::Context;
 #[cfg(openssl_engines)]
 pub(crate) use engine::Engine;
 pub(crate) use keys::*;
+#[cfg(feature = "portable")]
+pub(crate) use policy::{Policy, PolicyError};
 #[cfg(feature = "portable")]
 pub(crate) use portable::configure;
 pub(crate) use session::Session;
