@@ -9,6 +9,7 @@ mod widths;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -17,6 +18,7 @@ fn main() -> Outcome {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpq.so.5");
     // Otherwise a missing symbol would show only when a program loads the library.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,defs");
+    define_symbol_versions()?;
     detect_engines();
     // The portable library looks for its directories where it runs.
     if !cfg!(feature = "portable") {
@@ -34,6 +36,25 @@ fn main() -> Outcome {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("widths.rs"), widths::table())?;
     generate_headers(&out.join("include"))
+}
+
+/// Links with lld, because GNU ld refuses a second version script beside rustc's own.
+fn define_symbol_versions() -> Outcome {
+    let sysroot = Command::new(env::var("RUSTC")?)
+        .arg("--print=sysroot")
+        .output()?;
+    let sysroot = String::from_utf8(sysroot.stdout)?;
+    let (host, root) = (env::var("HOST")?, env::var("CARGO_MANIFEST_DIR")?);
+    for argument in [
+        "-fuse-ld=lld",
+        // Rust's own lld is here. Without it, the C compiler looks on the PATH.
+        &format!("-B{}/lib/rustlib/{host}/bin/gcc-ld", sysroot.trim_end()),
+        "-Xlinker",
+        &format!("--version-script={root}/build/symbol-versions.map"),
+    ] {
+        println!("cargo::rustc-cdylib-link-arg={argument}");
+    }
+    Ok(())
 }
 
 /// OpenSSL 4 has no engines, and some distributions leave them out of OpenSSL 3.

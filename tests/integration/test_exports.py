@@ -20,10 +20,6 @@ def test_exports_are_stocks(libraries, libpq19):
     assert differences(stock, exports(libraries.ours.file)) == []
 
 
-def test_exports_have_no_versions(libraries):
-    assert "Version definition" not in output_of("readelf", "--version-info", libraries.ours.file)
-
-
 @pytest.mark.parametrize("scenario", scenarios("integration/default_hooks"))
 def test_default_hooks(program, server, scenario):
     program("integration/default_hooks").compare(scenario, conninfo=server.conninfo())
