@@ -16,6 +16,7 @@ PKG_CONFIG ?= pkg-config
 CARGO_BUILD := $(CARGO) build --profile $(PROFILE:debug=dev) $(CARGO_FLAGS)
 BUILT := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET:%=%/)$(PROFILE)
 SOURCES := $(wildcard .cargo/config.toml) Cargo.toml Cargo.lock build.rs $(shell find build src -type f)
+LOADER_HEADERS := $(wildcard packaging/loader/*.h)
 # Tells apart the files of two makes that run at once.
 RUN := $(shell echo $$PPID)
 DEST := $(DESTDIR)$(PREFIX)
@@ -38,7 +39,7 @@ C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name
 .PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
 .PHONY: test-wheel-builds check-rust-version check-dependencies check-workflows
 
-all: $(BUILT)/libpq.a $(BUILT)/redirect.so
+all: $(BUILT)/libpq.a $(BUILT)/redirect.so $(BUILT)/preload.so
 
 # Cargo knows best what is stale. But `sudo make install` may have no cargo, so that goal alone
 # asks it only after a change to the sources, or when given a build setting.
@@ -56,10 +57,14 @@ $(BUILT)/liboxipq.a: $(BUILT)/compiled
 $(BUILT)/libpq.a: $(BUILT)/liboxipq.a packaging/static-library
 	packaging/static-library $(BUILT)
 
-$(BUILT)/redirect.so: $(wildcard packaging/loader/*)
+$(BUILT)/redirect.so: $(addprefix packaging/loader/,redirect.c restart.c tls.c) $(LOADER_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) -O2 -D_GNU_SOURCE -shared -fPIC -ffreestanding -fno-stack-protector -fvisibility=hidden \
 		-nostdlib -Wl,-z,defs -o $@ $(filter %.c,$^)
+
+$(BUILT)/preload.so: packaging/loader/preload.c $(LOADER_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) -O2 -D_GNU_SOURCE -shared -fPIC -Wl,-z,defs -o $@ $< -ldl
 
 install: all
 	@packaging/install $(BUILT) "$(DEST)"

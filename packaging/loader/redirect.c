@@ -2,8 +2,8 @@
  * What oxipq-run puts in LD_AUDIT: see rtld-audit(7). Whenever the dynamic loader is asked for a
  * libpq, by any name or path, this sends it to the file that OXIPQ_RUN_LIBRARY names.
  *
- * LD_PRELOAD cannot do that. It lets a libpq that is opened by its path be mapped beside ours, and
- * then routes that library's calls to itself into ours, which crashes.
+ * LD_PRELOAD reaches less, and puts the library into every process. It is the fallback for those
+ * that cannot be audited: see preload.c.
  *
  * Auditing has a price. glibc lays out static thread-local storage (TLS) before it has seen the
  * program's libraries, so they must fit in the small reserve that is meant for dlopen. Those of
@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <link.h>
 
+#include "libpq_name.h"
 #include "restart.h"
 #include "system.h"
 #include "tls.h"
@@ -29,6 +30,9 @@ enum { LA_ACT_CONSISTENT = 0, LA_SER_ORIG = 1, LM_ID_BASE = 0 };
 /* glibc adds this much static TLS for each auditor's own libraries, and we have none. */
 #define AUDITOR_STATIC_TLS 288
 
+/* The version of the auditing interface in glibc 2.35, and in backports of its repairs. */
+#define SAFE_INTERFACE 2
+
 /* A copy, because programs that set their own title overwrite the environment. */
 static char ours[PATH_MAX];
 
@@ -36,16 +40,13 @@ static char ours[PATH_MAX];
 static bool starting;
 static size_t static_tls_needed, static_tls_added;
 
-static bool is_libpq(const char *path)
+static bool ours_is_loaded_beside(const struct link_map *object)
 {
-    const char *name = path;
-
-    for (; *path; path++)
-        if (*path == '/')
-            name = path + 1;
-    /* The last is how Python's wheels rename the copy that they bundle. */
-    return matches("libpq.so", name) || matches("libpq.so.5*", name)
-        || matches("libpq-*.so.5*", name);
+    while (object->l_prev)
+        object = object->l_prev;
+    while (object && !equal(ours, object->l_name))
+        object = object->l_next;
+    return object;
 }
 
 /* glibc gives a constructor the arguments of main. */
@@ -59,16 +60,33 @@ __attribute__((constructor)) static void init(int argc, char **argv, char **envi
     static_tls_added = restart_init(argv, environment);
 }
 
-/* Returning 0 declines to take part. */
+/*
+ * Returning 0 declines to take part. oxipq-run has checked the system's glibc, but a program may
+ * bring an older loader of its own.
+ */
 EXPORT unsigned la_version(unsigned offered)
 {
-    return ours[0] ? offered : 0;
+    if (!ours[0])
+        return 0;
+    if (offered < SAFE_INTERFACE) {
+        restart_with_preload(ours);
+        refuse("oxipq-run: this program has a glibc from before 2.35, "
+               "and cannot be restarted with LD_PRELOAD\n");
+    }
+    return offered;
 }
 
+/* The cookie is the link map of the object that asks. */
 EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage)
 {
-    (void) cookie;
-    return stage == LA_SER_ORIG && is_libpq(name) ? ours : (char *) name;
+    /*
+     * The loader aborts unless a loaded library has each name that symbol versions are asked of.
+     * Ours gains a second name only if it is given once the search for that name has begun.
+     */
+    bool is_early = stage == LA_SER_ORIG && !matches("*/*", name)
+        && ours_is_loaded_beside((const struct link_map *) *cookie);
+
+    return is_libpq(name) && !is_early ? ours : (char *) name;
 }
 
 /* The next call after the last library's comes too late, so each library is judged as it comes. */

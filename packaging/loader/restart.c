@@ -3,6 +3,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
+#include "libpq_name.h"
 #include "system.h"
 
 #define TUNABLES "GLIBC_TUNABLES="
@@ -181,11 +182,20 @@ void restart_with_static_tls(size_t bytes)
     restart(command, (const char *[]) {RESTARTED, NULL});
 }
 
-static _Noreturn void refuse(const char *message)
+/* Appends each entry with a colon after it, but for a libpq, which would come before ours. */
+static char *append_other_preloads(char *end, const char *list)
 {
-    system_call(SYS_write, 2, (long) message, length(message), 0, 0);
-    for (;;)
-        system_call(SYS_exit_group, 125, 0, 0, 0, 0);
+    while (list && *list) {
+        char *entry = end;
+
+        while (*list && *list != ':' && *list != ' ')
+            *end++ = *list++;
+        *end = '\0';
+        end = end == entry || is_libpq(entry) ? entry : append(end, ":");
+        if (*list)
+            list++;
+    }
+    return end;
 }
 
 void restart_with_preload(const char *library)
@@ -203,14 +213,13 @@ void restart_with_preload(const char *library)
     if (!command)
         return;
     if (matches("* *", library))
-        refuse("oxipq-run: this program's thread-local storage calls for LD_PRELOAD, "
+        refuse("oxipq-run: this program calls for LD_PRELOAD, "
                "which cannot take a path with a space in it; move oxipq\n");
 
-    char *end = append(command->new_entries, "LD_PRELOAD=");
+    char *end = append_other_preloads(append(command->new_entries, "LD_PRELOAD="), preloads);
 
-    if (preloads)
-        end = append(append(end, preloads), ":");
-    end = append(end, library);
+    end = append(append(end, library), ":");
+    end = append(append(end, library) - length("libpq.so.5"), "oxipq/preload.so");
     /* AddressSanitizer wants to come first so that its malloc wins, and libpq has none. */
     end = append(end + 1, "ASAN_OPTIONS=verify_asan_link_order=0");
     if (asan_options)

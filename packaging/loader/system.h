@@ -62,6 +62,14 @@ static inline size_t length(const char *text)
     return count;
 }
 
+/* Ends the process with oxipq-run's status for a program that it cannot apply to. */
+static inline _Noreturn void refuse(const char *message)
+{
+    system_call(SYS_write, 2, (long) message, length(message), 0, 0);
+    for (;;)
+        system_call(SYS_exit_group, 125, 0, 0, 0, 0);
+}
+
 /* A star in the pattern stands for any text. */
 static inline bool matches(const char *pattern, const char *text)
 {

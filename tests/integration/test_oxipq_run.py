@@ -80,6 +80,8 @@ def test_an_interpreter_that_opens_stock_by_its_path(run, tree, libraries):
     [
         ("libpq-0123abcd.so.5.18", True),
         ("libpq.so.5.15", True),
+        ("libpq.so.private15-5", True),
+        ("libpq.so.4", False),
         ("libpq-oauth-18.so", False),
         ("libpqxx-6.4.so", False),
         ("libpqwalreceiver.so", False),
@@ -141,6 +143,25 @@ def test_arguments_and_environment_pass_unchanged(run):
     assert run("--", "printf", "[%s]", *arguments).stdout == "".join(f"[{a}]" for a in arguments)
     env = {name: f"my {name}" for name in ["a.b", "directory", "file", "self"]}
     assert run("printenv", *env, **env).stdout.splitlines() == list(env.values())
+
+
+@pytest.mark.parametrize("path", ["{}", "{}:", "/bin:/usr/bin:{}"])
+def test_any_path_serves_and_passes_unchanged(run, client, tmp_path, path):
+    (tmp_path / "show").symlink_to(require_command("env"))
+    path = path.format(tmp_path)
+    shown = run("show", PATH=path).stdout.splitlines()
+    assert [line for line in shown if line.startswith(("PATH", "OXIPQ_RUN_P"))] == [f"PATH={path}"]
+    assert facts(run("--check", client, PATH=path).stdout)["imports"] == ["all resolve"]
+
+
+def test_only_the_callers_path_finds_the_program(run, tmp_path):
+    done = run("true", PATH=str(tmp_path))
+    assert (done.status, done.stderr) == (127, "oxipq-run: true: command not found\n")
+
+
+def test_an_absent_path_stays_absent(run, tree):
+    done = run("--unset=PATH", tree.launcher, "printenv", "PATH", launcher="env")
+    assert (done.status, done.stdout, done.stderr) == (1, "", "")
 
 
 def test_exit_status_and_death_by_signal(run):

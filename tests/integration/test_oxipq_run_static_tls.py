@@ -244,6 +244,11 @@ def test_the_children_of_a_process_that_cannot_be_audited(both, client, aligned)
     assert outputs == (f"exitcode=9\n{THEIRS}", f"verify_asan_link_order=0:exitcode=9\n{OURS}")
 
 
+def test_such_a_process_takes_no_other_libpq(both, other, aligned):
+    code = f"from ctypes import CDLL; print(CDLL('{other}').PQlibVersion())"
+    assert both(sys.executable, "-c", code, LD_PRELOAD=f"{other} {aligned}") == (THEIRS, OURS)
+
+
 def test_valgrind_is_not_left_behind(tree, environment, client, tmp_path):
     program = client(tls_library(tmp_path / "library.so", 1000))
     valgrind = [require_command("valgrind"), "--tool=none"]

@@ -74,7 +74,7 @@ def verify(attempt):
 
 
 def test_it_needs_only_glibc_2_28(library):
-    for file in library.file, library.libdir / "oxipq/redirect.so":
+    for file in library.file, *library.libdir.glob("oxipq/*.so"):
         section = output_of("readelf", "--dynamic", file)
         assert "PATH)" not in section
         for needed in re.findall(r"\(NEEDED\).*\[(.*)\]", section):

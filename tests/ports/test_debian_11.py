@@ -10,7 +10,7 @@ import pytest
 from support.project import ROOT, make, missing, output_of, require_command
 from support.tls import PASSWORD, write_files
 
-PACKAGES = "ca-certificates,gcc,libc6-dev,postgresql-client"
+PACKAGES = "ca-certificates,gcc,libc6-dev,libjemalloc2,postgresql-client"
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -68,6 +68,12 @@ def test_psql_over_verified_tls(root, verified):
 def test_psql_over_the_default_socket(root, tls_server):
     psql = rf"/opt/oxipq/bin/oxipq-run psql -X -U postgres -p {tls_server.port} -c '\echo :HOST'"
     assert inside(root, psql, server=tls_server) == "/var/run/postgresql\n"
+
+
+def test_psql_with_jemalloc(root, verified):
+    """Audited, it deadlocks. Only oxipq knows the connection string's sslrootcert=system."""
+    psql = 'LD_PRELOAD=libjemalloc.so.2 /opt/oxipq/bin/oxipq-run psql -XAtc "SELECT 42" "$DSN"'
+    assert inside(root, f"timeout 30 env {psql}", DSN=verified) == "42\n"
 
 
 @pytest.mark.parametrize("link", ["-lpq -Wl,-rpath,/opt/oxipq/lib", "-l:libpq.a -pthread -ldl -lm"])
