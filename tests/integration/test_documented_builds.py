@@ -40,6 +40,24 @@ def shell(prefix, environment, home):
     return shell
 
 
+def test_the_readme_starts_with_the_demo_and_the_tests():
+    first = re.search(r"```sh\n(.*?)```", README, re.DOTALL)[1]
+    lines = [line.partition("#")[0].strip() for line in first.splitlines()]
+    assert lines == ["scripts/setup", "make demo", "make test"]
+
+
+def test_the_readme_installs_only_the_packages_for_building():
+    (line,) = commands(README, "sudo apt install ")
+    packages = (ROOT / "scripts/debian-packages.txt").read_text()
+    assert line.split()[3:] == re.search(r"# Building\n([^#]*)", packages)[1].split()
+
+
+def test_the_readme_quotes_the_table_of_footprints():
+    tables = (ROOT / "docs/performance.md").read_text()
+    stock, ours = re.search(r"\| pooled-connections \| (\S+) → (\S+) ", tables).groups()
+    assert f"keep {stock} MB on stock, and {ours} MB on oxipq" in README
+
+
 def test_the_readme_builds_a_program_that_runs_on_oxipq(shell, prefix, server, environment, home):
     lines = commands(README, r"export PKG_CONFIG_PATH=|cc .*pkg-config")
     for source in re.findall(r"[\w/-]+\.c\b", " ".join(lines)):
