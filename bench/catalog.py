@@ -260,15 +260,11 @@ PROGRAMS = {
 }
 PLACES = {"near": Route.TCP, "2ms": Route.DELAYED}
 OPT_IN = {
-    "cache": {"OXIPQ_STATEMENT_CACHE": "100"},
     "begin": {"OXIPQ_PIPELINE_BEGIN": "1"},
     "poll": {"OXIPQ_BUSY_POLL": "100us"},
 }
 # The least elapsed ratio that each setting must give by itself.
 OPT_IN_FLOORS = [
-    ("cache", "near", "select-only", 1.3),
-    ("cache", "near", "join", 1.7),
-    ("cache", "near", "pipeline", 2.2),
     ("begin", "2ms", "psycopg2", 1.35),
     ("begin", "2ms", "psycopg3", 1.35),
     ("poll", "near", "round-trips-1", 1.8),

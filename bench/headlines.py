@@ -25,9 +25,6 @@ HEADLINES = [
     Headline("COPY in, 100-byte rows", "real/copy-in-100B", "replay/copy-in-100B"),
     Headline("Reconnecting with SCRAM", "connect/scram"),
     Headline("Reconnecting with `verify-full`", "connect/tls"),
-    Headline("pgbench, select-only", "unmodified/cache/near/select-only"),
-    Headline("pgbench, a three-table join", "unmodified/cache/near/join"),
-    Headline("pgbench, a pipeline of 20 lookups", "unmodified/cache/near/pipeline"),
     Headline("psycopg transactions, 2 ms away", "unmodified/begin/2ms/psycopg3"),
     Headline("pgbench, round trips of one client", "unmodified/poll/near/round-trips-1"),
 ]

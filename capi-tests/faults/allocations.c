@@ -265,7 +265,7 @@ static bool keep_pipeline_in_step(PGconn *conn)
            is_whole;
 }
 
-/* For the statement cache and the pipelined BEGIN: preparing, evicting, retrying and clearing. */
+/* For the pipelined BEGIN. */
 static bool repeat_queries(PGconn *conn)
 {
     const char *texts[] = {"SELECT $1::int", "SELECT $1::text"}, *values[] = {"7", "x"};

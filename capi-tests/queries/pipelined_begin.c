@@ -45,7 +45,7 @@ static void whatever_comes_next(void)
     PGconn *conn = connect_to_server();
 
     EXEC(conn, "CREATE TEMP TABLE t (a int)");
-    /* BEGIN takes the place of the unnamed statement, even of a cached one. */
+    /* BEGIN takes the place of the unnamed statement. */
     for (int i = 0; i < 4; i++)
         PQclear(PQexecParams(conn, i < 3 ? "SELECT 1" : "BEGIN", 0, NULL, NULL, NULL, NULL, 0));
     print_and_clear(PQdescribePrepared(conn, ""));

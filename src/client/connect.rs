@@ -31,7 +31,7 @@ impl Client {
             .non_empty(Key::Replication)
             .is_none()
         {
-            link.enable_shortcuts(settings.statement_cache, settings.pipeline_begin);
+            link.enable_shortcuts(settings.pipeline_begin);
             link.wait_for_queries(settings.busy_poll);
         }
         Self { link, connector }

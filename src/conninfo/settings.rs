@@ -75,7 +75,7 @@ settings! {
     caches: bool = true, c"OXIPQ_CACHES", Switch;
     /// How long a command may wait with no byte moving.
     reply_timeout: Option<Duration> = None, c"OXIPQ_REPLY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
-    /// How many repeated texts the connection keeps prepared.
+    /// Is checked, and has no effect.
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
     /// Whether a lone BEGIN is sent without waiting for its reply.
     pipeline_begin: bool = false, c"OXIPQ_PIPELINE_BEGIN", Switch;

@@ -1,9 +1,9 @@
-//! Sending and parsing with the statement cache or the pipelined BEGIN on.
+//! Sending and parsing with the pipelined BEGIN on.
 
 use std::time::Instant;
 
 use super::{Link, Resumable};
-use crate::protocol::frontend::{Bodyless, Encoded, Request};
+use crate::protocol::frontend::{Bodyless, Request};
 use crate::session::{Begin, FAIL_TRANSACTION, Filtered, Logged, Session, Shape};
 use crate::sys::poll::Interest;
 use crate::transport::WritePolicy;
@@ -14,9 +14,8 @@ struct BeginFailed;
 
 impl Link {
     /// Must come before any command is sent.
-    pub(crate) fn enable_shortcuts(&mut self, cache_capacity: usize, pipelines_begin: bool) {
-        self.session
-            .enable_shortcuts(cache_capacity, pipelines_begin);
+    pub(crate) fn enable_shortcuts(&mut self, pipelines_begin: bool) {
+        self.session.enable_shortcuts(pipelines_begin);
     }
 
     /// Sends and queues a command that has been admitted.
@@ -30,24 +29,23 @@ impl Link {
         if !matches!(shape, Shape::Sync) {
             self.assure_transaction()?;
         }
-        let plan = self.session.plan(shape, self.channel.inbox.unparsed());
-        let plan = plan.map_err(|error| self.fail(error))?;
+        let adds_sync = self.session.adds_sync(shape, self.channel.inbox.unparsed());
         let begin = self.session.as_lone_begin(shape);
         match begin.filter(|begin| self.answer_for_server(begin)) {
             Some(begin) => {
                 let sent = self.send(&begin.messages(), write_policy);
                 if sent.is_ok() && self.channel.write_failure().is_none() {
-                    self.session.record(shape, plan);
+                    self.session.record(shape, adds_sync);
                     self.session.expect_begin(&begin);
                 } else {
                     self.channel.inbox.advance(begin.stand_in_reply().len());
                     sent?;
-                    self.session.record(shape, plan);
+                    self.session.record(shape, adds_sync);
                 }
             }
             None => {
-                self.send(&plan.messages(shape), write_policy)?;
-                self.session.record(shape, plan);
+                self.send(&(shape, adds_sync.then_some(Bodyless::Sync)), write_policy)?;
+                self.session.record(shape, adds_sync);
             }
         }
         let text = shape.query().map(|text| text.to_bytes());
@@ -98,7 +96,6 @@ impl Link {
             let sent = match self.step(Session::filter)? {
                 Ok(Filtered::Clear) => return Ok(Ok(true)),
                 Ok(Filtered::Held) => return Ok(Ok(false)),
-                Ok(Filtered::Retry(request)) => self.send_unseen(&Encoded(&request)),
                 Ok(Filtered::Recover { syncs, fails }) => self.send_unseen(&(
                     syncs.then_some(Bodyless::Sync),
                     fails.then_some(FAIL_TRANSACTION),

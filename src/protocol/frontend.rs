@@ -166,15 +166,6 @@ impl Request for Untyped<'_> {
     }
 }
 
-/// Whole messages that were encoded earlier.
-pub(crate) struct Encoded<'a>(pub &'a [u8]);
-
-impl Request for Encoded<'_> {
-    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        sink.payload(self.0);
-    }
-}
-
 /// The body of any answer to an authentication request.
 pub(crate) struct AuthenticationReply<'a>(pub &'a [u8]);
 

@@ -96,8 +96,6 @@ pub(super) enum Fatal {
     TooMuchData,
     #[error("cannot allocate memory for input buffer")]
     NoRoomForMessage,
-    #[error("unexpected response from server; expected ReadyForQuery after an error")]
-    NotReadyAfterError,
     /// State that the server will not send again was lost.
     #[error("out of memory")]
     OutOfMemory,

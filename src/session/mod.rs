@@ -106,7 +106,7 @@ impl Session {
         self.queue = CommandQueue::default();
         self.builder.clear();
         if let Some(shortcuts) = &mut self.shortcuts {
-            shortcuts.reset();
+            **shortcuts = Default::default();
         }
     }
 

@@ -39,10 +39,6 @@ impl CommandQueue {
         self.commands.is_empty()
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.commands.len()
-    }
-
     #[inline]
     pub(super) fn front(&self) -> Option<CommandKind> {
         self.commands.first().map(|command| command.kind)

@@ -47,7 +47,6 @@ impl Session {
         if self.pipeline == Pipeline::On {
             self.pipeline = Pipeline::Aborted;
         }
-        self.note_failure();
         // The rows are freed first, in case the report needs their memory.
         self.builder.clear();
         match self.read_report(Status::FATAL_ERROR, message)? {

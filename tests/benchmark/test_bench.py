@@ -62,7 +62,7 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     named = {name for line in HEADLINES for name in (line.real, line.replay) if name}
     assert named <= {row.name for row in documented}
     readme = (tmp_path / "README.md").read_text()
-    assert re.search(r"three-table join \| `OXIPQ_STATEMENT_CACHE=100` \| [\d.]+× \|", readme)
+    assert re.search(r"2 ms away \| `OXIPQ_PIPELINE_BEGIN=1` \| [\d.]+× \|", readme)
     assert re.search(r"Many wide rows \|  (\| [\d.]+× ){3}\|", readme)
 
 
@@ -99,7 +99,7 @@ def test_system_calls_are_counted_and_targets_checked(bench, tmp_path):
     [
         ("footprint/loading", "ours"),
         ("unmodified/all/near/php", "off"),
-        ("unmodified/cache/near/join", "on"),
+        ("unmodified/poll/near/round-trips-1", "on"),
     ],
 )
 def test_a_run_on_the_wrong_library_does_not_count(bench, tmp_path, row, contender):

@@ -1,6 +1,5 @@
-"""The statement cache and the pipelined BEGIN, under drivers' event loops and behind PgBouncer."""
+"""The speed settings, under drivers' event loops and behind PgBouncer."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -62,34 +61,17 @@ def pooled(server, newer_pgbouncer):
     return pooled
 
 
-def test_a_pooler_that_keeps_statements(program, pooled):
-    with pooled("newer", max_prepared_statements=3) as conninfo:
-        for scenario in ["autocommit", "transactions", "pipelines"]:
-            run = program("queries/pooled").on_ours(scenario, conninfo=conninfo, env=TUNED)
-            assert run.stdout == "0 errors, cached\n"
-        program("queries/pooled").on_ours("migration", conninfo=conninfo, env=TUNED)
+POOLERS = [("installed", {}), ("newer", {"max_prepared_statements": 0}), ("newer", {})]
 
 
-WITHOUT_STATEMENTS = [("installed", {}), ("newer", {"max_prepared_statements": 0})]
-
-
-@pytest.mark.parametrize(("version", "settings"), WITHOUT_STATEMENTS)
-def test_a_pooler_that_loses_statements(program, pooled, version, settings):
-    """The program allows each connection one error, where there can be no retry."""
+@pytest.mark.parametrize(("version", "settings"), POOLERS)
+def test_clients_that_take_turns(program, pooled, version, settings):
     with pooled(version, **settings) as conninfo:
-
-        def outcome(scenario, **env):
-            run = program("queries/pooled").on_ours(scenario, conninfo=conninfo, env=TUNED | env)
-            return run.stdout
-
-        assert outcome("autocommit") == "0 errors, not cached\n"
-        assert outcome("transactions", OXIPQ_STATEMENT_CACHE=0) == "0 errors, not cached\n"
-        assert re.match("[1-3] errors", outcome("transactions"))
-        # Here the clients may happen to prepare every text on every server.
-        assert re.match("[0-3] errors", outcome("pipelines"))
+        for scenario in ["autocommit", "transactions", "pipelines", "migration"]:
+            program("queries/pooled").on_ours(scenario, conninfo=conninfo, env=TUNED)
 
 
-@pytest.mark.parametrize(("version", "settings"), [*WITHOUT_STATEMENTS, ("newer", {})])
+@pytest.mark.parametrize(("version", "settings"), POOLERS)
 def test_a_failed_begin_behind_a_pooler(program, pooled, server, version, settings):
     start = server.log.stat().st_size
     with pooled(version, **settings) as conninfo:

@@ -202,4 +202,3 @@ def test_the_statement_cache_and_a_pipelined_begin(logged):
         ("COMMIT", 0, "ok"),
         ("SELECT ?", 1, "ok"),
     ]
-    assert "statement" in lines[7]

@@ -1,4 +1,4 @@
-"""OXIPQ_STATEMENT_CACHE: see docs/tuning.md. The random walk covers it too."""
+"""OXIPQ_STATEMENT_CACHE never changes a result."""
 
 import pytest
 
@@ -6,7 +6,6 @@ from support.compiler import scenarios
 
 SOURCES = "queries/statement_cache", "support/intercept/socket"
 SCENARIOS = scenarios(SOURCES[0], but=["bytes_on_the_wire"])
-COMPARED = [name for name in SCENARIOS if name.startswith("same_")]
 ON = {"OXIPQ_STATEMENT_CACHE": 4}
 
 
@@ -21,19 +20,14 @@ def empty_schema(server):
     return empty_schema
 
 
-@pytest.mark.parametrize("scenario", COMPARED)
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_caller_sees_what_stock_gives(program, empty_schema, scenario):
     program(*SOURCES).compare(scenario, conninfo=empty_schema, env=ON)
 
 
-@pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name not in COMPARED])
-def test_what_is_cached(program, empty_schema, scenario):
-    program(*SOURCES).on_ours(scenario, conninfo=empty_schema, env=ON)
-
-
-@pytest.mark.parametrize("off", [None, 0])
-def test_with_the_settings_off_the_bytes_are_stocks(program, server, off):
-    env = {"OXIPQ_STATEMENT_CACHE": off, "OXIPQ_PIPELINE_BEGIN": off}
+@pytest.mark.parametrize("size", [None, 4])
+def test_the_bytes_are_stocks(program, server, size):
+    env = {"OXIPQ_STATEMENT_CACHE": size}
     run = program(*SOURCES).compare("bytes_on_the_wire", conninfo=server.conninfo(), env=env)
     assert run.stdout.count("written:") == 9
 

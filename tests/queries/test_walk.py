@@ -63,27 +63,18 @@ def test_walks_match_stock(program, conninfo, first):
         assert [landmark for landmark in LANDMARKS if landmark not in ours.stdout] == []
 
 
-def without_known_differences(walk):
-    """See docs/tuning.md."""
-    walk = re.sub(r'(?<=prepared statement \\")oxipq_\w{32}', "", walk)
-    walk = re.sub(r"0x(50|42|43) during COPY", "", walk)
-    return re.sub(r"LOCATION:  exec_(parse|bind)_message, postgres.c:\d+", "", walk)
-
-
 @BULK
 @pytest.mark.parametrize("first", range(FIRST, FIRST + SHORTCUT_COUNT, BATCH))
 def test_walks_with_shortcuts_match_stock(program, conninfo, first):
     seeds = range(first, min(first + BATCH, FIRST + SHORTCUT_COUNT))
     arguments = "walks_with_shortcuts", first, len(seeds)
     stock = program(*SOURCES).on_stock(*arguments, conninfo=conninfo, timeout=300)
-    for cache, begin in [(3, 0), (0, 1), (100, 1)]:
-        env = {"OXIPQ_STATEMENT_CACHE": cache, "OXIPQ_PIPELINE_BEGIN": begin}
-        ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
-        for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
-            walks = map(without_known_differences, walks)
-            assert_same_text(*walks, what=f"with {env}, the walks of seed {seed}")
-        if len(seeds) >= 10:
-            assert [int(count) > 0 for count in ours.stderr.split()] == [cache > 0, begin > 0]
+    env = {"OXIPQ_STATEMENT_CACHE": 100, "OXIPQ_PIPELINE_BEGIN": 1}
+    ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
+    for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
+        assert_same_text(*walks, what=f"the walks of seed {seed}")
+    if len(seeds) >= 10:
+        assert int(ours.stderr) > 0
 
 
 @BULK

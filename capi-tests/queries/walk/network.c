@@ -22,7 +22,7 @@ static struct {
 } net;
 
 static bool is_instant;
-static size_t cached, begins;
+static size_t begins;
 
 static void hold_what_was_said(void)
 {
@@ -81,7 +81,6 @@ static ssize_t write_and_count(int fd, const struct iovec *parts, size_t count)
         const char *bytes = parts[i].iov_base;
         size_t length = parts[i].iov_len;
 
-        cached += memmem(bytes, length, "\0oxipq_", 7) != NULL;
         begins += memmem(bytes, length, "\0BEGIN", 6) && memmem(bytes, length, "S\0H\0", 4);
     }
     return written;
@@ -158,11 +157,6 @@ void release_network(void)
 void remove_delays(void)
 {
     is_instant = true;
-}
-
-size_t cached_writes(void)
-{
-    return cached;
 }
 
 size_t pipelined_begins(void)

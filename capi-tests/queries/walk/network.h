@@ -17,8 +17,7 @@ void release_network(void);
 
 /* From now on, all that the server says arrives at once. Then its length does not matter. */
 void remove_delays(void);
-/* How many writes so far have used a cached statement, or sent BEGIN with no Sync. */
-size_t cached_writes(void);
+/* How many writes so far have sent a BEGIN that was not waited for. */
 size_t pipelined_begins(void);
 
 void let_some_arrive(void);

@@ -62,7 +62,7 @@ static const char *const with_parameter[] = {
     "SELECT $1::int",
 };
 
-/* The rest is for walks with the statement cache or the pipelined BEGIN. */
+/* The rest is for walks with the speed settings on. */
 
 static const char *const repeated[] = {
     "SELECT * FROM shapes ORDER BY 1",

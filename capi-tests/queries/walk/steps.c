@@ -8,7 +8,6 @@ static enum { QUERYING, COPYING_IN, COPYING_OUT } activity;
 static bool may_be_within_a_row;
 /* Set only by exercise_shortcuts(). */
 static PGconn *other_session;
-static int unread_syncs;
 
 static bool one_in(size_t chances)
 {
@@ -38,12 +37,8 @@ static const char *some_sql(void)
 static const char *some_statement_name(void)
 {
     static const char *const names[] = {"", "", "a", "a", "b", "known", "known", "known", NULL};
-    const char *name = RANDOM_PICK(names);
 
-    /* The cache cannot know yet whether an earlier batch was skipped: see docs/tuning.md. */
-    if (other_session && unread_syncs > 0 && !(name && *name))
-        name = "known";
-    return shown("name", name);
+    return shown("name", RANDOM_PICK(names));
 }
 
 static const char *some_portal_name(void)
@@ -81,7 +76,6 @@ static bool take(PGresult *result)
     ExecStatusType status = PQresultStatus(result);
 
     print_and_clear(result);
-    unread_syncs -= status == PGRES_PIPELINE_SYNC && unread_syncs > 0;
     activity = status == PGRES_COPY_IN    ? COPYING_IN
                : status == PGRES_COPY_OUT ? COPYING_OUT
                                           : QUERYING;
@@ -121,7 +115,7 @@ static void repeated_query(PGconn *conn)
         send_repeated(conn, sql);
 }
 
-/* Only outside a transaction is a stale statement retried, so one is used there at once. */
+/* Inside a transaction, the walk's own locks could block the change. */
 static void change_from_outside(PGconn *conn)
 {
     if (PQtransactionStatus(conn) != PQTRANS_IDLE || PQpipelineStatus(conn) != PQ_PIPELINE_OFF)
@@ -197,7 +191,6 @@ static void exit_pipeline_mode(PGconn *conn)
 
 static void sync_pipeline(PGconn *conn)
 {
-    unread_syncs += PQpipelineStatus(conn) != PQ_PIPELINE_OFF;
     if (one_in(2))
         SHOW_INT(PQpipelineSync(conn));
     else
@@ -232,9 +225,6 @@ static void consume_input(PGconn *conn)
 
 static void is_busy(PGconn *conn)
 {
-    /* A retry takes a second round trip. */
-    if (other_session && PQisBusy(conn))
-        PQconsumeInput(conn);
     SHOW_INT(PQisBusy(conn));
 }
 
@@ -251,9 +241,6 @@ static void get_results(PGconn *conn)
 
 static void get_notification(PGconn *conn)
 {
-    if (other_session)
-        is_busy(conn);
-
     PGnotify *notification = PQnotifies(conn);
 
     SHOW_STR(notification ? notification->extra : NULL);
@@ -392,5 +379,4 @@ void forget_last_walk(void)
 {
     activity = QUERYING;
     may_be_within_a_row = false;
-    unread_syncs = 0;
 }

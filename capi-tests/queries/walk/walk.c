@@ -88,7 +88,7 @@ static void walk_with_shortcuts(long seed, PGconn *observer, FILE *trace)
     release_network();
 }
 
-/* The same arguments. Says on stderr how often the shortcuts were taken. */
+/* The same arguments. Says on stderr how many BEGINs were not waited for. */
 static void walks_with_shortcuts(void)
 {
     PGconn *observer = connect_to_server();
@@ -98,7 +98,7 @@ static void walks_with_shortcuts(void)
     exercise_shortcuts(observer);
     for (long i = 0; i < number_argument(1); i++)
         walk_with_shortcuts(number_argument(0) + i, observer, trace);
-    fprintf(stderr, "%zu %zu\n", cached_writes(), pipelined_begins());
+    fprintf(stderr, "%zu\n", pipelined_begins());
     fclose(trace);
     PQfinish(observer);
 }

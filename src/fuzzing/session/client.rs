@@ -77,7 +77,7 @@ impl Client {
         let mut link = Link::default();
         link.set_stream(Stream::Plain(socket.into()));
         link.limit_results(limit);
-        link.enable_shortcuts(has_shortcuts.into(), has_shortcuts);
+        link.enable_shortcuts(has_shortcuts);
         link.mark_open();
         Self {
             link,

@@ -1,5 +1,5 @@
-//! The protocol's state machine: any bytes from the server, between any calls, with the statement
-//! cache and the pipelined BEGIN on or off.
+//! The protocol's state machine: any bytes from the server, between any calls, with the pipelined
+//! BEGIN on or off.
 //!
 //! - How the bytes are cut into reads changes nothing that the application sees.
 //! - Every row that it gets was sent, intact and in that order, and stays so until the end.
@@ -82,50 +82,4 @@ fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
     let reply = b"I\0\0\0\x04Z\0\0\0\0".to_vec();
     let steps = [Step::Query(c"".into()), Step::Serve(reply), Step::IsBusy];
     check(&steps, 1, None, false);
-}
-
-#[cfg(test)]
-const UNKNOWN_STATEMENT: &[u8] = b"E\0\0\0\x13VERROR\0C26000\0\0";
-
-/// Runs a query twice, so that the statement cache takes it. The second run gets `reply`.
-#[cfg(test)]
-fn cached_query(reply: &[&[u8]]) -> [Step; 6] {
-    [
-        Step::Run(c"SELECT".into()),
-        Step::Serve(b"1\0\0\0\x042\0\0\0\x04Z\0\0\0\x05I".to_vec()),
-        Step::GetResults(9),
-        Step::Run(c"SELECT".into()),
-        Step::Serve(reply.concat()),
-        Step::GetResults(9),
-    ]
-}
-
-#[test]
-fn a_stray_message_before_an_error_has_one_outcome_however_it_arrives() {
-    let steps = cached_query(&[b"d\0\0\0\x04", UNKNOWN_STATEMENT]);
-    check(&steps, 1, None, true);
-}
-
-/// The message of the first result, when `message` follows the error that causes a retry.
-#[cfg(test)]
-fn outcome_before_a_retry(message: &[u8]) -> Option<String> {
-    let steps = cached_query(&[UNKNOWN_STATEMENT, message, b"Z\0\0\0\x05I"]);
-    let seen = Client::new(1, None, true).play(&steps);
-    seen.into_iter().find_map(|event| match event {
-        Seen::Result { message, .. } => Some(message),
-        _ => None,
-    })
-}
-
-#[test]
-fn a_stray_message_before_a_retry_is_not_taken_for_its_result() {
-    let outcome = outcome_before_a_retry(b"C\0\0\0\x06X\0");
-    let expected = "unexpected response from server; expected ReadyForQuery after an error\n";
-    assert_eq!(outcome.as_deref(), Some(expected));
-}
-
-#[test]
-fn a_fatal_error_before_a_retry_is_the_result() {
-    let outcome = outcome_before_a_retry(b"E\0\0\0\x18SFATAL\0VFATAL\0Mbye\0\0");
-    assert_eq!(outcome.as_deref(), Some("FATAL:  bye\n"));
 }

@@ -6,11 +6,10 @@
 use std::ffi::CStr;
 use std::iter;
 
-use super::classify::{is_among, significant};
 use super::request::Shape;
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Parse, Query, Request, Target};
-use crate::text::sql::Dialect;
+use crate::text::sql::{Dialect, Kind, tokens};
 
 /// Leaves the server in a failed transaction, where it refuses statements until the caller ends it.
 pub(crate) const FAIL_TRANSACTION: Query<'_> =
@@ -45,7 +44,14 @@ fn eat<'a>(words: &mut (impl Iterator<Item = &'a [u8]> + Clone), phrase: &str) -
 }
 
 fn words(text: &CStr, dialect: Dialect) -> impl Iterator<Item = &[u8]> + Clone {
-    significant(text.to_bytes(), dialect).map(|token| token.text)
+    tokens(text.to_bytes(), dialect)
+        .filter(|token| token.is_unterminated || !matches!(token.kind, Kind::Blank | Kind::Comment))
+        .map(|token| token.text)
+}
+
+/// Whether `text` is one of the `words`, which have blanks between them.
+fn is_among(text: &[u8], words: &str) -> bool {
+    (words.split(' ')).any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl<'a> Begin<'a> {
@@ -180,8 +186,13 @@ pub(super) fn is_asynchronous(tag: u8) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::classify::tests::DIALECT;
     use super::*;
+    use crate::text::encoding::Encoding;
+
+    const DIALECT: Dialect = Dialect {
+        encoding: Encoding::UTF8,
+        standard_conforming_strings: true,
+    };
 
     fn is_taken(text: &CStr, is_primary: bool) -> bool {
         Begin::recognise(Shape::Simple(Query(text)), DIALECT, is_primary).is_some()

@@ -1,14 +1,10 @@
-//! The two opt-in shortcuts that change what is sent: the statement cache, and BEGIN without a
-//! round trip.
+//! BEGIN without a round trip.
 //!
-//! A command is planned, sent as planned, and then recorded. A filter runs ahead of the ordinary
+//! A command is sent, and then recorded. A filter runs ahead of the ordinary
 //! parser, and takes the messages that the caller's own commands would not have caused.
 
 mod begin;
-mod cache;
-mod classify;
 mod filter;
-mod history;
 mod request;
 
 pub(crate) use begin::{Begin, FAIL_TRANSACTION};
@@ -16,39 +12,21 @@ pub(crate) use filter::Filtered;
 pub(crate) use request::Shape;
 
 use self::begin::PendingBegin;
-use self::cache::{Cache, Plan, Situation};
 use super::{Pipeline, Session, Transaction};
-use crate::sys::memory::{OutOfMemory, try_box};
+use crate::sys::memory::try_box;
 
+#[derive(Default)]
 pub(super) struct Shortcuts {
-    cache: Cache,
-    pipelines_begin: bool,
     begin: Option<PendingBegin>,
-    /// A command was sent again, and the end of its first attempt has yet to arrive.
-    is_retrying: bool,
-}
-
-impl Shortcuts {
-    fn new(cache_capacity: usize, pipelines_begin: bool) -> Self {
-        Self {
-            cache: Cache::new(cache_capacity),
-            pipelines_begin,
-            begin: None,
-            is_retrying: false,
-        }
-    }
-
-    /// Keeps only the settings.
-    pub(super) fn reset(&mut self) {
-        *self = Self::new(self.cache.capacity(), self.pipelines_begin);
-    }
+    /// A command of a pipeline has not been followed by a Sync.
+    lacks_sync: bool,
 }
 
 impl Session {
-    /// Must come before any command is sent. Without memory, the shortcuts stay off.
-    pub(crate) fn enable_shortcuts(&mut self, cache_capacity: usize, pipelines_begin: bool) {
-        if cache_capacity > 0 || pipelines_begin {
-            self.shortcuts = try_box(Shortcuts::new(cache_capacity, pipelines_begin)).ok();
+    /// Must come before any command is sent. Without memory, the shortcut stays off.
+    pub(crate) fn enable_shortcuts(&mut self, pipelines_begin: bool) {
+        if pipelines_begin {
+            self.shortcuts = try_box(Shortcuts::default()).ok();
         }
     }
 
@@ -57,36 +35,25 @@ impl Session {
         self.shortcuts.is_some()
     }
 
-    /// Decides how to send a command, given the `unparsed` input. Nothing is lost if it is then not
-    /// sent.
-    pub(crate) fn plan(&mut self, shape: Shape<'_>, unparsed: &[u8]) -> Result<Plan, OutOfMemory> {
-        let Some(shortcuts) = &mut self.shortcuts else {
-            return Ok(Plan::default());
-        };
-        shortcuts.cache.retire(self.queue.len());
-        let situation = Situation {
-            dialect: self.server.dialect(),
-            is_pipelined: self.pipeline != Pipeline::Off,
-            transaction: self.server.transaction,
-        };
-        let mut plan = shortcuts.cache.plan(shape, situation)?;
+    /// Whether a Sync must follow a command, given the `unparsed` input.
+    pub(crate) fn adds_sync(&self, shape: Shape<'_>, unparsed: &[u8]) -> bool {
         // After a failed BEGIN the server answers nothing but a Sync. If the error has been read
         // already, only that answer can wake a caller that waits for the socket.
-        if let Some(begin) = &shortcuts.begin
-            && begin.has_succeeded(unparsed) == Some(false)
-        {
-            plan.adds_sync = !matches!(shape, Shape::Sync);
+        match self.shortcuts.as_ref().and_then(|own| own.begin.as_ref()) {
+            Some(begin) if begin.has_succeeded(unparsed) == Some(false) => {
+                !matches!(shape, Shape::Sync)
+            }
+            _ => self.pipeline == Pipeline::Off && !shape.needs_no_sync(),
         }
-        Ok(plan)
     }
 
-    /// Records that a command was sent as planned.
-    pub(crate) fn record(&mut self, shape: Shape<'_>, plan: Plan) {
+    /// Records that a command was sent.
+    pub(crate) fn record(&mut self, shape: Shape<'_>, adds_sync: bool) {
         if let Some(shortcuts) = &mut self.shortcuts {
             if let Some(begin) = &mut shortcuts.begin {
-                begin.follow_with(shape, plan.adds_sync, self.server.dialect());
+                begin.follow_with(shape, adds_sync, self.server.dialect());
             }
-            shortcuts.cache.record(plan);
+            shortcuts.lacks_sync = !adds_sync && !shape.needs_no_sync();
         }
     }
 
@@ -96,8 +63,8 @@ impl Session {
         let is_idle = self.pipeline == Pipeline::Off
             && self.server.transaction == Transaction::None
             && !self.has_commands()
-            && shortcuts.cache.is_synced();
-        if !(shortcuts.pipelines_begin && is_idle) {
+            && !shortcuts.lacks_sync;
+        if !is_idle {
             return None;
         }
         let is_primary = self.server.parameter(c"in_hot_standby") == Some(c"off");
