@@ -28,6 +28,7 @@ pytest_plugins = [
     "support.libpq19",
     "support.releases",
     "support.stack",
+    "support.syscall_filter",
 ]
 
 POSTGRES_18 = pytest.StashKey[postgres.Installation | None]()
@@ -202,7 +203,7 @@ def calls(libraries):
 
 
 @pytest.fixture
-def program(pytestconfig, request, compiler, libraries, environment, calls):
+def program(pytestconfig, request, compiler, libraries, environment, calls, syscall_filter_if_any):
     """`program("topic/name")` is capi-tests/topic/name.c, compiled. More names add sources."""
 
     def program(*names, flags=()):
@@ -211,6 +212,8 @@ def program(pytestconfig, request, compiler, libraries, environment, calls):
         if libraries.ours.toolchain != toolchain.NATIVE:
             native = request.getfixturevalue("compiler_for_stock")
             options |= {"calls": None, "build_for_stock": lambda: native.build(names, flags)}
+        elif syscall_filter_if_any and syscall_filter_if_any.suits(executable):
+            options |= {"syscall_filter": syscall_filter_if_any.wrapper}
         return Program(executable, libraries, environment, preload=False, **options)
 
     return program

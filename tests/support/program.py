@@ -57,6 +57,8 @@ class Program:
     """Applies to the runs on our library."""
     build_for_stock: Callable[[], Path] | None = None
     """Where our library is a port, stock needs an executable of its own."""
+    syscall_filter: Path | None = None
+    """Starts the runs on our library, but for those that another command starts."""
 
     def on_ours(self, *arguments: object, **options: Unpack[Options]) -> Run:
         return self.run(self.libraries.ours, *arguments, **options)
@@ -105,6 +107,9 @@ class Program:
             memcheck = Memcheck(Path(directory))
             is_checked = self.under_valgrind and library is self.libraries.ours
             under = [*surroundings.get("under", []), *(memcheck.command if is_checked else [])]
+            is_filtered = False
+            if self.syscall_filter and library is self.libraries.ours and not under:
+                under, is_filtered = [self.syscall_filter], True
             executable = self.executable
             if self.build_for_stock and library is not self.libraries.ours:
                 executable = self.build_for_stock()
@@ -123,6 +128,8 @@ class Program:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
                     memcheck.assert_clean()
+                    if is_filtered and process.poll() == -signal.SIGSYS:
+                        pytest.fail(f"{executable.name} made a system call outside @system-service")
             if library.toolchain.has_loader_log:
                 loader.assert_loaded_only(library)
             if self.calls and recording:
