@@ -130,7 +130,7 @@ impl CancelConnection {
 
     pub(crate) fn reset(&mut self) {
         if let Some(connector) = &mut self.connector {
-            connector.abandon(&self.link);
+            connector.abandon(&mut self.link);
         }
         // The link is reused, because the application may hold a pointer into its error log.
         self.link.reset();

@@ -42,7 +42,7 @@ impl Client {
     }
 
     pub(crate) fn close(&mut self) {
-        self.connector.abandon(&self.link);
+        self.connector.abandon(&mut self.link);
         self.link.close();
     }
 

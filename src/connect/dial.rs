@@ -1,11 +1,9 @@
 //! Opening the socket to one address.
 
-use std::ffi::c_int;
-
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
-use super::{Error, encryption, route};
-use crate::conninfo::{self, Config, Key};
+use super::{Error, Keepalive, encryption, invalid_state, route};
+use crate::conninfo::{Config, Key};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::dial::SocketOption;
@@ -42,19 +40,29 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
 /// Also says whether the socket is connected already.
 pub(super) fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Error> {
     let socket = Socket::open(address.family()).map_err(Error::NoSocket)?;
+    let mut keepalive = Keepalive::default();
     if !address.is_unix() {
-        (socket.set_option(SocketOption::NO_DELAY, 1)).map_err(Error::NoDelay)?;
-        let applied = Keepalive::read(config)?.apply(&socket);
+        socket
+            .set_option(SocketOption::NO_DELAY, 1)
+            .map_err(Error::NoDelay)?;
+        keepalive = Keepalive::read(config)?;
+        let applied = keepalive.apply(&socket);
         applied.map_err(|(name, errno)| Error::SocketOption(name, errno))?;
     }
-    let is_connected = (socket.connect(address)).map_err(|errno| unreachable(address, errno))?;
+    let is_connected = socket
+        .connect(address)
+        .map_err(|errno| unreachable(address, errno))?;
+    // This overlaps the handshake. Nobody asked for it, so a sandbox that refuses it is no error.
+    _ = keepalive.probe_early(&socket);
     Ok((socket, is_connected))
 }
 
 pub(super) fn finish(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let address = cx.attempt.address;
     cx.attempt.may_race_since = None;
-    let socket = cx.link.stream().ok_or(Logged)?.socket();
+    let Some(socket) = cx.link.stream().map(Stream::socket) else {
+        return Err(invalid_state(cx.link));
+    };
     let checked = match socket.take_error() {
         Ok(Some(errno)) => return Ok(cx.fail_address(unreachable(&address, errno))),
         Ok(None) if address.is_unix() => check_peer(socket, cx.config),
@@ -83,43 +91,4 @@ fn check_peer(socket: &Socket, config: &Config) -> Result<(), Error> {
     }
     let (wanted, actual) = (wanted.into(), (&actual).into());
     Err(Error::WrongPeer { wanted, actual })
-}
-
-/// The socket options that say when TCP considers its peer dead.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Keepalive {
-    is_on: bool,
-    /// The value for each of [`Self::SETTINGS`], if one was given.
-    values: [Option<c_int>; Keepalive::SETTINGS.len()],
-}
-
-impl Keepalive {
-    const SETTINGS: &[(Key, SocketOption)] = &[
-        (Key::KeepalivesIdle, SocketOption::KEEPALIVE_IDLE),
-        (Key::KeepalivesInterval, SocketOption::KEEPALIVE_INTERVAL),
-        (Key::KeepalivesCount, SocketOption::KEEPALIVE_COUNT),
-        (Key::TcpUserTimeout, SocketOption::USER_TIMEOUT),
-    ];
-
-    pub(crate) fn read(config: &Config) -> Result<Self, conninfo::Error> {
-        let mut keepalive = Self::default();
-        if config.keepalives()? {
-            keepalive.is_on = true;
-            for (value, &(key, _)) in keepalive.values.iter_mut().zip(Self::SETTINGS) {
-                *value = config.tcp_setting(key)?;
-            }
-        }
-        Ok(keepalive)
-    }
-
-    /// An error names the option that could not be set.
-    pub(crate) fn apply(&self, socket: &Socket) -> Result<(), (&'static str, Errno)> {
-        let set = |option: SocketOption, value: Option<c_int>| match value {
-            Some(value) => (socket.set_option(option, value)).map_err(|errno| (option.name, errno)),
-            None => Ok(()),
-        };
-        set(SocketOption::KEEPALIVE, self.is_on.then_some(1))?;
-        let mut settings = Self::SETTINGS.iter().zip(self.values);
-        settings.try_for_each(|(&(_, option), value)| set(option, value))
-    }
 }

@@ -1,4 +1,6 @@
 use crate::conninfo;
+use crate::link::Link;
+use crate::session::Logged;
 use crate::sys::address::{LONGEST_SOCKET_PATH, LookupError};
 use crate::sys::errno::Errno;
 use crate::sys::memory::OutOfMemory;
@@ -53,6 +55,8 @@ pub(crate) enum Error {
     ResultDuringStartup,
     #[error("unexpected response from server")]
     ReplyToCancel,
+    #[error("invalid connection state, probably indicative of memory corruption")]
+    InvalidState,
 
     #[error(transparent)]
     Option(#[from] conninfo::Error),
@@ -60,4 +64,9 @@ pub(crate) enum Error {
     User(#[from] UserError),
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
+}
+
+/// Fails a connect whose stage lacks its host, attempt or socket.
+pub(super) fn invalid_state(link: &mut Link) -> Logged {
+    link.fail(Error::InvalidState)
 }

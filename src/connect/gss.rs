@@ -1,6 +1,7 @@
 //! Sends the GSSENCRequest, and runs the GSSAPI handshake.
 
 use super::attempt::Context;
+use super::invalid_state;
 use super::stage::{AttemptStage, Step, Wait};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
@@ -85,7 +86,7 @@ fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
         Err(error) => return fall_back_or_fail(cx, error),
     };
     let Some(socket) = cx.link.take_socket() else {
-        return Err(Logged);
+        return Err(invalid_state(cx.link));
     };
     cx.link
         .set_stream(Stream::Gss(GssStream::new(socket, context)));
@@ -94,7 +95,7 @@ fn set_up(cx: &mut Context<'_>) -> Result<Step, Logged> {
 
 fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some(gss) = cx.link.gss_mut() else {
-        return Err(Logged);
+        return Err(invalid_state(cx.link));
     };
     match gss.handshake() {
         Ok(GssProgress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),

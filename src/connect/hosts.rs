@@ -12,10 +12,14 @@ use crate::session::Logged;
 use crate::sys::memory::try_to_vec;
 
 impl Connector {
-    /// Fails when no host is left. The log then says what went wrong with each.
+    /// Fails when no host is left. The error log then says what went wrong with each.
     pub(super) fn next_host(&mut self, link: &mut Link) -> Result<Step, Logged> {
         self.restart_clock();
-        let host = self.route.next_host().ok_or(Logged)?;
+        let Some(host) = self.route.next_host() else {
+            // Each host has had its event.
+            self.record = None;
+            return Err(link.earlier_failure());
+        };
         let found = match (&self.purpose, host.port()) {
             (Purpose::Cancel { address, .. }, _) => try_to_vec(&[*address])
                 .map(Found::Addresses)

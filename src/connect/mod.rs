@@ -11,10 +11,9 @@ mod error;
 mod failover;
 mod gss;
 mod hosts;
-mod masking;
+mod keepalive;
 mod oauth;
 mod race;
-mod reason;
 mod recent_failures;
 mod record;
 mod route;
@@ -31,13 +30,13 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 pub(crate) use attempt::{Attempt, LoginState};
-pub(crate) use dial::Keepalive;
+pub(crate) use keepalive::Keepalive;
 pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
 
 use crate::auth::oauth::{Oauth, Question};
 use crate::auth::scram;
-use crate::conninfo::{self, ChangedPasswords, Config, Host, Rejected};
+use crate::conninfo::{self, ChangedPasswords, Config, Host, Redactor, Rejected};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -45,7 +44,7 @@ use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share};
 use crate::sys::poll::Interest;
 use crate::transport::tls::Passphrase;
 use attempt::{Context, IpText};
-use error::Error;
+use error::{Error, invalid_state};
 use record::{Outcome, Record};
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
@@ -201,7 +200,11 @@ impl Connector {
     pub(crate) fn start(&mut self, link: &mut Link) -> bool {
         if let Purpose::InvalidOptions(reason) = &mut self.purpose {
             if let Some(error) = reason.take() {
-                link.fail(self.config.options.mask_error(error));
+                let error = self.config.options.mask_error(error);
+                link.fail(&error);
+                if let Some(hint) = error.hint() {
+                    link.fail(hint);
+                }
             }
             link.mark_failed();
             return false;
@@ -211,8 +214,9 @@ impl Connector {
         self.route.rewind();
         self.attempt = None;
         self.was_secret_refused = false;
+        *link.redactor() = Some(Redactor::new(self.config.clone()));
         if self.config.settings.log.is_some() {
-            self.record = try_box(Record::new(link)).ok();
+            self.record = try_box(Record::new()).ok();
         }
         self.enter(Stage::NextHost, link);
         // Nothing is read this early, so there is no notice to lose.
@@ -226,14 +230,18 @@ impl Connector {
     }
 
     /// Stops the connect, if one is under way.
-    pub(crate) fn abandon(&mut self, link: &Link) {
+    pub(crate) fn abandon(&mut self, link: &mut Link) {
         self.end(Outcome::Abandoned, link);
     }
 
     /// Releases what the connect needed only while in progress.
-    fn end(&mut self, outcome: Outcome, link: &Link) {
+    fn end(&mut self, outcome: Outcome, link: &mut Link) {
         self.record_end(outcome, link);
         self.record = None;
+        let hint = link.redactor().take().and_then(|redactor| redactor.hint);
+        if let (Some(hint), Outcome::Failed) = (hint, outcome) {
+            link.fail(hint);
+        }
         self.stage = Stage::Finished;
         self.wait = None;
         self.waker = None;
@@ -243,7 +251,7 @@ impl Connector {
         self.deadline = None;
     }
 
-    fn enter(&mut self, next: Stage, link: &Link) {
+    fn enter(&mut self, next: Stage, link: &mut Link) {
         self.record_step(&next, link);
         if self.has_failover() {
             self.remember_step(&next, link);
@@ -253,13 +261,13 @@ impl Connector {
 
     fn advance(&mut self, link: &mut Link) -> Result<PollStatus, Pause> {
         if link.is_broken() {
-            return Ok(self.fail(link, Logged));
+            return Ok(self.fail(link));
         }
         if self.wait.take() == Some(Wait::Input)
-            && let Err(logged) = self.read(link)
+            && self.read(link).is_err()
             && !self.fail_over(link)
         {
-            return Ok(self.fail(link, logged));
+            return Ok(self.fail(link));
         }
         let wait = loop {
             match self.step(link) {
@@ -277,17 +285,20 @@ impl Connector {
                     self.end(Outcome::Ok, link);
                     return Ok(PollStatus::Done);
                 }
-                Err(Logged) if self.fail_over(link) => {}
-                Err(logged) => return Ok(self.fail(link, logged)),
+                Err(_) if self.fail_over(link) => {}
+                Err(_) => return Ok(self.fail(link)),
             }
         };
         self.wait = Some(wait);
-        self.mask_errors(link, false);
         Ok(PollStatus::Pending(wait.interest()))
     }
 
     fn read(&mut self, link: &mut Link) -> Result<(), Logged> {
-        let login = &mut self.attempt.as_mut().ok_or(Logged)?.login;
+        let login = &mut self
+            .attempt
+            .as_mut()
+            .ok_or_else(|| invalid_state(link))?
+            .login;
         link.read_during_startup(|error| login.has_hung_up = failover::is_hangup(error))
     }
 
@@ -299,7 +310,7 @@ impl Connector {
             }
             Stage::NextHost => self.next_host(link),
             Stage::Resolving(lookup) => {
-                let host = self.route.host().ok_or(Logged)?;
+                let host = self.route.host().ok_or_else(|| invalid_state(link))?;
                 let addresses = match lookup.poll() {
                     Ok(None) => return Ok(Step::Stay(Wait::Ready(Interest::Read))),
                     Ok(Some(answer)) => route::resolved(host, answer),
@@ -309,36 +320,35 @@ impl Connector {
             }
             Stage::NextAddress => Ok(self.next_address(link)),
             Stage::Racing(_) => self.step_race(link),
-            Stage::At(stage) => stage.step(&mut Context {
-                link,
-                config: &self.config,
-                purpose: &self.purpose,
-                host: self.route.host().ok_or(Logged)?,
-                file_password: self
-                    .route
-                    .host()
-                    .and_then(|host| self.passwords.latest(host)),
-                target: self.route.target(),
-                attempt: self.attempt.as_mut().ok_or(Logged)?,
-                ip: &mut self.ip,
-                oauth: &mut self.oauth,
-                was_secret_refused: &mut self.was_secret_refused,
-                deadline: self.deadline,
-            }),
+            Stage::At(stage) => {
+                let (Some(host), Some(attempt)) = (self.route.host(), &mut self.attempt) else {
+                    return Err(invalid_state(link));
+                };
+                stage.step(&mut Context {
+                    link,
+                    config: &self.config,
+                    purpose: &self.purpose,
+                    host,
+                    file_password: self.passwords.latest(host),
+                    target: self.route.target(),
+                    attempt,
+                    ip: &mut self.ip,
+                    oauth: &mut self.oauth,
+                    was_secret_refused: &mut self.was_secret_refused,
+                    deadline: self.deadline,
+                })
+            }
         }
     }
 
     fn fail_with(&mut self, link: &mut Link, error: Error) -> PollStatus {
-        let logged = link.fail(error);
-        self.fail(link, logged)
+        link.fail(error);
+        self.fail(link)
     }
 
-    fn fail(&mut self, link: &mut Link, Logged: Logged) -> PollStatus {
-        let was_under_way = !matches!(self.stage, Stage::Finished);
+    /// Ends the connect, whose reason for failing is in the error log.
+    fn fail(&mut self, link: &mut Link) -> PollStatus {
         self.end(Outcome::Failed, link);
-        if was_under_way {
-            self.mask_errors(link, true);
-        }
         link.mark_failed();
         PollStatus::Failed
     }

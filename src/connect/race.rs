@@ -5,9 +5,9 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::attempt::Attempt;
-use super::record::Outcome;
+use super::record::{Outcome, take_reason};
 use super::stage::{Stage, Step, Wait};
-use super::{Connector, Error, dial, route};
+use super::{Connector, Error, dial, invalid_state, route};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -90,7 +90,7 @@ impl Connector {
     /// as usual.
     #[inline(never)]
     pub(super) fn begin_race(&mut self, link: &mut Link) -> Result<(), Logged> {
-        let attempt = self.attempt.as_mut().ok_or(Logged)?;
+        let attempt = self.attempt.as_mut().ok_or_else(|| invalid_state(link))?;
         let (Some(began), Ok(epoll)) = (attempt.may_race_since.take(), Epoll::new()) else {
             return Ok(());
         };
@@ -101,7 +101,7 @@ impl Connector {
         };
         let runner = Runner {
             address: attempt.address,
-            socket: link.take_socket().ok_or(Logged)?,
+            socket: link.take_socket().ok_or_else(|| invalid_state(link))?,
             began,
         };
         race.add(runner).map_err(|error| link.fail(error))?;
@@ -116,7 +116,7 @@ impl Connector {
     pub(super) fn step_race(&mut self, link: &mut Link) -> Result<Step, Logged> {
         loop {
             let Stage::Racing(race) = &mut self.stage else {
-                return Err(Logged);
+                return Err(invalid_state(link));
             };
             if let Some((index, outcome)) = race.first_finished(self.connect_timeout) {
                 let runner = race.runners.remove(index);
@@ -185,7 +185,7 @@ impl Connector {
     }
 
     /// Closes the runners that are left, with an event for each.
-    pub(super) fn record_end_of_race(&mut self, outcome: Outcome, link: &Link) {
+    pub(super) fn record_end_of_race(&mut self, outcome: Outcome, link: &mut Link) {
         let Stage::Racing(race) = &mut self.stage else {
             return;
         };
@@ -195,10 +195,10 @@ impl Connector {
         }
     }
 
-    fn resume_record(&mut self, began: Instant, link: &Link) {
+    fn resume_record(&mut self, began: Instant, link: &mut Link) {
         if let Some(record) = &mut self.record {
             record.restart_tcp(began);
-            record.skip_errors(link);
+            take_reason(link);
         }
     }
 }

@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::attempt::Attempt;
 use super::stage::{AttemptStage, Stage};
-use super::{Connector, Purpose, reason, route};
+use super::{Connector, Purpose};
 use crate::conninfo::Key;
 use crate::link::Link;
 use crate::log::{self, Line};
+use crate::session::Server;
 use crate::sys::address::SocketAddress;
-use crate::text::message::{Text, try_format};
+use crate::text::message::Text;
 use crate::transport::Stream;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Phase {
+enum Phase {
     Dns,
     Tcp,
     Gss,
@@ -24,15 +25,26 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    /// Each phase's name and the name of its time, in the order of the variants.
-    const NAMES: [(&str, &str); 6] = [
-        ("dns", "dns_ms"),
-        ("tcp", "tcp_ms"),
-        ("gss", "gss_ms"),
-        ("tls", "tls_ms"),
-        ("auth", "auth_ms"),
-        ("startup", "startup_ms"),
+    /// The name of each phase's time, in the order of the variants.
+    const TIMES: [&str; 6] = [
+        "dns_ms",
+        "tcp_ms",
+        "gss_ms",
+        "tls_ms",
+        "auth_ms",
+        "startup_ms",
     ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Dns => "dns",
+            Self::Tcp => "tcp",
+            Self::Gss => "gss",
+            Self::Tls => "tls",
+            Self::Auth => "auth",
+            Self::Startup => "startup",
+        }
+    }
 
     /// `None` if the stage takes no time of its own.
     fn of(stage: &Stage) -> Option<Self> {
@@ -75,20 +87,17 @@ pub(super) struct Record {
     /// `None` until the next try begins.
     phase: Option<Phase>,
     phase_began: Instant,
-    times: [Option<Duration>; Phase::NAMES.len()],
-    /// The error log's length at the last event.
-    errors_seen: usize,
+    times: [Option<Duration>; Phase::TIMES.len()],
     /// It is noted early, because a failure may drop the stream.
     encryption: Option<&'static str>,
 }
 
 impl Record {
-    pub(super) fn new(link: &Link) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             phase: None,
             phase_began: Instant::now(),
             times: Default::default(),
-            errors_seen: link.errors().text().len(),
             encryption: None,
         }
     }
@@ -96,7 +105,10 @@ impl Record {
     fn begin_phase(&mut self, phase: Option<Phase>) {
         let now = Instant::now();
         let spent = now - mem::replace(&mut self.phase_began, now);
-        if let Some(time) = (self.phase).and_then(|ended| self.times.get_mut(ended as usize)) {
+        if let Some(time) = self
+            .phase
+            .and_then(|ended| self.times.get_mut(ended as usize))
+        {
             *time.get_or_insert_default() += spent;
         }
         self.phase = phase;
@@ -110,13 +122,8 @@ impl Record {
         }
     }
 
-    /// Leaves the errors so far out of the next event.
-    pub(super) fn skip_errors(&mut self, link: &Link) {
-        self.errors_seen = link.errors().text().len();
-    }
-
     fn describe_times(&self, line: &mut Line) {
-        for ((_, name), time) in Phase::NAMES.iter().zip(self.times) {
+        for (name, time) in Phase::TIMES.iter().zip(self.times) {
             if let Some(time) = time {
                 line.duration(name, time);
             }
@@ -127,19 +134,13 @@ impl Record {
 
 impl Connector {
     /// Notes that the connect is about to enter `next`.
-    pub(super) fn record_step(&mut self, next: &Stage, link: &Link) {
-        let Some(record) = &self.record else {
-            return;
-        };
-        let has_new_error = link.errors().text().len() > record.errors_seen;
+    pub(super) fn record_step(&mut self, next: &Stage, link: &mut Link) {
         match (&self.stage, next) {
             (Stage::At(_), Stage::At(AttemptStage::Dial)) => {
-                self.record_end(Outcome::Retried, link)
+                self.record_end(Outcome::Retried, link);
             }
-            (Stage::At(_), Stage::NextAddress | Stage::NextHost) => {
-                self.record_end(Outcome::Failed, link);
-            }
-            (Stage::NextHost | Stage::Resolving(_), _) if has_new_error => {
+            (Stage::At(_), Stage::NextAddress | Stage::NextHost)
+            | (Stage::NextHost | Stage::Resolving(_), Stage::NextHost) => {
                 self.record_end(Outcome::Failed, link);
             }
             _ => {}
@@ -160,33 +161,35 @@ impl Connector {
     }
 
     /// Writes the event for whatever is under way.
-    pub(super) fn record_end(&mut self, outcome: Outcome, link: &Link) {
-        let Some(record) = &self.record else {
-            return;
-        };
-        let address = match &self.stage {
-            Stage::At(_) => self.attempt.as_ref().map(|attempt| attempt.address),
-            Stage::Racing(_) => return self.record_end_of_race(outcome, link),
-            // The last host has had its event.
-            _ if outcome == Outcome::Failed && link.errors().text().len() <= record.errors_seen => {
-                return;
+    pub(super) fn record_end(&mut self, outcome: Outcome, link: &mut Link) {
+        match self.stage {
+            _ if self.record.is_none() => {}
+            Stage::Racing(_) => self.record_end_of_race(outcome, link),
+            _ => {
+                let address = self.current_attempt().map(|attempt| attempt.address);
+                self.write_event(outcome, address.as_ref(), link);
             }
-            _ => None,
-        };
-        self.write_event(outcome, address.as_ref(), link);
+        }
     }
 
+    fn current_attempt(&self) -> Option<&Attempt> {
+        self.attempt()
+            .filter(|_| matches!(self.stage, Stage::At(_)))
+    }
+
+    // Not inlined, so that a connect with no log does not pay for its frame: see test_stack.py.
     #[inline(never)]
     pub(super) fn write_event(
         &mut self,
         outcome: Outcome,
         address: Option<&SocketAddress>,
-        link: &Link,
+        link: &mut Link,
     ) {
+        let reason = take_reason(link);
         let Some(record) = &mut self.record else {
             return;
         };
-        let mut ended = mem::replace(&mut **record, Record::new(link));
+        let mut ended = mem::replace(&mut **record, Record::new());
         let Some(phase) = ended.phase else {
             return;
         };
@@ -194,7 +197,7 @@ impl Connector {
         let Some(destination) = &self.config.settings.log else {
             return;
         };
-        let attempt = (self.attempt.as_ref()).filter(|_| matches!(self.stage, Stage::At(_)));
+        let attempt = self.current_attempt();
         let backend_pid = attempt.map_or(0, |_| link.server().process_id);
         log::write(destination, "connect", backend_pid, |line| {
             line.text("outcome", outcome.name().as_bytes());
@@ -207,10 +210,8 @@ impl Connector {
             }
             ended.describe_times(line);
             if outcome != Outcome::Ok {
-                let (name, _) = Phase::NAMES.get(phase as usize).unwrap_or(&("", ""));
-                line.text("phase", name.as_bytes());
-                let errors = link.errors().text().get(ended.errors_seen..);
-                self.describe_error(line, errors.unwrap_or_default(), phase, attempt, link);
+                line.text("phase", phase.name().as_bytes());
+                describe_error(line, reason, attempt, link.server());
             }
         });
     }
@@ -219,7 +220,7 @@ impl Connector {
         if matches!(self.purpose, Purpose::Cancel { .. }) {
             line.flag("is_cancel", true);
         }
-        if self.config.stray_secret.is_some() {
+        if self.config.options.has_secret_in_destination() {
             return;
         }
         if let Some(host) = self.host() {
@@ -232,38 +233,45 @@ impl Connector {
             line.message("address", ip);
         }
         for (name, key) in [("database", Key::DbName), ("user", Key::User)] {
-            let value = self.config.options.get(key).unwrap_or_default();
-            line.text(name, value.to_bytes());
+            line.text(name, self.config.options.bytes(key));
         }
     }
+}
 
-    fn describe_error(
-        &self,
-        line: &mut Line,
-        errors: &[u8],
-        phase: Phase,
-        attempt: Option<&Attempt>,
-        link: &Link,
-    ) {
-        // Classes 00 and 01 come from notices.
-        let code = (attempt.and(link.server().last_sqlstate))
-            .filter(|code| !matches!(code, [b'0', b'0' | b'1', ..]));
-        if let Some(code) = &code {
-            line.text("sqlstate", code);
-        }
-        if code.is_some() || attempt.is_some_and(|attempt| attempt.login.has_received_error) {
-            line.message("error", reason::for_server_error(code));
-            return;
-        }
-        if self.config.stray_secret.is_some() {
-            return;
-        }
-        let prefix = (self.host()).map(|host| route::error_prefix(host, self.ip.as_c_str()));
-        let prefix = prefix.and_then(|prefix| try_format(prefix).ok());
-        let own = errors.strip_prefix(prefix.as_deref().unwrap_or_default());
-        let summary = reason::summarize(own.unwrap_or(errors), phase);
-        if let Some(summary) = summary.ok().filter(|summary| !summary.is_empty()) {
-            line.message("error", Text::from(summary));
-        }
+/// Why the connect has failed since this was last called.
+pub(super) fn take_reason(link: &mut Link) -> Option<Vec<u8>> {
+    link.redactor().as_mut()?.reason.take()
+}
+
+fn describe_error(
+    line: &mut Line,
+    reason: Option<Vec<u8>>,
+    attempt: Option<&Attempt>,
+    server: &Server,
+) {
+    // Classes 00 and 01 come from notices.
+    let code = attempt.and(server.last_sqlstate);
+    let code = code.filter(|code| !matches!(code, [b'0', b'0' | b'1', ..]));
+    if let Some(code) = &code {
+        line.text("sqlstate", code);
+    }
+    if code.is_some() || attempt.is_some_and(|attempt| attempt.login.has_received_error) {
+        line.message("error", meaning_of(code));
+    } else if let Some(reason) = reason {
+        let reason = reason.strip_prefix(b"fe_sendauth: ").unwrap_or(&reason);
+        line.message("error", Text::from(reason));
+    }
+}
+
+/// Stands in for the server's own text, which may repeat a secret that it was sent.
+fn meaning_of(sqlstate: Option<[u8; 5]>) -> &'static str {
+    match sqlstate.as_ref() {
+        Some(b"28P01") => "the server refused the password",
+        Some(b"28000") => "the server refused the login",
+        Some(b"3D000") => "the database does not exist",
+        Some(b"42501") => "the user lacks a privilege",
+        Some(b"53300") => "the server has too many connections",
+        Some(b"57P03") => "the server is not accepting connections now",
+        _ => "the server sent an error",
     }
 }

@@ -17,7 +17,6 @@ use crate::session::{Logged, Reply, Server};
 use crate::sys::environment;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
-use crate::text::message::Text;
 use crate::transport::tls::TlsError;
 use crate::transport::{ReadPolicy, StreamError, Transfer, WritePolicy};
 
@@ -136,9 +135,10 @@ pub(super) fn authenticate(
             Ok(NextMessage::Whole(frame)) => frame,
             Ok(NextMessage::Protocol2Error(text)) => {
                 let text = text.to_bytes();
-                let line = Text::from(text.strip_suffix(b"\n").unwrap_or(text));
+                let line = try_to_vec(text.strip_suffix(b"\n").unwrap_or(text));
+                let line = line.map_err(|error| cx.link.fail(error))?;
                 cx.attempt.login.has_received_error = true;
-                return Err(cx.link.fail(line));
+                return Err(cx.link.log_server_line(&line));
             }
             Err(error) => return Err(cx.link.fail(error)),
         };
@@ -227,7 +227,7 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
         return Ok(Step::Enter(Stage::NextHost));
     }
     if failover::is_full(cx.link.server()) && cx.config.settings.failover {
-        return Err(Logged);
+        return Err(cx.link.earlier_failure());
     }
     cx.attempt.was_login_refused = true;
     let login = &cx.attempt.login;
@@ -237,7 +237,7 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
     if cx.attempt.encryption.fall_back() {
         return Ok(Step::redial());
     }
-    Err(Logged)
+    Err(cx.link.earlier_failure())
 }
 
 /// Whether the server has said that it is starting up, shutting down or recovering.
@@ -284,7 +284,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
         }
         Some(_) => {
             cx.attempt.login.has_received_error = true;
-            Err(Logged)
+            Err(cx.link.earlier_failure())
         }
     }
 }

@@ -132,7 +132,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
             _ => {}
         }
         if cx.link.is_broken() {
-            return Err(Logged);
+            return Err(cx.link.earlier_failure());
         }
         if check.answer.is_none() {
             return check.conclude(cx);

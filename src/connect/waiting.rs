@@ -43,9 +43,9 @@ impl Connector {
     pub(crate) fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
         if self.connect_timeout.is_none()
             && !link.is_broken()
-            && let Err(logged) = self.enforce_timeout(link)
+            && self.enforce_timeout(link).is_err()
         {
-            self.fail(link, logged);
+            self.fail(link);
         }
         loop {
             let until = self.wakeup_time().map(|window| *window.start());
@@ -127,8 +127,8 @@ impl Connector {
             // A lookup may need a thread by now, or have to begin again after a fork.
             Ok(false) if matches!(self.stage, Stage::Resolving(_) | Stage::Racing(_)) => {}
             Ok(false) if self.race_time().is_some_and(|time| time <= Instant::now()) => {
-                if let Err(logged) = self.begin_race(link) {
-                    return Ok(self.fail(link, logged));
+                if self.begin_race(link).is_err() {
+                    return Ok(self.fail(link));
                 }
                 if self.stage.is_dialing() {
                     return Ok(PollStatus::Pending(wait.interest()));
@@ -141,11 +141,14 @@ impl Connector {
     }
 
     fn time_out(&mut self, link: &mut Link) {
-        link.fail(match (&self.stage, self.host()) {
-            (Stage::Resolving(_), Some(host)) => Error::LookupTimeout(host.name().into()),
-            _ => Error::Timeout,
-        });
+        let (error, next) = match (&self.stage, self.host()) {
+            (Stage::Resolving(_), Some(host)) => {
+                (Error::LookupTimeout(host.name().into()), Stage::NextHost)
+            }
+            _ => (Error::Timeout, Stage::NextAddress),
+        };
+        link.fail(error);
         self.wait = None;
-        self.enter(Stage::NextAddress, link);
+        self.enter(next, link);
     }
 }

@@ -10,7 +10,6 @@ use base64::{Engine, alphabet};
 use zeroize::Zeroizing;
 
 use super::choices::*;
-use super::masking::Hint;
 use super::{Error, Host, Key, Options, RequireAuth, Settings, Value, hosts, passfile};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::sys::user;
@@ -41,8 +40,6 @@ pub(crate) struct Config {
     pub(crate) min_protocol: ProtocolVersion,
     pub(crate) max_protocol: ProtocolVersion,
     pub(crate) settings: Settings,
-    /// Set if an option holds what may be a misplaced secret, which messages have to mask.
-    pub(crate) stray_secret: Option<Hint>,
 }
 
 impl Config {
@@ -54,7 +51,6 @@ impl Config {
     pub(crate) fn new(options: Result<Options, Error>) -> Result<Self, Rejected> {
         let mut config = Self::default();
         let checked = options.and_then(|options| {
-            config.stray_secret = options.stray_secret()?;
             config.options = options;
             config.check()
         });

@@ -1,8 +1,10 @@
 //! What can be wrong with connection options.
 
+use std::fmt::Display;
+
+use super::malformed::Malformed;
 use super::masking::Hint;
-use super::suggestion::UnknownKeyword;
-use super::{Key, SslMode, ldap, service, uri};
+use super::{Key, SslMode, ldap, service};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
 use crate::text::message::Text;
@@ -12,7 +14,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error(transparent)]
-    Uri(#[from] uri::Malformed),
+    Malformed(Malformed),
     #[error(transparent)]
     Service(#[from] service::Problem),
     #[error(transparent)]
@@ -22,12 +24,10 @@ pub(crate) enum Error {
 
     #[error("connection string is a null pointer")]
     NullString,
-    #[error("missing \"=\" after \"{0}\" in connection info string")]
-    MissingEquals(Text),
     #[error("unterminated quoted string in connection info string")]
     UnterminatedQuote,
-    #[error("invalid connection option {0}")]
-    UnknownOption(UnknownKeyword),
+    #[error("invalid {0} value: \"***\"\n{1}")]
+    SecretInAddress(Key, Hint),
     /// Another error's text, with what may be a secret taken out.
     #[error("{0}\n{1}")]
     Masked(Text, Hint),
@@ -76,4 +76,28 @@ pub(crate) enum Error {
     },
     #[error("\"{0}\" cannot be a connection option: set the environment variable {1} instead")]
     VariableOnly(Key, Text),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("\tDid you mean \"{0}\"?")]
+struct Suggestion(Key);
+
+impl Error {
+    /// A line that a connect adds after this error. `PQconninfoParse` leaves it out, because
+    /// programs compare its message with stock's.
+    pub(crate) fn hint(&self) -> Option<impl Display + use<>> {
+        match self {
+            Self::Malformed(malformed) => malformed.meant().map(Suggestion),
+            _ => None,
+        }
+    }
+
+    /// Masks what this error quotes of the secrets in `string`, the text that was parsed.
+    pub(super) fn mask_in(&mut self, string: &[u8]) {
+        if let Self::Malformed(malformed) = self
+            && let Err(no_memory) = malformed.mask(string)
+        {
+            *self = no_memory.into();
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Connection strings of the form `keyword=value keyword='a value'`.
 
+use super::malformed::Fault;
 use super::syntax::{is_blank, take_escaped, take_until, trim_start, unescape};
 use super::{Error, Options, Value};
 
@@ -11,7 +12,7 @@ pub(crate) fn parse(text: &[u8]) -> Result<Options, Error> {
     while !rest.is_empty() {
         let (keyword, after) = take_until(rest, |byte| byte == b'=' || is_blank(byte));
         let Some(after) = trim_start(after, is_blank).strip_prefix(b"=") else {
-            return Err(Error::MissingEquals(keyword.into()));
+            return Err(Fault::MissingEquals.at(keyword));
         };
         let (value, after) = match trim_start(after, is_blank) {
             [b'\'', text @ ..] => quoted(text)?,

@@ -1,14 +1,13 @@
 //! The kinds of value that our settings take.
 
 use std::ffi::CString;
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::syntax::{integer, trim};
 use super::units::{BYTES, MICROSECONDS};
 use crate::sys::memory::{OutOfMemory, try_c_string};
-use crate::text::message::{Text, try_format};
+use crate::text::message::Text;
 
 pub(super) trait Kind {
     type Value;
@@ -53,7 +52,7 @@ impl Kind for Count {
 
     fn advice(&self) -> Text {
         let (least, most) = (self.0.start(), self.0.end());
-        text(format_args!("a whole number from {least} to {most}"))
+        Text::of(format_args!("a whole number from {least} to {most}"))
     }
 }
 
@@ -70,7 +69,7 @@ impl Kind for Size {
 
     fn advice(&self) -> Text {
         let (least, most) = (self.0.start(), self.0.end());
-        text(format_args!(
+        Text::of(format_args!(
             "a number of bytes from {least} to {most}; {BYTES}"
         ))
     }
@@ -93,7 +92,7 @@ impl Kind for Time {
     fn advice(&self) -> Text {
         let show = |time: &Duration| MICROSECONDS.show(time.as_micros());
         let (least, most) = (show(self.0.start()), show(self.0.end()));
-        text(format_args!(
+        Text::of(format_args!(
             "a time from {least} to {most}; {MICROSECONDS}"
         ))
     }
@@ -131,7 +130,7 @@ impl<K: Kind> Kind for OrOff<K> {
     }
 
     fn advice(&self) -> Text {
-        text(format_args!("\"off\" or {}", self.0.advice()))
+        Text::of(format_args!("\"off\" or {}", self.0.advice()))
     }
 }
 
@@ -163,8 +162,4 @@ impl Kind for OutputPath {
 
 fn is_one_of(text: &[u8], words: &[&str]) -> bool {
     (words.iter()).any(|word| trim(text).eq_ignore_ascii_case(word.as_bytes()))
-}
-
-fn text(advice: impl Display) -> Text {
-    try_format(&advice).unwrap_or_default().into()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::choices::Choice;
-use super::masking::parse_discreetly;
+use super::malformed::Fault;
 use super::options::known;
 use super::secrets::Secrets;
 use super::syntax::{integer, split_once, take_until, trim_start};
@@ -52,21 +52,17 @@ pub(crate) fn look_up(url: &[u8], defined: &mut Options) -> Result<Outcome, Erro
     let Some(definition) = url.fetch()? else {
         return Ok(Outcome::Unreachable);
     };
-    // A second reading, of the masked text, is only for its error.
-    let mut first_reading = Some(defined);
-    parse_discreetly(definition.to_bytes(), |text| {
-        parse_definition(
-            text,
-            first_reading.take().unwrap_or(&mut Options::default()),
-        )
-    })?;
-    Ok(Outcome::Answered)
+    let mut outcome = parse_definition(definition.to_bytes(), defined);
+    if let Err(error) = &mut outcome {
+        error.mask_in(definition.to_bytes());
+    }
+    outcome.map(|()| Outcome::Answered)
 }
 
 /// Any line that begins with `ldap` counts as a URL, even `ldapbindpasswd=...`.
 fn masked_url_error(url: &[u8], fault: &'static str) -> Error {
-    match Secrets::in_string(url).and_then(|secrets| secrets.masked()) {
-        Ok(shown) => Problem::Url((&*shown).into(), fault).into(),
+    match Secrets::in_string(url).and_then(|secrets| secrets.masked(0..url.len())) {
+        Ok(shown) => Problem::Url(shown.into(), fault).into(),
         Err(error) => error.into(),
     }
 }
@@ -178,8 +174,8 @@ fn parse_definition(text: &[u8], defined: &mut Options) -> Result<(), Error> {
         let after = match (after, trim_start(after, is_gap)) {
             (_, [b'=', after @ ..]) => after,
             // libpq quotes all that remains when the line ends right after the keyword.
-            ([b'\r' | b'\n', ..], _) => return Err(Error::MissingEquals(rest.into())),
-            _ => return Err(Error::MissingEquals(keyword.into())),
+            ([b'\r' | b'\n', ..], _) => return Err(Fault::MissingEquals.at(rest)),
+            _ => return Err(Fault::MissingEquals.at(keyword)),
         };
         let (value, after) = match trim_start(after, is_gap) {
             [b'\'', text @ ..] => keywords::quoted(text)?,

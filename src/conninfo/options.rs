@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
+use super::malformed::Fault;
 use super::syntax::integer;
 use super::{Error, Key, Value};
 use crate::sys::memory::{OutOfMemory, try_c_string};
@@ -51,7 +52,7 @@ impl Options {
     }
 
     /// The option's text, or nothing if it is unset.
-    pub(super) fn bytes(&self, key: Key) -> &[u8] {
+    pub(crate) fn bytes(&self, key: Key) -> &[u8] {
         self.get(key).unwrap_or_default().to_bytes()
     }
 
@@ -121,7 +122,7 @@ impl Options {
 }
 
 pub(super) fn known(keyword: &[u8]) -> Result<Key, Error> {
-    allowed(Key::named(keyword).ok_or_else(|| Error::UnknownOption(keyword.into()))?)
+    allowed(Key::named(keyword).ok_or_else(|| Fault::UnknownOption.at(keyword))?)
 }
 
 pub(super) fn allowed(key: Key) -> Result<Key, Error> {

@@ -10,8 +10,8 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::suggestion::meant_by;
 use super::syntax::{find, is_blank, take_escaped, take_until, trim_start};
-use super::{Key, Value, uri};
-use crate::sys::memory::OutOfMemory;
+use super::{Key, uri};
+use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::text::base64::has_base64;
 
 pub(super) const MASK: &[u8] = b"***";
@@ -55,7 +55,8 @@ impl<'a> Secrets<'a> {
     /// In a whole connection string, of either form.
     pub(super) fn in_string(text: &'a [u8]) -> Result<Self, OutOfMemory> {
         let mut secrets = Self::none_in(text);
-        secrets.mark_values(|word| word.has_equals || word.begins_with_password())?;
+        let counts = |word: &Word| word.has_equals || word.begins_with_password();
+        secrets.mark_values(counts, end_of_value)?;
         secrets.mark_credentials()?;
         secrets.mark_private_keys()?;
         secrets.mark_bare_keys()?;
@@ -68,7 +69,12 @@ impl<'a> Secrets<'a> {
         use Key::{DbName, Host, HostAddr, Port, Service, User};
         let mut secrets = Self::none_in(text);
         if text.contains(&b'=') {
-            secrets.mark_values(|word| word.has_equals)?;
+            let end_of = if key == Key::Options {
+                end_of_setting
+            } else {
+                end_of_value
+            };
+            secrets.mark_values(|word| word.has_equals, end_of)?;
         }
         // Elsewhere, `worker:1@node` is an ordinary name.
         let takes_pasted_text = matches!(key, DbName | Host | HostAddr | Port | Service | User);
@@ -78,7 +84,7 @@ impl<'a> Secrets<'a> {
         Ok(secrets)
     }
 
-    fn none_in(text: &'a [u8]) -> Self {
+    pub(super) fn none_in(text: &'a [u8]) -> Self {
         let marks = Vec::new();
         Self { text, marks }
     }
@@ -88,7 +94,9 @@ impl<'a> Secrets<'a> {
     }
 
     pub(super) fn touch(&self, range: Range<usize>) -> bool {
-        (self.marks.get(range)).is_some_and(|marks| marks.contains(&true))
+        self.marks
+            .get(range)
+            .is_some_and(|marks| marks.contains(&true))
     }
 
     pub(super) fn mark(&mut self, range: Range<usize>) -> Result<(), OutOfMemory> {
@@ -102,7 +110,7 @@ impl<'a> Secrets<'a> {
     }
 
     /// The text in runs, each with whether it is secret. There are none if nothing is marked.
-    pub(super) fn runs(&self) -> impl Iterator<Item = (&'a [u8], bool)> + Clone {
+    pub(super) fn runs(&self) -> impl Iterator<Item = (&'a [u8], bool)> {
         let runs = self.marks.chunk_by(bool::eq);
         runs.scan(self.text, |rest, marks| {
             let run = rest.split_off(..marks.len())?;
@@ -110,23 +118,40 @@ impl<'a> Secrets<'a> {
         })
     }
 
-    pub(super) fn masked(&self) -> Result<Value, OutOfMemory> {
-        if self.is_empty() {
-            return Value::new(self.text);
+    /// The bytes in `range`, with a mask for each run of secret ones.
+    pub(super) fn masked(&self, range: Range<usize>) -> Result<Vec<u8>, OutOfMemory> {
+        let (mut shown, mut was_secret) = (Vec::new(), false);
+        for (index, &byte) in self
+            .text
+            .iter()
+            .enumerate()
+            .take(range.end)
+            .skip(range.start)
+        {
+            let is_secret = self.touch(index..index + 1);
+            match (is_secret, was_secret) {
+                (false, _) => shown.try_push(byte)?,
+                (true, false) => shown.try_extend(MASK)?,
+                (true, true) => {}
+            }
+            was_secret = is_secret;
         }
-        let runs = (self.runs()).map(|(run, is_secret)| if is_secret { MASK } else { run });
-        Value::collect(runs.clone().map(<[u8]>::len).sum(), runs.flatten().copied())
+        Ok(shown)
     }
 
     /// Marks what follows each keyword that names a secret.
-    fn mark_values(&mut self, counts: fn(&Word) -> bool) -> Result<(), OutOfMemory> {
+    fn mark_values(
+        &mut self,
+        counts: fn(&Word) -> bool,
+        end_of: fn(&[u8], usize) -> usize,
+    ) -> Result<(), OutOfMemory> {
         let (text, mut end) = (self.text, 0);
         while let Some(word) = words(text, end).find(|word| counts(word) && word.names_secret()) {
             let start = match word.name.len() {
                 len if !word.has_equals && len > PASSWORD.len() => word.start + PASSWORD.len(),
                 _ => word.next,
             };
-            end = end_of_value(text, start);
+            end = end_of(text, start);
             self.mark(start..end)?;
         }
         Ok(())
@@ -266,6 +291,20 @@ fn end_of_value(text: &[u8], start: usize) -> usize {
     } else {
         end_of_pair(text, end)
     }
+}
+
+/// In `options`, a value also ends where the next setting begins.
+fn end_of_setting(text: &[u8], start: usize) -> usize {
+    let begins_setting = |&index: &usize| match tail(text, index) {
+        [blank, rest @ ..] if is_blank(*blank) => match take_until(rest, is_blank).0 {
+            b"-c" => true,
+            [b'-', b'c' | b'-', setting @ ..] => setting.contains(&b'='),
+            _ => false,
+        },
+        _ => false,
+    };
+    let end = end_of_value(text, start);
+    (start + 1..end).find(begins_setting).unwrap_or(end)
 }
 
 fn tail(text: &[u8], from: usize) -> &[u8] {

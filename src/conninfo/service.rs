@@ -6,7 +6,7 @@ use std::mem;
 use super::options::allowed;
 use super::syntax::{split_once, trim};
 use super::text_file::{Lines, Strictness, TextFile};
-use super::{Error, Key, Options, Value, directories, ldap};
+use super::{Error, Key, Options, directories, ldap};
 use crate::sys::memory::{OutOfMemory, try_box, try_path};
 use crate::sys::search::before_nul;
 use crate::sys::{environment, path, user};
@@ -44,11 +44,8 @@ pub(crate) enum Problem {
 /// Fills unset options from the service that they or the environment name. After an error,
 /// `options` has the lines before it, which `PQconndefaults` shows.
 pub(crate) fn apply(options: &mut Options) -> Result<(), Error> {
-    let name = match options.get(Key::Service) {
-        Some(name) => Some(Value::new(name.to_bytes())),
-        None => environment::read(c"PGSERVICE", Value::new),
-    };
-    let Some(name) = name.transpose()? else {
+    environment::read(c"PGSERVICE", |name| options.fill(Key::Service, name)).transpose()?;
+    let Some(name) = options.get(Key::Service) else {
         return Ok(());
     };
     let mut defined = Options::default();

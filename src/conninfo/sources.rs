@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 
-use super::masking::parse_discreetly;
 use super::options::known;
 use super::{Error, Key, Options, keywords, service, uri};
 use crate::sys::memory::OutOfMemory;
@@ -21,15 +20,14 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        let mut outcome = parse_discreetly(text, |text| match uri::after_scheme(text) {
+        let mut outcome = match uri::after_scheme(text) {
             Some(_) => uri::parse(text),
             None => keywords::parse(text),
-        });
-        // Some drivers look up the host by themselves, after `PQconninfoParse`.
-        if let Ok(options) = &outcome
-            && let Err(error) = options.refuse_secret_in_address()
-        {
-            outcome = Err(error);
+        };
+        match &mut outcome {
+            Err(error) => error.mask_in(text),
+            // Some drivers look up the host by themselves, after `PQconninfoParse`.
+            Ok(options) => options.refuse_secret_in_address()?,
         }
         outcome
     }

@@ -1,10 +1,7 @@
 //! Finds the option that an unknown keyword was meant to be.
 
-use std::fmt::{self, Display};
-
 use super::Key;
 use super::options::allowed;
-use crate::text::message::Text;
 
 /// In a word any shorter than this, one wrong letter makes a different word.
 const SHORTEST_WORD: usize = 4;
@@ -22,29 +19,6 @@ const SYNONYMS: &[(&str, Key)] = &[
     ("sslca", Key::SslRootCert),
     ("username", Key::User),
 ];
-
-/// A keyword that names no option. It is shown in quotes, and followed by any suggestion.
-#[derive(Debug)]
-pub(crate) struct UnknownKeyword {
-    text: Text,
-    meant: Option<Key>,
-}
-
-impl From<&[u8]> for UnknownKeyword {
-    fn from(keyword: &[u8]) -> Self {
-        Self {
-            text: keyword.into(),
-            meant: meant_by(keyword),
-        }
-    }
-}
-
-impl Display for UnknownKeyword {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "\"{}\"", self.text)?;
-        (self.meant).map_or(Ok(()), |key| write!(out, "\n\tDid you mean \"{key}\"?"))
-    }
-}
 
 /// The option that `word` names, if its case and punctuation and one typing error are overlooked.
 pub(super) fn meant_by(word: &[u8]) -> Option<Key> {

@@ -1,59 +1,33 @@
 //! Connection strings of the form `postgresql://user:password@host:port,.../dbname?key=value&...`.
 
+use std::ffi::CStr;
 use std::iter;
 use std::ops::Range;
 
+use super::malformed::Fault;
 use super::secrets::Secrets;
-use super::suggestion::UnknownKeyword;
 use super::syntax::{is_blank, split_once, take_until, trim_end, trim_start};
 use super::{Error, Key, Options, Value};
 use crate::sys::memory::TryGrow;
-use crate::text::message::Text;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Malformed {
-    #[error(
-        "end of string reached when looking for matching \"]\" in IPv6 host address in URI: \"{0}\""
-    )]
-    UnclosedBracket(Text),
-    #[error("IPv6 host address may not be empty in URI: \"{0}\"")]
-    EmptyBrackets(Text),
-    #[error(
-        "unexpected character \"{found}\" at position {position} in URI \
-         (expected \":\" or \"/\"): \"{uri}\""
-    )]
-    AfterBracket {
-        found: Text,
-        position: usize,
-        uri: Text,
-    },
-    #[error("unexpected character after \"]\" in URI")]
-    MaskedAfterBracket,
-    #[error("extra key/value separator \"=\" in URI query parameter: \"{0}\"")]
-    ExtraEquals(Text),
-    #[error("missing key/value separator \"=\" in URI query parameter: \"{0}\"")]
-    MissingEquals(Text),
-    #[error("invalid URI query parameter: {0}")]
-    UnknownParameter(UnknownKeyword),
-    #[error("invalid percent-encoded token: \"{0}\"")]
-    BadEscape(Text),
-    #[error("forbidden value %00 in percent-encoded value: \"{0}\"")]
-    EscapedNul(Text),
-    #[error("unexpected spaces found in \"{0}\", use percent-encoded spaces (%20) instead")]
-    InnerSpace(Text),
-}
+const JDBC: &[u8] = b"jdbc:";
 
 /// What follows the scheme, if `text` is a URI. It may be pasted with blanks before it, and be
 /// written for JDBC or SQLAlchemy.
 pub(super) fn after_scheme(text: &[u8]) -> Option<&[u8]> {
-    let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
-    let text = trim_start(text, is_blank);
-    let text = text.strip_prefix(b"jdbc:").unwrap_or(text);
-    let rest = (text.strip_prefix(b"postgresql")).or_else(|| text.strip_prefix(b"postgres"))?;
+    let text = from_scheme(text);
+    let text = text.strip_prefix(JDBC).unwrap_or(text);
+    let rest = text.strip_prefix(b"postgres")?;
+    let rest = rest.strip_prefix(b"ql").unwrap_or(rest);
     let rest = rest.strip_prefix(b"+").map_or(rest, |driver| {
         trim_start(driver, |byte| byte.is_ascii_alphanumeric() || byte == b'_')
     });
     rest.strip_prefix(b"://")
+}
+
+fn from_scheme(text: &[u8]) -> &[u8] {
+    let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
+    trim_start(text, is_blank)
 }
 
 /// Where the parser takes the password from, if `text` is a URI that has one before its host.
@@ -64,12 +38,18 @@ pub(super) fn password_range(text: &[u8]) -> Option<Range<usize>> {
     Some(end - password.len()..end)
 }
 
-// Not inlined, so that a keyword string does not pay for its frame: see test_stack.py.
-#[inline(never)]
-pub(super) fn parse(text: &[u8]) -> Result<Options, Error> {
-    let uri = trim_end(text, is_blank);
+/// Blanks after the URI are dropped, but an error quotes them, as stock's does.
+pub(super) fn parse(uri: &[u8]) -> Result<Options, Error> {
+    match parse_exactly(trim_end(uri, is_blank)) {
+        Err(Error::Malformed(_)) => parse_exactly(uri),
+        outcome => outcome,
+    }
+}
+
+fn parse_exactly(uri: &[u8]) -> Result<Options, Error> {
     let mut options = Options::default();
-    let rest = credentials(after_scheme(uri).unwrap_or_default(), &mut options)?;
+    let rest = after_scheme(uri).ok_or_else(|| Fault::MissingEquals.at(uri))?;
+    let rest = credentials(rest, &mut options)?;
     // Only a second `@` or an early `?` can make a password end sooner than its author meant.
     if rest.contains(&b'@')
         || options.bytes(Key::User).contains(&b'?')
@@ -81,10 +61,18 @@ pub(super) fn parse(text: &[u8]) -> Result<Options, Error> {
     }
     let rest = servers(uri, rest, &mut options)?;
     let (path, query) = split_once(rest, b'?').unwrap_or((rest, b""));
-    let dbname = path.strip_prefix(b"/").unwrap_or_default();
-    store(&mut options, Key::DbName, dbname)?;
+    store(
+        &mut options,
+        Key::DbName,
+        path.strip_prefix(b"/").unwrap_or(path),
+    )?;
+    let is_jdbc = from_scheme(uri).starts_with(JDBC);
     for item in query.split_inclusive(|&byte| byte == b'&') {
-        parameter(item.strip_suffix(b"&").unwrap_or(item), &mut options)?;
+        parameter(
+            item.strip_suffix(b"&").unwrap_or(item),
+            is_jdbc,
+            &mut options,
+        )?;
     }
     Ok(options)
 }
@@ -106,16 +94,20 @@ fn split_credentials(text: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Sorts `host:port,host:port` into a list of hosts and one of ports, and returns the rest.
-fn servers<'a>(uri: &[u8], mut text: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
-    let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+fn servers<'a>(uri: &[u8], list: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
+    let (mut hosts, mut ports, mut text) = (Vec::new(), Vec::new(), list);
     loop {
         let (name, rest) = host(uri, text)?;
         let (port, rest) = take_until(rest, |byte| b"/?,".contains(&byte));
         hosts.try_extend(name)?;
-        ports.try_extend(port.strip_prefix(b":").unwrap_or_default())?;
+        ports.try_extend(port.strip_prefix(b":").unwrap_or(port))?;
         let Some(next) = rest.strip_prefix(b",") else {
-            store(options, Key::Host, &hosts)?;
-            store(options, Key::Port, &ports)?;
+            let (list, _) = list.split_at(list.len() - rest.len());
+            for (key, copy) in [(Key::Host, hosts), (Key::Port, ports)] {
+                if !copy.is_empty() {
+                    options.put(key, decode(&copy, list)?)?;
+                }
+            }
             return Ok(rest);
         };
         hosts.try_push(b',')?;
@@ -125,36 +117,39 @@ fn servers<'a>(uri: &[u8], mut text: &'a [u8], options: &mut Options) -> Result<
 }
 
 /// Splits a host from the start of `text`, which is a tail of `uri`.
-fn host<'a>(uri: &[u8], text: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Malformed> {
+fn host<'a>(uri: &[u8], text: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Error> {
     let ends_host = |byte| b":/?,".contains(&byte);
     let Some(bracketed) = text.strip_prefix(b"[") else {
         return Ok(take_until(text, ends_host));
     };
     match split_once(bracketed, b']') {
-        None => Err(Malformed::UnclosedBracket(uri.into())),
-        Some(([], _)) => Err(Malformed::EmptyBrackets(uri.into())),
-        Some((_, &[found, ref rest @ ..])) if !ends_host(found) => Err(Malformed::AfterBracket {
-            found: [found].as_slice().into(),
-            position: uri.len() - rest.len(),
-            uri: uri.into(),
-        }),
+        None => Err(Fault::UnclosedBracket.at(uri)),
+        Some(([], _)) => Err(Fault::EmptyBrackets.at(uri)),
+        Some((_, &[found, ref rest @ ..])) if !ends_host(found) => {
+            let position = uri.len() - rest.len();
+            Err(Fault::AfterBracket { found, position }.at(uri))
+        }
         Some(address_and_rest) => Ok(address_and_rest),
     }
 }
 
-fn parameter(text: &[u8], options: &mut Options) -> Result<(), Error> {
-    let (keyword, value) =
-        split_once(text, b'=').ok_or_else(|| Malformed::MissingEquals(text.into()))?;
+fn parameter(text: &[u8], is_jdbc: bool, options: &mut Options) -> Result<(), Error> {
+    let (name, value) = split_once(text, b'=').ok_or_else(|| Fault::MissingSeparator.at(text))?;
     if value.contains(&b'=') {
-        return Err(Malformed::ExtraEquals(keyword.into()).into());
+        return Err(Fault::ExtraSeparator.at(name));
     }
-    let (keyword, value) = (decode(keyword)?, decode(value)?);
-    // JDBC's spelling.
+    let (keyword, value) = (decode(name, name)?, decode(value, value)?);
     if (&*keyword, &*value) == (c"ssl", c"true") {
-        return Ok(options.set(Key::SslMode, b"require")?);
+        // JDBC verifies the server unless `sslmode` is given. Stock only requires TLS.
+        let mode: &[u8] = match options.get(Key::SslMode).map(CStr::to_bytes) {
+            None if is_jdbc => b"verify-full",
+            Some(b"verify-ca" | b"verify-full") if is_jdbc => return Ok(()),
+            _ => b"require",
+        };
+        return Ok(options.set(Key::SslMode, mode)?);
     }
     match options.put_named(keyword.to_bytes(), value) {
-        Err(Error::UnknownOption(name)) => Err(Malformed::UnknownParameter(name).into()),
+        Err(Error::Malformed(_)) => Err(Fault::UnknownParameter.quoting(keyword.to_bytes(), name)),
         outcome => outcome,
     }
 }
@@ -162,34 +157,35 @@ fn parameter(text: &[u8], options: &mut Options) -> Result<(), Error> {
 /// An empty part of a URI leaves its option unset.
 fn store(options: &mut Options, key: Key, encoded: &[u8]) -> Result<(), Error> {
     if !encoded.is_empty() {
-        options.put(key, decode(encoded)?)?;
+        options.put(key, decode(encoded, encoded)?)?;
     }
     Ok(())
 }
 
-/// Undoes percent-encoding. Spaces may surround the text, but not interrupt it.
-fn decode(text: &[u8]) -> Result<Value, Error> {
+/// Undoes the percent-encoding of `text`, which is from this `part` of the URI. Spaces may surround
+/// the text, but not interrupt it.
+fn decode(text: &[u8], part: &[u8]) -> Result<Value, Error> {
     let is_space = |byte| byte == b' ';
     let (word, after) = take_until(trim_start(text, is_space), is_space);
     let mut bytes = word.iter().copied();
-    let mut fault: Option<fn(Text) -> Malformed> = None;
+    let mut fault = None;
     let decoded = iter::from_fn(|| match bytes.next()? {
         b'%' => unescape(&mut bytes).map_err(|kind| fault = Some(kind)).ok(),
         byte => Some(byte),
     });
     let value = Value::collect(word.len(), decoded)?;
     if !trim_start(after, is_space).is_empty() {
-        fault.get_or_insert(Malformed::InnerSpace);
+        fault.get_or_insert(Fault::InnerSpace);
     }
-    fault.map_or(Ok(value), |fault| Err(fault(text.into()).into()))
+    fault.map_or(Ok(value), |fault| Err(fault.quoting(text, part)))
 }
 
 /// Reads the two digits after a `%`.
-fn unescape(bytes: &mut impl Iterator<Item = u8>) -> Result<u8, fn(Text) -> Malformed> {
+fn unescape(bytes: &mut impl Iterator<Item = u8>) -> Result<u8, Fault> {
     let mut digit = || char::from(bytes.next()?).to_digit(16);
     match (digit(), digit()) {
-        (Some(0), Some(0)) => Err(Malformed::EscapedNul),
+        (Some(0), Some(0)) => Err(Fault::EscapedNul),
         (Some(high), Some(low)) => Ok((high * 16 + low) as u8),
-        _ => Err(Malformed::BadEscape),
+        _ => Err(Fault::BadEscape),
     }
 }

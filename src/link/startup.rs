@@ -4,6 +4,7 @@
 use std::fmt::Display;
 
 use super::{Link, State};
+use crate::conninfo::Redactor;
 use crate::protocol::backend::{HEADER_LEN, tag};
 use crate::protocol::frontend::AuthenticationReply;
 use crate::protocol::reader::{Malformed, Reader};
@@ -18,6 +19,22 @@ impl Link {
     /// Logs the start of a line, which the next error completes.
     pub(crate) fn log_error_prefix(&mut self, prefix: impl Display) {
         self.session.errors.push_unended(prefix);
+    }
+
+    /// Logs a line of the server's that is not an ErrorResponse.
+    pub(crate) fn log_server_line(&mut self, line: &[u8]) -> Logged {
+        self.session.errors.push_bytes(line);
+        self.session.errors.push_bytes(b"\n")
+    }
+
+    /// Stands for a failure that is in the error log already.
+    pub(crate) fn earlier_failure(&mut self) -> Logged {
+        self.session.errors.earlier_failure()
+    }
+
+    /// What words the errors while a connect is under way.
+    pub(crate) fn redactor(&mut self) -> &mut Option<Redactor> {
+        &mut self.session.errors.redactor
     }
 
     pub(crate) fn set_stream(&mut self, stream: Stream) {

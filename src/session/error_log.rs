@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 
+use crate::conninfo::Redactor;
 use crate::result::OUT_OF_MEMORY;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::search::until_nul;
@@ -26,6 +27,8 @@ pub(crate) struct ErrorLog {
     /// How much of the text has been returned in a result already.
     reported: usize,
     is_out_of_memory: bool,
+    /// Set while a connect is under way.
+    pub(crate) redactor: Option<Redactor>,
 }
 
 impl Default for ErrorLog {
@@ -39,6 +42,7 @@ impl Default for ErrorLog {
             bytes,
             reported: 0,
             is_out_of_memory: false,
+            redactor: None,
         }
     }
 }
@@ -68,21 +72,32 @@ impl ErrorLog {
     /// Adds `text` as it is.
     #[cold]
     pub(crate) fn push_unended(&mut self, text: impl Display) -> Logged {
-        self.append(|bytes| render(text, bytes))
+        self.append(|log| match &mut log.redactor {
+            Some(redactor) => redactor.render(&text, &mut log.bytes),
+            None => render(text, &mut log.bytes),
+        })
     }
 
-    /// Adds `text` byte for byte.
+    /// Adds the server's `text`.
     #[cold]
     pub(crate) fn push_bytes(&mut self, text: &[u8]) -> Logged {
-        self.append(|bytes| bytes.try_extend(text))
+        self.append(|log| match &mut log.redactor {
+            Some(redactor) => redactor.relay(text, &mut log.bytes),
+            None => log.bytes.try_extend(text),
+        })
     }
 
-    fn append(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), OutOfMemory>) -> Logged {
+    /// Stands for a failure that is in the log already. If none is, it adds one.
+    pub(crate) fn earlier_failure(&mut self) -> Logged {
+        match self.text() {
+            [.., b'\n'] => Logged,
+            _ => self.push("internal error in libpq: a failure gave no reason"),
+        }
+    }
+
+    fn append(&mut self, write: impl FnOnce(&mut Self) -> Result<(), OutOfMemory>) -> Logged {
         self.bytes.pop();
-        if write(&mut self.bytes)
-            .and_then(|()| self.bytes.try_push(0))
-            .is_err()
-        {
+        if write(self).and_then(|()| self.bytes.try_push(0)).is_err() {
             self.empty();
             self.is_out_of_memory = true;
         }

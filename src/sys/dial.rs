@@ -48,6 +48,11 @@ impl Socket {
         Ok(())
     }
 
+    pub(crate) fn integer_option(&self, option: SocketOption) -> Result<c_int, Errno> {
+        // SAFETY: every `SocketOption` is an integer.
+        unsafe { self.option(option.level, option.code) }
+    }
+
     /// Says whether the connection is made. If not, it goes on in the background.
     pub(crate) fn connect(&self, address: &SocketAddress) -> Result<bool, Errno> {
         let (address, len) = address.as_raw();
@@ -62,25 +67,26 @@ impl Socket {
     /// Takes the error of a connect that went on in the background, if it failed.
     pub(crate) fn take_error(&self) -> Result<Option<Errno>, Errno> {
         // SAFETY: this option is an integer.
-        let code: c_int = unsafe { self.option(libc::SO_ERROR) }?;
+        let code: c_int = unsafe { self.option(libc::SOL_SOCKET, libc::SO_ERROR) }?;
         Ok((code != 0).then_some(Errno(code)))
     }
 
     /// The user who runs the other end of a Unix-domain socket.
     pub(crate) fn peer_user(&self) -> Result<libc::uid_t, Errno> {
         // SAFETY: this option is a `ucred`, which is three integers.
-        unsafe { self.option(libc::SO_PEERCRED) }.map(|peer: libc::ucred| peer.uid)
+        unsafe { self.option(libc::SOL_SOCKET, libc::SO_PEERCRED) }
+            .map(|peer: libc::ucred| peer.uid)
     }
 
     /// # Safety
     /// Any bytes are a valid `T`.
-    unsafe fn option<T>(&self, code: c_int) -> Result<T, Errno> {
+    unsafe fn option<T>(&self, level: c_int, code: c_int) -> Result<T, Errno> {
         let mut len = size_of::<T>() as _;
         // SAFETY: any bytes are a valid `T`, and the pointer and length are those of the value.
         unsafe {
             let mut value: T = mem::zeroed();
             let (fd, into) = (self.as_raw_fd(), (&raw mut value).cast());
-            Errno::check(libc::getsockopt(fd, libc::SOL_SOCKET, code, into, &mut len))?;
+            Errno::check(libc::getsockopt(fd, level, code, into, &mut len))?;
             Ok(value)
         }
     }

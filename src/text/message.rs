@@ -1,22 +1,34 @@
-//! Carries arbitrary bytes through `Display`, so that names, paths and queries in any encoding
-//! reach error messages unchanged.
+//! Errors are data until they are shown. Whatever an error quotes is a [`Text`], so that the last
+//! step can mask it or leave it out, and so that bytes in any encoding survive `Display`.
 //!
-//! `Display` only passes UTF-8. [`Text`] therefore shows each other byte as a private-use
+//! `Display` passes only UTF-8. A [`Text`] therefore shows each of its bytes as a private-use
 //! character, and [`render`], which every message goes through, turns those back into bytes.
 
 use std::ffi::{CStr, CString};
 use std::fmt::{self, Display, Write};
+use std::mem;
 
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 
-/// Byte `b` travels as the character `FIRST_PLACEHOLDER + b`.
-const FIRST_PLACEHOLDER: u32 = 0x10_FF00;
+/// What a [`Text`] holds. Its byte `b` travels as the character `kind + b`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quotation {
+    /// Written `{}`: an option's value or a peer's words, which are never logged.
+    Sensitive = 0x10_FF00,
+    /// Written `{:#}`: a library's account of a failure, which may be logged.
+    Diagnosis = 0x10_FE00,
+}
 
 /// Bytes quoted in an error message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Text(Vec<u8>);
 
 impl Text {
+    /// Quotes the whole of another message. Without memory, the quotation is left empty.
+    pub(crate) fn of(message: impl Display) -> Self {
+        Self(try_format(message).unwrap_or_default())
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
@@ -61,51 +73,62 @@ impl From<&CString> for Text {
 
 impl Display for Text {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.0.utf8_chunks() {
-            for character in chunk.valid().chars() {
-                match placeholder_byte(character) {
-                    Some(_) => {
-                        write_placeholders(character.encode_utf8(&mut [0; 4]).as_bytes(), out)?
-                    }
-                    None => out.write_char(character)?,
-                }
-            }
-            write_placeholders(chunk.invalid(), out)?;
-        }
-        Ok(())
+        let kind = match out.alternate() {
+            true => Quotation::Diagnosis,
+            false => Quotation::Sensitive,
+        };
+        self.0
+            .iter()
+            .filter_map(|&byte| char::from_u32(kind as u32 + u32::from(byte)))
+            .try_for_each(|placeholder| out.write_char(placeholder))
     }
 }
 
-fn write_placeholders(bytes: &[u8], out: &mut impl Write) -> fmt::Result {
-    bytes
-        .iter()
-        .filter_map(|&byte| char::from_u32(FIRST_PLACEHOLDER + u32::from(byte)))
-        .try_for_each(|placeholder| out.write_char(placeholder))
-}
+/// Passes on each byte of a message, with the kind of quotation that it is in.
+struct Bytes<F>(F);
 
-fn placeholder_byte(character: char) -> Option<u8> {
-    u32::from(character)
-        .checked_sub(FIRST_PLACEHOLDER)?
-        .try_into()
-        .ok()
+impl<F: FnMut(u8, Option<Quotation>) -> Result<(), OutOfMemory>> Write for Bytes<F> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let pass_on = |character: char| {
+            let kind = [Quotation::Sensitive, Quotation::Diagnosis]
+                .into_iter()
+                .find(|&kind| u32::from(character) & !0xFF == kind as u32);
+            if kind.is_some() {
+                return self.0(character as u8, kind);
+            }
+            let mut buffer = [0; 4];
+            let mut bytes = character.encode_utf8(&mut buffer).bytes();
+            bytes.try_for_each(|byte| self.0(byte, None))
+        };
+        text.chars().try_for_each(pass_on).map_err(|_| fmt::Error)
+    }
 }
 
 /// Appends `message` to `out`, with each [`Text`] in it restored to its own bytes.
 pub(crate) fn render(message: impl Display, out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
-    struct Restoring<'a>(&'a mut Vec<u8>);
+    write!(Bytes(|byte, _| out.try_push(byte)), "{message}").map_err(|_| OutOfMemory)
+}
 
-    impl Write for Restoring<'_> {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            text.chars()
-                .try_for_each(|character| match placeholder_byte(character) {
-                    Some(byte) => self.0.try_push(byte),
-                    None => (self.0).try_extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
-                })
-                .map_err(|OutOfMemory| fmt::Error)
+type Quote<'a> = &'a mut dyn FnMut(&[u8], Quotation, &mut Vec<u8>) -> Result<(), OutOfMemory>;
+
+/// Like [`render`], but has `quote` append each [`Text`].
+pub(crate) fn render_with(
+    message: &dyn Display,
+    out: &mut Vec<u8>,
+    quote: Quote<'_>,
+) -> Result<(), OutOfMemory> {
+    let (mut quoted, mut open) = (Vec::new(), None);
+    let mut bytes = Bytes(|byte, kind| {
+        if let Some(ended) = mem::replace(&mut open, kind).filter(|&open| Some(open) != kind) {
+            quote(&mem::take(&mut quoted), ended, out)?;
         }
-    }
-
-    write!(Restoring(out), "{message}").map_err(|fmt::Error| OutOfMemory)
+        match kind {
+            Some(_) => quoted.try_push(byte),
+            None => out.try_push(byte),
+        }
+    });
+    write!(bytes, "{message}").map_err(|_| OutOfMemory)?;
+    open.map_or(Ok(()), |kind| quote(&quoted, kind, out))
 }
 
 /// `format!` that reports failure.
@@ -130,6 +153,18 @@ mod tests {
         fn any_bytes_survive(bytes: Vec<u8>) {
             prop_assert_eq!(quoted(&bytes), [b"<", &bytes[..], b">"].concat());
         }
+    }
+
+    #[test]
+    fn only_quotations_are_replaced() {
+        let (value, mut out) = (Text::from("a\"\nb"), Vec::new());
+        let message = format_args!("\"é\" {value}{value:#} and {value}");
+        let mut quote = |quoted: &[u8], kind, out: &mut Vec<u8>| match kind {
+            Quotation::Sensitive => out.try_push(b'?'),
+            Quotation::Diagnosis => out.try_extend(quoted),
+        };
+        render_with(&message, &mut out, &mut quote).unwrap();
+        assert_eq!(out, "\"é\" ?a\"\nb and ?".as_bytes());
     }
 
     #[test]

@@ -40,13 +40,12 @@ def test_a_null_string_is_an_error(program):
 )
 def test_random_strings_get_stocks_answer_unless_it_may_hold_a_secret(program, scenario, errors):
     parser = program("connection/conninfo")
-    runs = parser.on_stock(scenario), parser.on_ours(scenario)
-    stock, ours = (re.sub(r'\\x09Did you mean \\"\w+\\"\?\\n', "", run.stdout) for run in runs)
+    stock, ours = parser.on_stock(scenario).stdout, parser.on_ours(scenario).stdout
     answers = list(zip(stock.split("input: "), ours.split("input: "), strict=True))
     different = [(theirs, mine) for theirs, mine in answers if theirs != mine]
     for theirs, mine in different:
         text = mine.partition("\n")[0]
-        if re.fullmatch(r'"postgres.*( |\\x09)"', text):
+        if re.fullmatch(r'"postgres.*( |\\x09)"', text) and "\nerror: " not in mine:
             continue  # Blanks after a URI are dropped.
         assert "is not shown" in mine, theirs
         assert re.search(r"password|(:|port=).*@", text.split("://", 1)[-1]), theirs
@@ -132,6 +131,33 @@ def test_an_empty_value_hides_the_variable(program):
 def test_the_default_of_sslmode(program, conninfo, env, sslmode):
     got = shown(program("connection/options").compare("string", conninfo, env=env))
     assert got.get("sslmode", "prefer") == sslmode
+
+
+@pytest.mark.parametrize(
+    ("uri", "sslmode"),
+    [
+        ("postgresql://db?ssl=true", "require"),
+        ("jdbc:postgresql://db?ssl=true", "verify-full"),
+        (" jdbc:postgresql://db?ssl=true&ssl=true", "verify-full"),
+        ("jdbc:postgresql://db?ssl=true&sslmode=require", "require"),
+        ("jdbc:postgresql://db?ssl=true&sslmode=disable", "disable"),
+        ("jdbc:postgresql://db?sslmode=require&ssl=true", "require"),
+        ("jdbc:postgresql://db?sslmode=verify-ca&ssl=true", "verify-ca"),
+        ("jdbc:postgresql://db?sslmode=verify-full&ssl=true", "verify-full"),
+        ("jdbc:postgresql://db?sslmode=prefer&ssl=true", "require"),
+    ],
+)
+def test_what_ssl_true_means(program, uri, sslmode):
+    assert shown(program("connection/options").on_ours("string", uri))["sslmode"] == sslmode
+
+
+def test_jdbcs_ssl_true_verifies_the_server(logins, tls_server, pki, home):
+    save(home / "root", pki.root.pem)
+    rest = f":{tls_server.port}/postgres?user=postgres&ssl=true&sslrootcert=root"
+    hosts = "127.0.0.1", "quick-1.test"
+    named, other = logins.on_ours(*(f"jdbc:postgresql://{host}{rest}" for host in hosts))
+    assert (named.ok, other.ok) == (1, 0)
+    assert 'does not match host name "quick-1.test"' in other.error
 
 
 @pytest.mark.parametrize(("locale", "encoding"), [("C", "SQL_ASCII"), ("C.UTF-8", "UTF8")])

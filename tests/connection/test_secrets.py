@@ -8,6 +8,7 @@ import string
 import pytest
 
 from support.directory import SUFFIX, slapd
+from support.events import parse_events
 from support.options import save
 
 HINT = "What may be part of a password or key is not shown."
@@ -103,6 +104,8 @@ ECHOED = [
     "dbname=postgresql://app:plum@db/x",
     "options= password=plum",
     "options='-c work_mem=1MB password=plum'",
+    "options='-c app.secret=plum Tart7 -c work_mem=1MB'",
+    "options='-c app.secret=plum --Tart7'",
     "sslmode= password=plum",
     "service= password=plum",
     "hostaddr= password=plum",
@@ -123,6 +126,21 @@ def test_a_secret_in_another_option_is_masked(attempt, reachable, how):
         assert max(hints) == 1, text
 
 
+def test_a_secret_setting_has_a_hint_of_its_own(attempt, reachable):
+    [outcome] = attempt(["options='-c app.secret=plum -c work_mem=plum'"], **reachable)
+    error, _, hint = outcome["error"][0].partition(HINT)
+    assert '"db" (127.0.0.1)' in error
+    assert '"work_mem": "***"' in error
+    assert 'a setting in "options"' in hint
+
+
+def test_a_secret_setting_leaves_the_log_whole(attempt, reachable, home):
+    attempt(["options='-c app.secret=1' sslmode=verify-full"], OXIPQ_LOG="log", **reachable)
+    [event] = parse_events((home / "log").read_bytes())
+    assert (event["host"], event["address"], event["user"]) == ("db", "127.0.0.1", "postgres")
+    assert event["error"] == "server does not support SSL, but SSL was required"
+
+
 def test_the_log_holds_no_stray_secret(attempt, reachable, home):
     for env in reachable, {}:
         attempt(ECHOED, OXIPQ_LOG="log", OXIPQ_LOG_SLOW=0, **env)
@@ -140,7 +158,9 @@ def test_a_secret_from_a_file_or_a_variable_is_masked(attempt, reachable, home, 
         services |= {"bind": "ldapbindpasswd=plum", "url": "ldap://app:plum@127.0.0.1"}
         save(home / ".pg_service.conf", "".join(f"[{s}]\n{v}\n" for s, v in services.items()))
         outcomes = attempt([f"service={name}" for name in services], **reachable)
-    outcomes += attempt([""], PGHOST="postgresql://app:plum@db/x")
+    for variable in "PGHOST", "PGSERVICE":
+        outcomes += attempt([""], **{variable: "postgresql://app:plum@db/x"})
+    outcomes += attempt(["connect_timeout= password=plum"], OXIPQ_ASYNC_CONNECT=1, PGHOST="db")
     for outcome in outcomes:
         assert leaks(outcome) == []
         assert "***" in str(outcome.get("error")), outcomes
@@ -210,6 +230,8 @@ def test_a_message_without_a_secret_is_stocks(attempt, reachable):
         "postgresql://db/x?password=plum&pgbouncer=true",
         "postgresql://db/x?password=plum=Tart7",
         "postgresql://[::1/x",
+        "postgresql://[::1/x\n",
+        "postgresql://db?port=1 2 ",
         "colour=red password=plum",
         "password=plum host=db junk",
         "password='plum Tart7' colour=red",
@@ -220,6 +242,9 @@ def test_a_message_without_a_secret_is_stocks(attempt, reachable):
         "require_auth=password,md5 colour",
         "options='-c password_encryption=md5' sslmode=md5",
         "options=--password_encryption=md5 sslmode=md5",
+        "host=127.0.0.1 application_name=secret=1",
+        "options='-c app.secret=1 -c work_mem=bad'",
+        "options='--app.secret=db --work_mem=bad -c geqo'",
         "sslkey=/Users/Ann/My Projects/MyApp/ClientKey.pem",
         f"sslcert=-----BEGIN CERTIFICATE----- {BARE_LINES[0]} -----END CERTIFICATE-----",
     ]
@@ -262,7 +287,7 @@ def test_a_pasted_uri_connects(attempt, reachable, how):
         assert outcome.get("connected") == ["template1"], text
 
 
-def test_a_misspelt_keyword_gets_a_suggestion(attempt):
+def test_a_connect_adds_a_suggestion_for_a_misspelt_keyword(attempt):
     meant = {
         "sslmod": "sslmode",
         "ssl_mode": "sslmode",
@@ -286,4 +311,5 @@ def test_a_misspelt_keyword_gets_a_suggestion(attempt):
         outcomes = attempt([form.format(word) for word in meant])
         for (word, keyword), outcome in zip(meant.items(), outcomes, strict=True):
             suggestion = f'\tDid you mean "{keyword}"?\n' if keyword else ""
+            assert outcome["parse"] == [f'{error} "{word}"\n']
             assert outcome["error"] == [f'{error} "{word}"\n{suggestion}']

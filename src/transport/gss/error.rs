@@ -52,11 +52,11 @@ pub(crate) enum GssError {
 pub(crate) enum HandshakeError {
     #[error("host name must be specified")]
     NoHost,
-    #[error("GSSAPI name import error:{0}")]
+    #[error("GSSAPI name import error:{0:#}")]
     Name(Text),
-    #[error("could not initiate GSSAPI security context:{0}")]
+    #[error("could not initiate GSSAPI security context:{0:#}")]
     Context(Text),
-    #[error("GSSAPI size check error:{0}")]
+    #[error("GSSAPI size check error:{0:#}")]
     SizeLimit(Text),
     /// The server's text is not shown, because it is not authenticated.
     #[error("server sent an error response during GSS encryption exchange")]

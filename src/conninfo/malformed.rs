@@ -1,0 +1,143 @@
+//! A connection string that does not parse.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+
+use super::masking::{Cause, Hint};
+use super::secrets::Secrets;
+use super::suggestion::meant_by;
+use super::syntax::find;
+use super::{Error, Key, uri};
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::Text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    MissingEquals,
+    UnknownOption,
+    UnclosedBracket,
+    EmptyBrackets,
+    AfterBracket {
+        found: u8,
+        position: usize,
+    },
+    /// The character and its position would give part of a secret away.
+    MaskedAfterBracket,
+    ExtraSeparator,
+    MissingSeparator,
+    UnknownParameter,
+    BadEscape,
+    EscapedNul,
+    InnerSpace,
+}
+
+impl Fault {
+    /// The error for this fault in `part`, which is a slice of the string that is being parsed.
+    pub(super) fn at(self, part: &[u8]) -> Error {
+        self.quoting(part, part)
+    }
+
+    /// Like [`Self::at`], for a message that quotes a `copy` that was made from `part`.
+    pub(super) fn quoting(self, copy: &[u8], part: &[u8]) -> Error {
+        Error::Malformed(Malformed {
+            fault: self,
+            quoted: copy.into(),
+            addresses: addresses_of(part),
+            hint: None,
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) struct Malformed {
+    fault: Fault,
+    quoted: Text,
+    /// Where the quoted bytes were in memory, which gives their place in the string.
+    addresses: Range<usize>,
+    /// Set once part of the quotation is masked.
+    hint: Option<Hint>,
+}
+
+impl Malformed {
+    /// The option that an unknown keyword was probably meant to be.
+    pub(super) fn meant(&self) -> Option<Key> {
+        let is_unknown = matches!(self.fault, Fault::UnknownOption | Fault::UnknownParameter);
+        meant_by(self.quoted.as_bytes()).filter(|_| is_unknown)
+    }
+
+    /// Masks the quoted bytes that may be a secret in `string`, the text that was parsed.
+    pub(super) fn mask(&mut self, string: &[u8]) -> Result<(), OutOfMemory> {
+        let start = self.addresses.start.checked_sub(addresses_of(string).start);
+        // Should the quotation be of a copy, it could be of any part.
+        let place = match start.filter(|&start| start <= string.len()) {
+            Some(start) => start..start + self.addresses.len(),
+            None => 0..string.len(),
+        };
+        let secrets = Secrets::in_string(string)?;
+        if !secrets.touch(place.clone()) {
+            return Ok(());
+        }
+        self.quoted = secrets.masked(place)?.into();
+        self.hint = Some(Hint(likely_cause(string)));
+        if let Fault::AfterBracket { .. } = self.fault {
+            self.fault = Fault::MaskedAfterBracket;
+        }
+        Ok(())
+    }
+}
+
+fn addresses_of(bytes: &[u8]) -> Range<usize> {
+    let Range { start, end } = bytes.as_ptr_range();
+    start.addr()..end.addr()
+}
+
+fn likely_cause(string: &[u8]) -> Cause {
+    let begins_with_pair = string.iter().find(|byte| b"=:".contains(byte)) == Some(&b'=');
+    if uri::after_scheme(string).is_some() {
+        Cause::Unencoded
+    } else if find(string, b"://").is_some() && !begins_with_pair {
+        Cause::NotAUri
+    } else {
+        Cause::Unquoted
+    }
+}
+
+impl Display for Malformed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (before, after) = match self.fault {
+            Fault::MissingEquals => ("missing \"=\" after", " in connection info string"),
+            Fault::UnknownOption => ("invalid connection option", ""),
+            Fault::UnclosedBracket => (
+                "end of string reached when looking for matching \"]\" in IPv6 host address in URI:",
+                "",
+            ),
+            Fault::EmptyBrackets => ("IPv6 host address may not be empty in URI:", ""),
+            Fault::AfterBracket { found, position } => {
+                let found = Text::from(found);
+                write!(
+                    out,
+                    "unexpected character \"{found}\" at position {position} "
+                )?;
+                ("in URI (expected \":\" or \"/\"):", "")
+            }
+            Fault::MaskedAfterBracket => ("unexpected character after \"]\" in URI:", ""),
+            Fault::ExtraSeparator => (
+                "extra key/value separator \"=\" in URI query parameter:",
+                "",
+            ),
+            Fault::MissingSeparator => (
+                "missing key/value separator \"=\" in URI query parameter:",
+                "",
+            ),
+            Fault::UnknownParameter => ("invalid URI query parameter:", ""),
+            Fault::BadEscape => ("invalid percent-encoded token:", ""),
+            Fault::EscapedNul => ("forbidden value %00 in percent-encoded value:", ""),
+            Fault::InnerSpace => (
+                "unexpected spaces found in",
+                ", use percent-encoded spaces (%20) instead",
+            ),
+        };
+        write!(out, "{before} \"{}\"{after}", self.quoted)?;
+        self.hint.map_or(Ok(()), |hint| write!(out, "\n{hint}"))
+    }
+}
