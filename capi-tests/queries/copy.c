@@ -179,33 +179,6 @@ static void large_rows(void)
     PQfinish(conn);
 }
 
-/* The second row is larger than the first reads, so it is half received when the COPY is left. */
-static void large_row_abandoned(void)
-{
-    PGconn *conn = connect_to_server();
-    for (int by_endcopy = 0; by_endcopy <= 1; by_endcopy++) {
-        FILE *trace = tmpfile();
-        char *row, *line = NULL;
-        size_t size;
-        begin_copy(conn, "COPY (VALUES ('first'), (repeat('x', 3000000))) TO STDOUT",
-                   PGRES_COPY_OUT);
-        CHECK_INT(PQgetCopyData(conn, &row, 0), 6);
-        PQfreemem(row);
-        CHECK_INT(PQgetCopyData(conn, &row, 1), 0);
-        PQtrace(conn, trace);
-        if (by_endcopy)
-            CHECK_INT(PQendcopy(conn), 0);
-        EXEC(conn, "SELECT");
-        PQuntrace(conn);
-        rewind(trace);
-        CHECK(getline(&line, &size, trace) > 0);
-        CHECK_CONTAINS(line, "B\t3000005\tCopyData");
-        free(line);
-        fclose(trace);
-    }
-    PQfinish(conn);
-}
-
 static void both(void)
 {
     PGconn *conn = connect_with("replication=true");
@@ -235,4 +208,4 @@ static void both(void)
 }
 
 SCENARIOS(SCENARIO(in_and_out), SCENARIO(failures), SCENARIO(lines), SCENARIO(large_rows),
-          SCENARIO(large_row_abandoned), SCENARIO(both), SCENARIO(rows_after_half_a_line))
+          SCENARIO(both), SCENARIO(rows_after_half_a_line))

@@ -19,6 +19,11 @@ def test_copy(program, server, scenario):
     program("queries/copy").compare(scenario, conninfo=server.conninfo())
 
 
+def test_a_copy_left_inside_a_large_row(program, server):
+    abandoning = program("queries/copy_abandoned", "support/intercept/socket")
+    abandoning.compare(conninfo=server.conninfo())
+
+
 def test_the_line_and_row_calls_of_copy_can_be_mixed(program, server):
     program("queries/copy").on_ours("rows_after_half_a_line", conninfo=server.conninfo())
 
