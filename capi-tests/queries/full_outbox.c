@@ -77,12 +77,42 @@ static void at_two_gigabytes(void)
 {
     bool is_copy = !strcmp(argument(0), "copy");
     PGconn *conn = connect_nonblocking(is_copy);
+    long before = address_space();
 
-    SHOW_INT(fill(conn, is_copy, sizeof row));
+    /* A buffer that doubles from this size ends at almost 4 GB. */
+    SHOW_INT(fill(conn, is_copy, 1000 * 1000));
+    CHECK(address_space() - before < 2.2 * GIGABYTE);
     intercept(PQsocket(conn), (Hooks){.write = swallow});
     flush(conn);
     SHOW_INT(swallowed);
     CHECK_INT(offer(conn, is_copy, 0, sizeof row), 1);
+    PQfinish(conn);
+}
+
+/* A server that takes a little of a long backlog. */
+static ssize_t sip(int fd, const struct iovec *parts, size_t count)
+{
+    (void) fd, (void) parts, (void) count;
+    swallowed += 4 * MEGABYTE;
+    return 4 * MEGABYTE;
+}
+
+/* The backlog stays at 250 MB. What has been sent must not stay in the buffer beside it. */
+static void steady_backlog(void)
+{
+    bool is_copy = !strcmp(argument(0), "copy");
+    PGconn *conn = connect_nonblocking(is_copy);
+    long before = address_space();
+
+    for (int i = 0; i < 600; i++) {
+        bool is_behind = i * MEGABYTE - swallowed >= 250 * MEGABYTE;
+
+        intercept(PQsocket(conn), (Hooks){.write = is_behind ? sip : stall});
+        CHECK_INT(offer(conn, is_copy, i, sizeof row), 1);
+    }
+    CHECK(swallowed > 250 * MEGABYTE);
+    CHECK(address_space() - before < 300 * MEGABYTE);
+    intercept(PQsocket(conn), (Hooks){.write = swallow});
     PQfinish(conn);
 }
 
@@ -120,4 +150,4 @@ static void out_of_memory(void)
     PQfinish(conn);
 }
 
-SCENARIOS(SCENARIO(at_two_gigabytes), SCENARIO(out_of_memory))
+SCENARIOS(SCENARIO(at_two_gigabytes), SCENARIO(steady_backlog), SCENARIO(out_of_memory))

@@ -114,14 +114,26 @@ impl<T: Copy> Fifo<T> {
     #[cold]
     #[inline(never)]
     fn grow(&mut self, additional: usize) -> Result<(), OutOfMemory> {
-        self.compact_if_cheap();
-        if self.buffer.try_reserve(additional).is_err() {
-            // Doubling may fail where the exact size still fits.
+        if self.start >= slack(self.len()) {
+            self.compact();
+        }
+        if self.room() >= additional {
+            return Ok(());
+        }
+        let ample = additional.max(self.room() + slack(self.capacity()));
+        if self.buffer.try_reserve_exact(ample).is_err() {
+            // The exact size may still fit.
             self.compact();
             self.buffer.try_reserve_exact(additional)?;
         }
         Ok(())
     }
+}
+
+/// How much a buffer of `size` grows by, and how much it wastes before its items move. A fixed
+/// share keeps the cost per item constant, and for a huge buffer the share is small.
+fn slack(size: usize) -> usize {
+    size.min(16 << 20).max(size / 32)
 }
 
 impl Fifo<u8> {

@@ -19,6 +19,10 @@ def test_at_two_gigabytes(outbox, server, how):
     outbox.compare("at_two_gigabytes", how, conninfo=server.conninfo(), env=env)
 
 
+def test_a_steady_backlog_takes_little_more_than_its_size(outbox, server, how):
+    outbox.on_ours("steady_backlog", how, conninfo=server.conninfo())
+
+
 @pytest.mark.parametrize("size", [3000, 200_000])
 def test_out_of_memory(outbox, server, how, size):
     outbox.compare("out_of_memory", how, size, conninfo=server.conninfo())
