@@ -70,13 +70,6 @@ def replay() -> Iterator[Row]:
         yield Row("replay", basic.title, both(basic.work), target)
     yield Row("replay", "escape", both(("escape", 64 * KB, Amount(1000))), replace(NO_TRADE, cpu=3))
     yield Row("replay", "escape-4M", both(("escape", 4 * MB, Amount(16))), replace(NO_TRADE, cpu=1))
-    # Shapes on which stock is hard to beat.
-    works: dict[str, Work] = {
-        "copy-in-40K-33K": ("copy_in", Amount(20_000), 40_000, 33_000),
-        "rows-4M-small-pages": ("rows_on_small_pages", 1000, 4, 1000, Amount(100)),
-    }
-    for title, work in works.items():
-        yield Row("replay", title, both(work), replace(NO_TRADE, cpu=AS_FAST))
 
 
 def real() -> Iterator[Row]:
@@ -84,6 +77,25 @@ def real() -> Iterator[Row]:
         cpu = REAL_FLOORS.get(basic.title)
         target = None if cpu is None else replace(NO_TRADE, cpu=cpu)
         yield Row("real", basic.title, both(basic.work), target, real=True, scale=basic.real_scale)
+
+
+def awkward() -> Iterator[Row]:
+    """Peers, hosts and sizes on which a tuned library easily loses to a plain one."""
+
+    def row(title: str, work: Work, route: Route = Route.TCP, *, real: bool = True) -> Row:
+        return Row("awkward", title, both(work), NO_TRADE, real=real, route=route)
+
+    result = (Amount(10_000), 4, 1000, 2)
+    for route in Route.POOLER_16K, Route.WMEM_64K, Route.WMEM_256K:
+        yield row(f"{route.value}/rows", ("rows", *result), route)
+        yield row(f"{route.value}/copy-out", ("copy_out", Amount(20_000), KB, 10 * KB), route)
+    yield row("timer-slack-50ms", ("rows_with_timer_slack", *result))
+    for size in 1, 2, 3, 4, 8, 16:
+        yield row(f"repeated-{size}M", ("rows", 270 * size, 4, 1000, Amount(96 // size)))
+    yield row("repeated-4M-pinned", ("rows_on_pinned_heap", 1000, 4, 1000, Amount(100)), real=False)
+    for first, second in (20, 20), (30, 30), (40, 33), (60, 60):
+        work = ("copy_in", Amount(800_000 // first), 1000 * first, 1000 * second)
+        yield row(f"copy-in-{first}K-{second}K", work, real=False)
 
 
 def connect() -> Iterator[Row]:
@@ -305,7 +317,7 @@ def _on(is_real: bool, title: str) -> str:
 
 
 _SECTIONS = (
-    *(replay, connect, real, tls, footprint, growth),
+    *(replay, connect, real, awkward, tls, footprint, growth),
     *(calls, peer, sync, copy, thresholds, programs, unmodified),
 )
 ROWS = [row for section in _SECTIONS for row in section()]

@@ -27,6 +27,9 @@ class Route(Enum):
     TLS = "tls"
     MTU_1500 = "mtu1500"
     DELAYED = "2ms"
+    POOLER_16K = "pgbouncer-16K"
+    WMEM_64K = "wmem-64K"
+    WMEM_256K = "wmem-256K"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The replay servers and the real one, each started when a row first needs it."""
 
 import os
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,11 +11,12 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.builds import Builds
-from bench.catalog import BANK
+from bench.catalog import BANK, KB
 from bench.model import FailedRunError, Route, Row
-from cluster import SUPERUSER, Cluster, format_conninfo
+from cluster import SUPERUSER, Cluster, as_server, format_conninfo, free_port
 from postgres import Installation
 from support.certificates import Identity, rsa_key
+from support.listener import wait_until_listening
 
 SYSTEM_ROOTS = Path("/etc/ssl/certs/ca-certificates.crt")
 HBA = """
@@ -24,8 +27,30 @@ host all scram 127.0.0.1/32 scram-sha-256
 host all all 127.0.0.1/32 trust
 """
 DELAY_MICROSECONDS = 2000
-NEW_NAMESPACE = ["unshare", "--map-root-user", "--net"]
-WITH_MTU_1500 = ["sh", "-c", 'PATH=$PATH:/sbin && ip link set lo up mtu 1500 && exec "$@"', "-"]
+# The largest send buffer of a TCP socket, on the routes that have a server of their own for it.
+LARGEST_WMEM = {Route.WMEM_64K: 64 * KB, Route.WMEM_256K: 256 * KB}
+POOLER_SETTINGS = """
+[databases]
+postgres = host=127.0.0.1 port={server_port} user={user}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+tcp_socket_buffer = 16384
+"""
+
+
+def _in_new_namespace(setup: str) -> list[str]:
+    """A command that runs `setup` in a new network namespace, and then its own arguments."""
+    as_user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
+    script = f'PATH=$PATH:/sbin; ip link set lo up; {setup}; exec "$@"'
+    return ["unshare", "--net", *as_user, "sh", "-ec", script, "-"]
+
+
+def _in_namespace_of(pid: int) -> list[str]:
+    as_user = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+    return ["nsenter", f"--target={pid}", "--net", *as_user]
 
 
 @dataclass(frozen=True)
@@ -42,6 +67,7 @@ class Servers:
         self._scratch = scratch
         self._stack = stack
         self._has_bank = False
+        self._small_buffer_clusters: dict[Route, Cluster] = {}
 
     def address(self, row: Row) -> Address:
         enter = []
@@ -50,11 +76,16 @@ class Servers:
             self._fill_bank()
         if row.route is Route.DELAYED:
             _, port = self._delaying_proxy
+        elif row.route is Route.POOLER_16K:
+            port = self._pooler
+        elif row.route in LARGEST_WMEM:
+            cluster = self._small_buffer_cluster(row.route)
+            port, enter = cluster.port, _in_namespace_of(cluster.pid)
         elif row.real:
             port, directory = self.cluster.port, self.cluster.socket_directory
         elif row.route is Route.MTU_1500:
             pid, port = self._replay_in_namespace
-            enter = ["nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials"]
+            enter = _in_namespace_of(pid)
         else:
             _, port = self._replay
         options = {
@@ -68,8 +99,7 @@ class Servers:
 
     def move_real_server(self, cpus: Iterable[int]) -> None:
         """The backends of later connections inherit the postmaster's CPUs."""
-        postmaster = (self.cluster.data / "postmaster.pid").read_text().split()[0]
-        os.sched_setaffinity(int(postmaster), cpus)
+        os.sched_setaffinity(self.cluster.pid, cpus)
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -78,6 +108,31 @@ class Servers:
         self._stack.enter_context(cluster)
         cluster.sql("CREATE ROLE scram LOGIN PASSWORD 'scram'")
         return cluster
+
+    def _small_buffer_cluster(self, route: Route) -> Cluster:
+        if route not in self._small_buffer_clusters:
+            setup = f"echo 4096 16384 {LARGEST_WMEM[route]} >/proc/sys/net/ipv4/tcp_wmem"
+            cluster = Cluster(self._stock, under=_in_new_namespace(setup))
+            self._small_buffer_clusters[route] = self._stack.enter_context(cluster)
+        return self._small_buffer_clusters[route]
+
+    @cached_property
+    def _pooler(self) -> int:
+        """PgBouncer's port."""
+        if not (pgbouncer := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+            raise SystemExit("The pooler's rows need Debian's package pgbouncer.")
+        port = free_port()
+        directory = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="oxipq-")))
+        directory.chmod(0o755)
+        settings = directory / "pgbouncer.ini"
+        settings.write_text(
+            POOLER_SETTINGS.format(server_port=self.cluster.port, user=SUPERUSER, port=port)
+        )
+        command = as_server(pgbouncer, "--quiet", settings)
+        process = self._stack.enter_context(subprocess.Popen(command))
+        self._stack.callback(process.kill)
+        wait_until_listening(process, port)
+        return port
 
     def _fill_bank(self) -> None:
         if not self._has_bank:
@@ -96,7 +151,8 @@ class Servers:
 
     @cached_property
     def _replay_in_namespace(self) -> tuple[int, int]:
-        return self._start_replay(self._scratch / "namespace", *NEW_NAMESPACE, *WITH_MTU_1500)
+        under = _in_new_namespace("ip link set lo mtu 1500")
+        return self._start_replay(self._scratch / "namespace", *under)
 
     @cached_property
     def _tls_files(self) -> dict[str, bytes]:

@@ -77,7 +77,7 @@ class Cluster:
 
     `template` is a data directory to copy in place of running initdb. `hba` replaces the rules
     that trust everybody. `files` go into the data directory, readable by the server alone.
-    `env` is added to the server's environment.
+    `env` is added to the server's environment, and `under` is a command to start it with.
     """
 
     def __init__(
@@ -89,6 +89,7 @@ class Cluster:
         hba: str | None = None,
         files: Mapping[str, str | bytes] | None = None,
         env: Mapping[str, str] | None = None,
+        under: Sequence[str] = (),
     ) -> None:
         self.installation = installation
         self.port = free_port()
@@ -98,6 +99,7 @@ class Cluster:
         if hba is not None:
             self._files["pg_hba.conf"] = ADMINISTRATION_RULE + hba
         self._env = {**_environment(), **(env or {})}
+        self._under = under
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -120,6 +122,11 @@ class Cluster:
         """Reaches the server over TCP as the superuser. An override of None drops that option."""
         options = {"host": "127.0.0.1", "port": self.port, "user": SUPERUSER, "dbname": "postgres"}
         return format_conninfo({**options, **overrides})
+
+    @property
+    def pid(self) -> int:
+        """The postmaster's."""
+        return int((self.data / "postmaster.pid").read_text().split()[0])
 
     def sql(self, *commands: str, dbname: str = "postgres") -> str:
         """Runs commands through the installation's own psql, and returns their bare output."""
@@ -150,7 +157,7 @@ class Cluster:
         options = [f"--{name}={value}" for name, value in {**place, **self._settings}.items()]
         command = as_server(self.installation.tool("postgres"), "-D", self.data, *options)
         with self.log.open("ab") as log:
-            self._process = _spawn_apart(command, self._env, log.fileno())
+            self._process = _spawn_apart([*self._under, *command], self._env, log.fileno())
         deadline = time.monotonic() + TIMEOUT
         while not self._accepts_connections(self._process.pid):
             if self._process.poll() is not None or time.monotonic() > deadline:

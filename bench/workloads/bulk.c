@@ -38,14 +38,19 @@ void rows(void)
         consume(PQexec(conn, query), PGRES_TUPLES_OK);
 }
 
-/*
- * As `rows`, but without huge pages. A small block that outlives the first result pins the top of
- * the heap, as in most real programs, so that malloc recycles its pages instead of returning them.
- */
-void rows_on_small_pages(void)
+/* As `rows`, in a process whose timers may fire 50 ms late, as under systemd's TimerSlackNSec. */
+void rows_with_timer_slack(void)
 {
-    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_TIMERSLACK, 50 * 1000 * 1000L, 0, 0, 0) == 0);
+    rows();
+}
 
+/*
+ * As `rows`, but a small block that outlives the first result pins the top of the heap, as in most
+ * real programs. So malloc recycles its pages instead of returning them.
+ */
+void rows_on_pinned_heap(void)
+{
     PGresult *first = PQexec(conn, rows_query(arg[0], arg[1], arg[2]));
     char *pin = text_of(PIN_SIZE);
 

@@ -69,7 +69,7 @@ static const struct {
     WORKLOAD(escape_string),    WORKLOAD(escape_bytea),      WORKLOAD(unescape_bytea),
     WORKLOAD(character_widths), WORKLOAD(character_lengths), WORKLOAD(buffer_printf),
     WORKLOAD(column_numbers),   WORKLOAD(notices),           WORKLOAD(error_fields),
-    WORKLOAD(rows_on_small_pages),
+    WORKLOAD(rows_on_pinned_heap), WORKLOAD(rows_with_timer_slack),
 };
 
 int main(int argc, char **argv)

@@ -43,7 +43,7 @@ void round_trip(void), pipeline(void), pipeline_flushing(void), kept_results(voi
 void web_single(void), web_twenty(void), web_scan(void), web_updates(void);
 /* bulk.c */
 void rows(void), single_row(void), copy_out(void), copy_in(void), big_parameter(void);
-void rows_on_small_pages(void);
+void rows_on_pinned_heap(void), rows_with_timer_slack(void);
 /* connections.c */
 void reconnect(void), idle_connections(void);
 /* reports.c */

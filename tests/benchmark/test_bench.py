@@ -36,6 +36,7 @@ def bench(pg18, libraries, tmp_path):
 
 def test_the_rows_run_and_can_be_published(bench, tmp_path):
     require_command("ip")
+    require_command("pgbouncer")
     require_command("php")
     done = bench("--no-calls", *(f"--without={rows}" for rows in NOT_COMPILED))
     assert done.returncode == 0, done.stderr
