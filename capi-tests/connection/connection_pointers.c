@@ -87,6 +87,21 @@ static void across_a_reset_that_finds_no_address(void)
     PQfinish(conn);
 }
 
+static void after_a_huge_error(void)
+{
+    PGconn *conn = connect_to_server();
+
+    PQclear(CHECK_STATUS(PQexec(conn, "SELECT repeat('x', 40 << 20)::int"), PGRES_FATAL_ERROR));
+    const char *message = PQerrorMessage(conn);
+    size_t length = strlen(message);
+
+    EXEC(conn, "SELECT 1");
+    CHECK_STR(message, "");
+    PQclear(CHECK_STATUS(PQexec(conn, "SELECT repeat('x', 1 << 20)::int"), PGRES_FATAL_ERROR));
+    CHECK(message == PQerrorMessage(conn) && message[length - 2] == '"');
+    PQfinish(conn);
+}
+
 static void across_a_cancel_reset(void)
 {
     PGconn *conn = connect_to_server();
@@ -133,4 +148,4 @@ static void writing_to_one_changes_no_other(void)
 
 SCENARIOS(SCENARIO(across_polls_and_resets), SCENARIO(across_a_lost_connection),
           SCENARIO(across_a_reset_that_finds_no_address), SCENARIO(across_a_cancel_reset),
-          SCENARIO(writing_to_one_changes_no_other))
+          SCENARIO(after_a_huge_error), SCENARIO(writing_to_one_changes_no_other))

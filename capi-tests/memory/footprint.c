@@ -69,15 +69,6 @@ static void send_long_query(PGconn *conn, char *text)
     EXPECT_NULL(conn);
 }
 
-static void raise_long_error(PGconn *conn, char *text)
-{
-    const char *value = text + HUGE_SIZE - HUGE_SIZE / 2;
-    PGresult *error = PQexecParams(conn, "SELECT $1::int", 1, NULL, &value, NULL, NULL, 0);
-
-    CHECK(strlen(PQresultErrorMessage(error)) > HUGE_SIZE / 2);
-    PQclear(error);
-}
-
 static void after_a_huge_value(void)
 {
     after_a_burst(echo);
@@ -91,11 +82,6 @@ static void after_a_huge_value_in_a_pipeline(void)
 static void after_a_huge_query(void)
 {
     after_a_burst(send_long_query);
-}
-
-static void after_a_huge_error(void)
-{
-    after_a_burst(raise_long_error);
 }
 
 /* Arguments: a query, and how many of its results to keep. */
@@ -153,5 +139,5 @@ static void idle_connections(void)
 }
 
 SCENARIOS(SCENARIO(after_a_huge_value), SCENARIO(after_a_huge_value_in_a_pipeline),
-          SCENARIO(after_a_huge_query), SCENARIO(after_a_huge_error), SCENARIO(kept_results),
+          SCENARIO(after_a_huge_query), SCENARIO(kept_results),
           SCENARIO(idle_connections))

@@ -3,12 +3,12 @@
 
 use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
-use std::process;
 use std::time::Instant;
 
 use crate::sys::errno::Errno;
 use crate::sys::events::{Epoll, Flag};
 use crate::sys::poll::Interest;
+use crate::sys::process::Process;
 use crate::sys::shared_timer::SharedTimer;
 
 pub(super) enum Waker {
@@ -21,7 +21,7 @@ pub(crate) struct Watch {
     epoll: Epoll,
     /// The one process that may change `epoll`, which a parent shares with its forked child. It is
     /// `None` once `epoll` watches a lookup, because both processes may then continue the connect.
-    owner: Option<u32>,
+    owner: Option<Process>,
     watched: Option<RawFd>,
     timer: Option<SharedTimer>,
 }
@@ -49,7 +49,7 @@ impl Waker {
             _ => {
                 let mut watch = Watch {
                     epoll: Epoll::new()?,
-                    owner: Some(process::id()),
+                    owner: Some(Process::current()),
                     watched: None,
                     timer: None,
                 };
@@ -78,7 +78,7 @@ impl Waker {
 
 impl Watch {
     fn may_change(&self) -> bool {
-        self.owner == Some(process::id())
+        self.owner == Some(Process::current())
     }
 
     fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {

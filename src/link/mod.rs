@@ -76,9 +76,12 @@ impl Link {
 
     /// Sends Terminate if the connection is open, and then resets the link and its error log.
     pub(crate) fn close(&mut self) {
-        if self.is_open() {
+        if self.is_open()
+            && let Some(farewell) = self.channel.begin_farewell()
+        {
             // The server will notice the end of the stream anyway.
             _ = self.send(&Bodyless::Terminate, WritePolicy::Now);
+            self.channel.end_farewell(farewell);
         }
         self.reset();
         self.channel.is_nonblocking = false;

@@ -19,6 +19,9 @@ enum Error {
 impl Link {
     /// Starts the reply timeout and the log, if they are set, on a link that has just connected.
     pub(crate) fn observe(&mut self, settings: &Settings) -> Result<(), Logged> {
+        self.channel
+            .watch_for_forks()
+            .map_err(|error| self.fail(error))?;
         if settings.reply_timeout.is_none() && settings.log.is_none() {
             return Ok(());
         }

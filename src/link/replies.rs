@@ -4,6 +4,7 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{Link, Resumable, State};
+use crate::protocol::backend::READY_FOR_QUERY_LEN;
 use crate::protocol::frontend::FunctionCall;
 use crate::protocol::inbox::Inbox;
 use crate::session::{
@@ -93,6 +94,10 @@ impl Link {
         let reply = self.session.take_reply();
         self.observe_result();
         self.shrink_if_idle();
+        // A caller may never ask for the NULL after its last result.
+        if self.channel.inbox.unparsed().len() <= READY_FOR_QUERY_LEN {
+            self.settle();
+        }
         Ok(reply)
     }
 
@@ -147,6 +152,14 @@ impl Link {
     pub(super) fn shrink_if_idle(&mut self) {
         if self.session.is_idle() {
             self.channel.shrink_when_idle();
+            self.settle();
+        }
+    }
+
+    /// Lets a forked process take a turn, if the server owes nothing.
+    fn settle(&mut self) {
+        if self.session.is_settled(&self.channel.inbox) {
+            self.channel.settle();
         }
     }
 

@@ -20,6 +20,7 @@ pub(crate) use line::Line;
 
 use crate::sys::errno::Errno;
 use crate::sys::log_file;
+use crate::sys::process::Process;
 
 /// How long a line waits for room in a pipe. Once one is dropped, none waits until one is written.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
@@ -63,7 +64,8 @@ fn begin(event: &str, backend_pid: i32) -> Line {
 }
 
 fn deliver(destination: &CStr, mut line: Line) {
-    if COUNTING_PROCESS.swap(process::id(), Relaxed) != process::id() {
+    let process = Process::current().number();
+    if COUNTING_PROCESS.swap(process, Relaxed) != process {
         DROPPED.store(0, Relaxed);
     }
     let dropped = DROPPED.swap(0, Relaxed);

@@ -2,6 +2,7 @@
 
 /// A type byte and a length.
 pub(crate) const HEADER_LEN: usize = 5;
+pub(crate) const READY_FOR_QUERY_LEN: usize = HEADER_LEN + 1;
 /// A body up to this length is valid for any message, and fits the smallest input buffer.
 const LONGEST_SHORT: usize = 4096;
 

@@ -2,6 +2,8 @@
 
 use super::builder::Failure;
 use super::{CommandKind, CommandPhase, Logged, Misuse, Pipeline, Reply, RowMode, Session};
+use crate::protocol::backend::{READY_FOR_QUERY_LEN, tag};
+use crate::protocol::inbox::Inbox;
 use crate::result::{Report, ResultBox, Status};
 use crate::sys::memory::OutOfMemory;
 
@@ -9,6 +11,22 @@ impl Session {
     #[inline]
     pub(crate) fn has_commands(&self) -> bool {
         !self.queue.is_empty()
+    }
+
+    /// Whether every reply has been read, and nothing else of a message. Another process can then
+    /// use the socket without confusing this one.
+    pub(crate) fn is_settled(&self, inbox: &Inbox) -> bool {
+        match (self.pipeline, self.phase) {
+            _ if self.awaits_begin() => false,
+            (Pipeline::Off | Pipeline::On, CommandPhase::Idle | CommandPhase::BetweenCommands) => {
+                inbox.is_empty() && !self.has_commands()
+            }
+            (Pipeline::Off, CommandPhase::Busy) => {
+                inbox.whole_front(tag::READY_FOR_QUERY).is_some()
+                    && inbox.unparsed().len() == READY_FOR_QUERY_LEN
+            }
+            _ => false,
+        }
     }
 
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.

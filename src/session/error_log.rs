@@ -15,10 +15,6 @@ pub(crate) struct Logged;
 
 /// A message of up to this size never moves, because programs keep its pointer across later errors.
 const FIRST_CAPACITY: usize = 256;
-/// A larger buffer shrinks when the log is cleared. Shrinking may move it, and programs
-/// keep its address, so only a huge message is worth that.
-const LARGEST_KEPT: usize = 4 * 1024 * 1024;
-const SHRUNK_CAPACITY: usize = 256 * 1024;
 
 #[derive(Debug)]
 pub(crate) struct ErrorLog {
@@ -124,9 +120,6 @@ impl ErrorLog {
         // Programs keep the pointer that they were given, so leave it on an empty string.
         self.bytes.truncate(1);
         self.bytes.fill(0);
-        if self.bytes.capacity() > LARGEST_KEPT {
-            self.bytes.shrink_to(SHRUNK_CAPACITY);
-        }
         self.reported = 0;
         self.is_out_of_memory = false;
     }

@@ -7,7 +7,7 @@
 use std::ffi::{CStr, CString, c_void};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr};
+use std::{mem, ptr};
 
 use super::address::{self, Addresses, LookupError};
 use super::dynamic::stay_loaded;
@@ -15,6 +15,7 @@ use super::errno::Errno;
 use super::events::{Flag, raise_flag};
 use super::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
 use super::per_process::{self, PerProcess};
+use super::process::Process;
 use super::thread;
 
 /// How long a lookup waits in the queue before it gets a thread of its own.
@@ -62,7 +63,7 @@ pub(crate) struct Lookup {
     query: Arc<Query>,
     done: Flag,
     /// The process that opened `done`.
-    owner: u32,
+    owner: Process,
     is_listed: bool,
 }
 
@@ -74,19 +75,19 @@ impl Lookup {
         Ok(Self {
             query: query.map_err(no_memory)?,
             done: Flag::new()?,
-            owner: process::id(),
+            owner: Process::current(),
             is_listed: false,
         })
     }
 
     /// Whether this process has begun the lookup. A forked child has to begin it again.
     pub(crate) fn has_begun(&self) -> bool {
-        self.is_listed && self.owner == process::id()
+        self.is_listed && self.owner == Process::current()
     }
 
     /// Begins the lookup if need be, and takes the answer if it is there.
     pub(crate) fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
-        if self.owner != process::id() {
+        if self.owner != Process::current() {
             *self = Self::new(&self.query.name, self.query.port)?;
         }
         let mut requests = REQUESTS.lock();

@@ -4,12 +4,14 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{process, thread};
+use std::thread;
+
+use super::process::Process;
 
 /// A list behind a lock. A forked child gets an empty list and a free lock, because a thread that
 /// it does not have may have been changing the parent's.
 pub(super) struct PerProcess<T> {
-    /// The id of the process that `list` belongs to. It is negated while that process sets it up.
+    /// The number of the process that `list` belongs to. It is negated while that process sets it up.
     owner: AtomicI64,
     list: UnsafeCell<Mutex<Vec<T>>>,
 }
@@ -27,7 +29,7 @@ impl<T> PerProcess<T> {
 
     /// The caller must not fork while it holds the guard.
     pub(super) fn lock(&self) -> MutexGuard<'_, Vec<T>> {
-        let me = i64::from(process::id());
+        let me = i64::from(Process::current().number());
         loop {
             match self.owner.load(Acquire) {
                 owner if owner == me => break,

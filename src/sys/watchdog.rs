@@ -8,13 +8,14 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr};
+use std::{mem, ptr};
 
 use super::dynamic::stay_loaded;
 use super::errno::Errno;
 use super::memory::{Arc, OutOfMemory, TryGrow, try_share};
 use super::per_process::{self, PerProcess};
 use super::poll::Interest;
+use super::process::Process;
 use super::socket_probe::{Delivery, SocketProbe};
 use super::thread;
 
@@ -23,7 +24,7 @@ const STACK_SIZE: usize = 256 * 1024;
 
 /// A forked child has none of its parent's.
 static WATCHED: PerProcess<Watched> = PerProcess::new();
-/// The id of the process in which the thread runs, or 0. It changes only under the list's lock.
+/// The number of the process in which the thread runs, or 0. It changes only under the list's lock.
 static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
 
 /// What a connection and the thread tell each other.
@@ -167,7 +168,7 @@ impl Stall {
 
 /// The caller has a socket in the list, so a thread that is running does not end meanwhile.
 fn start_thread() -> Result<(), Errno> {
-    let is_running = || RUNNING_IN.load(Relaxed) == process::id();
+    let is_running = || RUNNING_IN.load(Relaxed) == Process::current().number();
     if is_running() {
         return Ok(());
     }
@@ -178,7 +179,7 @@ fn start_thread() -> Result<(), Errno> {
     if !is_running() {
         // SAFETY: `run` does not use its argument.
         unsafe { thread::spawn(run, ptr::null_mut(), STACK_SIZE) }?;
-        RUNNING_IN.store(process::id(), Relaxed);
+        RUNNING_IN.store(Process::current().number(), Relaxed);
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod read_ahead;
 mod records;
 mod stream;
 pub(crate) mod tls;
+mod turns;
 
 pub(crate) use busy_poll::BusyPoll;
 pub(crate) use channel::{Channel, Flushed, WritePolicy};

@@ -49,6 +49,17 @@ pub(crate) enum StreamError {
          \tThe connection is closed, but the server may still run the command."
     )]
     ReplyTimeout(Duration),
+    /// Pools take this beginning for a lost connection too.
+    #[error(
+        "could not receive data from server: another process has used this connection since a fork\n\
+         \tEach process needs a connection of its own."
+    )]
+    Forked,
+    #[error(
+        "server closed the connection unexpectedly\n\
+         \tAnother process has closed this connection since a fork."
+    )]
+    ClosedSinceFork,
 }
 
 impl StreamError {
@@ -68,9 +79,8 @@ impl StreamError {
                 ETIMEDOUT,
             ]
             .contains(code),
-            Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) | Self::ReplyTimeout(_) => {
-                true
-            }
+            Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) => true,
+            Self::ReplyTimeout(_) | Self::Forked | Self::ClosedSinceFork => true,
             _ => false,
         }
     }

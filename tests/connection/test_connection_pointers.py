@@ -22,7 +22,9 @@ def test_across_a_failover_and_resets(compare, server, closed_port, home):
     compare("across_polls_and_resets", server.conninfo(**hosts))
 
 
-@pytest.mark.parametrize("scenario", ["across_a_lost_connection", "across_a_cancel_reset"])
+@pytest.mark.parametrize(
+    "scenario", ["across_a_lost_connection", "across_a_cancel_reset", "after_a_huge_error"]
+)
 def test_on_an_open_connection(compare, server, scenario):
     compare(scenario, server.conninfo(password="unused"))
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::observer::{Observed, Observer};
 use super::read_ahead::CONNECTION_BUDGET;
+use super::turns::Turns;
 use super::{BusyPoll, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
@@ -20,6 +21,9 @@ pub(crate) trait Wait: Transfer {
 
     /// Sends the peer an end of file.
     fn shut_down_output(&mut self) -> Result<(), Errno>;
+
+    /// Keeps the stream from writing anything when it is dropped.
+    fn abandon(&mut self) {}
 }
 
 impl Wait for Stream {
@@ -29,6 +33,12 @@ impl Wait for Stream {
 
     fn shut_down_output(&mut self) -> Result<(), Errno> {
         self.socket().shut_down_output()
+    }
+
+    fn abandon(&mut self) {
+        if let Self::Tls(tls) = self {
+            tls.abandon();
+        }
     }
 }
 
@@ -46,11 +56,12 @@ pub(crate) enum Flushed {
     Partly,
 }
 
-#[derive(Debug)]
 pub(crate) struct Channel<S = Stream> {
     /// It goes before its stream does, here and wherever the stream is dropped.
     pub(crate) observer: Option<Box<Observer>>,
     pub(crate) stream: Option<S>,
+    /// `None` until the connection is open.
+    turns: Option<Turns>,
     pub(crate) inbox: Inbox,
     read_ahead: ReadAhead,
     pub(crate) outbox: Outbox,
@@ -70,6 +81,7 @@ impl<S> Default for Channel<S> {
         Self {
             observer: None,
             stream: None,
+            turns: None,
             inbox: Inbox::default(),
             read_ahead: ReadAhead::default(),
             outbox: Outbox::default(),
@@ -161,11 +173,16 @@ impl<S: Wait> Channel<S> {
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
         let cause = (self.timeout()).or_else(|| self.local_write_failure().cloned());
-        let cause = cause.unwrap_or(error);
+        let was_closed = self.turns.as_ref().is_some_and(Turns::was_closed);
+        let cause = cause.unwrap_or(if was_closed {
+            StreamError::ClosedSinceFork
+        } else {
+            error
+        });
         if let Some(mut observer) = self.observer.take() {
             observer.on_loss(&cause);
         }
-        self.stream = None;
+        self.drop_stream();
         self.outbox.clear();
         cause
     }
@@ -178,7 +195,7 @@ impl<S: Wait> Channel<S> {
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
         self.observer = None;
-        self.stream = None;
+        self.drop_stream();
         self.inbox = Inbox::default();
         self.read_ahead.reset();
         self.outbox.clear();
@@ -221,9 +238,11 @@ impl<S: Wait> Channel<S> {
             busy_poll.on_write();
         }
         loop {
+            self.claim_turn()?;
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
             let stream = stream.map(|stream| Observed(stream, self.observer.as_deref_mut()));
             let written = stream.and_then(|mut stream| self.outbox.write(&mut stream, &mut parts));
+            self.release_turn(written.is_ok());
             if let Err(failure) = written {
                 return self.stop_writing(failure).map(|()| Flushed::All);
             }
@@ -282,9 +301,12 @@ impl<S: Wait> Channel<S> {
 
     /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
+        self.claim_turn()?;
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
         let stream = &mut Observed(stream, self.observer.as_deref_mut());
-        let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy)?;
+        let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy);
+        self.release_turn(matches!(had_arrived, Ok(true)));
+        let had_arrived = had_arrived?;
         if let Some(observer) = &mut self.observer {
             observer.set_backlog(self.read_ahead.may_have_more());
         }
@@ -310,7 +332,11 @@ impl<S: Wait> Channel<S> {
         if let Some(observer) = &mut self.observer {
             observer.before_wait();
         }
-        stream.wait(interest, deadline).map_err(StreamError::Wait)
+        // A process that waits must not lose its reply to another, or it would wait for ever.
+        self.turns.as_mut().map_or(Ok(()), Turns::claim)?;
+        let is_ready = stream.wait(interest, deadline);
+        self.release_turn(false);
+        is_ready.map_err(StreamError::Wait)
     }
 }
 
@@ -318,6 +344,7 @@ fn outbox_full(OutOfMemory: OutOfMemory) -> StreamError {
     StreamError::OutboxFull
 }
 
+mod forks;
 mod input;
 #[cfg(test)]
 mod tests;

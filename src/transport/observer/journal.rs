@@ -13,6 +13,7 @@ use crate::log::{self, Line};
 use crate::protocol::backend::tag;
 use crate::protocol::exchange::{Exchange, request};
 use crate::protocol::scanner::Scanned;
+use crate::sys::process::Process;
 use crate::sys::socket_probe::SocketProbe;
 use crate::text::encoding::Encoding;
 use crate::text::sql::Dialect;
@@ -43,6 +44,7 @@ pub(super) struct Journal {
     pub(super) stopwatch: Stopwatch,
     opened: Instant,
     /// The process that used the connection last.
+    process: Process,
     process_id: u32,
     counts: Counts,
     /// Those that have been sent, and whose results the application has yet to take.
@@ -64,6 +66,7 @@ impl Journal {
             settings,
             stopwatch: Stopwatch::new(socket),
             opened: Instant::now(),
+            process: Process::current(),
             process_id: process::id(),
             counts: Counts::default(),
             commands: VecDeque::new(),
@@ -100,12 +103,12 @@ impl Journal {
     }
 
     fn check_process(&mut self) {
-        let previous = mem::replace(&mut self.process_id, process::id());
-        if previous != self.process_id {
+        if mem::replace(&mut self.process, Process::current()) != self.process {
+            let previous = mem::replace(&mut self.process_id, process::id());
             self.write("fork", |line| {
                 line.number("parent_pid", previous).message(
                     "warning",
-                    "two processes have used this connection, so each may get the other's replies",
+                    "two processes have used this connection, so one of them may lose it",
                 );
             });
         }

@@ -1,10 +1,10 @@
 //! One connection's side of the reply timeout.
 
-use std::process;
 use std::time::Duration;
 
 use crate::sys::errno::Errno;
 use crate::sys::poll::Interest;
+use crate::sys::process::Process;
 use crate::sys::socket_probe::SocketProbe;
 use crate::sys::watchdog::Watch;
 use crate::transport::StreamError;
@@ -17,7 +17,7 @@ pub(super) struct Timeout {
     progress: u64,
     watch: Watch,
     /// The process that `watch` works in.
-    process_id: u32,
+    process: Process,
 }
 
 impl Timeout {
@@ -27,7 +27,7 @@ impl Timeout {
             limit,
             progress: 0,
             watch: Watch::new(socket, limit)?,
-            process_id: process::id(),
+            process: Process::current(),
         })
     }
 
@@ -39,7 +39,7 @@ impl Timeout {
         // A forked child that carries on with the connection needs a watch of its own. If it cannot
         // have one now, it tries again at the next read or write.
         if awaited.is_some()
-            && self.process_id != process::id()
+            && self.process != Process::current()
             && let Ok(own) = Self::new(self.socket, self.limit)
         {
             *self = own;

@@ -80,6 +80,11 @@ impl TlsStream {
         self.state = TlsState::ShutDown;
     }
 
+    /// Ends the session with no word to the server.
+    pub(crate) fn abandon(&mut self) {
+        self.state = TlsState::ShutDown;
+    }
+
     pub(crate) fn is_shut_down(&self) -> bool {
         matches!(self.state, TlsState::ShutDown)
     }

@@ -1,0 +1,64 @@
+//! The channel's part in sharing a connection with forked processes.
+
+use super::{Channel, Wait};
+use crate::sys::memory::OutOfMemory;
+use crate::transport::turns::Turns;
+use crate::transport::{Stream, StreamError};
+
+/// Leave to send Terminate.
+pub(crate) struct Farewell(Option<Turns>);
+
+impl Channel {
+    /// From now on, a process fails to use the stream if another has put it out of step.
+    pub(crate) fn watch_for_forks(&mut self) -> Result<(), OutOfMemory> {
+        let is_encrypted = |stream| !matches!(stream, &Stream::Plain(_));
+        let turns = self.stream.as_ref().map(is_encrypted).map(Turns::new);
+        self.turns = turns.transpose()?;
+        Ok(())
+    }
+}
+
+impl<S: Wait> Channel<S> {
+    pub(super) fn claim_turn(&mut self) -> Result<(), StreamError> {
+        self.turns.as_mut().map_or(Ok(()), Turns::claim)
+    }
+
+    pub(super) fn release_turn(&mut self, has_moved: bool) {
+        if let Some(turns) = &mut self.turns {
+            turns.release(has_moved);
+        }
+    }
+
+    /// The server owes nothing, so another process may take a turn.
+    pub(crate) fn settle(&mut self) {
+        if !self.has_unsent()
+            && let Some(turns) = &mut self.turns
+        {
+            turns.settle();
+        }
+    }
+
+    /// `None` if the connection is now another process's. Terminate takes no turn, because a child
+    /// may have put another file in the socket's place, so as to leave its parent's session alone.
+    pub(crate) fn begin_farewell(&mut self) -> Option<Farewell> {
+        if let Some(turns) = &self.turns {
+            turns.is_ours().then(|| turns.set_closed(true))?;
+        }
+        Some(Farewell(self.turns.take()))
+    }
+
+    pub(crate) fn end_farewell(&mut self, Farewell(turns): Farewell) {
+        if let Some(turns) = turns.filter(|_| self.write_failure.is_some()) {
+            turns.set_closed(false);
+        }
+    }
+
+    /// A connection that is now another process's gets no closing alert from this one.
+    pub(super) fn drop_stream(&mut self) {
+        if let (Some(turns), Some(mut stream)) = (self.turns.take(), self.stream.take())
+            && !turns.is_ours()
+        {
+            stream.abandon();
+        }
+    }
+}
