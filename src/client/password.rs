@@ -94,8 +94,10 @@ pub(crate) fn encrypt(
 
 fn ask_for_algorithm(conn: &mut impl Handle) -> Result<Vec<u8>, Logged> {
     let result = execute_simple(conn, c"show password_encryption");
-    let result = result.filter(|result| result.status == Status::TUPLES_OK);
-    let table = &result.as_ref().ok_or(Logged)?.table;
+    let Some(result) = result.filter(|result| result.status != Status::FATAL_ERROR) else {
+        return Err(conn.link().earlier_failure());
+    };
+    let table = &result.table;
     let name = table.cell(0, 0).and_then(|cell| cell.bytes());
     match name.unwrap_or_default() {
         _ if (table.row_count(), table.column_count()) != (1, 1) => Err(Error::Shape),

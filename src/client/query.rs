@@ -73,7 +73,7 @@ fn finish_earlier_command(conn: &mut impl Handle) -> Result<(), Logged> {
             _ => {}
         }
         if link.is_broken() {
-            return Err(Logged);
+            return Err(link.earlier_failure());
         }
     }
     Ok(())

@@ -35,7 +35,7 @@ pub(crate) fn import(
         match file.read(&mut chunk) {
             Ok(0) => break,
             Ok(count) if objects.write(fd, &chunk)? as usize == count => {}
-            Ok(_) => return Err(Logged),
+            Ok(_) => return Err(objects.clear_and_fail(LargeObjectError::ShortWrite)),
             Err(errno) => {
                 _ = objects.close(fd);
                 return Err(fail(objects, LargeObjectError::Read, path, errno));

@@ -75,7 +75,7 @@ fn lookup_query() -> Result<CString, OutOfMemory> {
 
 fn look_up(conn: &mut impl Handle) -> Result<FunctionIds, Logged> {
     let query = lookup_query().map_err(|error| conn.link().fail(error))?;
-    let result = execute_simple(conn, &query).ok_or(Logged)?;
+    let result = execute_simple(conn, &query).ok_or_else(|| conn.link().earlier_failure())?;
     if result.status != Status::TUPLES_OK {
         return Err(conn.link().fail(LargeObjectError::Lookup));
     }

@@ -28,6 +28,8 @@ enum LargeObjectError {
     MissingFunction(&'static str),
     #[error("argument of {0} exceeds integer range")]
     TooLong(&'static str),
+    #[error("the server did not write all of the data to the large object")]
+    ShortWrite,
     #[error("could not open file \"{0}\": {1}")]
     Open(Text, Errno),
     #[error("could not read from file \"{0}\": {1}")]
@@ -185,6 +187,6 @@ impl<H: Handle> LargeObjects<'_, H> {
         result
             .filter(|result| result.status == Status::COMMAND_OK)
             .map(drop)
-            .ok_or(Logged)
+            .ok_or_else(|| self.0.link().earlier_failure())
     }
 }
