@@ -12,6 +12,7 @@ mod failover;
 mod gss;
 mod hosts;
 mod keepalive;
+mod lookup;
 mod oauth;
 mod race;
 mod recent_failures;

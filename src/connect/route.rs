@@ -5,10 +5,10 @@ use std::ffi::CStr;
 use std::fmt::Display;
 
 use super::Error;
+use super::lookup::Lookup;
 use super::recent_failures::Endpoint;
 use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
 use crate::sys::address::{self, Addresses, SocketAddress};
-use crate::sys::lookup::Lookup;
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_to_vec};
 use crate::sys::random;
 use crate::text::message::{Text, render};

@@ -1,12 +1,12 @@
 //! The states of a connect, and the moves between them.
 
 use super::attempt::Context;
+use super::lookup::Lookup;
 use super::race::Race;
 use super::target::TargetCheck;
 use super::{dial, encryption, gss, oauth, startup, target, tls};
 use crate::auth::oauth::Question;
 use crate::session::{Logged, Notice};
-use crate::sys::lookup::Lookup;
 use crate::sys::poll::Interest;
 
 pub(super) enum Stage {

@@ -26,7 +26,7 @@ impl Drop for Descriptor {
     }
 }
 
-/// An eventfd. It is always writable, and readable once it has been [raised](raise_flag).
+/// An eventfd. It is always writable, and readable once it has been raised.
 pub(crate) struct Flag(Descriptor);
 
 impl Flag {
@@ -35,19 +35,17 @@ impl Flag {
         // SAFETY: the call opens a descriptor.
         unsafe { Descriptor::new(libc::eventfd(0, flags)) }.map(Self)
     }
+
+    pub(crate) fn raise(&self) {
+        // SAFETY: the descriptor is our eventfd, and the call takes no pointer.
+        unsafe { libc::eventfd_write(self.as_raw_fd(), 1) };
+    }
 }
 
 impl AsRawFd for Flag {
     fn as_raw_fd(&self) -> RawFd {
         self.0.0
     }
-}
-
-/// # Safety
-/// `flag` is the descriptor of a live [`Flag`].
-pub(super) unsafe fn raise_flag(flag: RawFd) {
-    // SAFETY: `flag` is an eventfd of ours, so the write reaches nobody else's file.
-    unsafe { libc::eventfd_write(flag, 1) };
 }
 
 /// A timerfd. It is readable once its deadline has passed.

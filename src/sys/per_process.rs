@@ -10,7 +10,7 @@ use super::process::Process;
 
 /// A list behind a lock. A forked child gets an empty list and a free lock, because a thread that
 /// it does not have may have been changing the parent's.
-pub(super) struct PerProcess<T> {
+pub(crate) struct PerProcess<T> {
     /// The number of the process that `list` belongs to. It is negated while that process sets it up.
     owner: AtomicI64,
     list: UnsafeCell<Mutex<Vec<T>>>,
@@ -28,7 +28,7 @@ impl<T> PerProcess<T> {
     }
 
     /// The caller must not fork while it holds the guard.
-    pub(super) fn lock(&self) -> MutexGuard<'_, Vec<T>> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<T>> {
         let me = i64::from(Process::current().number());
         loop {
             match self.owner.load(Acquire) {
@@ -51,7 +51,7 @@ impl<T> PerProcess<T> {
 }
 
 /// Removes the items that are `unwanted`. An empty list keeps no memory, which `dlclose` would leak.
-pub(super) fn remove<T>(list: &mut Vec<T>, unwanted: impl Fn(&T) -> bool) {
+pub(crate) fn remove<T>(list: &mut Vec<T>, unwanted: impl Fn(&T) -> bool) {
     list.retain(|item| !unwanted(item));
     if list.is_empty() {
         *list = Vec::new();

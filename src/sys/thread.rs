@@ -5,6 +5,34 @@ use std::mem::{self, MaybeUninit};
 use std::ptr;
 
 use super::errno::Errno;
+use super::memory::Arc;
+
+/// Work for a helper thread. Call `stay_loaded` first, since the thread may outlive `dlclose`.
+pub(crate) trait Job: Send + Sync + Sized + 'static {
+    const THREAD_NAME: &CStr;
+    const STACK_SIZE: usize;
+
+    fn run(job: Arc<Self>);
+}
+
+/// Runs `job` on a detached thread that has all signals blocked.
+pub(crate) fn start<J: Job>(job: Arc<J>) -> Result<(), Errno> {
+    extern "C" fn run<J: Job>(job: *mut c_void) -> *mut c_void {
+        set_name(J::THREAD_NAME);
+        // SAFETY: `start` made the pointer with `into_raw`, for this thread alone.
+        J::run(unsafe { Arc::from_raw(job.cast_const().cast()) });
+        ptr::null_mut()
+    }
+
+    let job = Arc::into_raw(job);
+    // SAFETY: the thread gets a reference of its own to the job.
+    let spawned = unsafe { spawn(run::<J>, job.cast_mut().cast(), J::STACK_SIZE) };
+    if spawned.is_err() {
+        // SAFETY: the pointer came from `into_raw`, and no thread was started to take it.
+        drop(unsafe { Arc::from_raw(job) });
+    }
+    spawned
+}
 
 pub(super) type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 

@@ -4,40 +4,44 @@
 //! and port share one answer. Others queue for the thread that is running, and get a thread of
 //! their own only if that one is slow.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString};
+use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{mem, ptr};
 
-use super::address::{self, Addresses, LookupError};
-use super::dynamic::stay_loaded;
-use super::errno::Errno;
-use super::events::{Flag, raise_flag};
-use super::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
-use super::per_process::{self, PerProcess};
-use super::process::Process;
-use super::thread;
+use crate::sys::address::{self, Addresses, LookupError};
+use crate::sys::dynamic::stay_loaded;
+use crate::sys::errno::Errno;
+use crate::sys::events::Flag;
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
+use crate::sys::per_process::{self, PerProcess};
+use crate::sys::process::Process;
+use crate::sys::thread::{self, Job};
 
 /// How long a lookup waits in the queue before it gets a thread of its own.
 const QUEUE_LIMIT: Duration = Duration::from_millis(50);
 /// How soon a forked child polls again, if its parent exits before the answer comes.
 const FORK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const STACK_SIZE: usize = 2 * 1024 * 1024;
 
 static REQUESTS: PerProcess<Request> = PerProcess::new();
 
-#[derive(PartialEq)]
+/// The part of a [`Lookup`] that the threads see. Its address identifies the lookup.
 struct Query {
     name: CString,
     port: u16,
+    /// The lookup closes it, although a thread or a forked child's dead list may keep the query.
+    done: Mutex<Option<Flag>>,
 }
 
-/// The part of a [`Lookup`] that the threads see.
+impl PartialEq for Query {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.port) == (&other.name, other.port)
+    }
+}
+
 struct Request {
-    /// Its address identifies the lookup.
     query: Arc<Query>,
-    /// The lookup's flag, which stays open for as long as the request is listed.
-    done: RawFd,
     state: State,
 }
 
@@ -59,9 +63,9 @@ impl Request {
 
 /// A lookup, whose descriptor becomes readable when the answer is there. If it is dropped, a
 /// thread that is working on it goes on until the resolver returns.
-pub(crate) struct Lookup {
+pub(super) struct Lookup {
     query: Arc<Query>,
-    done: Flag,
+    done: RawFd,
     /// The process that opened `done`.
     owner: Process,
     is_listed: bool,
@@ -70,23 +74,25 @@ pub(crate) struct Lookup {
 impl Lookup {
     /// Nothing runs until the first [`Self::poll`]. A program that forks before then does so with
     /// no thread of ours holding one of the resolver's locks.
-    pub(crate) fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
-        let query = try_c_string(name.to_bytes()).and_then(|name| try_share(Query { name, port }));
+    pub(super) fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
+        let name = try_c_string(name.to_bytes()).map_err(no_memory)?;
+        let flag = Flag::new()?;
+        let (descriptor, done) = (flag.as_raw_fd(), Mutex::new(Some(flag)));
         Ok(Self {
-            query: query.map_err(no_memory)?,
-            done: Flag::new()?,
+            query: try_share(Query { name, port, done }).map_err(no_memory)?,
+            done: descriptor,
             owner: Process::current(),
             is_listed: false,
         })
     }
 
     /// Whether this process has begun the lookup. A forked child has to begin it again.
-    pub(crate) fn has_begun(&self) -> bool {
+    pub(super) fn has_begun(&self) -> bool {
         self.is_listed && self.owner == Process::current()
     }
 
     /// Begins the lookup if need be, and takes the answer if it is there.
-    pub(crate) fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
+    pub(super) fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
         if self.owner != Process::current() {
             *self = Self::new(&self.query.name, self.query.port)?;
         }
@@ -111,9 +117,8 @@ impl Lookup {
     }
 
     /// How long the caller may wait on the descriptor before it must poll anyway.
-    pub(crate) fn poll_interval(&self) -> Duration {
-        let requests = REQUESTS.lock();
-        if (requests.iter()).any(|request| self.owns(request) && request.is_queued()) {
+    pub(super) fn poll_interval(&self) -> Duration {
+        if self.is_queued(&REQUESTS.lock()) {
             QUEUE_LIMIT
         } else {
             FORK_CHECK_INTERVAL
@@ -125,7 +130,6 @@ impl Lookup {
         let since = Instant::now();
         Request {
             query: self.query.clone(),
-            done: self.done.as_raw_fd(),
             state: match others.iter().any(is_under_way) {
                 true => State::Running,
                 false => State::Queued { since },
@@ -137,11 +141,17 @@ impl Lookup {
         // The thread may outlive `dlclose`, so its code must.
         stay_loaded();
         let mut requests = REQUESTS.lock();
-        if (requests.iter()).any(|request| self.owns(request) && request.is_queued()) {
-            spawn(self.query.clone())?;
+        if self.is_queued(&requests) {
+            thread::start(self.query.clone())?;
             mark_running(&mut requests, &self.query);
         }
         Ok(())
+    }
+
+    fn is_queued(&self, requests: &[Request]) -> bool {
+        requests
+            .iter()
+            .any(|request| self.owns(request) && request.is_queued())
     }
 
     fn owns(&self, request: &Request) -> bool {
@@ -151,13 +161,17 @@ impl Lookup {
 
 impl AsRawFd for Lookup {
     fn as_raw_fd(&self) -> RawFd {
-        self.done.as_raw_fd()
+        self.done
     }
 }
 
 impl Drop for Lookup {
     fn drop(&mut self) {
         per_process::remove(&mut REQUESTS.lock(), |request| self.owns(request));
+        // A forked child must not wait for a lock that its parent's thread held.
+        if let Ok(mut done) = self.query.done.try_lock() {
+            *done = None;
+        }
     }
 }
 
@@ -173,23 +187,29 @@ fn mark_running(requests: &mut [Request], query: &Query) {
     }
 }
 
-/// Answers `first`, and then whatever is queued.
-fn serve(first: Arc<Query>) {
-    let mut next = Some(first);
-    while let Some(query) = next {
-        let answer = address::resolve(&query.name, query.port);
-        let mut requests = REQUESTS.lock();
-        for request in requests.iter_mut() {
-            if request.is_running() && request.query == query {
-                request.state = State::Answered(copy(&answer));
-                // SAFETY: a lookup removes its request, under this lock, before its flag closes.
-                unsafe { raise_flag(request.done) };
+impl Job for Query {
+    const THREAD_NAME: &CStr = c"oxipq-lookup";
+    const STACK_SIZE: usize = 2 * 1024 * 1024;
+
+    /// Answers `first`, and then whatever is queued.
+    fn run(first: Arc<Self>) {
+        let mut next = Some(first);
+        while let Some(query) = next {
+            let answer = address::resolve(&query.name, query.port);
+            let mut requests = REQUESTS.lock();
+            for request in requests.iter_mut() {
+                if request.is_running() && request.query == query {
+                    request.state = State::Answered(copy(&answer));
+                    if let Ok(Some(done)) = request.query.done.lock().as_deref() {
+                        done.raise();
+                    }
+                }
             }
-        }
-        let queued = requests.iter().find(|request| request.is_queued());
-        next = queued.map(|request| request.query.clone());
-        if let Some(query) = &next {
-            mark_running(&mut requests, query);
+            let queued = requests.iter().find(|request| request.is_queued());
+            next = queued.map(|request| request.query.clone());
+            if let Some(query) = &next {
+                mark_running(&mut requests, query);
+            }
         }
     }
 }
@@ -197,23 +217,4 @@ fn serve(first: Arc<Query>) {
 fn copy(answer: &Addresses) -> Addresses {
     let addresses = answer.as_ref().map_err(|&error| error)?;
     try_to_vec(addresses).map_err(LookupError::from)
-}
-
-/// Runs [`serve`] on a new thread.
-fn spawn(query: Arc<Query>) -> Result<(), Errno> {
-    extern "C" fn run(query: *mut c_void) -> *mut c_void {
-        thread::set_name(c"oxipq-lookup");
-        // SAFETY: `spawn` made the pointer with `into_raw`, for this thread alone.
-        serve(unsafe { Arc::from_raw(query.cast_const().cast()) });
-        ptr::null_mut()
-    }
-
-    let query = Arc::into_raw(query);
-    // SAFETY: the thread gets a reference of its own to the query.
-    let spawned = unsafe { thread::spawn(run, query.cast_mut().cast(), STACK_SIZE) };
-    if spawned.is_err() {
-        // SAFETY: the pointer came from `into_raw`, and no thread was started to take it.
-        drop(unsafe { Arc::from_raw(query) });
-    }
-    spawned
 }
