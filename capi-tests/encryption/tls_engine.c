@@ -1,4 +1,7 @@
-/* An OpenSSL engine whose keys are PEM files. It prints when it is started and finished. */
+/*
+ * An OpenSSL engine whose keys are PEM files, with their passphrase for a PIN. It prints when it is
+ * started and finished.
+ */
 
 #define OPENSSL_SUPPRESS_DEPRECATED
 
@@ -7,6 +10,7 @@
 
 #include <openssl/engine.h>
 #include <openssl/pem.h>
+#include <openssl/ui.h>
 
 static int start(ENGINE *engine)
 {
@@ -20,14 +24,32 @@ static int finish(ENGINE *engine)
     return 1;
 }
 
+struct prompts {
+    UI_METHOD *method;
+    void *data;
+};
+
+static int ask_for_pin(char *pin, int room, int is_writing, void *data)
+{
+    struct prompts *prompts = data;
+    UI *ui = UI_new_method(prompts->method);
+
+    (void) is_writing;
+    UI_add_user_data(ui, prompts->data);
+    UI_add_input_string(ui, "PIN:", 0, pin, 0, room - 1);
+    int length = UI_process(ui) == 0 ? UI_get_result_length(ui, 0) : -1;
+    UI_free(ui);
+    return length;
+}
+
 static EVP_PKEY *load_key(ENGINE *engine, const char *name, UI_METHOD *ui, void *data)
 {
     FILE *file = fopen(name, "r");
 
-    (void) engine, (void) ui, (void) data;
+    (void) engine;
     if (!file)
         return NULL;
-    EVP_PKEY *key = PEM_read_PrivateKey(file, NULL, NULL, NULL);
+    EVP_PKEY *key = PEM_read_PrivateKey(file, NULL, ask_for_pin, &(struct prompts){ui, data});
     fclose(file);
     return key;
 }

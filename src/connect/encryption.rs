@@ -43,6 +43,12 @@ impl Plan {
         self.0.split_off_first();
         !self.0.is_empty()
     }
+
+    /// Drops the attempt in the clear that would follow TLS, and says whether there was one.
+    pub(super) fn rule_out_clear(&mut self) -> bool {
+        let rest = self.0.strip_suffix(&[Method::Plain]);
+        rest.map(|rest| self.0 = rest).is_some()
+    }
 }
 
 /// Skips GSSAPI if it cannot work, or fails if it is required. Runs before a socket is opened.

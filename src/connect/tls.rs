@@ -9,7 +9,7 @@ use crate::protocol::trace::Negotiation;
 use crate::session::Logged;
 use crate::sys::poll::Interest;
 use crate::text::message::Text;
-use crate::transport::tls::{EncryptedKey, HandshakeError, TlsProgress, TlsStream};
+use crate::transport::tls::{HandshakeError, PrivateKey, TlsProgress, TlsStream};
 use crate::transport::{Stream, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
@@ -25,12 +25,16 @@ enum Error {
     InvalidReply(Text),
     #[error("received unencrypted data after SSL response")]
     Injected,
+    #[error(
+        "The connection is not tried without encryption. Mend the SSL settings, or set sslmode=disable."
+    )]
+    NoFallback,
 }
 
 pub(super) enum TlsStage {
     Requested,
     Accepted,
-    DecryptingKey(EncryptedKey),
+    DecryptingKey(PrivateKey),
     Handshaking,
 }
 
@@ -41,7 +45,8 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
             AttemptStage::Tls(TlsStage::Accepted),
         ));
     }
-    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
+    cx.link
+        .send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
     Ok(Step::after(
         Wait::Input,
         AttemptStage::Tls(TlsStage::Requested),
@@ -56,19 +61,31 @@ impl TlsStage {
             Self::DecryptingKey(key) => decrypt_key(cx, key),
             Self::Handshaking => continue_handshake(cx),
         };
-        outcome.unwrap_or_else(|error| {
-            if let Some(tls) = cx.link.tls_mut() {
-                tls.shut_down();
-            }
-            if let HandshakeError::Transfer(cause) = error {
-                cx.attempt.login.has_hung_up = failover::is_hangup(&cause.into());
-            }
-            let logged = cx.link.fail(error);
-            (cx.attempt.encryption.fall_back())
-                .then(Step::redial)
-                .ok_or(logged)
-        })
+        outcome.unwrap_or_else(|error| fall_back_or_fail(cx, error))
     }
+}
+
+/// Only a failure of the server's may lead to an attempt in the clear.
+fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step, Logged> {
+    let is_servers = cx
+        .link
+        .tls()
+        .is_some_and(|tls| tls.is_servers_failure(&error));
+    if let Some(tls) = cx.link.tls_mut() {
+        tls.shut_down();
+    }
+    if let HandshakeError::Transfer(cause) = error {
+        cx.attempt.login.has_hung_up = failover::is_hangup(&cause.into());
+    }
+    let logged = cx.link.fail(error);
+    if !is_servers && cx.attempt.encryption.rule_out_clear() {
+        return Err(cx.link.fail(Error::NoFallback));
+    }
+    cx.attempt
+        .encryption
+        .fall_back()
+        .then(Step::redial)
+        .ok_or(logged)
 }
 
 fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
@@ -89,8 +106,8 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
     }
 }
 
-/// The outer error is a TLS failure, after which another method may be tried. The inner error ends
-/// the connect.
+/// The outer error is a TLS failure, which [`fall_back_or_fail`] judges. The inner error ends the
+/// connect.
 type Outcome = Result<Result<Step, Logged>, HandshakeError>;
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {
@@ -98,13 +115,19 @@ fn set_up(cx: &mut Context<'_>) -> Outcome {
         return Ok(Err(Logged));
     };
     let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
-    let loaded = tls.load_files(cx.config);
+    let identity = tls
+        .load_roots(cx.config)
+        .map(|()| tls.load_identity(cx.config));
     cx.link.set_stream(Stream::Tls(tls));
-    let next = loaded?.map_or(TlsStage::Handshaking, TlsStage::DecryptingKey);
-    Ok(Ok(Step::to(AttemptStage::Tls(next))))
+    match identity? {
+        Ok(Some(key)) => Ok(Ok(Step::to(AttemptStage::Tls(TlsStage::DecryptingKey(
+            key,
+        ))))),
+        loaded => begin_handshake(cx, loaded.map(drop)),
+    }
 }
 
-fn decrypt_key(cx: &mut Context<'_>, key: &EncryptedKey) -> Outcome {
+fn decrypt_key(cx: &mut Context<'_>, key: &PrivateKey) -> Outcome {
     let Some(tls) = cx.link.tls_mut() else {
         return Ok(Err(Logged));
     };
@@ -112,7 +135,23 @@ fn decrypt_key(cx: &mut Context<'_>, key: &EncryptedKey) -> Outcome {
         (Purpose::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
         _ => return Ok(Ok(Step::Pause(Pause::Passphrase))),
     };
-    tls.decrypt_key(key, passphrase)?;
+    let loaded = tls.decrypt_key(key, passphrase);
+    begin_handshake(cx, loaded)
+}
+
+/// If the client's certificate is dispensable, its failure shows only should the login fail too.
+fn begin_handshake(cx: &mut Context<'_>, identity: Result<(), HandshakeError>) -> Outcome {
+    if let Err(error) = identity {
+        if !cx
+            .link
+            .tls_mut()
+            .is_some_and(|tls| tls.drop_identity(&error, cx.config))
+        {
+            return Err(error);
+        }
+        cx.link.fail(error);
+        cx.attempt.encryption.rule_out_clear();
+    }
     Ok(Ok(Step::to(AttemptStage::Tls(TlsStage::Handshaking))))
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import wire
 from support.kerberos import USER, packet_relay
-from support.matrix import SSLMODES, cells, expected_outcome
+from support.matrix import SSLMODES, cells, expected_outcome, is_as_on_stock
 from support.proxy import Faults, Proxy
 from support.scripted import Client, ScriptedServer
 
@@ -42,6 +42,7 @@ def matrix(server, policy, *, has_gss):
     # Only where GSSAPI can give way to TLS do the roots have a part to play.
     all_cells = cells(**tls, sslrootcert=roots, gssencmode=["prefer"])
     all_cells += cells(**tls, sslrootcert=["stranger.crt"], gssencmode=["disable", "require"])
+    all_cells = filter(is_as_on_stock, all_cells)
     user = "postgres" if policy == "either" else policy
     return [(server.conninfo(user=user, **c), outcome(c, policy, has_gss)) for c in all_cells]
 
@@ -76,6 +77,14 @@ def test_a_failed_handshake_falls_back(gss_attempts, gss_server):
         (gss_server.conninfo(krbsrvname="foreign"), "over TLS"),
         (gss_server.conninfo(krbsrvname="foreign", user="only_gss"), "no pg_hba.conf entry"),
     )
+
+
+def test_tls_after_gssapi_does_not_fall_back_on_our_failure(program, gss_server, ticket, pki):
+    conninfo = gss_server.conninfo(krbsrvname="absent")
+    env = {**ticket, "PGSSLROOTCERT": pki.stranger.pem.decode()}
+    run = program("authentication/gss").on_ours("attempt", stdin=conninfo, env=env)
+    assert run.stdout.startswith("refused")
+    assert "certificate verify failed" in run.stdout
 
 
 def test_an_expired_ticket(gss_attempts, gss_server, realm, home):

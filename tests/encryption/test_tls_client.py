@@ -86,7 +86,6 @@ def test_files_that_cannot_be_used(attempts, using, home):
         (using("client.crt", "garbage"), "could not load private key file"),
         (using("chain.crt", "client.key"), "key values mismatch"),
         (using("client.crt", "rsa.key"), "certificate does not match private key file"),
-        (using("garbage", user="postgres", sslmode="prefer"), "in the clear"),
     )
 
 

@@ -56,11 +56,6 @@ def test_a_key_from_a_provider(expect, home):
     assert run.stderr == ""
 
 
-def test_without_a_password_the_provider_prompts(expect, home):
-    run = expect((f"file:{home}/locked.key", "could not load private key URI"))
-    assert "pass phrase" in run.stderr
-
-
 def test_any_other_name_with_a_colon(expect, has_engines):
     no_engine = "could not load SSL engine"
     no_file = 'certificate present, but not private key file \\"absent:key\\"'

@@ -7,7 +7,7 @@ import ssl
 import pytest
 
 from support import wire
-from support.matrix import SSLMODES, cells, expected_outcome
+from support.matrix import SSLMODES, cells, expected_outcome, is_as_on_stock
 from support.proxy import Faults, Proxy
 from support.scripted import Client, ScriptedServer
 from support.tls import PASSWORD, accept_request, server_context, write_files
@@ -23,6 +23,7 @@ def test_modes(attempts, tls_server, server, policy):
         sslrootcert=["absent.crt", "root.crt", "stranger.crt"],
         gssencmode=["disable"],
     )
+    matrix = filter(is_as_on_stock, matrix)
     attempts.expect(
         *((cluster.conninfo(user=user, **cell), expected_outcome(cell, policy)) for cell in matrix)
     )

@@ -13,6 +13,7 @@ from support.tls import WITH_OPENSSL, write_files
 
 ACCEPTED = "as /CN=by_cert"
 UNVERIFIED = "certificate verify failed"
+NO_TERMINAL = ["setsid", "--wait"]
 BAG = "Bag Attributes\n    localKeyID: 01 A2\nsubject=CN = it's me\n"
 PASTED = {
     "clean": lambda pem: pem,
@@ -65,6 +66,9 @@ def files(pems, tmp_path_factory):
         "open.p12": [*export, "-passout=pass:"],
         "legacy.p12": [*export, "-legacy", "-passout=pass:secret"],
         "keyless.p12": [*export, "-nokeys", "-passout=pass:secret"],
+        "revoked.der": ["crl", "-in", directory / "revoked", "-outform=DER"],
+        "nobody revoked.der": ["crl", "-in", directory / "nobody revoked", "-outform=DER"],
+        "root.der": ["x509", "-in", directory / "root", "-outform=DER"],
     }.items():
         output_of("openssl", *command, "-out", directory / name)
     return {path.name: path.read_bytes() for path in directory.iterdir()}
@@ -113,24 +117,24 @@ def test_text_as_people_paste_it(expect, uri, pems, openssl):
     keys = "key", "locked", "locked traditional"
     expect(
         *(pasted(change, key) for change in PASTED.values() for key in keys),
-        *(pasted(str, key, encode=quote_plus) for key in ("traditional", "locked traditional")),
+        pasted(str, "traditional"),
+        (pasted(str, "key", encode=quote_plus)[0], "write them as %20"),
         env=openssl,
     )
 
 
 def test_escapes_in_a_connection_string(expect, tls_server, pems):
-    def case(key, line_break="\\n"):
+    def case(key, line_break):
         texts = {"sslrootcert": pems["roots"], "sslcert": pems["chain"], "sslkey": key}
         options = (f"{name}='{line_break.join(pem.splitlines())}'" for name, pem in texts.items())
         usual = tls_server.conninfo(user="by_cert", sslmode="verify-full", sslpassword="secret")
         return " ".join([usual, *options])
 
-    begin, *lines, end = pems["key"].splitlines()
     expect(
-        (case(pems["key"]), ACCEPTED),
-        (case(pems["key"], "\\r\\n"), ACCEPTED),
-        (case(pems["locked traditional"]), ACCEPTED),
-        (case("\n".join([begin, "".join(lines), end])), "has lost its backslash"),
+        (case(pems["key"], r"\\n"), ACCEPTED),
+        (case(pems["locked traditional"], r"\\r\\n"), ACCEPTED),
+        (case(pems["key"], r"\n"), "has lost its backslash"),
+        (case(pems["key"], r"\r\n"), "has lost its backslash"),
     )
 
 
@@ -157,7 +161,6 @@ def test_a_root_in_text_is_enforced(expect, uri, pems):
     expect(
         (trusting(root), "encrypted"),
         *((trusting(change(stranger)), UNVERIFIED) for change in PASTED.values()),
-        (trusting(stranger, sslmode="prefer"), "in the clear"),
         (trusting(root, sslcrl="nobody revoked"), "encrypted"),
         (trusting(root, sslcrl="revoked"), UNVERIFIED),
         # As in a file, a list among the roots counts once revocation is checked.
@@ -168,6 +171,26 @@ def test_a_root_in_text_is_enforced(expect, uri, pems):
         (trusting("".join(root.splitlines()[1:-1])), "invalid sslrootcert value"),
         (trusting(base64.b64encode(root.encode())), "decode it first"),
         (trusting(root.replace("\nMII", "\nAAA")), "could not read root certificate given as text"),
+    )
+
+
+def test_a_revocation_list_as_text_or_der(expect, uri, pems, files, home):
+    def checking(sslcrl, **options):
+        return uri(user="postgres", sslrootcert="root", sslcrl=sslcrl, **options)
+
+    write_files(home, {"cut.der": files["revoked.der"][:-20]})
+    expect(
+        *((checking(change(pems["revoked"])), UNVERIFIED) for change in PASTED.values()),
+        (checking(pems["nobody revoked"]), "encrypted"),
+        (checking("revoked.der"), UNVERIFIED),
+        (checking("revoked.der", sslcrldir="."), UNVERIFIED),
+        (checking("revoked.der", sslmode="prefer"), "certificate revoked"),
+        (checking("nobody revoked.der"), "encrypted"),
+        (checking(pems["revoked"][:-40]), "invalid sslcrl value"),
+        (checking(base64.b64encode(files["revoked"])), "decode it first"),
+        (checking(pems["root"]), "holds no certificate revocation list"),
+        (checking("root.der"), "holds no certificate revocation list"),
+        (checking("cut.der"), "holds no certificate revocation list"),
     )
 
 
@@ -255,29 +278,49 @@ def test_encrypted_der_and_pkcs12(expect, uri, pems, files, home, openssl):
         (locked(sslcert=pems["chain"], sslkey="locked.p12"), ACCEPTED),
         (uri(sslcert="open.p12"), ACCEPTED),
         (locked("unused", sslkey="open.p12"), ACCEPTED),
-        (
-            locked("wrong", sslcert="locked.p12"),
-            'PKCS#12 file \\"locked.p12\\": mac verify failure',
-        ),
-        (locked("wrong", sslkey="locked.p12"), "mac verify failure"),
+        (locked("wrong", sslcert="locked.p12"), 'locked.p12\\": error verifying pkcs12 mac'),
+        (locked("wrong", sslkey="locked.p12"), "error verifying pkcs12 mac"),
         (locked(sslcert="legacy.p12"), "such as RC2"),
         (locked(sslcert="keyless.p12"), "holds no private key"),
         (locked(sslcert="locked.p12", sslkey="key"), "has its own key"),
         (locked(sslcert="exposed.p12"), "has group or world access"),
         (locked(sslkey="locked.p12", **weak), ACCEPTED),
-        # Stock ignores these two and encrypts, so they must not fall back to the clear.
+        # Stock ignores these two, and connects.
         (locked("wrong", sslkey="locked.p12", **weak), "as nobody"),
         (locked(sslkey="exposed.p12", **weak), "as nobody"),
         env=openssl,
     )
 
 
-@pytest.mark.parametrize("key", ["locked.der", "locked.p12", "text"])
-def test_without_sslpassword_openssl_prompts(tool, uri, pems, key):
-    conninfo = uri(sslcert="chain", sslkey=pems["locked"] if key == "text" else key)
-    run = tool("psql").on_ours("-XAtc", "SELECT user", conninfo, stdin="secret\n")
-    assert run.stdout == "by_cert\n"
-    assert "pass phrase" in run.stderr
+@pytest.fixture(params=["locked.der", "locked.p12", "text", "uri"])
+def locked_key(request, pems, home):
+    """An encrypted key that stock cannot read, and so never prompts for."""
+    return {"text": pems["locked"], "uri": f"file:{home}/locked"}.get(request.param, request.param)
+
+
+def test_without_sslpassword_the_terminal_is_asked(tool, uri, locked_key, home):
+    write_files(home, {"on-terminal": b'exec script -qec "${*@Q}" /dev/null\n'})
+    run = tool("psql").on_ours(
+        *("-Ppager=off", "-XAtc", "SELECT user", uri(sslcert="chain", sslkey=locked_key)),
+        stdin="secret\n",
+        under=["bash", home / "on-terminal"],
+        env={"SHELL": "/bin/bash"},
+    )
+    assert "pass phrase" in run.stdout
+    assert run.stdout.split()[-1] == "by_cert"
+
+
+def test_without_a_terminal_standard_input_is_not_read(tool, uri, locked_key):
+    conninfo = uri(sslcert="chain", sslkey=locked_key)
+    run = tool("psql").on_ours("-X", conninfo, stdin="secret\n", under=NO_TERMINAL, check=False)
+    assert "it needs a passphrase or PIN; set sslpassword" in run.stderr
+    assert "pass phrase" not in run.stderr
+
+
+def test_a_locked_bundle_leaves_a_script_whole(tool, uri):
+    conninfo = uri(user="postgres", sslmode="prefer", sslkey="locked.p12")
+    run = tool("psql").compare("-XAt", conninfo, stdin="SELECT 1;\nSELECT 2;\n", under=NO_TERMINAL)
+    assert run.stdout == "1\n2\n"
 
 
 @pytest.mark.no_valgrind("it has a malloc of its own")

@@ -131,8 +131,10 @@ def test_root_files(attempts, tls_server, pki, home):
         "bundle.crt": b"comment\n" + pki.stranger.pem * 2 + pki.root.key_file() + pki.root.pem,
         "windows.crt": b"\xef\xbb\xbf" + pki.root.pem.replace(b"\n", b"\r\n"),
         "with-list.crt": pki.root.pem + pki.root.revoke(pki.server),
+        "unknown.crt": pki.stranger.pem + pki.stranger.pem.replace(b"CERT", b"X") + pki.root.pem,
         "empty.crt": b"",
         "cut.crt": pki.root.pem + pki.stranger.pem[:200],
+        "barely begun.crt": pki.root.pem + pki.stranger.pem[:30],
     }
     write_files(home, files)
     for verdict in ["trust", "reject"]:
@@ -142,10 +144,12 @@ def test_root_files(attempts, tls_server, pki, home):
         "bundle.crt": TRUSTED,
         "windows.crt": TRUSTED,
         "with-list.crt": TRUSTED,
+        "unknown.crt": TRUSTED,
         "trust.crt": TRUSTED,
         "reject.crt": UNTRUSTED,
         "empty.crt": "no certificate or crl found",
         "cut.crt": "could not read root certificate file",
+        "barely begun.crt": "could not read root certificate file",
         ".": "could not read root certificate file",
         "absent.crt": "does not exist",
     }
@@ -240,12 +244,14 @@ def test_an_empty_directory_of_lists_refuses_everybody(attempts, tls_server):
         ({}, "0", []),
         ({"sslcrl": "root.crl"}, None, ["context", "certificate"]),
         ({"sslrootcert": "system"}, None, ["context", "certificate"]),
-        ({"sslrootcert": "with-list.crt"}, None, ["context"]),
+        ({"sslrootcert": "with-list.crt"}, None, ["context", "certificate", "store"]),
+        ({"sslrootcert": "with-text.crt"}, None, ["context", "certificate", "store"]),
     ],
 )
 def test_what_connections_share(program, tls_server, pki, home, options, caches, shared):
     root, revoked = pki.root.pem, pki.root.revoke()
     write_files(home, {"root.crt": root, "root.crl": revoked, "with-list.crt": root + revoked})
+    write_files(home, {"with-text.crt": (b"Some words.\n" * 50).join([b"", root, root, b""])})
     env = {"OXIPQ_CACHES": caches, "SSL_CERT_FILE": "root.crt"}
     sharing = program("encryption/tls_sharing", flags=WITH_OPENSSL)
     run = sharing.on_ours("sharing", conninfo=verified(tls_server, **options), env=env)

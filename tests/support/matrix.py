@@ -11,6 +11,11 @@ def cells(**dimensions: Sequence[object]) -> list[dict[str, object]]:
     return [dict(zip(dimensions, values, strict=True)) for values in combinations]
 
 
+def is_as_on_stock(cell: Mapping[str, object]) -> bool:
+    """Stock goes in the clear if the named root fails. test_tls_fallback.py has that cell."""
+    return (cell["sslmode"], cell["sslrootcert"]) != ("prefer", "stranger.crt")
+
+
 def expected_outcome(cell: Mapping[str, str], policy: str) -> str:
     """What the manual promises of a cell, as far as TLS goes."""
     mode, roots = cell["sslmode"], cell["sslrootcert"]

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::error::{HandshakeError, Origin};
-use super::private_key::without_pin;
+use super::private_key::{Passphrase, without_pin};
 use super::raw::{Engine, Session};
 use crate::text::message::Text;
 
@@ -16,6 +16,7 @@ pub(super) fn use_key(
     mut engine: Engine,
     name: &CStr,
     key: &CStr,
+    pin: Option<&CStr>,
 ) -> Result<(), HandshakeError> {
     let key_error = |action| {
         move |reason| HandshakeError::EngineKey {
@@ -25,9 +26,14 @@ pub(super) fn use_key(
             reason,
         }
     };
-    (engine.start()).map_err(|reason| HandshakeError::Engine("initialize", name.into(), reason))?;
-    let key = engine.key(key).map_err(key_error("read"))?;
-    (session.use_engine_key(engine, &key)).map_err(key_error("load"))?;
+    engine
+        .start()
+        .map_err(|reason| HandshakeError::Engine("initialize", name.into(), reason))?;
+    let pin = pin.map(|pin| Passphrase::given(pin.to_bytes()));
+    let key = engine.key(key, pin.as_ref()).map_err(key_error("read"))?;
+    session
+        .use_engine_key(engine, &key)
+        .map_err(key_error("load"))?;
     let mismatch = |reason| HandshakeError::WrongKey(Origin::File(Text::default()), reason);
     session.check_key().map_err(mismatch)
 }

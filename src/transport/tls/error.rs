@@ -14,6 +14,8 @@ use crate::sys::memory::OutOfMemory;
 use crate::text::message::Text;
 use crate::transport::StreamError;
 
+const ERR_LIB_SSL: c_int = 20;
+
 const HOW_TO_TRUST: &str = "Either provide the file, use the system's trusted roots with \
     sslrootcert=system, or change sslmode to disable server certificate verification.";
 
@@ -31,7 +33,28 @@ impl Reason {
     /// `ERR_R_UNSUPPORTED`, with the flag that marks a reason common to all libraries.
     const UNSUPPORTED: c_int = 268 | 2 << 18;
 
-    pub(super) fn is_unsupported_algorithm(self) -> bool {
+    /// `ERR_R_MALLOC_FAILURE`, with the same flag and the one for a fatal error.
+    pub(super) const NO_MEMORY: Self = Self(256 | 3 << 18);
+    /// `SSL_R_CERTIFICATE_VERIFY_FAILED`.
+    const VERIFY_FAILED: c_int = 134;
+    /// OpenSSL reports an alert from the peer as its number plus this.
+    const FIRST_ALERT: c_int = 1000;
+    /// The `SSL_R_*` codes that mean the server answered in no version of TLS that we accept.
+    const SERVERS_VERSION: [c_int; 4] = [252, 258, 266, 267];
+
+    /// Whether the server sent an alert, or has no usable TLS.
+    pub(super) fn is_servers(self) -> bool {
+        let reason = ERR_GET_REASON(self.0);
+        ERR_GET_LIB(self.0) == ERR_LIB_SSL
+            && (Self::SERVERS_VERSION.contains(&reason)
+                || (Self::FIRST_ALERT..Self::FIRST_ALERT + 256).contains(&reason))
+    }
+
+    pub(super) fn is_unverified(self) -> bool {
+        ERR_GET_REASON(self.0) == Self::VERIFY_FAILED
+    }
+
+    pub(super) fn is_unsupported(self) -> bool {
         ERR_GET_REASON(self.0) == Self::UNSUPPORTED
     }
 
@@ -117,6 +140,8 @@ pub(crate) enum HandshakeError {
     NoRoots(Text),
     #[error("could not read root certificate {0}: {1}")]
     Roots(Origin, Reason),
+    #[error("could not read certificate revocation list {0}: {1}")]
+    RevocationList(Origin, Reason),
     #[error("could not load system root certificate paths: {0}")]
     SystemRoots(Reason),
 
@@ -140,22 +165,22 @@ pub(crate) enum HandshakeError {
     LoadKey(Origin, Reason),
     #[error("certificate does not match private key {0}: {1}")]
     WrongKey(Origin, Reason),
-    #[error("could not open PKCS#12 {0}: {1}")]
-    OpenPkcs12(Origin, Reason),
+    #[error("could not load private key {0}: it needs a passphrase or PIN; set sslpassword")]
+    NoPassphrase(Origin),
+    #[error("could not load private key {0}: the PIN is wrong, or the token has no such key")]
+    WrongPin(Origin),
     #[error(
         "could not open PKCS#12 {0}: it uses a cipher that OpenSSL does not offer by default, such \
          as RC2\nExport it again with AES, or enable OpenSSL's legacy provider."
     )]
     LegacyPkcs12(Origin),
-    #[error("PKCS#12 {0} holds no private key with its certificate")]
-    IncompletePkcs12(Origin),
     #[error(
         "certificate file \"{0}\" is a PKCS#12 bundle, which has its own key, but sslkey gives \
          another"
     )]
     TwoKeys(Text),
-    #[error("{0} holds no private key")]
-    NoStoredKey(Origin),
+    #[error("{0} holds no {1}")]
+    Lacks(Origin, &'static str),
     #[cfg(openssl_engines)]
     #[error("could not {0} SSL engine \"{1}\": {2}")]
     Engine(&'static str, Text, Reason),
@@ -179,6 +204,8 @@ pub(crate) enum HandshakeError {
         min: Text,
         max: Text,
     },
+    #[error("{0}\nThe server's certificate was checked against the root certificates: {1}.")]
+    Unverified(TlsError, &'static str),
     #[error("direct SSL connection was established without ALPN protocol negotiation extension")]
     NoAlpn,
     #[error("SSL connection was established with unexpected ALPN protocol")]

@@ -7,13 +7,12 @@ use openssl::nid::Nid;
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
-use super::identity::{self, EncryptedKey};
-use super::names;
-use super::private_key::Passphrase;
+use super::private_key::{Passphrase, PrivateKey};
 use super::raw::{self, Context, Session};
 use super::stream::{TlsState, TlsStream};
-use super::trust::{Bundle, TrustStore};
-use crate::conninfo::{self, Config, Key, SslNegotiation};
+use super::trust::{self, TrustStore};
+use super::{identity, names};
+use crate::conninfo::{Config, Key, SslMode, SslNegotiation};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
 use crate::sys::socket::Socket;
@@ -44,7 +43,7 @@ pub(crate) enum ClientCertificate {
 }
 
 impl TlsStream {
-    /// Call [`Self::load_files`] next.
+    /// Call [`Self::load_roots`] and [`Self::load_identity`] next.
     pub(crate) fn new(
         socket: Socket,
         config: &Config,
@@ -55,27 +54,58 @@ impl TlsStream {
         cancellation::postponed(|| new_session(wire, config, host)).map(Self::from)
     }
 
-    /// Loads the certificates that the options name. If the client's key is encrypted, it is
-    /// returned, and the caller passes it to [`Self::decrypt_key`].
-    pub(crate) fn load_files(
+    pub(crate) fn load_roots(&mut self, config: &Config) -> Result<(), HandshakeError> {
+        let is_enforced = trust::is_enforced(config);
+        let trust = match cancellation::postponed(|| TrustStore::load(config)) {
+            Ok(Some(trust)) => trust,
+            Err(error) if is_enforced => return Err(error),
+            _ => return Ok(()),
+        };
+        if is_enforced {
+            self.session
+                .verify_with(trust.store())
+                .map_err(HandshakeError::Session)?;
+        }
+        self.session
+            .complete_chain_from(trust.store())
+            .map_err(HandshakeError::Session)
+    }
+
+    /// Loads the client's certificate and key. If the key is encrypted, it is returned, and the
+    /// caller passes it to [`Self::decrypt_key`].
+    pub(crate) fn load_identity(
         &mut self,
         config: &Config,
-    ) -> Result<Option<EncryptedKey>, HandshakeError> {
-        cancellation::postponed(|| {
-            if let Some(trust) = TrustStore::load(config)? {
-                (self.session.verify_with(trust.store())).map_err(HandshakeError::Session)?;
-            }
-            identity::load(&mut self.session, config)
-        })
+    ) -> Result<Option<PrivateKey>, HandshakeError> {
+        cancellation::postponed(|| identity::load(&mut self.session, config))
     }
 
     pub(crate) fn decrypt_key(
         &mut self,
-        key: &EncryptedKey,
+        key: &PrivateKey,
         passphrase: &Passphrase,
     ) -> Result<(), HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
-        cancellation::postponed(|| key.decrypt_key(&mut self.session, passphrase))
+        cancellation::postponed(|| key.decrypt_and_give(&mut self.session, passphrase))
+    }
+
+    /// Drops a certificate that failed to load, and says whether the handshake may go on without it.
+    pub(crate) fn drop_identity(&mut self, error: &HandshakeError, config: &Config) -> bool {
+        self.session.forget_certificates();
+        identity::is_dispensable(error, config)
+    }
+
+    /// Whether the handshake failed because the server hung up, refused, or has no usable TLS. Once
+    /// the server has our certificate, that is the likely cause, and so the failure is ours.
+    pub(crate) fn is_servers_failure(&self, error: &HandshakeError) -> bool {
+        let is_from_server = match *error {
+            HandshakeError::Transfer(TlsError::Protocol(reason))
+            | HandshakeError::Versions { reason, .. } => reason.is_servers(),
+            // OpenSSL gives no reason when our buffer could not grow.
+            HandshakeError::Transfer(error) => !matches!(error, TlsError::Unexplained),
+            _ => false,
+        };
+        is_from_server && self.client_certificate() != ClientCertificate::Sent
     }
 
     /// Goes as far as it can without waiting. It asks to wait for input only once the socket is
@@ -100,7 +130,7 @@ impl TlsStream {
             }
             // A failed write is ignored, because the next read gives a more useful error.
             let is_sent = self.session.wire_mut().flush().unwrap_or(true);
-            let is_complete = outcome.map_err(|error| explain(error, config))?;
+            let is_complete = outcome.map_err(|error| self.explain(error, config))?;
             if !is_sent {
                 return Ok(TlsProgress::Writing);
             }
@@ -111,6 +141,25 @@ impl TlsStream {
             if !has_sent_hello || !self.receive_for_handshake()? {
                 return Ok(TlsProgress::Reading);
             }
+        }
+    }
+
+    fn explain(&self, error: TlsError, config: &Config) -> HandshakeError {
+        let bound = |key, default| config.options.get(key).unwrap_or(default).into();
+        let verdict = self.session.ssl().verify_result();
+        match error {
+            TlsError::Protocol(reason) if reason.is_about_versions() => HandshakeError::Versions {
+                reason,
+                min: bound(Key::SslMinProtocolVersion, c"TLSv1"),
+                max: bound(Key::SslMaxProtocolVersion, c"TLSv1.3"),
+            },
+            // Under `prefer`, the user may not expect the server to be verified at all.
+            TlsError::Protocol(reason)
+                if reason.is_unverified() && config.ssl_mode == SslMode::Prefer =>
+            {
+                HandshakeError::Unverified(error, verdict.error_string())
+            }
+            _ => error.into(),
         }
     }
 
@@ -131,7 +180,7 @@ impl TlsStream {
         }
         let certificate = ssl.peer_certificate();
         let certificate = certificate.ok_or(HandshakeError::NoCertificate)?;
-        if config.ssl_mode == conninfo::SslMode::VerifyFull {
+        if config.ssl_mode == SslMode::VerifyFull {
             check_names(&certificate, host)?;
         }
         Ok(())
@@ -176,9 +225,13 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
         .transpose()?;
     let mut session = Session::new(&context, wire, key_log)?;
     set_version_range(&mut session, config)?;
-    (session.offer_alpn(ALPN_OFFER)).map_err(HandshakeError::Alpn)?;
+    session
+        .offer_alpn(ALPN_OFFER)
+        .map_err(HandshakeError::Alpn)?;
     if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
-        (session.set_server_name(host)).map_err(HandshakeError::ServerName)?;
+        session
+            .set_server_name(host)
+            .map_err(HandshakeError::ServerName)?;
     }
     if config.ssl_compression() {
         session.allow_compression();
@@ -201,17 +254,19 @@ fn context(logs_keys: bool, caches: bool) -> Result<Context, Reason> {
 /// that stayed in a cache, every later handshake would fail too.
 fn clear_caches() {
     CONTEXTS.clear();
-    Bundle::clear_cache();
+    trust::clear_cache();
 }
 
 /// A limit that the options leave out comes from the system's OpenSSL configuration.
 fn set_version_range(session: &mut Session, config: &Config) -> Result<(), HandshakeError> {
     if let Some(version) = config.min_tls_version {
-        (session.set_min_version(version))
+        session
+            .set_min_version(version)
             .map_err(|reason| HandshakeError::VersionBound("minimum", reason))?;
     }
     if let Some(version) = config.max_tls_version {
-        (session.set_max_version(version))
+        session
+            .set_max_version(version)
             .map_err(|reason| HandshakeError::VersionBound("maximum", reason))?;
     }
     Ok(())
@@ -220,18 +275,6 @@ fn set_version_range(session: &mut Session, config: &Config) -> Result<(), Hands
 /// RFC 6066 allows only host names in SNI. An empty host also counts as an address.
 fn looks_like_address(host: &[u8]) -> bool {
     host.contains(&b':') || host.iter().all(|&b| b.is_ascii_digit() || b == b'.')
-}
-
-fn explain(error: TlsError, config: &Config) -> HandshakeError {
-    let bound = |key, default| config.options.get(key).unwrap_or(default).into();
-    match error {
-        TlsError::Protocol(reason) if reason.is_about_versions() => HandshakeError::Versions {
-            reason,
-            min: bound(Key::SslMinProtocolVersion, c"TLSv1"),
-            max: bound(Key::SslMaxProtocolVersion, c"TLSv1.3"),
-        },
-        _ => error.into(),
-    }
 }
 
 fn check_names(certificate: &X509Ref, host: &CStr) -> Result<(), HandshakeError> {

@@ -6,42 +6,19 @@ use std::ffi::{CStr, CString};
 use super::engine_key;
 use super::error::{HandshakeError, Origin};
 use super::pem;
-use super::private_key::{Passphrase, PrivateKey, is_pkcs12_file};
-use super::raw::{self, PassphraseSource, PemItems, Session};
+use super::private_key::{PrivateKey, is_pkcs12_file, use_chain};
+use super::raw::{self, Session};
 use crate::conninfo::{Config, Key, Options, SslCertMode, SslMode};
 use crate::sys::errno::Errno;
 use crate::sys::memory::try_c_string;
 use crate::sys::path;
 use crate::text::message::Text;
 
-/// A key that needs a passphrase. Loading stops here because the application's hook may throw, and
-/// so must not be called from inside OpenSSL.
-pub(crate) struct EncryptedKey {
-    key: PrivateKey,
-    /// If it fails to load, the handshake goes on without a certificate.
-    is_optional: bool,
-}
+type Loaded = Result<Option<PrivateKey>, HandshakeError>;
 
-impl EncryptedKey {
-    pub(super) fn decrypt_key(
-        &self,
-        session: &mut Session,
-        passphrase: &Passphrase,
-    ) -> Result<(), HandshakeError> {
-        match self
-            .key
-            .give_to(session, &mut PassphraseSource::new(passphrase))
-        {
-            Err(_) if self.is_optional => Ok(()),
-            outcome => outcome,
-        }
-    }
-}
-
-type Loaded = Result<Option<EncryptedKey>, HandshakeError>;
-
-/// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead.
-pub(crate) fn load(session: &mut Session, config: &Config) -> Loaded {
+/// Gives `session` the client certificate and its key, if any. An encrypted key is returned instead:
+/// the application's passphrase hook may throw, so it must not be called from inside OpenSSL.
+pub(super) fn load(session: &mut Session, config: &Config) -> Loaded {
     let options = &config.options;
     if config.ssl_cert_mode == SslCertMode::Disable {
         return Ok(None);
@@ -55,13 +32,11 @@ pub(crate) fn load(session: &mut Session, config: &Config) -> Loaded {
             if key.is_some_and(|key| key != path) {
                 return Err(HandshakeError::TwoKeys(path.into()));
             }
-            return use_key(
-                session,
-                PrivateKey::in_file(try_c_string(path.to_bytes())?)?,
-            );
+            return PrivateKey::in_file(path)?.give_unless_encrypted(session);
         }
-        (None, Some(key)) if !pem::is_text(Key::SslKey, key) && is_pkcs12_file(key)? => {
-            return use_lone_bundle(session, key, config);
+        // JDBC takes a bundle in `sslkey` alone.
+        (None, Some(path)) if is_pkcs12_file(path)? => {
+            return PrivateKey::in_file(path)?.give_unless_encrypted(session);
         }
         _ => match certificate_file(options)? {
             Some(path) => session.use_certificates(&path).map_err(|reason| {
@@ -73,12 +48,22 @@ pub(crate) fn load(session: &mut Session, config: &Config) -> Loaded {
     load_key(session, options)
 }
 
+/// Whether the handshake may go on without the certificate that [`load`] failed on. Stock connects
+/// in these cases: it ignores a bundle in `sslkey`, and otherwise goes in the clear.
+pub(super) fn is_dispensable(error: &HandshakeError, config: &Config) -> bool {
+    config.ssl_mode < SslMode::Require
+        && config.options.non_empty(Key::SslCert).is_none()
+        && !matches!(
+            error,
+            HandshakeError::OutOfReach(..) | HandshakeError::OutOfMemory(_)
+        )
+}
+
 fn use_certificate_text(session: &mut Session, text: &CStr) -> Result<(), HandshakeError> {
-    let pem = pem::certificates(text)
-        .map_err(|damage| HandshakeError::DamagedText(Key::SslCert, damage))?;
-    PemItems::read(&pem)
-        .and_then(|items| session.use_chain(items.certificates()))
-        .map_err(|reason| HandshakeError::ReadCertificate(Origin::Text, reason))
+    let pem = pem::public_parts(Key::SslCert, text)?;
+    let contents = raw::load_unencrypted(&pem)
+        .map_err(|reason| HandshakeError::ReadCertificate(Origin::Text, reason))?;
+    use_chain(session, &contents.certificates, || Origin::Text)
 }
 
 /// Returns `None` if there is no such file.
@@ -97,8 +82,8 @@ fn certificate_file(options: &Options) -> Result<Option<CString>, HandshakeError
     }
 }
 
-/// Roots and revocation lists that are out of reach are ignored, as in stock. But stock fails in a
-/// home directory that it cannot enter, so going on there must not drop a check that was asked for.
+/// Stock ignores a root or a revocation list that is out of reach, but fails in a home directory that
+/// it cannot enter. We go on in such a directory, unless that would skip a check that the user named.
 fn check_trust_is_in_reach(options: &Options) -> Result<(), HandshakeError> {
     let roots = (!options.trusts_system_roots()).then_some(Key::SslRootCert);
     for option in roots.into_iter().chain([Key::SslCrl]) {
@@ -113,9 +98,9 @@ fn check_trust_is_in_reach(options: &Options) -> Result<(), HandshakeError> {
 }
 
 fn load_key(session: &mut Session, options: &Options) -> Loaded {
-    let named = options.get(Key::SslKey).unwrap_or_default();
+    let named = options.non_empty(Key::SslKey).unwrap_or(c"");
     if pem::is_text(Key::SslKey, named) {
-        return use_key(session, PrivateKey::in_text(named)?);
+        return PrivateKey::in_text(named)?.give_unless_encrypted(session);
     }
     if let Some(colon) = memchr::memchr(b':', named.to_bytes()) {
         let prefix = try_c_string(named.to_bytes().split_at(colon).0)?;
@@ -124,42 +109,20 @@ fn load_key(session: &mut Session, options: &Options) -> Loaded {
         #[cfg(openssl_engines)]
         match engine_key::find_engine(&prefix) {
             Ok(engine) => {
-                let key = try_c_string(named.to_bytes().get(colon + 1..).unwrap_or_default())?;
-                return engine_key::use_key(session, engine, &prefix, &key).map(|()| None);
+                let key = try_c_string(named.to_bytes().split_at(colon + 1).1)?;
+                let pin = options.non_empty(Key::SslPassword);
+                return engine_key::use_key(session, engine, &prefix, &key, pin).map(|()| None);
             }
             Err(error) if !is_uri() => return Err(error),
             Err(_) => {}
         }
         if is_uri() {
-            return use_key(session, PrivateKey::at_uri(named)?);
+            return PrivateKey::at_uri(named)?.give_unless_encrypted(session);
         }
     }
     if let Some(path) = options.path_or_in_home(Key::SslKey, ".postgresql/postgresql.key")? {
-        return use_key(session, PrivateKey::in_file(path)?);
+        return PrivateKey::in_file(&path)?.give_unless_encrypted(session);
     }
     let mismatch = |reason| HandshakeError::WrongKey(Origin::File(Text::default()), reason);
     session.check_key().map(|()| None).map_err(mismatch)
-}
-
-fn use_key(session: &mut Session, key: PrivateKey) -> Loaded {
-    let mut passphrase = PassphraseSource::new(&Passphrase::Withheld);
-    match key.give_to(session, &mut passphrase) {
-        Err(_) if passphrase.was_asked => Ok(Some(EncryptedKey {
-            key,
-            is_optional: false,
-        })),
-        outcome => outcome.map(|()| None),
-    }
-}
-
-/// A bundle in `sslkey` alone, as JDBC takes it. Stock ignores it and encrypts, so a bundle that
-/// fails to load must not make the connection fall back to the clear.
-fn use_lone_bundle(session: &mut Session, path: &CStr, config: &Config) -> Loaded {
-    let is_optional = config.ssl_mode < SslMode::Require;
-    let key = PrivateKey::in_file(try_c_string(path.to_bytes())?);
-    match key.and_then(|key| use_key(session, key)) {
-        Ok(encrypted) => Ok(encrypted.map(|key| EncryptedKey { is_optional, ..key })),
-        Err(_) if is_optional => Ok(None),
-        Err(error) => Err(error),
-    }
 }

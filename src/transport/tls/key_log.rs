@@ -12,7 +12,9 @@ pub(crate) fn append(path: &CStr, line: &[u8]) {
     // One write, so that the lines of several connections do not mix.
     let parts = [IoSlice::new(line), IoSlice::new(b"\n")];
     let outcome = match path::open_to_append(path) {
-        Ok(mut file) => (file.write_vectored(&parts)).map_err(|e| ("write to", Errno::from(e))),
+        Ok(mut file) => file
+            .write_vectored(&parts)
+            .map_err(|e| ("write to", Errno::from(e))),
         Err(errno) => Err(("open", errno)),
     };
     if let Err((action, errno)) = outcome {
@@ -20,6 +22,8 @@ pub(crate) fn append(path: &CStr, line: &[u8]) {
         let warning = try_format(format_args!(
             "WARNING: could not {action} SSL key logging file \"{path}\": {errno}\n"
         ));
-        stdio::warn(&warning.unwrap_or_default());
+        if let Ok(warning) = warning {
+            stdio::warn(&warning);
+        }
     }
 }

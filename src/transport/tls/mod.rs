@@ -20,10 +20,9 @@ mod trust;
 
 pub(crate) use error::{HandshakeError, TlsError};
 pub(crate) use handshake::{ClientCertificate, TlsProgress};
-pub(crate) use identity::EncryptedKey;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;
-pub(crate) use private_key::Passphrase;
+pub(crate) use private_key::{Passphrase, PrivateKey};
 #[cfg(feature = "portable")]
 pub(crate) use raw::{Policy, PolicyError};
 pub(crate) use stream::TlsStream;

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use memchr::memmem;
 use zeroize::Zeroizing;
 
+use super::HandshakeError;
 use crate::conninfo::Key;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
 use crate::sys::path;
@@ -17,6 +18,8 @@ const BEGIN: &[u8] = b"-----BEGIN";
 const END: &[u8] = b"-----END";
 const DASHES: &[u8] = b"-----";
 const KEY_LABEL: &[u8] = b"PRIVATE KEY";
+const CERTIFICATE_LABEL: &[u8] = b"CERTIFICATE";
+const LIST_LABEL: &[u8] = b"X509 CRL";
 const CIPHER_HEADER: &[u8] = b"DEK-Info:";
 const LINE_LEN: usize = 64;
 
@@ -40,8 +43,10 @@ pub(crate) enum Damage {
         "each \"\\n\" in it has lost its backslash; in a connection string, write it as \"\\\\n\""
     )]
     LostBackslashes,
-    #[error("it holds no certificate")]
-    NoCertificate,
+    #[error("the blanks of its \"-----BEGIN\" line have become \"+\"; in a URI, write them as %20")]
+    PlusForBlank,
+    #[error("it holds no {0}")]
+    Lacks(&'static str),
     #[error("it holds no private key in a PEM format that OpenSSL reads")]
     NoKey,
 }
@@ -52,24 +57,27 @@ pub(super) fn is_text(option: Key, value: &CStr) -> bool {
     if contains(bytes, BEGIN) || contains(bytes, END) {
         return true;
     }
-    let resembles_base64 = match option {
-        _ if has_extension(bytes) => false,
-        // Any text may follow an engine's name and its colon.
-        Key::SslKey if names_engine(bytes) => false,
-        // A key file must exist, so a wrong guess changes only the wording of an error.
-        Key::SslKey => has_base64(bytes, 20),
-        _ => has_base64(bytes, 60),
+    // How much base64 in a row no file's name would have.
+    let telltale_len = match option {
+        // Anything may follow an engine's name. A blank after the colon marks a PEM header instead.
+        Key::SslKey if bytes.contains(&b':') && !contains(bytes, b": ") => return false,
+        // A key file must exist, so a wrong guess only keeps its name out of an error.
+        Key::SslKey if !bytes.contains(&b'.') => 20,
+        _ if bytes.starts_with(b"MI") || bytes.trim_ascii().contains(&b'\n') => 60,
+        _ => 256,
     };
-    resembles_base64 && !path::exists(value)
+    has_base64(bytes, telltale_len) && !path::exists(value)
 }
 
 /// Whether the option's value holds a private key, or may be a part of one.
 pub(crate) fn holds_key(option: Key, value: &CStr) -> bool {
     match option {
         Key::SslKey => is_text(option, value),
-        Key::SslCert | Key::SslRootCert if is_text(option, value) => {
+        Key::SslCert | Key::SslRootCert | Key::SslCrl if is_text(option, value) => {
             let blocks = blocks(value.to_bytes());
-            blocks.map_or(true, |blocks| blocks.iter().any(Block::is_key))
+            blocks.map_or(true, |blocks| {
+                blocks.iter().any(|block| block.is(KEY_LABEL))
+            })
         }
         _ => false,
     }
@@ -93,15 +101,29 @@ pub(super) fn erase_keys(contents: &mut [u8]) {
     }
 }
 
+/// Where the last block of a PEM file ends, or `None` if that block is cut short or there is none.
+pub(super) fn end_of_blocks(contents: &[u8]) -> Option<usize> {
+    let (blocks, rest) = contents.split_at(memmem::rfind(contents, END)?);
+    let last_line_len = memchr::memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
+    (!contains(rest, BEGIN)).then_some(blocks.len() + last_line_len)
+}
+
 /// The text's certificates and revocation lists as clean PEM. Any key is left out.
-pub(super) fn certificates(text: &CStr) -> Result<Vec<u8>, Damage> {
-    let mut blocks = blocks(text.to_bytes())?;
-    blocks.retain(|block| block.is_certificate() || block.label == b"X509 CRL");
-    if !blocks.iter().any(Block::is_certificate) {
-        return Err(Damage::NoCertificate);
+pub(super) fn public_parts(option: Key, text: &CStr) -> Result<Vec<u8>, HandshakeError> {
+    let (label, name) = match option {
+        Key::SslCrl => (LIST_LABEL, "certificate revocation list"),
+        _ => (CERTIFICATE_LABEL, "certificate"),
+    };
+    let damaged = |damage| HandshakeError::DamagedText(option, damage);
+    let blocks = blocks(text.to_bytes()).map_err(damaged)?;
+    if !blocks.iter().any(|block| block.is(label)) {
+        return Err(damaged(Damage::Lacks(name)));
     }
     let mut pem = Vec::new();
-    for block in &blocks {
+    for block in blocks
+        .iter()
+        .filter(|block| block.is(CERTIFICATE_LABEL) || block.is(LIST_LABEL))
+    {
         pem.try_extend(&block.to_pem()?)?;
     }
     Ok(pem)
@@ -110,7 +132,8 @@ pub(super) fn certificates(text: &CStr) -> Result<Vec<u8>, Damage> {
 /// The text's first private key as clean PEM.
 pub(super) fn private_key(text: &CStr) -> Result<Zeroizing<Vec<u8>>, Damage> {
     let blocks = blocks(text.to_bytes())?;
-    let is_usable = |block: &&Block<'_>| block.is_key() && !block.label.starts_with(b"OPENSSH");
+    let is_usable =
+        |block: &&Block<'_>| block.is(KEY_LABEL) && !block.label.starts_with(b"OPENSSH");
     Ok(blocks
         .iter()
         .find(is_usable)
@@ -122,23 +145,8 @@ fn contains(text: &[u8], part: &[u8]) -> bool {
     memmem::find(text, part).is_some()
 }
 
-fn has_extension(value: &[u8]) -> bool {
-    let dot = memchr::memrchr(b'.', value);
-    let extension = dot.and_then(|dot| value.get(dot + 1..)).unwrap_or_default();
-    (2..=4).contains(&extension.len())
-        && extension
-            .iter()
-            .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
-}
-
-/// A blank after the colon marks a PEM header instead, such as `DEK-Info: `.
-fn names_engine(value: &[u8]) -> bool {
-    split_at(value, b":")
-        .is_some_and(|(name, rest)| !has_base64(name, 20) && !rest.starts_with(b" "))
-}
-
 struct Block<'a> {
-    label: Vec<u8>,
+    label: &'a [u8],
     /// The cipher and its IV, for a key that is encrypted in the traditional way.
     cipher: Option<&'a [u8]>,
     base64: Zeroizing<Vec<u8>>,
@@ -157,8 +165,7 @@ fn blocks(mut text: &[u8]) -> Result<Vec<Block<'_>>, Damage> {
         let (label, rest) = split_at(rest, DASHES).ok_or(Damage::BadEnd)?;
         let (body, rest) = split_at(rest, END).ok_or(Damage::BadEnd)?;
         let (end_label, rest) = split_at(rest, DASHES).ok_or(Damage::BadEnd)?;
-        let label = clean_label(label)?;
-        if label != clean_label(end_label)? || contains(body, BEGIN) {
+        if label != end_label || contains(body, BEGIN) {
             return Err(Damage::BadEnd);
         }
         blocks.try_push(Block::new(label, body)?)?;
@@ -176,62 +183,40 @@ fn split_at<'a>(text: &'a [u8], marker: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
     Some((before, rest.strip_prefix(marker)?))
 }
 
-/// A URI's encoder may have turned each blank into a plus, and an editor into a line break.
-fn clean_label(label: &[u8]) -> Result<Vec<u8>, Damage> {
-    let words = label.split(|&b| b == b'+' || b.is_ascii_whitespace());
-    let mut clean = Vec::new();
-    for word in words.filter(|word| !word.is_empty()) {
-        if !word.iter().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9')) {
-            return Err(Damage::BadBegin);
-        }
-        if !clean.is_empty() {
-            clean.try_push(b' ')?;
-        }
-        clean.try_extend(word)?;
-    }
-    Ok(clean)
-}
-
 impl<'a> Block<'a> {
-    fn new(label: Vec<u8>, body: &'a [u8]) -> Result<Self, Damage> {
+    fn new(label: &'a [u8], body: &'a [u8]) -> Result<Self, Damage> {
+        if label.contains(&b'+') {
+            return Err(Damage::PlusForBlank);
+        }
         // A connection string turns `\n` into `n`. No certificate or key starts with these letters.
-        let bare_break = [&b"n"[..], b"rn"].into_iter().find(|b| body.starts_with(b));
+        if body.starts_with(b"n") || body.starts_with(b"rn") {
+            return Err(Damage::LostBackslashes);
+        }
         let (cipher, body) = split_cipher(body);
         let mut base64 = Zeroizing::new(Vec::new());
         // Allocating once leaves no stray copy of a key behind.
-        (base64.try_reserve_exact(body.len())).map_err(OutOfMemory::from)?;
-        match bare_break {
-            Some(line_break) => {
-                let breaks = if cipher.is_some() { 2 } else { 1 };
-                let lines = body.get(breaks * line_break.len()..).unwrap_or_default();
-                for line in lines.chunks(LINE_LEN + line_break.len()) {
-                    let line = line.strip_suffix(line_break);
-                    base64.extend_from_slice(line.ok_or(Damage::LostBackslashes)?);
-                }
-            }
-            None => base64.extend(without_line_breaks(body)),
-        }
+        base64
+            .try_reserve_exact(body.len())
+            .map_err(OutOfMemory::from)?;
+        base64.extend(without_line_breaks(body));
         if base64.is_empty() || base64.len() % 4 != 0 || !base64.iter().all(is_base64) {
-            return Err(bare_break.map_or(Damage::NotBase64, |_| Damage::LostBackslashes));
+            return Err(Damage::NotBase64);
         }
         Ok(Self {
-            label,
+            label: label.trim_ascii(),
             cipher,
             base64,
         })
     }
 
-    fn is_key(&self) -> bool {
-        self.label.ends_with(KEY_LABEL)
-    }
-
-    fn is_certificate(&self) -> bool {
-        self.label.ends_with(b"CERTIFICATE")
+    /// Also true of a variant, such as `TRUSTED CERTIFICATE` or `RSA PRIVATE KEY`.
+    fn is(&self, label: &[u8]) -> bool {
+        self.label.ends_with(label)
     }
 
     fn to_pem(&self) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {
         let mut parts = Vec::<&[u8]>::new();
-        parts.try_extend(&[BEGIN, b" ", &self.label, DASHES, b"\n"])?;
+        parts.try_extend(&[BEGIN, b" ", self.label, DASHES, b"\n"])?;
         if let Some(cipher) = self.cipher {
             let headers = b"Proc-Type: 4,ENCRYPTED\nDEK-Info: ";
             parts.try_extend(&[headers, cipher, b"\n\n"])?;
@@ -239,7 +224,7 @@ impl<'a> Block<'a> {
         for line in self.base64.chunks(LINE_LEN) {
             parts.try_extend(&[line, b"\n"])?;
         }
-        parts.try_extend(&[END, b" ", &self.label, DASHES, b"\n"])?;
+        parts.try_extend(&[END, b" ", self.label, DASHES, b"\n"])?;
         try_concat(&parts).map(Zeroizing::new)
     }
 }
@@ -249,7 +234,7 @@ fn split_cipher(body: &[u8]) -> (Option<&[u8]>, &[u8]) {
     let Some((_, rest)) = split_at(body, CIPHER_HEADER) else {
         return (None, body);
     };
-    let rest = rest.strip_prefix(b"+").unwrap_or(rest).trim_ascii_start();
+    let rest = rest.trim_ascii_start();
     let name_len = memchr::memchr(b',', rest).map_or(0, |comma| comma + 1);
     // If the line breaks were dropped, only the length of the IV says where it ends.
     let longest_iv = if rest.starts_with(b"DES") { 16 } else { 32 };
@@ -290,7 +275,7 @@ mod tests {
         fn any_line_break_gives_the_same_key(
             bytes in prop::collection::vec(any::<u8>(), 0..300),
             line_break in prop::sample::select(
-                &["\n", "\r\n", "\r", " ", "", "\n\t ", "\\n", "\\r\\n", "\\\\n", "\\\n", "n", "rn"]
+                &["\n", "\r\n", "\r", " ", "", "\n\t ", "\\n", "\\r\\n", "\\\\n", "\\\n"]
             ),
         ) {
             let clean = pem_of(&bytes);

@@ -2,22 +2,21 @@
 
 use std::ffi::{CStr, CString};
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 
-use openssl::ssl::SslFiletype;
+use openssl::x509::X509;
 use zeroize::Zeroizing;
 
-use super::error::{HandshakeError, Origin};
+use super::error::{HandshakeError, Origin, Reason};
 use super::pem;
-use super::raw::{self, PassphraseSource, Session};
+use super::raw::{self, Contents, PassphraseSource, Session, Source};
 use crate::conninfo::Key;
 use crate::sys::errno::Errno;
 use crate::sys::file::is_exposed;
 use crate::sys::memory::{Arc, OutOfMemory, try_c_string, try_share, try_to_vec};
 use crate::sys::path;
 
-/// Far above any real key or bundle.
-const LARGEST_DER_FILE: u64 = 1024 * 1024;
-/// The first byte of every key and bundle in DER.
+/// The first byte of every key, bundle and revocation list in DER.
 const DER_SEQUENCE: u8 = 0x30;
 
 type Secret = Zeroizing<Vec<u8>>;
@@ -29,7 +28,9 @@ pub(crate) enum Passphrase {
     Given(Arc<Zeroizing<Vec<u8>>>),
     /// There is none, so an encrypted key fails to load.
     Withheld,
-    /// OpenSSL asks on the terminal.
+    /// There is none for a token. Its provider would answer a refusal with a prompt of its own.
+    Empty,
+    /// OpenSSL asks on the terminal, or failing that reads standard input.
     Prompt,
 }
 
@@ -43,15 +44,15 @@ impl Passphrase {
     }
 }
 
-pub(super) enum PrivateKey {
+pub(crate) enum PrivateKey {
+    /// Stock's own call reads it, so that the prompt and the errors are stock's.
+    PemFile(CString),
+    /// A key or a PKCS#12 bundle, with the file's contents.
+    DerFile(CString, Secret),
     /// Clean PEM, made from an option's value.
     Text(Secret),
-    /// PEM or plain DER, which OpenSSL reads by itself.
-    File(CString),
-    EncryptedDer(CString, Secret),
-    Pkcs12(CString, Secret),
     /// A URI that one of OpenSSL's providers reads.
-    Stored(CString),
+    Uri(CString),
 }
 
 impl PrivateKey {
@@ -60,82 +61,131 @@ impl PrivateKey {
         pem.map_err(|damage| HandshakeError::DamagedText(Key::SslKey, damage))
     }
 
-    pub(super) fn in_file(path: CString) -> Result<Self, HandshakeError> {
-        check_key_file(&path)?;
+    pub(super) fn in_file(path: &CStr) -> Result<Self, HandshakeError> {
+        check_key_file(path)?;
+        let path = try_c_string(path.to_bytes())?;
         Ok(match read_der(&path)? {
-            Some(der) if raw::is_pkcs12(&der) => Self::Pkcs12(path, der),
-            Some(der) if raw::is_encrypted_key(&der) => Self::EncryptedDer(path, der),
-            _ => Self::File(path),
+            Some(der) => Self::DerFile(path, der),
+            None => Self::PemFile(path),
         })
     }
 
     pub(super) fn at_uri(uri: &CStr) -> Result<Self, HandshakeError> {
-        // The provider would read a file that anybody can.
+        // The provider does not check a file's permissions.
         if let Some(path) = path_in_file_uri(uri.to_bytes()) {
             check_key_file(&try_c_string(path)?)?;
         }
-        Ok(Self::Stored(try_c_string(uri.to_bytes())?))
+        Ok(Self::Uri(try_c_string(uri.to_bytes())?))
     }
 
-    /// A bundle also supplies the certificates, if the session has none yet.
-    pub(super) fn give_to(
-        &self,
+    /// Gives the key to `session`, or returns it if it needs a passphrase.
+    pub(super) fn give_unless_encrypted(
+        self,
         session: &mut Session,
-        passphrase: &mut PassphraseSource<'_>,
-    ) -> Result<(), HandshakeError> {
-        let loaded = match self {
-            // If both formats fail, the PEM error is reported, as it is more useful.
-            Self::File(path) => session
-                .use_key_file(path, SslFiletype::PEM, passphrase)
-                .or_else(|reason| {
-                    (session.use_key_file(path, SslFiletype::ASN1, passphrase)).or(Err(reason))
-                }),
-            Self::Text(pem) => raw::pem_key(pem, passphrase).and_then(|key| session.use_key(&key)),
-            Self::EncryptedDer(_, der) => {
-                raw::encrypted_key(der, passphrase).and_then(|key| session.use_key(&key))
-            }
-            Self::Pkcs12(_, der) => Ok(self.give_bundle(der, session, passphrase)?),
-            Self::Stored(uri) => (raw::stored_key(uri, passphrase).transpose())
-                .ok_or_else(|| HandshakeError::NoStoredKey(self.origin()))?
-                .and_then(|key| session.use_key(&key)),
-        };
-        loaded.map_err(|reason| HandshakeError::LoadKey(self.origin(), reason))?;
-        (session.check_key()).map_err(|reason| HandshakeError::WrongKey(self.origin(), reason))
-    }
-
-    fn give_bundle(
-        &self,
-        der: &[u8],
-        session: &mut Session,
-        passphrase: &mut PassphraseSource<'_>,
-    ) -> Result<(), HandshakeError> {
-        let bundle = raw::open_pkcs12(der, passphrase).map_err(|reason| {
-            if reason.is_unsupported_algorithm() {
-                HandshakeError::LegacyPkcs12(self.origin())
-            } else {
-                HandshakeError::OpenPkcs12(self.origin(), reason)
-            }
-        })?;
-        let incomplete = || HandshakeError::IncompletePkcs12(self.origin());
-        let key = bundle.key.ok_or_else(incomplete)?;
-        if session.ssl().certificate().is_none() {
-            let certificate = bundle.certificate.ok_or_else(incomplete)?;
-            let chain = bundle.chain.iter().flatten();
-            (session.use_chain([&*certificate].into_iter().chain(chain)))
-                .map_err(|reason| HandshakeError::ReadCertificate(self.origin(), reason))?;
+    ) -> Result<Option<Self>, HandshakeError> {
+        // A token counts failed logins, so it gets no trial without its PIN.
+        if matches!(self, Self::Uri(_)) {
+            return Ok(Some(self));
         }
-        (session.use_key(&key)).map_err(|reason| HandshakeError::LoadKey(self.origin(), reason))
+        let mut passphrase = PassphraseSource::new(&Passphrase::Withheld);
+        match self.give(session, &mut passphrase) {
+            Err(_) if passphrase.was_asked => Ok(Some(self)),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    pub(super) fn decrypt_and_give(
+        &self,
+        session: &mut Session,
+        passphrase: &Passphrase,
+    ) -> Result<(), HandshakeError> {
+        let is_missing = match (self, passphrase) {
+            (Self::PemFile(_), _) => false,
+            // Standard input is the program's own, as when psql reads a script.
+            (_, Passphrase::Prompt) => path::open_to_read(c"/dev/tty").is_err(),
+            _ => matches!(passphrase, Passphrase::Withheld),
+        };
+        let passphrase = if is_missing {
+            &Passphrase::Empty
+        } else {
+            passphrase
+        };
+        let mut passphrase = PassphraseSource::new(passphrase);
+        match self.give(session, &mut passphrase) {
+            Err(_) if passphrase.was_asked && is_missing => {
+                Err(HandshakeError::NoPassphrase(self.origin()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn give(
+        &self,
+        session: &mut Session,
+        passphrase: &mut PassphraseSource<'_>,
+    ) -> Result<(), HandshakeError> {
+        let not_loaded = |reason| HandshakeError::LoadKey(self.origin(), reason);
+        let source = match self {
+            Self::PemFile(path) => {
+                session
+                    .use_pem_key_file(path, passphrase)
+                    .map_err(not_loaded)?;
+                return self.check_match(session);
+            }
+            Self::DerFile(_, bytes) | Self::Text(bytes) => Source::Bytes(bytes),
+            Self::Uri(uri) => Source::Uri(uri),
+        };
+        let loaded = raw::load(source, passphrase);
+        let Contents {
+            key, certificates, ..
+        } = match (source, loaded) {
+            // A token that refuses a PIN may only hide its keys, and report nothing.
+            (Source::Uri(_), Ok(Contents { key: None, .. }) | Err(Reason(0)))
+                if passphrase.was_asked =>
+            {
+                return Err(HandshakeError::WrongPin(self.origin()));
+            }
+            (Source::Bytes(der), Err(reason)) if reason.is_unsupported() && raw::is_pkcs12(der) => {
+                return Err(HandshakeError::LegacyPkcs12(self.origin()));
+            }
+            (_, loaded) => loaded.map_err(not_loaded)?,
+        };
+        let key = key.ok_or_else(|| HandshakeError::Lacks(self.origin(), "private key"))?;
+        // A bundle also supplies the certificates, unless `sslcert` has given others.
+        if session.ssl().certificate().is_none() {
+            use_chain(session, &certificates, || self.origin())?;
+        }
+        session.use_key(&key).map_err(not_loaded)?;
+        self.check_match(session)
+    }
+
+    fn check_match(&self, session: &Session) -> Result<(), HandshakeError> {
+        session
+            .check_key()
+            .map_err(|reason| HandshakeError::WrongKey(self.origin(), reason))
     }
 
     fn origin(&self) -> Origin {
         match self {
+            Self::PemFile(path) | Self::DerFile(path, _) => Origin::File(path.into()),
             Self::Text(_) => Origin::Text,
-            Self::Stored(uri) => Origin::Uri(without_pin(uri.to_bytes()).into()),
-            Self::File(path) | Self::EncryptedDer(path, _) | Self::Pkcs12(path, _) => {
-                Origin::File(path.into())
-            }
+            Self::Uri(uri) => Origin::Uri(without_pin(uri.to_bytes()).into()),
         }
     }
+}
+
+/// The client's own certificate comes first.
+pub(super) fn use_chain(
+    session: &mut Session,
+    chain: &[X509],
+    origin: impl Fn() -> Origin,
+) -> Result<(), HandshakeError> {
+    let (own, issuers) = chain
+        .split_first()
+        .ok_or_else(|| HandshakeError::Lacks(origin(), "certificate"))?;
+    session
+        .use_chain(own, issuers)
+        .map_err(|reason| HandshakeError::ReadCertificate(origin(), reason))
 }
 
 fn path_in_file_uri(uri: &[u8]) -> Option<&[u8]> {
@@ -156,19 +206,26 @@ pub(super) fn is_pkcs12_file(path: &CStr) -> Result<bool, OutOfMemory> {
     Ok(read_der(path)?.is_some_and(|der| raw::is_pkcs12(&der)))
 }
 
-/// The file's contents, if they may be DER. OpenSSL reports a file that cannot be read.
-fn read_der(path: &CStr) -> Result<Option<Secret>, OutOfMemory> {
+/// The file's contents, if they may be DER. Stock's calls read any other file, and report its faults.
+pub(super) fn read_der(path: &CStr) -> Result<Option<Secret>, OutOfMemory> {
     // Reading a pipe would take its bytes from OpenSSL.
     let size = match path::status(path) {
-        Ok(status) if status.is_regular && status.size <= LARGEST_DER_FILE => status.size as usize,
+        Ok(status) if status.is_regular => status.size as usize,
         _ => return Ok(None),
     };
+    let (Ok(mut file), mut first) = (path::open_to_read(path), [0]) else {
+        return Ok(None);
+    };
+    if file.read_exact(&mut first).is_err() || first != [DER_SEQUENCE] {
+        return Ok(None);
+    }
     let mut contents = Secret::default();
     contents.try_reserve_exact(size)?;
     contents.resize(size, 0);
-    let is_read =
-        path::open_to_read(path).is_ok_and(|mut file| file.read_exact(&mut contents).is_ok());
-    Ok((is_read && contents.starts_with(&[DER_SEQUENCE])).then_some(contents))
+    Ok(file
+        .read_exact_at(&mut contents, 0)
+        .is_ok()
+        .then_some(contents))
 }
 
 fn check_key_file(path: &CStr) -> Result<(), HandshakeError> {

@@ -7,177 +7,163 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 use std::io::Read;
 
-use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
 
 use super::error::{HandshakeError, Origin, Reason};
 use super::pem;
-use super::raw::{self, SystemRoots};
+use super::private_key::read_der;
+use super::raw::{self, Contents, SystemRoots};
 use crate::conninfo::{Config, Key, Options, SslMode};
 use crate::sys::cache::Cache;
-use crate::sys::memory::{Arc, OutOfMemory, try_share, try_to_vec};
+use crate::sys::memory::{Arc, OutOfMemory, try_share};
 use crate::sys::{path, user};
 
 /// Far above any real bundle. It bounds the cache's memory.
-const LARGEST_CACHED_FILE: u64 = 4 * 1024 * 1024;
+const LARGEST_CACHED_FILE: usize = 4 * 1024 * 1024;
 
 static BUNDLES: Cache<Vec<u8>, Arc<Bundle>, 4> = Cache::new();
 
-/// A file that holds certificates and no revocation list.
+pub(super) fn clear_cache() {
+    BUNDLES.clear();
+}
+
+/// Whether the server must pass the roots. Under `prefer` and `allow`, a `root.crt` that nobody
+/// asked for only completes the client's own chain. Stock would go in the clear if it failed.
+pub(super) fn is_enforced(config: &Config) -> bool {
+    let is_named = |option| config.options.non_empty(option).is_some();
+    config.ssl_mode >= SslMode::Require
+        || [Key::SslRootCert, Key::SslCrl, Key::SslCrlDir]
+            .into_iter()
+            .any(is_named)
+}
+
+/// The parsed roots of a file or a text.
 pub(super) struct Bundle {
-    certificates: Vec<X509>,
+    contents: Contents,
     store: X509Store,
 }
 
 pub(super) enum TrustStore {
     Shared(Arc<Bundle>),
-    /// A store with a directory or a revocation list serves one connection only. OpenSSL caches
-    /// both in the store, and would go on using an old list after a new one is installed.
+    /// A store that checks revocation or has a directory serves one connection only. OpenSSL caches
+    /// what it finds in the store, and would go on using an old list after a new one is installed.
     Private(X509Store),
 }
 
 impl TrustStore {
     /// Returns `None` if there are no roots and `sslmode` does not require them.
-    pub(crate) fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
+    pub(super) fn load(config: &Config) -> Result<Option<Self>, HandshakeError> {
         let (options, caches) = (&config.options, config.settings.caches);
         if options.trusts_system_roots() {
-            let trust = Self::of_system(
-                &SystemRoots::locate()?,
-                &CrlLocations::named_in(options),
-                caches,
-            );
-            return trust.map(Some).map_err(HandshakeError::SystemRoots);
+            let store = system_store(&SystemRoots::locate()?, caches);
+            let store = store.map_err(HandshakeError::SystemRoots)?;
+            return Revocations::named_in(options).apply(store).map(Some);
         }
         if let Some(text) = options.get(Key::SslRootCert)
             && pem::is_text(Key::SslRootCert, text)
         {
-            let pem = pem::certificates(text)
-                .map_err(|damage| HandshakeError::DamagedText(Key::SslRootCert, damage))?;
-            let trust = Self::of_text(&pem, &CrlLocations::named_in(options).or_default()?, caches);
-            return trust
-                .map(Some)
-                .map_err(|reason| HandshakeError::Roots(Origin::Text, reason));
+            let bundle = Bundle::parse(pem::public_parts(Key::SslRootCert, text)?, caches);
+            let bundle = bundle.map_err(|reason| HandshakeError::Roots(Origin::Text, reason))?;
+            return Self::of_bundle(bundle, options).map(Some);
         }
         match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
-            Some(path) if path::exists(&path) => {
-                let trust = Self::of_file(
-                    &path,
-                    &CrlLocations::named_in(options).or_default()?,
-                    caches,
-                );
-                let explain = |reason| HandshakeError::Roots(Origin::File((&path).into()), reason);
-                trust.map(Some).map_err(explain)
-            }
+            Some(path) if path::exists(&path) => Self::of_file(&path, options, caches).map(Some),
             _ if config.ssl_mode < SslMode::VerifyCa => Ok(None),
             Some(path) => Err(HandshakeError::NoRoots(path.as_c_str().into())),
             None => Err(HandshakeError::NoHome),
         }
     }
 
-    pub(crate) fn store(&self) -> &X509StoreRef {
+    pub(super) fn store(&self) -> &X509StoreRef {
         match self {
             Self::Shared(bundle) => &bundle.store,
             Self::Private(store) => store,
         }
     }
 
-    fn of_file(path: &CStr, crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
-        let store = match Bundle::read(path, caches) {
-            Some(bundle) if crls.is_empty() => return Ok(Self::Shared(bundle)),
-            Some(bundle) => store_of(&bundle.certificates)?,
-            None => {
-                let mut store = raw::new_store()?;
-                raw::load_locations(&mut store, Some(path), None)?;
-                store
-            }
-        };
-        crls.apply(store).map(Self::Private)
+    fn of_file(path: &CStr, options: &Options, caches: bool) -> Result<Self, HandshakeError> {
+        if let Some(bundle) = Bundle::read(path, caches) {
+            return Self::of_bundle(bundle, options);
+        }
+        let mut store = raw::new_store().map_err(HandshakeError::Session)?;
+        raw::load_locations(&mut store, Some(path), None)
+            .map_err(|reason| HandshakeError::Roots(Origin::File(path.into()), reason))?;
+        Revocations::named_in(options).or_default()?.apply(store)
     }
 
-    fn of_text(pem: &[u8], crls: &CrlLocations<'_>, caches: bool) -> Result<Self, Reason> {
-        let caches = caches && pem.len() as u64 <= LARGEST_CACHED_FILE;
-        if crls.is_empty()
-            && let Some(bundle) = try_to_vec(pem)
-                .ok()
-                .and_then(|pem| Bundle::parse(pem, caches))
-        {
+    fn of_bundle(bundle: Arc<Bundle>, options: &Options) -> Result<Self, HandshakeError> {
+        let revocations = Revocations::named_in(options).or_default()?;
+        if revocations.is_empty() {
             return Ok(Self::Shared(bundle));
         }
-        let mut store = raw::new_store()?;
-        raw::PemItems::read(pem)?.add_to(&mut store)?;
-        crls.apply(store).map(Self::Private)
-    }
-
-    fn of_system(
-        roots: &SystemRoots,
-        crls: &CrlLocations<'_>,
-        caches: bool,
-    ) -> Result<Self, Reason> {
-        let mut store = match Bundle::read(&roots.file, caches) {
-            Some(bundle) => store_of(&bundle.certificates)?,
-            None => {
-                let mut store = raw::new_store()?;
-                // A system may have only the directory.
-                _ = raw::load_locations(&mut store, Some(&roots.file), None);
-                store
-            }
-        };
-        roots.add_directory(&mut store)?;
-        crls.apply(store).map(Self::Private)
+        revocations.apply(store_of(&bundle.contents).map_err(HandshakeError::Session)?)
     }
 }
 
-impl Bundle {
-    pub(super) fn clear_cache() {
-        BUNDLES.clear();
-    }
-
-    /// Returns `None` if the file cannot be cached. OpenSSL then loads it, and reports any error.
-    fn read(path: &CStr, caches: bool) -> Option<Arc<Self>> {
-        let status = path::status(path).ok()?;
-        if !status.is_regular || status.size > LARGEST_CACHED_FILE {
-            return None;
-        }
-        let mut contents = Vec::new();
-        // For a file, this reserves its whole size, and fallibly.
-        (path::open_to_read(path).ok()?.read_to_end(&mut contents)).ok()?;
-        // One file may hold everything, and neither the cache nor freed memory may keep a key.
-        pem::erase_keys(&mut contents);
-        Self::parse(contents, caches)
-    }
-
-    fn parse(contents: Vec<u8>, caches: bool) -> Option<Arc<Self>> {
-        if let Some(bundle) = BUNDLES.when(caches).get(&contents) {
-            return Some(bundle);
-        }
-        let certificates = raw::only_certificates(&contents)?;
-        let bundle = try_share(Self {
-            store: store_of(&certificates).ok()?.build(),
-            certificates,
-        })
-        .ok()?;
-        BUNDLES.when(caches).insert(contents, Arc::clone(&bundle));
-        Some(bundle)
-    }
-}
-
-fn store_of(certificates: &[X509]) -> Result<X509StoreBuilder, Reason> {
+fn system_store(roots: &SystemRoots, caches: bool) -> Result<X509StoreBuilder, Reason> {
     let mut store = raw::new_store()?;
-    for certificate in certificates {
-        raw::add_certificate(&mut store, certificate)?;
+    match Bundle::read(&roots.file, caches) {
+        Some(bundle) => raw::add_to_store(&mut store, &bundle.contents)?,
+        // A system may have only the directory.
+        None => _ = raw::load_locations(&mut store, Some(&roots.file), None),
     }
+    roots.add_directory(&mut store)?;
     Ok(store)
 }
 
-struct CrlLocations<'a> {
-    file: Option<Cow<'a, CStr>>,
+fn store_of(contents: &Contents) -> Result<X509StoreBuilder, Reason> {
+    let mut store = raw::new_store()?;
+    raw::add_to_store(&mut store, contents)?;
+    Ok(store)
+}
+
+impl Bundle {
+    /// Returns `None` if the file cannot be cached. Stock's call then loads it, and reports any error.
+    fn read(path: &CStr, caches: bool) -> Option<Arc<Self>> {
+        let status = path::status(path).ok()?;
+        if !status.is_regular || status.size > LARGEST_CACHED_FILE as u64 {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        // For a file, this reserves its whole size, and fallibly.
+        path::open_to_read(path)
+            .ok()?
+            .read_to_end(&mut bytes)
+            .ok()?;
+        // One file may hold everything, and neither the cache nor freed memory may keep a key.
+        pem::erase_keys(&mut bytes);
+        // `OSSL_STORE` would try to read any text behind the blocks as DER.
+        bytes.truncate(pem::end_of_blocks(&bytes)?);
+        Self::parse(bytes, caches).ok()
+    }
+
+    fn parse(bytes: Vec<u8>, caches: bool) -> Result<Arc<Self>, Reason> {
+        let cache = BUNDLES.when(caches && bytes.len() <= LARGEST_CACHED_FILE);
+        if let Some(bundle) = cache.get(&bytes) {
+            return Ok(bundle);
+        }
+        let contents = raw::load_unencrypted(&bytes)?;
+        if contents.certificates.is_empty() || contents.key.is_some() {
+            return Err(Reason(0));
+        }
+        let store = store_of(&contents)?.build();
+        let bundle = try_share(Self { contents, store }).map_err(|_| Reason::NO_MEMORY)?;
+        cache.insert(bytes, Arc::clone(&bundle));
+        Ok(bundle)
+    }
+}
+
+/// Where the revocation lists are.
+struct Revocations<'a> {
+    /// A file's name, or PEM text.
+    list: Option<Cow<'a, CStr>>,
     directory: Option<&'a CStr>,
 }
 
-impl<'a> CrlLocations<'a> {
+impl<'a> Revocations<'a> {
     fn named_in(options: &'a Options) -> Self {
         Self {
-            file: options.non_empty(Key::SslCrl).map(Cow::from),
+            list: options.non_empty(Key::SslCrl).map(Cow::from),
             directory: options.non_empty(Key::SslCrlDir),
         }
     }
@@ -185,20 +171,53 @@ impl<'a> CrlLocations<'a> {
     fn or_default(mut self) -> Result<Self, OutOfMemory> {
         if self.is_empty() {
             let file = user::in_home(".postgresql/root.crl")?;
-            self.file = file.filter(|file| path::exists(file)).map(Cow::from);
+            self.list = file.filter(|file| path::exists(file)).map(Cow::from);
         }
         Ok(self)
     }
 
     fn is_empty(&self) -> bool {
-        self.file.is_none() && self.directory.is_none()
+        self.list.is_none() && self.directory.is_none()
     }
 
-    /// As in stock, a file that is not there or holds no list turns the check off.
-    fn apply(&self, mut store: X509StoreBuilder) -> Result<X509Store, Reason> {
-        if raw::load_locations(&mut store, self.file.as_deref(), self.directory).is_ok() {
-            raw::check_revocations(&mut store)?;
+    fn apply(&self, mut store: X509StoreBuilder) -> Result<TrustStore, HandshakeError> {
+        let is_on = match self.load_text_or_der()? {
+            Some(contents) => {
+                raw::add_to_store(&mut store, &contents).map_err(HandshakeError::Session)?;
+                if self.directory.is_some() {
+                    raw::load_locations(&mut store, None, self.directory)
+                        .map_err(HandshakeError::Session)?;
+                }
+                true
+            }
+            // As in stock, a file that is not there or holds no list turns the check off.
+            None => raw::load_locations(&mut store, self.list.as_deref(), self.directory).is_ok(),
+        };
+        if is_on {
+            raw::check_revocations(&mut store).map_err(HandshakeError::Session)?;
         }
-        Ok(store.build())
+        Ok(TrustStore::Private(store.build()))
+    }
+
+    /// The list, if it has one of the forms that stock cannot read.
+    fn load_text_or_der(&self) -> Result<Option<Contents>, HandshakeError> {
+        let Some(value) = self.list.as_deref() else {
+            return Ok(None);
+        };
+        let (loaded, origin) = if pem::is_text(Key::SslCrl, value) {
+            let pem = pem::public_parts(Key::SslCrl, value)?;
+            (raw::load_unencrypted(&pem), Origin::Text)
+        } else if let Some(der) = read_der(value)? {
+            (raw::load_unencrypted(&der), Origin::File(value.into()))
+        } else {
+            return Ok(None);
+        };
+        match loaded {
+            Ok(contents) if contents.revocation_lists.is_empty() => {
+                Err(HandshakeError::Lacks(origin, "certificate revocation list"))
+            }
+            Ok(contents) => Ok(Some(contents)),
+            Err(reason) => Err(HandshakeError::RevocationList(origin, reason)),
+        }
     }
 }

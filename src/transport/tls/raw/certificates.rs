@@ -1,39 +1,24 @@
 //! Certificates, and the stores that hold them.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr::{self, NonNull};
+use std::ffi::{CStr, c_char, c_int};
+use std::ptr;
 
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::asn1::Asn1StringRef;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::x509::store::X509StoreBuilder;
-use openssl::x509::{GeneralNameRef, X509, X509Ref};
-use openssl_sys::{self as ffi, OPENSSL_STACK, X509_STORE};
+use openssl::x509::{GeneralNameRef, X509Ref};
+use openssl_sys::{self as ffi, X509_STORE};
 
-use super::{Reason, c_str, check, clear_errors, non_null, with_reader};
-use crate::sys::memory::TryGrow;
+use super::{Contents, Reason, c_str, check, clear_errors, owned};
 use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
 pub(crate) const LONGEST_HASH: usize = ffi::EVP_MAX_MD_SIZE as usize;
 
-/// The start of `X509_INFO`.
-#[repr(C)]
-struct PemItem {
-    certificate: *mut ffi::X509,
-    revocation_list: *mut c_void,
-}
-
 unsafe extern "C" {
-    fn PEM_X509_INFO_read_bio(
-        bio: *mut ffi::BIO,
-        onto: *mut OPENSSL_STACK,
-        callback: ffi::pem_password_cb,
-        data: *const c_char,
-    ) -> *mut OPENSSL_STACK;
-    fn X509_INFO_free(item: *mut c_void);
-    fn X509_STORE_add_crl(store: *mut X509_STORE, list: *mut c_void) -> c_int;
+    fn X509_STORE_add_crl(store: *mut X509_STORE, list: *mut ffi::X509_CRL) -> c_int;
     fn X509_STORE_load_locations(
         store: *mut X509_STORE,
         file: *const c_char,
@@ -48,73 +33,25 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
-/// The certificates, with their trust settings, and the revocation lists of a PEM text.
-pub(crate) struct PemItems(NonNull<OPENSSL_STACK>);
-
-impl PemItems {
-    pub(crate) fn read(pem: &[u8]) -> Result<Self, Reason> {
-        with_reader(pem, |bio| {
-            // SAFETY: the BIO is live. The empty passphrase keeps OpenSSL from prompting.
-            let items = unsafe { PEM_X509_INFO_read_bio(bio, ptr::null_mut(), None, c"".as_ptr()) };
-            non_null(items).map(Self)
-        })
-    }
-
-    pub(crate) fn certificates(&self) -> impl Iterator<Item = &X509Ref> {
-        let present = self.items().filter(|item| !item.certificate.is_null());
-        // SAFETY: the certificate is not NULL, and lives as long as the stack.
-        present.map(|item| unsafe { X509Ref::from_ptr(item.certificate) })
-    }
-
-    pub(crate) fn has_revocation_list(&self) -> bool {
-        self.items().any(|item| !item.revocation_list.is_null())
-    }
-
-    pub(crate) fn add_to(&self, store: &mut X509StoreBuilder) -> Result<(), Reason> {
-        for item in self.items().filter(|item| !item.revocation_list.is_null()) {
-            // SAFETY: both are live, and the store takes its own reference to the list.
-            check(unsafe { X509_STORE_add_crl(store.as_ptr(), item.revocation_list) })?;
-        }
-        (self.certificates()).try_for_each(|certificate| add_certificate(store, certificate))
-    }
-
-    fn items(&self) -> impl Iterator<Item = &PemItem> {
-        let stack = self.0.as_ptr();
-        // SAFETY: the stack is live, and holds that many `X509_INFO`s.
-        unsafe {
-            (0..ffi::OPENSSL_sk_num(stack)).map(move |n| &*ffi::OPENSSL_sk_value(stack, n).cast())
-        }
-    }
-}
-
-impl Drop for PemItems {
-    fn drop(&mut self) {
-        // SAFETY: the stack and its `X509_INFO`s are ours.
-        unsafe { ffi::OPENSSL_sk_pop_free(self.0.as_ptr(), Some(X509_INFO_free)) }
-    }
-}
-
-/// Returns `None` if `pem` holds no certificates, or also holds a revocation list.
-pub(crate) fn only_certificates(pem: &[u8]) -> Option<Vec<X509>> {
-    let items = PemItems::read(pem).ok()?;
-    let mut certificates = Vec::new();
-    for certificate in items.certificates() {
-        certificates.try_push(certificate.to_owned()).ok()?;
-    }
-    (!items.has_revocation_list() && !certificates.is_empty()).then_some(certificates)
-}
-
 pub(crate) fn new_store() -> Result<X509StoreBuilder, Reason> {
     // SAFETY: the builder takes over the one reference to the new store.
-    unsafe { non_null(ffi::X509_STORE_new()).map(|new| X509StoreBuilder::from_ptr(new.as_ptr())) }
+    unsafe { owned(ffi::X509_STORE_new()) }
 }
 
-pub(crate) fn add_certificate(
+/// Adds the certificates, as roots, and the revocation lists.
+pub(crate) fn add_to_store(
     store: &mut X509StoreBuilder,
-    certificate: &X509Ref,
+    contents: &Contents,
 ) -> Result<(), Reason> {
-    // SAFETY: both are live, and the store takes its own reference to the certificate.
-    check(unsafe { ffi::X509_STORE_add_cert(store.as_ptr(), certificate.as_ptr()) })
+    for certificate in &contents.certificates {
+        // SAFETY: both are live, and the store takes its own reference to the certificate.
+        check(unsafe { ffi::X509_STORE_add_cert(store.as_ptr(), certificate.as_ptr()) })?;
+    }
+    for list in &contents.revocation_lists {
+        // SAFETY: both are live, and the store takes its own reference to the list.
+        check(unsafe { X509_STORE_add_crl(store.as_ptr(), list.as_ptr()) })?;
+    }
+    Ok(())
 }
 
 /// Has every certificate of a chain checked against the store's revocation lists.
@@ -170,7 +107,7 @@ pub(crate) fn short_name(nid: Nid) -> Text {
     // SAFETY: OpenSSL returns NULL or a C string, which is copied at once.
     let name = unsafe { c_str(ffi::OBJ_nid2sn(nid.as_raw())) }.map(Text::from);
     clear_errors();
-    name.unwrap_or_default()
+    name.unwrap_or_else(|| c"UNDEF".into())
 }
 
 /// Writes the certificate's hash to the start of `buffer`, and returns that part.
@@ -182,5 +119,5 @@ pub(crate) fn hash<'a>(
     let (start, mut len) = (buffer.as_mut_ptr(), 0);
     // SAFETY: the certificate and the digest are live, and the buffer holds any digest's output.
     check(unsafe { ffi::X509_digest(certificate.as_ptr(), digest.as_ptr(), start, &raw mut len) })?;
-    Ok(buffer.get(..len as usize).unwrap_or_default())
+    buffer.get(..len as usize).ok_or(Reason(0))
 }

@@ -5,7 +5,7 @@ use openssl::ssl::{Ssl, SslContext};
 use openssl_sys as ffi;
 
 use super::session::log_key;
-use super::{Reason, non_null};
+use super::{Reason, non_null, owned};
 
 /// Only [`Session`](super::Session) can make an `SSL` from it, so the key log's callback always
 /// finds a session's data.
@@ -28,8 +28,6 @@ impl Context {
 
     pub(super) fn new_ssl(&self) -> Result<Ssl, Reason> {
         // SAFETY: the context is live, and the new `SSL` holds its own reference to it.
-        let ssl = non_null(unsafe { ffi::SSL_new(self.0.as_ptr()) })?;
-        // SAFETY: `Ssl` takes over the one reference to the new object.
-        Ok(unsafe { Ssl::from_ptr(ssl.as_ptr()) })
+        unsafe { owned(ffi::SSL_new(self.0.as_ptr())) }
     }
 }

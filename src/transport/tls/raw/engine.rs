@@ -3,12 +3,12 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use foreign_types::ForeignType;
 use openssl::pkey::{PKey, Private};
 use openssl_sys::{ENGINE, EVP_PKEY};
 
-use super::{Reason, check, non_null};
+use super::{PassphraseSource, Reason, check, non_null, owned};
 use crate::sys::cancellation;
+use crate::transport::tls::Passphrase;
 
 unsafe extern "C" {
     fn ENGINE_by_id(id: *const c_char) -> *mut ENGINE;
@@ -44,12 +44,24 @@ impl Engine {
         check(self.is_started.into())
     }
 
-    pub(crate) fn key(&self, name: &CStr) -> Result<PKey<Private>, Reason> {
-        let none = ptr::null_mut();
+    /// With no `pin`, the engine asks for one in its own way.
+    pub(crate) fn key(
+        &self,
+        name: &CStr,
+        pin: Option<&Passphrase>,
+    ) -> Result<PKey<Private>, Reason> {
         // SAFETY: we hold a reference to the engine, and the key that it returns is ours.
-        unsafe {
-            let key = ENGINE_load_private_key(self.handle.as_ptr(), name.as_ptr(), none, none);
-            Ok(PKey::from_ptr(non_null(key)?.as_ptr()))
+        let load = |prompts, data| unsafe {
+            owned(ENGINE_load_private_key(
+                self.handle.as_ptr(),
+                name.as_ptr(),
+                prompts,
+                data,
+            ))
+        };
+        match pin {
+            Some(pin) => PassphraseSource::new(pin).with_prompts(load),
+            None => load(ptr::null_mut(), ptr::null_mut()),
         }
     }
 }

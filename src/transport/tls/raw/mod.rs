@@ -8,7 +8,7 @@ mod certificates;
 mod context;
 #[cfg(openssl_engines)]
 mod engine;
-mod keys;
+mod passphrase;
 #[cfg(feature = "portable")]
 mod policy;
 #[cfg(feature = "portable")]
@@ -20,6 +20,7 @@ mod system_roots;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::ptr::{self, NonNull};
 
+use foreign_types::ForeignType;
 use openssl_sys as ffi;
 use zeroize::Zeroizing;
 
@@ -27,7 +28,7 @@ pub(crate) use certificates::*;
 pub(crate) use context::Context;
 #[cfg(openssl_engines)]
 pub(crate) use engine::Engine;
-pub(crate) use keys::*;
+pub(crate) use passphrase::PassphraseSource;
 #[cfg(feature = "portable")]
 pub(crate) use policy::{Policy, PolicyError};
 #[cfg(feature = "portable")]
@@ -95,19 +96,11 @@ pub(super) fn md5(bytes: &[u8]) -> Result<Zeroizing<[u8; 16]>, Reason> {
     Ok(digest)
 }
 
-/// Calls `read` with a `BIO` that reads `bytes`.
-fn with_reader<T>(
-    bytes: &[u8],
-    read: impl FnOnce(*mut ffi::BIO) -> Result<T, Reason>,
-) -> Result<T, Reason> {
-    let len = bytes.len().try_into().unwrap_or(c_int::MAX);
-    // SAFETY: the BIO reads at most the slice, and is freed while the slice lives.
-    unsafe {
-        let bio = non_null(ffi::BIO_new_mem_buf(bytes.as_ptr().cast(), len))?.as_ptr();
-        let outcome = read(bio);
-        ffi::BIO_free_all(bio);
-        outcome
-    }
+/// # Safety
+/// `pointer` is NULL, or a reference that the caller gives up.
+unsafe fn owned<T: ForeignType>(pointer: *mut T::CType) -> Result<T, Reason> {
+    // SAFETY: the pointer is not NULL here, so it is such a reference.
+    non_null(pointer).map(|pointer| unsafe { T::from_ptr(pointer.as_ptr()) })
 }
 
 /// # Safety

@@ -7,9 +7,9 @@ use std::ptr;
 use bytes::BufMut;
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::pkey::{PKey, Private};
-use openssl::ssl::{Ssl, SslFiletype, SslRef};
-use openssl::x509::X509Ref;
+use openssl::ssl::{Ssl, SslRef};
 use openssl::x509::store::X509StoreRef;
+use openssl::x509::{X509, X509Ref};
 use openssl_sys::{self as ffi, SSL};
 
 #[cfg(openssl_engines)]
@@ -29,6 +29,7 @@ const APP_DATA: c_int = 0;
 type CertificateCallback = unsafe extern "C" fn(*mut SSL, *mut c_void) -> c_int;
 
 unsafe extern "C" {
+    fn SSL_certs_clear(ssl: *mut SSL);
     fn SSL_check_private_key(ssl: *const SSL) -> c_int;
     fn SSL_clear_options(ssl: *mut SSL, options: u64) -> u64;
     /// Every OpenSSL has this, but openssl-sys leaves it out for one built without compression.
@@ -156,20 +157,26 @@ impl Session {
         unsafe { SSL_clear_options(self.as_ptr(), ffi::SSL_OP_NO_COMPRESSION) };
     }
 
-    /// The store verifies the server's chain, and also completes the client's.
     pub(crate) fn verify_with(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
         // SAFETY: the `SSL` is live.
         unsafe { ffi::SSL_set_verify(self.as_ptr(), ffi::SSL_VERIFY_PEER, None) };
-        let commands = [
-            ffi::SSL_CTRL_SET_VERIFY_CERT_STORE,
-            SSL_CTRL_SET_CHAIN_CERT_STORE,
-        ];
-        commands.into_iter().try_for_each(|command| {
-            // SAFETY: the store is live, and the argument 1 makes the `SSL` take its own reference.
-            let returned =
-                unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 1, store.as_ptr().cast()) };
-            check((returned == 1).into())
-        })
+        self.set_store(ffi::SSL_CTRL_SET_VERIFY_CERT_STORE, store)
+    }
+
+    /// The store supplies the issuers that the client's certificate comes without.
+    pub(crate) fn complete_chain_from(&mut self, store: &X509StoreRef) -> Result<(), Reason> {
+        self.set_store(SSL_CTRL_SET_CHAIN_CERT_STORE, store)
+    }
+
+    fn set_store(&mut self, command: c_int, store: &X509StoreRef) -> Result<(), Reason> {
+        // SAFETY: the store is live, and the argument 1 makes the `SSL` take its own reference.
+        let returned = unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 1, store.as_ptr().cast()) };
+        check((returned == 1).into())
+    }
+
+    pub(crate) fn forget_certificates(&mut self) {
+        // SAFETY: the `SSL` is live.
+        unsafe { SSL_certs_clear(self.as_ptr()) }
     }
 
     pub(crate) fn use_certificates(&mut self, path: &CStr) -> Result<(), Reason> {
@@ -177,25 +184,19 @@ impl Session {
         check(unsafe { ffi::SSL_use_certificate_chain_file(self.as_ptr(), path.as_ptr()) })
     }
 
-    /// The client's own certificate comes first.
-    pub(crate) fn use_chain<'a>(
-        &mut self,
-        mut chain: impl Iterator<Item = &'a X509Ref>,
-    ) -> Result<(), Reason> {
-        let own = chain.next().map_or(ptr::null_mut(), X509Ref::as_ptr);
-        // SAFETY: the `SSL` takes its own reference to the certificate, and refuses NULL.
-        check(unsafe { ffi::SSL_use_certificate(self.as_ptr(), own) })?;
-        chain.try_for_each(|issuer| {
+    pub(crate) fn use_chain(&mut self, own: &X509Ref, issuers: &[X509]) -> Result<(), Reason> {
+        // SAFETY: the certificate is live, and the `SSL` takes its own reference to it.
+        check(unsafe { ffi::SSL_use_certificate(self.as_ptr(), own.as_ptr()) })?;
+        issuers.iter().try_for_each(|issuer| {
             let (command, issuer) = (ffi::SSL_CTRL_CHAIN_CERT, issuer.as_ptr().cast());
             // SAFETY: the issuer is live, and the argument 1 makes the `SSL` take its own reference.
             check((unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 1, issuer) } == 1).into())
         })
     }
 
-    pub(crate) fn use_key_file(
+    pub(crate) fn use_pem_key_file(
         &mut self,
         path: &CStr,
-        format: SslFiletype,
         passphrase: &mut PassphraseSource<'_>,
     ) -> Result<(), Reason> {
         let (ssl, (callback, data)) = (self.as_ptr(), passphrase.callback());
@@ -203,7 +204,7 @@ impl Session {
         check(unsafe {
             SSL_set_default_passwd_cb(ssl, callback);
             SSL_set_default_passwd_cb_userdata(ssl, data);
-            let returned = ffi::SSL_use_PrivateKey_file(ssl, path.as_ptr(), format.as_raw());
+            let returned = ffi::SSL_use_PrivateKey_file(ssl, path.as_ptr(), ffi::SSL_FILETYPE_PEM);
             SSL_set_default_passwd_cb(ssl, None);
             SSL_set_default_passwd_cb_userdata(ssl, ptr::null_mut());
             returned

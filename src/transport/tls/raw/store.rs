@@ -1,29 +1,46 @@
-//! Private keys that OpenSSL's providers hold, named by URIs such as `pkcs11:` and `file:`.
+//! Loads keys, certificates and revocation lists with `OSSL_STORE`, which knows PEM, DER and
+//! PKCS#12, and reads the URIs of providers.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr::{self, NonNull};
 
-use foreign_types::ForeignType;
 use openssl::pkey::{PKey, Private};
-use openssl_sys::{EVP_PKEY, pem_password_cb};
+use openssl::x509::{X509, X509Crl};
+use openssl_sys as ffi;
 
-use super::keys::PEM_def_callback;
-use super::{PassphraseSource, Reason, check, clear_errors, non_null, take_reason};
+use super::{PassphraseSource, Reason, check, clear_errors, non_null, owned, take_reason};
+use crate::sys::memory::TryGrow;
+use crate::transport::tls::Passphrase;
 
 const OSSL_STORE_INFO_PKEY: c_int = 4;
+const OSSL_STORE_INFO_CERT: c_int = 5;
+const OSSL_STORE_INFO_CRL: c_int = 6;
 
 unsafe extern "C" {
     fn OSSL_STORE_INFO_free(item: *mut c_void);
-    fn OSSL_STORE_INFO_get1_PKEY(item: *const c_void) -> *mut EVP_PKEY;
+    fn OSSL_STORE_INFO_get_type(item: *const c_void) -> c_int;
+    fn OSSL_STORE_INFO_get1_CERT(item: *const c_void) -> *mut ffi::X509;
+    fn OSSL_STORE_INFO_get1_CRL(item: *const c_void) -> *mut ffi::X509_CRL;
+    fn OSSL_STORE_INFO_get1_PKEY(item: *const c_void) -> *mut ffi::EVP_PKEY;
     fn OSSL_STORE_LOADER_fetch(
         library: *mut c_void,
         scheme: *const c_char,
         properties: *const c_char,
     ) -> *mut c_void;
     fn OSSL_STORE_LOADER_free(loader: *mut c_void);
+    fn OSSL_STORE_attach(
+        bio: *mut ffi::BIO,
+        scheme: *const c_char,
+        library: *mut c_void,
+        properties: *const c_char,
+        prompts: *const c_void,
+        prompt_data: *mut c_void,
+        parameters: *const c_void,
+        filter: *const c_void,
+        filter_data: *mut c_void,
+    ) -> *mut c_void;
     fn OSSL_STORE_close(store: *mut c_void) -> c_int;
     fn OSSL_STORE_eof(store: *mut c_void) -> c_int;
-    fn OSSL_STORE_error(store: *mut c_void) -> c_int;
     fn OSSL_STORE_expect(store: *mut c_void, kind: c_int) -> c_int;
     fn OSSL_STORE_load(store: *mut c_void) -> *mut c_void;
     fn OSSL_STORE_open(
@@ -33,8 +50,21 @@ unsafe extern "C" {
         filter: *const c_void,
         filter_data: *mut c_void,
     ) -> *mut c_void;
-    fn UI_UTIL_wrap_read_pem_callback(callback: pem_password_cb, is_writing: c_int) -> *mut c_void;
-    fn UI_destroy_method(prompts: *mut c_void);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Bytes(&'a [u8]),
+    /// Only the first private key is loaded from a URI.
+    Uri(&'a CStr),
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) key: Option<PKey<Private>>,
+    /// Of a PKCS#12 bundle, the key's own certificate comes first.
+    pub(crate) certificates: Vec<X509>,
+    pub(crate) revocation_lists: Vec<X509Crl>,
 }
 
 /// Whether an active provider reads URIs of this scheme.
@@ -42,51 +72,104 @@ pub(crate) fn has_store(scheme: &CStr) -> bool {
     // SAFETY: the scheme is a C string, NULL selects the defaults, and the loader is ours to free.
     unsafe {
         let loader = OSSL_STORE_LOADER_fetch(ptr::null_mut(), scheme.as_ptr(), ptr::null());
-        (non_null(loader).map(|loader| OSSL_STORE_LOADER_free(loader.as_ptr()))).is_ok()
+        OSSL_STORE_LOADER_free(loader);
+        non_null(loader).is_ok()
     }
 }
 
-/// The first private key at `uri`, if it has one. A token's PIN is asked for as a passphrase.
-pub(crate) fn stored_key(
-    uri: &CStr,
-    passphrase: &mut PassphraseSource<'_>,
-) -> Result<Option<PKey<Private>>, Reason> {
-    let (callback, data) = passphrase.callback();
-    let callback = callback.or(Some(PEM_def_callback));
-    // SAFETY: `uri` is a C string. The store is closed while its prompts and their data still live.
+/// A store does not say which format it read, and a bundle has rules of its own.
+pub(crate) fn is_pkcs12(der: &[u8]) -> bool {
+    // SAFETY: OpenSSL reads at most the slice, and the bundle that it returns is ours to free.
     unsafe {
-        let prompts = non_null(UI_UTIL_wrap_read_pem_callback(callback, 0))?.as_ptr();
-        let store = OSSL_STORE_open(uri.as_ptr(), prompts, data, ptr::null(), ptr::null_mut());
-        let key = non_null(store).and_then(|store| {
-            let key = first_key(store.as_ptr());
-            OSSL_STORE_close(store.as_ptr());
-            key
-        });
-        UI_destroy_method(prompts);
-        clear_errors();
-        key
+        let bundle = ffi::d2i_PKCS12(ptr::null_mut(), &mut der.as_ptr(), der.len() as c_long);
+        ffi::PKCS12_free(bundle);
+        non_null(bundle).is_ok()
     }
+}
+
+pub(crate) fn load_unencrypted(bytes: &[u8]) -> Result<Contents, Reason> {
+    load(
+        Source::Bytes(bytes),
+        &mut PassphraseSource::new(&Passphrase::Withheld),
+    )
+}
+
+/// Fails if any part of the source cannot be read.
+pub(crate) fn load(
+    source: Source<'_>,
+    passphrase: &mut PassphraseSource<'_>,
+) -> Result<Contents, Reason> {
+    let none = ptr::null_mut();
+    clear_errors();
+    // SAFETY: the store is closed while its BIO, the bytes, the prompts and their data still live.
+    passphrase.with_prompts(|prompts, data| unsafe {
+        let mut bio = ptr::null_mut();
+        let store = match source {
+            Source::Uri(uri) => OSSL_STORE_open(uri.as_ptr(), prompts, data, none, none),
+            Source::Bytes(bytes) => {
+                let len = bytes.len().try_into().map_err(|_| Reason::NO_MEMORY)?;
+                bio = non_null(ffi::BIO_new_mem_buf(bytes.as_ptr().cast(), len))?.as_ptr();
+                let (file, any) = (c"file".as_ptr(), ptr::null());
+                OSSL_STORE_attach(bio, file, none, any, prompts, data, none, none, none)
+            }
+        };
+        let contents = non_null(store).and_then(|store| read(store, source));
+        OSSL_STORE_close(store);
+        ffi::BIO_free_all(bio);
+        clear_errors();
+        contents
+    })
 }
 
 /// # Safety
 /// `store` is open, and nothing has been loaded from it.
-unsafe fn first_key(store: *mut c_void) -> Result<Option<PKey<Private>>, Reason> {
-    // SAFETY: the store is open. An item is ours to free, and its key has a reference of its own.
+unsafe fn read(store: NonNull<c_void>, source: Source<'_>) -> Result<Contents, Reason> {
+    let (store, mut contents) = (store.as_ptr(), Contents::default());
+    let wants_only_key = matches!(source, Source::Uri(_));
+    // SAFETY: the store is open, and each item is ours to free.
     unsafe {
-        check(OSSL_STORE_expect(store, OSSL_STORE_INFO_PKEY))?;
-        while OSSL_STORE_eof(store) == 0 {
-            if let Some(item) = NonNull::new(OSSL_STORE_load(store)) {
-                let key = OSSL_STORE_INFO_get1_PKEY(item.as_ptr());
-                OSSL_STORE_INFO_free(item.as_ptr());
-                return Ok(Some(PKey::from_ptr(non_null(key)?.as_ptr())));
+        if wants_only_key {
+            check(OSSL_STORE_expect(store, OSSL_STORE_INFO_PKEY))?;
+        }
+        while OSSL_STORE_eof(store) == 0 && !(wants_only_key && contents.key.is_some()) {
+            let item = OSSL_STORE_load(store);
+            if item.is_null() {
+                // Only a load that finds nothing shows that the rest of the source is blank.
+                return match take_reason() {
+                    Reason(0) if OSSL_STORE_eof(store) != 0 => Ok(contents),
+                    reason => Err(reason),
+                };
             }
-            if OSSL_STORE_error(store) != 0 {
-                break;
-            }
+            let added = contents.add(item);
+            OSSL_STORE_INFO_free(item);
+            added?;
         }
     }
-    match take_reason() {
-        Reason(0) => Ok(None),
-        reason => Err(reason),
+    Ok(contents)
+}
+
+impl Contents {
+    /// # Safety
+    /// `item` is a live `OSSL_STORE_INFO`.
+    unsafe fn add(&mut self, item: *const c_void) -> Result<(), Reason> {
+        // SAFETY: the item is live, and each `get1` returns NULL or a reference of our own.
+        let pushed = unsafe {
+            match OSSL_STORE_INFO_get_type(item) {
+                OSSL_STORE_INFO_PKEY if self.key.is_none() => {
+                    self.key = Some(owned(OSSL_STORE_INFO_get1_PKEY(item))?);
+                    Ok(())
+                }
+                OSSL_STORE_INFO_CERT => {
+                    let certificate = owned(OSSL_STORE_INFO_get1_CERT(item))?;
+                    self.certificates.try_push(certificate)
+                }
+                OSSL_STORE_INFO_CRL => {
+                    let list = owned(OSSL_STORE_INFO_get1_CRL(item))?;
+                    self.revocation_lists.try_push(list)
+                }
+                _ => Ok(()),
+            }
+        };
+        pushed.map_err(|_| Reason::NO_MEMORY)
     }
 }
