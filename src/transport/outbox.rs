@@ -18,6 +18,8 @@ use crate::sys::socket::MAX_PARTS;
 
 /// Stock libpq writes whenever this much is pending.
 const STOCK_THRESHOLD: usize = 8 * 1024;
+/// The data that surely fits the kernel's largest TCP packet.
+const LARGEST_PACKET: usize = 63 * 1024;
 /// How long bytes that stock would have written may wait for more.
 const LONGEST_DELAY_NANOS: u64 = 10_000_000;
 /// For a fast caller, the clock is read only once in this many bytes.
@@ -129,8 +131,8 @@ impl Outbox {
     }
 
     /// Whether to send the request now, from the caller's memory. That pays if it has a large payload
-    /// and would cause a write anyway. A payload of half the threshold is also worth its own write,
-    /// because the next one like it would not fit the same packet.
+    /// and would cause a write anyway. It also pays if one more such payload would overflow a packet,
+    /// because a second packet wakes the server again.
     #[inline]
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
@@ -139,8 +141,9 @@ impl Outbox {
 
     #[cold]
     fn is_worth_a_write(&self, size: usize, largest_payload: usize) -> bool {
-        self.added_since_write().saturating_add(size) >= self.threshold
-            || largest_payload >= self.threshold.max(DEFAULT_SEND_BUFFER) / 2
+        let total = self.added_since_write().saturating_add(size);
+        total >= self.threshold
+            || total.saturating_add(largest_payload) > self.threshold.max(LARGEST_PACKET)
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
