@@ -284,16 +284,28 @@ static void large_payloads_are_not_copied(void)
     finish_pipeline(conn);
 }
 
-static void half_the_threshold_is_written_at_once(void)
+/* A second packet would wake the server again. */
+static void a_write_of_mid_sized_rows_fits_one_packet(void)
 {
-    PGconn *conn = counted_pipeline();
+    enum { LARGEST_PACKET = 65483, ROWS = 12 };
+    PGconn *conn = connect_to_server();
 
-    SEND(conn, "SELECT length($1)", payload_of(DEFAULT_THRESHOLD / 2));
-    CHECK_INT(writes, 1);
-    CHECK_INT(bytes_from_payload, DEFAULT_THRESHOLD / 2);
-    CHECK_INT(PQpipelineSync(conn), 1);
-    EXPECT_VALUE(conn, "28672");
-    EXPECT_SYNC(conn);
+    EXEC(conn, "CREATE TEMP TABLE t (x text)");
+    PQclear(CHECK_STATUS(PQexec(conn, "COPY t FROM STDIN WHERE false"), PGRES_COPY_IN));
+    for (int size = 10000; size <= 60000; size += 2000) {
+        const char *row = payload_of(size);
+
+        count_from_here(conn);
+        for (int i = 0; i < ROWS; i++) {
+            bytes = 0;
+            CHECK_INT(PQputCopyData(conn, row, size), 1);
+            CHECK(bytes <= LARGEST_PACKET);
+        }
+        CHECK(writes <= (size <= 32000 ? ROWS / 2 : ROWS));
+        CHECK_INT(PQflush(conn), 0);
+    }
+    CHECK_INT(PQputCopyEnd(conn, NULL), 1);
+    PQclear(CHECK_STATUS(PQgetResult(conn), PGRES_COMMAND_OK));
     PQfinish(conn);
 }
 
@@ -313,4 +325,4 @@ SCENARIOS(SCENARIO(syncs_that_wait), SCENARIO(syncs_that_flush), SCENARIO(flush_
           SCENARIO(aborted_pipeline_flushes_each_command), SCENARIO(failed_flush_queues_no_sync),
           SCENARIO(threshold), SCENARIO(small_commands_gather), SCENARIO(payload_source),
           SCENARIO(sync_past_the_threshold_flushes_once), SCENARIO(large_payloads_are_not_copied),
-          SCENARIO(half_the_threshold_is_written_at_once))
+          SCENARIO(a_write_of_mid_sized_rows_fits_one_packet))

@@ -28,7 +28,7 @@ def test_flushes_when_stock_does(writes, server, scenario):
         "small_commands_gather",
         "sync_past_the_threshold_flushes_once",
         "large_payloads_are_not_copied",
-        "half_the_threshold_is_written_at_once",
+        "a_write_of_mid_sized_rows_fits_one_packet",
     ],
 )
 def test_tuned_send_path(writes, server, scenario):
