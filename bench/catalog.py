@@ -93,7 +93,7 @@ def awkward() -> Iterator[Row]:
     for size in 1, 2, 3, 4, 8, 16:
         yield row(f"repeated-{size}M", ("rows", 270 * size, 4, 1000, Amount(96 // size)))
     yield row("repeated-4M-pinned", ("rows_on_pinned_heap", 1000, 4, 1000, Amount(100)), real=False)
-    for first, second in (20, 20), (30, 30), (40, 33), (60, 60):
+    for first, second in (20, 20), (24, 24), (30, 30), (40, 33), (60, 60):
         work = ("copy_in", Amount(800_000 // first), 1000 * first, 1000 * second)
         yield row(f"copy-in-{first}K-{second}K", work, real=False)
 

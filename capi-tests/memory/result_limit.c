@@ -6,7 +6,7 @@
 #include <poll.h>
 
 #define LIMIT "8000000"
-/* The last slab's first huge page, the input buffer, and the library's code as it is first run. */
+/* The rows' last block and their index, the input buffer, and the library's code as it is first run. */
 #define SLACK (5 * MEGABYTE)
 
 #define ROWS(count) "SELECT repeat('x', 1000) FROM generate_series(1, " #count ")"

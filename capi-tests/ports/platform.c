@@ -19,7 +19,7 @@ static void default_host(void)
     PQfinish(conn);
 }
 
-/* Each result passes the size of a huge page, with ordinary pages of 4 kB and of 16 kB. */
+/* One huge value, a few large ones, and many rows. */
 static void large_results(void)
 {
     const int shapes[][2] = {{1, 34000000}, {7, 5000000}, {3500, 10000}};
