@@ -32,10 +32,17 @@ class LibraryHook(BuildHookInterface[Any]):
         build_data["pure_python"] = False
 
         files = build_data["force_include"]
-        files[str(built / "liboxipq.so")] = "oxipq/libpq.so.5"
+        files[str(with_private_soname(built / "liboxipq.so"))] = "oxipq/libpq.so.5"
         for file in (built / "notices").iterdir():
             folder = "sboms" if file.name.endswith(".cdx.json") else "licenses"
             files[str(file)] = f"oxipq-{self.metadata.version}.dist-info/{folder}/{file.name}"
+
+
+def with_private_soname(library: Path) -> Path:
+    """A copy whose loading does not take the name libpq.so.5: see oxipq/_switch.py."""
+    copy = library.with_name("liboxipq.5")
+    copy.write_bytes(library.read_bytes().replace(b"\0libpq.so.5\0", b"\0liboxipq.5\0"))
+    return copy
 
 
 def compile_library() -> Path:

@@ -1,10 +1,11 @@
 """Puts psycopg and psycopg2 on oxipq when they are imported. docs/python.md is the manual.
 
-oxipq.pth imports this into every Python of the environment, so it imports nothing more until a
-driver is on its way.
+oxipq.pth or oxipq.start imports this into every Python of the environment, so it imports nothing
+more until a driver is on its way.
 """
 
 import sys
+from _frozen_importlib_external import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +25,11 @@ _DRIVERS = {
     "psycopg2's extension": ["_psycopg"],
 }
 _DRIVER_OF = {module: driver for driver, modules in _DRIVERS.items() for module in modules}
-_decided: set[str] = set()
+_left_alone: set[str] = set()
+
+
+def start() -> None:
+    """The callable that oxipq.start must name. Importing this module has done the work."""
 
 
 class _DriverFinder:
@@ -35,7 +40,10 @@ class _DriverFinder:
     ) -> "ModuleSpec | None":
         if name not in _DRIVER_OF:
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+        places = [place for place, finder in enumerate(sys.meta_path) if finder is self]
+        # A tool may have wrapped every finder, as lazy importers do. Its wrapper of this one acts
+        # on the spec, so the wrappers of the others must not.
+        for finder in sys.meta_path[places[0] + 1 :] if places else [PathFinder]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if spec.loader and hasattr(spec.loader, "create_module"):
                     spec.loader = _SwitchingLoader(spec.loader)  # type: ignore[assignment]
@@ -58,20 +66,23 @@ class _SwitchingLoader:
     def create_module(self, spec: "ModuleSpec") -> "ModuleType | None":
         if isinstance(spec.loader, _SwitchingLoader):
             spec.loader = self._loader
-        _switch_once(_DRIVER_OF[spec.name])
+        _try_to_switch(_DRIVER_OF[spec.name])
         return self._loader.create_module(spec)
 
 
-def _switch_once(driver: str) -> None:
-    if driver in _decided:
+def _try_to_switch(driver: str) -> None:
+    """Success is not remembered: a driver that has left sys.modules comes back as new modules."""
+    if driver in _left_alone:
         return
-    _decided.add(driver)
     try:
-        if not _is_disabled():
+        if _is_disabled():
+            _left_alone.add(driver)
+        else:
             from oxipq._switch import switch
 
             switch(_DRIVERS[driver])
     except Exception as error:
+        _left_alone.add(driver)
         _warn(f"oxipq: {driver} keeps its own libpq: {error}")
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes the dynamic section of a 64-bit, little-endian shared library: see elf(5)."""
+"""Reads and writes 64-bit, little-endian shared libraries: see elf(5)."""
 
 import mmap
 import os
@@ -8,6 +8,8 @@ from collections import namedtuple
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 DYNAMIC = struct.Struct("<qQ")
+RELOCATION = struct.Struct("<QQq")
+POINTER_SIZE = 8
 SYMBOL_SIZE = 24
 
 Header = namedtuple(
@@ -21,29 +23,73 @@ MAGIC = b"\x7fELF\x02\x01"
 PT_LOAD, PT_DYNAMIC, PT_GNU_STACK = 1, 2, 0x6474E551
 PF_READ_WRITE = 6
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB = 0, 1, 4, 5, 6
-DT_STRSZ, DT_SYMENT, DT_SONAME = 10, 11, 14
+DT_RELA, DT_RELASZ, DT_STRSZ, DT_SYMENT = 7, 8, 10, 11
+DT_SONAME, DT_RPATH, DT_RUNPATH = 14, 15, 29
 
 
-def needed(path: str) -> list[str]:
-    """The names of the libraries that a library is linked to."""
-    with _map(path) as image:
-        header = _header(image)
-        table = image[header.phoff : header.phoff + header.phnum * SEGMENT.size]
-        segments = [Segment(*fields) for fields in SEGMENT.iter_unpack(table)]
-        (dynamic,) = (segment for segment in segments if segment.type == PT_DYNAMIC)
-        entries = list(DYNAMIC.iter_unpack(image[dynamic.offset : dynamic.offset + dynamic.filesz]))
-        address = dict(entries)[DT_STRTAB]
-        (strings,) = (
-            segment.offset + address - segment.vaddr
-            for segment in segments
-            if segment.type == PT_LOAD and 0 <= address - segment.vaddr < segment.filesz
-        )
-        starts = [strings + value for tag, value in entries if tag == DT_NEEDED]
-        return [os.fsdecode(image[start : image.find(b"\0", start)]) for start in starts]
+class SharedObject:
+    """A library's file, of which no code is run."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._image = _map(path)
+        header = _header(self._image)
+        table = self._image[header.phoff : header.phoff + header.phnum * SEGMENT.size]
+        self._segments = [Segment(*fields) for fields in SEGMENT.iter_unpack(table)]
+        (dynamic,) = (segment for segment in self._segments if segment.type == PT_DYNAMIC)
+        entries = self._image[dynamic.offset : dynamic.offset + dynamic.filesz]
+        self._entries = list(DYNAMIC.iter_unpack(entries))
+
+    def needed(self) -> list[str]:
+        """The names of the libraries that it is linked to."""
+        return self._strings(DT_NEEDED)
+
+    def run_path(self) -> list[str]:
+        """The directories in which it has the loader look for them."""
+        origin = os.path.dirname(self._path)
+        paths = self._strings(DT_RUNPATH) or self._strings(DT_RPATH)
+        return [each.replace("$ORIGIN", origin) for path in paths for each in path.split(":")]
+
+    def has_string(self, text: bytes) -> bool:
+        return self._image.find(text + b"\0") >= 0
+
+    def string_after(self, text: bytes) -> bytes:
+        """In a static table of strings, the one that follows the text."""
+        tags = dict(self._entries)
+        start = self._offset(tags[DT_RELA])
+        table = RELOCATION.iter_unpack(self._image[start : start + tags[DT_RELASZ]])
+        pointers = {place: target for place, _, target in table}
+        address = self._address(self._image.find(text + b"\0"))
+        for place, target in pointers.items():
+            if target == address and place + POINTER_SIZE in pointers:
+                return self._string(pointers[place + POINTER_SIZE])
+        raise ValueError(f"{self._path} has no table with {text.decode()}")
+
+    def _strings(self, wanted: int) -> list[str]:
+        table = dict(self._entries)[DT_STRTAB]
+        return [os.fsdecode(self._string(table + at)) for tag, at in self._entries if tag == wanted]
+
+    def _string(self, address: int) -> bytes:
+        start = self._offset(address)
+        return self._image[start : self._image.find(b"\0", start)]
+
+    def _offset(self, address: int) -> int:
+        (segment,) = (each for each in self._loaded() if 0 <= address - each.vaddr < each.filesz)
+        return int(segment.offset + address - segment.vaddr)
+
+    def _address(self, offset: int) -> int:
+        (segment,) = (each for each in self._loaded() if 0 <= offset - each.offset < each.filesz)
+        return int(segment.vaddr + offset - segment.offset)
+
+    def _loaded(self) -> list[Segment]:
+        return [segment for segment in self._segments if segment.type == PT_LOAD]
 
 
-def alias(soname: str, target: str) -> bytes:
-    """A library with no code and no symbols, which has that soname and is linked to the target."""
+def alias(soname: str, target: str, like: str) -> bytes:
+    """A library with no code and no symbols, which has that soname and is linked to the target.
+
+    It is for the same machine as the file `like`.
+    """
     name = b"\0" + os.fsencode(soname) + b"\0"
     strings = name + os.fsencode(target) + b"\0"
     # One empty bucket, and the chain of the null symbol.
@@ -70,7 +116,7 @@ def alias(soname: str, target: str) -> bytes:
     def segment(kind: int, start: int, size: int, align: int) -> bytes:
         return SEGMENT.pack(kind, PF_READ_WRITE, start, start, start, size, size, align)
 
-    with _map(target) as image:
+    with _map(like) as image:
         header = _header(image)._replace(
             entry=0, phoff=HEADER.size, phnum=segment_count, shoff=0, shnum=0, shstrndx=0
         )

@@ -1,9 +1,10 @@
 """Makes the name by which a driver asks for libpq lead to oxipq.
 
-The dynamic loader gives a name to the first loaded library that has it as its soname. So oxipq is
-loaded ahead of the driver, and the driver's own libpq is never opened. oxipq stays out of the
-global scope, where it would take over some of the calls that other copies of libpq make to
-themselves.
+The dynamic loader gives a name to the first loaded library that has it as its soname. So an alias,
+an empty library that has that soname and is linked to oxipq, is loaded ahead of the driver, and the
+driver's own libpq is never loaded. oxipq's own soname is private, so that it takes no name whose
+library has other defaults. It stays out of the global scope, where it would take over some of the
+calls that other copies of libpq make to themselves.
 """
 
 from __future__ import annotations
@@ -11,23 +12,18 @@ from __future__ import annotations
 import _ctypes
 import contextlib
 import ctypes
-import itertools
 import os
 import sys
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from importlib.util import find_spec
 
-from oxipq import _CTYPES_MODULE, _elf
+from oxipq import _CTYPES_MODULE, _displaced, _elf
+from oxipq._displaced import CannotSwitch, Defaults
 
 SONAME = "libpq.so.5"
 LIBRARY = os.path.join(os.path.dirname(__file__), SONAME)
-
-_alias_numbers = itertools.count(1)
-
-
-class CannotSwitch(Exception):
-    """Says why the driver is better left on its own libpq."""
+PRIVATE_SONAME = "liboxipq.5"
 
 
 def switch(modules: list[str]) -> None:
@@ -35,7 +31,7 @@ def switch(modules: list[str]) -> None:
     with contextlib.ExitStack() as undo:
         if modules == [_CTYPES_MODULE]:
             name = SONAME
-            _claim(name, undo)
+            _claim(name, name, undo)
         else:
             name = _switch_extensions(modules, undo)
         undo.pop_all()
@@ -65,11 +61,12 @@ def _switch_extensions(modules: list[str], undo: contextlib.ExitStack) -> str:
         raise CannotSwitch("another libpq is in the process's global scope")
 
     files = [spec.origin for spec in map(find_spec, modules) if spec and spec.origin]
-    names = {name for file in files for name in _elf.needed(file) if _is_libpq(name)}
+    users = {name: file for file in files for name in _elf.SharedObject(file).needed()}
+    names = list(filter(_is_libpq, users))
     if len(names) != 1:
         raise CannotSwitch("it is not linked to one shared libpq")
     (name,) = names
-    _claim(name, undo)
+    _claim(name, users[name], undo)
     # This binds every function now, so one that oxipq lacks is found while all can be undone.
     for file in files:
         _load(file, undo)
@@ -77,26 +74,84 @@ def _switch_extensions(modules: list[str], undo: contextlib.ExitStack) -> str:
 
 
 def _is_libpq(name: str) -> bool:
-    """The second form is how wheels rename the copy that they bundle."""
-    return fnmatch(name, "libpq.so.5*") or fnmatch(name, "libpq-*.so.5*")
+    return fnmatch(name, "libpq.so.5*") or _is_bundled(name)
 
 
-def _claim(name: str, undo: contextlib.ExitStack) -> None:
-    try:
-        holder = _load(name, undo, os.RTLD_NOLOAD)
-    except OSError:
-        _load(LIBRARY, undo)
-        if name != SONAME:
-            with _in_memory(_elf.alias(name, LIBRARY)) as path:
-                _load(path, undo)
-    else:
+def _is_bundled(name: str) -> bool:
+    """This is how wheels rename the copy that they bundle."""
+    return fnmatch(name, "libpq-*.so.5*")
+
+
+def _claim(name: str, user: str, undo: contextlib.ExitStack) -> None:
+    """`user` is what the driver loads: its extension, or libpq itself."""
+    if holder := _loaded(name):
         # Whoever loaded it may exchange connections with the driver, so they must share a library.
         if not oxipq_version(holder):
             raise CannotSwitch(f"another {name} was loaded first")
+        return
+    library = _load(LIBRARY, undo)
+    if not _loaded(PRIVATE_SONAME):
+        # oxipq-run has put its own library in the place of ours, and will do so for the driver.
+        return
+
+    if _is_bundled(name):
+        library = _instance_with(_displaced.of_a_bundled_copy(name, user), library, undo)
+        _alias(name, library, undo)
+        # Programs pass psycopg2's pgconn_ptr to libpq.so.5 through ctypes.
+        with contextlib.suppress(CannotSwitch):
+            if not _loaded(SONAME) and _adopts(library, _displaced.of_the_system()):
+                _alias(SONAME, library, undo)
+    else:
+        if not library.oxipq_knows_platform() and _loads_unaided(user):
+            raise CannotSwitch("this distribution's default directories are not known")
+        _alias(name, _instance_with(_displaced.of_the_system(), library, undo), undo)
 
 
-def _load(path: str, undo: contextlib.ExitStack, mode: int = 0) -> ctypes.CDLL:
-    library = ctypes.CDLL(path, mode | os.RTLD_NOW | os.RTLD_LOCAL)
+def _instance_with(
+    defaults: Defaults, library: ctypes.CDLL, undo: contextlib.ExitStack
+) -> ctypes.CDLL:
+    """The library or, if an earlier driver has given that other defaults, a copy of it."""
+    if _adopts(library, defaults):
+        return library
+    # The loader would take the same file for the same library.
+    with open(LIBRARY, "rb") as file, _in_memory(file.read()) as path:
+        copy = _load(path, undo)
+    _adopts(copy, defaults)
+    return copy
+
+
+def _adopts(library: ctypes.CDLL, defaults: Defaults) -> bool:
+    error = ctypes.c_char_p()
+    outcome: int = library.oxipq_adopt_defaults(*defaults, ctypes.byref(error))
+    if outcome < 0:
+        reason = os.fsdecode(error.value or b"out of memory").strip()
+        library.PQfreemem(error)
+        raise CannotSwitch(reason)
+    return outcome == 1
+
+
+def _alias(name: str, library: ctypes.CDLL, undo: contextlib.ExitStack) -> None:
+    with _in_memory(_elf.alias(name, library._name, like=LIBRARY)) as path:
+        _load(path, undo)
+
+
+def _loads_unaided(path: str) -> bool:
+    try:
+        ctypes.CDLL(path)
+    except OSError:
+        return False
+    return True
+
+
+def _loaded(name: str) -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL(name, os.RTLD_NOLOAD)
+    except OSError:
+        return None
+
+
+def _load(path: str, undo: contextlib.ExitStack) -> ctypes.CDLL:
+    library = ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
     undo.callback(_ctypes.dlclose, library._handle)
     return library
 
@@ -108,11 +163,14 @@ def _in_memory(contents: bytes) -> Iterator[str]:
     descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"oxipq", 1)  # MFD_CLOEXEC
     if descriptor < 0:
         raise CannotSwitch(f"memfd_create: {os.strerror(ctypes.get_errno())}")
-    try:
-        os.write(descriptor, contents)
-        # The loader knows a library by its path for good, and descriptors are reused, so each path
-        # is spelt differently. With the thread's id in it, a debugger cannot take it for its own.
+    with open(descriptor, "wb") as file:
+        file.write(contents)
+        file.flush()
+        # With the thread's id in the path, a debugger cannot take it for its own.
         thread = os.path.basename(os.path.realpath("/proc/thread-self"))
-        yield f"/proc/self/task/{thread}/fd/{'./' * next(_alias_numbers)}{descriptor}"
-    finally:
-        os.close(descriptor)
+        directory = f"/proc/self/task/{thread}/fd/"
+        # The loader knows a library by its path for good, and descriptors are reused. Only the
+        # loader can say which spellings are taken, since this module may be imported anew.
+        while _loaded(f"{directory}{descriptor}"):
+            directory += "./"
+        yield f"{directory}{descriptor}"

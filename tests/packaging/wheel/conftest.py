@@ -1,5 +1,6 @@
 """One wheel and one virtual environment serve most of these tests."""
 
+import os
 import platform
 import tomllib
 from pathlib import Path
@@ -52,6 +53,8 @@ def env(environment, driver, server, request):
     return {
         **environment,
         **driver.env,
+        # This machine may have a policy of its own.
+        "OPENSSL_CONF": os.devnull,
         "PATH": "/nonexistent",
         "PYTHONPATH": ":".join(map(str, path)),
         "PYTHONDONTWRITEBYTECODE": "1",

@@ -55,10 +55,14 @@ def test_a_neighbour_that_came_first(python, driver, link_neighbour, system_libp
         assert run == Observed(0, "None\nstock\n", warning, {system_libpq})
 
 
-def test_a_neighbour_that_comes_later(python, link_neighbour, system_libpq, venv, version):
+def test_a_neighbour_that_comes_later(python, driver, link_neighbour, system_libpq, venv, version):
     link_neighbour(system_libpq)
     run = python(f"{ASK}\n{OPEN_LAZILY}\n{FINISH}")
-    assert run == Observed(0, f"{version}\noxipq\n", "", {venv.library})
+    if driver.label == "psycopg (binary)":
+        # Its library has another gssencmode than the neighbour's.
+        assert run == Observed(0, f"{version}\nstock\n", "", {venv.library, system_libpq})
+    else:
+        assert run == Observed(0, f"{version}\noxipq\n", "", {venv.library})
 
 
 @with_binary

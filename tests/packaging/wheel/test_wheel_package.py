@@ -1,6 +1,5 @@
 """The wheel as a file: building, installing and removing it."""
 
-import filecmp
 import json
 import platform
 import re
@@ -38,7 +37,9 @@ def test_auditwheel_accepts_the_tag(wheel, version):
 def test_its_library_is_the_portable_one(venv):
     """So ../test_portable.py speaks for its directories, roots and OpenSSL."""
     built = Path(output_of("packaging/portable/build", MACHINE).strip())
-    assert filecmp.cmp(venv.library, built / "liboxipq.so", shallow=False)
+    renamed = (built / "liboxipq.so").read_bytes().replace(b"\0libpq.so.5\0", b"\0liboxipq.5\0")
+    assert venv.library.read_bytes() == renamed
+    assert "soname: [liboxipq.5]" in output_of("readelf", "--dynamic", venv.library)
 
 
 def test_it_has_notices_and_a_bill_but_claims_no_licence(wheel, version):
