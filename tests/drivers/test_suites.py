@@ -38,7 +38,9 @@ def compare(built, libraries, driver, new_cluster, pki, home, capsys):
         """Nothing but the wheel leads this Python to oxipq."""
         (package,) = built.glob("wheel/lib/*/site-packages/oxipq")
         library = Library("wheel", package, libraries.ours.includedir)
-        return built / "wheel/bin/python", library, {"LD_LIBRARY_PATH": None, **settings}
+        # Under a crypto policy, psycopg2-binary's suite would get another libpq.so.5 from ctypes.
+        env = {"LD_LIBRARY_PATH": None, "OPENSSL_CONF": os.devnull, **settings}
+        return built / "wheel/bin/python", library, env
 
     def compare(
         executable, *arguments, at_least, secure=False, setup=(), env=None, tuned=True, wheel=None
