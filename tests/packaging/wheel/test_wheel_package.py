@@ -21,7 +21,7 @@ from environments import (
 )
 
 from support.notices import assert_notices
-from support.project import ROOT, output_of, require_command
+from support.project import ROOT, output_of
 from support.tls import PASSWORD
 from support.tree import Observed, observe
 
@@ -77,12 +77,11 @@ def test_pipeline_over_verified_tls(venv, env, tls_server, pki, home, version, r
 
 
 def test_the_readmes_commands_need_no_cargo(wheel, version, tmp_path):
-    (script,) = re.findall(r"^```sh\n(pip install .*?)^```", README, re.MULTILINE | re.DOTALL)
+    (script,) = re.findall(r"^(pip install .*?)^```", README, re.MULTILINE | re.DOTALL)
     (tmp_path / "target").mkdir()
     (tmp_path / "target/dist").symlink_to(wheel.parent)
     output_of(sys.executable, "-m", "venv", tmp_path / "venv")
     commands = tmp_path / "venv/bin"
-    (commands / "uname").symlink_to(require_command("uname"))
     output = output_of("/bin/sh", "-ec", script, cwd=tmp_path, PATH=str(commands))
     assert f"psycopg (binary): oxipq {version}, {tmp_path}/venv/" in output
 
