@@ -72,8 +72,8 @@ impl Login<'_> {
         password.ok_or(Error::NoPassword)
     }
 
-    /// A caller that polls keeps its own time, but cannot interrupt a step. So there
-    /// `connect_timeout` counts from the start of the step.
+    /// A polling connect has no deadline, and its caller cannot interrupt a long step. So each such
+    /// step gets the whole of `connect_timeout`.
     fn step_deadline(&self) -> Option<Instant> {
         let from_now = || Instant::now().checked_add(self.config.connect_timeout().ok()??);
         self.deadline.or_else(from_now)
@@ -89,7 +89,7 @@ impl Login<'_> {
 pub(crate) struct Authenticator {
     sasl: Option<Sasl>,
     gss: Option<Context>,
-    /// The client has done its part of some method, which `require_auth` may demand.
+    /// The client has completed an authentication method. `require_auth` may insist on that.
     has_authenticated: bool,
     was_asked_for_password: bool,
     /// What the server asked for, by its name in `require_auth` if it has one.
@@ -150,7 +150,7 @@ impl Authenticator {
         self.was_asked_for_password || matches!(self.sasl, Some(Sasl::Oauth))
     }
 
-    /// Refuses from now on to send a password or a token as it is, unless the channel is encrypted.
+    /// From now on, a cleartext password or a token is sent only over an encrypted channel.
     pub(crate) fn withhold_secret(&mut self) {
         self.is_secret_withheld = true;
     }
@@ -265,7 +265,7 @@ impl Authenticator {
     }
 }
 
-/// The method that a server's first request shows. A SASL mechanism has yet to be chosen.
+/// Names the method of a server's first request. For SASL, `begin_sasl` names it later.
 fn method_name(request: Request, login: &Login<'_>) -> Option<&'static str> {
     match (request, login.channel) {
         (Request::Ok, Channel::Tls(tls))

@@ -32,7 +32,9 @@ pub(super) fn check(
 }
 
 pub(super) fn check_mechanism(mechanism: Mechanism, config: &Config) -> Result<(), Error> {
-    if (config.require_auth).is_some_and(|required| !required.allows(mechanism.method())) {
+    if let Some(required) = config.require_auth
+        && !required.allows(mechanism.method())
+    {
         let name = mechanism.name().into();
         return Err(Error::MechanismRefused(requirement(config), name));
     }
@@ -78,7 +80,7 @@ fn is_allowed(
     }
 }
 
+/// `require_auth` as the user wrote it, for a refusal's message.
 fn requirement(config: &Config) -> Text {
-    let list = config.options.get(Key::RequireAuth);
-    list.unwrap_or_default().into()
+    config.options.get(Key::RequireAuth).unwrap_or(c"").into()
 }

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
-    /// Nothing more: the client is in.
+    /// The login has succeeded.
     Ok,
     Cleartext,
     Md5,
@@ -42,7 +42,7 @@ impl Request {
         matches!(self, Self::Sasl | Self::SaslContinue | Self::SaslFinal)
     }
 
-    /// What the server did, in the words of an unmet `require_auth`.
+    /// Describes the request for the error that `require_auth` gives.
     pub(super) fn description(self) -> &'static str {
         match self {
             Self::Ok => "did not complete authentication",

@@ -9,12 +9,14 @@ struct Entry<K, V> {
     last_used: Instant,
 }
 
+type Slot<K, V> = Option<Entry<K, V>>;
+
 /// Keeps the `N` most recently used values.
 ///
 /// Nobody ever waits for the lock: a busy cache is a miss. So a child that was forked while
 /// another thread held the lock goes without the cache, instead of hanging.
 pub(crate) struct Cache<K, V, const N: usize> {
-    slots: Mutex<[Option<Entry<K, V>>; N]>,
+    slots: Mutex<[Slot<K, V>; N]>,
     longest_unused: Duration,
 }
 
@@ -45,7 +47,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
 
     /// Takes the slot that has `key`, or else an empty one, or else the least recently used.
     fn insert(&self, key: K, value: V) {
-        let rank = |slot: &Option<Entry<K, V>>| match slot {
+        let rank = |slot: &Slot<K, V>| match slot {
             Some(entry) => (entry.key != key, Some(entry.last_used)),
             None => (true, None),
         };
@@ -71,7 +73,7 @@ impl<K: PartialEq, V: Clone, const N: usize> Cache<K, V, N> {
         drop(self.live_slots());
     }
 
-    fn live_slots(&self) -> Option<MutexGuard<'_, [Option<Entry<K, V>>; N]>> {
+    fn live_slots(&self) -> Option<MutexGuard<'_, [Slot<K, V>; N]>> {
         let mut slots = self.slots.try_lock().ok()?;
         let has_expired = |entry: &Entry<K, V>| entry.last_used.elapsed() > self.longest_unused;
         for slot in slots.iter_mut() {

@@ -30,6 +30,8 @@ pub(crate) enum Error {
     Unavailable(curl::Error),
     #[error("failed to {}: {}", .0, Text::of(.1))]
     Http(&'static str, curl::Error),
+    #[error("failed to {0}: there is no {1}")]
+    Missing(&'static str, &'static str),
     #[error("failed to {0}: unexpected response code {1}")]
     Status(&'static str, c_long),
     #[error("failed to {0}: {1}")]
@@ -113,7 +115,7 @@ impl DeviceFlow {
         }
     }
 
-    /// For when the flow has its token or has failed.
+    /// Call this once the flow has its token or has failed.
     pub(super) fn report_polls(&self) {
         if self.debug.counts_polls {
             debug::print(format_args!(
@@ -175,12 +177,15 @@ impl DeviceFlow {
     }
 
     fn discover(&mut self, config: &FlowConfig<'_>) -> Result<DeviceStage, Error> {
+        let url = config.issuer.discovery_uri.as_deref();
         let request = Request {
-            url: config.issuer.discovery_uri.as_deref().unwrap_or_default(),
+            url: url.ok_or(Error::Missing(DISCOVER, "discovery URI"))?,
             form: None,
             login: None,
         };
-        (self.http.begin(&request)).map_err(|error| Error::Http(DISCOVER, error))?;
+        self.http
+            .begin(&request)
+            .map_err(|error| Error::Http(DISCOVER, error))?;
         Ok(DeviceStage::Discovering)
     }
 
@@ -201,8 +206,12 @@ impl DeviceFlow {
             .as_deref()
             .filter(|scope| !scope.is_empty());
         let fields = scope.map(|scope| ("scope", scope.to_bytes()));
-        (self.post(&endpoints.device, fields.as_slice(), config.options))
-            .map_err(|error| Error::Http(AUTHORIZE, error))?;
+        self.post(
+            AUTHORIZE,
+            &endpoints.device,
+            fields.as_slice(),
+            config.options,
+        )?;
         Ok(DeviceStage::Authorizing {
             token_endpoint: endpoints.token,
         })
@@ -215,8 +224,7 @@ impl DeviceFlow {
     ) -> Result<DeviceStage, Error> {
         let code = grant.authorization.device_code.to_bytes();
         let fields = [("device_code", code), ("grant_type", GRANT_TYPE)];
-        (self.post(&grant.token_endpoint, &fields, config.options))
-            .map_err(|error| Error::Http(GET_TOKEN, error))?;
+        self.post(GET_TOKEN, &grant.token_endpoint, &fields, config.options)?;
         Ok(DeviceStage::RequestingToken(grant))
     }
 
@@ -227,21 +235,24 @@ impl DeviceFlow {
         config: &FlowConfig<'_>,
     ) -> Result<DeviceStage, Error> {
         let Some(refusal) = refusal_in(response, GET_TOKEN, config)? else {
-            let token = documents::access_token(response);
-            return (token.map(DeviceStage::Granted))
+            return documents::access_token(response)
+                .map(DeviceStage::Granted)
                 .map_err(|error| Error::Malformed("access token response", error));
         };
         let interval = &mut grant.authorization.interval_seconds;
         match refusal.code.to_bytes() {
             b"authorization_pending" => {}
             b"slow_down" => {
-                *interval =
-                    (interval.checked_add(SLOW_DOWN_SECONDS)).ok_or(Error::IntervalOverflow)?;
+                *interval = interval
+                    .checked_add(SLOW_DOWN_SECONDS)
+                    .ok_or(Error::IntervalOverflow)?;
             }
             _ => return Err(Error::Refused(GET_TOKEN, refusal)),
         }
         let end = Instant::now() + Duration::from_secs(interval.unsigned_abs().into());
-        (self.http.sleep_until(end)).map_err(|error| Error::Http(GET_TOKEN, error))?;
+        self.http
+            .sleep_until(end)
+            .map_err(|error| Error::Http(GET_TOKEN, error))?;
         Ok(DeviceStage::Sleeping(grant, end))
     }
 
@@ -249,27 +260,27 @@ impl DeviceFlow {
     /// other sends its `client_id` in the form.
     fn post(
         &mut self,
+        action: &'static str,
         url: &CStr,
         fields: &[form::Field<'_>],
         options: &Options,
-    ) -> Result<(), curl::Error> {
-        let id = options
-            .get(Key::OauthClientId)
-            .unwrap_or_default()
-            .to_bytes();
+    ) -> Result<(), Error> {
+        let id = options.get(Key::OauthClientId);
+        let id = id.ok_or(Error::Missing(action, "client ID"))?.to_bytes();
         let escape = |text| Value::new(&form::escape(text)?);
-        let login = match options.get(Key::OauthClientSecret) {
-            Some(secret) => Some((escape(id)?, escape(secret.to_bytes())?)),
-            None => None,
+        let mut begin = || {
+            let login = match options.get(Key::OauthClientSecret) {
+                Some(secret) => Some((escape(id)?, escape(secret.to_bytes())?)),
+                None => None,
+            };
+            let name = login.is_none().then_some(("client_id", id));
+            self.http.begin(&Request {
+                url,
+                form: Some(&form::encode(fields.iter().copied().chain(name))?),
+                login: login.as_ref().map(|(id, secret)| (&**id, &**secret)),
+            })
         };
-        let name = login.is_none().then_some(("client_id", id));
-        self.http.begin(&Request {
-            url,
-            form: Some(&form::encode(fields.iter().copied().chain(name))?),
-            login: login
-                .as_ref()
-                .map(|(user, password)| (&**user, &**password)),
-        })
+        begin().map_err(|error| Error::Http(action, error))
     }
 }
 

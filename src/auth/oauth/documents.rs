@@ -208,18 +208,11 @@ impl fmt::Display for ErrorResponse {
 }
 
 fn object_in(response: &Response) -> Result<Object, Malformed> {
-    let content_type = response
-        .content_type
-        .as_deref()
-        .ok_or(Malformed::NoContentType)?;
-    let media_type = content_type
-        .split(|&byte| byte == b';')
-        .next()
-        .unwrap_or_default();
-    if !media_type
-        .trim_ascii()
-        .eq_ignore_ascii_case(b"application/json")
-    {
+    let content_type = response.content_type.as_deref();
+    let content_type = content_type.ok_or(Malformed::NoContentType)?;
+    let media_type = content_type.split(|&byte| byte == b';').next();
+    let is_json = |name: &[u8]| name.trim_ascii().eq_ignore_ascii_case(b"application/json");
+    if !media_type.is_some_and(is_json) {
         return Err(Malformed::ContentType(content_type.into()));
     }
     if response.body.contains(&0) {

@@ -44,7 +44,7 @@ impl Issuer {
         })
     }
 
-    /// Reads the server's refusal (RFC 7628, 3.2.2). It is an error unless another token may help.
+    /// Reads the server's refusal (RFC 7628, 3.2.2). Fails unless another token may be accepted.
     pub(crate) fn read_refusal(&mut self, challenge: &[u8]) -> Result<(), Error> {
         if challenge.contains(&0) {
             return Err(Error::Nul);

@@ -107,9 +107,11 @@ fn parse_value(lexer: &mut SliceLexer<'_>, depth: usize) -> Result<Node, Error> 
         Some(b'{') => parse_object(lexer, inner_depth()?).map(Node::Object),
         Some(b'[') => {
             let depth = inner_depth()?;
-            (lexer.discarded()).seq(b']', SliceLexer::ws_peek, |_, lexer| {
-                parse_value(lexer, depth).map(drop)
-            })?;
+            lexer
+                .discarded()
+                .seq(b']', SliceLexer::ws_peek, |_, lexer| {
+                    parse_value(lexer, depth).map(drop)
+                })?;
             Ok(Node::Other)
         }
         Some(b't' | b'f' | b'n') if lexer.null_or_bool().is_some() => Ok(Node::Other),
@@ -119,23 +121,30 @@ fn parse_value(lexer: &mut SliceLexer<'_>, depth: usize) -> Result<Node, Error> 
 
 fn parse_object(lexer: &mut SliceLexer<'_>, depth: usize) -> Result<Object, Error> {
     let mut fields = Vec::new();
-    (lexer.discarded()).seq(b'}', SliceLexer::ws_peek, |_, lexer| {
-        let name = parse_string(lexer)?;
-        (lexer.expect(SliceLexer::ws_peek, b':')).ok_or(Expect::Colon)?;
-        let value = parse_value(lexer, depth)?;
-        fields.try_push((name, value)).map_err(Error::from)
-    })?;
+    lexer
+        .discarded()
+        .seq(b'}', SliceLexer::ws_peek, |_, lexer| {
+            let name = parse_string(lexer)?;
+            lexer
+                .expect(SliceLexer::ws_peek, b':')
+                .ok_or(Expect::Colon)?;
+            let value = parse_value(lexer, depth)?;
+            fields.try_push((name, value)).map_err(Error::from)
+        })?;
     Ok(Object(fields))
 }
 
 fn parse_string(lexer: &mut SliceLexer<'_>) -> Result<Value, Error> {
-    (lexer.expect(SliceLexer::ws_peek, b'"')).ok_or(Expect::String)?;
+    lexer
+        .expect(SliceLexer::ws_peek, b'"')
+        .ok_or(Expect::String)?;
     let mut escaped: &[u8] = &[];
     lexer.str_bytes(&mut escaped).map_err(syntax)?;
 
     // No character is longer than its escape, so the text never grows and leaves no copy behind.
     let mut text = Zeroizing::new(Vec::new());
-    (text.try_reserve_exact(escaped.len())).map_err(OutOfMemory::from)?;
+    text.try_reserve_exact(escaped.len())
+        .map_err(OutOfMemory::from)?;
     let mut escaped = SliceLexer::new(escaped);
     while let Some(byte) = escaped.take_next() {
         if byte != b'\\' {

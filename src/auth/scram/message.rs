@@ -60,7 +60,8 @@ pub(super) fn server_signature(message: &[u8]) -> Result<Key, Error> {
     }
     let signature = decode(attributes.expect(b'v')?)?;
     let signature = signature.and_then(|bytes| <[u8; KEY_LEN]>::try_from(bytes).ok());
-    (signature.map(Key::new)).ok_or(Error::Malformed("invalid server signature"))
+    let signature = signature.ok_or(Error::Malformed("invalid server signature"))?;
+    Ok(Key::new(signature))
 }
 
 fn positive_integer(text: &[u8]) -> Option<u32> {
@@ -73,11 +74,13 @@ struct Attributes<'a>(&'a [u8]);
 
 impl<'a> Attributes<'a> {
     fn expect(&mut self, name: u8) -> Result<&'a [u8], Error> {
-        let rest = (self.0.strip_prefix(&[name])).ok_or(Error::NoAttribute(name.into()))?;
-        let rest = (rest.strip_prefix(b"=")).ok_or(Error::NoEquals(name.into()))?;
-        let mut parts = rest.splitn(2, |&byte| byte == b',');
-        let value = parts.next().unwrap_or_default();
-        self.0 = parts.next().unwrap_or_default();
+        let rest = match self.0 {
+            [first, b'=', rest @ ..] if *first == name => rest,
+            [first, ..] if *first == name => return Err(Error::NoEquals(name.into())),
+            _ => return Err(Error::NoAttribute(name.into())),
+        };
+        let (value, rest) = rest.split_at(memchr::memchr(b',', rest).unwrap_or(rest.len()));
+        self.0 = rest.strip_prefix(b",").unwrap_or(rest);
         Ok(value)
     }
 }

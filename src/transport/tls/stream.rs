@@ -89,7 +89,7 @@ impl TlsStream {
         matches!(self.state, TlsState::ShutDown)
     }
 
-    /// OpenSSL's `SSL *`. A private OpenSSL's is withheld: the caller could only pass it to another.
+    /// OpenSSL's `SSL *`. The portable library returns NULL, because its OpenSSL is not the caller's.
     pub(crate) fn handle(&self) -> *mut c_void {
         if cfg!(feature = "portable") {
             return std::ptr::null_mut();
