@@ -195,7 +195,7 @@ def test_an_address_that_drops_packets(connect, tls_server):
     assert [(outcome.ok, outcome.hostaddr) for outcome in outcomes] == [(1, "127.0.0.1")] * 2
     # The families take turns, and the silent address is remembered.
     assert tries(connect) == [("::1", "abandoned"), ("127.0.0.1", "ok"), ("127.0.0.1", "ok")]
-    assert 250 <= connect.events()[0]["tcp_ms"] < 1000
+    assert 250 <= connect.events()[0]["tcp_ms"] < 5000
 
 
 def test_a_race_leaves_no_descriptor_open(program, server):

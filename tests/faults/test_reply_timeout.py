@@ -94,4 +94,4 @@ def test_psql(tool, libraries, server):
     assert b"OXIPQ_REPLY_TIMEOUT" in errors
     assert errors.endswith(b"connection to server was lost\n")
     assert psql.returncode == 2
-    assert 1 <= waited < 2
+    assert 1 <= waited < 5

@@ -11,7 +11,7 @@ PAGE = CAPI_TESTS.parent / "docs/operating.md"
 def test_the_commands_find_the_slow_query_and_the_failing_host(tool, server, closed_port, home):
     conninfo = server.conninfo(host="127.0.0.1,127.0.0.1", port=f"{closed_port},{server.port}")
     env = {"OXIPQ_LOG": "oxipq.log", "OXIPQ_LOG_SLOW": 0}
-    for seconds in 0.2, 0.01:
+    for seconds in 1, 0.01:
         tool("psql").on_ours(conninfo, "-Xc", "SELECT 1", f"-cSELECT pg_sleep({seconds})", env=env)
 
     slowest, shapes, hosts = (
@@ -19,6 +19,6 @@ def test_the_commands_find_the_slow_query_and_the_failing_host(tool, server, clo
         for program, file in re.findall(r"^    jq -sc '([^']*)' (\S+)", PAGE.read_text(), re.M)
     )
     assert slowest["query"] == shapes["query"] == "SELECT pg_sleep(?)"
-    assert slowest["total_ms"] >= 200
+    assert slowest["total_ms"] >= 1000
     assert shapes["calls"] == 2
     assert (hosts["port"], hosts["error"], hosts["count"]) == (closed_port, "Connection refused", 2)
