@@ -1,10 +1,12 @@
 """Fetches a package from conda-forge on first use. As a command, prints the package's prefix."""
 
 import argparse
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -20,14 +22,24 @@ def fetch(*packages: str, platform: str | None = None) -> Path | None:
     installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
     if installer is None:
         return None
-    print(f"Installing {name} from conda-forge into {prefix}", file=sys.stderr)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    prefix.parent.chmod(0o755)
+    # Suites that run side by side may want the same packages.
+    with (prefix.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            print(f"Installing {name} from conda-forge into {prefix}", file=sys.stderr)
+            _install(installer, prefix, packages, platform)
+    return prefix
+
+
+def _install(installer: str, prefix: Path, packages: Sequence[str], platform: str | None) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     command = [installer, "create", "--yes", "--quiet", "--prefix", str(prefix)]
     command += ["--override-channels", "--channel", "conda-forge", *packages]
     env = {**os.environ, "CONDA_SUBDIR": platform} if platform else None
     subprocess.run(command, env=env, stdout=sys.stderr, check=True, umask=0o022)
     (prefix / "complete").touch()
-    return prefix
 
 
 def _cache_directory() -> Path:

@@ -60,7 +60,7 @@ def install_from(profile, prefix, tmp_path):
     def install_from(source):
         # The dependencies, which the `prefix` fixture has had built, are not worth compiling again.
         ours = shutil.ignore_patterns(
-            "*oxipq*", "incremental", "compiled", "libpq.a", "redirect.so"
+            "*oxipq*", "incremental", "compiled*", "libpq.a", "preload.so", "redirect.so"
         )
         shutil.copytree(TARGET / profile, source / "target" / profile, ignore=ours)
         tree = Tree(tmp_path / "prefix")
