@@ -4,6 +4,8 @@ PREFIX ?= /opt/oxipq
 PROFILE ?= release
 # What `make dist` builds the portable packages for.
 ARCHITECTURES ?= x86_64 aarch64
+# How many tests run at once. Many of them wait for a timer, hence more than there are cores.
+JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 # Two more settings go to the demo and the tests through the environment:
 #   PG18=prefix    the PostgreSQL 18 to use, in place of fetching conda-forge's
 #   DSN=conninfo   a server for `make demo`, in place of a throwaway one
@@ -26,6 +28,8 @@ DEMO := $(abspath $(CARGO_TARGET_DIR))/demo
 BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
 PEER := --manifest-path bench/peer/Cargo.toml
 VENV := $(CARGO_TARGET_DIR)/venv
+# The workers must collect the same tests in the same order, even from a set.
+PYTEST = PYTHONHASHSEED=0 $(VENV)/bin/pytest --profile=$(PROFILE) --numprocesses=$(JOBS) --dist=loadfile
 DRIVERS := $(abspath $(CARGO_TARGET_DIR))/drivers
 VERSION = $(shell sed -n '0,/^version = "\(.*\)"/s//\1/p' Cargo.toml)
 RUST_VERSION = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
@@ -37,7 +41,7 @@ C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name
 
 .PHONY: all install uninstall dist dist-tarball dist-deb dist-portable dist-wheel headers demo bench
 .PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
-.PHONY: test-wheel-builds check-rust-version check-dependencies check-workflows
+.PHONY: test-slow test-wheel-builds check-rust-version check-dependencies check-workflows
 
 all: $(BUILT)/libpq.a $(BUILT)/redirect.so $(BUILT)/preload.so
 
@@ -115,7 +119,11 @@ bench: venv
 
 test: all venv
 	$(CARGO) test
-	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS)
+	$(PYTEST) -m 'not slow' $(PYTEST_FLAGS)
+
+# Slower: the sweeps and soaks that tests/slow.txt lists.
+test-slow: all venv
+	$(PYTEST) -m slow $(PYTEST_FLAGS)
 
 # Slower: builds packages, fresh copies of the source, and clients with other build systems.
 test-packaging: all venv
@@ -138,7 +146,7 @@ VALGRIND_TESTS ?= tests/authentication/test_authentication.py tests/encryption/t
 		trace_format) \
 	$(patsubst %,tests/results/test_%.py,print report results)
 test-valgrind: all venv
-	$(VENV)/bin/pytest --profile=$(PROFILE) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
+	$(PYTEST) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
 
 # Fetches real drivers, and runs them on stock libpq and on ours: see docs/drivers.md.
 test-drivers: all venv

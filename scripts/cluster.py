@@ -1,7 +1,9 @@
 """Throwaway PostgreSQL servers on loopback, which never outlive the process that made them."""
 
+import errno
 import os
 import pwd
+import secrets
 import shutil
 import signal
 import socket
@@ -31,9 +33,17 @@ ADMINISTRATION_RULE = f"local all {SUPERUSER} trust\n"
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A port below those that Linux hands out, which a parallel test could be given meanwhile."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+            else:
+                return port
 
 
 def format_conninfo(options: Mapping[str, object]) -> str:

@@ -12,7 +12,6 @@ import pytest
 import postgres
 from cluster import Cluster, initdb
 from support import memcheck, toolchain
-from support.calls import Calls
 from support.compiler import Compiler
 from support.library import Libraries, Library
 from support.logins import Logins
@@ -24,6 +23,7 @@ from support.project import make, missing
 pytest_plugins = [
     "support.tls",
     "support.full_run",
+    "support.slow",
     "support.kerberos",
     "support.libpq19",
     "support.releases",
@@ -194,12 +194,6 @@ def environment(home, closed_port):
         "KRB5_CONFIG": os.devnull,
         "KRB5CCNAME": f"FILE:{home}/no-credentials",
     }
-
-
-@pytest.fixture(scope="session")
-def calls(libraries):
-    """Which of our functions the C programs have called so far."""
-    return Calls(libraries.ours)
 
 
 @pytest.fixture

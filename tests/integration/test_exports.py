@@ -1,14 +1,12 @@
-"""The library exports what stock does, and the C tests call all of it."""
+"""The library exports what stock does. support/full_run.py checks that all of it is called."""
 
 import dataclasses
-import sys
 
 import pytest
 
 from support.calls import Calls
 from support.compiler import scenarios
 from support.headers import Header, differences
-from support.project import output_of
 from support.symbols import exported_functions, exports
 
 
@@ -29,19 +27,3 @@ def test_only_a_call_that_happens_is_recorded(program, libraries):
     calls = Calls(libraries.ours)
     dataclasses.replace(program("integration/call_record"), calls=calls).on_ours()
     assert exported_functions(libraries.ours.file) - calls.not_yet_called == {"PQisthreadsafe"}
-
-
-@pytest.mark.parametrize(
-    ("selection", "is_full"),
-    [([], True), (["-k", "not psql"], False), ([__file__], False), (["tests/integration"], False)],
-    ids=["everything", "keyword", "file", "topic"],
-)
-def test_only_a_full_run_ends_with_the_check_of_calls(selection, is_full):
-    listing = output_of(sys.executable, "-m", "pytest", "--collect-only", "--quiet", *selection)
-    last = [line for line in listing.splitlines() if "::" in line][-1]
-    assert last.endswith("::test_the_c_tests_have_called_every_function") == is_full
-
-
-@pytest.mark.after_a_full_run
-def test_the_c_tests_have_called_every_function(calls):
-    assert not calls.not_yet_called, f"no C test calls {sorted(calls.not_yet_called)}"
