@@ -171,6 +171,7 @@ def test_a_root_in_text_is_enforced(expect, uri, pems):
         (trusting("".join(root.splitlines()[1:-1])), "invalid sslrootcert value"),
         (trusting(base64.b64encode(root.encode())), "decode it first"),
         (trusting(root.replace("\nMII", "\nAAA")), "could not read root certificate given as text"),
+        (trusting(root + stranger.replace("\nMII", "\nAAA")), "could not read root certificate"),
     )
 
 

@@ -132,6 +132,7 @@ def test_root_files(attempts, tls_server, pki, home):
         "windows.crt": b"\xef\xbb\xbf" + pki.root.pem.replace(b"\n", b"\r\n"),
         "with-list.crt": pki.root.pem + pki.root.revoke(pki.server),
         "unknown.crt": pki.stranger.pem + pki.stranger.pem.replace(b"CERT", b"X") + pki.root.pem,
+        "damaged.crt": pki.root.pem + pki.stranger.pem.replace(b"\nMII", b"\nAAA"),
         "empty.crt": b"",
         "cut.crt": pki.root.pem + pki.stranger.pem[:200],
         "barely begun.crt": pki.root.pem + pki.stranger.pem[:30],
@@ -150,6 +151,7 @@ def test_root_files(attempts, tls_server, pki, home):
         "empty.crt": "no certificate or crl found",
         "cut.crt": "could not read root certificate file",
         "barely begun.crt": "could not read root certificate file",
+        "damaged.crt": "could not read root certificate file",
         ".": "could not read root certificate file",
         "absent.crt": "does not exist",
     }

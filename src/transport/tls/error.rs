@@ -31,7 +31,7 @@ impl Reason {
     const ABOUT_VERSIONS: [c_int; 11] = [116, 166, 191, 252, 254, 258, 259, 266, 267, 396, 1070];
 
     /// `ERR_R_UNSUPPORTED`, with the flag that marks a reason common to all libraries.
-    const UNSUPPORTED: c_int = 268 | 2 << 18;
+    pub(super) const UNSUPPORTED: c_int = 268 | 2 << 18;
 
     /// `ERR_R_MALLOC_FAILURE`, with the same flag and the one for a fatal error.
     pub(super) const NO_MEMORY: Self = Self(256 | 3 << 18);
@@ -179,7 +179,7 @@ pub(crate) enum HandshakeError {
          another"
     )]
     TwoKeys(Text),
-    #[error("{0} holds no {1}")]
+    #[error("could not read {1} {0}: it holds no {1}")]
     Lacks(Origin, &'static str),
     #[cfg(openssl_engines)]
     #[error("could not {0} SSL engine \"{1}\": {2}")]

@@ -142,10 +142,7 @@ impl Bundle {
         if let Some(bundle) = cache.get(&bytes) {
             return Ok(bundle);
         }
-        let contents = raw::load_unencrypted(&bytes)?;
-        if contents.certificates.is_empty() || contents.key.is_some() {
-            return Err(Reason(0));
-        }
+        let contents = raw::load_public(&bytes)?;
         let store = store_of(&contents)?.build();
         let bundle = try_share(Self { contents, store }).map_err(|_| Reason::NO_MEMORY)?;
         cache.insert(bytes, Arc::clone(&bundle));
@@ -206,9 +203,9 @@ impl<'a> Revocations<'a> {
         };
         let (loaded, origin) = if pem::is_text(Key::SslCrl, value) {
             let pem = pem::public_parts(Key::SslCrl, value)?;
-            (raw::load_unencrypted(&pem), Origin::Text)
+            (raw::load_public(&pem), Origin::Text)
         } else if let Some(der) = read_der(value)? {
-            (raw::load_unencrypted(&der), Origin::File(value.into()))
+            (raw::load_public(&der), Origin::File(value.into()))
         } else {
             return Ok(None);
         };

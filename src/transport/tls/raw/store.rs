@@ -87,14 +87,19 @@ pub(crate) fn is_pkcs12(der: &[u8]) -> bool {
     }
 }
 
-pub(crate) fn load_unencrypted(bytes: &[u8]) -> Result<Contents, Reason> {
-    load(
-        Source::Bytes(bytes),
-        &mut PassphraseSource::new(&Passphrase::Withheld),
-    )
+/// Loads certificates and revocation lists. Fails if a PEM block is neither, or is damaged.
+pub(crate) fn load_public(bytes: &[u8]) -> Result<Contents, Reason> {
+    let mut no_passphrase = PassphraseSource::new(&Passphrase::Withheld);
+    let contents = load(Source::Bytes(bytes), &mut no_passphrase)?;
+    // Some releases of OpenSSL skip such a block with no error.
+    let block_count = memchr::memmem::find_iter(bytes, b"-----BEGIN").count();
+    if contents.certificates.len() + contents.revocation_lists.len() < block_count {
+        return Err(Reason(Reason::UNSUPPORTED as _));
+    }
+    Ok(contents)
 }
 
-/// Fails if any part of the source cannot be read.
+/// Stops at the first part of the source that OpenSSL reports it cannot read.
 pub(crate) fn load(
     source: Source<'_>,
     passphrase: &mut PassphraseSource<'_>,
