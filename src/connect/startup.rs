@@ -14,7 +14,6 @@ use crate::protocol::frontend::Untyped;
 use crate::protocol::reader::Reader;
 use crate::result::Status;
 use crate::session::{Logged, Reply, Server};
-use crate::sys::environment;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::transport::tls::TlsError;
@@ -50,42 +49,13 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
     Ok(Step::after(Wait::Input, next))
 }
 
-fn application_name(config: &Config) -> Option<&CStr> {
-    let options = &config.options;
-    (options.get(Key::ApplicationName)).or_else(|| options.get(Key::FallbackApplicationName))
-}
-
 fn startup_packet(config: &Config, with_name: bool) -> Result<Vec<u8>, OutOfMemory> {
     let mut packet = try_to_vec(&version::code(config.max_protocol.minor()).to_be_bytes())?;
-    let mut add = |name: &str, value: &[u8]| {
-        let parts = [name.as_bytes(), b"\0", value, b"\0"];
-        parts.iter().try_for_each(|part| packet.try_extend(part))
-    };
-    let option = |key| config.options.get(key);
-    for (name, value) in [
-        ("user", option(Key::User)),
-        ("database", option(Key::DbName)),
-        ("replication", option(Key::Replication)),
-        ("options", option(Key::Options)),
-        (
-            "application_name",
-            application_name(config).filter(|_| with_name),
-        ),
-        ("client_encoding", option(Key::ClientEncoding)),
-    ] {
-        if let Some(value) = value.filter(|value| !value.is_empty()) {
-            add(name, value.to_bytes())?;
+    for (name, value) in config.startup_parameters() {
+        if with_name || name != c"application_name" {
+            packet.try_extend(name.to_bytes_with_nul())?;
+            packet.try_extend(value.to_bytes_with_nul())?;
         }
-    }
-    for (name, variable) in [
-        ("datestyle", c"PGDATESTYLE"),
-        ("timezone", c"PGTZ"),
-        ("geqo", c"PGGEQO"),
-    ] {
-        let added = environment::read(variable, |value| {
-            (!value.eq_ignore_ascii_case(b"default")).then(|| add(name, value))
-        });
-        added.flatten().transpose()?;
     }
     packet.try_push(0)?;
     Ok(packet)
@@ -197,7 +167,7 @@ fn on_request(
     if *cx.was_secret_refused {
         state.authenticator.withhold_secret();
     }
-    let reply = (state.authenticator).answer(request, data, &login);
+    let reply = state.authenticator.answer(request, data, &login);
     if let Err(auth::Error::Withheld(_)) = reply {
         state.was_guessed_password_refused = cx.file_password.is_some_and(FilePassword::is_guess);
     }
@@ -255,7 +225,7 @@ fn report_password_file(cx: &mut Context<'_>) {
     state.was_guessed_password_refused =
         password.is_guess() && matches!(code, Some(INVALID_PASSWORD | INVALID_AUTHORIZATION));
     if code == Some(INVALID_PASSWORD) {
-        let file = cx.config.options.get(Key::PassFile).unwrap_or_default();
+        let file = cx.config.options.bytes(Key::PassFile);
         cx.link.fail(Error::PasswordFromFile(file.into()));
         if let Some(hint) = password.hint() {
             cx.link.fail(hint);
@@ -277,7 +247,7 @@ pub(super) fn await_ready(cx: &mut Context<'_>) -> Result<Step, Logged> {
         // Some servers and poolers do not know `application_name`.
         Some(_)
             if cx.link.server().last_sqlstate == Some(UNDEFINED_OBJECT)
-                && application_name(cx.config).is_some()
+                && cx.config.application_name().is_some()
                 && mem::take(&mut cx.attempt.sends_application_name) =>
         {
             Ok(Step::redial())

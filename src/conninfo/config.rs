@@ -40,6 +40,8 @@ pub(crate) struct Config {
     pub(crate) min_protocol: ProtocolVersion,
     pub(crate) max_protocol: ProtocolVersion,
     pub(crate) settings: Settings,
+    /// The start-up parameters that `PGTZ` and its kin give.
+    pub(super) variables: Vec<(&'static CStr, Value)>,
 }
 
 impl Config {
@@ -76,6 +78,7 @@ impl Config {
         self.load_balance = self.choice(Key::LoadBalanceHosts)?;
         self.check_protocol()?;
         self.resolve_encoding()?;
+        self.read_variables()?;
         self.settings.read(&self.options)
     }
 

@@ -24,6 +24,7 @@ mod secrets;
 mod service;
 mod settings;
 mod sources;
+mod startup;
 mod suggestion;
 mod syntax;
 mod table;
