@@ -1,7 +1,7 @@
 //! The password file: lines of `host:port:database:user:password`, of which the first match wins.
 
 use std::ffi::CStr;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use super::hosts::is_socket_path;
 use super::syntax::{is_blank, take_escaped, trim_end, trim_start, unescape};
@@ -11,7 +11,7 @@ use crate::sys::file::is_exposed;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::search::before_nul;
 use crate::sys::{path, stdio, user};
-use crate::text::message::{Text, render};
+use crate::text::message::{Text, try_format};
 
 /// A password from the file.
 #[derive(Debug)]
@@ -23,14 +23,24 @@ pub(crate) struct FilePassword {
 }
 
 /// Why a password may not be the one that the file's author meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 enum LikelyMistake {
+    #[error("runs on past a CR. End lines with LF or CRLF.")]
     CarriageReturn,
+    #[error("stops at a \":\". Write \"\\:\" to include one.")]
     CutAtColon,
+    #[error("ends in a blank, which counts as part of it.")]
     TrailingBlank,
-    /// The earlier line with this number matches too, but only when read leniently.
+    #[error(
+        "was used. Line {0} was passed over for a byte-order mark, a leading blank or the case of \
+         its host name."
+    )]
     SkippedLine(usize),
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("\tThe password on line {0} {1}")]
+struct Hint(usize, LikelyMistake);
 
 impl FilePassword {
     /// Looks a password up in a file that has these contents.
@@ -54,7 +64,7 @@ impl FilePassword {
                 == (other.line, other.strictness, other.mistake)
     }
 
-    /// Whether libpq would have found nothing, so that a program would have prompted.
+    /// Whether only the lenient reading found it. With stock, the program would have prompted.
     pub(crate) fn is_guess(&self) -> bool {
         self.strictness == Strictness::Lenient
     }
@@ -62,30 +72,6 @@ impl FilePassword {
     /// A line to add once the server has refused this password, if there is a likely cause.
     pub(crate) fn hint(&self) -> Option<impl Display + use<>> {
         self.mistake.map(|mistake| Hint(self.line, mistake))
-    }
-}
-
-struct Hint(usize, LikelyMistake);
-
-impl Display for Hint {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "\tThe password on line {} ", self.0)?;
-        match self.1 {
-            LikelyMistake::CarriageReturn => {
-                write!(out, "runs on past a CR. End lines with LF or CRLF.")
-            }
-            LikelyMistake::CutAtColon => {
-                write!(out, "stops at a \":\". Write \"\\:\" to include one.")
-            }
-            LikelyMistake::TrailingBlank => {
-                write!(out, "ends in a blank, which counts as part of it.")
-            }
-            LikelyMistake::SkippedLine(line) => write!(
-                out,
-                "was used. Line {line} was passed over for a byte-order mark, \
-                 a leading blank or the case of its host name."
-            ),
-        }
     }
 }
 
@@ -110,8 +96,8 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
     Ok(())
 }
 
-/// Passwords that resets have found changed in the file, each with the host that it is for. None
-/// is freed before the connection is, because programs keep the pointer from `PQpass`.
+/// The new passwords that resets have found in the file, each with its host's index. They live as
+/// long as the connection, because programs keep the pointer from `PQpass`.
 #[derive(Default)]
 pub(crate) struct ChangedPasswords(Vec<(usize, FilePassword)>);
 
@@ -126,18 +112,16 @@ impl ChangedPasswords {
 
     /// A host keeps its password if the file no longer gives one, because programs delete the file
     /// or drop their privileges once they have connected.
+    // Not inlined, so that the rest of a reset does not pay for its frame: see test_stack.py.
+    #[inline(never)]
     pub(crate) fn read_again(&mut self, config: &Config) -> Result<(), OutOfMemory> {
         let options = &config.options;
-        let (None, Some(path)) = (
-            options.non_empty(Key::Password),
-            options.non_empty(Key::PassFile),
-        ) else {
+        let Some(path) = options.non_empty(Key::PassFile) else {
             return Ok(());
         };
         // Opening a pipe could block, and the first reading has given any warning.
-        if !path::status(path)
-            .is_ok_and(|file| file.is_regular && !is_exposed(file.owner, file.mode))
-        {
+        let is_usable = |file: path::Status| file.is_regular && !is_exposed(file.owner, file.mode);
+        if options.non_empty(Key::Password).is_some() || !path::status(path).is_ok_and(is_usable) {
             return Ok(());
         }
         let Some(mut file) = open_private(path)? else {
@@ -161,19 +145,16 @@ fn open_private(path: &CStr) -> Result<Option<TextFile>, OutOfMemory> {
     let Ok(file) = TextFile::open(path) else {
         return Ok(None);
     };
-    let fault = if !file.metadata().is_regular {
+    let fault = if !file.metadata.is_regular {
         "is not a plain file"
-    } else if is_exposed(file.metadata().owner, file.metadata().mode) {
+    } else if is_exposed(file.metadata.owner, file.metadata.mode) {
         "has group or world access; permissions should be u=rw (0600) or less"
     } else {
         return Ok(Some(file));
     };
-    let (path, mut line) = (Text::from(path), Vec::new());
-    render(
-        format_args!("WARNING: password file \"{path}\" {fault}\n"),
-        &mut line,
-    )?;
-    stdio::warn(&line);
+    let path = Text::from(path);
+    let line = format_args!("WARNING: password file \"{path}\" {fault}\n");
+    stdio::warn(&try_format(line)?);
     Ok(None)
 }
 

@@ -1,8 +1,10 @@
 //! Reads, line by line, the text files that people edit by hand and that may hold passwords.
 
 use std::ffi::CStr;
+use std::io::{self, ErrorKind, Read};
 use std::mem;
 
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use memchr::memchr;
 use zeroize::Zeroizing;
 
@@ -11,6 +13,7 @@ use crate::sys::file::{Metadata, PlainFile};
 use crate::sys::memory::OutOfMemory;
 
 const BUFFER_SIZE: usize = 16 * 1024;
+const DECODER_BUFFER_SIZE: usize = 1024;
 
 type Buffer = Zeroizing<Vec<u8>>;
 
@@ -19,211 +22,152 @@ type Buffer = Zeroizing<Vec<u8>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Strictness {
     Strict,
-    /// Skips a byte-order mark, decodes UTF-16, and ends lines at CR in a file that has no LF.
+    /// Obeys a byte-order mark, and ends lines at CR in a file that has no LF.
     Lenient,
 }
 
-/// An open file that can be read several times. A regular file passes through a small buffer.
-/// Any other, such as a pipe, cannot be read twice, so all that was read from it is kept.
+/// An open file that can be read several times.
+#[derive(Default)]
 pub(super) struct TextFile {
-    /// `None` once the whole file is in the buffer.
     file: Option<PlainFile>,
-    metadata: Metadata,
-    buffer: Buffer,
-    /// How many bytes of the buffer the current reading has passed.
+    pub(super) metadata: Metadata,
+    /// All that was read, unless the file is a regular one. A pipe cannot be read twice.
+    kept: Buffer,
+    /// How many bytes the current reading has taken.
     position: usize,
-    /// Whether the buffer no longer starts at the start of the file.
-    has_discarded: bool,
 }
 
 impl TextFile {
-    pub(crate) fn open(path: &CStr) -> Result<Self, Errno> {
+    pub(super) fn open(path: &CStr) -> Result<Self, Errno> {
         let file = PlainFile::open(path)?;
         Ok(Self {
             metadata: file.metadata()?,
             file: Some(file),
-            buffer: Buffer::default(),
-            position: 0,
-            has_discarded: false,
+            ..Self::default()
         })
     }
 
     #[cfg(any(test, fuzzing))]
     pub(super) fn with_contents(contents: &[u8]) -> Self {
+        let kept = contents.to_vec().into();
         Self {
-            file: None,
-            metadata: Metadata::default(),
-            buffer: contents.to_vec().into(),
-            position: 0,
-            has_discarded: false,
+            kept,
+            ..Self::default()
         }
-    }
-
-    pub(crate) fn metadata(&self) -> Metadata {
-        self.metadata
     }
 
     /// Starts again from the first line.
-    pub(crate) fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
-        self.rewind();
-        let (mut encoding, mut terminator) = (Encoding::Bytes, b'\n');
-        if strictness == Strictness::Lenient {
-            let mark_len;
-            (encoding, mark_len) = Encoding::from_mark(self.take_line(encoding, terminator)?);
-            self.rewind();
-            if encoding
-                .line_len(self.take_line(encoding, terminator)?, terminator)
-                .is_none()
-            {
-                terminator = b'\r';
-            }
-            self.rewind();
-            while self.buffer.len() < mark_len && self.fill()? {}
-            self.position = mark_len.min(self.buffer.len());
+    pub(super) fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
+        if self.metadata.is_regular && self.position > 0 {
+            self.file.take_if(|file| file.rewind().is_err());
         }
+        self.position = 0;
+        let (is_lenient, file_size) = (strictness == Strictness::Lenient, self.metadata.size);
+        let text = DecodeReaderBytesBuilder::new()
+            .bom_sniffing(is_lenient)
+            .strip_bom(is_lenient)
+            .utf8_passthru(true)
+            .build_with_buffer(self, padded(&[], DECODER_BUFFER_SIZE)?);
         Ok(Lines {
-            text: self,
-            encoding,
-            terminator,
-            decoded: Buffer::default(),
+            text: text.map_err(|_| OutOfMemory)?,
+            file_size,
+            buffer: padded(&[], (file_size + 1).clamp(DECODER_BUFFER_SIZE, BUFFER_SIZE))?,
+            start: 0,
+            end: 0,
+            terminator: b'\n',
+            may_end_at_cr: is_lenient,
             number: 0,
         })
     }
 
-    fn rewind(&mut self) {
-        self.position = 0;
-        if mem::take(&mut self.has_discarded) {
-            self.buffer.clear();
-            self.file.take_if(|file| file.rewind().is_err());
+    /// As in libpq, an error ends the file.
+    fn read_file(&mut self, mut into: &mut [u8]) -> usize {
+        match self.file.as_ref().map(|file| file.read(&mut into)) {
+            Some(Ok(count @ 1..)) => count,
+            _ => {
+                // A terminal would be read again after its end.
+                self.file.take_if(|_| !self.metadata.is_regular);
+                0
+            }
         }
     }
+}
 
-    /// The next line with its terminator, still encoded. It is empty at the end of the file.
-    fn take_line(&mut self, encoding: Encoding, terminator: u8) -> Result<&[u8], OutOfMemory> {
-        let len = loop {
-            if let Some(len) = encoding.line_len(self.unread(), terminator) {
-                break len;
-            }
-            if !self.fill()? {
-                break self.unread().len();
+impl Read for TextFile {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = match self.kept.get(self.position..) {
+            Some(mut kept @ [_, ..]) => kept.read(into)?,
+            _ if self.metadata.is_regular => self.read_file(into),
+            _ => {
+                let (count, len) = (self.read_file(into), self.kept.len());
+                if self.kept.capacity() < len + count {
+                    let larger = padded(&self.kept, 2 * (len + count));
+                    self.kept = larger.map_err(|_| ErrorKind::OutOfMemory)?;
+                    self.kept.truncate(len);
+                }
+                self.kept.extend(into.iter().take(count));
+                count
             }
         };
-        let start = self.position;
-        self.position += len;
-        Ok(self.buffer.get(start..self.position).unwrap_or_default())
-    }
-
-    fn unread(&self) -> &[u8] {
-        self.buffer.get(self.position..).unwrap_or_default()
-    }
-
-    /// Reads more, and returns whether there was any. As in libpq, an error ends the file.
-    fn fill(&mut self) -> Result<bool, OutOfMemory> {
-        if self.file.is_some() && self.buffer.len() == self.buffer.capacity() {
-            self.make_room()?;
-        }
-        let count = self.file.as_ref().map(|file| file.read(&mut *self.buffer));
-        let has_more = matches!(count, Some(Ok(1..)));
-        if !has_more && !self.has_discarded {
-            self.file = None;
-        }
-        Ok(has_more)
-    }
-
-    fn make_room(&mut self) -> Result<(), OutOfMemory> {
-        if self.metadata.is_regular && self.position > 0 {
-            self.buffer.drain(..mem::take(&mut self.position));
-            self.has_discarded = true;
-            return Ok(());
-        }
-        // One line fills the buffer. Growing to the file's size at once needs no second large
-        // buffer, as doubling would.
-        let capacity = match self.buffer.len() {
-            0 => BUFFER_SIZE,
-            len => (2 * len).max(self.metadata.size.saturating_add(1)),
-        };
-        // `realloc` would leave the old bytes unwiped.
-        let mut larger = with_capacity(capacity)?;
-        larger.extend_from_slice(&self.buffer);
-        self.buffer = larger;
-        Ok(())
+        self.position += count;
+        Ok(count)
     }
 }
 
 /// One reading of a file.
 pub(super) struct Lines<'a> {
-    text: &'a mut TextFile,
-    encoding: Encoding,
+    text: DecodeReaderBytes<&'a mut TextFile, Buffer>,
+    file_size: usize,
+    /// From `start` to `end`, it holds the text that no line has had yet.
+    buffer: Buffer,
+    start: usize,
+    end: usize,
     terminator: u8,
-    /// The current line in UTF-8, if the file is in UTF-16.
-    decoded: Buffer,
+    may_end_at_cr: bool,
     number: usize,
 }
 
 impl Lines<'_> {
     /// The next line with its terminator, and its number, which counts from 1.
     pub(super) fn next_line(&mut self) -> Result<Option<(&[u8], usize)>, OutOfMemory> {
+        let mut len = 0;
+        while let Some(unsearched) = self.buffer.get(self.start + len..self.end) {
+            let found = memchr(self.terminator, unsearched);
+            len += found.map_or(unsearched.len(), |index| index + 1);
+            if found.is_none() && self.fill()? {
+                continue;
+            }
+            if !mem::take(&mut self.may_end_at_cr) || found.is_some() {
+                break;
+            }
+            (self.terminator, len) = (b'\r', 0);
+        }
+        let line = self.buffer.get(self.start..self.start + len);
+        self.start += len;
         self.number += 1;
-        let line = match (
-            self.text.take_line(self.encoding, self.terminator)?,
-            self.encoding,
-        ) {
-            ([], _) => return Ok(None),
-            (line, Encoding::Bytes) => line,
-            (line, Encoding::Utf16(unit)) => {
-                self.decoded = from_utf16(line, unit)?;
-                &self.decoded
-            }
-        };
-        Ok(Some((line, self.number)))
+        Ok(line.filter(|_| len > 0).map(|line| (line, self.number)))
     }
-}
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Bytes,
-    /// Carries the byte order, as the function that reads a code unit.
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-impl Encoding {
-    /// The encoding that a byte-order mark announces, and the length of the mark.
-    fn from_mark(start: &[u8]) -> (Self, usize) {
-        match start {
-            [0xFF, 0xFE, ..] => (Self::Utf16(u16::from_le_bytes), 2),
-            [0xFE, 0xFF, ..] => (Self::Utf16(u16::from_be_bytes), 2),
-            [0xEF, 0xBB, 0xBF, ..] => (Self::Bytes, 3),
-            _ => (Self::Bytes, 0),
+    /// Reads more, and returns whether there was any.
+    fn fill(&mut self) -> Result<bool, OutOfMemory> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        self.end -= mem::take(&mut self.start);
+        if self.end == self.buffer.len() {
+            // Growing to the file's size at once needs no second large buffer, as doubling would.
+            self.buffer = padded(&self.buffer, (2 * self.end).max(self.file_size + 1))?;
         }
-    }
-
-    /// The number of bytes up to and including the first `terminator`.
-    fn line_len(self, text: &[u8], terminator: u8) -> Option<usize> {
-        match self {
-            Self::Bytes => Some(memchr(terminator, text)? + 1),
-            Self::Utf16(unit) => {
-                let (units, _) = text.as_chunks();
-                let index = units
-                    .iter()
-                    .position(|&pair| unit(pair) == u16::from(terminator))?;
-                Some(2 * (index + 1))
-            }
-        }
+        let (_, room) = self.buffer.split_at_mut(self.end);
+        let count = self.text.read(room).map_err(|_| OutOfMemory)?;
+        self.end += count;
+        Ok(count > 0)
     }
 }
 
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Buffer, OutOfMemory> {
-    let (units, _) = bytes.as_chunks();
-    let mut text = with_capacity(units.len().saturating_mul(3))?;
-    for decoded in char::decode_utf16(units.iter().copied().map(unit)) {
-        let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
-        text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-    Ok(text)
-}
-
-fn with_capacity(capacity: usize) -> Result<Buffer, OutOfMemory> {
+/// A copy of `bytes`, filled up to `len` with zeros. `realloc` would leave the old bytes unwiped.
+fn padded(bytes: &[u8], len: usize) -> Result<Buffer, OutOfMemory> {
     let mut buffer = Buffer::default();
-    buffer.try_reserve_exact(capacity)?;
+    buffer.try_reserve_exact(len)?;
+    buffer.extend_from_slice(bytes);
+    buffer.resize(len, 0);
     Ok(buffer)
 }
