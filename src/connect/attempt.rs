@@ -21,7 +21,7 @@ pub(crate) struct Attempt {
     pub(crate) address: SocketAddress,
     pub(super) encryption: Plan,
     pub(super) sends_application_name: bool,
-    /// When the first socket was opened, while it is connecting and other addresses may race it.
+    /// When the socket was opened. Set only while it is connecting and may be raced.
     pub(super) may_race_since: Option<Instant>,
     /// The socket that won a race, until it is used.
     pub(super) connected_socket: Option<Socket>,
@@ -57,10 +57,6 @@ impl Attempt {
             was_login_refused: false,
             login: LoginState::default(),
         }
-    }
-
-    pub(super) fn forget_login(&mut self) {
-        self.login = LoginState::default();
     }
 }
 
@@ -110,6 +106,6 @@ impl Context<'_> {
 }
 
 pub(super) fn password<'a>(config: &'a Config, from_file: Option<&'a FilePassword>) -> &'a CStr {
-    let from_file = from_file.map(|password| &*password.value);
-    (from_file.or_else(|| config.options.get(Key::Password))).unwrap_or_default()
+    let given = config.options.get(Key::Password).unwrap_or(c"");
+    from_file.map_or(given, |password| &password.value)
 }

@@ -1,8 +1,9 @@
 //! Opening the socket to one address.
 
-use super::attempt::Context;
+use super::attempt::{Context, LoginState};
+use super::error::ErrorPrefix;
 use super::stage::{AttemptStage, Step, Wait};
-use super::{Error, Keepalive, encryption, invalid_state, route};
+use super::{Error, Keepalive, encryption, invalid_state};
 use crate::conninfo::{Config, Key};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -15,11 +16,11 @@ use crate::transport::Stream;
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.reset();
-    cx.attempt.forget_login();
+    cx.attempt.login = LoginState::default();
     encryption::check_possible(cx)?;
     cx.ip.set(&cx.attempt.address);
-    let prefix = route::error_prefix(cx.host, cx.ip.as_c_str());
-    cx.link.log_error_prefix(prefix);
+    cx.link
+        .log_error_prefix(ErrorPrefix(cx.host, cx.ip.as_c_str()));
     let opened = match cx.attempt.connected_socket.take() {
         Some(socket) => Ok((socket, true)),
         None => open(&cx.attempt.address, cx.config),
@@ -37,7 +38,7 @@ pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
     })
 }
 
-/// Also says whether the socket is connected already.
+/// Returns a socket that is connecting, and whether it has connected already.
 pub(super) fn open(address: &SocketAddress, config: &Config) -> Result<(Socket, bool), Error> {
     let socket = Socket::open(address.family()).map_err(Error::NoSocket)?;
     let mut keepalive = Keepalive::default();

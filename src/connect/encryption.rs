@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step};
-use super::{gss, tls};
+use super::{gss, invalid_state, tls};
 use crate::conninfo::{Config, GssEncMode, SslMode};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
@@ -63,7 +63,8 @@ pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    match cx.attempt.encryption.current().ok_or(Logged)? {
+    let method = cx.attempt.encryption.current();
+    match method.ok_or_else(|| invalid_state(cx.link))? {
         Method::Plain => Ok(Step::to(AttemptStage::Secured)),
         Method::Gss => gss::begin(cx),
         Method::Tls => tls::begin(cx),

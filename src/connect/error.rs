@@ -1,4 +1,9 @@
-use crate::conninfo;
+//! Why a connect fails, and where.
+
+use std::ffi::CStr;
+use std::fmt::{self, Display};
+
+use crate::conninfo::{self, Host, HostKind};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::{LONGEST_SOCKET_PATH, LookupError};
@@ -64,6 +69,29 @@ pub(crate) enum Error {
     User(#[from] UserError),
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
+}
+
+/// The start of the errors about one host, at this numeric address.
+pub(super) struct ErrorPrefix<'a>(pub(super) &'a Host, pub(super) &'a CStr);
+
+impl Display for ErrorPrefix<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(host, ip) = *self;
+        let (name, port) = (Text::from(host.name()), Text::from(host.port_text()));
+        out.write_str("connection to server ")?;
+        match (host.kind(), host.port()) {
+            (HostKind::UnixSocket, Ok(port)) => {
+                let file = Text::of(format_args!("/.s.PGSQL.{port}"));
+                write!(out, "on socket \"{name}{file}\"")
+            }
+            (HostKind::Address, _) => {
+                write!(out, "at \"{}\", port {port}", Text::from(&*host.hostaddr))
+            }
+            _ if host.name() == ip => write!(out, "at \"{name}\", port {port}"),
+            _ => write!(out, "at \"{name}\" ({}), port {port}", Text::from(ip)),
+        }?;
+        out.write_str(" failed: ")
+    }
 }
 
 /// Fails a connect whose stage lacks its host, attempt or socket.

@@ -83,11 +83,9 @@ impl Connector {
 
     /// Notes whether the current host, at the current address, could take a session.
     pub(super) fn remember(&self, has_answered: bool) {
-        let address = (self.attempt.as_ref()).map(|attempt| route::endpoint_at(&attempt.address));
-        for endpoint in address
-            .into_iter()
-            .chain(self.host().map(route::endpoint_of))
-        {
+        let address = self.attempt().map(|at| route::endpoint_at(&at.address));
+        let host = self.host().map(route::endpoint_of);
+        for endpoint in address.into_iter().chain(host) {
             match has_answered {
                 true => endpoint.note_answer(),
                 false => endpoint.note_failure(),

@@ -46,7 +46,8 @@ pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    (cx.link).send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
+    cx.link
+        .send(&Untyped(&REQUEST_CODE.to_be_bytes()), WritePolicy::Now)?;
     Ok(Step::after(
         Wait::Input,
         AttemptStage::Gss(GssStage::Requested),

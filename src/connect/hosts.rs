@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, LoginState};
 use super::route::{self, Found};
 use super::stage::{Stage, Step, Wait};
 use super::{Connector, Error, Purpose};
@@ -52,7 +52,7 @@ impl Connector {
         link.reset();
         self.restart_clock();
         if let Some(attempt) = &mut self.attempt {
-            attempt.forget_login();
+            attempt.login = LoginState::default();
         }
         let Some(address) = self.route.next_address() else {
             return Step::Enter(Stage::NextHost);

@@ -86,7 +86,7 @@ pub(crate) struct Connector {
     stage: Stage,
     /// What must happen before the stage can go on.
     wait: Option<Wait>,
-    /// Set only while the timeout is enforced: in a blocking call, or under `OXIPQ_ASYNC_CONNECT`.
+    /// Set only in a blocking call, or under `OXIPQ_ASYNC_CONNECT`.
     connect_timeout: Option<Duration>,
     deadline: Option<Instant>,
     waker: Option<Waker>,
@@ -193,7 +193,8 @@ impl Connector {
 
     /// The descriptor that the application waits on.
     pub(crate) fn descriptor(&self, link: &Link) -> Option<RawFd> {
-        (self.waker.as_ref().map(Waker::as_raw_fd)).or_else(|| self.awaited_descriptor(link))
+        let waker = self.waker.as_ref().map(Waker::as_raw_fd);
+        waker.or_else(|| self.awaited_descriptor(link))
     }
 
     /// Starts connecting on a link that is new or closed. Returns false if that failed at once.

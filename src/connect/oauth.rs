@@ -25,22 +25,25 @@ pub(super) fn on_request(
     data: &[u8],
     has_negotiated: bool,
 ) -> Result<Option<Step>, Logged> {
+    let (oauth, link) = (&mut *cx.oauth, &mut *cx.link);
     if request == Request::Sasl {
-        (cx.oauth.begin(&cx.config.options)).map_err(|error| cx.link.fail(error))?;
-        return Ok(Some(Step::to(AttemptStage::Oauth(
-            OauthStage::InitialResponse { has_negotiated },
-        ))));
+        let begun = oauth.begin(&cx.config.options);
+        begun.map_err(|error| link.fail(error))?;
+        let next = OauthStage::InitialResponse { has_negotiated };
+        return Ok(Some(Step::to(AttemptStage::Oauth(next))));
     }
-    (cx.oauth.expect_refusal(request)).map_err(|error| cx.link.fail(error))?;
-    cx.link.send_authentication_reply(ACKNOWLEDGEMENT)?;
-    (cx.oauth.read_refusal(data)).map_err(|error| cx.link.fail(error))?;
+    let expected = oauth.expect_refusal(request);
+    expected.map_err(|error| link.fail(error))?;
+    link.send_authentication_reply(ACKNOWLEDGEMENT)?;
+    oauth.read_refusal(data).map_err(|error| link.fail(error))?;
     // If it was a real token that the server refused, its next message says why.
     Ok((!cx.oauth.has_token()).then(|| Step::to(AttemptStage::Oauth(OauthStage::ChoosingFlow))))
 }
 
 impl OauthStage {
     pub(super) fn step(self, cx: &mut Context<'_>) -> Result<Step, Logged> {
-        if (cx.oauth.must_choose_flow()).map_err(|error| cx.link.fail(error))? {
+        let must_choose = cx.oauth.must_choose_flow();
+        if must_choose.map_err(|error| cx.link.fail(error))? {
             return Ok(ask(Question::Token));
         }
         match self {
@@ -63,7 +66,8 @@ pub(super) fn ask(question: Question) -> Step {
 }
 
 fn send_initial_response(cx: &mut Context<'_>, has_negotiated: bool) -> Result<Step, Logged> {
-    let response = (cx.oauth.initial_response()).map_err(|error| cx.link.fail(error))?;
+    let response = cx.oauth.initial_response();
+    let response = response.map_err(|error| cx.link.fail(error))?;
     cx.link.send_authentication_reply(&response)?;
     if cx.oauth.has_token() {
         cx.attempt.login.authenticator.note_token_sent();

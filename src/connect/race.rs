@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::attempt::Attempt;
+use super::error::ErrorPrefix;
 use super::record::{Outcome, take_reason};
 use super::stage::{Stage, Step, Wait};
 use super::{Connector, Error, dial, invalid_state, route};
@@ -21,7 +22,7 @@ use crate::sys::socket::Socket;
 pub(super) const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Race {
-    /// It watches every runner.
+    /// Watches every runner's socket.
     epoll: Epoll,
     /// The oldest comes first.
     runners: Vec<Runner>,
@@ -43,12 +44,14 @@ impl AsRawFd for Race {
 
 impl Race {
     fn add(&mut self, runner: Runner) -> Result<(), Error> {
-        (self.epoll.watch(runner.socket.as_raw_fd(), Interest::Write)).map_err(Error::Wait)?;
+        self.epoll
+            .watch(runner.socket.as_raw_fd(), Interest::Write)
+            .map_err(Error::Wait)?;
         self.next_start = runner.began + ATTEMPT_DELAY;
         Ok(self.runners.try_push(runner)?)
     }
 
-    /// The position of the first runner that has connected or failed, and which it did.
+    /// The position and outcome of the first runner that has connected or failed.
     fn first_finished(&self, timeout: Option<Duration>) -> Option<(usize, Result<(), Error>)> {
         self.runners.iter().enumerate().find_map(|(index, runner)| {
             let outcome = match runner.has_connected() {
@@ -74,21 +77,22 @@ impl Runner {
 }
 
 impl Connector {
-    /// When a race must begin, or take its next step although no socket is ready.
+    /// When a race must begin, start another runner, or time one out.
     pub(super) fn race_time(&self) -> Option<Instant> {
         let Stage::Racing(race) = &self.stage else {
             let attempt = self.attempt.as_ref().filter(|_| self.stage.is_dialing())?;
             return Some(attempt.may_race_since? + ATTEMPT_DELAY);
         };
         let next_start = self.route.has_next_address().then_some(race.next_start);
-        let timeout = (race.runners.first().zip(self.connect_timeout))
+        let timeout = race
+            .runners
+            .first()
+            .zip(self.connect_timeout)
             .and_then(|(oldest, timeout)| oldest.began.checked_add(timeout));
         next_start.into_iter().chain(timeout).min()
     }
 
-    /// Makes the link's silent socket the first runner. Without the means to race, it is waited for
-    /// as usual.
-    #[inline(never)]
+    /// Makes the link's silent socket the first runner. If epoll fails, there is no race.
     pub(super) fn begin_race(&mut self, link: &mut Link) -> Result<(), Logged> {
         let attempt = self.attempt.as_mut().ok_or_else(|| invalid_state(link))?;
         let (Some(began), Ok(epoll)) = (attempt.may_race_since.take(), Epoll::new()) else {
@@ -105,13 +109,14 @@ impl Connector {
             began,
         };
         race.add(runner).map_err(|error| link.fail(error))?;
-        // The line about this address has been begun already.
+        // The error log already has this address's prefix.
         link.fail(Error::Silent);
         self.deadline = None;
         self.enter(Stage::Racing(race), link);
         Ok(())
     }
 
+    // Not inlined, so that other connects do not pay for its frame: see test_stack.py.
     #[inline(never)]
     pub(super) fn step_race(&mut self, link: &mut Link) -> Result<Step, Logged> {
         loop {
@@ -160,7 +165,7 @@ impl Connector {
         self.resume_record(began, link);
         self.ip.set(address);
         if let Some(host) = self.route.host() {
-            link.log_error_prefix(route::error_prefix(host, self.ip.as_c_str()));
+            link.log_error_prefix(ErrorPrefix(host, self.ip.as_c_str()));
         }
         link.fail(error);
         self.write_event(Outcome::Failed, Some(address), link);
@@ -173,13 +178,17 @@ impl Connector {
                     route::endpoint_at(&loser.address).note_failure();
                 }
                 // The winner may yet turn out to be full.
-                (self.route.put_back(loser.address)).map_err(|error| link.fail(error))?;
+                self.route
+                    .put_back(loser.address)
+                    .map_err(|error| link.fail(error))?;
             }
         }
         self.record_end_of_race(Outcome::Abandoned, link);
         self.resume_record(winner.began, link);
-        self.deadline = (self.connect_timeout).and_then(|limit| winner.began.checked_add(limit));
-        let attempt = (self.attempt).insert(Attempt::new(winner.address, &self.config));
+        self.start_clock_at(winner.began);
+        let attempt = self
+            .attempt
+            .insert(Attempt::new(winner.address, &self.config));
         attempt.connected_socket = Some(winner.socket);
         Ok(Step::redial())
     }

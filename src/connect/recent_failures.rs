@@ -11,7 +11,7 @@ use crate::sys::clock;
 
 const REMEMBERED_SECONDS: u32 = 10;
 
-/// Each holds the second at which it expires, above a key.
+/// High 32 bits: the second at which the entry expires. Low 32: the endpoint's hash.
 static ENTRIES: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
 /// Names a host or an address.
@@ -38,7 +38,8 @@ impl Endpoint {
     }
 
     fn has_failed_as_of(self, now: u32) -> bool {
-        (self.entries()).any(|entry| entry.load(Relaxed) >> 32 > u64::from(now))
+        self.entries()
+            .any(|entry| entry.load(Relaxed) >> 32 > u64::from(now))
     }
 
     fn note_failure_at(self, now: u32) {
@@ -50,7 +51,9 @@ impl Endpoint {
     }
 
     fn entries(self) -> impl Iterator<Item = &'static AtomicU64> {
-        (ENTRIES.iter()).filter(move |entry| entry.load(Relaxed) as u32 == self.0)
+        ENTRIES
+            .iter()
+            .filter(move |entry| entry.load(Relaxed) as u32 == self.0)
     }
 }
 

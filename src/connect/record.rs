@@ -88,7 +88,7 @@ pub(super) struct Record {
     phase: Option<Phase>,
     phase_began: Instant,
     times: [Option<Duration>; Phase::TIMES.len()],
-    /// It is noted early, because a failure may drop the stream.
+    /// Noted as soon as it is settled, because a failure may drop the stream.
     encryption: Option<&'static str>,
 }
 

@@ -1,8 +1,6 @@
 //! The order in which hosts and their addresses are tried.
 
 use std::collections::VecDeque;
-use std::ffi::CStr;
-use std::fmt::Display;
 
 use super::Error;
 use super::lookup::Lookup;
@@ -11,7 +9,7 @@ use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
 use crate::sys::address::{self, Addresses, SocketAddress};
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_to_vec};
 use crate::sys::random;
-use crate::text::message::{Text, render};
+use crate::text::message::render;
 
 pub(super) struct Route {
     config: Arc<Config>,
@@ -27,7 +25,7 @@ pub(super) struct Route {
     addresses: VecDeque<SocketAddress>,
 }
 
-/// A host's place in the order. The fields compare in the order that is wanted.
+/// A host's place in the order. Hosts are sorted by these fields, the first foremost.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Stop {
     has_just_failed: bool,
@@ -60,7 +58,9 @@ impl Route {
         order.extend((0..config.hosts.len()).map(Stop::new));
         if config.load_balance == LoadBalance::Random {
             random::shuffle(&mut order);
-            (order.iter_mut().zip(0..)).for_each(|(stop, rank)| stop.rank = rank);
+            for (rank, stop) in order.iter_mut().enumerate() {
+                stop.rank = rank;
+            }
         }
         let passes = match config.target_session {
             TargetSession::PreferStandby => 2,
@@ -103,7 +103,8 @@ impl Route {
 
     /// The host being tried, or last tried, or about to be tried first.
     pub(crate) fn host(&self) -> Option<&Host> {
-        (self.only_host.as_deref()).or_else(|| self.config.hosts.get(self.host_index()?))
+        let listed = self.config.hosts.get(self.host_index()?);
+        self.only_host.as_deref().or(listed)
     }
 
     fn host_index(&self) -> Option<usize> {
@@ -153,7 +154,7 @@ impl Route {
         !self.addresses.is_empty()
     }
 
-    /// Makes an address that was dropped without an answer the next to be tried.
+    /// Makes `address` the next to be tried.
     pub(super) fn put_back(&mut self, address: SocketAddress) -> Result<(), OutOfMemory> {
         self.addresses.try_reserve(1)?;
         self.addresses.push_front(address);
@@ -165,10 +166,12 @@ impl Route {
     }
 }
 
-/// Puts an address of the other family after each, as far as there are any: see RFC 8305.
+/// Interleaves IPv4 and IPv6 addresses, as RFC 8305 asks.
 fn alternate_families(mut addresses: &mut [SocketAddress]) {
     while let Some((previous, rest)) = addresses.split_first_mut() {
-        let other = (rest.iter()).position(|address| address.family() != previous.family());
+        let other = rest
+            .iter()
+            .position(|address| address.family() != previous.family());
         if let Some(up_to_other) = other.and_then(|other| rest.get_mut(..=other)) {
             up_to_other.rotate_right(1);
         }
@@ -176,7 +179,7 @@ fn alternate_families(mut addresses: &mut [SocketAddress]) {
     }
 }
 
-/// Keeps the order otherwise. A stable sort would allocate, and could not report a failure.
+/// A stable partition. The library's stable sort would abort if memory ran out.
 fn move_failed_last(addresses: &mut [SocketAddress]) {
     let mut healthy = 0;
     for _ in 0..addresses.len() {
@@ -230,28 +233,4 @@ pub(super) fn resolved(host: &Host, answer: Addresses) -> Result<Vec<SocketAddre
 fn socket_path(host: &Host, port: u16) -> Result<Vec<u8>, OutOfMemory> {
     let mut path = try_to_vec(host.host.to_bytes())?;
     render(format_args!("/.s.PGSQL.{port}"), &mut path).map(|()| path)
-}
-
-/// The start of an error message about one address.
-#[derive(thiserror::Error, Debug)]
-enum ErrorPrefix {
-    #[error("connection to server on socket \"{0}\" failed: ")]
-    Local(Text),
-    #[error("connection to server at \"{0}\", port {1} failed: ")]
-    Tcp(Text, Text),
-    #[error("connection to server at \"{0}\" ({1}), port {2} failed: ")]
-    Resolved(Text, Text, Text),
-}
-
-pub(super) fn error_prefix(host: &Host, ip: &CStr) -> impl Display + use<> {
-    let port = host.port_text().into();
-    match host.kind() {
-        HostKind::UnixSocket => {
-            let path = socket_path(host, host.port().unwrap_or_default());
-            ErrorPrefix::Local(path.unwrap_or_default().into())
-        }
-        HostKind::Address => ErrorPrefix::Tcp((&*host.hostaddr).into(), port),
-        HostKind::Name if host.name() == ip => ErrorPrefix::Tcp(ip.into(), port),
-        HostKind::Name => ErrorPrefix::Resolved(host.name().into(), ip.into(), port),
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
-use super::{Pause, Purpose, failover};
+use super::{Pause, Purpose, failover, invalid_state};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
@@ -112,7 +112,7 @@ type Outcome = Result<Result<Step, Logged>, HandshakeError>;
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {
     let Some(socket) = cx.link.take_socket() else {
-        return Ok(Err(Logged));
+        return Ok(Err(invalid_state(cx.link)));
     };
     let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
     let identity = tls
@@ -129,7 +129,7 @@ fn set_up(cx: &mut Context<'_>) -> Outcome {
 
 fn decrypt_key(cx: &mut Context<'_>, key: &PrivateKey) -> Outcome {
     let Some(tls) = cx.link.tls_mut() else {
-        return Ok(Err(Logged));
+        return Ok(Err(invalid_state(cx.link)));
     };
     let passphrase = match (cx.purpose, &cx.attempt.login.passphrase) {
         (Purpose::Cancel { passphrase, .. }, _) | (_, Some(passphrase)) => passphrase,
@@ -157,7 +157,7 @@ fn begin_handshake(cx: &mut Context<'_>, identity: Result<(), HandshakeError>) -
 
 fn continue_handshake(cx: &mut Context<'_>) -> Outcome {
     let Some(tls) = cx.link.tls_mut() else {
-        return Ok(Err(Logged));
+        return Ok(Err(invalid_state(cx.link)));
     };
     Ok(match tls.handshake(cx.config, &cx.host.host)? {
         TlsProgress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),

@@ -65,29 +65,43 @@ impl Connector {
     }
 
     fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {
-        self.connect_timeout = (self.config.connect_timeout()).map_err(|error| link.fail(error))?;
+        let timeout = self.config.connect_timeout();
+        self.connect_timeout = timeout.map_err(|error| link.fail(error))?;
         self.restart_clock();
         Ok(())
     }
 
     pub(super) fn restart_clock(&mut self) {
-        self.deadline = (self.connect_timeout)
-            .and_then(|connect_timeout| Instant::now().checked_add(connect_timeout));
+        self.start_clock_at(Instant::now());
+    }
+
+    pub(super) fn start_clock_at(&mut self, start: Instant) {
+        self.deadline = self
+            .connect_timeout
+            .and_then(|limit| start.checked_add(limit));
     }
 
     /// When to take the next step, if the awaited descriptor has not become ready by then.
     fn wakeup_time(&self) -> Option<RangeInclusive<Instant>> {
-        let timeout = (self.deadline.zip(self.connect_timeout)).and_then(|(deadline, timeout)| {
-            Some(deadline..=deadline.checked_add(timeout / TIMEOUT_SLACK_DIVISOR)?)
-        });
+        let timeout = self
+            .deadline
+            .zip(self.connect_timeout)
+            .and_then(|(deadline, timeout)| {
+                Some(deadline..=deadline.checked_add(timeout / TIMEOUT_SLACK_DIVISOR)?)
+            });
         let next_step = match &self.stage {
             Stage::Resolving(lookup) => {
                 let (now, interval) = (Instant::now(), lookup.poll_interval());
                 Some(now + interval..=now + interval + interval / 2)
             }
-            _ => (self.race_time()).map(|time| time..=time + ATTEMPT_DELAY / 16),
+            _ => self
+                .race_time()
+                .map(|time| time..=time + ATTEMPT_DELAY / 16),
         };
-        (timeout.into_iter().chain(next_step)).min_by_key(|window| *window.end())
+        timeout
+            .into_iter()
+            .chain(next_step)
+            .min_by_key(|window| *window.end())
     }
 
     fn has_lookup_to_begin(&self) -> bool {

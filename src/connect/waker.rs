@@ -19,8 +19,8 @@ pub(super) enum Waker {
 
 pub(crate) struct Watch {
     epoll: Epoll,
-    /// The one process that may change `epoll`, which a parent shares with its forked child. It is
-    /// `None` once `epoll` watches a lookup, because both processes may then continue the connect.
+    /// A forked child shares `epoll`, so only this process may change it. Nobody may once it
+    /// watches a lookup, because both processes can then go on with the connect.
     owner: Option<Process>,
     watched: Option<RawFd>,
     timer: Option<SharedTimer>,
@@ -82,7 +82,11 @@ impl Watch {
     }
 
     fn arm(&mut self, wakeup: &Wakeup) -> Result<(), Errno> {
-        self.timer = (wakeup.time.as_ref().map(SharedTimer::due_within)).transpose()?;
+        self.timer = wakeup
+            .time
+            .as_ref()
+            .map(SharedTimer::due_within)
+            .transpose()?;
         if let Some(timer) = &self.timer {
             self.epoll.watch(timer.as_raw_fd(), Interest::Read)?;
         }

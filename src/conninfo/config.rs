@@ -17,8 +17,7 @@ use crate::text::encoding::Encoding;
 
 pub(crate) type ScramKey = Zeroizing<[u8; 32]>;
 
-/// Options that passed every check made before connecting. Those that are plain text, such as
-/// names and paths, are read from `options`.
+/// Options that have passed the checks made before connecting. Names and paths stay in `options`.
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     /// With `user`, `dbname` and `client_encoding=auto` resolved.

@@ -22,9 +22,9 @@ pub(crate) struct Host {
     pub(crate) host: Value,
     pub(crate) hostaddr: Value,
     port: Value,
-    /// It is looked up only when the `password` option is empty.
+    /// The password file's entry, which is looked up only if the `password` option is empty.
     pub(super) password: Option<FilePassword>,
-    /// Its place in the list of hosts. A copy has none.
+    /// The host's position in `Config::hosts`, or `None` in a copy.
     pub(super) index: Option<usize>,
 }
 

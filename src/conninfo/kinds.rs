@@ -161,5 +161,7 @@ impl Kind for OutputPath {
 }
 
 fn is_one_of(text: &[u8], words: &[&str]) -> bool {
-    (words.iter()).any(|word| trim(text).eq_ignore_ascii_case(word.as_bytes()))
+    words
+        .iter()
+        .any(|word| trim(text).eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -83,7 +83,8 @@ impl<'a> Url<'a> {
         const ONE_ATTRIBUTE: &str = "must have exactly one attribute";
         const A_SCOPE: &str = "must have search scope (base/one/sub)";
 
-        let (_, rest) = (url.split_at_checked("ldap://".len()))
+        let (_, rest) = url
+            .split_at_checked("ldap://".len())
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"ldap://"))
             .ok_or("scheme must be ldap://")?;
         let (server, query) = split_once(rest, b'/').unwrap_or((rest, b""));
@@ -116,7 +117,9 @@ impl<'a> Url<'a> {
         let directory = Directory::new(&Value::new(self.host)?, self.port)
             .map_err(Problem::Library)?
             .ok_or(Problem::NoHandle)?;
-        (directory.use_version_3()).map_err(|reason| Problem::Version(reason.into()))?;
+        directory
+            .use_version_3()
+            .map_err(|reason| Problem::Version(reason.into()))?;
         if !directory.bind_anonymously(BIND_TIMEOUT) {
             return Ok(None);
         }

@@ -15,7 +15,7 @@ use crate::sys::user;
 #[derive(Debug, Default)]
 pub(crate) struct Options {
     values: Vec<Option<Value>>,
-    /// They come from a URI whose password may have run on into its host, port or database.
+    /// Whether a URI's password may have run on into the host, port or database.
     pub(super) has_ambiguous_uri: bool,
 }
 
@@ -53,7 +53,7 @@ impl Options {
 
     /// The option's text, or nothing if it is unset.
     pub(crate) fn bytes(&self, key: Key) -> &[u8] {
-        self.get(key).unwrap_or_default().to_bytes()
+        self.get(key).map_or(b"", CStr::to_bytes)
     }
 
     pub(super) fn integer(&self, key: Key) -> Result<Option<i32>, Error> {

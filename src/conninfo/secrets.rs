@@ -16,13 +16,13 @@ use crate::text::base64::has_base64;
 
 pub(super) const MASK: &[u8] = b"***";
 
-/// Nearly a line of PEM. A path seldom has this much that looks like base64.
+/// Nearly a line of PEM. A path seldom holds this many base64 characters in a row.
 const SHORTEST_BARE_KEY: usize = 60;
 
 /// The server's settings that are named like a secret, but hold none.
 const HARMLESS_SETTINGS: &[&[u8]] = &[b"md5_password_warnings", b"password_encryption"];
 
-/// Other tools' parameters, which are common enough to be told from the rest of a password.
+/// Common parameters of other tools. Like our own keywords, each ends an unquoted password.
 const FOREIGN_KEYWORDS: &[&str] = &[
     "charset",
     "connection_limit",
@@ -52,7 +52,7 @@ pub(super) struct Secrets<'a> {
 }
 
 impl<'a> Secrets<'a> {
-    /// In a whole connection string, of either form.
+    /// Searches a whole connection string, of either form.
     pub(super) fn in_string(text: &'a [u8]) -> Result<Self, OutOfMemory> {
         let mut secrets = Self::none_in(text);
         let counts = |word: &Word| word.has_equals || word.begins_with_password();
@@ -60,11 +60,11 @@ impl<'a> Secrets<'a> {
         secrets.mark_credentials()?;
         secrets.mark_private_keys()?;
         secrets.mark_bare_keys()?;
-        secrets.mark(uri::password_range(text).unwrap_or_default())?;
+        uri::password_range(text).map_or(Ok(()), |range| secrets.mark(range))?;
         Ok(secrets)
     }
 
-    /// In the value of an option that is not meant to hold a secret.
+    /// Searches the value of an option that is not meant to hold a secret.
     pub(super) fn in_value(key: Key, text: &'a [u8]) -> Result<Self, OutOfMemory> {
         use Key::{DbName, Host, HostAddr, Port, Service, User};
         let mut secrets = Self::none_in(text);
@@ -104,8 +104,9 @@ impl<'a> Secrets<'a> {
             self.marks
                 .try_reserve_exact(self.text.len() - self.marks.len())?;
             self.marks.resize(self.text.len(), false);
-            self.marks.get_mut(range).unwrap_or_default().fill(true);
         }
+        let marks = self.marks.iter_mut().take(range.end).skip(range.start);
+        marks.for_each(|mark| *mark = true);
         Ok(())
     }
 
@@ -162,7 +163,7 @@ impl<'a> Secrets<'a> {
         let mut start = 0;
         while start < self.text.len() {
             let end = end_of_pair(self.text, start + 1);
-            let pair = self.text.get(start..end).unwrap_or_default();
+            let pair = slice(self.text, start..end);
             let user = find(pair, b"://").map_or(0, |scheme| scheme + b"://".len());
             let colon = match pair.get(user..) {
                 Some([b'[', ..]) | None => None,
@@ -181,7 +182,7 @@ impl<'a> Secrets<'a> {
         while let Some(found) = find(tail(self.text, end), b"-----BEGIN") {
             let start = end + found;
             end = end_of_pair(self.text, start + 1);
-            let pem = self.text.get(start..end).unwrap_or_default();
+            let pem = slice(self.text, start..end);
             if find(pem, b"PRIVATE").is_some() {
                 self.mark(start..end)?;
             }
@@ -194,7 +195,7 @@ impl<'a> Secrets<'a> {
         let (text, mut end) = (self.text, 0);
         while let Some(word) = words(text, end).find(Word::takes_pem) {
             end = end_of_value(text, word.next);
-            let value = text.get(word.next..end).unwrap_or_default();
+            let value = slice(text, word.next..end);
             let before_pem = find(value, b"-----BEGIN").and_then(|begin| value.get(..begin));
             if has_base64(before_pem.unwrap_or(value), SHORTEST_BARE_KEY) {
                 self.mark(word.next..end)?;
@@ -230,8 +231,11 @@ impl Word<'_> {
         if HARMLESS_SETTINGS.contains(&self.name.strip_prefix(b"--").unwrap_or(self.name)) {
             return false;
         }
-        let has =
-            |part: &[u8]| (self.name.windows(part.len())).any(|w| w.eq_ignore_ascii_case(part));
+        let has = |part: &[u8]| {
+            self.name
+                .windows(part.len())
+                .any(|w| w.eq_ignore_ascii_case(part))
+        };
         [b"passw".as_slice(), b"pwd", b"secret"]
             .into_iter()
             .any(has)
@@ -240,7 +244,9 @@ impl Word<'_> {
 
     /// As in `password:x`, `password x` and `passwordx`.
     fn begins_with_password(&self) -> bool {
-        (self.name.get(..PASSWORD.len())).is_some_and(|start| start.eq_ignore_ascii_case(PASSWORD))
+        self.name
+            .get(..PASSWORD.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(PASSWORD))
     }
 
     fn begins_pair(&self) -> bool {
@@ -270,7 +276,7 @@ fn words(text: &[u8], from: usize) -> impl Iterator<Item = Word<'_>> {
     })
 }
 
-/// Where the separator is before the next keyword that is recognisable, or else the text's end.
+/// The position of the separator before the next known keyword, or else the text's end.
 fn end_of_pair(text: &[u8], from: usize) -> usize {
     let next = words(text, from + 1).find(Word::begins_pair);
     next.map_or(text.len(), |word| word.start - 1)
@@ -307,6 +313,11 @@ fn end_of_setting(text: &[u8], start: usize) -> usize {
     (start + 1..end).find(begins_setting).unwrap_or(end)
 }
 
+/// The scans step one past a separator, so a start past the end gives nothing.
 fn tail(text: &[u8], from: usize) -> &[u8] {
-    text.get(from..).unwrap_or_default()
+    text.split_at(from.min(text.len())).1
+}
+
+fn slice(text: &[u8], range: Range<usize>) -> &[u8] {
+    tail(text.split_at(range.end.min(text.len())).0, range.start)
 }

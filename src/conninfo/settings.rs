@@ -9,8 +9,8 @@ use super::table::{Declaration, own_option};
 use super::{Error, Key, Options};
 use crate::sys::environment;
 
-/// With the request that crosses it, a write still fits the kernel's largest TCP packet, which is
-/// just under 64 kB. A second, tiny packet wakes the server again: see the COPY-in benchmarks.
+/// A write is this buffer plus one request, and must fit the kernel's largest TCP packet of just
+/// under 64 kB. A second, tiny packet would wake the server again.
 pub(crate) const DEFAULT_SEND_BUFFER: usize = 56 * 1024;
 
 macro_rules! settings {
@@ -52,6 +52,12 @@ macro_rules! settings {
                 }
             }
 
+            pub(super) fn variable(self) -> &'static CStr {
+                match self {
+                    $(Self::$name => $variable),*
+                }
+            }
+
             pub(super) fn is_variable_only(self) -> bool {
                 match self {
                     $(Self::$name => $kind.is_variable_only()),*
@@ -90,10 +96,6 @@ settings! {
 }
 
 impl Setting {
-    pub(super) fn variable(self) -> &'static CStr {
-        self.declaration().variable.unwrap_or_default()
-    }
-
     /// Leaves `field` alone if neither the keyword nor the variable has a value.
     fn read<K: Kind>(self, options: &Options, kind: &K, field: &mut K::Value) -> Result<(), Error> {
         let mut store = |name: &CStr, text: &[u8]| {

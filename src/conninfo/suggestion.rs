@@ -3,7 +3,7 @@
 use super::Key;
 use super::options::allowed;
 
-/// In a word any shorter than this, one wrong letter makes a different word.
+/// In a shorter word, one wrong letter makes a different word.
 const SHORTEST_WORD: usize = 4;
 /// No keyword is this long, even with a typing error.
 const LONGEST_WORD: usize = 32;
@@ -20,44 +20,32 @@ const SYNONYMS: &[(&str, Key)] = &[
     ("username", Key::User),
 ];
 
-/// The option that `word` names, if its case and punctuation and one typing error are overlooked.
+/// The option that `word` names, ignoring case, punctuation and one typing error.
 pub(super) fn meant_by(word: &[u8]) -> Option<Key> {
-    let word = Letters::of(word).filter(|word| word.len >= SHORTEST_WORD)?;
-    let keywords = Key::all()
-        .filter(|&key| allowed(key).is_ok())
-        .flat_map(|key| {
-            let keyword = key.declaration().keyword.to_bytes();
-            [Some(keyword), keyword.strip_prefix(b"oxipq_")].map(|name| Some((name?, key)))
-        });
-    let mut names = (keywords.flatten()).filter_map(|(name, key)| Some((Letters::of(name)?, key)));
-    let is_same = |name: &[u8]| name == word.as_bytes();
-    let synonym = SYNONYMS.iter().find(|(name, _)| is_same(name.as_bytes()));
-    synonym.map(|&(_, key)| key).or_else(|| {
-        let same = names.clone().find(|(name, _)| is_same(name.as_bytes()));
-        same.or_else(|| names.find(|(name, _)| is_one_slip(name.as_bytes(), word.as_bytes())))
-            .map(|(_, key)| key)
-    })
+    let mut buffer = [0; LONGEST_WORD];
+    let word = letters(word, &mut buffer).filter(|word| word.len() >= SHORTEST_WORD)?;
+    let find = |matches: fn(&[u8], &[u8]) -> bool| {
+        Key::all().filter(|&key| allowed(key).is_ok()).find(|key| {
+            let mut buffer = [0; LONGEST_WORD];
+            letters(key.declaration().keyword.to_bytes(), &mut buffer).is_some_and(|name| {
+                matches(name, word) || matches(name.strip_prefix(b"oxipq").unwrap_or(name), word)
+            })
+        })
+    };
+    match SYNONYMS.iter().find(|(name, _)| name.as_bytes() == word) {
+        Some(&(_, key)) => Some(key),
+        None => find(<[u8]>::eq).or_else(|| find(is_one_slip)),
+    }
 }
 
-/// A word's letters and digits in lower case. They are on the stack, so no allocation can fail.
-struct Letters {
-    bytes: [u8; LONGEST_WORD],
-    len: usize,
-}
-
-impl Letters {
-    fn of(word: &[u8]) -> Option<Self> {
-        let (mut bytes, mut len) = ([0; LONGEST_WORD], 0);
-        for byte in word.iter().filter(|byte| !b"_-".contains(byte)) {
-            *bytes.get_mut(len)? = byte.to_ascii_lowercase();
-            len += 1;
-        }
-        Some(Self { bytes, len })
+/// A word in lower case, without `_` and `-`.
+fn letters<'a>(word: &[u8], buffer: &'a mut [u8; LONGEST_WORD]) -> Option<&'a [u8]> {
+    let mut len = 0;
+    for byte in word.iter().filter(|byte| !b"_-".contains(byte)) {
+        *buffer.get_mut(len)? = byte.to_ascii_lowercase();
+        len += 1;
     }
-
-    fn as_bytes(&self) -> &[u8] {
-        self.bytes.get(..self.len).unwrap_or_default()
-    }
+    buffer.get(..len)
 }
 
 /// Whether the words differ by one letter that is wrong, missing or extra, or by a swapped pair.

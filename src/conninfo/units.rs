@@ -44,7 +44,10 @@ impl Units {
             [] => self.implied.as_bytes(),
             unit => unit,
         };
-        let &(_, size) = (self.sizes.iter()).find(|(name, _)| name.as_bytes() == unit)?;
+        let &(_, size) = self
+            .sizes
+            .iter()
+            .find(|(name, _)| name.as_bytes() == unit)?;
         if let Some(whole) = integer::<u64>(number) {
             return whole.checked_mul(size);
         }
@@ -59,7 +62,11 @@ impl Units {
 
     /// The quantity in the largest unit that divides it.
     pub(super) fn show(&self, quantity: u128) -> Quantity {
-        let mut sizes = (self.sizes.iter().rev()).map(|&(name, size)| (name, u128::from(size)));
+        let mut sizes = self
+            .sizes
+            .iter()
+            .rev()
+            .map(|&(name, size)| (name, u128::from(size)));
         match sizes.find(|&(_, size)| quantity >= size && quantity.is_multiple_of(size)) {
             Some((name, size)) => Quantity(quantity / size, name),
             None => Quantity(0, ""),

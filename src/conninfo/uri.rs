@@ -94,6 +94,8 @@ fn split_credentials(text: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Sorts `host:port,host:port` into a list of hosts and one of ports, and returns the rest.
+// Not inlined, so that the parameters do not pay for its frame: see test_stack.py.
+#[inline(never)]
 fn servers<'a>(uri: &[u8], list: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
     let (mut hosts, mut ports, mut text) = (Vec::new(), Vec::new(), list);
     loop {
