@@ -25,7 +25,8 @@ enum Phase {
 }
 
 impl Phase {
-    /// The name of each phase's time, in the order of the variants.
+    /// In the order of the variants.
+    const NAMES: [&str; 6] = ["dns", "tcp", "gss", "tls", "auth", "startup"];
     const TIMES: [&str; 6] = [
         "dns_ms",
         "tcp_ms",
@@ -34,17 +35,6 @@ impl Phase {
         "auth_ms",
         "startup_ms",
     ];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Dns => "dns",
-            Self::Tcp => "tcp",
-            Self::Gss => "gss",
-            Self::Tls => "tls",
-            Self::Auth => "auth",
-            Self::Startup => "startup",
-        }
-    }
 
     /// `None` if the stage takes no time of its own.
     fn of(stage: &Stage) -> Option<Self> {
@@ -190,7 +180,7 @@ impl Connector {
             return;
         };
         let mut ended = mem::replace(&mut **record, Record::new());
-        let Some(phase) = ended.phase else {
+        let Some(phase) = ended.phase.and_then(|at| Phase::NAMES.get(at as usize)) else {
             return;
         };
         ended.begin_phase(None);
@@ -210,7 +200,7 @@ impl Connector {
             }
             ended.describe_times(line);
             if outcome != Outcome::Ok {
-                line.text("phase", phase.name().as_bytes());
+                line.text("phase", phase.as_bytes());
                 describe_error(line, reason, attempt, link.server());
             }
         });

@@ -89,9 +89,12 @@ impl Options {
 
     /// Whether the server's address, the database or the user may hold part of a secret.
     pub(crate) fn has_secret_in_destination(&self) -> bool {
-        [Key::Host, Key::HostAddr, Key::Port, Key::DbName, Key::User]
-            .into_iter()
-            .any(|key| !self.secrets_in(key).is_ok_and(|secrets| secrets.is_empty()))
+        let keys = [Key::Host, Key::HostAddr, Key::Port, Key::DbName, Key::User];
+        keys.into_iter().any(|key| self.may_hold_secret(key))
+    }
+
+    pub(super) fn may_hold_secret(&self, key: Key) -> bool {
+        self.get(key).is_some() && !self.secrets_in(key).is_ok_and(|found| found.is_empty())
     }
 
     /// Appends `text` to `out`, with a mask for each value that holds a stray secret and for each

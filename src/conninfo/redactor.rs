@@ -2,15 +2,16 @@
 
 use std::fmt::Display;
 
-use super::Config;
 use super::masking::{Hint, Source};
+use super::{Config, Key};
 use crate::sys::memory::{Arc, OutOfMemory, TryGrow};
-use crate::text::message::{Quotation, render_with};
+use crate::text::message::{Quotation, render, render_with};
 
 /// The error log has one while a connect is under way, so no error can bypass it.
 #[derive(Debug)]
 pub(crate) struct Redactor {
     config: Arc<Config>,
+    has_stray_secret: bool,
     /// Set once something has been masked.
     pub(crate) hint: Option<Hint>,
     /// The first line of the first error since this was last taken, in words that are safe to log.
@@ -20,6 +21,7 @@ pub(crate) struct Redactor {
 impl Redactor {
     pub(crate) fn new(config: Arc<Config>) -> Self {
         Self {
+            has_stray_secret: Key::all().any(|key| config.options.may_hold_secret(key)),
             config,
             hint: None,
             reason: None,
@@ -34,6 +36,9 @@ impl Redactor {
     ) -> Result<(), OutOfMemory> {
         if self.reason.is_none() && self.config.settings.log.is_some() {
             self.reason = self.reason_in(message)?;
+        }
+        if !self.has_stray_secret {
+            return render(message, out);
         }
         render_with(message, out, &mut |quoted, _, out| {
             self.mask(quoted, Source::Client, out)

@@ -99,6 +99,23 @@ def test_a_timeout_and_a_hangup(connect):
     assert events[0]["tcp_ms"] > 900
 
 
+def test_the_reason_leaves_out_what_an_error_quotes(connect):
+    def refuse(client):
+        client.read_startup()
+        client.send(wire.message("v", wire.int32(3 << 16), wire.int32(1), b'pl"u\nm\0'))
+        client.wait_for_hangup()
+
+    with ScriptedServer(refuse) as peer:
+        outcome, [event] = connect(peer.conninfo())
+    assert event["error"].endswith('prefix ("?")')
+    assert outcome.error.endswith(event["error"].replace("?", 'pl"u\nm') + "\n")
+
+
+def test_the_reason_keeps_the_diagnosis_of_gssapi(connect, gss_server, ticket):
+    _, [event] = connect(gss_server.conninfo(gssencmode="require", krbsrvname="absent"), env=ticket)
+    assert "not found in Kerberos database" in event["error"]
+
+
 def test_a_notice_is_not_the_outcome(connect):
     def warn_and_leave(client):
         client.read_startup()
