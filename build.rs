@@ -27,12 +27,6 @@ fn main() -> Outcome {
     cc::Build::new()
         .file("src/capi/expbuffer/variadic.c")
         .try_compile("variadic")?;
-    if env::var("CARGO_CFG_TARGET_ENV")? == "musl" {
-        println!("cargo::rerun-if-changed=src/sys/musl.c");
-        cc::Build::new()
-            .file("src/sys/musl.c")
-            .try_compile("musl")?;
-    }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("widths.rs"), widths::table())?;
     generate_headers(&out.join("include"))

@@ -7,7 +7,7 @@ use super::hosts::is_socket_path;
 use super::syntax::{is_blank, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
 use super::{Config, Host, Key, Options, Value, directories};
-use crate::sys::file::is_exposed;
+use crate::sys::file::{Metadata, is_exposed};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::search::before_nul;
 use crate::sys::{path, stdio, user};
@@ -120,7 +120,7 @@ impl ChangedPasswords {
             return Ok(());
         };
         // Opening a pipe could block, and the first reading has given any warning.
-        let is_usable = |file: path::Status| file.is_regular && !is_exposed(file.owner, file.mode);
+        let is_usable = |file: Metadata| file.is_regular && !is_exposed(file.owner, file.mode);
         if options.non_empty(Key::Password).is_some() || !path::status(path).is_ok_and(is_usable) {
             return Ok(());
         }

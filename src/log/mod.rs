@@ -16,6 +16,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::stdio::{stderr, stdout};
+
 pub(crate) use line::Line;
 
 use crate::sys::errno::Errno;
@@ -81,7 +83,7 @@ fn deliver(destination: &CStr, mut line: Line) {
             warning.text("path", destination.to_bytes());
             warning.message("error", errno);
             if let Some(warning) = warning.finish(false) {
-                _ = log_file::print(libc::STDERR_FILENO, &warning, Instant::now());
+                _ = log_file::print(stderr(), &warning, Instant::now());
             }
         }
     }
@@ -91,8 +93,8 @@ fn send(destination: &CStr, line: Line, deadline: Instant) -> Result<(), Errno> 
     let line = (line.finish(IS_LINE_TORN.load(Relaxed))).ok_or(Errno(libc::ENOMEM))?;
     // The names in `/dev` cannot be opened if the stream is a socket, or another user's pipe.
     let written = match destination.to_bytes() {
-        b"stderr" | b"/dev/stderr" => log_file::print(libc::STDERR_FILENO, &line, deadline),
-        b"/dev/stdout" => log_file::print(libc::STDOUT_FILENO, &line, deadline),
+        b"stderr" | b"/dev/stderr" => log_file::print(stderr(), &line, deadline),
+        b"/dev/stdout" => log_file::print(stdout(), &line, deadline),
         _ => log_file::append(destination, &line, deadline),
     }?;
     let is_torn = written < line.len();

@@ -8,6 +8,7 @@ use std::{fmt, iter, ptr, slice};
 
 use libc::{addrinfo, sockaddr_in, sockaddr_in6, sockaddr_storage, sockaddr_un};
 
+use super::dynamic::lossy;
 use super::memory::{OutOfMemory, TryGrow};
 
 // A cancellation point, so `pthread_cancel` may unwind out of it.
@@ -110,15 +111,7 @@ impl fmt::Display for LookupError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: libc returns a static string for any code.
         let text = unsafe { CStr::from_ptr(libc::gai_strerror(self.0)) };
-        // A translation need not be UTF-8, and `to_string_lossy` would abort without memory.
-        text.to_bytes().utf8_chunks().try_for_each(|chunk| {
-            let replacement = if chunk.invalid().is_empty() {
-                ""
-            } else {
-                "\u{FFFD}"
-            };
-            write!(out, "{}{replacement}", chunk.valid())
-        })
+        write!(out, "{}", lossy(text.to_bytes()))
     }
 }
 

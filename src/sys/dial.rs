@@ -64,7 +64,7 @@ impl Socket {
         }
     }
 
-    /// Takes the error of a connect that went on in the background, if it failed.
+    /// Takes the error with which a background connect failed, if there is one.
     pub(crate) fn take_error(&self) -> Result<Option<Errno>, Errno> {
         // SAFETY: this option is an integer.
         let code: c_int = unsafe { self.option(libc::SOL_SOCKET, libc::SO_ERROR) }?;
@@ -73,6 +73,7 @@ impl Socket {
 
     /// The user who runs the other end of a Unix-domain socket.
     pub(crate) fn peer_user(&self) -> Result<libc::uid_t, Errno> {
+        // rustix's `UCred` cannot hold pid 0, which a peer in another pid namespace has.
         // SAFETY: this option is a `ucred`, which is three integers.
         unsafe { self.option(libc::SOL_SOCKET, libc::SO_PEERCRED) }
             .map(|peer: libc::ucred| peer.uid)

@@ -99,7 +99,7 @@ pub(super) fn is_exported(name: &CStr) -> bool {
 fn last_error(library: &'static CStr) -> LoadError {
     // SAFETY: dlerror returns NULL or this thread's message, which is copied at once.
     let reason = unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr())) };
-    LoadError::new(library, reason.unwrap_or_default())
+    LoadError::new(library, reason.unwrap_or(c"the loader gave no reason"))
 }
 
 /// Declares a struct of a library's functions, and its `get()`, which loads them once. A failure is
@@ -126,9 +126,13 @@ macro_rules! dynamic_library {
                 let library = unsafe { $crate::sys::dynamic::Library::open(preferred, &others) }?;
                 let functions = Self {$(
                     $function: {
-                        let name = concat!(stringify!($function), "\0").as_bytes();
-                        let name = std::ffi::CStr::from_bytes_until_nul(name).unwrap_or_default();
-                        let address = library.symbol(name)?;
+                        const NAME: &str = concat!(stringify!($function), "\0");
+                        let address = library.symbol(const {
+                            match std::ffi::CStr::from_bytes_with_nul(NAME.as_bytes()) {
+                                Ok(name) => name,
+                                Err(_) => panic!("an identifier has no NUL"),
+                            }
+                        })?;
                         type Function = unsafe extern "C-unwind" fn $parameters $(-> $returned)?;
                         // SAFETY: the declaration gives the function's true signature.
                         unsafe { std::mem::transmute::<std::ptr::NonNull<_>, Function>(address) }

@@ -1,7 +1,10 @@
 //! Operating-system error numbers, worded as `strerror` words them.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::{fmt, io};
+
+use super::dynamic::lossy;
+use super::search::before_nul;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Errno(pub c_int);
@@ -47,13 +50,18 @@ impl From<io::Error> for Errno {
     }
 }
 
+impl From<rustix::io::Errno> for Errno {
+    fn from(errno: rustix::io::Errno) -> Self {
+        Self(errno.raw_os_error())
+    }
+}
+
 impl fmt::Display for Errno {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = [0u8; 256];
         // SAFETY: the length passed leaves the buffer's last NUL in place.
         unsafe { libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len() - 1) };
-        let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
-        out.write_str(&text.to_string_lossy())
+        write!(out, "{}", lossy(before_nul(&text)))
     }
 }
 

@@ -1,28 +1,35 @@
 //! Descriptors that become ready for reasons other than network traffic.
 
-use std::os::fd::{AsRawFd, RawFd};
-use std::ptr;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::cancellation;
 use super::errno::Errno;
 use super::poll::Interest;
 
-/// Not an `OwnedFd`, whose `close` would abort the process if the thread were cancelled in it.
-struct Descriptor(RawFd);
+/// `OwnedFd` must not close it: that would abort the process if the thread were cancelled there.
+struct Descriptor(ManuallyDrop<OwnedFd>);
 
 impl Descriptor {
-    /// # Safety
-    /// `returned` is what a call that opens a descriptor has just returned.
-    unsafe fn new(returned: RawFd) -> Result<Self, Errno> {
-        Errno::check(returned).map(Self)
+    fn new(opened: rustix::io::Result<OwnedFd>) -> Result<Self, Errno> {
+        Ok(Self(ManuallyDrop::new(opened?)))
+    }
+}
+
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
         // SAFETY: the descriptor is ours, and is not used again.
-        cancellation::postponed(|| unsafe { libc::close(self.0) });
+        cancellation::postponed(|| unsafe { libc::close(self.0.as_raw_fd()) });
     }
 }
 
@@ -31,20 +38,18 @@ pub(crate) struct Flag(Descriptor);
 
 impl Flag {
     pub(crate) fn new() -> Result<Self, Errno> {
-        let flags = libc::EFD_CLOEXEC | libc::EFD_NONBLOCK;
-        // SAFETY: the call opens a descriptor.
-        unsafe { Descriptor::new(libc::eventfd(0, flags)) }.map(Self)
+        Descriptor::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)).map(Self)
     }
 
     pub(crate) fn raise(&self) {
-        // SAFETY: the descriptor is our eventfd, and the call takes no pointer.
-        unsafe { libc::eventfd_write(self.as_raw_fd(), 1) };
+        // The write fails only if the counter is full, and then the flag is up already.
+        _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 }
 
 impl AsRawFd for Flag {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.0
+        self.0.as_fd().as_raw_fd()
     }
 }
 
@@ -53,38 +58,29 @@ pub(super) struct Timer(Descriptor);
 
 impl Timer {
     pub(super) fn new() -> Result<Self, Errno> {
-        use libc::{CLOCK_MONOTONIC, TFD_CLOEXEC};
-        // SAFETY: the call opens a descriptor.
-        unsafe { Descriptor::new(libc::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) }.map(Self)
+        let opened = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
+        Descriptor::new(opened).map(Self)
     }
 
     /// Replaces any earlier deadline, even one that has passed.
     pub(super) fn set(&self, deadline: Option<Instant>) -> Result<(), Errno> {
         // To the kernel, zero means never.
         let left = deadline.map_or(Duration::ZERO, |deadline| {
-            (deadline.saturating_duration_since(Instant::now())).max(Duration::from_nanos(1))
+            let left = deadline.saturating_duration_since(Instant::now());
+            left.max(Duration::from_nanos(1))
         });
-        let setting = libc::itimerspec {
-            it_interval: timespec(Duration::ZERO),
-            it_value: timespec(left),
+        let setting = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: left.try_into().or(Err(Errno(libc::EINVAL)))?,
         };
-        let timer = self.as_raw_fd();
-        // SAFETY: `setting` is a whole struct, and the pointer for the old setting may be NULL.
-        Errno::check(unsafe { libc::timerfd_settime(timer, 0, &setting, ptr::null_mut()) })?;
+        time::timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &setting)?;
         Ok(())
     }
 }
 
 impl AsRawFd for Timer {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.0
-    }
-}
-
-fn timespec(duration: Duration) -> libc::timespec {
-    libc::timespec {
-        tv_sec: duration.as_secs() as _,
-        tv_nsec: duration.subsec_nanos() as _,
+        self.0.as_fd().as_raw_fd()
     }
 }
 
@@ -93,8 +89,7 @@ pub(crate) struct Epoll(Descriptor);
 
 impl Epoll {
     pub(crate) fn new() -> Result<Self, Errno> {
-        // SAFETY: the call opens a descriptor.
-        unsafe { Descriptor::new(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
+        Descriptor::new(epoll::create(epoll::CreateFlags::CLOEXEC)).map(Self)
     }
 
     pub(crate) fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
@@ -118,7 +113,7 @@ impl Epoll {
 
 impl AsRawFd for Epoll {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.0
+        self.0.as_fd().as_raw_fd()
     }
 }
 

@@ -2,16 +2,16 @@
 //! thread can be cancelled while it waits, and a failure to close is reported.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd};
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
+use rustix::fs::{FileType, SeekFrom, Stat};
 
 use super::errno::{Errno, uninterrupted};
 
 unsafe extern "C-unwind" {
-    // musl's offsets always have 64 bits, and it has no second name for the call.
-    #[cfg_attr(target_env = "musl", link_name = "open")]
-    fn open64(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn read(fd: c_int, buffer: *mut c_void, len: usize) -> isize;
     fn write(fd: c_int, buffer: *const c_void, len: usize) -> isize;
     fn close(fd: c_int) -> c_int;
@@ -23,6 +23,17 @@ pub(crate) struct Metadata {
     pub(crate) size: usize,
     pub(crate) mode: libc::mode_t,
     pub(crate) owner: libc::uid_t,
+}
+
+impl From<Stat> for Metadata {
+    fn from(stat: Stat) -> Self {
+        Self {
+            is_regular: FileType::from_raw_mode(stat.st_mode).is_file(),
+            size: stat.st_size as usize,
+            mode: stat.st_mode,
+            owner: stat.st_uid,
+        }
+    }
 }
 
 /// Whether a file is too open to hold a secret. One that root owns may be group-readable, so that
@@ -46,29 +57,18 @@ impl PlainFile {
     fn with_flags(path: &CStr, flags: c_int) -> Result<Self, Errno> {
         // SAFETY: the path is a C string, and the mode is the one further argument.
         let fd = uninterrupted(
-            || unsafe { open64(path.as_ptr(), flags | libc::O_CLOEXEC, 0o666) } as isize,
+            || unsafe { open(path.as_ptr(), flags | libc::O_CLOEXEC, 0o666) } as isize,
         )?;
         Ok(Self(fd as c_int))
     }
 
     pub(crate) fn metadata(&self) -> Result<Metadata, Errno> {
-        let mut found = MaybeUninit::uninit();
-        // SAFETY: `found` has room for the struct, and a call that succeeds fills it in.
-        let found = unsafe {
-            Errno::check(libc::fstat64(self.0, found.as_mut_ptr()))?;
-            found.assume_init()
-        };
-        Ok(Metadata {
-            is_regular: found.st_mode & libc::S_IFMT == libc::S_IFREG,
-            size: found.st_size.try_into().unwrap_or(usize::MAX),
-            mode: found.st_mode,
-            owner: found.st_uid,
-        })
+        Ok(rustix::fs::fstat(self)?.into())
     }
 
     pub(crate) fn rewind(&self) -> Result<(), Errno> {
-        // SAFETY: the call takes no pointer, and the descriptor is ours.
-        Errno::check(unsafe { libc::lseek64(self.0, 0, libc::SEEK_SET) }).map(drop)
+        rustix::fs::seek(self, SeekFrom::Start(0))?;
+        Ok(())
     }
 
     /// Appends to `into`. Zero means end of file.
@@ -87,7 +87,7 @@ impl PlainFile {
             // SAFETY: the kernel reads at most `bytes.len()` bytes, all inside `bytes`.
             let count =
                 uninterrupted(|| unsafe { write(self.0, bytes.as_ptr().cast(), bytes.len()) })?;
-            bytes = bytes.get(count..).unwrap_or_default();
+            bytes.advance(count);
         }
         Ok(())
     }
@@ -95,6 +95,13 @@ impl PlainFile {
     pub(crate) fn close(self) -> Result<(), Errno> {
         // SAFETY: the descriptor is ours, and is not used again.
         Errno::check(unsafe { close(ManuallyDrop::new(self).0) }).map(drop)
+    }
+}
+
+impl AsFd for PlainFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor stays open for as long as `self` lives.
+        unsafe { BorrowedFd::borrow_raw(self.0) }
     }
 }
 

@@ -1,9 +1,10 @@
-//! What the application's locale and time zone say.
+//! Calls that follow the application's locale or time zone.
 
 use std::ffi::{CStr, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::memory::OutOfMemory;
 
@@ -35,17 +36,14 @@ pub(crate) fn is_printable(byte: u8) -> bool {
 
 /// The time on the wall clock, and the microseconds past its second.
 pub(crate) fn local_time() -> (libc::tm, u32) {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    let seconds = now.as_secs().try_into().unwrap_or_default();
+    let now = clock_gettime(ClockId::Realtime);
     let mut time = MaybeUninit::zeroed();
     // SAFETY: both pointers are valid, and zeroes are a valid `tm` should the call fail.
     let time = unsafe {
-        libc::localtime_r(&seconds, time.as_mut_ptr());
+        libc::localtime_r(&now.tv_sec, time.as_mut_ptr());
         time.assume_init()
     };
-    (time, now.subsec_micros())
+    (time, now.tv_nsec as u32 / 1000)
 }
 
 /// A number as `printf` shows it under `%e`, `%E`, `%g`, `%G` or else `%f`, with the locale's

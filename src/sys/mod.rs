@@ -1,4 +1,10 @@
 //! Safe wrappers over libc, malloc-owned memory, and libraries loaded on demand.
+//!
+//! rustix makes the calls that return at once. A call that a thread may be cancelled in is declared
+//! here instead, as `extern "C-unwind"`.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("oxipq needs a 64-bit platform");
 
 pub(crate) mod address;
 pub(crate) mod append;

@@ -2,7 +2,7 @@
 
 use super::errno::Errno;
 
-// The libc crate does not declare it for musl.
+// Unlike rustix's `getrandom`, this is no cancellation point. The libc crate lacks it for musl.
 unsafe extern "C" {
     fn getentropy(buffer: *mut std::ffi::c_void, len: usize) -> std::ffi::c_int;
 }

@@ -15,8 +15,8 @@ static TIMERS: PerProcess<Listed> = PerProcess::new();
 
 struct Listed {
     due: Instant,
-    /// Not counted as a reference. A forked child never drops the list that it inherits, and must
-    /// still close the timer when its last user is gone.
+    /// This copy is not counted. A forked child never drops the list that it inherits, so a counted
+    /// copy would keep the timer open after its last user.
     timer: ManuallyDrop<Arc<Timer>>,
 }
 

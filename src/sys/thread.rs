@@ -68,13 +68,12 @@ pub(super) unsafe fn spawn(
     if code == 0 { Ok(()) } else { Err(Errno(code)) }
 }
 
-/// Names the calling thread. A name of 16 bytes or more is ignored.
+/// Names the calling thread. Linux keeps 15 bytes of the name.
 pub(super) fn set_name(name: &CStr) {
-    // SAFETY: the name is a C string.
-    unsafe { libc::pthread_setname_np(libc::pthread_self(), name.as_ptr()) };
+    _ = rustix::thread::set_name(name);
 }
 
-/// A new thread inherits the mask, so the application's handlers never run on it.
+/// A thread that `work` starts inherits the mask, so the application's handlers never run on it.
 fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: all zeroes is a signal set, and each call gets pointers to whole sets.
     let before = unsafe {

@@ -35,8 +35,7 @@ pub(crate) enum UserError {
 }
 
 pub(crate) fn effective_id() -> uid_t {
-    // SAFETY: geteuid has no preconditions.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 pub(crate) fn name(id: uid_t) -> Result<CString, UserError> {
@@ -85,5 +84,7 @@ fn account_field(id: uid_t, field: Field) -> Result<CString, UserError> {
     };
     // SAFETY: a field that is not NULL is a C string in `strings`.
     let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
-    Ok(try_c_string(text.unwrap_or_default().to_bytes())?)
+    Ok(try_c_string(
+        text.ok_or(UserError::Unknown(id))?.to_bytes(),
+    )?)
 }

@@ -9,6 +9,7 @@ use zeroize::Zeroizing;
 use super::api::{self, Curl, NumberOption, option};
 use super::{Error, Request, Response, Settings};
 use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
+use crate::sys::search::before_nul;
 use crate::sys::stdio;
 
 pub(crate) struct Transfer {
@@ -143,8 +144,7 @@ impl Transfer {
 
     fn explain(&self, error: Error) -> Error {
         let buffer = self.received().error_buffer.get();
-        let detail = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
-        match (error, try_to_vec(detail.to_bytes().trim_ascii_end())) {
+        match (error, try_to_vec(before_nul(&buffer).trim_ascii_end())) {
             (Error::Curl(description), Ok(detail)) if !detail.is_empty() => {
                 Error::Detailed(description, detail)
             }

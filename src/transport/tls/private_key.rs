@@ -210,7 +210,7 @@ pub(super) fn is_pkcs12_file(path: &CStr) -> Result<bool, OutOfMemory> {
 pub(super) fn read_der(path: &CStr) -> Result<Option<Secret>, OutOfMemory> {
     // Reading a pipe would take its bytes from OpenSSL.
     let size = match path::status(path) {
-        Ok(status) if status.is_regular => status.size as usize,
+        Ok(status) if status.is_regular => status.size,
         _ => return Ok(None),
     };
     let (Ok(mut file), mut first) = (path::open_to_read(path), [0]) else {

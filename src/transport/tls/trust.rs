@@ -121,7 +121,7 @@ impl Bundle {
     /// Returns `None` if the file cannot be cached. Stock's call then loads it, and reports any error.
     fn read(path: &CStr, caches: bool) -> Option<Arc<Self>> {
         let status = path::status(path).ok()?;
-        if !status.is_regular || status.size > LARGEST_CACHED_FILE as u64 {
+        if !status.is_regular || status.size > LARGEST_CACHED_FILE {
             return None;
         }
         let mut bytes = Vec::new();
