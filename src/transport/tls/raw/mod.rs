@@ -40,7 +40,13 @@ pub(crate) use system_roots::SystemRoots;
 use super::error::Reason;
 use crate::text::message::Text;
 
+#[cfg(not(feature = "portable"))]
+const INIT_OPTIONS: u64 = ffi::OPENSSL_INIT_NO_ATEXIT;
+#[cfg(feature = "portable")]
+const INIT_OPTIONS: u64 = ffi::OPENSSL_INIT_NO_ATEXIT | portable::OPENSSL_INIT_NO_LOAD_CONFIG;
+
 unsafe extern "C" {
+    fn OPENSSL_init_crypto(options: u64, settings: *const c_void) -> c_int;
     fn EVP_Digest(
         input: *const c_void,
         input_len: usize,
@@ -57,11 +63,15 @@ unsafe extern "C" {
 /// threads may still be using it. We ask it not to. If the application came first, that clean-up
 /// may have run by now, and then this fails.
 pub(crate) fn initialize() -> Result<(), Reason> {
-    let options = ffi::OPENSSL_INIT_NO_ATEXIT | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
-    #[cfg(feature = "portable")]
-    let options = options | portable::OPENSSL_INIT_NO_LOAD_CONFIG;
+    let options = INIT_OPTIONS | ffi::OPENSSL_INIT_LOAD_SSL_STRINGS;
     // SAFETY: NULL selects the default settings.
     check(unsafe { ffi::OPENSSL_init_ssl(options, ptr::null()) })
+}
+
+/// Like [`initialize`], but quicker, for a caller that needs no TLS.
+pub(super) fn initialize_digests() -> Result<(), Reason> {
+    // SAFETY: NULL selects the default settings.
+    check(unsafe { OPENSSL_init_crypto(INIT_OPTIONS, ptr::null()) })
 }
 
 /// Other code on this thread may have left errors in the queue, which would be reported as ours.
