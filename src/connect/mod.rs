@@ -97,8 +97,6 @@ pub(crate) struct Connector {
 }
 
 impl Connector {
-    // Not inlined, so that its large frame is gone before the connect starts: see test_stack.py.
-    #[inline(never)]
     pub(crate) fn new(config: Result<Config, Rejected>) -> Result<Box<Self>, OutOfMemory> {
         let (config, purpose) = match config {
             Ok(config) => (config, Purpose::Session),

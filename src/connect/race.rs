@@ -116,8 +116,6 @@ impl Connector {
         Ok(())
     }
 
-    // Not inlined, so that other connects do not pay for its frame: see test_stack.py.
-    #[inline(never)]
     pub(super) fn step_race(&mut self, link: &mut Link) -> Result<Step, Logged> {
         loop {
             let Stage::Racing(race) = &mut self.stage else {

@@ -167,8 +167,6 @@ impl Connector {
             .filter(|_| matches!(self.stage, Stage::At(_)))
     }
 
-    // Not inlined, so that a connect with no log does not pay for its frame: see test_stack.py.
-    #[inline(never)]
     pub(super) fn write_event(
         &mut self,
         outcome: Outcome,
