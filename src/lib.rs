@@ -4,6 +4,9 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("oxipq needs a 64-bit target");
+
 #[allow(unsafe_code)]
 #[allow(unreachable_pub, reason = "cbindgen declares only what is `pub`")]
 mod capi;

@@ -4,13 +4,13 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::slice;
 
-use crate::sys::append::copy_bytes;
+use bytes::BufMut;
+
 use crate::sys::memory::{MallocBytes, OutOfMemory, TryGrow};
 
 /// Every allocation starts at a multiple of this.
 pub(super) const ALIGNMENT: usize = 8;
-/// [`Arena::allocate`] gives this size or more a block of its own, if it does not fit the current
-/// block. So little of a block is wasted.
+/// An allocation of this size gets a block of its own, rather than waste the rest of the current one.
 const LARGEST_SHARED: usize = 1024;
 
 pub(super) struct Arena {
@@ -43,7 +43,6 @@ impl Arena {
     }
 
     /// Whether the arena has ever grown past the room that it started in.
-    #[inline]
     pub(super) fn has_blocks(&self) -> bool {
         self.blocks.capacity() > 0
     }
@@ -76,8 +75,7 @@ impl Arena {
             if size >= LARGEST_SHARED {
                 return self.adopt(MallocBytes::with_capacity(size)?);
             }
-            let step = (self.size / 16).clamp(2 * LARGEST_SHARED, 64 * LARGEST_SHARED);
-            self.grow(step)?;
+            self.grow((self.size / 16).clamp(2 * LARGEST_SHARED, 64 * LARGEST_SHARED))?;
         }
         Ok(self.claim(size))
     }
@@ -116,8 +114,8 @@ impl Arena {
 /// Writes `bytes` and a NUL at the start of `room`, if they fit.
 #[inline]
 pub(super) fn write_terminated(room: &mut [MaybeUninit<u8>], bytes: &[u8]) -> Option<()> {
-    let (nul, text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
-    copy_bytes(bytes, text);
+    let (nul, mut text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
+    text.put_slice(bytes);
     nul.write(0);
     Some(())
 }

@@ -50,7 +50,7 @@ impl ResultBox {
 
     #[inline]
     fn with_room(status: Status, encoding: Encoding, room: usize) -> Result<Self, OutOfMemory> {
-        let size = (room.checked_add(size_of::<QueryResult>())).ok_or(OutOfMemory)?;
+        let size = size_of::<QueryResult>() + room;
         let block = MallocBytes::with_capacity(size)?.into_raw::<QueryResult>();
         // SAFETY: the block is not NULL, and holds a result and then `room` bytes. Those live
         // as long as the arena, which is dropped just before the block is freed.

@@ -75,7 +75,8 @@ impl Columns {
             columns.has_binary |= is_binary;
             columns.are_all_binary = is_binary && (columns.count() == 0 || columns.are_all_binary);
             columns.described.try_push((columns.names.len(), column))?;
-            (columns.names).try_extend(name.map_or(&[], CStr::to_bytes_with_nul))?;
+            let name = name.map_or(&[][..], CStr::to_bytes_with_nul);
+            columns.names.try_extend(name)?;
         }
         u32::try_from(columns.names.len()).map_err(|_| OutOfMemory)?;
         Ok(columns)

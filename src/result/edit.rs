@@ -14,8 +14,7 @@ use crate::sys::memory::{MallocBytes, OutOfMemory, TryGrow, try_box, try_c_strin
 /// its table may ever be swapped or moved, which a plain reference would allow.
 pub(crate) struct ResultMut<'a>(&'a mut QueryResult);
 
-/// Safe code never has a `&mut` to a result that points into itself: only `ResultBox` makes those
-/// results, and it lends them out through this type.
+/// This is safe, because only a `ResultBox` points into itself, and it never lends out a `&mut`.
 impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
     #[inline]
     fn from(result: &'a mut QueryResult) -> Self {
@@ -73,9 +72,7 @@ impl<'a> ResultMut<'a> {
     /// Gives back the memory that was set aside for more rows.
     #[inline]
     pub(crate) fn shrink_to_fit(&mut self) {
-        if self.table.has_other_allocations() {
-            self.0.table.shrink_to_fit();
-        }
+        self.0.table.shrink_to_fit();
     }
 
     /// Changes a value, in a new row of NULLs if `row` is the row count.
@@ -134,7 +131,8 @@ impl<'a> ResultMut<'a> {
     }
 
     pub(crate) fn events_mut(self) -> &'a mut [EventSlot] {
-        (self.0.extras.as_mut()).map_or(&mut [], |extras| &mut extras.events)
+        let extras = self.0.extras.as_mut();
+        extras.map_or(&mut [], |extras| &mut extras.events)
     }
 
     /// Copies the event procedures of a connection or another result. They have not yet been told
@@ -146,7 +144,10 @@ impl<'a> ResultMut<'a> {
     }
 
     fn extras(&mut self) -> Result<&mut Extras, OutOfMemory> {
-        let extras = (self.0.extras.take()).map_or_else(|| try_box(Extras::default()), Ok)?;
+        let extras = match self.0.extras.take() {
+            Some(extras) => extras,
+            None => try_box(Extras::default())?,
+        };
         Ok(self.0.extras.insert(extras))
     }
 }

@@ -88,8 +88,7 @@ pub(crate) struct QueryResult {
     lacks_memory: bool,
 }
 
-/// The fields that few results need. They are boxed, so that the other results are quick to make
-/// and to free, which pays in the pipeline benchmarks.
+/// The fields that few results need. They are boxed, so that the other results stay small.
 #[derive(Default)]
 struct Extras {
     message: Option<CString>,
@@ -168,7 +167,6 @@ impl QueryResult {
     }
 
     /// Whether the result owns any memory outside its own block.
-    #[inline]
     pub(crate) fn has_other_allocations(&self) -> bool {
         self.extras.is_some() || self.table.has_other_allocations()
     }
@@ -207,7 +205,8 @@ impl ResultBox {
         let mut result = Self::new(status, encoding)?;
         result.edit().set_report(report)?;
         let message = result.render(style);
-        (result.edit()).store_message(message.as_deref().map_err(|error| *error));
+        let message = message.as_deref().map_err(|error| *error);
+        result.edit().store_message(message);
         Ok(result)
     }
 

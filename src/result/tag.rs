@@ -20,19 +20,7 @@ impl CommandTag {
     pub(crate) const EMPTY: Self = Self([0; _]);
 
     /// Keeps as much as fits of the tag in a CommandComplete.
-    ///
-    /// Most tags are short, and then one 16-byte word is checked and moved, whatever follows the
-    /// NUL in it. That pays in the pipeline benchmarks.
-    #[inline]
     pub(crate) fn read(&mut self, message: &Message<'_>) -> Result<(), Malformed> {
-        if let (Some(word), Some(start)) = (
-            message.body_and_following.first_chunk(),
-            self.0.first_chunk_mut(),
-        ) && first_nul(*word).is_some_and(|nul| nul + 1 == message.body.len())
-        {
-            *start = *word;
-            return Ok(());
-        }
         self.set(Reader::read_all(message.body, Reader::c_str)?.to_bytes_with_nul());
         Ok(())
     }
@@ -41,7 +29,9 @@ impl CommandTag {
     pub(crate) fn set(&mut self, tag: &[u8]) {
         let [room @ .., _nul] = &mut self.0;
         let len = tag.len().min(room.len());
-        (room.split_at_mut(len).0).copy_from_slice(tag.split_at(len).0);
+        room.split_at_mut(len)
+            .0
+            .copy_from_slice(tag.split_at(len).0);
     }
 
     pub(crate) fn as_c_str(&self) -> &CStr {
@@ -81,43 +71,22 @@ impl CommandTag {
     }
 }
 
-/// Subtracting one from each byte sets the top bit of the first that was zero, and of none before.
-#[inline]
-fn first_nul(bytes: [u8; 16]) -> Option<usize> {
-    const ONES: u128 = u128::from_le_bytes([1; 16]);
-    let word = u128::from_le_bytes(bytes);
-    let marks = word.wrapping_sub(ONES) & !word & (ONES << 7);
-    (marks != 0).then(|| marks.trailing_zeros() as usize / 8)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(body: &[u8], following: &[u8]) -> Result<Vec<u8>, Malformed> {
-        let length = (body.len() as u32 + 4).to_be_bytes();
-        let bytes = [b"C", &length[..], body, following].concat();
+    fn read(body: &[u8]) -> Result<Vec<u8>, Malformed> {
+        let bytes = [b"C", &(body.len() as u32 + 4).to_be_bytes()[..], body].concat();
         let mut tag = CommandTag::EMPTY;
         tag.read(&Message::first(&bytes).unwrap())?;
         Ok(tag.as_c_str().to_bytes().to_vec())
     }
 
     #[test]
-    fn a_tag_ends_with_its_only_nul_whatever_follows() {
-        for filler in [1, b'A', 0x80, 0xff] {
-            for following in [&[][..], &[0; 16], &[filler; 16]] {
-                for len in 0..70 {
-                    let mut body = vec![filler; len];
-                    assert_eq!(read(&body, following), Err(Malformed));
-                    body.push(0);
-                    assert_eq!(read(&body, following), Ok(vec![filler; len.min(63)]));
-                    for early_nul in 0..len {
-                        let mut body = body.clone();
-                        body[early_nul] = 0;
-                        assert_eq!(read(&body, following), Err(Malformed));
-                    }
-                }
-            }
-        }
+    fn a_tag_ends_with_its_only_nul_and_is_cut_to_fit() {
+        assert_eq!(read(b"SET\0"), Ok(b"SET".to_vec()));
+        assert_eq!(read(b"SET"), Err(Malformed));
+        assert_eq!(read(b"S\0T\0"), Err(Malformed));
+        assert_eq!(read(&[&[b'A'; 70][..], b"\0"].concat()), Ok(vec![b'A'; 63]));
     }
 }

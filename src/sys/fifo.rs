@@ -31,8 +31,9 @@ impl<T: Copy> Fifo<T> {
         &self.buffer[self.start..]
     }
 
+    #[expect(clippy::indexing_slicing, reason = "`start` is within the buffer")]
     pub(crate) fn as_mut_slice(&mut self) -> &mut [T] {
-        self.buffer.get_mut(self.start..).unwrap_or_default()
+        &mut self.buffer[self.start..]
     }
 
     #[inline]
@@ -130,8 +131,8 @@ impl<T: Copy> Fifo<T> {
     }
 }
 
-/// How much a buffer of `size` grows by, and how much it wastes before its items move. A fixed
-/// share keeps the cost per item constant, and for a huge buffer the share is small.
+/// How much room a buffer of `size` may waste. A small buffer doubles, and a huge one grows by a
+/// small share. Either keeps the cost per item constant.
 fn slack(size: usize) -> usize {
     size.min(16 << 20).max(size / 32)
 }

@@ -5,7 +5,7 @@ use std::collections::TryReserveError;
 use std::ffi::CString;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::slice;
 
 use bytes::BufMut;
@@ -50,9 +50,8 @@ impl<T> TryGrow<T> for Vec<T> {
     }
 }
 
-/// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower at some distances
-/// between two buffers, and a connection's buffers stay at the same distance. Shorter copies pay in
-/// the COPY-in benchmarks.
+/// glibc copies anything longer with `rep movsb`. On AMD that is 25 times slower for some pairs of
+/// addresses, and a COPY would meet the same pair with every row.
 pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
@@ -131,17 +130,13 @@ impl MallocBytes {
     #[inline]
     pub(crate) fn terminated(bytes: &[u8]) -> Result<Self, OutOfMemory> {
         let mut copy = Self::with_capacity(bytes.len() + 1)?;
-        // SAFETY: the new block has room for the bytes and the NUL.
-        unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), copy.start.as_ptr(), bytes.len());
-            copy.start.add(bytes.len()).write(0);
-        }
-        copy.len = copy.capacity;
+        copy.put_slice(bytes);
+        copy.put_slice(&[0]);
         Ok(copy)
     }
 
     #[inline]
-    pub(super) fn spare_capacity(&mut self) -> &mut [MaybeUninit<u8>] {
+    fn spare_capacity(&mut self) -> &mut [MaybeUninit<u8>] {
         // SAFETY: `len..capacity` lies within the block.
         unsafe {
             let spare = self.start.add(self.len).cast();

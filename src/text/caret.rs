@@ -94,20 +94,15 @@ impl<'a> Line<'a> {
 
     /// The longest prefix of `text` that fits in `room` columns.
     fn head(&self, text: &'a [u8], room: usize) -> &'a [u8] {
-        let fitting = self
-            .boundaries(text)
-            .take_while(|&(_, column)| column <= room);
-        fitting
-            .last()
-            .and_then(|(end, _)| text.get(..end))
-            .unwrap_or_default()
+        let fits = |&(_, column): &_| column <= room;
+        let last = self.boundaries(text).take_while(fits).last();
+        text.split_at(last.map_or(0, |(end, _)| end)).0
     }
 
     /// What is left of `text` without the characters that start in its first `columns`.
     fn skip(&self, text: &'a [u8], columns: usize) -> &'a [u8] {
         let cut = self.boundaries(text).find(|&(_, column)| column >= columns);
-        cut.and_then(|(start, _)| text.get(start..))
-            .unwrap_or_default()
+        text.split_at(cut.map_or(text.len(), |(start, _)| start)).1
     }
 
     fn columns(&self, text: &[u8]) -> usize {

@@ -68,8 +68,8 @@ impl BusyPoll {
         true
     }
 
-    /// Polls before the caller sleeps, so that it finds `fd` readable. A caller that turns from one
-    /// connection to another has better things to do.
+    /// Polls before the caller sleeps, so that it finds `fd` readable. A caller that serves several
+    /// connections in turn is not held up.
     pub(super) fn before_callers_wait(&mut self, fd: RawFd) {
         if LAST_BUSY.swap(fd, Relaxed) == fd {
             self.before_own_wait(fd);

@@ -52,7 +52,7 @@ enum Pace {
     Unknown,
     /// The bytes that wait now were found overdue.
     Slow,
-    /// It added many bytes for the last write, before they were overdue.
+    /// The last write was large, and not overdue.
     Fast,
 }
 
@@ -141,9 +141,8 @@ impl Outbox {
 
     #[cold]
     fn is_worth_a_write(&self, size: usize, largest_payload: usize) -> bool {
-        let total = self.added_since_write().saturating_add(size);
-        total >= self.threshold
-            || total.saturating_add(largest_payload) > self.threshold.max(LARGEST_PACKET)
+        let total = self.added_since_write() + size;
+        total >= self.threshold || total + largest_payload > self.threshold.max(LARGEST_PACKET)
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
@@ -242,7 +241,8 @@ impl Outbox {
     }
 
     pub(crate) fn shrink_when_idle(&mut self) {
-        (self.buffer).release_if_larger(&buffer_pool::OUTBOX, IDLE_CAPACITY);
+        self.buffer
+            .release_if_larger(&buffer_pool::OUTBOX, IDLE_CAPACITY);
     }
 }
 
@@ -262,15 +262,13 @@ impl VectoredRequest<'_> {
     pub(crate) fn parts(&self) -> Result<Vec<IoSlice<'_>>, OutOfMemory> {
         let mut parts = Vec::new();
         parts.try_reserve_exact(2 * self.borrowed.len() + 1)?;
-        let mut start = 0;
-        for &(end, payload) in &self.borrowed {
-            parts.push(IoSlice::new(
-                self.framing.get(start..end).unwrap_or_default(),
-            ));
-            parts.push(IoSlice::new(payload));
-            start = end;
+        let mut rest = self.framing.as_slice();
+        for &(offset, payload) in &self.borrowed {
+            let before;
+            (before, rest) = rest.split_at(offset + rest.len() - self.framing.len());
+            parts.extend([before, payload].map(IoSlice::new));
         }
-        parts.push(IoSlice::new(self.framing.get(start..).unwrap_or_default()));
+        parts.push(IoSlice::new(rest));
         parts.retain(|part| !part.is_empty());
         Ok(parts)
     }

@@ -125,8 +125,7 @@ impl ReadAhead {
     /// Stock doubles its buffer until the message that is arriving fits, with room for one more read.
     fn follow_stock_buffer(&mut self, inbox: &Inbox) {
         let needed = HEADER_LEN + inbox.largest_body() + SMALLEST_READ;
-        let size = needed.checked_next_power_of_two().unwrap_or(needed);
-        self.stock_buffer_size = self.stock_buffer_size.max(size);
+        self.stock_buffer_size = self.stock_buffer_size.max(needed.next_power_of_two());
     }
 
     /// How far the connection may read ahead, after reserving what it can of `wanted`.

@@ -12,7 +12,7 @@ use crate::capi::boundary::{c_str, c_str_within, entry};
 use crate::sys::errno::Errno;
 use crate::text::printf::{Arguments, CType, printf};
 
-#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+#[cfg(target_arch = "x86_64")]
 macro_rules! jump {
     () => {
         "jmp {}"

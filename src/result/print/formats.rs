@@ -77,47 +77,31 @@ impl<'a> Printout<'a> {
 
     /// Estimates whether the output is too large for the screen, and so needs a pager.
     pub(crate) fn overflows(&self, screen: Screen) -> bool {
-        let Options {
-            header,
-            framed,
-            html,
-            expanded,
-            separator,
-            ..
-        } = self.options;
+        let options = &self.options;
         let rows = self.table.row_count();
-        let lines = if expanded {
-            rows.saturating_mul(self.columns.len() + 1)
+        let lines = if options.expanded {
+            rows * (self.columns.len() + 1)
         } else {
-            let widths = self
-                .columns
-                .iter()
-                .map(|column| column.label.len().saturating_add(2 * separator.len()));
-            let lines_per_row = widths.fold(1, usize::saturating_add) / screen.columns + 1;
-            let rows_and_rules = rows * (1 + usize::from(framed)) + 2 * usize::from(header);
-            rows_and_rules
-                .saturating_mul(lines_per_row)
-                .saturating_add(2 * usize::from(header))
+            let padded = |column: &Column| column.label.len() + 2 * options.separator.len();
+            let width = 1 + self.columns.iter().map(padded).sum::<usize>();
+            let heading = 2 * usize::from(options.header);
+            let rows_and_rules = rows * (1 + usize::from(options.framed)) + heading;
+            let lines = rows_and_rules.saturating_mul(width / screen.columns + 1);
+            lines.saturating_add(heading)
         };
-        !html && lines >= screen.rows
+        !options.html && lines >= screen.rows
     }
 
     pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Options {
-            header,
-            aligned,
-            html,
-            expanded,
-            ..
-        } = self.options;
-        match (html, expanded) {
+        let options = &self.options;
+        match (options.html, options.expanded) {
             (true, true) => self.html_records(out),
             (true, false) => self.html_grid(out),
             (false, true) => self.records(out),
-            (false, false) if aligned => self.grid(out),
+            (false, false) if options.aligned => self.grid(out),
             (false, false) => self.unaligned(out),
         }?;
-        if header && !html {
+        if options.header && !options.html {
             let rows = self.table.row_count();
             writeln!(out, "({rows} row{})\n", plural(rows))?;
         }
@@ -131,15 +115,9 @@ impl<'a> Printout<'a> {
             }
             for column in &self.columns {
                 repeat(out, b'-', column.label.len())?;
-                repeat(
-                    out,
-                    b'-',
-                    if self.is_last(column) {
-                        0
-                    } else {
-                        self.options.separator.len()
-                    },
-                )?;
+                if !self.is_last(column) {
+                    repeat(out, b'-', self.options.separator.len())?;
+                }
             }
             writeln!(out)?;
         }
@@ -173,22 +151,20 @@ impl<'a> Printout<'a> {
     }
 
     fn grid_line(&self, out: &mut dyn Write, cell: impl Fn(usize) -> &'a [u8]) -> io::Result<()> {
-        let Options {
-            header,
-            framed,
-            separator,
-            ..
-        } = self.options;
-        let margin: &[u8] = if framed { b" " } else { b"" };
+        let options = &self.options;
+        let margin: &[u8] = if options.framed { b" " } else { b"" };
         for column in &self.columns {
             // The header shows the real name and makes room for it, though the rules do not.
-            let width = column.width.max(if header {
+            let width = column.width.max(if options.header {
                 name(self.table, column.index).len()
             } else {
                 0
             });
-            let is_divided = framed || column.index > 0;
-            put(out, &[if is_divided { separator } else { b"" }, margin])?;
+            let is_divided = options.framed || column.index > 0;
+            put(
+                out,
+                &[if is_divided { options.separator } else { b"" }, margin],
+            )?;
             match column.first_non_numeric_row {
                 Some(_) => put_left_aligned(out, cell(column.index), width)?,
                 None => put_right_aligned(out, cell(column.index), width)?,
@@ -199,37 +175,30 @@ impl<'a> Printout<'a> {
     }
 
     fn rule(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Options {
-            framed, separator, ..
-        } = self.options;
+        let options = &self.options;
         for column in &self.columns {
-            if framed || column.index > 0 {
-                repeat(out, b'+', separator.len())?;
+            if options.framed || column.index > 0 {
+                repeat(out, b'+', options.separator.len())?;
             }
-            repeat(out, b'-', column.width + 2 * usize::from(framed))?;
+            repeat(out, b'-', column.width + 2 * usize::from(options.framed))?;
         }
         repeat(out, b'+', self.frame_edge().len())?;
         writeln!(out)
     }
 
     fn records(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Options {
-            header,
-            aligned,
-            separator,
-            ..
-        } = self.options;
+        let options = &self.options;
         let longest = self.columns.iter().map(|column| column.label.len()).max();
-        let (width, margin): (_, &[u8]) = if aligned {
+        let (width, margin): (_, &[u8]) = if options.aligned {
             (longest.unwrap_or(0), b" ")
         } else {
             (0, b"")
         };
         let field = |out: &mut dyn Write, label: &[u8], text: &[u8]| {
             put_left_aligned(out, label, width)?;
-            put(out, &[separator, margin, text, b"\n"])
+            put(out, &[options.separator, margin, text, b"\n"])
         };
-        if header {
+        if options.header {
             field(out, b"Field", b"Value")?;
         }
         for row in self.rows() {
@@ -256,16 +225,8 @@ impl<'a> Printout<'a> {
             self.caption(out, "Retrieved")?;
             put(out, &[b"</caption>\n<tr>", self.frame_edge()])?;
             for column in &self.columns {
-                put(
-                    out,
-                    &[
-                        b"<th align=\"",
-                        column.alignment(rows),
-                        b"\">",
-                        column.label,
-                        b"</th>",
-                    ],
-                )?;
+                put(out, &[b"<th align=\"", column.alignment(rows), b"\">"])?;
+                put(out, &[column.label, b"</th>"])?;
             }
             writeln!(out, "</tr>")?;
         }
@@ -287,10 +248,8 @@ impl<'a> Printout<'a> {
             put(out, &[b"<table ", self.options.table_attributes])?;
             writeln!(out, "><caption align=\"top\">{row}</caption>")?;
             for (column, text) in self.cells(row).filter(|(_, text)| !text.is_empty()) {
-                put(
-                    out,
-                    &[b"<tr><td align=\"left\"><b>", column.label, b"</b></td>"],
-                )?;
+                out.write_all(b"<tr><td align=\"left\"><b>")?;
+                put(out, &[column.label, b"</b></td>"])?;
                 html_cell(out, column.alignment(row + 1), text)?;
                 writeln!(out, "</tr>")?;
             }

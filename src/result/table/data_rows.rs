@@ -21,8 +21,8 @@ pub(crate) enum Run {
 }
 
 impl Table {
-    /// Stores `row`, and in a run those after it until the table has `capacity` rows. Leaves `row`
-    /// at the last one that it read, which on an error is the one that was not stored.
+    /// Stores `row`. A run also stores the rows after it, until the table has `capacity` rows.
+    /// `row` is left at the last row that was stored, or at the one that failed.
     #[inline]
     pub(in super::super) fn push_rows(
         &mut self,
@@ -71,7 +71,7 @@ impl Table {
         &mut self,
         row: &Message<'_>,
     ) -> Result<Option<NonNull<Cell>>, RowError> {
-        // With the following bytes in reach, the row's last values count as short ones too.
+        // A short value is read as 16 bytes, which may reach into the next message.
         let mut values = Reader::new(row.body_and_following.get(2..).ok_or(Malformed)?);
         let (mut unused, count) = (self.arena.unused(), self.column_count());
         // SAFETY: nothing else refers to the unused bytes.

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use super::{FIRST_INDEX, FIRST_INDEX_SIZE, Table};
 use crate::result::arena::ALIGNMENT;
 use crate::result::columns::{Column, Columns, folded};
-use crate::sys::append::copy_bytes;
 use crate::sys::memory::OutOfMemory;
 
 /// Has the layout of `PGresAttDesc`.
@@ -34,8 +33,7 @@ impl Table {
     pub(in super::super) fn room_before_rows(columns: &Columns) -> usize {
         let descriptions = columns.count() * size_of::<Description>();
         let size = FIRST_INDEX_SIZE + descriptions + 1 + columns.names().len();
-        // A mask compiles to less than `next_multiple_of`, which pays in the pipeline benchmarks.
-        (size + ALIGNMENT - 1) & !(ALIGNMENT - 1)
+        size.next_multiple_of(ALIGNMENT)
     }
 
     /// Gives the table a copy of `columns`, and drops the rows that it had.
@@ -56,10 +54,7 @@ impl Table {
             (self.names_len, self.has_binary) = (names.len() as u32, columns.has_binary());
             empty_value.write(0);
             let own_names = empty_value.add(1).as_ptr();
-            copy_bytes(
-                names,
-                slice::from_raw_parts_mut(own_names.cast(), names.len()),
-            );
+            ptr::copy_nonoverlapping(names.as_ptr(), own_names, names.len());
             let first_name: *const c_char = if names.is_empty() {
                 ptr::null()
             } else {
@@ -128,8 +123,7 @@ impl Table {
     }
 }
 
-/// Compares two names of one length. For names, a call to `memcmp` or `strcmp` costs more than this
-/// does, as the PQfnumber benchmark shows.
+/// Compares two names of one length. A call to `memcmp` would cost more: see `calls/PQfnumber`.
 fn is_same_name(left: &[u8], right: &[u8]) -> bool {
     let (left_words, left_tail) = left.as_chunks::<8>();
     let (right_words, right_tail) = right.as_chunks::<8>();

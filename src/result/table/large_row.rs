@@ -35,7 +35,7 @@ struct Move {
 impl Table {
     /// The DataRow's body in a block from [`block_for_row`].
     pub(crate) fn body_in(block: &MallocBytes) -> &[u8] {
-        block.get(BODY_START..).unwrap_or_default()
+        block.split_at(BODY_START).1
     }
 
     /// Stores the DataRow in a block from [`block_for_row`], by keeping the block.
@@ -86,7 +86,9 @@ fn plan_moves(
     layout: RowLayout,
 ) -> Result<Vec<Option<Move>>, RowError> {
     let mut moves = Vec::new();
-    (moves.try_reserve_exact(layout.column_count)).map_err(OutOfMemory::from)?;
+    moves
+        .try_reserve_exact(layout.column_count)
+        .map_err(OutOfMemory::from)?;
     let mut first_free = 0;
     for _ in 0..layout.column_count {
         moves.push(fields.value()?.map(|value| {

@@ -18,8 +18,8 @@ use super::forecast::RowLayout;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{MallocBytes, OutOfMemory};
 
-/// The index points to each row's cells. Up to this many rows it lies in the arena. After that it
-/// has a block of its own, which starts at [`SECOND_INDEX`] rows and doubles.
+/// The index points to each row's cells. The first one lies in the arena, and holds this many rows.
+/// The second has a block of its own, which doubles when it is full.
 const FIRST_INDEX: usize = 4;
 const FIRST_INDEX_SIZE: usize = FIRST_INDEX * size_of::<*const Cell>();
 const SECOND_INDEX: usize = 128;
@@ -127,7 +127,6 @@ impl Table {
             .then(|| unsafe { self.index.add(row).read().add(column) })
     }
 
-    #[inline]
     pub(super) fn has_other_allocations(&self) -> bool {
         self.index_capacity > FIRST_INDEX || self.arena.has_blocks()
     }
@@ -227,7 +226,7 @@ impl Table {
         if block.is_null() {
             return Ok(self.move_index(capacity)?);
         }
-        let size = (capacity.checked_mul(size_of::<*const Cell>())).ok_or(OutOfMemory)?;
+        let size = capacity * size_of::<*const Cell>();
         // SAFETY: the block is ours, from malloc.
         let grown =
             NonNull::new(unsafe { libc::realloc(block.cast(), size) }).ok_or(OutOfMemory)?;

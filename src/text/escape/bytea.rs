@@ -9,12 +9,9 @@ use crate::sys::search::find_byte;
 /// The inside of a string literal in the hex format, ending in NUL.
 pub(crate) fn to_hex(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes, EscapeError> {
     let backslash = backslash.in_literal();
-    let mut out = allocate(
-        bytes
-            .len()
-            .checked_mul(2)
-            .and_then(|digits| digits.checked_add(backslash.len() + 1)),
-    )?;
+    // The caller may claim any length, and must get an error for an absurd one.
+    let size = (2 * bytes.len()).checked_add(backslash.len() + 2);
+    let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::ByteaTooLong)?)?;
     out.put_slice(backslash);
     out.put_u8(b'x');
     hex::encode(&mut out, bytes);
@@ -31,12 +28,11 @@ pub(crate) fn to_octal(bytes: &[u8], backslash: Backslash) -> Result<MallocBytes
     let table = match (backslash, &TABLES) {
         (Backslash::Ordinary, [table, _]) | (Backslash::Escapes, [_, table]) => table,
     };
-    let escape = |byte: u8| table.get(usize::from(byte)).copied().unwrap_or_default();
+    #[expect(clippy::indexing_slicing, reason = "the table has every byte")]
+    let escape = |byte: u8| table[usize::from(byte)];
 
-    let size = bytes.iter().try_fold(0, |size: usize, &byte| {
-        size.checked_add(escape(byte).1.into())
-    });
-    let mut out = allocate(size)?;
+    let size: usize = bytes.iter().map(|&byte| usize::from(escape(byte).1)).sum();
+    let mut out = MallocBytes::with_capacity(size + 1)?;
     let mut scratch = [0; 128 * MAX_ESCAPED_LEN];
     for block in bytes.chunks(scratch.len() / MAX_ESCAPED_LEN) {
         let mut filled = 0;
@@ -73,14 +69,6 @@ const fn escape_table(backslash: Backslash) -> [EscapedByte; 256] {
         (rest, byte) = (others, byte.wrapping_add(1));
     }
     table
-}
-
-/// Room for `size` bytes and a NUL; `None` is a size that overflowed.
-fn allocate(size: Option<usize>) -> Result<MallocBytes, EscapeError> {
-    let size = size.and_then(|size| size.checked_add(1));
-    Ok(MallocBytes::with_capacity(
-        size.ok_or(EscapeError::ByteaTooLong)?,
-    )?)
 }
 
 /// The bytes that `text` stands for in either format, and a NUL. Invalid input is skipped.

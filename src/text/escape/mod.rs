@@ -15,8 +15,6 @@ pub(crate) enum EscapeError {
     IncompleteCharacter,
     #[error("invalid multibyte character")]
     InvalidCharacter,
-    #[error("escaped string size exceeds the maximum allowed ({})", usize::MAX)]
-    StringTooLong,
     #[error("escaped bytea size exceeds the maximum allowed ({})", usize::MAX)]
     ByteaTooLong,
     #[error("data is a null pointer")]

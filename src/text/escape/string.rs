@@ -11,12 +11,12 @@ use crate::sys::memory::MallocBytes;
 use crate::sys::search::find_byte;
 use crate::text::encoding::Encoding;
 
-/// Where quotes are closer together than this, as in JSON, searching for each is slower than copying
-/// the next `DENSE_WINDOW` bytes one by one. Short text needs them closer still.
+/// A quote within this many bytes suggests that more follow, as in JSON. Searching for each would be
+/// slow, so the next `DENSE_WINDOW` bytes are copied one by one.
 const DENSE_GAP: usize = 12;
 const DENSE_WINDOW: usize = 96;
 
-/// Up to this length, the calls that search and copy take longer to start than the work itself.
+/// Up to this length, a plain loop is quicker than calls to `memchr` and `memcpy`.
 const TINY: usize = 32;
 
 /// Up to this length, allocating for the worst case is cheaper than counting the quotes.
@@ -87,8 +87,7 @@ fn enclose(
         _ => count(quote) + count(other),
     };
     let undoubled = prefix.len() + opening.len() + text.len() + closing.len();
-    let size = undoubled.checked_add(at_most_doubled);
-    let mut out = MallocBytes::with_capacity(size.ok_or(EscapeError::StringTooLong)?)?;
+    let mut out = MallocBytes::with_capacity(undoubled + at_most_doubled)?;
     prefix.iter().for_each(|&byte| out.put_u8(byte));
     out.put_slice(&opening);
     match at_most_doubled {
@@ -122,13 +121,13 @@ fn put_doubling(out: &mut impl BufMut, text: &[u8], doubled: [u8; 2], encoding: 
     if encoding.suits_server() {
         return put_doubling_bytes(out, text, doubled);
     }
-    let mut start = 0;
+    let (mut rest, mut start) = (text, 0);
     for at in occurrences(text, doubled, encoding) {
-        // Each piece ends with the byte that the next begins with.
-        out.put_slice(text.get(start..=at).unwrap_or_default());
-        start = at;
+        // Each piece ends with the quote that the next one begins with.
+        out.put_slice(rest.split_at(at - start + 1).0);
+        (rest, start) = (text.split_at(at).1, at);
     }
-    out.put_slice(text.get(start..).unwrap_or_default());
+    out.put_slice(rest);
 }
 
 /// For encodings in which an ASCII byte is always a whole character.
@@ -152,7 +151,7 @@ fn put_doubling_bytes(out: &mut impl BufMut, mut text: &[u8], doubled @ [one, ot
             rest
         } else {
             out.put_slice(through);
-            out.put_slice(&[through.last().copied().unwrap_or(one)]);
+            out.put_slice(through.split_at(at).1);
             rest
         };
     }
@@ -214,7 +213,7 @@ fn occurrences(
             return true;
         }
         while boundary < at {
-            boundary += encoding.char_len(text.get(boundary..).unwrap_or_default());
+            boundary += encoding.char_len(text.split_at(boundary).1);
         }
         boundary == at
     })

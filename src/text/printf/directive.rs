@@ -74,7 +74,8 @@ impl<'a> Parser<'a> {
     #[inline]
     pub(crate) fn literal(&mut self) -> Option<&'a [u8]> {
         self.0.first().filter(|&&byte| byte != b'%')?;
-        (self.0).split_off(..find_byte(b'%', self.0).unwrap_or(self.0.len()))
+        let len = find_byte(b'%', self.0).unwrap_or(self.0.len());
+        self.0.split_off(..len)
     }
 
     /// Skips the `%` that follows [`Self::literal`]. False at the end of the format.

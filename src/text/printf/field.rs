@@ -105,20 +105,22 @@ impl Field {
 }
 
 /// Writes `number` at the end of `room`, in the base of `alphabet`'s length.
+#[expect(
+    clippy::indexing_slicing,
+    reason = "`room` fits any number, and a digit is below `BASE`"
+)]
 fn digits<'a, const BASE: usize>(
     mut number: u64,
     alphabet: &[u8; BASE],
     room: &'a mut [u8; MAX_DIGITS],
 ) -> &'a [u8] {
     let mut start = room.len();
-    for place in room.iter_mut().rev() {
-        let digit = alphabet.get((number % BASE as u64) as usize);
-        *place = digit.copied().unwrap_or_default();
-        number /= BASE as u64;
+    loop {
         start -= 1;
+        room[start] = alphabet[number as usize % BASE];
+        number /= BASE as u64;
         if number == 0 {
-            break;
+            return &room[start..];
         }
     }
-    room.split_at(start).1
 }

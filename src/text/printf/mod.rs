@@ -7,7 +7,7 @@ mod arguments;
 mod directive;
 mod field;
 
-use std::ffi::{c_int, c_uint, c_ulong};
+use std::ffi::c_int;
 
 use super::message::try_format;
 use crate::sys::errno::Errno;
@@ -104,10 +104,8 @@ fn resolve(
 }
 
 fn as_unsigned(bits: i64, c_type: CType) -> u64 {
-    let size = match c_type {
-        CType::Int => c_uint::BITS,
-        CType::Long => c_ulong::BITS,
-        _ => u64::BITS,
-    };
-    bits.cast_unsigned() & (u64::MAX >> (u64::BITS - size))
+    match c_type {
+        CType::Int => (bits as u32).into(),
+        _ => bits.cast_unsigned(),
+    }
 }
