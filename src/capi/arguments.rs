@@ -56,7 +56,6 @@ pub(super) unsafe fn close<'a>(target: Target, name: *const c_char) -> Converted
 
 /// # Safety
 /// `query` is NULL or a C string, and `types` is NULL or has `count` items. Both live for `'a`.
-#[inline]
 unsafe fn parse<'a>(
     statement: &'a CStr,
     query: *const c_char,
@@ -73,7 +72,6 @@ unsafe fn parse<'a>(
     }
 }
 
-#[inline]
 pub(super) fn parameter_count(count: c_int) -> Result<usize, Misuse> {
     u16::try_from(count)
         .map(usize::from)
@@ -96,7 +94,6 @@ impl Parameters {
     /// # Safety
     /// The arrays are [valid](Parameters) for `'b`. `query` is NULL or a C string, and `types` is
     /// NULL or has `count` items; both live for `'a`.
-    #[inline]
     pub(super) unsafe fn for_query<'a, 'b: 'a>(
         &self,
         query: *const c_char,

@@ -11,14 +11,12 @@ use crate::text::message::render;
 
 /// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
 /// Rust panic aborts, because C frames are not prepared for one.
-#[inline]
 pub(super) fn entry<T>(body: impl FnOnce() -> T) -> T {
     struct AbortOnPanic {
         has_returned: bool,
     }
 
     impl Drop for AbortOnPanic {
-        #[inline]
         fn drop(&mut self) {
             if !self.has_returned && thread::panicking() {
                 process::abort();
@@ -36,7 +34,6 @@ pub(super) fn entry<T>(body: impl FnOnce() -> T) -> T {
 
 /// # Safety
 /// `text` is NULL or a C string that lives for `'a`.
-#[inline]
 pub(super) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
     // SAFETY: `text` is not NULL, so it is a C string that lives for `'a`.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
@@ -46,7 +43,6 @@ pub(super) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
 ///
 /// # Safety
 /// `text` is NULL, or has a NUL or `limit` bytes, and lives for `'a`.
-#[inline]
 pub(super) unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Option<&'a [u8]> {
     // SAFETY: `strnlen` stops at the NUL or at `limit`, and `text` has that many bytes.
     (!text.is_null())
@@ -55,7 +51,6 @@ pub(super) unsafe fn c_str_within<'a>(text: *const c_char, limit: usize) -> Opti
 
 /// # Safety
 /// `items` is NULL or points to `count` items that live for `'a`.
-#[inline]
 pub(super) unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
     // SAFETY: `items` is not NULL, so it has `count` items that live for `'a`.
     (!items.is_null()).then(|| unsafe { slice::from_raw_parts(items, count) })
@@ -65,7 +60,6 @@ pub(super) unsafe fn c_array<'a, T>(items: *const T, count: usize) -> Option<&'a
 ///
 /// # Safety
 /// `buffer` is NULL or points to `len` bytes that live for `'a`.
-#[inline]
 pub(super) unsafe fn bytes_at<'a>(buffer: *const c_char, len: usize) -> Option<&'a [u8]> {
     // SAFETY: `buffer` is NULL or has `len` bytes that live for `'a`.
     unsafe { c_array(buffer.cast(), len) }.or((len == 0).then_some(&[]))
@@ -90,7 +84,6 @@ pub(super) unsafe fn buffer_at<'a>(
 ///
 /// # Safety
 /// `out` is NULL or writable.
-#[inline]
 pub(super) unsafe fn store<T>(out: *mut T, value: T) {
     if !out.is_null() {
         // SAFETY: `out` is not NULL, so it is writable.
@@ -102,7 +95,6 @@ pub(super) unsafe fn store<T>(out: *mut T, value: T) {
 ///
 /// # Safety
 /// `value` came from C, and so is initialised.
-#[inline]
 pub(super) unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
     const { assert!(size_of::<E>() == size_of::<c_int>()) };
     // SAFETY: `value` is initialised, and has the size of an `int`.
@@ -110,7 +102,6 @@ pub(super) unsafe fn enum_value<E>(value: MaybeUninit<E>) -> c_int {
 }
 
 /// The reverse of [`enum_value`]: an enum for C, holding a number that C may have chosen.
-#[inline]
 pub(super) fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
     const { assert!(size_of::<E>() == size_of::<c_int>()) };
     let mut value = MaybeUninit::<E>::uninit();
@@ -121,7 +112,6 @@ pub(super) fn enum_holding<E>(number: c_int) -> MaybeUninit<E> {
 
 /// Points to a string that the library keeps, or is NULL for `None`. Many libpq functions return
 /// `char *` for what callers must not change.
-#[inline]
 pub(super) fn as_char_ptr<'a>(text: impl Into<Option<&'a CStr>>) -> *mut c_char {
     text.into()
         .map_or(ptr::null_mut(), |text| text.as_ptr().cast_mut())

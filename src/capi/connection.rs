@@ -55,17 +55,14 @@ pub(super) struct Conn<'a>(NonNull<PGconn>, PhantomData<&'a mut PGconn>);
 
 impl Conn<'_> {
     /// The pointer to pass to a callback.
-    #[inline]
     pub(super) fn as_ptr(&mut self) -> *mut PGconn {
         self.0.as_ptr()
     }
 
-    #[inline]
     pub(super) fn hooks(&mut self) -> &mut Hooks {
         &mut self.get().hooks
     }
 
-    #[inline]
     fn get(&mut self) -> &mut PGconn {
         // SAFETY: the connection is live and exclusive, and the reference borrows this handle, so
         // it ends before another is made or a callback runs.
@@ -76,12 +73,10 @@ impl Conn<'_> {
 impl Handle for Conn<'_> {
     type Result = OwnedResult;
 
-    #[inline]
     fn client(&mut self) -> &mut Client {
         &mut self.get().client
     }
 
-    #[cold]
     fn deliver_notice(&mut self, Notice(notice): Notice) {
         if let Some(notice) = notice::with_hooks(self.hooks(), notice) {
             notice::deliver(notice);
@@ -174,7 +169,6 @@ impl Drop for OwnedConn {
 ///
 /// # Safety
 /// `conn` is NULL or live and exclusive. `body` does not reach it through any other pointer.
-#[inline]
 pub(super) unsafe fn on_conn<T>(
     conn: *mut PGconn,
     if_null: T,
@@ -190,7 +184,6 @@ pub(super) unsafe fn on_conn<T>(
 ///
 /// # Safety
 /// `conn` is NULL or live and exclusive. `body` does not reach it through any other pointer.
-#[inline]
 pub(super) unsafe fn on_link<T>(
     conn: *mut PGconn,
     if_null: T,
@@ -204,7 +197,6 @@ pub(super) unsafe fn on_link<T>(
 ///
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn read_conn<T>(
     conn: *const PGconn,
     if_null: T,
@@ -221,7 +213,6 @@ pub(super) unsafe fn read_conn<T>(
 ///
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn read_client<T>(
     conn: *const PGconn,
     if_null: T,
@@ -235,7 +226,6 @@ pub(super) unsafe fn read_client<T>(
 ///
 /// # Safety
 /// `conn` is NULL or live. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn read_link<T>(
     conn: *const PGconn,
     if_null: T,

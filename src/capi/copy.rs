@@ -78,7 +78,6 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
 ///
 /// # Safety
 /// `buffer` is writable.
-#[inline]
 unsafe fn store_row(row: MallocBytes, buffer: *mut *mut c_char) -> c_int {
     let len = row.len() - 1;
     // SAFETY: `buffer` is writable.
@@ -197,7 +196,6 @@ unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Result<Queued, Logged> 
 }
 
 /// Treats a negative count as 0.
-#[inline]
 fn size(count: c_int) -> usize {
     count.try_into().unwrap_or(0)
 }

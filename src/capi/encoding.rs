@@ -109,7 +109,6 @@ unsafe fn named(name: *const c_char) -> Option<Encoding> {
 ///
 /// # Safety
 /// `text` is NULL, or points to a whole character or a C string.
-#[inline]
 unsafe fn claimed_length(text: *const c_char, encoding: Encoding) -> usize {
     // SAFETY: `text` is NULL or has at least one byte.
     let Some(&lead) = (unsafe { text.cast::<u8>().as_ref() }) else {
@@ -127,7 +126,6 @@ unsafe fn claimed_length(text: *const c_char, encoding: Encoding) -> usize {
 
 /// # Safety
 /// `text` is NULL, or points to a whole character or a C string that lives for `'a`.
-#[inline]
 unsafe fn character_at<'a>(text: *const c_char, encoding: Encoding) -> &'a [u8] {
     // SAFETY: `text` is NULL, or has a NUL or all the bytes that its first character claims.
     unsafe { c_str_within(text, claimed_length(text, encoding)) }.unwrap_or_default()

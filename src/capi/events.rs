@@ -212,7 +212,6 @@ fn slots_of(conn: &mut Conn<'_>) -> impl Iterator<Item = EventSlot> {
 ///
 /// # Safety
 /// `result` is live and exclusive, `conn` is NULL or live, and neither is borrowed.
-#[cold]
 pub(super) unsafe fn fire_result_create(conn: *mut PGconn, result: *mut PGresult) -> bool {
     let mut event = PGEventResultCreate { conn, result };
     // SAFETY: the struct matches the id, `result` is live and exclusive, and nothing is borrowed.
@@ -243,7 +242,6 @@ pub(super) unsafe fn fire_result_copy(src: *const PGresult, copy: &mut OwnedResu
 ///
 /// # Safety
 /// `result` is live and exclusive, and is not borrowed.
-#[cold]
 pub(super) unsafe fn fire_result_destroy(result: *mut PGresult) {
     let mut event = PGEventResultDestroy { result };
     // SAFETY: the struct matches the id, and `result` is live, exclusive and not borrowed.

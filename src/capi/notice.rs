@@ -64,13 +64,11 @@ pub unsafe extern "C-unwind" fn PQsetNoticeProcessor(
 }
 
 /// Prepares a connection's notice for [`deliver`]. Without memory, the notice is dropped.
-#[cold]
 pub(super) fn with_hooks(hooks: &Hooks, notice: ResultBox) -> Option<OwnedResult> {
     hooks.attach_to(notice).ok()
 }
 
 /// Calls the notice receiver that `notice` carries.
-#[cold]
 pub(super) fn deliver(mut notice: OwnedResult) {
     if let Some((receive, argument)) = notice.notice_hooks.receiver.function_and_argument() {
         // SAFETY: a hook's function expects its argument, and the notice is live and not borrowed.
@@ -79,7 +77,6 @@ pub(super) fn deliver(mut notice: OwnedResult) {
 }
 
 /// Tells the application that it misused a result that has these `hooks`.
-#[cold]
 pub(super) fn raise_notice(hooks: NoticeHooks, text: impl Display) {
     if let Ok(mut notice) = ResultBox::notice(text) {
         notice.edit().set_notice_hooks(hooks);

@@ -27,7 +27,6 @@ static OUT_OF_MEMORY: StaticResult = StaticResult(PGresult::out_of_memory());
 pub(super) struct OwnedResult(NonNull<PGresult>);
 
 impl From<ResultBox> for OwnedResult {
-    #[inline]
     fn from(result: ResultBox) -> Self {
         Self(result.into_raw())
     }
@@ -40,19 +39,16 @@ impl OwnedResult {
 
     /// # Safety
     /// `result` is NULL or came from [`into_raw_result`], and is not used again.
-    #[inline]
     pub(super) unsafe fn from_raw(result: *mut PGresult) -> Option<Self> {
         NonNull::new(result).map(Self)
     }
 
     /// The pointer to pass to a callback.
-    #[inline]
     pub(super) fn as_ptr(&mut self) -> *mut PGresult {
         self.0.as_ptr()
     }
 
     /// Tells the event procedures that `conn` has made this result.
-    #[inline]
     pub(super) fn fire_create(&mut self, conn: &mut Conn<'_>) {
         if !self.events().is_empty() {
             // SAFETY: both are live, and neither can be borrowed while we hold their handles.
@@ -64,7 +60,6 @@ impl OwnedResult {
 impl Deref for OwnedResult {
     type Target = PGresult;
 
-    #[inline]
     fn deref(&self) -> &PGresult {
         // SAFETY: we own the result, and only a callback, which needs `&mut self`, can change it.
         unsafe { self.0.as_ref() }
@@ -72,7 +67,6 @@ impl Deref for OwnedResult {
 }
 
 impl Drop for OwnedResult {
-    #[inline]
     fn drop(&mut self) {
         if ptr::eq(self.as_ptr(), &OUT_OF_MEMORY.0) {
             return;
@@ -95,7 +89,6 @@ fn drop_with_events(mut owner: ResultBox) {
 }
 
 /// Passes a result to the application, which calls `PQclear`. `None` becomes NULL.
-#[inline]
 pub(super) fn into_raw_result(result: Option<OwnedResult>) -> *mut PGresult {
     result.map_or(ptr::null_mut(), |result| ManuallyDrop::new(result).as_ptr())
 }
@@ -104,7 +97,6 @@ pub(super) fn into_raw_result(result: Option<OwnedResult>) -> *mut PGresult {
 ///
 /// # Safety
 /// `result` is NULL or live. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn read_result<T>(
     result: *const PGresult,
     if_null: T,
@@ -122,7 +114,6 @@ pub(super) unsafe fn read_result<T>(
 ///
 /// # Safety
 /// `result` is NULL or live. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn try_read_result<T, E: Display>(
     result: *const PGresult,
     body: impl FnOnce(&PGresult) -> Result<T, E>,
@@ -145,7 +136,6 @@ pub(super) unsafe fn try_read_result<T, E: Display>(
 ///
 /// # Safety
 /// `result` is NULL or live and exclusive. `body` runs no callback.
-#[inline]
 pub(super) unsafe fn change_result<T>(
     result: *mut PGresult,
     if_refused: T,

@@ -162,7 +162,6 @@ pub(super) struct OutOfRange {
 }
 
 /// Converts `number` to an index below `count`.
-#[inline]
 pub(super) fn checked_index(
     what: &'static str,
     number: c_int,
@@ -173,7 +172,6 @@ pub(super) fn checked_index(
     index.ok_or(OutOfRange { what, number, last })
 }
 
-#[inline]
 pub(super) fn column_index(result: &PGresult, number: c_int) -> Result<usize, OutOfRange> {
     checked_index("column", number, result.table.column_count())
 }
@@ -182,7 +180,6 @@ pub(super) fn column_index(result: &PGresult, number: c_int) -> Result<usize, Ou
 ///
 /// # Safety
 /// `res` is NULL or live.
-#[inline]
 unsafe fn read_column<T: Default>(
     res: *const PGresult,
     number: c_int,
@@ -202,7 +199,6 @@ unsafe fn read_column<T: Default>(
 ///
 /// # Safety
 /// `res` is NULL or live.
-#[inline]
 unsafe fn read_cell<T>(
     res: *const PGresult,
     row: c_int,

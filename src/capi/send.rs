@@ -130,7 +130,6 @@ pub unsafe extern "C-unwind" fn PQsendClosePortal(
 
 /// # Safety
 /// `conn` is NULL or live and exclusive.
-#[inline]
 unsafe fn send<'a, C: Command<'a>>(
     conn: *mut PGconn,
     convert: impl FnOnce() -> Converted<C>,

@@ -42,7 +42,6 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    #[inline]
     pub(crate) fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (&[tag, ref length @ ..], rest) = bytes.split_first_chunk::<HEADER_LEN>()?;
         let length = i32::from_be_bytes(*length);
@@ -51,7 +50,6 @@ impl Header {
 
     /// The body's length, if a server could have sent it. An impossible one means that we are no
     /// longer reading at a message boundary, and waiting for that many bytes would hang.
-    #[inline]
     pub(crate) fn body_len(self) -> Result<usize, LostSync> {
         const LONGEST_WITHOUT_USER_DATA: usize = 30_000;
         let body_len = self.unchecked_body_len();
@@ -63,12 +61,10 @@ impl Header {
 
     /// A length under 4 wraps to a large number, so one comparison accepts most messages. That
     /// pays in the pipeline benchmarks.
-    #[inline]
     fn unchecked_body_len(self) -> usize {
         self.length.cast_unsigned().wrapping_sub(4) as usize
     }
 
-    #[cold]
     fn may_be_long(self) -> bool {
         let carries_user_data = matches!(
             self.tag,
@@ -106,20 +102,17 @@ pub(crate) struct Message<'a> {
 
 impl<'a> Message<'a> {
     /// The first message in `bytes`, if all of it is there and its length is possible.
-    #[inline]
     pub(crate) fn first(bytes: &'a [u8]) -> Option<Self> {
         let (header, after_header) = Header::split(bytes)?;
         Self::split(header.tag, header.body_len().ok()?, after_header)
     }
 
     /// The message after this one, if all of it is there and it is [short](LONGEST_SHORT).
-    #[inline]
     pub(crate) fn next_if_short(&self) -> Option<Self> {
         let (header, _) = Header::split(self.following)?;
         (header.unchecked_body_len() <= LONGEST_SHORT).then(|| Self::first(self.following))?
     }
 
-    #[inline]
     fn split(tag: u8, body_len: usize, body_and_following: &'a [u8]) -> Option<Self> {
         let (body, following) = body_and_following.split_at_checked(body_len)?;
         Some(Self {
@@ -140,7 +133,6 @@ pub(crate) struct Messages<'a> {
 
 impl<'a> Messages<'a> {
     /// `largest_body` is raised to the length of each long message that is whole.
-    #[inline]
     pub(super) fn new(bytes: &'a [u8], largest_body: &'a mut usize) -> Self {
         Self {
             rest: bytes,
@@ -150,7 +142,6 @@ impl<'a> Messages<'a> {
     }
 
     /// The next message, if all of it is there and its length is possible.
-    #[inline]
     pub(crate) fn peek(&mut self) -> Option<Message<'a>> {
         let (header, after_header) = Header::split(self.rest)?;
         let body_len = header.unchecked_body_len();
@@ -161,20 +152,17 @@ impl<'a> Messages<'a> {
     }
 
     /// Moves to the end of `message`, which is one of these.
-    #[inline]
     pub(crate) fn pass(&mut self, message: Message<'a>) {
         self.rest = message.following;
     }
 
     /// How many bytes have been passed.
-    #[inline]
     pub(crate) fn passed_len(&self) -> usize {
         self.total_len - self.rest.len()
     }
 }
 
 /// A message that is still arriving may yet be skipped, and then must not make a buffer grow.
-#[cold]
 fn record_if_whole(bytes: &[u8], largest_body: &mut usize) -> Option<()> {
     *largest_body = Message::first(bytes)?.body.len().max(*largest_body);
     Some(())
@@ -191,7 +179,6 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// The first message in `bytes`, once its header is there.
-    #[inline]
     pub(crate) fn first(bytes: &'a [u8]) -> Result<Option<Self>, LostSync> {
         let Some((header, rest)) = Header::split(bytes) else {
             return Ok(None);
@@ -205,7 +192,6 @@ impl<'a> Frame<'a> {
         }))
     }
 
-    #[inline]
     pub(crate) fn is_whole(&self) -> bool {
         self.missing == 0
     }

@@ -27,18 +27,15 @@ pub(crate) trait Sink<'a> {
         self.sized(body);
     }
 
-    #[inline]
     fn c_str(&mut self, text: &'a CStr) {
         self.payload(text.to_bytes_with_nul());
     }
 
     /// The protocol counts in 16 bits; callers keep within them.
-    #[inline]
     fn count(&mut self, count: usize) {
         self.put(&(count as u16).to_be_bytes());
     }
 
-    #[inline]
     fn formats(&mut self, formats: &[c_int]) {
         self.count(formats.len());
         for &format in formats {
@@ -64,7 +61,6 @@ pub(crate) trait Sink<'a> {
 pub(crate) trait Request {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>);
 
-    #[inline]
     fn size(&self) -> RequestSize {
         let mut size = RequestSize::default();
         self.encode(&mut size);
@@ -79,7 +75,6 @@ pub(crate) trait Request {
 }
 
 impl<R: Request> Request for Option<R> {
-    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         if let Some(request) = self {
             request.encode(sink);
@@ -88,14 +83,12 @@ impl<R: Request> Request for Option<R> {
 }
 
 impl<R: Request> Request for &R {
-    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         R::encode(self, sink);
     }
 }
 
 impl<A: Request, B: Request> Request for (A, B) {
-    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         self.0.encode(sink);
         self.1.encode(sink);
@@ -113,25 +106,21 @@ pub(crate) struct RequestSize {
 
 impl RequestSize {
     /// The total as a `usize`, or `usize::MAX` if it does not fit.
-    #[inline]
     pub(crate) fn bytes(self) -> usize {
         self.total.try_into().unwrap_or(usize::MAX)
     }
 }
 
 impl Sink<'_> for RequestSize {
-    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
     }
 
-    #[inline]
     fn payload(&mut self, bytes: &[u8]) {
         self.put(bytes);
         self.largest_payload = self.largest_payload.max(bytes.len());
     }
 
-    #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
         let start = self.total;
         self.put(&[0; 4]);
@@ -141,7 +130,6 @@ impl Sink<'_> for RequestSize {
 }
 
 impl Sink<'_> for Appender<'_> {
-    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.append(bytes);
     }
@@ -151,7 +139,6 @@ impl Sink<'_> for Appender<'_> {
         self.append_in_pieces(bytes);
     }
 
-    #[inline]
     fn sized(&mut self, body: impl FnOnce(&mut Self)) {
         self.append_sized(body);
     }
@@ -192,7 +179,6 @@ pub(crate) struct Parse<'a> {
 }
 
 impl Request for Parse<'_> {
-    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.message(b'P', |sink| {
             sink.c_str(self.statement);
@@ -316,7 +302,6 @@ pub(crate) enum Bodyless {
 }
 
 impl Request for Bodyless {
-    #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
         sink.put(&[*self as u8, 0, 0, 0, 4]);
     }

@@ -52,34 +52,29 @@ pub(crate) enum Destination<'a> {
 /// The parser's side.
 impl Inbox {
     /// The buffered bytes. Start-up reads them directly.
-    #[inline]
     pub(crate) fn unparsed(&self) -> &[u8] {
         self.buffer.as_slice()
     }
 
     /// Drops `count` of the [unparsed](Self::unparsed) bytes.
-    #[inline]
     pub(crate) fn advance(&mut self, count: usize) {
         self.buffer.advance(count);
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.buffer.is_empty() && self.direct.is_none()
     }
 
     /// The buffered messages that are next in the stream. They end at the first gap, and there are
     /// none while a message is received directly.
-    #[inline]
     pub(crate) fn messages(&mut self) -> Messages<'_> {
         let mut bytes = self.buffer.as_slice();
         if self.direct.is_some() || !self.gaps.is_empty() {
-            bytes = bytes.get(..self.len_before_break()).unwrap_or_default();
+            bytes = bytes.split_at(self.len_before_break()).0;
         }
         Messages::new(bytes, &mut self.largest_body)
     }
 
-    #[cold]
     fn len_before_break(&self) -> usize {
         match self.direct {
             None => self.len_before_gap(),
@@ -88,7 +83,6 @@ impl Inbox {
     }
 
     /// The next message's body, if it has this `tag` and all of it has arrived.
-    #[inline]
     pub(crate) fn whole_front(&self, tag: u8) -> Option<&[u8]> {
         if self.direct.is_none() {
             let message = Message::first(self.unparsed().get(..self.len_before_gap())?)?;
@@ -104,14 +98,13 @@ impl Inbox {
             None => Frame::first(self.buffer.as_slice()),
             Some(message) => Ok(Some(Frame {
                 tag: message.tag,
-                body: message.block.get(message.body_start..).unwrap_or_default(),
+                body: message.block.split_at(message.body_start).1,
                 missing: message.missing,
             })),
         }
     }
 
     /// Drops the front message, which has `body_len` bytes of its body here.
-    #[inline]
     pub(crate) fn pop(&mut self, body_len: usize) {
         if body_len > self.largest_body {
             self.largest_body = body_len;
@@ -122,7 +115,6 @@ impl Inbox {
         }
     }
 
-    #[cold]
     fn drop_direct(&mut self) {
         self.direct = None;
     }
@@ -161,7 +153,6 @@ impl Inbox {
 
     /// Takes the front message's block, if it has this `tag` and has been
     /// [received directly](Self::receive_directly).
-    #[inline]
     pub(crate) fn take_direct(&mut self, tag: u8) -> Option<MallocBytes> {
         let is_ready = |message: &mut DirectMessage| message.missing == 0 && message.tag == tag;
         self.direct.take_if(is_ready).map(|message| message.block)
@@ -172,11 +163,11 @@ impl Inbox {
         !self.gaps.is_empty() && self.len_before_gap() == 0 && self.direct.is_none()
     }
 
-    #[inline]
     fn len_before_gap(&self) -> usize {
-        (self.gaps.front()).map_or(self.buffer.len(), |gap| {
-            gap.saturating_sub(self.start()) as usize
-        })
+        match self.gaps.front() {
+            Some(gap) => gap.saturating_sub(self.start()) as usize,
+            None => self.buffer.len(),
+        }
     }
 
     pub(crate) fn pass_gap(&mut self) {
@@ -233,7 +224,8 @@ impl Inbox {
         let skipped = self.skipping.min(count);
         if skipped > 0 {
             let (len, first_new) = (self.buffer.len(), self.buffer.len() - count);
-            (self.buffer.as_mut_slice()).copy_within(first_new + skipped.., first_new);
+            let bytes = self.buffer.as_mut_slice();
+            bytes.copy_within(first_new + skipped.., first_new);
             self.buffer.truncate(len - skipped);
             self.skipping -= skipped;
         }
@@ -264,6 +256,7 @@ impl Inbox {
     }
 
     pub(crate) fn shrink_when_idle(&mut self) {
-        (self.buffer).release_if_larger(&buffer_pool::INBOX, IDLE_CAPACITY);
+        self.buffer
+            .release_if_larger(&buffer_pool::INBOX, IDLE_CAPACITY);
     }
 }

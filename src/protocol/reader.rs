@@ -32,13 +32,11 @@ impl From<OutOfMemory> for BodyError {
 pub(crate) struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    #[inline]
     pub(crate) fn new(body: &'a [u8]) -> Self {
         Self(body)
     }
 
     /// Runs `read` on `body`, and then checks that it has read all of it.
-    #[inline]
     pub(crate) fn read_all<T, E: From<Malformed>>(
         body: &'a [u8],
         read: impl FnOnce(&mut Self) -> Result<T, E>,
@@ -50,61 +48,50 @@ impl<'a> Reader<'a> {
     }
 
     /// What has not been read yet.
-    #[inline]
     pub(crate) fn remaining(&self) -> &'a [u8] {
         self.0
     }
 
     /// Takes all that is left.
-    #[inline]
     pub(crate) fn take_remaining(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
 
     /// Checks that the whole body was read.
-    #[inline]
     pub(crate) fn finish(&self) -> Result<(), Malformed> {
         self.0.is_empty().then_some(()).ok_or(Malformed)
     }
 
-    #[inline]
     pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..count).ok_or(Malformed)
     }
 
-    #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (array, rest) = self.0.split_first_chunk().ok_or(Malformed)?;
         self.0 = rest;
         Ok(*array)
     }
 
-    #[inline]
     pub(crate) fn u8(&mut self) -> Result<u8, Malformed> {
         self.array().map(u8::from_be_bytes)
     }
 
-    #[inline]
     pub(crate) fn u16(&mut self) -> Result<u16, Malformed> {
         self.array().map(u16::from_be_bytes)
     }
 
-    #[inline]
     pub(crate) fn i16(&mut self) -> Result<i16, Malformed> {
         self.array().map(i16::from_be_bytes)
     }
 
-    #[inline]
     pub(crate) fn u32(&mut self) -> Result<u32, Malformed> {
         self.array().map(u32::from_be_bytes)
     }
 
-    #[inline]
     pub(crate) fn i32(&mut self) -> Result<i32, Malformed> {
         self.array().map(i32::from_be_bytes)
     }
 
-    #[inline]
     pub(crate) fn c_str(&mut self) -> Result<&'a CStr, Malformed> {
         let text = until_nul(self.0).ok_or(Malformed)?;
         self.bytes(text.count_bytes() + 1)?;
@@ -112,7 +99,6 @@ impl<'a> Reader<'a> {
     }
 
     /// A value with its length before it. A negative length means SQL's NULL.
-    #[inline]
     pub(crate) fn value(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         match usize::try_from(self.i32()?) {
             Ok(length) => self.bytes(length).map(Some),
@@ -122,7 +108,6 @@ impl<'a> Reader<'a> {
 
     /// Takes the next [value](Self::value) if it has fewer than 16 bytes, and 16 can be read from
     /// its start. Returns those, and its length.
-    #[inline]
     pub(crate) fn short_value(&mut self) -> Option<(&'a [u8; 16], usize)> {
         let &[a, b, c, d, ref padded @ ..] = self.0.first_chunk::<20>()?;
         let length = u32::from_be_bytes([a, b, c, d]) as usize;

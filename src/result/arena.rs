@@ -32,7 +32,6 @@ impl Arena {
 
     /// # Safety
     /// `start` is aligned, and its `room` bytes are the arena's alone for as long as it lives.
-    #[inline]
     pub(super) unsafe fn starting_in(start: NonNull<u8>, room: usize) -> Self {
         Self {
             next: start,
@@ -53,13 +52,11 @@ impl Arena {
 
     /// The unused end of the current block. What is [claimed](Self::claim) of it stays in place
     /// for as long as the arena lives.
-    #[inline]
     pub(super) fn unused(&mut self) -> NonNull<[MaybeUninit<u8>]> {
         NonNull::slice_from_raw_parts(self.next.cast(), self.room)
     }
 
     /// Keeps the first `size` of the [unused](Self::unused) bytes, and returns their address.
-    #[inline]
     pub(super) fn claim(&mut self, size: usize) -> NonNull<u8> {
         let (start, size) = (self.next, size.next_multiple_of(ALIGNMENT).min(self.room));
         // SAFETY: `size` is within the current block's room.
@@ -112,7 +109,6 @@ impl Arena {
 }
 
 /// Writes `bytes` and a NUL at the start of `room`, if they fit.
-#[inline]
 pub(super) fn write_terminated(room: &mut [MaybeUninit<u8>], bytes: &[u8]) -> Option<()> {
     let (nul, mut text) = room.get_mut(..=bytes.len())?.split_last_mut()?;
     text.put_slice(bytes);

@@ -17,7 +17,6 @@ pub(crate) struct ResultBox(NonNull<QueryResult>);
 
 impl ResultBox {
     /// A result that is not expected to hold rows.
-    #[inline]
     pub(crate) fn new(status: Status, encoding: Encoding) -> Result<Self, OutOfMemory> {
         Self::with_room(status, encoding, 0)
     }
@@ -48,7 +47,6 @@ impl ResultBox {
         Ok(result)
     }
 
-    #[inline]
     fn with_room(status: Status, encoding: Encoding, room: usize) -> Result<Self, OutOfMemory> {
         let size = size_of::<QueryResult>() + room;
         let block = MallocBytes::with_capacity(size)?.into_raw::<QueryResult>();
@@ -62,25 +60,21 @@ impl ResultBox {
         }
     }
 
-    #[inline]
     pub(crate) fn edit(&mut self) -> ResultMut<'_> {
         // SAFETY: the box owns an initialised result, and the borrow of the box covers it.
         ResultMut::from(unsafe { self.0.as_mut() })
     }
 
-    #[inline]
     pub(crate) fn as_ptr(&mut self) -> *mut QueryResult {
         self.0.as_ptr()
     }
 
-    #[inline]
     pub(crate) fn into_raw(self) -> NonNull<QueryResult> {
         ManuallyDrop::new(self).0
     }
 
     /// # Safety
     /// `result` came from [`Self::into_raw`], and is not used again.
-    #[inline]
     pub(crate) unsafe fn from_raw(result: NonNull<QueryResult>) -> Self {
         Self(result)
     }
@@ -89,7 +83,6 @@ impl ResultBox {
 impl Deref for ResultBox {
     type Target = QueryResult;
 
-    #[inline]
     fn deref(&self) -> &QueryResult {
         // SAFETY: the box owns an initialised result, and the borrow of the box covers it.
         unsafe { self.0.as_ref() }
@@ -97,7 +90,6 @@ impl Deref for ResultBox {
 }
 
 impl Drop for ResultBox {
-    #[inline]
     fn drop(&mut self) {
         // SAFETY: we own the result and its block, which came from malloc.
         unsafe {

@@ -18,26 +18,22 @@ impl Cell {
     ///
     /// # Safety
     /// `len` fits a `c_int`. That many bytes and a NUL lie at `value` while the cell is borrowed.
-    #[inline]
     pub(super) unsafe fn new(value: NonNull<u8>, len: Option<usize>) -> Self {
         let len = len.map_or(-1, |len| len as c_int);
         Self { len, value }
     }
 
     /// The value with a NUL after it. SQL's NULL reads as an empty string.
-    #[inline]
     pub(crate) fn as_ptr(&self) -> *const c_char {
         self.value.as_ptr().cast()
     }
 
     /// `None` for SQL's NULL.
-    #[inline]
     pub(crate) fn length(&self) -> Option<usize> {
         self.len.try_into().ok()
     }
 
     /// `None` for SQL's NULL.
-    #[inline]
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
         let len = self.length()?;
         // SAFETY: the cell is borrowed from its table, which holds `len` bytes at `value`.

@@ -82,27 +82,22 @@ impl Columns {
         Ok(columns)
     }
 
-    #[inline]
     pub(super) fn count(&self) -> usize {
         self.described.len()
     }
 
-    #[inline]
     pub(super) fn described(&self) -> &[(usize, Column)] {
         &self.described
     }
 
-    #[inline]
     pub(super) fn names(&self) -> &[u8] {
         &self.names
     }
 
-    #[inline]
     pub(super) fn has_binary(&self) -> bool {
         self.has_binary
     }
 
-    #[inline]
     pub(super) fn are_all_binary(&self) -> bool {
         self.are_all_binary
     }

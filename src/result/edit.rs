@@ -16,7 +16,6 @@ pub(crate) struct ResultMut<'a>(&'a mut QueryResult);
 
 /// This is safe, because only a `ResultBox` points into itself, and it never lends out a `&mut`.
 impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
-    #[inline]
     fn from(result: &'a mut QueryResult) -> Self {
         Self(result)
     }
@@ -25,7 +24,6 @@ impl<'a> From<&'a mut QueryResult> for ResultMut<'a> {
 impl Deref for ResultMut<'_> {
     type Target = QueryResult;
 
-    #[inline]
     fn deref(&self) -> &QueryResult {
         self.0
     }
@@ -54,7 +52,6 @@ impl<'a> ResultMut<'a> {
     }
 
     /// See [`Table::push_rows`](super::Table::push_rows).
-    #[inline]
     pub(crate) fn push_rows(
         &mut self,
         row: &mut Message<'_>,
@@ -70,7 +67,6 @@ impl<'a> ResultMut<'a> {
     }
 
     /// Gives back the memory that was set aside for more rows.
-    #[inline]
     pub(crate) fn shrink_to_fit(&mut self) {
         self.0.table.shrink_to_fit();
     }
@@ -94,17 +90,14 @@ impl<'a> ResultMut<'a> {
         self.0.table.allocate(size)
     }
 
-    #[inline]
     pub(crate) fn tag(self) -> &'a mut CommandTag {
         &mut self.0.tag
     }
 
-    #[inline]
     pub(crate) fn set_notice_hooks(&mut self, hooks: NoticeHooks) {
         self.0.notice_hooks = hooks;
     }
 
-    #[inline]
     pub(crate) fn set_message(&mut self, message: &[u8]) {
         if !message.is_empty() {
             self.store_message(Ok(message));
@@ -112,7 +105,6 @@ impl<'a> ResultMut<'a> {
     }
 
     /// If there is no memory for the message, the result's message is "out of memory".
-    #[cold]
     pub(super) fn store_message(&mut self, message: Result<&[u8], OutOfMemory>) {
         let stored = message.and_then(try_c_string).and_then(|copy| {
             self.extras()?.message = Some(copy);
@@ -137,7 +129,6 @@ impl<'a> ResultMut<'a> {
 
     /// Copies the event procedures of a connection or another result. They have not yet been told
     /// about this result.
-    #[cold]
     pub(crate) fn inherit_events(&mut self, events: &[EventSlot]) -> Result<(), OutOfMemory> {
         let mut slots = events.iter().map(EventSlot::for_new_result);
         slots.try_for_each(|slot| self.extras()?.events.try_push(slot))

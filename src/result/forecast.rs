@@ -31,26 +31,22 @@ pub(super) struct Following<'a> {
 impl RowLayout {
     /// Text is packed tightly. Binary values are aligned, because programs read numbers from them
     /// in place.
-    #[inline]
     pub(super) fn alignment(self) -> usize {
         if self.has_binary { ALIGNMENT } else { 1 }
     }
 
-    #[inline]
     pub(super) fn cells_size(self) -> usize {
         self.column_count * size_of::<Cell>()
     }
 
     /// The size of the values, cells and index entry of a DataRow whose body has `body_len` bytes.
     /// The result limit counts this, because it does not depend on how the row arrives.
-    #[inline]
     pub(crate) fn net_size(self, body_len: usize) -> usize {
         let values = body_len.saturating_sub(2 + 4 * self.column_count);
         values + self.cells_size() + size_of::<*const Cell>()
     }
 
     /// The room that the DataRow in `body` needs, if it is well formed.
-    #[inline]
     pub(super) fn size_of(self, body: &[u8]) -> usize {
         let values = if self.has_binary {
             aligned_size(body).unwrap_or(0)

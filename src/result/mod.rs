@@ -62,7 +62,6 @@ impl Status {
     }
 
     /// Whether a result made with this status starts out with its connection's error message.
-    #[inline]
     pub(crate) fn inherits_message(self) -> bool {
         let is_data = matches!(
             self,
@@ -98,7 +97,6 @@ struct Extras {
 }
 
 impl QueryResult {
-    #[inline]
     const fn new(status: Status, encoding: Encoding, table: Table) -> Self {
         Self {
             table,
@@ -141,7 +139,6 @@ impl QueryResult {
             .map_or(&[], |extras| &extras.parameter_types)
     }
 
-    #[inline]
     pub(crate) fn events(&self) -> &[EventSlot] {
         self.extras.as_ref().map_or(&[], |extras| &extras.events)
     }

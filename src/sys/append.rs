@@ -16,7 +16,6 @@ pub(crate) struct Appender<'a> {
 }
 
 /// Runs `write` on the spare capacity of `vec`, and keeps what it appended.
-#[inline]
 pub(crate) fn append_to(vec: &mut Vec<u8>, write: impl FnOnce(&mut Appender<'_>)) {
     let room = vec.spare_capacity_mut();
     let mut appender = Appender { room };
@@ -51,7 +50,6 @@ impl<'a> Appender<'a> {
     }
 
     /// The next `len` bytes of the room, which the caller must fill.
-    #[inline]
     #[expect(clippy::expect_used, reason = "callers reserve the room first")]
     fn take(&mut self, len: usize) -> &'a mut [MaybeUninit<u8>] {
         self.room.split_off_mut(..len).expect("reserved")

@@ -20,12 +20,10 @@ impl<T> Default for Fifo<T> {
 }
 
 impl<T: Copy> Fifo<T> {
-    #[inline]
     pub(crate) fn first(&self) -> Option<T> {
         self.buffer.get(self.start).copied()
     }
 
-    #[inline]
     #[expect(clippy::indexing_slicing, reason = "`start` is within the buffer")]
     pub(crate) fn as_slice(&self) -> &[T] {
         &self.buffer[self.start..]
@@ -36,29 +34,24 @@ impl<T: Copy> Fifo<T> {
         &mut self.buffer[self.start..]
     }
 
-    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.buffer.len() - self.start
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    #[inline]
     pub(crate) fn capacity(&self) -> usize {
         self.buffer.capacity()
     }
 
     /// How much can be appended without moving anything.
-    #[inline]
     pub(crate) fn room(&self) -> usize {
         self.buffer.capacity() - self.buffer.len()
     }
 
     /// The vector to append to, within the [room](Self::room).
-    #[inline]
     pub(crate) fn back(&mut self) -> &mut Vec<T> {
         &mut self.buffer
     }
@@ -69,13 +62,11 @@ impl<T: Copy> Fifo<T> {
         Ok(())
     }
 
-    #[inline]
     pub(crate) fn pop(&mut self) -> Option<T> {
         self.first().inspect(|_| self.start += 1)
     }
 
     /// Drops `count` items from the front. There must be that many.
-    #[inline]
     pub(crate) fn advance(&mut self, count: usize) {
         debug_assert!(count <= self.len());
         self.start += count;
@@ -104,7 +95,6 @@ impl<T: Copy> Fifo<T> {
         self.start = 0;
     }
 
-    #[inline]
     pub(crate) fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if self.room() < additional {
             self.grow(additional)?;
@@ -113,7 +103,6 @@ impl<T: Copy> Fifo<T> {
     }
 
     #[cold]
-    #[inline(never)]
     fn grow(&mut self, additional: usize) -> Result<(), OutOfMemory> {
         if self.start >= slack(self.len()) {
             self.compact();
@@ -160,7 +149,6 @@ impl Fifo<u8> {
     }
 
     /// Offers the buffer to the pool, if it is empty and has more than `capacity`.
-    #[inline]
     pub(crate) fn release_if_larger(&mut self, pool: &BufferPool, capacity: usize) {
         if self.capacity() > capacity && self.is_empty() {
             pool.release(&mut self.buffer);

@@ -55,7 +55,6 @@ impl<T> TryGrow<T> for Vec<T> {
 pub(crate) const LONGEST_COPY: usize = 2 * 1024;
 
 /// Appends to a buffer that has the room, in copies of at most [`LONGEST_COPY`].
-#[inline]
 pub(crate) fn extend_in_pieces(buffer: &mut Vec<u8>, bytes: &[u8]) {
     super::append::append_to(buffer, |appender| appender.append_in_pieces(bytes));
 }
@@ -113,7 +112,6 @@ pub(crate) struct MallocBytes {
 }
 
 impl MallocBytes {
-    #[inline]
     pub(crate) fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
         isize::try_from(capacity).map_err(|_| OutOfMemory)?;
         // SAFETY: malloc has no preconditions. The size is at least 1, so NULL always means
@@ -127,7 +125,6 @@ impl MallocBytes {
     }
 
     /// A copy of `bytes` with a NUL after it.
-    #[inline]
     pub(crate) fn terminated(bytes: &[u8]) -> Result<Self, OutOfMemory> {
         let mut copy = Self::with_capacity(bytes.len() + 1)?;
         copy.put_slice(bytes);
@@ -135,7 +132,6 @@ impl MallocBytes {
         Ok(copy)
     }
 
-    #[inline]
     fn spare_capacity(&mut self) -> &mut [MaybeUninit<u8>] {
         // SAFETY: `len..capacity` lies within the block.
         unsafe {

@@ -6,7 +6,6 @@ use std::ffi::CStr;
 ///
 /// The C library's `memchr` starts in half the instructions of the crate's, which shows in the
 /// benchmark's `calls` section.
-#[inline]
 pub(crate) fn find_byte(byte: u8, text: &[u8]) -> Option<usize> {
     // SAFETY: memchr reads at most `text.len()` bytes from the start of `text`.
     let found = unsafe { libc::memchr(text.as_ptr().cast(), byte.into(), text.len()) };
@@ -15,7 +14,6 @@ pub(crate) fn find_byte(byte: u8, text: &[u8]) -> Option<usize> {
 
 /// The C string that `text` starts with. [`CStr::from_bytes_until_nul`] is several times slower,
 /// which shows in the same benchmarks.
-#[inline]
 pub(crate) fn until_nul(text: &[u8]) -> Option<&CStr> {
     let with_nul = text.get(..=find_byte(0, text)?)?;
     // SAFETY: the slice ends at its first NUL.

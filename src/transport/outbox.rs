@@ -81,19 +81,16 @@ impl Outbox {
         self.smallest_direct_payload = usize::MAX;
     }
 
-    #[inline]
     pub(crate) fn unsent(&self) -> &[u8] {
         self.buffer.as_slice()
     }
 
     /// What has been added since the last write.
-    #[inline]
     fn added_since_write(&self) -> usize {
         self.buffer.len() - self.left_over
     }
 
     /// Whether the buffered bytes are enough for a write, or have waited long enough.
-    #[inline]
     pub(super) fn is_due(&mut self) -> bool {
         self.added_since_write() >= self.next_check && self.check_if_due()
     }
@@ -113,7 +110,6 @@ impl Outbox {
 
     /// Whether stock would have written by now, and the bytes have waited too long. The server's
     /// idle timeouts are running meanwhile.
-    #[inline]
     pub(crate) fn is_overdue(&mut self) -> bool {
         let would_stock_write = self.added_since_write() >= STOCK_THRESHOLD;
         if !would_stock_write && (self.deadline.is_some() || self.added_since_write() == 0) {
@@ -133,20 +129,17 @@ impl Outbox {
     /// Whether to send the request now, from the caller's memory. That pays if it has a large payload
     /// and would cause a write anyway. It also pays if one more such payload would overflow a packet,
     /// because a second packet wakes the server again.
-    #[inline]
     pub(super) fn should_send_directly(&self, size: RequestSize) -> bool {
         size.largest_payload >= self.smallest_direct_payload
             && self.is_worth_a_write(size.bytes(), size.largest_payload)
     }
 
-    #[cold]
     fn is_worth_a_write(&self, size: usize, largest_payload: usize) -> bool {
         let total = self.added_since_write() + size;
         total >= self.threshold || total + largest_payload > self.threshold.max(LARGEST_PACKET)
     }
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
-    #[inline]
     pub(super) fn push(&mut self, request: &impl Request) {
         request.append_to(self.buffer.back());
     }
@@ -168,7 +161,6 @@ impl Outbox {
         vectored.outcome.map(|()| vectored)
     }
 
-    #[inline]
     pub(crate) fn has_room(&self, additional: usize) -> bool {
         additional <= self.buffer.room() && self.buffer.len() + additional <= MAX_UNSENT
     }

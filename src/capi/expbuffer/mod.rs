@@ -73,7 +73,6 @@ impl PQExpBufferData {
         extra < self.maxlen.saturating_sub(self.len) || self.grow(extra)
     }
 
-    #[cold]
     fn grow(&mut self, extra: usize) -> bool {
         if self.maxlen == 0 {
             return false;

@@ -134,7 +134,6 @@ impl Table {
 
 /// Copies the next value and a NUL to the start of `room`, if it is short. Returns its place and
 /// length. Moving a fixed size, whatever the value's own, pays in the row benchmarks.
-#[inline]
 fn copy_short_value<const ALIGN: usize>(
     values: &mut Reader<'_>,
     room: &mut &mut [MaybeUninit<u8>],

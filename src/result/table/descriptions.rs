@@ -29,7 +29,6 @@ impl Description {
 impl Table {
     /// The room that a table with these `columns` needs before its rows. In order, it holds the
     /// first index, the descriptions, the empty value and the names.
-    #[inline]
     pub(in super::super) fn room_before_rows(columns: &Columns) -> usize {
         let descriptions = columns.count() * size_of::<Description>();
         let size = FIRST_INDEX_SIZE + descriptions + 1 + columns.names().len();

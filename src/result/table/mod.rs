@@ -70,7 +70,6 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    #[inline]
     pub(super) const fn new(arena: Arena) -> Self {
         Self {
             row_count: 0,
@@ -86,7 +85,6 @@ impl Table {
     }
 
     /// The room that a table needs for `columns` and the one DataRow in `body`.
-    #[inline]
     pub(super) fn room_for(columns: &Columns, body: &[u8]) -> usize {
         let layout = RowLayout {
             column_count: columns.count(),
@@ -95,17 +93,14 @@ impl Table {
         Self::room_before_rows(columns) + layout.size_of(body)
     }
 
-    #[inline]
     pub(crate) fn row_count(&self) -> usize {
         self.row_count.cast_unsigned() as usize
     }
 
-    #[inline]
     pub(crate) fn column_count(&self) -> usize {
         self.column_count.cast_unsigned() as usize
     }
 
-    #[inline]
     pub(crate) fn layout(&self) -> RowLayout {
         RowLayout {
             column_count: self.column_count(),
@@ -113,14 +108,12 @@ impl Table {
         }
     }
 
-    #[inline]
     pub(crate) fn cell(&self, row: usize, column: usize) -> Option<&Cell> {
         // SAFETY: the cell is initialised, and lives as long as the table.
         self.place_of(row, column)
             .map(|cell| unsafe { cell.as_ref() })
     }
 
-    #[inline]
     fn place_of(&self, row: usize, column: usize) -> Option<NonNull<Cell>> {
         // SAFETY: the index has `row_count` rows, and each has `column_count` cells.
         (row < self.row_count() && column < self.column_count())
@@ -141,7 +134,6 @@ impl Table {
     }
 
     /// Gives back the memory that was set aside for more rows.
-    #[cold]
     pub(super) fn shrink_to_fit(&mut self) {
         // A longer index is at least half full already.
         if self.index_capacity == SECOND_INDEX && self.row_count() > FIRST_INDEX {
@@ -200,7 +192,6 @@ impl Table {
     }
 
     /// Reads a DataRow's field count, and makes room in the index.
-    #[inline]
     fn begin_row(&mut self, fields: &mut Reader<'_>) -> Result<(), RowError> {
         if usize::from(fields.u16()?) != self.column_count() {
             return Err(RowError::FieldCount);
@@ -208,7 +199,6 @@ impl Table {
         self.reserve_row()
     }
 
-    #[inline]
     fn reserve_row(&mut self) -> Result<(), RowError> {
         if self.row_count() < self.index_capacity {
             return Ok(());
@@ -216,7 +206,6 @@ impl Table {
         self.grow_index()
     }
 
-    #[cold]
     fn grow_index(&mut self) -> Result<(), RowError> {
         if self.row_count == c_int::MAX {
             return Err(RowError::TooManyRows);
@@ -248,7 +237,6 @@ impl Table {
     }
 
     /// The index if it has a block of its own, or NULL.
-    #[inline]
     fn index_block(&self) -> *mut NonNull<Cell> {
         if self.index_capacity > FIRST_INDEX {
             self.index
@@ -259,7 +247,6 @@ impl Table {
 
     /// # Safety
     /// [`Self::reserve_row`] has succeeded, and `cells` are a full row in the arena.
-    #[inline]
     unsafe fn end_row(&mut self, cells: NonNull<Cell>) {
         // SAFETY: the index has room for one more row.
         unsafe { self.index.add(self.row_count()).write(cells) };
@@ -268,7 +255,6 @@ impl Table {
 }
 
 impl Drop for Table {
-    #[inline]
     fn drop(&mut self) {
         let block = self.index_block();
         if !block.is_null() {

@@ -176,7 +176,6 @@ fn put_words(out: &mut impl BufMut, text: &[u8], [one, other]: [u8; 2]) {
     put_each(out, tail, is_quote);
 }
 
-#[inline]
 fn put_each(out: &mut impl BufMut, text: &[u8], is_quote: impl Fn(u8) -> bool) {
     for &byte in text {
         if is_quote(byte) {
@@ -188,7 +187,6 @@ fn put_each(out: &mut impl BufMut, text: &[u8], is_quote: impl Fn(u8) -> bool) {
 }
 
 /// Writes every byte twice, and keeps the second copy only for a quote. That needs no branch.
-#[inline]
 fn put_dense(out: &mut impl BufMut, window: &[u8], [one, other]: [u8; 2]) {
     let mut scratch = [0; 2 * DENSE_WINDOW];
     let mut filled = 0;

@@ -51,7 +51,6 @@ impl<'a, A: Arguments> Selector<'a, A> {
         }
     }
 
-    #[inline]
     pub(crate) fn integer(
         &mut self,
         position: Position,
@@ -72,7 +71,6 @@ impl<'a, A: Arguments> Selector<'a, A> {
         }
     }
 
-    #[inline]
     pub(crate) fn pointer(
         &mut self,
         position: Position,
@@ -85,7 +83,6 @@ impl<'a, A: Arguments> Selector<'a, A> {
     }
 
     /// At most `limit` bytes of a string argument.
-    #[inline]
     pub(crate) fn string(
         &mut self,
         position: Position,
@@ -98,7 +95,6 @@ impl<'a, A: Arguments> Selector<'a, A> {
     }
 
     /// The argument at `position`. `None` if the caller is to take the next one.
-    #[inline]
     fn numbered(&mut self, position: Position) -> Result<Option<Value<A::Pointer>>, FormatError> {
         match (position, &self.order) {
             (None, Order::Sequential) => {}

@@ -71,7 +71,6 @@ pub(super) struct Parser<'a>(pub &'a [u8]);
 
 impl<'a> Parser<'a> {
     /// The text up to the next directive or the end. `None` if that is empty.
-    #[inline]
     pub(crate) fn literal(&mut self) -> Option<&'a [u8]> {
         self.0.first().filter(|&&byte| byte != b'%')?;
         let len = find_byte(b'%', self.0).unwrap_or(self.0.len());
@@ -88,7 +87,6 @@ impl<'a> Parser<'a> {
         !self.0.first().is_some_and(u8::is_ascii_alphabetic)
     }
 
-    #[inline]
     pub(super) fn modifiers(&mut self) -> Modifiers {
         let mut modifiers = Modifiers {
             position: self.position(),
@@ -131,7 +129,6 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline]
     fn amount(&mut self) -> Option<Amount> {
         if self.skip(b'*') {
             Some(Amount::Argument(self.position()))
@@ -140,7 +137,6 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline]
     fn position(&mut self) -> Position {
         let mut ahead = *self;
         let position = ahead.number().filter(|_| ahead.skip(b'$'))?;
@@ -148,7 +144,6 @@ impl<'a> Parser<'a> {
         Some(position)
     }
 
-    #[inline]
     fn number(&mut self) -> Option<u32> {
         let mut number: Option<u32> = None;
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {

@@ -23,7 +23,6 @@ impl Field {
         self.write(out, None, 0, text);
     }
 
-    #[inline]
     pub(super) fn signed(self, out: &mut impl Output, number: i64) {
         let mut room = itoa::Buffer::new();
         let digits = room.format(number.unsigned_abs()).as_bytes();
