@@ -10,7 +10,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Logs one line, with no need for a server. */
@@ -23,6 +25,23 @@ static void log_a_failure(const char *user)
     CHECK_INT(errno, ENOENT);
     CHECK_CONTAINS(PQerrorMessage(conn), "No such file or directory");
     PQfinish(conn);
+}
+
+static bool is_far_future;
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int status = syscall(SYS_clock_gettime, clock, now);
+
+    if (is_far_future && clock == CLOCK_REALTIME)
+        now->tv_sec += 10000LL * 366 * 24 * 3600;
+    return status;
+}
+
+static void after_the_year_9999(void)
+{
+    is_far_future = true;
+    log_a_failure("late");
 }
 
 static int free_descriptor(void)
@@ -167,6 +186,7 @@ static void crowd(void)
         CHECK_INT(status, 0);
 }
 
-SCENARIOS(SCENARIO(work), SCENARIO(once), SCENARIO(closed_reader), SCENARIO(stalled_reader),
+SCENARIOS(SCENARIO(after_the_year_9999),
+          SCENARIO(work), SCENARIO(once), SCENARIO(closed_reader), SCENARIO(stalled_reader),
           SCENARIO(pending_signal_is_kept), SCENARIO(closed_stderr), SCENARIO(file_size_limit),
           SCENARIO(rotation), SCENARIO(crowd))

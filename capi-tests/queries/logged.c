@@ -241,22 +241,67 @@ static void forks(void)
     PQfinish(conn);
 }
 
-static void shortcuts(void)
+static void transactions(void)
 {
-    PGconn *conn = connect_with("oxipq_statement_cache=10 oxipq_pipeline_begin=1");
+    PGconn *conn = connect_with("oxipq_pipeline_begin=1");
 
-    EXEC(conn, "BEGIN");
-    sleep_for(PAUSE);
-    for (int i = 0; i < 8; i++) {
-        SEND(conn, "SELECT $1::int AS cached", "1");
-        drain(conn);
+    for (int i = 0; i < 3; i++) {
+        EXEC(conn, "BEGIN");
+        sleep_for(i == 2 ? PAUSE : 0);
+        EXEC(conn, "SELECT pg_sleep(0.1)");
+        EXEC(conn, "COMMIT");
     }
-    EXEC(conn, "COMMIT");
-    sleep_for(PAUSE);
-    EXEC(conn, "SELECT 1");
     PQfinish(conn);
+}
+
+/* The server reports a changed setting only at the end of the batch, or never. */
+static void dialects_in_a_batch(void)
+{
+    PGconn *conn = connect_to_server();
+    const char *texts[] = {
+        "SET escape_string_warning = off", "SET standard_conforming_strings = off",
+        "SELECT 1, 'a\\' secret \\' b'",   "RESET standard_conforming_strings",
+        "SET client_encoding = SJIS",      "SELECT 2, E'\x95\\', ' secret ', E'\x95\\'",
+        "RESET client_encoding",           "SELECT 'a\\b' AS \"\xe5\x90\x8d\", 3",
+    };
+
+    enter_pipeline(conn);
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        SEND(conn, texts[i]);
+    CHECK(PQpipelineSync(conn));
+    for (size_t i = 0; i <= LENGTH(texts); i++)
+        drain(conn);
+    finish_pipeline(conn);
+}
+
+static void sql_as_a_name(void)
+{
+    PGconn *conn = connect_to_server();
+    const char *names[] = {"SELECT 'secret', 12345", "stmt_7", "7"};
+
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        prepare(conn, names[i], "SELECT");
+        execute(conn, names[i]);
+    }
+    PQfinish(conn);
+}
+
+static void failed_commit(void)
+{
+    PGconn *conn = connect_to_server();
+
+    EXEC(conn, "CREATE TEMP TABLE t (a int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+    SEND(conn, "INSERT INTO t VALUES (1), (1)");
+    drain(conn);
+    enter_pipeline(conn);
+    SEND(conn, "INSERT INTO t VALUES (1), (1)");
+    CHECK(PQpipelineSync(conn) && PQpipelineSync(conn));
+    for (int i = 0; i < 3; i++)
+        drain(conn);
+    finish_pipeline(conn);
 }
 
 SCENARIOS(SCENARIO(every_kind), SCENARIO(pipeline), SCENARIO(statement_texts), SCENARIO(dialects),
           SCENARIO(time_split), SCENARIO(one_query), SCENARIO(reset), SCENARIO(frozen),
-          SCENARIO(forks), SCENARIO(shortcuts))
+          SCENARIO(forks), SCENARIO(transactions), SCENARIO(dialects_in_a_batch),
+          SCENARIO(sql_as_a_name), SCENARIO(failed_commit))

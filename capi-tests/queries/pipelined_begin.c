@@ -11,6 +11,16 @@
 #define STATEMENT "SELECT current_setting('ran.outside')"
 enum { CURRENT_SETTING = 2077 };
 
+/* A connection's first BEGIN finds out what the peer is. */
+static PGconn *connect_and_probe(void)
+{
+    PGconn *conn = connect_to_server();
+
+    EXEC(conn, "BEGIN");
+    EXEC(conn, "ROLLBACK");
+    return conn;
+}
+
 /* With the server process stopped, a call that waited for it would never return. */
 static void not_waited_for(void)
 {
@@ -18,7 +28,7 @@ static void not_waited_for(void)
         {"BEGIN", "BEGIN"},
         {"/* app */ start transaction isolation level serializable;", "START TRANSACTION"},
     };
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
 
     for (int i = 0; i < 4; i++) {
         const char *text = texts[i / 2][0];
@@ -42,7 +52,7 @@ static void not_waited_for(void)
 
 static void whatever_comes_next(void)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
 
     EXEC(conn, "CREATE TEMP TABLE t (a int)");
     /* BEGIN takes the place of the unnamed statement. */
@@ -54,6 +64,15 @@ static void whatever_comes_next(void)
     print_and_clear(PQdescribePrepared(conn, ""));
     EXEC(conn, "ROLLBACK");
     EXEC(conn, "BEGIN");
+    print_and_clear(PQdescribePortal(conn, ""));
+    EXEC(conn, "ROLLBACK");
+    EXEC(conn, "BEGIN");
+    print_and_clear(PQexec(conn, "SELECT name FROM pg_cursors"));
+    EXEC(conn, "ROLLBACK");
+    EXEC(conn, "BEGIN");
+    EXEC(conn, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE");
+    EXEC(conn, "ROLLBACK");
+    print_and_clear(PQexecParams(conn, "BEGIN", 0, NULL, NULL, NULL, NULL, 0));
     print_and_clear(PQdescribePortal(conn, ""));
     EXEC(conn, "ROLLBACK");
     EXEC(conn, "BEGIN");
@@ -106,7 +125,7 @@ static void whatever_comes_next(void)
 static void event_loops(void)
 {
     const char *texts[] = {"BEGIN", "SELECT 1", "COMMIT", "BEGIN", "COMMIT"};
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
     int loop = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
 
@@ -131,13 +150,32 @@ static void event_loops(void)
 
 static void lost_connection_shows_at_begin(void)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
 
     CHECK_INT(kill(PQbackendPID(conn), SIGTERM), 0);
     CHECK_INT(poll(&(struct pollfd){PQsocket(conn), POLLRDHUP, 0}, 1, -1), 1);
     PQclear(CHECK_STATUS(PQexec(conn, "BEGIN"), PGRES_FATAL_ERROR));
     CHECK_INT(PQstatus(conn), CONNECTION_BAD);
     PQfinish(conn);
+}
+
+static void abandoned_begin(void)
+{
+    PGconn *conn = connect_and_probe(), *observer = connect_to_server();
+    char sql[100];
+
+    snprintf(sql, sizeof sql, "SELECT state, query FROM pg_stat_get_activity(%d)", PQbackendPID(conn));
+    EXEC(conn, "BEGIN");
+    /* Ours waits here for the real reply. Stock has had it, and waits in vain. */
+    poll(&(struct pollfd){PQsocket(conn), POLLIN, 0}, 1, 1000);
+    print_and_clear(PQexec(observer, sql));
+    EXEC(conn, "SET idle_in_transaction_session_timeout = 200; COMMIT");
+    EXEC(conn, "BEGIN");
+    CHECK_INT(poll(&(struct pollfd){PQsocket(conn), POLLRDHUP, 0}, 1, 10000), 1);
+    CHECK(PQsendQuery(conn, "SELECT 1"));
+    check_error(PQgetResult(conn), "25P03");
+    PQfinish(conn);
+    PQfinish(observer);
 }
 
 static void replication_connection(void)
@@ -151,7 +189,7 @@ static void replication_connection(void)
 
 static void refused_by_a_standby(void)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
 
     check_error(PQexec(conn, "BEGIN READ WRITE"), "0A000");
     check_error(PQexec(conn, "BEGIN ISOLATION LEVEL SERIALIZABLE"), "0A000");
@@ -171,6 +209,8 @@ static PGresult *call_function(PGconn *conn)
 
 static PGresult *run_in_some_way(PGconn *conn, int way)
 {
+    static char large[300000] = STATEMENT;
+
     switch (way) {
     case 0:
         return PQexec(conn, STATEMENT);
@@ -182,12 +222,15 @@ static PGresult *run_in_some_way(PGconn *conn, int way)
         return PQexecPrepared(conn, "statement", 0, NULL, NULL, NULL, 0);
     case 4:
         return PQexec(conn, "COPY (" STATEMENT ") TO STDOUT");
+    case 5:
+        memset(strchr(large, 0), ' ', sizeof large - 1 - strlen(large));
+        return PQexecParams(conn, large, 0, NULL, NULL, NULL, NULL, 0);
     default:
         return call_function(conn);
     }
 }
 
-enum { WAYS = 6 };
+enum { WAYS = 7 };
 
 /* If it is slow, the caller has read the error before its next command. */
 static void begin(PGconn *conn, bool is_slow)
@@ -213,7 +256,7 @@ static PGresult *wait_and_get_result(PGconn *conn)
 
 static void failure_outside_a_pipeline(void)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_and_probe();
 
     PQclear(CHECK_STATUS(PQprepare(conn, "statement", STATEMENT, 0, NULL), PGRES_COMMAND_OK));
     for (int is_slow = 0; is_slow < 2; is_slow++) {
@@ -241,13 +284,16 @@ static void failure_outside_a_pipeline(void)
         EXEC(conn, "ROLLBACK");
     }
     check_error(PQexec(conn, "SELECT current_setting('ran.later')"), "42704");
+
+    /* A pooler with one server has it back. */
+    PQfinish(connect_and_probe());
     PQfinish(conn);
 }
 
 static void failure_before_a_pipeline(void)
 {
     for (int i = 0; i < 4; i++) {
-        PGconn *conn = connect_to_server();
+        PGconn *conn = connect_and_probe();
 
         begin(conn, i % 2);
         enter_pipeline(conn);
@@ -266,19 +312,20 @@ static void failure_before_a_pipeline(void)
         PQfinish(conn);
     }
 
-    /* The server skips a Flush too, so that alone would wake nobody. */
-    PGconn *conn = connect_to_server();
+    /* The server skips a Flush too, so only the guard's error can wake the caller. */
+    PGconn *conn = connect_and_probe();
 
     begin(conn, true);
     enter_pipeline(conn);
     SEND(conn, STATEMENT);
-    CHECK(!PQsendQueryParams(conn, STATEMENT, 0, NULL, NULL, NULL, NULL, 0));
+    SEND(conn, STATEMENT);
     CHECK(PQsendFlushRequest(conn));
     check_error(wait_and_get_result(conn), argument(1));
     PQfinish(conn);
 }
 
 SCENARIOS(SCENARIO(not_waited_for), SCENARIO(whatever_comes_next), SCENARIO(event_loops),
-          SCENARIO(lost_connection_shows_at_begin), SCENARIO(replication_connection),
+          SCENARIO(lost_connection_shows_at_begin), SCENARIO(abandoned_begin),
+          SCENARIO(replication_connection),
           SCENARIO(refused_by_a_standby), SCENARIO(failure_outside_a_pipeline),
           SCENARIO(failure_before_a_pipeline))

@@ -141,6 +141,10 @@ impl Authenticator {
         self.was_asked_for_password
     }
 
+    pub(crate) fn into_gss_context(self) -> Option<Context> {
+        self.gss
+    }
+
     pub(crate) fn method(&self) -> Option<&'static str> {
         self.method
     }

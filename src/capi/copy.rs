@@ -12,7 +12,7 @@ use crate::client::Handle;
 use crate::client::copy::{end_copy, read_line};
 use crate::link::{Link, Queued};
 use crate::protocol::frontend::CopyEnd;
-use crate::session::{CopyOut, Logged, Misuse};
+use crate::session::{CopyOut, Misuse};
 use crate::sys::memory::MallocBytes;
 
 /// Sends `nbytes` of COPY data, which need not be whole rows. The buffer may be overwritten as soon
@@ -26,9 +26,9 @@ pub unsafe extern "C-unwind" fn PQputCopyData(
 ) -> c_int {
     // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or has `nbytes` bytes.
     match unsafe { put(conn, bytes_at(buffer, size(nbytes))) } {
-        Ok(Queued::Yes) => 1,
-        Ok(Queued::NotYet) => 0,
-        Err(Logged) => -1,
+        Some(Queued::Yes) => 1,
+        Some(Queued::NotYet) => 0,
+        None => -1,
     }
 }
 
@@ -57,7 +57,7 @@ pub unsafe extern "C-unwind" fn PQgetCopyData(
             Ok(CopyOut::Row(row)) => unsafe { store_row(row, buffer) },
             Ok(CopyOut::NeedInput) => 0,
             Ok(CopyOut::Ended) => -1,
-            Err(Logged) => -2,
+            Err(_) => -2,
         })
     };
     let get = |conn: &mut Conn<'_>| {
@@ -106,17 +106,17 @@ pub unsafe extern "C-unwind" fn PQgetline(
     let longest_line = output.len() - 1;
     // SAFETY: `conn` is NULL or live and exclusive.
     match unsafe {
-        on_conn(conn, Err(Logged), |conn| {
-            read_line(conn, &mut (&mut *output).limit(longest_line))
+        on_conn(conn, None, |conn| {
+            read_line(conn, &mut (&mut *output).limit(longest_line)).ok()
         })
     } {
-        Err(Logged) => EOF,
-        Ok(None) => {
+        None => EOF,
+        Some(None) => {
             output.put_slice(END_MARK);
             0
         }
         // SAFETY: `len` bytes were just written, at least one, and the buffer has room for more.
-        Ok(Some(len)) => unsafe {
+        Some(Some(len)) => unsafe {
             let is_whole = buffer.add(len - 1).read() as u8 == b'\n';
             buffer.add(len - usize::from(is_whole)).write(0);
             (!is_whole).into()
@@ -153,7 +153,7 @@ pub unsafe extern "C-unwind" fn PQgetlineAsync(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQputline(conn: *mut PGconn, string: *const c_char) -> c_int {
     // SAFETY: `conn` is NULL or live and exclusive, and `string` is NULL or a C string.
-    if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } == Ok(Queued::Yes) {
+    if unsafe { put(conn, c_str(string).map(CStr::to_bytes)) } == Some(Queued::Yes) {
         0
     } else {
         EOF
@@ -168,7 +168,7 @@ pub unsafe extern "C-unwind" fn PQputnbytes(
     nbytes: c_int,
 ) -> c_int {
     // SAFETY: `conn` is NULL or live and exclusive, and `buffer` is NULL or has `nbytes` bytes.
-    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } == Ok(Queued::Yes) {
+    if unsafe { put(conn, bytes_at(buffer, size(nbytes))) } == Some(Queued::Yes) {
         0
     } else {
         EOF
@@ -185,12 +185,12 @@ pub unsafe extern "C-unwind" fn PQendcopy(conn: *mut PGconn) -> c_int {
 /// # Safety
 /// `conn` is NULL or live and exclusive.
 #[inline]
-unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Result<Queued, Logged> {
+unsafe fn put(conn: *mut PGconn, data: Option<&[u8]>) -> Option<Queued> {
     let data = data.ok_or(Misuse::NullData);
     // SAFETY: `conn` is NULL or live and exclusive.
     unsafe {
-        on_conn(conn, Err(Logged), |conn| {
-            conn.run(|link| link.put_copy_data(data))
+        on_conn(conn, None, |conn| {
+            conn.run(|link| link.put_copy_data(data)).ok()
         })
     }
 }

@@ -187,6 +187,5 @@ unsafe fn on_objects<T>(
     body: impl FnOnce(&mut LargeObjects<'_, Conn<'_>>) -> Result<T, Logged>,
 ) -> T {
     // SAFETY: `conn` is NULL or live and exclusive.
-    unsafe { on_conn(conn, Err(Logged), |conn| body(&mut LargeObjects(conn))) }
-        .unwrap_or(on_failure)
+    unsafe { on_conn(conn, None, |conn| body(&mut LargeObjects(conn)).ok()) }.unwrap_or(on_failure)
 }

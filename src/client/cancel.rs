@@ -84,7 +84,7 @@ impl CancelConnection {
             return Err(Error::NoKey);
         }
         let request = request_body(link.server())?;
-        connector.for_cancel(request)?.ok_or(Error::NotOpen)
+        connector.for_cancel(link, request)?.ok_or(Error::NotOpen)
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -218,7 +218,7 @@ impl PreparedCancel {
             }
         };
         let prepared = Self {
-            address: client.connector.attempt()?.address,
+            address: client.connector.address(&client.link)?,
             process_id: server.process_id,
             short_key: short_key.map_or(0, c_int::from_be_bytes),
             keepalive,

@@ -31,7 +31,7 @@ impl Client {
             .non_empty(Key::Replication)
             .is_none()
         {
-            link.enable_shortcuts(settings.pipeline_begin);
+            link.pipeline_begin(settings.pipeline_begin);
             link.wait_for_queries(settings.busy_poll);
         }
         Self { link, connector }
@@ -47,20 +47,37 @@ impl Client {
     }
 
     pub(crate) fn used_password(&self) -> bool {
-        (self.login()).is_some_and(|login| login.authenticator.was_asked_for_password())
+        match (self.link.login(), self.unfinished_login()) {
+            (Some(login), _) => login.used_password,
+            (None, login) => {
+                login.is_some_and(|login| login.authenticator.was_asked_for_password())
+            }
+        }
     }
 
     pub(crate) fn needs_password(&self) -> bool {
-        let was_refused = (self.login()).is_some_and(|login| login.was_guessed_password_refused);
+        let was_refused = self
+            .unfinished_login()
+            .is_some_and(|login| login.was_guessed_password_refused);
         was_refused || self.used_password() && self.connector.password().is_empty()
     }
 
     /// Whether GSSAPI encrypted or authenticated the connection, even if that has since been lost.
     pub(crate) fn used_gss(&self) -> bool {
-        self.login().is_some_and(|login| {
-            let context = login.authenticator.gss_context();
-            login.is_gss_encrypted || context.is_some_and(Context::is_established)
-        })
+        self.link
+            .login()
+            .is_some_and(|login| login.is_gss_encrypted)
+            || self
+                .unfinished_login()
+                .is_some_and(|login| login.is_gss_encrypted)
+            || self.login_context().is_some_and(Context::is_established)
+    }
+
+    fn login_context(&self) -> Option<&Context> {
+        match self.link.login() {
+            Some(login) => login.gss_context.as_ref(),
+            None => self.unfinished_login()?.authenticator.gss_context(),
+        }
     }
 
     pub(crate) fn is_gss_encrypted(&self) -> bool {
@@ -70,7 +87,7 @@ impl Client {
     pub(crate) fn gss_context(&self) -> Option<&Context> {
         match self.link.stream()? {
             Stream::Gss(stream) => Some(stream.context()),
-            _ => self.login()?.authenticator.gss_context(),
+            _ => self.login_context(),
         }
     }
 
@@ -79,7 +96,11 @@ impl Client {
         let server = self.link.server();
         if !self.connector.has_valid_options() {
             Ping::NoAttempt
-        } else if self.login().is_some_and(|login| login.has_received_request) {
+        } else if self.link.login().is_some()
+            || self
+                .unfinished_login()
+                .is_some_and(|login| login.has_received_request)
+        {
             Ping::Accepting
         } else if connect::is_not_ready(server) {
             Ping::NotReady
@@ -90,7 +111,8 @@ impl Client {
         }
     }
 
-    fn login(&self) -> Option<&LoginState> {
+    /// That of a connect which is under way, or has failed.
+    fn unfinished_login(&self) -> Option<&LoginState> {
         self.connector.attempt().map(|attempt| &attempt.login)
     }
 }

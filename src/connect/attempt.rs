@@ -11,7 +11,7 @@ use super::stage::{Stage, Step};
 use crate::auth::Authenticator;
 use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, FilePassword, Host, Key, TargetSession};
-use crate::link::Link;
+use crate::link::{Link, Login};
 use crate::sys::address::SocketAddress;
 use crate::sys::search::until_nul;
 use crate::sys::socket::Socket;
@@ -56,6 +56,18 @@ impl Attempt {
             connected_socket: None,
             was_login_refused: false,
             login: LoginState::default(),
+        }
+    }
+}
+
+impl From<Attempt> for Login {
+    fn from(Attempt { address, login, .. }: Attempt) -> Self {
+        Self {
+            address,
+            used_password: login.authenticator.was_asked_for_password(),
+            is_gss_encrypted: login.is_gss_encrypted,
+            gss_context: login.authenticator.into_gss_context(),
+            passphrase: login.passphrase,
         }
     }
 }

@@ -108,14 +108,19 @@ impl Connector {
     }
 
     /// Makes a connector that sends the cancel `request` to the server that this one reached.
-    pub(crate) fn for_cancel(&self, request: Vec<u8>) -> Result<Option<Box<Self>>, OutOfMemory> {
-        let Some(Attempt { address, login, .. }) = &self.attempt else {
+    pub(crate) fn for_cancel(
+        &self,
+        link: &Link,
+        request: Vec<u8>,
+    ) -> Result<Option<Box<Self>>, OutOfMemory> {
+        let Some(address) = self.address(link) else {
             return Ok(None);
         };
+        let passphrase = link.login().and_then(|login| login.passphrase.clone());
         let purpose = Purpose::Cancel {
-            address: *address,
+            address,
             request,
-            passphrase: login.passphrase.clone().unwrap_or(Passphrase::Withheld),
+            passphrase: passphrase.unwrap_or(Passphrase::Withheld),
         };
         let route = self.route.current_host_only()?;
         Self::with(self.config.clone(), purpose, route).map(Some)
@@ -157,7 +162,13 @@ impl Connector {
         self.ip.as_c_str()
     }
 
-    /// The current attempt, or the last one if the connect is over.
+    /// Where the link's socket goes.
+    pub(crate) fn address(&self, link: &Link) -> Option<SocketAddress> {
+        let logged_in = link.login().map(|login| login.address);
+        logged_in.or_else(|| Some(self.attempt()?.address))
+    }
+
+    /// The current attempt, or the last one if the connect has failed.
     pub(crate) fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
     }
@@ -251,6 +262,14 @@ impl Connector {
         self.deadline = None;
     }
 
+    // Not inlined, so that its frame is not on the stack during the connect: see test_stack.py.
+    #[inline(never)]
+    fn hand_over_login(&mut self, link: &mut Link) {
+        if let Some(attempt) = self.attempt.take() {
+            link.set_login(attempt.into());
+        }
+    }
+
     fn enter(&mut self, next: Stage, link: &mut Link) {
         self.record_step(&next, link);
         if self.has_failover() {
@@ -283,6 +302,7 @@ impl Connector {
                         self.remember(true);
                     }
                     self.end(Outcome::Ok, link);
+                    self.hand_over_login(link);
                     return Ok(PollStatus::Done);
                 }
                 Err(_) if self.fail_over(link) => {}

@@ -143,7 +143,6 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
 /// Ends the connect in success, and forgets the errors of earlier attempts.
 pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.clear_errors();
-    cx.link.observe(&cx.config.settings)?;
-    cx.link.mark_open();
+    cx.link.open(&cx.config.settings)?;
     Ok(Step::Done)
 }

@@ -1,18 +1,30 @@
 //! Sending queries, and a pipeline's Sync and Flush messages.
 
+use std::ffi::CStr;
+
 use super::Link;
-use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Describe, Parse, Query, Request};
-use crate::session::{CommandKind, Logged, Misuse, Pipeline, Shape};
+use crate::protocol::frontend::{
+    BindAndExecute, Bodyless, Close, Describe, FunctionCall, Parse, Query, Request, Sink, Target,
+};
+use crate::session::{CommandKind, Logged, Misuse, Pipeline, Sent};
 use crate::transport::WritePolicy;
 
 /// A request that the server answers with results.
 pub(crate) trait Command<'a>: Request {
     const KIND: CommandKind;
 
-    fn shape(&self) -> Shape<'a>;
-
     /// Its SQL, if it carries any.
-    fn query(&self) -> Option<&'a [u8]> {
+    fn query(&self) -> Option<&'a CStr> {
+        None
+    }
+
+    /// Its SQL, if it runs that with no parameters.
+    fn plain_query(&self) -> Option<&'a CStr> {
+        None
+    }
+
+    /// The name of the prepared statement that it makes or uses.
+    fn statement(&self) -> Option<&'a CStr> {
         None
     }
 }
@@ -20,61 +32,82 @@ pub(crate) trait Command<'a>: Request {
 impl<'a> Command<'a> for Query<'a> {
     const KIND: CommandKind = CommandKind::Simple;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Simple(*self)
+    fn query(&self) -> Option<&'a CStr> {
+        Some(self.0)
     }
 
-    fn query(&self) -> Option<&'a [u8]> {
-        Some(self.0.to_bytes())
+    fn plain_query(&self) -> Option<&'a CStr> {
+        Some(self.0)
     }
 }
 
 impl<'a> Command<'a> for Parse<'a> {
     const KIND: CommandKind = CommandKind::Prepare;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Prepare(*self)
+    fn query(&self) -> Option<&'a CStr> {
+        Some(self.query)
     }
 
-    fn query(&self) -> Option<&'a [u8]> {
-        Some(self.query.to_bytes())
+    fn statement(&self) -> Option<&'a CStr> {
+        Some(self.statement)
     }
 }
 
 impl<'a> Command<'a> for (Parse<'a>, BindAndExecute<'a>) {
     const KIND: CommandKind = CommandKind::Extended;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Parameters(self.0, self.1)
+    fn query(&self) -> Option<&'a CStr> {
+        self.0.query()
     }
 
-    fn query(&self) -> Option<&'a [u8]> {
-        self.0.query()
+    fn plain_query(&self) -> Option<&'a CStr> {
+        self.query().filter(|_| self.1.values.is_empty())
+    }
+
+    fn statement(&self) -> Option<&'a CStr> {
+        self.0.statement()
     }
 }
 
 impl<'a> Command<'a> for BindAndExecute<'a> {
     const KIND: CommandKind = CommandKind::Extended;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Execute(*self)
+    fn statement(&self) -> Option<&'a CStr> {
+        Some(self.statement)
     }
 }
 
 impl<'a> Command<'a> for Describe<'a> {
     const KIND: CommandKind = CommandKind::Describe;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Describe(*self)
+    fn statement(&self) -> Option<&'a CStr> {
+        matches!(self.0, Target::Statement).then_some(self.1)
     }
 }
 
 impl<'a> Command<'a> for Close<'a> {
     const KIND: CommandKind = CommandKind::Close;
 
-    fn shape(&self) -> Shape<'a> {
-        Shape::Close(*self)
+    fn statement(&self) -> Option<&'a CStr> {
+        matches!(self.0, Target::Statement).then_some(self.1)
     }
+}
+
+impl<'a> Command<'a> for FunctionCall<'a> {
+    const KIND: CommandKind = CommandKind::Call;
+}
+
+/// A pipeline's Sync.
+struct Sync;
+
+impl Request for Sync {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        Bodyless::Sync.encode(sink);
+    }
+}
+
+impl Command<'_> for Sync {
+    const KIND: CommandKind = CommandKind::Sync;
 }
 
 impl Link {
@@ -105,15 +138,34 @@ impl Link {
         if is_pipelined && C::KIND == CommandKind::Simple {
             return Err(self.fail(Misuse::NotInPipeline("PQsendQuery")));
         }
-        if self.session.has_shortcuts() {
-            return self.send_with_shortcuts(command.shape(), self.write_policy());
-        }
         if is_pipelined || C::KIND == CommandKind::Simple {
-            self.send(&command, self.write_policy())?;
+            self.send_and_queue(&command, &command, self.write_policy())
         } else {
-            self.send(&(&command, Bodyless::Sync), WritePolicy::Now)?;
+            self.send_and_queue(&command, &(&command, Bodyless::Sync), WritePolicy::Now)
         }
-        self.session.queue_command(C::KIND, command.query());
+    }
+
+    /// Sends `request`, which carries an admitted `command`.
+    #[inline]
+    pub(super) fn send_and_queue<'a, C: Command<'a>>(
+        &mut self,
+        command: &C,
+        request: &impl Request,
+        write_policy: WritePolicy,
+    ) -> Result<(), Logged> {
+        let sent = Sent {
+            text: command.query().map(CStr::to_bytes),
+            ..Sent::of_kind(C::KIND)
+        };
+        if self.pipelines_begin || self.observer.is_some() {
+            let sent = Sent {
+                name: command.statement().map(CStr::to_bytes),
+                ..sent
+            };
+            return self.send_with_settings(request, sent, command.plain_query(), write_policy);
+        }
+        self.send(request, write_policy)?;
+        self.session.queue_command(sent);
         Ok(())
     }
 
@@ -129,12 +181,7 @@ impl Link {
         } else {
             self.write_policy()
         };
-        if self.session.has_shortcuts() {
-            return self.send_with_shortcuts(Shape::Sync, write_policy);
-        }
-        self.send(&Bodyless::Sync, write_policy)?;
-        self.session.queue_command(CommandKind::Sync, None);
-        Ok(())
+        self.send_and_queue(&Sync, &Sync, write_policy)
     }
 
     pub(crate) fn send_flush_request(&mut self) -> Result<(), Logged> {
@@ -142,7 +189,10 @@ impl Link {
         self.session
             .admit_message()
             .map_err(|misuse| self.fail(misuse))?;
-        self.send(&Bodyless::Flush, self.write_policy()).map(drop)
+        self.send(&Bodyless::Flush, self.write_policy())?;
+        self.session.queue_flush();
+        self.observe();
+        Ok(())
     }
 
     pub(crate) fn exit_pipeline(&mut self) -> Result<(), Logged> {

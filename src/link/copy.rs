@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::{Link, Resumable, SendError};
-use crate::protocol::frontend::{Bodyless, CopyData, CopyEnd};
+use crate::protocol::frontend::{Bodyless, CopyData, CopyEnd, Request};
 use crate::session::{CopyOut, Logged, Misuse, Session};
 use crate::sys::memory::MallocBytes;
 use crate::transport::{Flushed, StreamError, WritePolicy};
@@ -31,7 +31,12 @@ impl Link {
         if data.is_empty() {
             return Ok(Ok(Queued::Yes));
         }
-        Ok(match self.try_send(&CopyData(data), WritePolicy::WhenDue) {
+        let sent = self.try_send(&CopyData(data), WritePolicy::WhenDue);
+        if self.observer.is_some() && sent.is_ok() {
+            self.session.count_copied(CopyData(data).size().total);
+            self.observe();
+        }
+        Ok(match sent {
             Ok(Flushed::Partly) => Ok(Queued::Yes),
             Ok(Flushed::All) => self.check_copy_write().map(|()| Queued::Yes),
             Err(SendError::NoRoom(_)) if self.channel.is_nonblocking => Ok(Queued::NotYet),
@@ -44,10 +49,13 @@ impl Link {
             .check_copy_in()
             .map_err(|misuse| self.fail(misuse))?;
         let sync = self.session.copy_needs_sync().then_some(Bodyless::Sync);
-        let sent = self.try_send(&(end, sync), WritePolicy::Now);
+        let request = (end, sync);
+        let sent = self.try_send(&request, WritePolicy::Now);
         // Only a message that was refused leaves the COPY open, for another try.
         if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
+            self.session.count_copied(request.size().total);
             self.session.end_copy_in();
+            self.observe();
         }
         let flushed = sent?;
         self.is_copy_end_unsent = flushed == Flushed::Partly;
@@ -75,6 +83,7 @@ impl Link {
         loop {
             if let Some(row) = self.session.take_copy_row(&mut self.channel.inbox) {
                 self.write_trace();
+                self.observe_handout();
                 return Ok(row.map(CopyOut::Row).map_err(|error| self.fail(error)));
             }
             match self.find_copy_row(may_wait)? {

@@ -1,12 +1,28 @@
 //! Lets the fuzzer supply the server's bytes itself, in pieces of the size that it chooses.
 
-use super::{Link, Resumable};
-use crate::protocol::inbox::Inbox;
-use crate::session::{Logged, PendingCall, Reply, ValueRejected};
+use super::Link;
+use crate::session::{CommandKind, Pipeline, Turn};
+use crate::transport::Transfer;
 
 impl Link {
-    pub(crate) fn inbox_mut(&mut self) -> &mut Inbox {
-        &mut self.channel.inbox
+    pub(crate) fn read_from(&mut self, source: &mut impl Transfer) {
+        assert!(matches!(self.channel.read_from(source), Ok(true)));
+        self.observe();
+    }
+
+    /// The reply timeout must run while a lone command needs input, and never on an idle connection.
+    pub(crate) fn check_turn(&mut self) {
+        let is_quiet = self.channel.inbox.is_empty() && !self.channel.has_unsent();
+        let is_alone = self.pipeline() == Pipeline::Off;
+        self.catch_up();
+        let Some(observer) = self.observer.as_ref().filter(|_| self.is_open()) else {
+            return;
+        };
+        if self.session.first_in_flight() == self.session.next_number() && self.is_idle() {
+            assert_ne!(observer.turn, Turn::Server);
+        } else if is_quiet && is_alone && self.session.is_busy() {
+            assert_eq!(observer.turn, Turn::Server);
+        }
     }
 
     /// Turns tracing on or off, with no file to write to. Says whether it was on.
@@ -16,25 +32,11 @@ impl Link {
         was_on
     }
 
-    pub(crate) fn awaits_begin(&self) -> bool {
-        self.session.awaits_begin()
-    }
-
     /// Whether sending a command now would block until a BEGIN has been answered.
     pub(crate) fn would_await_begin(&self) -> bool {
         let unparsed = self.channel.inbox.unparsed();
-        self.session.is_transaction_assured(unparsed).is_none()
-    }
-
-    /// The parsing half of [`Self::await_call`]. Says whether the reply is complete.
-    pub(crate) fn parse_call(
-        &mut self,
-        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>>,
-    ) -> Resumable<Result<bool, Logged>> {
-        self.step(|session, inbox| session.parse_call(inbox, call))
-    }
-
-    pub(crate) fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
-        self.session.finish_call(call)
+        self.session
+            .may_send(CommandKind::Extended, u64::MAX, unparsed)
+            .is_none()
     }
 }

@@ -78,6 +78,7 @@ impl Link {
     #[inline]
     pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
         let flushed = (self.channel.flush()).map_err(|error| self.on_stream_error(error))?;
+        self.observe();
         if flushed == Flushed::All
             && (mem::take(&mut self.is_copy_end_unsent) || self.session.check_copy_in().is_ok())
         {
@@ -96,9 +97,9 @@ impl Link {
 
     /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
-        self.channel
-            .read(policy)
-            .map_err(|error| self.on_stream_error(error))
+        let read = self.channel.read(policy);
+        self.observe();
+        read.map_err(|error| self.on_stream_error(error))
     }
 
     /// Says whether the stream became ready before `deadline`.
@@ -124,7 +125,12 @@ impl Link {
             // Results that were returned after the loss have cleared its cause from the log.
             return Err(self.session.errors.push(cause));
         }
-        (self.channel.await_input()).map_err(|error| self.on_stream_error(error))
+        if self.observer.is_some() {
+            self.catch_up();
+        }
+        self.channel
+            .await_input()
+            .map_err(|error| self.on_stream_error(error))
     }
 
     #[cold]
@@ -134,7 +140,9 @@ impl Link {
         }
         let cause = self.channel.lose_stream(error);
         let logged = self.fail(&cause);
+        self.observe_loss(&cause);
         self.state = if self.session.is_idle() {
+            self.remove_observer();
             State::Closed
         } else {
             State::Lost(cause)

@@ -1,6 +1,7 @@
 //! Connects the protocol state machine (`session`) to the socket and its buffers (`transport`).
 //! The layers above reach either of them only through a [`Link`], which logs every failure.
 
+mod backend;
 mod commands;
 mod copy;
 #[cfg(any(test, fuzzing))]
@@ -16,9 +17,11 @@ mod trace;
 
 use std::fmt::Display;
 
+pub(crate) use backend::Login;
 pub(crate) use commands::Command;
 pub(crate) use copy::Queued;
 
+use self::backend::Backend;
 use self::io::SendError;
 use crate::protocol::Oid;
 use crate::protocol::frontend::Bodyless;
@@ -45,7 +48,10 @@ enum State {
 pub(crate) struct Link {
     session: Session,
     channel: Channel,
+    login: Option<Login>,
     state: State,
+    observer: Option<Box<observer::Observer>>,
+    pipelines_begin: bool,
     has_reported_write_failure: bool,
     /// A later flush has to write the end of a COPY.
     is_copy_end_unsent: bool,
@@ -57,18 +63,12 @@ pub(crate) struct Link {
 impl Link {
     /// Drops the stream and all that the server reported, so that the link can connect again.
     pub(crate) fn reset(&mut self) {
-        // The channel goes first, so that its observer does not take this for a loss.
-        self.channel.reset();
-        self.disconnect();
-        self.has_reported_write_failure = false;
-        self.has_failed_to_start = false;
-        self.session.reset();
-        self.state = State::Opening;
+        self.swap_backend(&mut Backend::default());
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
-        self.observe_loss();
+        self.observe_failure();
         self.channel.disconnect();
         self.session.forget_commands();
         self.state = State::Closed;

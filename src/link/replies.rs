@@ -7,9 +7,7 @@ use super::{Link, Resumable, State};
 use crate::protocol::backend::READY_FOR_QUERY_LEN;
 use crate::protocol::frontend::FunctionCall;
 use crate::protocol::inbox::Inbox;
-use crate::session::{
-    CommandKind, Interruption, Logged, Misuse, PendingCall, Reply, Session, Shape, ValueRejected,
-};
+use crate::session::{Interruption, Logged, Misuse, PendingCall, Reply, Session, ValueRejected};
 use crate::transport::WritePolicy;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +28,7 @@ impl Link {
         let parsed = panic::catch_unwind(AssertUnwindSafe(|| parser(session, inbox)));
         let parsed = parsed.unwrap_or_else(|_| Err(self.session.fail_connection(Panicked)));
         self.write_trace();
+        self.observe();
         match parsed {
             Ok(value) => Ok(Ok(value)),
             Err(Interruption::Notice(notice)) => Err(notice),
@@ -43,7 +42,9 @@ impl Link {
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline]
     pub(crate) fn parse(&mut self) -> Resumable<()> {
-        if self.session.is_still_deferring() || self.channel.inbox.is_empty() {
+        // A BEGIN is answered with no input.
+        let has_nothing = || self.channel.inbox.is_empty() && !self.session.has_hidden_reply();
+        if self.session.is_still_deferring() || has_nothing() {
             return Ok(());
         }
         self.parse_buffered()
@@ -56,7 +57,7 @@ impl Link {
         if self.has_failed_to_start {
             self.discard_input_if_idle();
         }
-        if self.session.has_shortcuts() && self.filter()? != Ok(true) {
+        if self.session.has_hidden_reply() && self.parse_hidden()? != Ok(true) {
             return Ok(());
         }
         _ = self.step(Session::parse)?;
@@ -92,7 +93,7 @@ impl Link {
             return Ok(self.abandon(logged));
         }
         let reply = self.session.take_reply();
-        self.observe_result();
+        self.observe_handout();
         self.shrink_if_idle();
         // A caller may never ask for the NULL after its last result.
         if self.channel.inbox.unparsed().len() <= READY_FOR_QUERY_LEN {
@@ -106,7 +107,7 @@ impl Link {
     #[inline(never)]
     fn await_reply(&mut self) -> Resumable<Result<(), Logged>> {
         if self.session.is_copying() && !self.is_open() {
-            return Ok(Err(Logged));
+            return Ok(Err(self.earlier_failure()));
         }
         while self.session.is_busy() {
             if let Err(logged) = self.make_progress()? {
@@ -132,7 +133,7 @@ impl Link {
                 if !mem::replace(&mut self.has_reported_write_failure, true) {
                     self.session.errors.push(failure);
                 }
-                Err(Logged)
+                Err(self.session.errors.earlier_failure())
             }
             _ => Ok(()),
         }))
@@ -145,6 +146,7 @@ impl Link {
         if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
+        self.observe_failure();
         self.session.abandon(logged)
     }
 
@@ -171,12 +173,7 @@ impl Link {
         let is_connected = self.socket().is_some();
         let admitted = self.session.admit_call(is_connected).and(call);
         let call = admitted.map_err(|misuse| self.fail(misuse))?;
-        if self.session.has_shortcuts() {
-            return self.send_with_shortcuts(Shape::Call(call), WritePolicy::Now);
-        }
-        self.send(&call, WritePolicy::Now)?;
-        self.session.queue_command(CommandKind::Call, None);
-        Ok(())
+        self.send_and_queue(&call, &call, WritePolicy::Now)
     }
 
     /// Waits for the outcome of [`Self::send_call`].
@@ -188,26 +185,38 @@ impl Link {
             self.fail(Misuse::CallAbandoned);
             return Ok(Reply::End);
         }
-        if self.session.awaits_begin()
-            && let Err(logged) = self.await_begin()?
-        {
-            self.session.forget_commands();
-            return Ok(self.abandon(logged));
-        }
         loop {
-            let waited = match self.step(|session, inbox| session.parse_call(inbox, call))? {
+            let waited = match self.parse_call(call)? {
                 Ok(true) => break,
                 Ok(false) => self.flush_or_await_input(),
                 Err(logged) => Err(logged),
             };
             if let Err(logged) = waited {
+                let reply = self.abandon(logged);
                 self.session.forget_commands();
-                return Ok(self.abandon(logged));
+                return Ok(reply);
             }
         }
+        Ok(self.finish_call(call))
+    }
+
+    /// Parses what is buffered, and says whether the call is over.
+    pub(crate) fn parse_call(
+        &mut self,
+        call: &mut PendingCall<impl FnMut(Option<&[u8]>) -> Result<(), ValueRejected>>,
+    ) -> Resumable<Result<bool, Logged>> {
+        if self.session.has_hidden_reply()
+            && let held @ (Ok(false) | Err(_)) = self.parse_hidden()?
+        {
+            return Ok(held);
+        }
+        self.step(|session, inbox| session.parse_call(inbox, call))
+    }
+
+    pub(crate) fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
         let reply = self.session.finish_call(call);
-        self.observe_result();
+        self.observe_handout();
         self.shrink_if_idle();
-        Ok(reply)
+        reply
     }
 }

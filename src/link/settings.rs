@@ -24,6 +24,10 @@ impl Link {
         self.channel.result_limit = bytes;
     }
 
+    pub(crate) fn pipeline_begin(&mut self, is_on: bool) {
+        self.pipelines_begin = is_on;
+    }
+
     /// Polls for up to `busy_poll` before it sleeps.
     pub(crate) fn wait_for_queries(&mut self, busy_poll: Option<Duration>) {
         self.channel.busy_poll = busy_poll.map(BusyPoll::new);

@@ -1,10 +1,11 @@
-//! Sending and parsing with the pipelined BEGIN on.
+//! Sending and parsing with the pipelined BEGIN on. A connection with an observer sends this way too.
 
+use std::ffi::CStr;
 use std::time::Instant;
 
 use super::{Link, Resumable};
-use crate::protocol::frontend::{Bodyless, Request};
-use crate::session::{Begin, FAIL_TRANSACTION, Filtered, Logged, Session, Shape};
+use crate::protocol::frontend::Request;
+use crate::session::{Logged, Plan, Progress, Sent, Session};
 use crate::sys::poll::Interest;
 use crate::transport::WritePolicy;
 
@@ -13,105 +14,82 @@ use crate::transport::WritePolicy;
 struct BeginFailed;
 
 impl Link {
-    /// Must come before any command is sent.
-    pub(crate) fn enable_shortcuts(&mut self, pipelines_begin: bool) {
-        self.session.enable_shortcuts(pipelines_begin);
-    }
-
-    /// Sends and queues a command that has been admitted.
+    /// Sends and queues a command that has been admitted. `text` is its SQL, if it runs that with no
+    /// parameters.
     #[cold]
-    pub(super) fn send_with_shortcuts(
+    pub(super) fn send_with_settings(
         &mut self,
-        shape: Shape<'_>,
+        request: &impl Request,
+        mut command: Sent<'_>,
+        text: Option<&CStr>,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        // A Sync runs no statement.
-        if !matches!(shape, Shape::Sync) {
-            self.assure_transaction()?;
-        }
-        let adds_sync = self.session.adds_sync(shape, self.channel.inbox.unparsed());
-        let begin = self.session.as_lone_begin(shape);
-        match begin.filter(|begin| self.answer_for_server(begin)) {
-            Some(begin) => {
-                let sent = self.send(&begin.messages(), write_policy);
-                if sent.is_ok() && self.channel.write_failure().is_none() {
-                    self.session.record(shape, adds_sync);
-                    self.session.expect_begin(&begin);
-                } else {
-                    self.channel.inbox.advance(begin.stand_in_reply().len());
-                    sent?;
-                    self.session.record(shape, adds_sync);
+        command.size = request.size().total;
+        self.assure_transaction(command)?;
+        let plan = self.session.plan(command.kind, text);
+        match plan.map_err(|error| self.fail(error))? {
+            Plan::Begin(begin) if self.is_server_quiet() => {
+                self.send(&begin, write_policy)?;
+                command.size = begin.size().total;
+                match self.channel.write_failure() {
+                    None => self.session.queue_begin(&begin, command),
+                    Some(_) => self.session.queue_command(command),
                 }
             }
-            None => {
-                self.send(&(shape, adds_sync.then_some(Bodyless::Sync)), write_policy)?;
-                self.session.record(shape, adds_sync);
+            Plan::Behind(Some(lead)) => {
+                self.send(&(lead, request), write_policy)?;
+                self.session.queue_lead(lead, command.kind, text);
+                self.session.queue_command(command);
+            }
+            Plan::Begin(_) | Plan::Behind(None) => {
+                self.send(request, write_policy)?;
+                self.session.queue_command(command);
             }
         }
-        let text = shape.query().map(|text| text.to_bytes());
-        self.session.queue_command(shape.kind(), text);
+        self.observe();
         Ok(())
     }
 
-    /// Puts the reply to `begin` in the inbox, unless the server has said something. It may be
-    /// hanging up, and drivers that reconnect expect to learn that from their BEGIN.
-    fn answer_for_server(&mut self, begin: &Begin<'_>) -> bool {
+    /// A server that has said something may be hanging up. Drivers that reconnect expect to learn
+    /// that from their BEGIN.
+    fn is_server_quiet(&mut self) -> bool {
         let has_input = self.channel.wait(Interest::Read, Some(Instant::now()));
-        matches!(has_input, Ok(false))
-            && self.channel.inbox.is_empty()
-            && self.channel.inbox.push(begin.stand_in_reply()).is_ok()
+        matches!(has_input, Ok(false)) && self.channel.inbox.is_empty()
     }
 
-    /// Waits for the reply to a BEGIN, if the next command would otherwise run even if that failed.
-    fn assure_transaction(&mut self) -> Result<(), Logged> {
+    /// Waits for the reply to a BEGIN, if `command` might otherwise run even if that failed.
+    fn assure_transaction(&mut self, command: Sent<'_>) -> Result<(), Logged> {
         loop {
             let unparsed = self.channel.inbox.unparsed();
-            match self.session.is_transaction_assured(unparsed) {
+            match self.session.may_send(command.kind, command.size, unparsed) {
                 Some(true) => return Ok(()),
                 Some(false) => return Err(self.fail(BeginFailed)),
-                None => self.flush_or_await_input()?,
+                // An event loop is held up once at most.
+                None if self.is_nonblocking() => self.session.forbid_shortcuts(),
+                None => {}
             }
+            self.flush_or_await_input()?;
         }
     }
 
-    /// Waits until a BEGIN that was sent before a function call is out of the way.
+    /// Parses the replies that the caller never sees, and says whether the ordinary parser may follow.
     #[cold]
-    pub(super) fn await_begin(&mut self) -> Resumable<Result<(), Logged>> {
+    pub(super) fn parse_hidden(&mut self) -> Resumable<Result<bool, Logged>> {
         loop {
-            let waited = match self.filter()? {
-                Ok(_) if !self.session.awaits_begin() => return Ok(Ok(())),
-                Ok(_) => self.flush_or_await_input(),
-                Err(logged) => Err(logged),
-            };
-            if waited.is_err() {
-                return Ok(waited);
+            let first = self.session.first_in_flight();
+            let progress = self.step(Session::parse_hidden);
+            if self.session.first_in_flight() != first {
+                self.observe_hidden_reply();
             }
-        }
-    }
-
-    /// Runs the session's filter, and says whether the ordinary parser may follow.
-    #[cold]
-    pub(super) fn filter(&mut self) -> Resumable<Result<bool, Logged>> {
-        loop {
-            let sent = match self.step(Session::filter)? {
-                Ok(Filtered::Clear) => return Ok(Ok(true)),
-                Ok(Filtered::Held) => return Ok(Ok(false)),
-                Ok(Filtered::Recover { syncs, fails }) => self.send_unseen(&(
-                    syncs.then_some(Bodyless::Sync),
-                    fails.then_some(FAIL_TRANSACTION),
-                )),
-                Ok(Filtered::Disconnect) | Err(Logged) => Err(Logged),
+            let recovery = match progress? {
+                Ok(Progress::Recover(recovery)) => recovery,
+                other => return Ok(other.map(|progress| progress == Progress::Clear)),
             };
-            if let Err(logged) = sent {
-                self.disconnect();
+            // Even in non-blocking mode, since the caller does not know that it should flush.
+            let sent = self.send(&recovery, WritePolicy::Now);
+            if let Err(logged) = sent.and_then(|_| self.flush_all()) {
                 return Ok(Err(logged));
             }
         }
-    }
-
-    /// Writes everything even in non-blocking mode: the caller does not know that it should flush.
-    fn send_unseen(&mut self, request: &impl Request) -> Result<(), Logged> {
-        self.send(request, WritePolicy::Now)?;
-        self.flush_all()
     }
 }

@@ -4,7 +4,7 @@
 use std::fmt::Display;
 
 use super::{Link, State};
-use crate::conninfo::Redactor;
+use crate::conninfo::{Redactor, Settings};
 use crate::protocol::backend::{HEADER_LEN, tag};
 use crate::protocol::frontend::AuthenticationReply;
 use crate::protocol::reader::{Malformed, Reader};
@@ -133,8 +133,19 @@ impl Link {
     }
 
     /// Ends the start-up in success.
-    pub(crate) fn mark_open(&mut self) {
+    pub(crate) fn open(&mut self, settings: &Settings) -> Result<(), Logged> {
+        self.channel
+            .watch_for_forks()
+            .map_err(|error| self.fail(error))?;
+        if settings.reply_timeout.is_some() || settings.log.is_some() {
+            self.add_observer(settings)
+                .map_err(|error| self.fail(error))?;
+        }
+        if self.pipelines_begin {
+            self.session.allow_shortcuts();
+        }
         self.state = State::Open;
+        Ok(())
     }
 
     /// Ends the start-up in failure. The stream stays, as an event loop may still be watching it.

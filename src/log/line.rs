@@ -18,6 +18,8 @@ const RESERVED: usize = 40;
 const LONGEST_NAME: usize = 300;
 const LONGEST_TEXT: usize = 2400;
 const LONGEST_NUMBER: usize = 40;
+/// RFC 3339 ends with the year 9999.
+const LAST_TIME: Duration = Duration::from_secs(253_402_300_799);
 const ELLIPSIS: &str = "...";
 
 /// Adds fields in order. A field that does not fit is left out, so a long text should come last.
@@ -55,7 +57,9 @@ impl Line {
     }
 
     pub(super) fn time(&mut self, name: &str, value: SystemTime) -> &mut Self {
-        let time = humantime::format_rfc3339_micros(value.max(SystemTime::UNIX_EPOCH));
+        let time = humantime::format_rfc3339_micros(
+            value.clamp(SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH + LAST_TIME),
+        );
         self.scalar(name, format_args!("{time}"))
     }
 
@@ -70,8 +74,24 @@ impl Line {
         self.string(name, [text.trim_ascii_end()], LONGEST_TEXT)
     }
 
-    /// SQL, with its literals and comments masked.
-    pub(crate) fn query(&mut self, text: &[u8], dialect: Dialect, is_truncated: bool) -> &mut Self {
+    /// A prepared statement's name. Some programs use the statement's SQL for it.
+    pub(crate) fn statement_name(&mut self, name: &[u8]) -> &mut Self {
+        if name
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte))
+        {
+            return self.text("statement", name);
+        }
+        self.string("statement", mask::masked(name, None, false), LONGEST_NAME)
+    }
+
+    /// SQL, with its literals and comments masked. `dialect` is how the server read it, if known.
+    pub(crate) fn query(
+        &mut self,
+        text: &[u8],
+        dialect: Option<Dialect>,
+        is_truncated: bool,
+    ) -> &mut Self {
         if is_truncated {
             self.flag("truncated", true);
         }

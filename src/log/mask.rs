@@ -1,22 +1,62 @@
 //! Takes the values out of a query's text.
 
+use crate::text::encoding::Encoding;
 use crate::text::sql::{self, Dialect, Kind, Token};
 
 const MASK: &[u8] = b"?";
+const USUAL: Dialect = Dialect {
+    encoding: Encoding::UTF8,
+    standard_conforming_strings: true,
+};
 
 /// The pieces of `text` that may be logged. A literal becomes `?`, even one that never ends. So
 /// does a comment's text, which may be an old statement. A run of blanks becomes one space.
+///
+/// Without a `dialect`, the text ends where two dialects could disagree on what is a literal.
 pub(super) fn masked(
     text: &[u8],
-    dialect: Dialect,
+    dialect: Option<Dialect>,
     is_truncated: bool,
 ) -> impl Iterator<Item = &[u8]> + Clone {
-    let tokens = sql::tokens(text.trim_ascii(), dialect);
+    let text = text.trim_ascii();
+    let tokens = sql::tokens(text, dialect.unwrap_or(USUAL));
     let mut masker = Masker {
         has_stray_quote: !is_truncated && tokens.clone().any(|token| token.is_unterminated),
+        sure_len: dialect.map_or_else(|| agreed_len(text), |_| text.len()),
         ..Masker::default()
     };
     tokens.map_while(move |token| masker.show(token))
+}
+
+/// How much of `text` has its quotes and comments in the same places in every dialect.
+fn agreed_len(text: &[u8]) -> usize {
+    let quoted = |dialect| {
+        let ranges = sql::tokens(text, dialect).scan(0, |start, token| {
+            *start += token.text.len();
+            Some((token.kind, *start - token.text.len(), *start))
+        });
+        let is_quoted =
+            |kind| matches!(kind, Kind::String | Kind::QuotedIdentifier | Kind::Comment);
+        let ranges = ranges.filter(move |&(kind, ..)| is_quoted(kind));
+        ranges
+            .map(|(_, start, end)| (start, end))
+            .chain([(text.len(), text.len())])
+    };
+    // The other client-only encodings find a character's end as one of these does.
+    let encodings = ["UTF8", "SJIS", "GBK", "JOHAB"].into_iter();
+    let encodings = encodings.filter_map(|name| Encoding::from_name(name.as_bytes()));
+    let dialects = encodings.flat_map(|encoding| {
+        [true, false].map(|standard_conforming_strings| Dialect {
+            encoding,
+            standard_conforming_strings,
+        })
+    });
+    let differences = dialects.filter_map(|dialect| {
+        let mut pairs = quoted(USUAL).zip(quoted(dialect));
+        pairs.find(|(usual, other)| usual != other)
+    });
+    let starts = differences.map(|((usual, _), (other, _))| usual.min(other));
+    starts.min().unwrap_or(text.len())
 }
 
 /// A quote that nobody escaped, as in `'it's secret'`, turns the literals after it inside out. So
@@ -25,6 +65,8 @@ pub(super) fn masked(
 struct Masker {
     /// The quotes do not pair up, so even the first literal may have ended too early.
     has_stray_quote: bool,
+    /// How many more bytes are sure to be read as we read them.
+    sure_len: usize,
     follows_string: bool,
     follows_password: bool,
     has_stopped: bool,
@@ -43,6 +85,11 @@ impl Masker {
             self.has_stopped = true;
             return Some(b"...");
         }
+        let Some(sure_len) = self.sure_len.checked_sub(token.text.len()) else {
+            self.has_stopped = true;
+            return Some(b"?...");
+        };
+        self.sure_len = sure_len;
         let shown = match token.kind {
             // People put a password in the wrong quotes.
             Kind::QuotedIdentifier if self.follows_password || token.is_unterminated => MASK,
@@ -62,14 +109,9 @@ impl Masker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::encoding::Encoding;
 
     fn mask(text: &[u8], is_truncated: bool) -> String {
-        let dialect = Dialect {
-            encoding: Encoding::UTF8,
-            standard_conforming_strings: true,
-        };
-        let pieces = masked(text, dialect, is_truncated);
+        let pieces = masked(text, Some(USUAL), is_truncated);
         String::from_utf8(pieces.flatten().copied().collect()).unwrap()
     }
 

@@ -218,6 +218,30 @@ impl Request for BindAndExecute<'_> {
     }
 }
 
+/// Binds the unnamed statement, which has no parameters, to a named portal.
+pub(crate) struct BindPortal<'a>(pub &'a CStr);
+
+impl Request for BindPortal<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'B', |sink| {
+            sink.c_str(self.0);
+            sink.c_str(c"");
+            sink.formats(&[]);
+            sink.values(&[]);
+            sink.formats(&[]);
+        });
+    }
+}
+
+/// Runs the unnamed portal to its end.
+pub(crate) struct Execute;
+
+impl Request for Execute {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        sink.message(b'E', |sink| sink.put(&[0; 5]));
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Target {

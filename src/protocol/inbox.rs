@@ -30,6 +30,7 @@ pub(crate) struct Inbox {
     gaps: VecDeque<u64>,
     /// The buffer's length after the last scan by [`Self::drop_rows_beyond`].
     scanned_len: usize,
+    compactions: u64,
     /// The longest body so far. Short messages need not be counted.
     largest_body: usize,
 }
@@ -174,7 +175,13 @@ impl Inbox {
         self.gaps.pop_front();
     }
 
-    fn start(&self) -> u64 {
+    /// How often rows have been dropped, which moves what lay behind them.
+    pub(crate) fn compactions(&self) -> u64 {
+        self.compactions
+    }
+
+    /// The position of the first unparsed byte in the stream, not counting dropped bytes.
+    pub(crate) fn start(&self) -> u64 {
         self.end - self.buffer.len() as u64
     }
 }
@@ -206,13 +213,6 @@ impl Inbox {
         }
         let room = self.buffer.room().min(size);
         Ok(Destination::Buffer(self.buffer.back().limit(room)))
-    }
-
-    /// Appends whole messages as if they had been read.
-    pub(crate) fn push(&mut self, messages: &[u8]) -> Result<(), OutOfMemory> {
-        self.buffer.push(messages)?;
-        self.end += messages.len() as u64;
-        Ok(())
     }
 
     /// Records that `count` bytes were read into the last [`Self::destination`].
@@ -253,6 +253,7 @@ impl Inbox {
         self.end = start + dropped.len as u64;
         self.skipping += dropped.missing;
         self.scanned_len = dropped.len;
+        self.compactions += 1;
     }
 
     pub(crate) fn shrink_when_idle(&mut self) {

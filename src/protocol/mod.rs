@@ -1,12 +1,10 @@
 //! PostgreSQL's wire protocol as pure code: framing, encoding and the trace format.
 
 pub(crate) mod backend;
-pub(crate) mod exchange;
 pub(crate) mod frontend;
 pub(crate) mod inbox;
 mod over_limit;
 pub(crate) mod reader;
-pub(crate) mod scanner;
 pub(crate) mod trace;
 
 /// Identifies a database object.

@@ -149,9 +149,12 @@ impl Report {
         self.field(SQLSTATE)
     }
 
-    /// Whether the severity is ERROR, which the session survives.
-    pub(crate) fn is_recoverable(&self) -> bool {
-        self.field(UNTRANSLATED_SEVERITY) == Some(c"ERROR")
+    /// Whether the server ends the session after it. A pooler may give only the translated severity.
+    pub(crate) fn is_fatal(&self) -> bool {
+        let severity = self
+            .field(UNTRANSLATED_SEVERITY)
+            .or_else(|| self.field(SEVERITY));
+        severity == Some(c"FATAL") || severity == Some(c"PANIC")
     }
 
     pub(super) fn is_empty(&self) -> bool {

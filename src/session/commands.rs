@@ -1,7 +1,9 @@
 //! The life of a command: when one may be sent, and how its results are handed out.
 
 use super::builder::Failure;
-use super::{CommandKind, CommandPhase, Logged, Misuse, Pipeline, Reply, RowMode, Session};
+use super::queue::Origin;
+use super::shortcuts::Stage;
+use super::{CommandKind, CommandPhase, Logged, Misuse, Pipeline, Reply, RowMode, Sent, Session};
 use crate::protocol::backend::{READY_FOR_QUERY_LEN, tag};
 use crate::protocol::inbox::Inbox;
 use crate::result::{Report, ResultBox, Status};
@@ -10,14 +12,14 @@ use crate::sys::memory::OutOfMemory;
 impl Session {
     #[inline]
     pub(crate) fn has_commands(&self) -> bool {
-        !self.queue.is_empty()
+        self.queue.has_commands()
     }
 
     /// Whether every reply has been read, and nothing else of a message. Another process can then
     /// use the socket without confusing this one.
     pub(crate) fn is_settled(&self, inbox: &Inbox) -> bool {
         match (self.pipeline, self.phase) {
-            _ if self.awaits_begin() => false,
+            _ if self.has_hidden_reply() => false,
             (Pipeline::Off | Pipeline::On, CommandPhase::Idle | CommandPhase::BetweenCommands) => {
                 inbox.is_empty() && !self.has_commands()
             }
@@ -39,7 +41,7 @@ impl Session {
         } else if self.phase.is_copy() {
             return Err(Misuse::CommandDuringCopy);
         }
-        Ok(self.queue.reserve()?)
+        Ok(self.queue.reserve(1)?)
     }
 
     /// Outside a pipeline, nothing may be sent while a command runs.
@@ -60,13 +62,25 @@ impl Session {
         if self.phase.is_copy() {
             return Err(Misuse::SyncDuringCopy);
         }
-        Ok(self.queue.reserve()?)
+        Ok(self.queue.reserve(1)?)
     }
 
     /// Records that a command, which one of the `admit` methods allowed, has been sent.
     #[inline]
-    pub(crate) fn queue_command(&mut self, kind: CommandKind, text: Option<&[u8]>) {
-        self.queue.push(kind, text);
+    pub(crate) fn queue_command(&mut self, command: Sent<'_>) {
+        self.queue_as(command, Origin::Caller);
+    }
+
+    #[inline]
+    pub(super) fn queue_as(&mut self, command: Sent<'_>, origin: Origin) {
+        let is_alone = self.pipeline == Pipeline::Off;
+        if is_alone {
+            self.note_dialect();
+        }
+        self.queue.push(command, origin);
+        if is_alone || command.kind == CommandKind::Sync {
+            self.queue.mark_synced();
+        }
         if matches!(
             self.phase,
             CommandPhase::Idle | CommandPhase::BetweenCommands
@@ -87,14 +101,34 @@ impl Session {
     }
 
     pub(crate) fn forget_commands(&mut self) {
-        self.queue = Default::default();
+        self.queue.clear();
+        self.begin = Stage::None;
+    }
+
+    /// Records that a Flush has been sent.
+    pub(crate) fn queue_flush(&mut self) {
+        self.queue.mark_flushed();
+    }
+
+    /// The number of the oldest entry in the queue.
+    pub(crate) fn first_in_flight(&self) -> u64 {
+        self.queue.start()
+    }
+
+    /// The server may hold back its replies to the entries from this number on.
+    pub(crate) fn first_unflushed(&self) -> u64 {
+        self.queue.first_unflushed()
+    }
+
+    pub(crate) fn next_number(&self) -> u64 {
+        self.queue.end()
     }
 
     /// Sets the current query's row mode. Returns false if there is no query, or its result has
     /// begun.
     pub(crate) fn set_row_mode(&mut self, mode: RowMode) -> bool {
         let is_query = matches!(
-            self.queue.front(),
+            self.queue.current(),
             Some(CommandKind::Simple | CommandKind::Extended)
         );
         let is_in_time = is_query && self.is_busy() && self.builder.is_empty();
@@ -150,7 +184,7 @@ impl Session {
 
     /// Stops waiting for the server, with an error made from the log.
     #[cold]
-    pub(crate) fn abandon(&mut self, Logged: Logged) -> Reply {
+    pub(crate) fn abandon(&mut self, _: Logged) -> Reply {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
         Reply::WithoutEvents(self.take_built())
@@ -169,6 +203,12 @@ impl Session {
         result
     }
 
+    /// Whether the result that is ready is the last of the first entry's.
+    pub(super) fn ends_front(&self) -> bool {
+        self.queue.front() != Some(CommandKind::Sync)
+            || self.builder.has_status(Status::PIPELINE_SYNC)
+    }
+
     #[inline]
     fn end_result(&mut self, is_sync: bool) {
         // A simple query and a Sync end only with ReadyForQuery, however many results or errors
@@ -176,7 +216,7 @@ impl Session {
         match self.queue.front() {
             Some(CommandKind::Simple) => {}
             Some(CommandKind::Sync) if !is_sync => {}
-            _ => self.queue.pop(),
+            _ => self.retire_command(),
         }
         match self.pipeline {
             Pipeline::Off => self.phase = CommandPhase::Busy,
@@ -191,11 +231,17 @@ impl Session {
         let result = self
             .builder
             .take()
-            .or_else(|failure| self.error_from_log(failure))?;
-        if result.status == Status::FATAL_ERROR {
+            .or_else(|failure| self.error_from_log(failure));
+        if let Some(events) = &mut self.events {
+            events.on_result(result.as_deref().ok());
+        }
+        if result
+            .as_ref()
+            .is_ok_and(|result| result.status == Status::FATAL_ERROR)
+        {
             self.errors.mark_reported();
         }
-        Ok(result)
+        result
     }
 
     #[cold]

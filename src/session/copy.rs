@@ -12,6 +12,8 @@ use crate::sys::memory::{MallocBytes, OutOfMemory};
 #[derive(Default)]
 pub(super) struct CopyState {
     is_binary: bool,
+    /// It began as COPY BOTH.
+    is_replication: bool,
     /// How many bytes of the front row [`Session::read_copy_row`] has handed out.
     delivered: usize,
 }
@@ -29,6 +31,7 @@ impl Session {
         self.phase = phase;
         self.copy = CopyState {
             is_binary,
+            is_replication: phase == CommandPhase::CopyBoth,
             delivered: 0,
         };
     }
@@ -50,6 +53,10 @@ impl Session {
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
+    pub(super) fn is_replicating(&self) -> bool {
+        self.is_copying() && self.copy.is_replication
+    }
+
     pub(crate) fn is_text_copy_out(&self) -> bool {
         self.check_copy_out().is_ok() && !self.copy.is_binary
     }
@@ -63,6 +70,7 @@ impl Session {
 
     /// Records that our half of the COPY has ended.
     pub(crate) fn end_copy_in(&mut self) {
+        self.queue.mark_flushed();
         self.phase = match self.phase {
             CommandPhase::CopyBoth => CommandPhase::CopyOut,
             _ => CommandPhase::Busy,

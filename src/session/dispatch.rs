@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::builder::Failure;
-use super::fault::{Fault, ResultError};
+use super::fault::{Fatal, Fault, ResultError};
 use super::{CommandPhase, Logged, Pipeline, Session};
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
@@ -16,7 +16,7 @@ pub(crate) struct Notice(pub ResultBox);
 pub(crate) enum Interruption {
     /// The caller delivers the notice, and then parses again.
     Notice(Notice),
-    /// The connection must be closed.
+    /// The connection must be closed, and its commands forgotten.
     Fatal(Logged),
 }
 
@@ -100,7 +100,7 @@ impl Session {
             }
             Flow::Continue => self.check_header(inbox).map(|()| Some(Stopped::NeedInput)),
             Flow::Skip => Ok(None),
-            Flow::Fail => Err(Interruption::Fatal(Logged)),
+            Flow::Fail => Err(Interruption::Fatal(self.errors.earlier_failure())),
             Flow::Notify | Flow::Stop | Flow::Defer => match self.notice.take() {
                 Some(notice) => Err(Interruption::Notice(notice)),
                 None => Ok(Some(Stopped::ByHandler)),
@@ -122,8 +122,13 @@ impl Session {
         let outcome = match fault {
             Fault::MalformedReply => self.on_malformed_reply(tag),
             Fault::Malformed => Err(self.fail_connection(ResultError::LengthMismatch(tag.into()))),
+            // The server's error explains it better than one of ours, so that stays the result.
+            Fault::Fatal(fatal @ Fatal::NoTransaction) if self.builder.has_failed() => {
+                self.phase = CommandPhase::Ready;
+                Err(Interruption::Fatal(self.errors.push(fatal)))
+            }
             Fault::Fatal(fatal) => Err(self.fail_connection(fatal)),
-            Fault::Logged => Err(self.end_with(Logged)),
+            Fault::Logged(logged) => Err(self.end_with(logged)),
         };
         outcome.map_or(Flow::Fail, |()| Flow::Skip)
     }
@@ -175,7 +180,6 @@ impl Session {
     fn end_with(&mut self, logged: Logged) -> Interruption {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Ready;
-        self.forget_commands();
         Interruption::Fatal(logged)
     }
 }

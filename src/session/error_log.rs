@@ -9,9 +9,9 @@ use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::search::until_nul;
 use crate::text::message::render;
 
-/// A failure whose reason is in the [`ErrorLog`].
+/// A failure whose reason is in the [`ErrorLog`]. Only the log can make one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Logged;
+pub(crate) struct Logged(());
 
 /// A message of up to this size never moves, because programs keep its pointer across later errors.
 const FIRST_CAPACITY: usize = 256;
@@ -86,7 +86,7 @@ impl ErrorLog {
     /// Stands for a failure that is in the log already. If none is, it adds one.
     pub(crate) fn earlier_failure(&mut self) -> Logged {
         match self.text() {
-            [.., b'\n'] => Logged,
+            [.., b'\n'] => Logged(()),
             _ => self.push("internal error in libpq: a failure gave no reason"),
         }
     }
@@ -100,7 +100,7 @@ impl ErrorLog {
         // Stock's buffer grows in powers of two. Ours does too, so that it moves no sooner.
         let len = self.bytes.len();
         _ = self.bytes.try_reserve_exact(len.next_power_of_two() - len);
-        Logged
+        Logged(())
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! What can go wrong in a session, in libpq's words.
 
+use super::Logged;
 use crate::protocol::reader::{BodyError, Malformed};
 use crate::result::RowError;
 use crate::sys::memory::OutOfMemory;
@@ -96,6 +97,8 @@ pub(super) enum Fatal {
     TooMuchData,
     #[error("cannot allocate memory for input buffer")]
     NoRoomForMessage,
+    #[error("the connection was closed, because the transaction could not be started")]
+    NoTransaction,
     /// State that the server will not send again was lost.
     #[error("out of memory")]
     OutOfMemory,
@@ -125,7 +128,7 @@ pub(super) enum Fault {
     MalformedReply,
     Fatal(Fatal),
     /// A fatal fault whose reason the handler has logged.
-    Logged,
+    Logged(Logged),
 }
 
 impl Fault {

@@ -42,12 +42,12 @@ impl Session {
         if self.has_commands() {
             self.forget_commands();
         }
-        Ok(self.queue.reserve()?)
+        Ok(self.queue.reserve(1)?)
     }
 
     /// Whether the first command in the queue is a function call.
     pub(crate) fn is_calling(&self) -> bool {
-        self.queue.front() == Some(CommandKind::Call)
+        self.queue.current() == Some(CommandKind::Call)
     }
 
     /// Parses what is buffered, and says whether the call is over.
@@ -93,13 +93,15 @@ impl Session {
 
     /// The outcome of a call that is over.
     pub(crate) fn finish_call<F>(&mut self, call: &PendingCall<F>) -> Reply {
-        self.queue.pop();
+        self.retire_command();
         self.become_idle();
         match (self.builder.is_empty(), call.has_value) {
             (true, true) => self.start_empty(Status::COMMAND_OK),
             (true, false) => self.fail_result(ResultError::NoFunctionResult),
             (false, _) => {}
         }
-        Reply::WithoutEvents(self.take_built())
+        let result = self.take_built();
+        self.report_end();
+        Reply::WithoutEvents(result)
     }
 }

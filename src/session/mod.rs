@@ -6,8 +6,10 @@ mod commands;
 mod copy;
 mod dispatch;
 mod error_log;
+mod events;
 mod fault;
 mod function;
+mod look_ahead;
 mod notifications;
 mod queue;
 mod replies;
@@ -21,16 +23,18 @@ pub(crate) use builder::RowMode;
 pub(crate) use copy::CopyOut;
 pub(crate) use dispatch::{Interruption, Notice};
 pub(crate) use error_log::{ErrorLog, Logged};
+pub(crate) use events::{Ended, LONGEST_TEXT, Outcome};
 pub(crate) use fault::Misuse;
 pub(crate) use function::{PendingCall, ValueRejected};
+pub(crate) use look_ahead::{LookAhead, Turn};
 pub(crate) use notifications::Notification;
-pub(crate) use queue::CommandKind;
+pub(crate) use queue::{CommandKind, Sent};
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
-pub(crate) use shortcuts::{Begin, FAIL_TRANSACTION, Filtered, Shape};
+pub(crate) use shortcuts::{Plan, Progress};
 pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;
-use self::queue::CommandQueue;
+use self::queue::Queue;
 use crate::result::{ResultBox, Status, Style};
 use crate::sys::memory::OutOfMemory;
 
@@ -86,28 +90,26 @@ pub(crate) struct Session {
     pub(crate) trace: Option<Box<Trace>>,
     phase: CommandPhase,
     pipeline: Pipeline,
-    queue: CommandQueue,
+    queue: Queue,
     builder: ResultBuilder,
     copy: copy::CopyState,
     /// The last parse stopped at a message that must wait until the caller takes a result.
     has_deferred: bool,
     /// A notice that a handler has made, until the dispatcher returns it.
     notice: Option<Notice>,
-    shortcuts: Option<Box<shortcuts::Shortcuts>>,
+    begin: shortcuts::Stage,
+    /// Only with a log.
+    events: Option<Box<events::Events>>,
 }
 
 impl Session {
-    /// Forgets the server and all that was asked of it, but keeps the application's settings and
-    /// the error log.
+    /// Forgets all that was asked of the server.
     pub(crate) fn reset(&mut self) {
-        self.server = Server::default();
         self.phase = CommandPhase::Idle;
         self.pipeline = Pipeline::Off;
-        self.queue = CommandQueue::default();
+        self.queue = Queue::default();
         self.builder.clear();
-        if let Some(shortcuts) = &mut self.shortcuts {
-            **shortcuts = Default::default();
-        }
+        self.begin = shortcuts::Stage::None;
     }
 
     /// Expects the messages that follow authentication, up to the first ReadyForQuery.

@@ -1,10 +1,13 @@
-//! The commands that have been sent and not yet answered, oldest first.
+//! The commands that have been sent and not yet answered, oldest first. Nothing else knows what is
+//! in flight.
 
 use crate::sys::fifo::Fifo;
 use crate::sys::memory::OutOfMemory;
 
-/// An empty queue keeps room for this many commands, and for this many bytes of their text.
+/// An empty queue keeps room for this many bytes of entries, and as many of their text.
 const IDLE_CAPACITY: usize = 4096;
+/// The server ignores the rest of a statement's name.
+const LONGEST_NAME: usize = 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CommandKind {
@@ -18,68 +21,216 @@ pub(crate) enum CommandKind {
     Call,
 }
 
+/// A command as the caller gave it.
 #[derive(Clone, Copy, Debug)]
-struct Command {
-    kind: CommandKind,
+pub(crate) struct Sent<'a> {
+    pub(crate) kind: CommandKind,
+    /// That of its prepared statement. Only the log needs this and `size`, so they may be left out.
+    pub(crate) name: Option<&'a [u8]>,
+    pub(crate) text: Option<&'a [u8]>,
+    pub(crate) size: u64,
+}
+
+impl Sent<'_> {
+    pub(crate) const fn of_kind(kind: CommandKind) -> Self {
+        Self {
+            kind,
+            name: None,
+            text: None,
+            size: 0,
+        }
+    }
+}
+
+/// Who gets the reply to an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Caller,
+    /// The caller's BEGIN, which the session answers itself.
+    Local,
+    /// The caller's command, which the server skipped after a failed BEGIN. The reply that comes in
+    /// its place is that of the query which fails the transaction.
+    Skipped,
+    /// The library's own messages. They come before any entry of [`Origin::Caller`].
+    Hidden(Hidden),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hidden {
+    Probe,
+    Begin,
+    Guard,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pending {
+    pub(super) kind: CommandKind,
+    pub(super) origin: Origin,
+    has_name: bool,
     has_text: bool,
+    name_len: u8,
+    text_len: u32,
+    size: u32,
 }
 
+impl Pending {
+    pub(super) fn is_hidden(self) -> bool {
+        matches!(self.origin, Origin::Hidden(_))
+    }
+
+    fn strings_len(self) -> usize {
+        usize::from(self.name_len) + self.text_len as usize
+    }
+
+    /// `strings` begins with this entry's name and text.
+    fn with(self, strings: &[u8]) -> Option<Sent<'_>> {
+        let (name, rest) = strings.split_at_checked(self.name_len.into())?;
+        Some(Sent {
+            kind: self.kind,
+            name: self.has_name.then_some(name),
+            text: rest.get(..self.text_len as usize).filter(|_| self.has_text),
+            size: self.size.into(),
+        })
+    }
+}
+
+/// Entries are numbered from 0, in the order in which they were sent.
 #[derive(Debug, Default)]
-pub(super) struct CommandQueue {
-    commands: Fifo<Command>,
-    /// The commands' SQL, which an error needs for its LINE display. The texts lie back to back,
-    /// so that a command costs no allocation.
-    texts: Fifo<u8>,
-    text_lens: Fifo<usize>,
+pub(super) struct Queue {
+    entries: Fifo<Pending>,
+    /// The names and texts lie back to back, so that a command costs no allocation.
+    strings: Fifo<u8>,
+    hidden: usize,
+    /// The number of the next entry.
+    end: u64,
+    /// `end` as of the last Sync. A simple query and a function call imply one.
+    synced: u64,
+    /// `end` as of the last Flush.
+    flushed: u64,
 }
 
-impl CommandQueue {
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.commands.is_empty()
+impl Queue {
+    /// Whether any of the caller's commands is left.
+    pub(super) fn has_commands(&self) -> bool {
+        self.entries.len() > self.hidden
     }
 
-    #[inline]
+    pub(super) fn first(&self) -> Option<Pending> {
+        self.entries.first()
+    }
+
+    pub(super) fn first_mut(&mut self) -> Option<&mut Pending> {
+        self.entries.as_mut_slice().first_mut()
+    }
+
+    pub(super) fn last_mut(&mut self) -> Option<&mut Pending> {
+        self.entries.as_mut_slice().last_mut()
+    }
+
+    /// The kind of the entry whose reply is next.
     pub(super) fn front(&self) -> Option<CommandKind> {
-        self.commands.first().map(|command| command.kind)
+        self.first().map(|entry| entry.kind)
     }
 
-    /// Reserves room, so that [`Self::push`] cannot fail after its command has been sent.
+    /// The kind of the caller's oldest command.
+    pub(super) fn current(&self) -> Option<CommandKind> {
+        let mut entries = self.entries.as_slice().iter();
+        Some(entries.find(|entry| !entry.is_hidden())?.kind)
+    }
+
+    /// The number of the first entry.
+    pub(super) fn start(&self) -> u64 {
+        self.end - self.entries.len() as u64
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(super) fn get(&self, number: u64) -> Option<Pending> {
+        let index = number.checked_sub(self.start())?;
+        self.entries.as_slice().get(index as usize).copied()
+    }
+
+    /// The caller's commands, with their numbers.
+    pub(super) fn commands(&self) -> impl Iterator<Item = (u64, Sent<'_>)> {
+        let mut strings = self.strings.as_slice();
+        let entries = (self.start()..).zip(self.entries.as_slice());
+        entries.filter_map(move |(number, entry)| {
+            let own = strings.split_off(..entry.strings_len())?;
+            Some((number, entry.with(own).filter(|_| !entry.is_hidden())?))
+        })
+    }
+
+    /// Reserves room, so that pushing cannot fail after the messages have been sent.
+    pub(super) fn reserve(&mut self, count: usize) -> Result<(), OutOfMemory> {
+        self.entries.reserve(count)
+    }
+
+    /// If the text cannot be stored, an error merely lacks its LINE display.
     #[inline]
-    pub(super) fn reserve(&mut self) -> Result<(), OutOfMemory> {
-        self.commands.reserve(1)
+    pub(super) fn push(&mut self, command: Sent<'_>, origin: Origin) {
+        let name = command
+            .name
+            .map(|name| name.get(..LONGEST_NAME).unwrap_or(name));
+        let name = name.filter(|name| self.strings.push(name).is_ok());
+        let text = command.text.filter(|text| self.strings.push(text).is_ok());
+        let entry = Pending {
+            kind: command.kind,
+            origin,
+            has_text: text.is_some(),
+            has_name: name.is_some(),
+            name_len: name.map_or(0, |name| name.len() as u8),
+            // No message over 1 GB is sent.
+            text_len: text.map_or(0, |text| text.len() as u32),
+            size: command.size as u32,
+        };
+        self.entries.back().push(entry);
+        self.hidden += usize::from(entry.is_hidden());
+        self.end += 1;
     }
 
-    /// Adds a command. If its text cannot be stored, an error merely lacks its LINE display.
-    #[inline]
-    pub(super) fn push(&mut self, kind: CommandKind, text: Option<&[u8]>) {
-        let has_text = text.is_some_and(|text| self.push_text(text).is_ok());
-        self.commands.back().push(Command { kind, has_text });
-    }
-
-    fn push_text(&mut self, text: &[u8]) -> Result<(), OutOfMemory> {
-        self.text_lens.reserve(1)?;
-        self.texts.push(text)?;
-        self.text_lens.back().push(text.len());
-        Ok(())
-    }
-
-    #[inline]
     pub(super) fn pop(&mut self) {
-        if self.commands.pop().is_some_and(|first| first.has_text) {
-            self.texts.advance(self.text_lens.pop().unwrap_or(0));
+        if let Some(entry) = self.entries.pop() {
+            self.strings.advance(entry.strings_len());
+            self.hidden -= usize::from(entry.is_hidden());
         }
     }
 
-    pub(super) fn front_text(&self) -> Option<&[u8]> {
-        self.commands.first().filter(|first| first.has_text)?;
-        self.texts.as_slice().get(..self.text_lens.first()?)
+    pub(super) fn clear(&mut self) {
+        *self = Self {
+            end: self.end,
+            ..Self::default()
+        };
+    }
+
+    pub(super) fn mark_synced(&mut self) {
+        self.synced = self.end;
+    }
+
+    pub(super) fn mark_flushed(&mut self) {
+        self.flushed = self.end;
+    }
+
+    /// Whether a Sync has followed every entry.
+    pub(super) fn is_synced(&self) -> bool {
+        self.synced == self.end
+    }
+
+    /// Whether a Sync has followed an entry after the first.
+    pub(super) fn has_later_sync(&self) -> bool {
+        self.synced > self.start() + 1
+    }
+
+    /// The server may hold back its replies to the entries from this number on.
+    pub(super) fn first_unflushed(&self) -> u64 {
+        self.synced.max(self.flushed)
     }
 
     pub(super) fn shrink_when_idle(&mut self) {
-        let capacity = self.commands.capacity().max(self.texts.capacity());
-        if capacity > IDLE_CAPACITY && self.is_empty() {
-            *self = Self::default();
+        let largest = self.entries.capacity() * size_of::<Pending>();
+        if largest.max(self.strings.capacity()) > IDLE_CAPACITY && self.entries.is_empty() {
+            (self.entries, self.strings) = Default::default();
         }
     }
 }

@@ -57,7 +57,9 @@ impl Session {
         if tag == tag::ERROR_RESPONSE {
             // The error belongs to no command. Most likely the server is saying why it is about to
             // hang up.
-            return self.on_notice(body);
+            let flow = self.on_notice(body);
+            self.server.last_error = self.server.last_sqlstate;
+            return flow;
         }
         self.on_async_message(tag, body).unwrap_or_else(|| {
             // Stock prints the byte as a signed int.
@@ -186,10 +188,11 @@ impl Session {
 
     /// Keeping this out of line pays in the pipeline benchmarks.
     #[inline(never)]
-    fn end_lone_command(&mut self) {
+    pub(super) fn end_lone_command(&mut self) {
         if self.queue.front() != Some(CommandKind::Sync) {
-            self.queue.pop();
+            self.retire_command();
         }
+        self.report_end();
         self.become_idle();
     }
 

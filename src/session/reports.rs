@@ -1,6 +1,7 @@
 //! Errors, and the asynchronous messages: those that the server may send at any time.
 
 use super::dispatch::{Flow, Notice};
+use super::events::sqlstate_of;
 use super::fault::Fault;
 use super::{Pipeline, Session};
 use crate::protocol::backend::tag;
@@ -51,6 +52,7 @@ impl Session {
         self.builder.clear();
         match self.read_report(Status::FATAL_ERROR, message)? {
             Ok(error) => {
+                self.server.last_error = error.report().and_then(sqlstate_of);
                 self.errors.push_bytes(error.message().to_bytes());
                 self.builder.start(error);
             }
@@ -69,15 +71,14 @@ impl Session {
             Err(BodyError::Malformed) => return Err(Malformed),
             Err(BodyError::OutOfMemory) => return Ok(Err(OutOfMemory)),
         };
-        if let Some(code) = report.sqlstate() {
-            self.server.last_sqlstate = code.to_bytes().first_chunk().copied();
-        }
+        self.server.last_sqlstate = sqlstate_of(&report).or(self.server.last_sqlstate);
         if report.points_into_query() {
-            report.set_query(
-                self.queue
-                    .front_text()
-                    .and_then(|text| try_to_vec(text).ok()),
-            );
+            let text = self
+                .queue
+                .commands()
+                .next()
+                .and_then(|(_, command)| command.text);
+            report.set_query(text.and_then(|text| try_to_vec(text).ok()));
         }
         Ok(ResultBox::from_report(
             status,

@@ -4,8 +4,10 @@ use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use super::ErrorLog;
+use super::events::Sqlstate;
 use super::fault::{BadCancelKey, Fault, KeyLength};
 use super::notifications::Notifications;
+use super::shortcuts::Peer;
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
@@ -49,7 +51,10 @@ pub(crate) struct Server {
     pub(crate) transaction: Transaction,
     pub(crate) notifications: Notifications,
     /// The code of the last error or notice.
-    pub(crate) last_sqlstate: Option<[u8; 5]>,
+    pub(crate) last_sqlstate: Option<Sqlstate>,
+    /// The code of the last error since ReadyForQuery.
+    pub(super) last_error: Option<Sqlstate>,
+    pub(super) peer: Peer,
     /// The OIDs of the server's large-object functions, once they have been looked up.
     pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
     parameters: Vec<(CString, CString)>,
@@ -59,6 +64,12 @@ impl Server {
     pub(crate) fn parameter(&self, name: &CStr) -> Option<&CStr> {
         let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
         Some(value)
+    }
+
+    /// A parameter that changes counts as reported last.
+    pub(super) fn was_reported_before(&self, name: &CStr, other: &CStr) -> bool {
+        let mut names = self.parameters.iter().map(|(known, _)| known.as_c_str());
+        names.any(|known| known == name) && names.any(|known| known == other)
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
@@ -106,12 +117,12 @@ impl Server {
             (..4, _) => KeyLength::TooShort,
             _ => KeyLength::TooLong,
         };
-        errors.push(BadCancelKey(key.len(), problem));
-        Err(Fault::Logged)
+        Err(Fault::Logged(errors.push(BadCancelKey(key.len(), problem))))
     }
 
     #[inline]
     pub(super) fn read_transaction(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
+        self.last_error = None;
         self.transaction = match message.u8()? {
             b'I' => Transaction::None,
             b'T' => Transaction::Open,

@@ -72,6 +72,16 @@ impl<T: Copy> Fifo<T> {
         self.start += count;
     }
 
+    /// Moves the items to a buffer that just fits, if this one has more than `capacity` and is
+    /// mostly unused.
+    pub(crate) fn shrink_if_larger(&mut self, capacity: usize) {
+        if self.capacity() > capacity.max(self.len().saturating_mul(4))
+            && let Ok(buffer) = try_to_vec(self.as_slice())
+        {
+            *self = Self { buffer, start: 0 };
+        }
+    }
+
     /// Keeps the first `len` items.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.buffer.truncate(self.start + len);
@@ -136,16 +146,6 @@ impl Fifo<u8> {
         self.compact_if_cheap();
         pool.exchange(&mut self.buffer, additional);
         self.reserve(additional)
-    }
-
-    /// Moves the bytes to a buffer that just fits, if this one has more than `capacity` and is
-    /// mostly unused.
-    pub(crate) fn shrink_if_larger(&mut self, capacity: usize) {
-        if self.capacity() > capacity.max(self.len().saturating_mul(4))
-            && let Ok(buffer) = try_to_vec(self.as_slice())
-        {
-            *self = Self { buffer, start: 0 };
-        }
     }
 
     /// Offers the buffer to the pool, if it is empty and has more than `capacity`.

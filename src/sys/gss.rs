@@ -212,6 +212,9 @@ pub(crate) struct Buffer {
     desc: BufferDesc,
 }
 
+// SAFETY: the bytes have one owner, and any thread may release them.
+unsafe impl Send for Buffer {}
+
 impl Deref for Buffer {
     type Target = [u8];
 
@@ -239,6 +242,9 @@ pub(crate) struct Context {
     flags: u32,
     is_established: bool,
 }
+
+// SAFETY: GSSAPI lets any thread use a context, one at a time.
+unsafe impl Send for Context {}
 
 impl Context {
     /// The `gss_ctx_id_t`, which is NULL before the first step.

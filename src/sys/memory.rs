@@ -111,6 +111,9 @@ pub(crate) struct MallocBytes {
     capacity: usize,
 }
 
+// SAFETY: the block has one owner, and any thread may free it.
+unsafe impl Send for MallocBytes {}
+
 impl MallocBytes {
     pub(crate) fn with_capacity(capacity: usize) -> Result<Self, OutOfMemory> {
         isize::try_from(capacity).map_err(|_| OutOfMemory)?;

@@ -41,4 +41,3 @@ pub(crate) mod stdio;
 pub(crate) mod thread;
 pub(crate) mod thread_lock;
 pub(crate) mod user;
-pub(crate) mod watchdog;

@@ -20,16 +20,16 @@ type Identity = (libc::dev_t, libc::ino_t);
 
 /// How far the written bytes have got.
 #[derive(Clone, Copy)]
-pub(super) struct Delivery {
+pub(crate) struct Delivery {
     /// What the peer has yet to acknowledge or, on a Unix-domain socket, to read.
-    pub(super) pending: u64,
+    pub(crate) pending: u64,
     /// Since the connection began. Only TCP counts it.
     acknowledged: u64,
 }
 
 impl Delivery {
     /// How much has been delivered since `before`. On a Unix-domain socket, new writes hide some.
-    pub(super) fn bytes_since(self, before: Self) -> u64 {
+    pub(crate) fn bytes_since(self, before: Self) -> u64 {
         let acknowledged = self.acknowledged.saturating_sub(before.acknowledged);
         acknowledged.max(before.pending.saturating_sub(self.pending))
     }
@@ -41,7 +41,7 @@ impl SocketProbe {
     }
 
     /// Whether the descriptor still stands for the same socket.
-    pub(super) fn is_current(self) -> bool {
+    pub(crate) fn is_current(self) -> bool {
         identity(self.fd) == Ok(self.identity)
     }
 
@@ -49,7 +49,7 @@ impl SocketProbe {
         poll_once(self.fd, interest, Some(Duration::ZERO)) == Ok(true)
     }
 
-    pub(super) fn delivery(self) -> Delivery {
+    pub(crate) fn delivery(self) -> Delivery {
         let acknowledged = self.tcp_info().map_or(0, |info| info.tcpi_bytes_acked);
         let mut pending: c_int = 0;
         // SAFETY: this request writes one int.
@@ -81,7 +81,7 @@ impl SocketProbe {
 
     /// Ends the traffic in both directions, which wakes whoever waits for the socket. It does
     /// nothing if the descriptor has been reused.
-    pub(super) fn shut_down(self) {
+    pub(crate) fn shut_down(self) {
         // The owner could reuse its descriptor between the check and the shutdown, but not our copy.
         // SAFETY: the call opens a descriptor, which nothing else owns.
         let copy = Errno::check(unsafe { libc::fcntl(self.fd, libc::F_DUPFD_CLOEXEC, 3) })

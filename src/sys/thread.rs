@@ -34,13 +34,13 @@ pub(crate) fn start<J: Job>(job: Arc<J>) -> Result<(), Errno> {
     spawned
 }
 
-pub(super) type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
+type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 
 /// Runs `routine(argument)` on a detached thread that has all signals blocked.
 ///
 /// # Safety
 /// `routine` may use `argument` on another thread, for as long as it runs.
-pub(super) unsafe fn spawn(
+unsafe fn spawn(
     routine: Routine,
     argument: *mut c_void,
     stack_size: usize,
@@ -69,7 +69,7 @@ pub(super) unsafe fn spawn(
 }
 
 /// Names the calling thread. Linux keeps 15 bytes of the name.
-pub(super) fn set_name(name: &CStr) {
+fn set_name(name: &CStr) {
     _ = rustix::thread::set_name(name);
 }
 

@@ -3,7 +3,7 @@
 mod busy_poll;
 mod channel;
 pub(crate) mod gss;
-mod observer;
+mod monitor;
 mod outbox;
 mod read_ahead;
 mod records;
@@ -12,8 +12,8 @@ pub(crate) mod tls;
 mod turns;
 
 pub(crate) use busy_poll::BusyPoll;
-pub(crate) use channel::{Channel, Flushed, WritePolicy};
-pub(crate) use observer::{LogSettings, Observer};
+pub(crate) use channel::{Channel, Detached, Flushed, WritePolicy};
+pub(crate) use monitor::{Expecting, Monitor, Stamp, Stopwatch};
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use stream::{Stream, StreamError, Transfer};

@@ -176,12 +176,12 @@ impl Outbox {
     }
 
     /// Makes one write of the buffered bytes and then `parts`. Advances `parts` past what was
-    /// written.
+    /// written, and says how many bytes that was in all.
     pub(crate) fn write(
         &mut self,
         stream: &mut impl Transfer,
         parts: &mut &mut [IoSlice<'_>],
-    ) -> Result<(), StreamError> {
+    ) -> Result<usize, StreamError> {
         let (buffered, added) = (self.unsent(), self.added_since_write());
         let written = if parts.is_empty() {
             stream.write(&[IoSlice::new(buffered)])?
@@ -209,7 +209,7 @@ impl Outbox {
         self.deadline = was_slow.then(|| coarse_nanos() + LONGEST_DELAY_NANOS);
         let is_fast = !was_slow && added.max(written) >= 4 * STOCK_THRESHOLD;
         self.pace = if is_fast { Pace::Fast } else { Pace::Unknown };
-        Ok(())
+        Ok(written)
     }
 
     /// Copies in what the socket did not take of a vectored request. Room for it was [reserved](Self::reserve).

@@ -82,13 +82,13 @@ impl ReadAhead {
         self.may_have_more
     }
 
-    /// Reads what has arrived into `inbox`, and says whether anything had.
+    /// Reads what has arrived into `inbox`, and says how many bytes that was.
     pub(crate) fn fill(
         &mut self,
         inbox: &mut Inbox,
         stream: &mut impl Transfer,
         policy: ReadPolicy,
-    ) -> Result<bool, StreamError> {
+    ) -> Result<usize, StreamError> {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
@@ -107,7 +107,7 @@ impl ReadAhead {
                 Err(failure) if total == 0 => return Err(failure),
                 Err(failure) => {
                     self.failure = Some(failure);
-                    return Ok(true);
+                    return Ok(total);
                 }
             };
             total += count;
@@ -117,7 +117,7 @@ impl ReadAhead {
             // Callers poll the descriptor next, and `poll` cannot see bytes that TLS or GSSAPI
             // holds.
             if !(wants_more || count > 0 && stream.holds_input()) {
-                return Ok(total > 0);
+                return Ok(total);
             }
         }
     }
@@ -145,7 +145,6 @@ impl ReadAhead {
         let (count, is_full) = match destination.map_err(|_| StreamError::InboxFull)? {
             Destination::Buffer(mut room) => {
                 let count = stream.read(&mut room)?;
-                stream.after_read(room.get_ref(), count);
                 self.largest_read = self.largest_read.max(count);
                 if !room.has_remaining_mut() {
                     self.read_size = LARGEST_READ.min(2 * self.read_size);
@@ -157,7 +156,6 @@ impl ReadAhead {
                 // out of the buffer.
                 self.read_size = FIRST_READ;
                 let count = stream.read(&mut room)?;
-                stream.after_read(room.get_ref(), count);
                 (count, !room.has_remaining_mut())
             }
         };

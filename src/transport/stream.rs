@@ -104,9 +104,6 @@ pub(crate) trait Transfer {
     /// Appends to `into`, which must have room. End of file is an error.
     fn read(&mut self, into: &mut impl BufMut) -> Result<usize, StreamError>;
 
-    /// Shows the stream what it has just read: the last `count` bytes of `filled`.
-    fn after_read(&mut self, _filled: &[u8], _count: usize) {}
-
     /// Takes bytes from the front of `parts` and says how many. Those are never offered again.
     /// It takes fewer than all only when the socket is full or there are too many parts.
     fn write(&mut self, parts: &[IoSlice<'_>]) -> Result<usize, StreamError>;

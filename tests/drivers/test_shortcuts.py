@@ -1,11 +1,12 @@
-"""The speed settings, under drivers' event loops and behind PgBouncer."""
+"""The speed settings, under drivers' event loops and behind poolers."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from pooler import pgbouncer
+from pooler import pgbouncer, pgpool
 from support.project import require_command
 from support.proxy import Faults, Proxy
 from tuning import TUNED
@@ -74,7 +75,7 @@ def test_clients_that_take_turns(program, pooled, version, settings):
 @pytest.mark.parametrize(("version", "settings"), POOLERS)
 def test_a_failed_begin_behind_a_pooler(program, pooled, server, version, settings):
     start = server.log.stat().st_size
-    with pooled(version, **settings) as conninfo:
+    with pooled(version, default_pool_size=1, **settings) as conninfo:
         port = int(conninfo.split("port='")[1].split("'")[0])
         with Proxy(port, to_server=Faults(replace=(b"READ ONLY", b"READ ONCE"))) as proxy:
             conninfo += f" port={proxy.port}"
@@ -82,3 +83,32 @@ def test_a_failed_begin_behind_a_pooler(program, pooled, server, version, settin
                 arguments = scenario, "BEGIN READ ONLY", "42601"
                 program("queries/pipelined_begin").on_ours(*arguments, conninfo=conninfo, env=TUNED)
     assert 'parameter "ran.outside"' not in server.log.read_text()[start:]
+
+
+def behind_a_peer(program, scenario, conninfo):
+    run = program("queries/begin_behind_peers").on_ours(scenario, conninfo=conninfo, env=TUNED)
+    return run.stdout.split()
+
+
+@pytest.mark.parametrize("version", ["installed", "newer"])
+def test_begin_is_on_behind_pgbouncer(program, pooled, server, version):
+    with pooled(version, idle_transaction_timeout=1) as conninfo:
+        server.sql("CREATE TABLE undone (n int)", dbname="fresh")
+        assert behind_a_peer(program, "transactions", conninfo)[-1] == "on"
+        behind_a_peer(program, "idle_transaction_timeout", conninfo)
+        assert behind_a_peer(program, "pipeline_in_an_event_loop", conninfo) == ["on", "off"]
+
+
+@pytest.mark.parametrize("has_standby", [False, True])
+def test_begin_is_off_behind_pgpool(program, new_cluster, shared_directory, has_standby):
+    with new_cluster() as primary:
+        primary.sql("CREATE TABLE undone (n int)")
+        backup = shared_directory / f"backup-{primary.port}"
+        command = [primary.installation.tool("pg_basebackup"), "-d", primary.conninfo()]
+        subprocess.run([*command, "-D", backup, "-R", "-c", "fast", "--no-sync"], check=True)
+        with (
+            new_cluster(template=backup) as standby,
+            pgpool(primary, standby if has_standby else None) as conninfo,
+        ):
+            assert behind_a_peer(program, "transactions", conninfo)[-1] == "off"
+        assert primary.sql("SELECT count(*) FROM undone") == "0"

@@ -38,6 +38,12 @@ def test_a_new_file_is_private_and_an_old_one_is_added_to(run, home):
     assert abs(datetime.fromisoformat(first["time"]) - datetime.now(UTC)) < timedelta(minutes=1)
 
 
+def test_a_clock_past_the_year_9999(run, home):
+    run("log", "after_the_year_9999")
+    [line] = parse_events((home / "log").read_bytes())
+    assert line["time"] == "9999-12-31T23:59:59.000000Z"
+
+
 def test_a_word_for_on_or_off_names_no_file(logins, server, home):
     for value in "0", "off", "", "1", "stdout":
         [outcome] = logins.on_ours(server.conninfo(), env={"OXIPQ_LOG": value})

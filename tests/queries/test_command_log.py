@@ -84,7 +84,6 @@ def test_a_pipeline(logged):
         ("skipped", 2, "SELECT ? AS skipped"),
         ("error", 3, "SELECT failing_again"),
         ("skipped", 0, "SELECT ? AS sent_in_vain"),
-        ("ok", 0, None),
     ]
     assert log.table("close", "commands", "round_trips") == [(5, 2)]
 
@@ -106,7 +105,7 @@ def test_a_text_is_masked_as_the_server_read_it(logged):
         ("standard", "SELECT ?, ?"),
         (None, "SELECT ?; RESET standard_conforming_strings"),
         (None, "SELECT ?, ?"),
-        ('\ufffd\\"\n', "SELECT"),
+        ("\ufffd\\?", "SELECT"),
     ]
 
 
@@ -193,12 +192,37 @@ def test_a_child_that_uses_its_parents_connection(logged):
 
 
 @pytest.mark.no_valgrind("the limit would leave it no time")
-def test_the_statement_cache_and_a_pipelined_begin(logged):
-    log = logged("shortcuts", OXIPQ_REPLY_TIMEOUT="5s")
-    begin, *lines = [line for line in log.events("slow") if line["kind"] != "close"]
-    assert (begin["query"], begin["outcome"]) == ("BEGIN", "unanswered")
-    assert [(line["query"], line["rows"], line["outcome"]) for line in lines] == [
-        *[("SELECT $1::int AS cached", 1, "ok")] * 8,
-        ("COMMIT", 0, "ok"),
-        ("SELECT ?", 1, "ok"),
+def test_a_pipelined_begin(logged):
+    log = logged("transactions", OXIPQ_REPLY_TIMEOUT="5s")
+    transaction = [("BEGIN", "ok", 0), ("SELECT pg_sleep(?)", "ok", 1), ("COMMIT", "ok", 0)]
+    assert log.table("slow", "query", "outcome", "rows") == 3 * transaction
+    # BEGIN's own reply is not the start of the next command's.
+    assert all(line["wait_ms"] > 90 for line in log.events("slow")[1::3])
+    assert log.table("close", "commands") == [(9,)]
+
+
+def test_a_result_over_the_limit(logged):
+    log = logged("one_query", "SELECT repeat('x', 9000)", OXIPQ_MAX_RESULT_BYTES="1kB")
+    assert log.table("slow", "outcome", "sqlstate", "rows") == [("error", "54000", 0)]
+
+
+def test_a_failed_commit_counts_with_its_command(logged):
+    assert logged("failed_commit").table("slow", "kind", "outcome", "sqlstate")[1:] == [
+        ("execute", "error", "23505"),
+        ("execute", "error", "23505"),
+        ("sync", "ok", None),
     ]
+
+
+def test_a_text_whose_dialect_is_not_known(logged):
+    lines = logged("dialects_in_a_batch").table("slow", "query", "outcome")
+    assert [line for line in lines if line[0].startswith("SELECT")] == [
+        ("SELECT ?, ?...", "ok"),
+        ("SELECT ?, ?...", "ok"),
+        ('SELECT ? AS "名", ?', "ok"),
+    ]
+
+
+def test_sql_as_a_statements_name(logged):
+    names = [name for (name,) in logged("sql_as_a_name").table("slow", "statement")]
+    assert names == ["SELECT ?, ?"] * 2 + ["stmt_7"] * 2 + ["7"] * 2

@@ -4,11 +4,13 @@ import pytest
 
 from support import wire
 from support.proxy import Faults, Proxy
+from support.reordering import ReorderingPeer
 
 PROGRAM = "queries/pipelined_begin"
 ON = {"OXIPQ_PIPELINE_BEGIN": 1}
-# The other settings that follow the messages on the wire.
-ALL = {**ON, "OXIPQ_STATEMENT_CACHE": 4, "OXIPQ_REPLY_TIMEOUT": "30s"}
+# The settings that listen to the queue.
+ALL = {**ON, "OXIPQ_LOG": "/dev/null", "OXIPQ_REPLY_TIMEOUT": "30s"}
+BEHIND_PEERS = "queries/begin_behind_peers"
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +29,39 @@ def test_begin_is_not_waited_for(program, server):
         "whatever_comes_next",
         "event_loops",
         "lost_connection_shows_at_begin",
+        "abandoned_begin",
         "replication_connection",
     ],
 )
 def test_the_caller_sees_what_stock_gives(program, server, scenario):
     program(PROGRAM).compare(scenario, conninfo=server.conninfo(), env=ALL)
+
+
+def verdict(program, server, conninfo):
+    server.fresh_database("peers")
+    server.sql("CREATE TABLE undone (n int)", dbname="peers")
+    run = program(BEHIND_PEERS).on_ours("transactions", conninfo=conninfo(dbname="peers"), env=ON)
+    assert server.sql("SELECT count(*) FROM undone", dbname="peers") == "0"
+    return run.stdout.split()[-1]
+
+
+def test_it_is_on_for_a_direct_connection(program, server, new_cluster, debian):
+    with new_cluster(debian) as older:
+        for cluster in server, older:
+            assert verdict(program, cluster, cluster.conninfo) == "on"
+            arguments = {"conninfo": cluster.conninfo(), "env": ON}
+            run = program(BEHIND_PEERS).on_ours("pipeline_in_an_event_loop", **arguments)
+            assert run.stdout.split() == ["on", "on"]
+
+
+def test_it_is_off_where_a_query_can_overtake(program, server):
+    with ReorderingPeer(server.port) as peer:
+        assert verdict(program, server, peer.conninfo) == "off"
+
+
+def test_it_is_off_for_a_peer_that_leaves_a_parameter_out(program, server):
+    with Proxy(server.port, to_client=Faults(replace=(b"in_hot_", b"in_not_"))) as proxy:
+        assert verdict(program, server, proxy.conninfo) == "off"
 
 
 def test_replies_that_arrive_byte_by_byte(program, server):

@@ -21,6 +21,7 @@ SOURCES = [
 ]
 FIRST, COUNT = map(int, os.environ.get("WALK_SEEDS", "0:200").split(":"))
 SHORTCUT_COUNT = COUNT if "WALK_SEEDS" in os.environ else 12
+LOG_COUNT = COUNT if "WALK_SEEDS" in os.environ else 50
 BATCH = 50
 
 # Each batch must get this far, or the walks have lost their point.
@@ -77,16 +78,72 @@ def test_walks_with_shortcuts_match_stock(program, conninfo, first):
         assert int(ours.stderr) > 0
 
 
+KINDS = {
+    "Query": "simple",
+    "QueryParams": "execute",
+    "QueryPrepared": "execute",
+    "Prepare": "prepare",
+    "DescribePortal": "describe",
+    "DescribePrepared": "describe",
+    "ClosePortal": "close",
+    "ClosePrepared": "close",
+}
+LOG_LINE = re.compile(r'^\{"time".*\n', re.MULTILINE)
+
+
+def outcome_of(results):
+    """What the log must say of a command that gave these results."""
+    errors = [code for status, code in results if status == "PGRES_FATAL_ERROR"]
+    if errors:
+        return "error", None if errors[-1] == "-" else errors[-1]
+    is_skipped = not results or ("PGRES_PIPELINE_ABORTED", "-") in results
+    return "skipped" if is_skipped else "ok", None
+
+
+def check_log(walk):
+    """Gives the outcomes that it has compared."""
+    sent = re.findall(rf"^PQsend({'|'.join(KINDS)}): 1$", walk, re.MULTILINE)
+    lines = [line for line in walk.splitlines() if line.startswith(('{"time"', "made ", "> "))]
+    events = [json.loads(line) if line.startswith("{") else {} for line in lines]
+    logged = [event["kind"] for event in events if event.get("kind", "sync") != "sync"]
+    # Each walk begins with a query of its own.
+    assert logged == ["simple", *(KINDS[name] for name in sent)]
+    [close] = [event for event in events if event.get("event") == "close"]
+    assert close["commands"] == len(logged)
+
+    compared, results, taken = [], [], None
+    for index, (line, event) in enumerate(zip(lines, events, strict=True)):
+        if line.startswith("made ") and index != taken:
+            results.append(tuple(line.split()[1:3]))
+        elif event.get("event") == "slow":
+            # In a pipeline, a command ends within the call that makes its last result.
+            following = "".join(lines[index + 1 : index + 2])
+            if following.endswith(" pipelined"):
+                results.append(tuple(following.split()[1:3]))
+                taken = index + 1
+            if event["outcome"] == "unanswered":
+                assert not any(later.get("outcome") == "ok" for later in events[index:])
+                assert outcome_of(results)[0] != "error"
+            else:
+                assert (event["outcome"], event.get("sqlstate")) == outcome_of(results)
+                compared.append(event["outcome"])
+            results = []
+    return compared
+
+
 @BULK
-def test_the_log_follows_walks_and_changes_nothing(program, conninfo, home):
-    # In these walks no COPY in a pipeline leaves a ReadyForQuery over, to end a later command.
-    arguments = "walks", 0, 12
-    env = {"OXIPQ_LOG": home / "log", "OXIPQ_LOG_SLOW": 0}
-    plain = program(*SOURCES).on_ours(*arguments, conninfo=conninfo)
-    logged = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env)
-    assert_same_text(plain.stdout, logged.stdout)
-    lines = map(json.loads, (home / "log").read_text().splitlines())
-    outcomes = "".join(f" {line.get('outcome', line['event'])}" for line in lines)
-    assert {"ok", "error", "skipped", "close"} <= set(outcomes.split())
-    # A reply that was overlooked would also set off the reply timeout on an idle connection.
-    assert not re.search("unanswered (?!unanswered|close)", outcomes)
+@pytest.mark.parametrize("scenario", ["walks", "walks_with_shortcuts"])
+@pytest.mark.parametrize("first", range(FIRST, FIRST + LOG_COUNT, BATCH))
+def test_the_log_says_what_the_caller_saw(program, conninfo, scenario, first):
+    seeds = range(first, min(first + BATCH, FIRST + LOG_COUNT))
+    arguments = scenario, first, len(seeds)
+    env = {"WALK_LOG": 1, "OXIPQ_LOG_SLOW": 0, "OXIPQ_REPLY_TIMEOUT": "1min"}
+    env["OXIPQ_PIPELINE_BEGIN"] = int(scenario == "walks_with_shortcuts")
+    stock = program(*SOURCES).on_stock(*arguments, conninfo=conninfo, timeout=300)
+    ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
+    compared = []
+    for seed, expected, walk in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
+        assert_same_text(expected, LOG_LINE.sub("", walk), what=f"the walks of seed {seed}")
+        print("seed", seed)
+        compared += check_log(walk)
+    assert len(seeds) < 10 or set(compared) == {"ok", "error", "skipped"}

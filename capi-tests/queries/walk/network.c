@@ -81,7 +81,7 @@ static ssize_t write_and_count(int fd, const struct iovec *parts, size_t count)
         const char *bytes = parts[i].iov_base;
         size_t length = parts[i].iov_len;
 
-        begins += memmem(bytes, length, "\0BEGIN", 6) && memmem(bytes, length, "S\0H\0", 4);
+        begins += memmem(bytes, length, "oxipq_begin\0\0\0\0", 15) != NULL;
     }
     return written;
 }

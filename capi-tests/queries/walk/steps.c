@@ -82,12 +82,20 @@ static bool take(PGresult *result)
     return result && activity == QUERYING;
 }
 
+/* A command that the server skips has no result, but no error either. */
+static bool was_sent(const PGconn *conn, const PGresult *last)
+{
+    return last || !*PQerrorMessage(conn);
+}
+
 /* Mostly the asynchronous form of a call, at times the synchronous one. */
 #define SEND_OR_EXECUTE(send, execute, ...) \
     do { \
         if (one_in(PQpipelineStatus(conn) == PQ_PIPELINE_OFF ? 3 : 25)) { \
             puts(#execute); \
-            take(execute(conn, __VA_ARGS__)); \
+            PGresult *last = execute(conn, __VA_ARGS__); \
+            printf(#send ": %d\n", was_sent(conn, last)); \
+            take(last); \
         } else { \
             printf(#send ": %d\n", send(conn, __VA_ARGS__)); \
         } \
@@ -124,8 +132,10 @@ static void change_from_outside(PGconn *conn)
         if (i == 3)
             EXEC(other_session, one_in(2) ? "ALTER TABLE outside ALTER a TYPE text"
                                           : "ALTER TABLE outside ALTER a TYPE int USING 1");
-        take(PQexecParams(conn, "SELECT * FROM outside WHERE a = $1", 1, NULL,
-                          (const char *[]){"1"}, NULL, NULL, 0));
+        PGresult *result = PQexecParams(conn, "SELECT * FROM outside WHERE a = $1", 1, NULL,
+                                        (const char *[]){"1"}, NULL, NULL, 0);
+        printf("PQsendQueryParams: %d\n", was_sent(conn, result));
+        take(result);
     }
 }
 

@@ -3,6 +3,8 @@
 #include "network.h"
 #include "steps.h"
 
+#include <libpq-events.h>
+
 enum {
     STEPS = 150,
     STEPS_ON_A_LOST_CONNECTION = 12,
@@ -20,12 +22,39 @@ static void print_state(const PGconn *conn)
         print_string("  PQerrorMessage", PQerrorMessage(conn));
 }
 
+/* Sees the results that PQexec() drops, too. */
+static int print_each_result(PGEventId event, void *info, void *unused)
+{
+    (void) unused;
+    if (event == PGEVT_RESULTCREATE) {
+        const PGEventResultCreate *made = info;
+        const char *code = PQresultErrorField(made->result, PG_DIAG_SQLSTATE);
+
+        printf("made %s %s %s\n", PQresStatus(PQresultStatus(made->result)), code ? code : "-",
+               PQpipelineStatus(made->conn) == PQ_PIPELINE_OFF ? "alone" : "pipelined");
+    }
+    return 1;
+}
+
+/* With WALK_LOG, the log's lines come in order with all else. The observer has no log. */
+static PGconn *connect_for_a_walk(long seed)
+{
+    if (getenv("WALK_LOG")) {
+        setvbuf(stdout, NULL, _IOLBF, 0);
+        setenv("OXIPQ_LOG", "/dev/stdout", 1);
+    }
+    printf("=== seed %ld\n", seed);
+
+    PGconn *conn = connect_to_server();
+    CHECK(PQregisterEventProc(conn, print_each_result, "walk", NULL));
+    return conn;
+}
+
 static void walk(long seed, PGconn *observer)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_for_a_walk(seed);
     int steps_while_lost = 0, steps_without_a_write = 0;
 
-    printf("=== seed %ld\n", seed);
     seed_random(seed);
     forget_last_walk();
     EXEC(conn, "TRUNCATE items; LISTEN channel; PREPARE known (text) AS VALUES ($1), ('second')");
@@ -61,9 +90,8 @@ static void walks(void)
 /* What is sent and traced differs with the shortcuts on, so neither is printed. */
 static void walk_with_shortcuts(long seed, PGconn *observer, FILE *trace)
 {
-    PGconn *conn = connect_to_server();
+    PGconn *conn = connect_for_a_walk(seed);
 
-    printf("=== seed %ld\n", seed);
     seed_random(seed);
     forget_last_walk();
     EXEC(observer, "SET client_min_messages = warning; TRUNCATE items;"

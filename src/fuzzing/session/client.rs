@@ -4,11 +4,13 @@
 
 use std::io::{IoSlice, Read};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use bytes::BufMut;
 
 use super::next_message;
 use super::script::Step;
+use crate::conninfo::Settings;
 use crate::link::{Command, Link, Resumable};
 use crate::protocol::frontend::{
     BindAndExecute, Close, CopyEnd, Describe, FunctionCall, Parse, Query, Target,
@@ -16,7 +18,11 @@ use crate::protocol::frontend::{
 use crate::protocol::reader::Reader;
 use crate::result::{Cell, ContextVisibility, QueryResult, ResultBox, Style, Table, Verbosity};
 use crate::session::{CopyOut, Notice, PendingCall, Reply, ValueRejected};
-use crate::transport::{ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
+use crate::transport::{Stream, StreamError, Transfer};
+
+/// Looks like PostgreSQL itself.
+const START_UP: &[u8] = b"S\0\0\0\x17in_hot_standby\0off\0S\0\0\0\x11TimeZone\0UTC\0\
+    S\0\0\0\x16server_version\x0018\0K\0\0\0\x0c\0\0\0\x01key!Z\0\0\0\x05I";
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Seen {
@@ -60,7 +66,6 @@ impl Transfer for Network {
 pub(crate) struct Client {
     link: Link,
     network: Network,
-    read_ahead: ReadAhead,
     peer: UnixStream,
     written: Vec<u8>,
     limit: Option<usize>,
@@ -70,29 +75,37 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(piece: usize, limit: Option<usize>, has_shortcuts: bool) -> Self {
+    pub(crate) fn new(piece: usize, limit: Option<usize>, has_settings: bool) -> Self {
         let (socket, peer) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
         peer.set_nonblocking(true).unwrap();
         let mut link = Link::default();
         link.set_stream(Stream::Plain(socket.into()));
         link.limit_results(limit);
-        link.enable_shortcuts(has_shortcuts);
-        link.mark_open();
-        Self {
+        link.pipeline_begin(has_settings);
+        link.mark_authenticated();
+        let mut client = Self {
             link,
             network: Network {
-                bytes: Vec::new(),
+                bytes: START_UP.into(),
                 read: 0,
                 piece,
             },
-            read_ahead: ReadAhead::default(),
             peer,
             written: Vec::new(),
             limit,
             seen: Vec::new(),
             results: Vec::new(),
-        }
+        };
+        assert!(!client.is_busy());
+        let settings = Settings {
+            log: has_settings.then(|| c"/dev/null".into()),
+            log_slow: Some(Duration::ZERO),
+            reply_timeout: has_settings.then_some(Duration::from_secs(3600)),
+            ..Settings::default()
+        };
+        client.link.open(&settings).unwrap();
+        client
     }
 
     pub(super) fn play(mut self, steps: &[Step]) -> Vec<Seen> {
@@ -112,6 +125,7 @@ impl Client {
                 "a parser panicked"
             );
             self.seen.push(Seen::Outcome(outcome, log.into()));
+            self.link.check_turn();
         }
         self.hang_up(steps.len());
         self.link.close();
@@ -190,12 +204,7 @@ impl Client {
     fn receive_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
         let mut has_finished = is_done(self);
         while self.link.socket().is_some() && self.network.read < self.network.bytes.len() {
-            let inbox = self.link.inbox_mut();
-            assert!(
-                self.read_ahead
-                    .fill(inbox, &mut self.network, ReadPolicy::Once)
-                    .unwrap()
-            );
+            self.link.read_from(&mut self.network);
             has_finished = has_finished || is_done(self);
         }
         self.network.bytes.clear();
@@ -267,10 +276,8 @@ impl Client {
                 .then_some(())
                 .ok_or(ValueRejected::TooLong)
         });
-        let is_over = !self.link.awaits_begin()
-            && self.receive_until(|client| {
-                client.resume(|link| link.parse_call(&mut call)) != Ok(false)
-            });
+        let is_over = self
+            .receive_until(|client| client.resume(|link| link.parse_call(&mut call)) != Ok(false));
         let reply = if is_over {
             self.link.finish_call(&call)
         } else {

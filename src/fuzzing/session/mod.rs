@@ -1,10 +1,11 @@
 //! The protocol's state machine: any bytes from the server, between any calls, with the pipelined
-//! BEGIN on or off.
+//! BEGIN, the log and the reply timeout on or off.
 //!
 //! - How the bytes are cut into reads changes nothing that the application sees.
 //! - Every row that it gets was sent, intact and in that order, and stays so until the end.
 //! - No result is over the limit, if there is one.
 //! - What the client writes is whole messages.
+//! - The reply timeout runs while a command needs input, and never on an idle connection.
 //! - Once the server has gone, the results come to an end.
 
 mod client;
@@ -22,12 +23,31 @@ pub fn run(data: &[u8]) {
     let limit = input
         .one_in(8)
         .then(|| input.pick(&[1, 1500, 4000, 200_000]));
-    let has_shortcuts = input.one_in(3);
-    check(&script(&mut input), piece, limit, has_shortcuts);
+    let has_settings = input.one_in(3);
+    let mut steps = Vec::new();
+    if has_settings && !input.one_in(8) {
+        steps.extend(passed_probe());
+    }
+    steps.extend(script(&mut input));
+    check(&steps, piece, limit, has_settings);
 }
 
-fn check(steps: &[Step], piece: usize, limit: Option<usize>, has_shortcuts: bool) {
-    let play = |piece| Client::new(piece, limit, has_shortcuts).play(steps);
+/// A first BEGIN, whose probe gets PostgreSQL's reply. The server then says that it is idle.
+fn passed_probe() -> [Step; 3] {
+    let message = |tag| {
+        let body: &[u8] = match tag {
+            tag::COMMAND_COMPLETE => b"\0",
+            tag::READY_FOR_QUERY => b"I",
+            _ => b"",
+        };
+        [&[tag, 0, 0, 0, 4 + body.len() as u8], body].concat()
+    };
+    let reply = Step::Serve(b"1232DCZ3IZZCZ".map(message).concat());
+    [Step::Query(c"BEGIN".into()), reply, Step::GetResults(2)]
+}
+
+fn check(steps: &[Step], piece: usize, limit: Option<usize>, has_settings: bool) {
+    let play = |piece| Client::new(piece, limit, has_settings).play(steps);
     let in_pieces = play(piece);
     check_rows(steps, &in_pieces);
     let at_once = play(usize::MAX);
@@ -82,4 +102,19 @@ fn a_bad_header_behind_a_result_is_noticed_however_it_arrives() {
     let reply = b"I\0\0\0\x04Z\0\0\0\0".to_vec();
     let steps = [Step::Query(c"".into()), Step::Serve(reply), Step::IsBusy];
     check(&steps, 1, None, false);
+}
+
+#[test]
+fn a_begin_is_answered_with_no_input_only_after_the_probe() {
+    let results = |steps: &[Step]| {
+        let seen = Client::new(1, None, true).play(steps);
+        let is_begin = |seen: &&Seen| matches!(seen, Seen::Result { tag, .. } if tag == b"BEGIN");
+        seen.iter().filter(is_begin).count()
+    };
+    let begin = || [Step::Query(c"BEGIN".into()), Step::GetResults(2)];
+    assert_eq!(results(&begin()), 0);
+    assert_eq!(
+        results(&Vec::from_iter(passed_probe().into_iter().chain(begin()))),
+        1
+    );
 }

@@ -115,7 +115,7 @@ impl Server {
         let (first, tags, last): (_, &[u8], _) = match input.below(9) {
             6 => (
                 Step::Query(c"BEGIN".into()),
-                input.pick(&[&b"12nC33"[..], b"12n", b"1EZCEZ", b""]),
+                input.pick(&[&b"122nC33Z"[..], b"122nCZn3", b"1EZEZHcCEZ", b"CZEZ", b""]),
                 Step::GetResults(2),
             ),
             7 | 8 => (

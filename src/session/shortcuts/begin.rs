@@ -1,19 +1,25 @@
-//! A BEGIN that is not waited for.
+//! The messages of a BEGIN that is not waited for.
 //!
-//! It is sent in the extended protocol with no Sync. If it fails, the server skips whatever follows
-//! up to the next Sync, so no statement runs outside the transaction.
+//! BEGIN is also bound to a named portal, which lasts only if the transaction does. The next command
+//! is led by a Describe of that portal. If that fails, the server skips the command, so no statement
+//! runs outside the transaction.
 
 use std::ffi::CStr;
-use std::iter;
 
-use super::request::Shape;
-use crate::protocol::backend::{Message, tag};
-use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Parse, Query, Request, Target};
+use crate::protocol::frontend::{
+    BindAndExecute, BindPortal, Bodyless, Close, Describe, Parse, Query, Request, Sink, Target,
+};
+use crate::session::CommandKind;
 use crate::text::sql::{Dialect, Kind, tokens};
 
+const PORTAL: &CStr = c"oxipq_begin";
+
+// PgBouncer 1.18 would keep its server for ever, since it still expects the ReadyForQuery of the
+// skipped query. The end of a COPY makes it count anew.
+const END_TRANSACTION: &CStr = c"ROLLBACK; COPY (SELECT WHERE false) TO STDOUT";
 /// Leaves the server in a failed transaction, where it refuses statements until the caller ends it.
-pub(crate) const FAIL_TRANSACTION: Query<'_> =
-    Query(c"BEGIN; SELECT 'oxipq: a pipelined BEGIN has failed'::pg_catalog.int4");
+const FAIL_TRANSACTION: &CStr = c"COPY (SELECT WHERE false) TO STDOUT; \
+    BEGIN; SELECT 'oxipq: a pipelined BEGIN has failed'::pg_catalog.int4";
 
 /// The modes of a transaction, and whether a standby accepts each.
 const MODES: [(&str, bool); 8] = [
@@ -28,7 +34,7 @@ const MODES: [(&str, bool); 8] = [
 ];
 
 pub(crate) struct Begin<'a> {
-    text: &'a CStr,
+    parse: Parse<'a>,
     is_simple: bool,
     is_start_transaction: bool,
 }
@@ -36,7 +42,9 @@ pub(crate) struct Begin<'a> {
 /// Advances `words` past `phrase`, if they begin with it.
 fn eat<'a>(words: &mut (impl Iterator<Item = &'a [u8]> + Clone), phrase: &str) -> bool {
     let mut rest = words.clone();
-    let is_there = (phrase.split(' ')).all(|word| rest.next().is_some_and(|w| is_among(w, word)));
+    let is_there = phrase
+        .split(' ')
+        .all(|word| rest.next().is_some_and(|w| is_among(w, word)));
     if is_there {
         *words = rest;
     }
@@ -51,17 +59,19 @@ fn words(text: &CStr, dialect: Dialect) -> impl Iterator<Item = &[u8]> + Clone {
 
 /// Whether `text` is one of the `words`, which have blanks between them.
 fn is_among(text: &[u8], words: &str) -> bool {
-    (words.split(' ')).any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+    words
+        .split(' ')
+        .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl<'a> Begin<'a> {
     /// Accepts only a text that is wholly one BEGIN, and that the server has no reason to refuse.
-    pub(super) fn recognise(shape: Shape<'a>, dialect: Dialect, is_primary: bool) -> Option<Self> {
-        let (text, is_simple) = match shape {
-            Shape::Simple(Query(text)) => (text, true),
-            Shape::Parameters(parse, bind) if bind.values.is_empty() => (parse.query, false),
-            _ => return None,
-        };
+    pub(super) fn recognise(
+        kind: CommandKind,
+        text: &'a CStr,
+        dialect: Dialect,
+        is_primary: bool,
+    ) -> Option<Self> {
         let words = &mut words(text, dialect);
         let is_start_transaction = eat(words, "start transaction");
         if !is_start_transaction {
@@ -76,112 +86,106 @@ impl<'a> Begin<'a> {
         // A comment in a bad encoding is an error.
         let is_whole = !needs_mode && words.all(|word| word == b";") && text.to_bytes().is_ascii();
         is_whole.then_some(Self {
-            text,
-            is_simple,
+            parse: Parse {
+                statement: c"",
+                query: text,
+                types: &[],
+            },
+            is_simple: kind == CommandKind::Simple,
             is_start_transaction,
         })
     }
 
-    /// The Flush makes the server answer at once, which wakes a caller that waits for the socket.
-    pub(crate) fn messages(&self) -> impl Request {
-        let parse = Parse {
-            statement: c"",
-            query: self.text,
-            types: &[],
-        };
-        let execute = BindAndExecute {
+    /// What the server would answer.
+    pub(super) fn tag(&self) -> &'static CStr {
+        if self.is_start_transaction {
+            c"START TRANSACTION"
+        } else {
+            c"BEGIN"
+        }
+    }
+}
+
+impl Request for Begin<'_> {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        self.parse.encode(sink);
+        BindPortal(PORTAL).encode(sink);
+        BindAndExecute {
             statement: c"",
             formats: &[],
             values: &[],
             result_format: 0,
-        };
-        // A simple query leaves neither an unnamed statement nor an unnamed portal behind.
-        let closes = (Close(Target::Portal, c""), Close(Target::Statement, c""));
-        let closes = self.is_simple.then_some(closes);
-        ((parse, execute), (closes, Bodyless::Flush))
+        }
+        .encode(sink);
+        if self.is_simple {
+            // A simple query leaves neither an unnamed statement nor an unnamed portal behind.
+            (Close(Target::Portal, c""), Close(Target::Statement, c"")).encode(sink);
+        }
+        Bodyless::Sync.encode(sink);
     }
+}
 
-    /// The CommandComplete and ReadyForQuery that the caller's own command would have got.
-    pub(crate) fn stand_in_reply(&self) -> &'static [u8] {
-        if self.is_start_transaction {
-            b"C\0\0\0\x16START TRANSACTION\0Z\0\0\0\x05T"
-        } else {
-            b"C\0\0\0\x0aBEGIN\0Z\0\0\0\x05T"
+/// Leads the command after a BEGIN.
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    /// The server has yet to confirm the BEGIN.
+    pub(super) checks: bool,
+}
+
+impl Request for Guard {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        if self.checks {
+            Describe(Target::Portal, PORTAL).encode(sink);
+        }
+        Close(Target::Portal, PORTAL).encode(sink);
+        // If BEGIN's reply were the last that PgBouncer saw, it would take a slow first statement
+        // for an idle transaction.
+        if self.checks {
+            Bodyless::Flush.encode(sink);
         }
     }
 }
 
+/// Puts the server where the caller thinks it is, after it has skipped a command behind the guard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
-    /// The caller has yet to take the stand-in reply.
-    Answering,
-    Unconfirmed,
-    /// BEGIN has failed. The caller's command ends with the last of this many ReadyForQuery.
-    Recovering(u8),
+pub(crate) struct Recovery {
+    /// The command brought no Sync, so the server is still skipping.
+    needs_sync: bool,
+    /// The command was a lone COMMIT or ROLLBACK.
+    ends_transaction: bool,
 }
 
-pub(super) struct PendingBegin {
-    pub(super) stage: Stage,
-    /// The types of the real reply's messages that are still to come.
-    pub(super) expected: &'static [u8],
-    /// The next command only ends the transaction.
-    pub(super) is_ended: bool,
-    /// A Sync has been sent since. If BEGIN fails, the server skips commands only up to there.
-    pub(super) is_synced: bool,
-}
-
-impl PendingBegin {
-    pub(super) fn new(begin: &Begin<'_>) -> Self {
-        const REPLY: &[u8] = &[
-            tag::PARSE_COMPLETE,
-            tag::BIND_COMPLETE,
-            tag::NO_DATA,
-            tag::COMMAND_COMPLETE,
-            tag::CLOSE_COMPLETE,
-            tag::CLOSE_COMPLETE,
-        ];
-        let unsent_closes = if begin.is_simple { 0 } else { 2 };
-        Self {
-            stage: Stage::Answering,
-            expected: REPLY.split_at(REPLY.len() - unsent_closes).0,
-            is_ended: false,
-            is_synced: false,
-        }
-    }
-
-    /// Notes a command that was sent behind the BEGIN.
-    pub(super) fn follow_with(&mut self, shape: Shape<'_>, adds_sync: bool, dialect: Dialect) {
-        self.is_synced |= adds_sync || matches!(shape, Shape::Sync);
-        self.is_ended = match shape {
-            Shape::Simple(Query(text)) | Shape::Parameters(Parse { query: text, .. }, _) => {
-                let mut words = words(text, dialect);
-                (words.next()).is_some_and(|word| is_among(word, "commit end rollback abort"))
-                    && words.all(|word| is_among(word, "work transaction ;"))
-            }
-            _ => false,
-        };
-    }
-
-    /// Looks ahead for the outcome, without parsing. `None` if it has not all arrived.
-    pub(super) fn has_succeeded(&self, unparsed: &[u8]) -> Option<bool> {
-        let messages = iter::successors(Message::first(unparsed), |last| {
-            Message::first(last.following)
+impl Recovery {
+    pub(super) fn after(kind: CommandKind, text: Option<&CStr>, dialect: Dialect) -> Self {
+        let ends_transaction = text.is_some_and(|text| {
+            let mut words = words(text, dialect);
+            words
+                .next()
+                .is_some_and(|word| is_among(word, "commit end rollback abort"))
+                && words.all(|word| is_among(word, "work transaction ;"))
         });
-        let mut tags = (messages.map(|message| message.tag)).filter(|&tag| !is_asynchronous(tag));
-        for &expected in self.expected {
-            if tags.next()? != expected {
-                return Some(false);
-            }
+        Self {
+            needs_sync: matches!(kind, CommandKind::Simple | CommandKind::Call),
+            ends_transaction,
         }
-        Some(true)
+    }
+
+    /// The body of the ReadyForQuery that ends it.
+    pub(super) fn status(self) -> &'static [u8] {
+        if self.ends_transaction { b"I" } else { b"E" }
     }
 }
 
-pub(super) fn is_asynchronous(tag: u8) -> bool {
-    matches!(
-        tag,
-        tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE | tag::PARAMETER_STATUS
-    )
+impl Request for Recovery {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        if self.needs_sync {
+            Bodyless::Sync.encode(sink);
+        }
+        match self.ends_transaction {
+            true => Query(END_TRANSACTION).encode(sink),
+            false => Query(FAIL_TRANSACTION).encode(sink),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -195,7 +199,7 @@ mod tests {
     };
 
     fn is_taken(text: &CStr, is_primary: bool) -> bool {
-        Begin::recognise(Shape::Simple(Query(text)), DIALECT, is_primary).is_some()
+        Begin::recognise(CommandKind::Simple, text, DIALECT, is_primary).is_some()
     }
 
     #[test]

@@ -1,96 +1,182 @@
-//! BEGIN without a round trip.
+//! `OXIPQ_PIPELINE_BEGIN`: a BEGIN that the session answers itself, so that it costs no round trip.
 //!
-//! A command is sent, and then recorded. A filter runs ahead of the ordinary
-//! parser, and takes the messages that the caller's own commands would not have caused.
+//! This file decides what is sent. `begin` has the messages, `probe` finds out whether the peer can
+//! take them, and `hidden` reads the replies that the caller never sees.
 
 mod begin;
-mod filter;
-mod request;
+mod hidden;
+mod probe;
 
-pub(crate) use begin::{Begin, FAIL_TRANSACTION};
-pub(crate) use filter::Filtered;
-pub(crate) use request::Shape;
+use std::ffi::CStr;
 
-use self::begin::PendingBegin;
-use super::{Pipeline, Session, Transaction};
-use crate::sys::memory::try_box;
+pub(crate) use hidden::Progress;
+pub(super) use probe::Peer;
 
-#[derive(Default)]
-pub(super) struct Shortcuts {
-    begin: Option<PendingBegin>,
-    /// A command of a pipeline has not been followed by a Sync.
-    lacks_sync: bool,
+use self::begin::{Begin, Guard, Recovery};
+use self::probe::{Probe, Verdict};
+use super::queue::{Hidden, Origin};
+use super::{CommandKind, Pipeline, Sent, Session, Transaction};
+use crate::protocol::backend::{Message, tag};
+use crate::protocol::frontend::{Request, Sink};
+use crate::sys::memory::OutOfMemory;
+
+/// A request of this size, with the guard, reaches a pooler in one piece.
+const LARGEST_SMALL_REQUEST: u64 = 1024;
+
+/// How far the last BEGIN has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    #[default]
+    None,
+    /// The caller has yet to get its result, which has this tag.
+    Answering(&'static CStr),
+    /// The caller has its result, and has yet to see the command end.
+    Answered,
+    /// The next command needs the guard.
+    Unconfirmed,
+    /// The next command only has to close the guard's portal.
+    Confirmed,
+    /// A command has gone out behind the guard. This is what to send if that fails.
+    Guarded(Recovery),
+}
+
+/// Hidden messages that go in front of a command.
+#[derive(Clone, Copy)]
+pub(crate) enum Lead {
+    Probe,
+    Guard(Guard),
+}
+
+impl Request for Lead {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        match self {
+            Self::Probe => Probe.encode(sink),
+            Self::Guard(guard) => guard.encode(sink),
+        }
+    }
+}
+
+/// How to send a command.
+pub(crate) enum Plan<'a> {
+    /// Send this in its place, and answer it here.
+    Begin(Begin<'a>),
+    Behind(Option<Lead>),
 }
 
 impl Session {
-    /// Must come before any command is sent. Without memory, the shortcut stays off.
-    pub(crate) fn enable_shortcuts(&mut self, pipelines_begin: bool) {
-        if pipelines_begin {
-            self.shortcuts = try_box(Shortcuts::default()).ok();
+    /// Comes at the end of the start-up.
+    pub(crate) fn allow_shortcuts(&mut self) {
+        self.server.peer = Peer::of(&self.server);
+    }
+
+    /// Turns the shortcut off for the rest of the connection.
+    pub(crate) fn forbid_shortcuts(&mut self) {
+        self.server.peer.verdict = Verdict::Off;
+    }
+
+    /// `text` is the command's SQL, if it runs that with no parameters. Makes room in the queue for
+    /// whatever the plan sends.
+    pub(crate) fn plan<'a>(
+        &mut self,
+        kind: CommandKind,
+        text: Option<&'a CStr>,
+    ) -> Result<Plan<'a>, OutOfMemory> {
+        self.queue.reserve(Probe::SYNCS + 1)?;
+        if let stage @ (Stage::Unconfirmed | Stage::Confirmed) = self.begin {
+            let checks = stage == Stage::Unconfirmed;
+            return Ok(Plan::Behind(Some(Lead::Guard(Guard { checks }))));
+        }
+        let Peer { verdict, is_direct } = self.server.peer;
+        let begin = text.filter(|_| verdict != Verdict::Off);
+        Ok(
+            match (begin.and_then(|text| self.as_begin(kind, text)), verdict) {
+                (Some(begin), Verdict::Safe) => Plan::Begin(begin),
+                // The probe holds a simple query, which PgBouncer can be set to refuse.
+                (Some(_), Verdict::Unprobed) if is_direct || kind == CommandKind::Simple => {
+                    Plan::Behind(Some(Lead::Probe))
+                }
+                _ => Plan::Behind(None),
+            },
+        )
+    }
+
+    /// Records that `lead` was sent in front of a command of this `kind`, with this `text`.
+    pub(crate) fn queue_lead(&mut self, lead: Lead, kind: CommandKind, text: Option<&CStr>) {
+        match lead {
+            Lead::Probe => {
+                (0..Probe::SYNCS).for_each(|_| self.queue_hidden(Hidden::Probe, CommandKind::Sync));
+                self.server.peer.begin_probe();
+            }
+            Lead::Guard(_) => {
+                self.queue_hidden(Hidden::Guard, CommandKind::Close);
+                self.begin = Stage::Guarded(Recovery::after(kind, text, self.server.dialect()));
+            }
         }
     }
 
-    #[inline]
-    pub(crate) fn has_shortcuts(&self) -> bool {
-        self.shortcuts.is_some()
-    }
-
-    /// Whether a Sync must follow a command, given the `unparsed` input.
-    pub(crate) fn adds_sync(&self, shape: Shape<'_>, unparsed: &[u8]) -> bool {
-        // After a failed BEGIN the server answers nothing but a Sync. If the error has been read
-        // already, only that answer can wake a caller that waits for the socket.
-        match self.shortcuts.as_ref().and_then(|own| own.begin.as_ref()) {
-            Some(begin) if begin.has_succeeded(unparsed) == Some(false) => {
-                !matches!(shape, Shape::Sync)
-            }
-            _ => self.pipeline == Pipeline::Off && !shape.needs_no_sync(),
-        }
-    }
-
-    /// Records that a command was sent.
-    pub(crate) fn record(&mut self, shape: Shape<'_>, adds_sync: bool) {
-        if let Some(shortcuts) = &mut self.shortcuts {
-            if let Some(begin) = &mut shortcuts.begin {
-                begin.follow_with(shape, adds_sync, self.server.dialect());
-            }
-            shortcuts.lacks_sync = !adds_sync && !shape.needs_no_sync();
+    /// `kind` says which message ends the reply.
+    fn queue_hidden(&mut self, hidden: Hidden, kind: CommandKind) {
+        self.queue.push(Sent::of_kind(kind), Origin::Hidden(hidden));
+        if kind == CommandKind::Sync {
+            self.queue.mark_synced();
         }
     }
 
     /// The command as a BEGIN, if it is one that need not be waited for.
-    pub(crate) fn as_lone_begin<'a>(&self, shape: Shape<'a>) -> Option<Begin<'a>> {
-        let shortcuts = self.shortcuts.as_ref()?;
+    fn as_begin<'a>(&self, kind: CommandKind, text: &'a CStr) -> Option<Begin<'a>> {
         let is_idle = self.pipeline == Pipeline::Off
             && self.server.transaction == Transaction::None
-            && !self.has_commands()
-            && !shortcuts.lacks_sync;
-        if !is_idle {
+            && self.queue.first().is_none()
+            && self.queue.is_synced();
+        if !(is_idle && self.begin == Stage::None) {
             return None;
         }
         let is_primary = self.server.parameter(c"in_hot_standby") == Some(c"off");
-        Begin::recognise(shape, self.server.dialect(), is_primary)
+        Begin::recognise(kind, text, self.server.dialect(), is_primary)
     }
 
-    /// Records that `begin` was sent, and that its stand-in reply is at the front of the inbox.
-    pub(crate) fn expect_begin(&mut self, begin: &Begin<'_>) {
-        if let Some(shortcuts) = &mut self.shortcuts {
-            shortcuts.begin = Some(PendingBegin::new(begin));
+    /// Records that `begin` was sent for the caller's `command`, and will be answered here.
+    pub(crate) fn queue_begin(&mut self, begin: &Begin<'_>, command: Sent<'_>) {
+        self.queue_as(command, Origin::Local);
+        self.queue_hidden(Hidden::Begin, CommandKind::Sync);
+        self.begin = Stage::Answering(begin.tag());
+    }
+
+    /// Whether the next reply is not the ordinary parser's.
+    pub(crate) fn has_hidden_reply(&self) -> bool {
+        self.queue
+            .first()
+            .is_some_and(|entry| entry.origin != Origin::Caller)
+    }
+
+    /// Whether the next command, whose request has this `size`, may be sent. It may if it is sure to
+    /// run in the caller's transaction or not at all. `None` if it takes more than the `unparsed`
+    /// input to tell.
+    pub(crate) fn may_send(&self, kind: CommandKind, size: u64, unparsed: &[u8]) -> Option<bool> {
+        let first = self.queue.first().map(|entry| entry.origin);
+        if first != Some(Origin::Hidden(Hidden::Begin)) {
+            return Some(true);
         }
-    }
-
-    /// Whether the server has yet to confirm a BEGIN.
-    pub(crate) fn awaits_begin(&self) -> bool {
-        (self.shortcuts.as_ref()).is_some_and(|shortcuts| shortcuts.begin.is_some())
-    }
-
-    /// Whether the next command of a pipeline is sure to run in the caller's transaction or not at
-    /// all. `None` if that takes more than the `unparsed` input.
-    pub(crate) fn is_transaction_assured(&self, unparsed: &[u8]) -> Option<bool> {
-        match self.shortcuts.as_deref() {
-            Some(Shortcuts {
-                begin: Some(begin), ..
-            }) if begin.is_synced => begin.has_succeeded(unparsed),
-            _ => Some(true),
+        // The guard protects only the commands up to the first Sync.
+        if self.queue.has_later_sync() && kind != CommandKind::Sync {
+            return has_begun(unparsed);
         }
+        // When BEGIN fails, PgBouncer 1.18 moves on to another server unless it has read a further
+        // Sync by then. The rest of the command would run there, with no guard.
+        let is_synced_at_once = matches!(kind, CommandKind::Simple | CommandKind::Call)
+            || self.pipeline == Pipeline::Off && size <= LARGEST_SMALL_REQUEST;
+        (self.server.peer.is_direct || is_synced_at_once || has_begun(unparsed).is_some())
+            .then_some(true)
+    }
+}
+
+/// Looks ahead for the outcome of a BEGIN. `None` if its reply has not all arrived.
+fn has_begun(mut unparsed: &[u8]) -> Option<bool> {
+    loop {
+        let message = Message::first(unparsed)?;
+        if message.tag == tag::READY_FOR_QUERY {
+            return Some(message.body == b"T");
+        }
+        unparsed = message.following;
     }
 }

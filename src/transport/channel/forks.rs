@@ -11,9 +11,9 @@ pub(crate) struct Farewell(Option<Turns>);
 impl Channel {
     /// From now on, a process fails to use the stream if another has put it out of step.
     pub(crate) fn watch_for_forks(&mut self) -> Result<(), OutOfMemory> {
-        let is_encrypted = |stream| !matches!(stream, &Stream::Plain(_));
-        let turns = self.stream.as_ref().map(is_encrypted).map(Turns::new);
-        self.turns = turns.transpose()?;
+        if let (Some(stream), None) = (&self.stream, &self.turns) {
+            self.turns = Some(Turns::new(!matches!(stream, Stream::Plain(_)))?);
+        }
         Ok(())
     }
 }
@@ -52,13 +52,13 @@ impl<S: Wait> Channel<S> {
             turns.set_closed(false);
         }
     }
+}
 
-    /// A connection that is now another process's gets no closing alert from this one.
-    pub(super) fn drop_stream(&mut self) {
-        if let (Some(turns), Some(mut stream)) = (self.turns.take(), self.stream.take())
-            && !turns.is_ours()
-        {
-            stream.abandon();
-        }
+/// A connection that is now another process's gets no closing alert from this one.
+pub(super) fn drop_stream(stream: Option<impl Wait>, turns: Option<Turns>) {
+    if let (Some(mut stream), Some(turns)) = (stream, turns)
+        && !turns.is_ours()
+    {
+        stream.abandon();
     }
 }

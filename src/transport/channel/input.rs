@@ -13,8 +13,8 @@ impl Channel {
         if self.read_ahead.may_have_more() && self.read(ReadPolicy::Once)? {
             return Ok(());
         }
-        if let Some(observer) = &mut self.observer {
-            observer.before_wait();
+        if let Some(monitor) = &mut self.monitor {
+            monitor.before_wait();
         }
         let busy_poll = self.busy_poll.as_mut().zip(self.stream.as_ref());
         if !busy_poll.is_some_and(|(poll, stream)| poll.before_own_wait(stream.as_raw_fd())) {

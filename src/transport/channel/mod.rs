@@ -1,13 +1,13 @@
 //! A stream with its two buffers: when to write, when to read, and when to wait.
 
 use std::io::IoSlice;
+use std::mem;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 
-use super::observer::{Observed, Observer};
 use super::read_ahead::CONNECTION_BUDGET;
 use super::turns::Turns;
-use super::{BusyPoll, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
+use super::{BusyPoll, Monitor, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
 use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
@@ -57,8 +57,8 @@ pub(crate) enum Flushed {
 }
 
 pub(crate) struct Channel<S = Stream> {
-    /// It goes before its stream does, here and wherever the stream is dropped.
-    pub(crate) observer: Option<Box<Observer>>,
+    /// It lets go of the socket before the stream is dropped.
+    pub(crate) monitor: Option<Box<Monitor>>,
     pub(crate) stream: Option<S>,
     /// `None` until the connection is open.
     turns: Option<Turns>,
@@ -79,7 +79,7 @@ pub(crate) struct Channel<S = Stream> {
 impl<S> Default for Channel<S> {
     fn default() -> Self {
         Self {
-            observer: None,
+            monitor: None,
             stream: None,
             turns: None,
             inbox: Inbox::default(),
@@ -94,7 +94,32 @@ impl<S> Default for Channel<S> {
     }
 }
 
+/// A stream that has left its channel, with the input that was not yet parsed.
+#[derive(Default)]
+pub(crate) struct Detached {
+    stream: Option<Stream>,
+    turns: Option<Turns>,
+    inbox: Inbox,
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        forks::drop_stream(self.stream.take(), self.turns.take());
+    }
+}
+
 impl Channel {
+    /// Exchanges the stream for `other`, and drops what was not yet written.
+    pub(crate) fn swap_stream(&mut self, other: &mut Detached) {
+        self.monitor = None;
+        mem::swap(&mut self.stream, &mut other.stream);
+        mem::swap(&mut self.turns, &mut other.turns);
+        mem::swap(&mut self.inbox, &mut other.inbox);
+        self.read_ahead.reset();
+        self.outbox.clear();
+        (self.write_failure, self.is_write_failure_local) = (None, false);
+    }
+
     /// Gives back the memory of a burst, once nothing is in flight.
     #[cold]
     pub(crate) fn shrink_when_idle(&mut self) {
@@ -179,33 +204,26 @@ impl<S: Wait> Channel<S> {
         } else {
             error
         });
-        if let Some(mut observer) = self.observer.take() {
-            observer.on_loss(&cause);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.on_loss();
         }
-        self.drop_stream();
+        forks::drop_stream(self.stream.take(), self.turns.take());
         self.outbox.clear();
         cause
     }
 
     /// The error of the reply timeout, if that has shut the socket down.
     fn timeout(&self) -> Option<StreamError> {
-        self.observer.as_ref()?.timeout()
+        self.monitor.as_ref()?.timeout()
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
-        self.observer = None;
-        self.drop_stream();
+        self.monitor = None;
+        forks::drop_stream(self.stream.take(), self.turns.take());
         self.inbox = Inbox::default();
         self.read_ahead.reset();
         self.outbox.clear();
-    }
-
-    /// Makes the channel ready for another stream.
-    pub(crate) fn reset(&mut self) {
-        self.disconnect();
-        self.write_failure = None;
-        self.is_write_failure_local = false;
     }
 
     #[inline]
@@ -240,13 +258,15 @@ impl<S: Wait> Channel<S> {
         loop {
             self.claim_turn()?;
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
-            let stream = stream.map(|stream| Observed(stream, self.observer.as_deref_mut()));
-            let written = stream.and_then(|mut stream| self.outbox.write(&mut stream, &mut parts));
+            let written = stream.and_then(|stream| self.outbox.write(stream, &mut parts));
             self.release_turn(written.is_ok());
-            if let Err(failure) = written {
-                return self.stop_writing(failure).map(|()| Flushed::All);
+            let is_blocked = !parts.is_empty() || self.has_unsent();
+            match (written, &mut self.monitor) {
+                (Err(failure), _) => return self.stop_writing(failure).map(|()| Flushed::All),
+                (Ok(count), Some(monitor)) => monitor.on_write(count, is_blocked),
+                (Ok(_), None) => {}
             }
-            if parts.is_empty() && !self.has_unsent() {
+            if !is_blocked {
                 return Ok(Flushed::All);
             }
             // The server may itself be stuck writing to us, so read before any wait.
@@ -303,12 +323,23 @@ impl<S: Wait> Channel<S> {
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         self.claim_turn()?;
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
-        let stream = &mut Observed(stream, self.observer.as_deref_mut());
-        let had_arrived = self.read_ahead.fill(&mut self.inbox, stream, policy);
-        self.release_turn(matches!(had_arrived, Ok(true)));
-        let had_arrived = had_arrived?;
-        if let Some(observer) = &mut self.observer {
-            observer.set_backlog(self.read_ahead.may_have_more());
+        let count = self.read_ahead.fill(&mut self.inbox, stream, policy);
+        self.release_turn(matches!(count, Ok(1..)));
+        Ok(self.after_read(count?, policy))
+    }
+
+    /// Reads once from `source` in place of the stream.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn read_from(&mut self, source: &mut impl Transfer) -> Result<bool, StreamError> {
+        let count = self
+            .read_ahead
+            .fill(&mut self.inbox, source, ReadPolicy::Once)?;
+        Ok(self.after_read(count, ReadPolicy::Once))
+    }
+
+    fn after_read(&mut self, count: usize, policy: ReadPolicy) -> bool {
+        if let Some(monitor) = &mut self.monitor {
+            monitor.on_read(count, self.read_ahead.may_have_more());
         }
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
             // The margin protects single-row and chunked mode, where the rows are not one result: a
@@ -316,7 +347,7 @@ impl<S: Wait> Channel<S> {
             self.inbox
                 .drop_rows_beyond(limit.saturating_add(4 * CONNECTION_BUDGET));
         }
-        Ok(had_arrived)
+        count > 0
     }
 
     /// Says whether the stream became ready before `deadline`.
@@ -329,8 +360,8 @@ impl<S: Wait> Channel<S> {
         if interest != Interest::Write && (self.read_ahead.has_failed() || stream.holds_input()) {
             return Ok(true);
         }
-        if let Some(observer) = &mut self.observer {
-            observer.before_wait();
+        if let Some(monitor) = &mut self.monitor {
+            monitor.before_wait();
         }
         // A process that waits must not lose its reply to another, or it would wait for ever.
         self.turns.as_mut().map_or(Ok(()), Turns::claim)?;

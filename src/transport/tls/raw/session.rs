@@ -70,6 +70,9 @@ pub(crate) struct Session {
     shared: Arc<Shared>,
 }
 
+// SAFETY: OpenSSL lets any thread use these objects, one at a time. Only `ssl` points to `shared`.
+unsafe impl Send for Session {}
+
 impl Session {
     pub(crate) fn new(
         context: &Context,

@@ -4,23 +4,22 @@
 //! One thread looks at every watched socket ten times a second, and ends when none is left. A
 //! connection only stores what it waits for, so it reads no clock and takes no lock.
 
-use std::ffi::c_void;
+use std::ffi::CStr;
+use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
-use std::{mem, ptr};
 
-use super::dynamic::stay_loaded;
-use super::errno::Errno;
-use super::memory::{Arc, OutOfMemory, TryGrow, try_share};
-use super::per_process::{self, PerProcess};
-use super::poll::Interest;
-use super::process::Process;
-use super::socket_probe::{Delivery, SocketProbe};
-use super::thread;
+use crate::sys::dynamic::stay_loaded;
+use crate::sys::errno::Errno;
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_share};
+use crate::sys::per_process::{self, PerProcess};
+use crate::sys::poll::Interest;
+use crate::sys::process::Process;
+use crate::sys::socket_probe::{Delivery, SocketProbe};
+use crate::sys::thread::{self, Job};
 
 const TICK: Duration = Duration::from_millis(100);
-const STACK_SIZE: usize = 256 * 1024;
 
 /// A forked child has none of its parent's.
 static WATCHED: PerProcess<Watched> = PerProcess::new();
@@ -62,11 +61,10 @@ impl Wait {
 
 /// Has one socket watched, in the process that made it, until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Watch(Arc<Shared>);
+pub(super) struct Watch(Arc<Shared>);
 
 impl Watch {
-    pub(crate) fn new(socket: SocketProbe, limit: Duration) -> Result<Self, Errno> {
-        let no_memory = |OutOfMemory| Errno(libc::ENOMEM);
+    pub(super) fn new(socket: SocketProbe, limit: Duration) -> Result<Self, Errno> {
         let watch = Self(try_share(Shared::default()).map_err(no_memory)?);
         let watched = Watched {
             shared: watch.0.clone(),
@@ -80,12 +78,12 @@ impl Watch {
     }
 
     /// Says what the connection waits for. The clock restarts when either argument changes.
-    pub(crate) fn update(&self, progress: u64, interest: Option<Interest>) {
+    pub(super) fn update(&self, progress: u64, interest: Option<Interest>) {
         self.0.wait.store(Wait::new(progress, interest).0, Relaxed);
     }
 
     /// Whether the thread has shut the socket down.
-    pub(crate) fn has_expired(&self) -> bool {
+    pub(super) fn has_expired(&self) -> bool {
         self.0.has_expired.load(Acquire)
     }
 }
@@ -177,23 +175,32 @@ fn start_thread() -> Result<(), Errno> {
     stay_loaded();
     let _lock = WATCHED.lock();
     if !is_running() {
-        // SAFETY: `run` does not use its argument.
-        unsafe { thread::spawn(run, ptr::null_mut(), STACK_SIZE) }?;
+        thread::start(try_share(Watchdog).map_err(no_memory)?)?;
         RUNNING_IN.store(Process::current().number(), Relaxed);
     }
     Ok(())
 }
 
-extern "C" fn run(_: *mut c_void) -> *mut c_void {
-    thread::set_name(c"oxipq-timeout");
-    loop {
-        std::thread::sleep(TICK);
-        let mut watched = WATCHED.lock();
-        if watched.is_empty() {
-            RUNNING_IN.store(0, Relaxed);
-            return ptr::null_mut();
+fn no_memory(OutOfMemory: OutOfMemory) -> Errno {
+    Errno(libc::ENOMEM)
+}
+
+struct Watchdog;
+
+impl Job for Watchdog {
+    const THREAD_NAME: &CStr = c"oxipq-timeout";
+    const STACK_SIZE: usize = 256 * 1024;
+
+    fn run(_: Arc<Self>) {
+        loop {
+            std::thread::sleep(TICK);
+            let mut watched = WATCHED.lock();
+            if watched.is_empty() {
+                RUNNING_IN.store(0, Relaxed);
+                return;
+            }
+            watched.iter_mut().for_each(Watched::check);
         }
-        watched.iter_mut().for_each(Watched::check);
     }
 }
 

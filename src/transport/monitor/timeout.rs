@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use super::watchdog::Watch;
 use crate::sys::errno::Errno;
 use crate::sys::poll::Interest;
 use crate::sys::process::Process;
 use crate::sys::socket_probe::SocketProbe;
-use crate::sys::watchdog::Watch;
 use crate::transport::StreamError;
 
 #[derive(Debug)]

@@ -1,0 +1,157 @@
+//! Listens to the session, for the reply timeout and the log. A connection that uses neither has no
+//! observer.
+
+mod journal;
+mod statements;
+mod timeline;
+
+use std::fmt::Display;
+
+use self::journal::Journal;
+use super::Link;
+use crate::conninfo::Settings;
+use crate::session::{LookAhead, Turn};
+use crate::sys::errno::Errno;
+use crate::sys::memory::{OutOfMemory, try_box};
+use crate::text::message::Text;
+use crate::transport::{Expecting, Monitor};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("could not set up OXIPQ_REPLY_TIMEOUT: {0}")]
+    Watchdog(#[from] Errno),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+pub(super) struct Observer {
+    look_ahead: LookAhead,
+    /// The server has been asked to answer the entries before this number.
+    written: u64,
+    pub(super) turn: Turn,
+    journal: Option<Journal>,
+}
+
+impl Link {
+    // Not inlined, so that a connect without an observer has no room for one on its stack.
+    #[inline(never)]
+    pub(super) fn add_observer(&mut self, settings: &Settings) -> Result<(), Error> {
+        // A cancel request has no socket by now.
+        let Some(socket) = self.socket() else {
+            return Ok(());
+        };
+        let unparsed = self.channel.inbox.unparsed().len();
+        let is_timed = settings.log.is_some();
+        let monitor = try_box(Monitor::new(
+            socket,
+            unparsed,
+            settings.reply_timeout,
+            is_timed,
+        )?)?;
+        let backend_pid = self.session.server.process_id;
+        let journal = settings.log.as_deref();
+        let journal = journal.map(|to| Journal::new(to, settings.log_slow, backend_pid));
+        let observer = try_box(Observer {
+            look_ahead: LookAhead::at_parser(&self.session, &self.channel.inbox),
+            written: 0,
+            turn: Turn::Client,
+            journal: journal.transpose()?,
+        })?;
+        if is_timed {
+            self.session.start_events()?;
+        }
+        (self.channel.monitor, self.observer) = (Some(monitor), Some(observer));
+        Ok(())
+    }
+
+    /// Follows whatever may have moved bytes or ended a command, before the caller gets control.
+    #[inline]
+    pub(super) fn observe(&mut self) {
+        if let Some(monitor) = &self.channel.monitor
+            && (monitor.has_moved() || self.session.has_ended())
+        {
+            self.catch_up();
+        }
+    }
+
+    /// The caller is about to get rows or a result, so what follows is its time.
+    #[inline]
+    pub(super) fn observe_handout(&mut self) {
+        if let Some(monitor) = &mut self.channel.monitor {
+            monitor.on_handout();
+            self.observe();
+        }
+    }
+
+    #[cold]
+    pub(super) fn catch_up(&mut self) {
+        let has_unsent = self.channel.has_unsent();
+        let (Some(observer), Some(monitor)) = (&mut self.observer, &mut self.channel.monitor)
+        else {
+            return;
+        };
+        let (session, inbox) = (&mut self.session, &self.channel.inbox);
+        if !has_unsent {
+            observer.written = session.first_unflushed();
+        }
+        let turn = observer.look_ahead.turn(session, inbox, observer.written);
+        let is_round_trip = turn == Turn::Server && observer.turn != Turn::Server;
+        observer.turn = turn;
+        if let Some(journal) = &mut observer.journal {
+            journal.round_trips += u64::from(is_round_trip);
+            journal.catch_up(session, monitor, inbox.unparsed().len());
+        }
+        monitor.expect(match turn {
+            Turn::Server => Expecting::Reply,
+            Turn::Client => Expecting::Nothing,
+            Turn::Nobody => Expecting::Stream,
+        });
+    }
+
+    /// What has been parsed so far is no part of the caller's next reply.
+    pub(super) fn observe_hidden_reply(&mut self) {
+        if let (Some(observer), Some(monitor)) = (&mut self.observer, &self.channel.monitor)
+            && let Some(journal) = &mut observer.journal
+        {
+            let parsed = monitor.received - self.channel.inbox.unparsed().len() as u64;
+            journal
+                .timeline
+                .restart(self.session.first_in_flight(), parsed);
+        }
+    }
+
+    /// The connection is lost. The caller may still take the results that had arrived.
+    pub(super) fn observe_loss(&mut self, cause: &dyn Display) {
+        self.catch_up();
+        if let Some(observer) = &mut self.observer
+            && let Some(journal) = &mut observer.journal
+        {
+            let (answered, inbox) = (observer.look_ahead.answered(), &self.channel.inbox);
+            journal.on_loss(cause, &self.session, answered, inbox.unparsed());
+        }
+    }
+
+    /// The link gives the connection up, for the reason that it has just logged.
+    pub(super) fn observe_failure(&mut self) {
+        if self.observer.is_some() {
+            // The lines before the last may be the server's, and quote the application's data.
+            let errors = self.session.errors.text().trim_ascii_end();
+            if let Some(cause) = errors.rsplit(|&byte| byte == b'\n').next() {
+                self.observe_loss(&Text::from(cause));
+            }
+            self.remove_observer();
+        }
+    }
+
+    /// The caller gets no more results from this connection.
+    pub(super) fn remove_observer(&mut self) {
+        self.catch_up();
+        if let (Some(observer), Some(mut monitor)) =
+            (self.observer.take(), self.channel.monitor.take())
+            && let Some(journal) = observer.journal
+        {
+            journal.close(&self.session, &mut monitor);
+        }
+        self.session.stop_events();
+    }
+}

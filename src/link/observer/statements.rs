@@ -1,0 +1,84 @@
+//! The texts of a connection's prepared statements, as far as they fit a fixed amount of memory.
+
+use std::collections::VecDeque;
+
+use crate::session::{CommandKind, Ended, Outcome};
+use crate::sys::memory::{OutOfMemory, try_to_vec};
+use crate::text::sql::Dialect;
+
+const MOST_STATEMENTS: usize = 512;
+const MOST_BYTES: usize = 256 * 1024;
+
+struct Statement {
+    name: Vec<u8>,
+    text: Vec<u8>,
+    dialect: Option<Dialect>,
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Statements {
+    known: VecDeque<Statement>,
+    size: usize,
+}
+
+impl Statements {
+    /// A command's own text or its statement's, and the dialect in which the server read it.
+    pub(super) fn text_of<'a>(&'a self, ended: &Ended<'a>) -> Option<(&'a [u8], Option<Dialect>)> {
+        if let Some(text) = ended.command.text {
+            return Some((text, ended.tally.dialect));
+        }
+        let known = self.known.get(self.position(ended.command.name?)?)?;
+        Some((&known.text, known.dialect))
+    }
+
+    /// Takes in what a command has done to the server's statements.
+    pub(super) fn update(&mut self, Ended { command, tally, .. }: &Ended<'_>) {
+        if tally.has_prepared {
+            *self = Self::default();
+        }
+        match (tally.outcome, command.name, command.text) {
+            (Outcome::Ok, Some(name), Some(text)) => _ = self.insert(name, text, tally.dialect),
+            (Outcome::Ok, Some(name), None) if command.kind == CommandKind::Close => {
+                self.remove(name);
+            }
+            // Even a Parse that fails takes the unnamed statement's place.
+            (Outcome::Error(_), Some([]), Some(_)) => self.remove(&[]),
+            _ => {}
+        }
+    }
+
+    fn insert(
+        &mut self,
+        name: &[u8],
+        text: &[u8],
+        dialect: Option<Dialect>,
+    ) -> Result<(), OutOfMemory> {
+        self.remove(name);
+        self.known.try_reserve(1)?;
+        self.known.push_back(Statement {
+            name: try_to_vec(name)?,
+            text: try_to_vec(text)?,
+            dialect,
+        });
+        self.size += text.len();
+        while self.known.len() > MOST_STATEMENTS || self.size > MOST_BYTES {
+            self.remove_at(0);
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &[u8]) {
+        if let Some(index) = self.position(name) {
+            self.remove_at(index);
+        }
+    }
+
+    fn remove_at(&mut self, index: usize) {
+        self.size -= self.known.remove(index).map_or(0, |old| old.text.len());
+    }
+
+    fn position(&self, name: &[u8]) -> Option<usize> {
+        self.known.iter().rposition(|known| known.name == name)
+    }
+}
