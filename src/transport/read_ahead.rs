@@ -13,8 +13,8 @@ use crate::protocol::inbox::{Destination, IDLE_CAPACITY, Inbox};
 const SMALLEST_READ: usize = 8 * 1024;
 /// Reads start at this size, and double while they come back full.
 const FIRST_READ: usize = IDLE_CAPACITY;
-/// Large enough to make system calls cheap, and small enough to be parsed from the CPU's cache.
-const LARGEST_READ: usize = 256 * 1024;
+/// Large enough to make system calls cheap. Larger reads made COPY out slower than stock.
+const LARGEST_READ: usize = 64 * 1024;
 /// The most that one connection reads ahead of its parser.
 pub(super) const CONNECTION_BUDGET: usize = 1024 * 1024;
 /// The most that all connections together read ahead, beyond a first read each.
