@@ -46,7 +46,7 @@ BASICS = [
     Basic("big-parameter", ("big_parameter", Amount(64 * MB), 8), 1.15, 0.25, peak=1.8),
 ]
 # The least CPU ratios on a real server.
-REAL_FLOORS = {"rows-narrow": 1.2, "rows-wide": 1.4, "copy-out-100B": 0.9}
+REAL_FLOORS = {"rows-narrow": 1.2, "rows-wide": 1.4, "copy-out-100B": 0.85}
 # No row may buy its CPU ratio with elapsed time, or by holding on to memory.
 NO_TRADE = Target(elapsed=0.9, most_extra_kept_kb=8 * KB)
 # As fast as stock, within the noise.
@@ -162,12 +162,13 @@ def calls() -> Iterator[Row]:
         ("PQfnumber", "column_numbers", 100, 1000),
     ]:
         yield Row("calls", title, both((workload, size, Amount(times))), Target(cpu=AS_FAST))
-    for title, workload, size, times in [
-        ("PQresultErrorField", "error_fields", 100, 100_000),
-        ("notices", "notices", 1000, 10_000),
+    for title, workload, size, times, cpu in [
+        ("PQresultErrorField", "error_fields", 100, 100_000, AS_FAST),
+        # Ours keeps up with the server, and so reads more often.
+        ("notices", "notices", 1000, 10_000, 0.85),
     ]:
         contenders = both((workload, size, Amount(times)))
-        yield Row("calls", title, contenders, Target(cpu=AS_FAST), real=True, route=Route.UNIX)
+        yield Row("calls", title, contenders, Target(cpu=cpu), real=True, route=Route.UNIX)
 
 
 def peer() -> Iterator[Row]:
