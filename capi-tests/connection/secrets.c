@@ -37,10 +37,13 @@ static void for_each_string(void (*use)(const char *conninfo))
 
 static void finish(PGconn *conn)
 {
+    PGcancel *cancel = PQgetCancel(conn);
+
     if (PQstatus(conn) == CONNECTION_OK)
         print_string("connected", PQdb(conn));
-    else
+    if (PQstatus(conn) != CONNECTION_OK || !cancel)
         print_string("error", PQerrorMessage(conn));
+    PQfreeCancel(cancel);
     PQfinish(conn);
 }
 

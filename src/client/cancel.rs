@@ -203,7 +203,10 @@ impl PreparedCancel {
         if client.link.socket().is_none() {
             return Ok(None);
         }
-        let keepalive = Keepalive::read(client.connector.config())?;
+        // A connect over a Unix socket has not read these options, so they may still be bad.
+        let config = client.connector.config();
+        let keepalive =
+            Keepalive::read(config).map_err(|error| config.options.mask_error(error))?;
         Ok(Self::with_keepalive(client, keepalive))
     }
 

@@ -126,6 +126,14 @@ def test_a_secret_in_another_option_is_masked(attempt, reachable, how):
         assert max(hints) == 1, text
 
 
+def test_a_secret_in_an_option_that_only_a_cancel_reads(attempt, server):
+    socket = server.conninfo(host=server.socket_directory)
+    texts = [f"{socket} {key}= password=plum" for key in ("keepalives", "tcp_user_timeout")]
+    for outcome in attempt(texts):
+        assert ("connected" in outcome, leaks(outcome)) == (True, [])
+        assert HINT in outcome["error"][0]
+
+
 def test_a_secret_setting_has_a_hint_of_its_own(attempt, reachable):
     [outcome] = attempt(["options='-c app.secret=plum -c work_mem=plum'"], **reachable)
     error, _, hint = outcome["error"][0].partition(HINT)
