@@ -28,6 +28,8 @@ pub(crate) struct Wire {
     incoming: Vec<u8>,
     consumed: usize,
     was_last_receive_full: bool,
+    /// How many bytes the socket has given so far.
+    received: u64,
     outgoing: Vec<u8>,
     sent: usize,
 }
@@ -39,6 +41,7 @@ impl Wire {
             incoming: Vec::new(),
             consumed: 0,
             was_last_receive_full: false,
+            received: 0,
             outgoing: Vec::new(),
             sent: 0,
         }
@@ -86,7 +89,12 @@ impl Wire {
     pub(crate) fn receive(&mut self, room: usize) -> Result<usize, Errno> {
         let outcome = self.socket.receive(&mut (&mut self.incoming).limit(room));
         self.was_last_receive_full = outcome == Ok(room);
+        self.received += outcome.map_or(0, |count| count as u64);
         outcome
+    }
+
+    pub(super) fn received(&self) -> u64 {
+        self.received
     }
 
     pub(super) fn was_last_receive_full(&self) -> bool {

@@ -119,6 +119,12 @@ pub(crate) trait Transfer {
         false
     }
 
+    /// How many bytes a decryption layer has taken from the socket. A part of a record counts,
+    /// although `read` gives nothing for it.
+    fn ciphertext_received(&mut self) -> u64 {
+        0
+    }
+
     /// Whether bytes that `write` took have yet to reach the socket. Any `write`, even an empty
     /// one, tries to send them.
     fn holds_output(&self) -> bool {
@@ -217,6 +223,14 @@ impl Transfer for Stream {
             Self::Plain(_) => false,
             Self::Tls(tls) => tls.wire().was_last_receive_full(),
             Self::Gss(gss) => gss.wire().was_last_receive_full(),
+        }
+    }
+
+    fn ciphertext_received(&mut self) -> u64 {
+        match self {
+            Self::Plain(_) => 0,
+            Self::Tls(tls) => tls.wire().received(),
+            Self::Gss(gss) => gss.wire().received(),
         }
     }
 

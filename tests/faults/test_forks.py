@@ -51,6 +51,13 @@ def test_encryption_allows_no_turns(program, gss_server, ticket):
         program(PROGRAM).on_ours("take_turns_encrypted", conninfo=conninfo, env=ticket)
 
 
+def test_a_child_that_reads_a_part_of_a_record(program, gss_server, ticket):
+    for options in [{"gssencmode": "require"}, {"gssencmode": "disable", "sslmode": "require"}]:
+        program("faults/fork_in_a_record", "support/intercept/socket").on_ours(
+            "child_reads_a_part", conninfo=gss_server.conninfo(**options), env=ticket
+        )
+
+
 def test_a_child_with_its_parents_pid(program, server, home):
     program(PROGRAM).on_ours(
         "same_pid", conninfo=server.conninfo(), env={"OXIPQ_LOG": home / "log"}

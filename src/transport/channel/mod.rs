@@ -323,8 +323,10 @@ impl<S: Wait> Channel<S> {
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
         self.claim_turn()?;
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
+        let before = stream.ciphertext_received();
         let count = self.read_ahead.fill(&mut self.inbox, stream, policy);
-        self.release_turn(matches!(count, Ok(1..)));
+        let has_moved = matches!(count, Ok(1..)) || stream.ciphertext_received() != before;
+        self.release_turn(has_moved);
         Ok(self.after_read(count?, policy))
     }
 
