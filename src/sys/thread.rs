@@ -40,11 +40,7 @@ type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 ///
 /// # Safety
 /// `routine` may use `argument` on another thread, for as long as it runs.
-unsafe fn spawn(
-    routine: Routine,
-    argument: *mut c_void,
-    stack_size: usize,
-) -> Result<(), Errno> {
+unsafe fn spawn(routine: Routine, argument: *mut c_void, stack_size: usize) -> Result<(), Errno> {
     let create = |stack_size: Option<usize>| {
         let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
         let attributes = attributes.as_mut_ptr();
