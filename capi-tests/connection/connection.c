@@ -198,6 +198,30 @@ static void reset(void)
     PQfinish(conn);
 }
 
+/* The variables that stand for an option, such as PGAPPNAME, are read only once. */
+static void a_reset_reads_three_variables_again(void)
+{
+    setenv("PGTZ", "Asia/Tokyo", 1);
+    setenv("PGGEQO", "off", 1);
+    setenv("PGAPPNAME", "first", 1);
+    PGconn *conn = connect_to_server();
+    PGcancelConn *cancel = PQcancelCreate(conn);
+
+    setenv("PGTZ", "Europe/Oslo", 1);
+    setenv("PGDATESTYLE", "German", 1);
+    unsetenv("PGGEQO");
+    setenv("PGAPPNAME", "second", 1);
+    PQreset(conn);
+    CHECK_STR(PQparameterStatus(conn, "TimeZone"), "Europe/Oslo");
+    CHECK_STR(PQparameterStatus(conn, "DateStyle"), "German, DMY");
+    CHECK_STR(PQparameterStatus(conn, "application_name"), "first");
+    PGresult *geqo = CHECK_STATUS(PQexec(conn, "SHOW geqo"), PGRES_TUPLES_OK);
+    CHECK_STR(PQgetvalue(geqo, 0, 0), "on");
+    print_and_clear(geqo);
+    PQcancelFinish(cancel);
+    PQfinish(conn);
+}
+
 static void traced_reset(void)
 {
     PGconn *conn = connect_with("sslmode=disable max_protocol_version=3.0");
@@ -240,4 +264,4 @@ static void socket_options(void)
 
 SCENARIOS(SCENARIO(null_handles), SCENARIO(status), SCENARIO(rejected_options), SCENARIO(polling),
           SCENARIO(old_style_login), SCENARIO(reset), SCENARIO(traced_reset),
-          SCENARIO(socket_options))
+          SCENARIO(a_reset_reads_three_variables_again), SCENARIO(socket_options))

@@ -1,4 +1,4 @@
-/* Calls on which stock libpq crashes, fails without saying why, or differs on purpose. */
+/* Calls on which stock libpq crashes, or fails without saying why. */
 
 #include "support/test.h"
 
@@ -51,17 +51,5 @@ static void no_descriptors_left(void)
     PQfinish(conn);
 }
 
-/* Stock reads this one variable again at a reset, unlike those that have an option. */
-static void a_reset_keeps_the_time_zone(void)
-{
-    setenv("PGTZ", "Asia/Tokyo", 1);
-    PGconn *conn = connect_to_server();
-
-    setenv("PGTZ", "Europe/Oslo", 1);
-    PQreset(conn);
-    CHECK_STR(PQparameterStatus(conn, "TimeZone"), "Asia/Tokyo");
-    PQfinish(conn);
-}
-
 SCENARIOS(SCENARIO(null_options), SCENARIO(null_credentials), SCENARIO(null_cancel_arguments),
-          SCENARIO(no_descriptors_left), SCENARIO(a_reset_keeps_the_time_zone))
+          SCENARIO(no_descriptors_left))

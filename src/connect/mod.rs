@@ -231,13 +231,24 @@ impl Connector {
         }
         self.enter(Stage::NextHost, link);
         // Nothing is read this early, so there is no notice to lose.
-        let is_under_way = self.enable_waker(link).is_ok()
+        let is_under_way = self.read_variables(link).is_ok()
+            && self.enable_waker(link).is_ok()
             && matches!(self.advance(link), Ok(PollStatus::Pending(_)));
         if !is_under_way {
             self.end(Outcome::Failed, link);
             link.disconnect();
         }
         is_under_way
+    }
+
+    fn read_variables(&self, link: &mut Link) -> Result<(), Logged> {
+        match self.purpose {
+            Purpose::Session => self
+                .config
+                .read_variables()
+                .map_err(|error| link.fail(error)),
+            _ => Ok(()),
+        }
     }
 
     /// Stops the connect, if one is under way.

@@ -51,12 +51,7 @@ pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
 
 fn startup_packet(config: &Config, with_name: bool) -> Result<Vec<u8>, OutOfMemory> {
     let mut packet = try_to_vec(&version::code(config.max_protocol.minor()).to_be_bytes())?;
-    for (name, value) in config.startup_parameters() {
-        if with_name || name != c"application_name" {
-            packet.try_extend(name.to_bytes_with_nul())?;
-            packet.try_extend(value.to_bytes_with_nul())?;
-        }
-    }
+    config.write_startup_parameters(with_name, &mut packet)?;
     packet.try_push(0)?;
     Ok(packet)
 }

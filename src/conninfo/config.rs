@@ -3,6 +3,7 @@
 //! The first fault is the one reported, so the order of the checks is part of the interface.
 
 use std::ffi::CStr;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -39,8 +40,9 @@ pub(crate) struct Config {
     pub(crate) min_protocol: ProtocolVersion,
     pub(crate) max_protocol: ProtocolVersion,
     pub(crate) settings: Settings,
-    /// The start-up parameters that `PGTZ` and its kin give.
-    pub(super) variables: Vec<(&'static CStr, Value)>,
+    /// The start-up parameters that `PGTZ` and its kin give, as they are sent. A reset replaces
+    /// them. Cancel requests share the config, but never take this lock.
+    pub(super) variables: Mutex<Vec<u8>>,
 }
 
 impl Config {
@@ -77,7 +79,6 @@ impl Config {
         self.load_balance = self.choice(Key::LoadBalanceHosts)?;
         self.check_protocol()?;
         self.resolve_encoding()?;
-        self.read_variables()?;
         self.settings.read(&self.options)
     }
 
