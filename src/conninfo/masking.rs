@@ -157,8 +157,9 @@ impl Options {
 
     fn secrets_in(&self, key: Key) -> Result<Secrets<'_>, OutOfMemory> {
         let text = self.bytes(key);
+        let is_plain = !self.has_ambiguous_uri && !text.iter().any(|byte| b"=@".contains(byte));
         // A key or certificate may be PEM text, which the TLS layer never quotes.
-        if is_secret(key) || text.trim_ascii_start().starts_with(b"-----BEGIN") {
+        if is_plain || is_secret(key) || text.trim_ascii_start().starts_with(b"-----BEGIN") {
             return Ok(Secrets::none_in(text));
         }
         let mut secrets = Secrets::in_value(key, text)?;

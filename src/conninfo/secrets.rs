@@ -68,17 +68,14 @@ impl<'a> Secrets<'a> {
     pub(super) fn in_value(key: Key, text: &'a [u8]) -> Result<Self, OutOfMemory> {
         use Key::{DbName, Host, HostAddr, Port, Service, User};
         let mut secrets = Self::none_in(text);
-        if text.contains(&b'=') {
-            let end_of = if key == Key::Options {
-                end_of_setting
-            } else {
-                end_of_value
-            };
-            secrets.mark_values(|word| word.has_equals, end_of)?;
-        }
+        let end_of = match key {
+            Key::Options => end_of_setting,
+            _ => end_of_value,
+        };
+        secrets.mark_values(|word| word.has_equals, end_of)?;
         // Elsewhere, `worker:1@node` is an ordinary name.
         let takes_pasted_text = matches!(key, DbName | Host | HostAddr | Port | Service | User);
-        if text.contains(&b'@') && (takes_pasted_text || find(text, b"://").is_some()) {
+        if takes_pasted_text || find(text, b"://").is_some() {
             secrets.mark_credentials()?;
         }
         Ok(secrets)

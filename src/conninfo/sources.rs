@@ -106,8 +106,8 @@ impl Options {
     /// Gives each unset option its variable's value or, failing that, its default.
     fn fill_from_environment(&mut self) -> Result<(), OutOfMemory> {
         for &key in Key::STOCK {
-            if let Some(name) = key.declaration().variable {
-                environment::read(name, |value| self.fill(key, value)).transpose()?;
+            if let (None, Some(name)) = (self.get(key), key.declaration().variable) {
+                environment::read(name, |value| self.set(key, value)).transpose()?;
             }
         }
         self.fill_computed_defaults()?;
