@@ -64,16 +64,16 @@ impl CancelConnection {
     // Neither step is inlined, so that their large frames do not add up: see test_stack.py.
     #[inline(never)]
     fn with(connector: Result<Box<Connector>, Error>) -> Result<Box<Self>, OutOfMemory> {
-        let mut request = Self {
+        let mut request = try_box(Self {
             link: Link::default(),
             connector: None,
             is_unstarted: connector.is_ok(),
-        };
+        })?;
         match connector {
             Ok(connector) => request.connector = Some(connector),
             Err(error) => _ = request.fail(error),
         }
-        try_box(request)
+        Ok(request)
     }
 
     #[inline(never)]

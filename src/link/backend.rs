@@ -44,11 +44,28 @@ impl Link {
 
     /// Exchanges the link's backend for `other`, and forgets whatever was in flight. The link is then
     /// starting up, until it is [opened](Self::open).
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "no backend outlives its handle yet")
+    )]
     pub(crate) fn swap_backend(&mut self, other: &mut Backend) {
-        self.remove_observer();
+        self.forget_requests();
         self.channel.swap_stream(&mut other.stream);
         mem::swap(&mut self.session.server, &mut other.server);
         mem::swap(&mut self.login, &mut other.login);
+    }
+
+    /// Drops the backend, so that the link can connect again. It is dropped in place, because a
+    /// [`Backend`] is too large for the stack of `PQfinish`: see test_stack.py.
+    pub(crate) fn reset(&mut self) {
+        self.forget_requests();
+        self.channel.reset();
+        self.session.server = Server::default();
+        self.login = None;
+    }
+
+    fn forget_requests(&mut self) {
+        self.remove_observer();
         self.session.reset();
         self.has_reported_write_failure = false;
         self.has_failed_to_start = false;

@@ -21,7 +21,6 @@ pub(crate) use backend::Login;
 pub(crate) use commands::Command;
 pub(crate) use copy::Queued;
 
-use self::backend::Backend;
 use self::io::SendError;
 use crate::protocol::Oid;
 use crate::protocol::frontend::Bodyless;
@@ -61,11 +60,6 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Drops the stream and all that the server reported, so that the link can connect again.
-    pub(crate) fn reset(&mut self) {
-        self.swap_backend(&mut Backend::default());
-    }
-
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
         self.observe_failure();

@@ -156,7 +156,7 @@ impl Journal {
     }
 
     /// Ends the commands that are left, and then the connection.
-    pub(super) fn close(mut self, session: &Session, monitor: &mut Monitor) {
+    pub(super) fn close(&mut self, session: &Session, monitor: &mut Monitor) {
         if let Some(stopwatch) = &mut monitor.stopwatch {
             let now = stopwatch.on_command_end();
             for mut ended in session.unended() {

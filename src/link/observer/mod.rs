@@ -146,9 +146,9 @@ impl Link {
     /// The caller gets no more results from this connection.
     pub(super) fn remove_observer(&mut self) {
         self.catch_up();
-        if let (Some(observer), Some(mut monitor)) =
+        if let (Some(mut observer), Some(mut monitor)) =
             (self.observer.take(), self.channel.monitor.take())
-            && let Some(journal) = observer.journal
+            && let Some(journal) = &mut observer.journal
         {
             journal.close(&self.session, &mut monitor);
         }

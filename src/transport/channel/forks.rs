@@ -55,10 +55,11 @@ impl<S: Wait> Channel<S> {
 }
 
 /// A connection that is now another process's gets no closing alert from this one.
-pub(super) fn drop_stream(stream: Option<impl Wait>, turns: Option<Turns>) {
-    if let (Some(mut stream), Some(turns)) = (stream, turns)
+pub(super) fn drop_stream(stream: &mut Option<impl Wait>, turns: &mut Option<Turns>) {
+    if let (Some(stream), Some(turns)) = (stream.as_mut(), turns.take())
         && !turns.is_ours()
     {
         stream.abandon();
     }
+    *stream = None;
 }

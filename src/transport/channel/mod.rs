@@ -104,11 +104,17 @@ pub(crate) struct Detached {
 
 impl Drop for Detached {
     fn drop(&mut self) {
-        forks::drop_stream(self.stream.take(), self.turns.take());
+        forks::drop_stream(&mut self.stream, &mut self.turns);
     }
 }
 
 impl Channel {
+    /// Makes the channel ready for another stream.
+    pub(crate) fn reset(&mut self) {
+        self.disconnect();
+        (self.write_failure, self.is_write_failure_local) = (None, false);
+    }
+
     /// Exchanges the stream for `other`, and drops what was not yet written.
     pub(crate) fn swap_stream(&mut self, other: &mut Detached) {
         self.monitor = None;
@@ -207,7 +213,7 @@ impl<S: Wait> Channel<S> {
         if let Some(monitor) = &mut self.monitor {
             monitor.on_loss();
         }
-        forks::drop_stream(self.stream.take(), self.turns.take());
+        forks::drop_stream(&mut self.stream, &mut self.turns);
         self.outbox.clear();
         cause
     }
@@ -220,7 +226,7 @@ impl<S: Wait> Channel<S> {
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
         self.monitor = None;
-        forks::drop_stream(self.stream.take(), self.turns.take());
+        forks::drop_stream(&mut self.stream, &mut self.turns);
         self.inbox = Inbox::default();
         self.read_ahead.reset();
         self.outbox.clear();
