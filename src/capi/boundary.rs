@@ -2,41 +2,31 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Display;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::{process, ptr, slice, thread};
 
 pub(super) use crate::protocol::Oid;
 use crate::sys::memory::MallocBytes;
+pub(super) use crate::sys::memory::c_str;
 use crate::text::message::render;
 
 /// Runs the body of an entry point. C++ exceptions and `pthread_cancel` unwind through it, but a
 /// Rust panic aborts, because C frames are not prepared for one.
 pub(super) fn entry<T>(body: impl FnOnce() -> T) -> T {
-    struct AbortOnPanic {
-        has_returned: bool,
-    }
+    struct AbortOnPanic;
 
     impl Drop for AbortOnPanic {
         fn drop(&mut self) {
-            if !self.has_returned && thread::panicking() {
+            if thread::panicking() {
                 process::abort();
             }
         }
     }
 
-    let mut guard = AbortOnPanic {
-        has_returned: false,
-    };
+    let guard = AbortOnPanic;
     let value = body();
-    guard.has_returned = true;
+    mem::forget(guard);
     value
-}
-
-/// # Safety
-/// `text` is NULL or a C string that lives for `'a`.
-pub(super) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: `text` is not NULL, so it is a C string that lives for `'a`.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
 /// The bytes of `text` up to its NUL, but no more than `limit`.

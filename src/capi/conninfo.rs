@@ -103,7 +103,9 @@ fn describe(key: Key, value: Option<&CStr>) -> Result<PQconninfoOption, OutOfMem
         keyword: as_char_ptr(declaration.keyword),
         envvar: as_char_ptr(declaration.variable),
         compiled: as_char_ptr(key.default_value()),
-        val: (copy.transpose()?).map_or(ptr::null_mut(), MallocBytes::into_raw),
+        val: copy
+            .transpose()?
+            .map_or(ptr::null_mut(), MallocBytes::into_raw),
         label: as_char_ptr(declaration.label),
         dispchar: as_char_ptr(if is_key {
             c"*"

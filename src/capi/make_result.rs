@@ -120,7 +120,7 @@ pub unsafe extern "C-unwind" fn PQsetResultAttrs(
             let name = unsafe { c_str(description.name) };
             (name.unwrap_or_default(), Column::from(description))
         });
-        (columns.and_then(|columns| result.set_columns(&columns))).is_ok()
+        columns.is_ok_and(|columns| result.set_columns(&columns).is_ok())
     };
     // SAFETY: `res` is NULL or live and exclusive.
     unsafe { change_result(res, false, describe) }.into()

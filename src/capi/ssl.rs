@@ -1,6 +1,6 @@
 //! TLS: facts about a connection, and the passphrase of the client's key.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 
@@ -37,7 +37,8 @@ pub unsafe extern "C-unwind" fn PQsslStruct(
 ) -> *mut c_void {
     // SAFETY: `conn` is NULL or live, and `struct_name` is NULL or a C string.
     let (handle, name) = unsafe { (read_tls(conn, TlsStream::handle), c_str(struct_name)) };
-    (handle.filter(|_| name == Some(c"OpenSSL"))).unwrap_or_default()
+    let is_openssl = name == Some(c"OpenSSL");
+    handle.filter(|_| is_openssl).unwrap_or_default()
 }
 
 /// The same as PQsslStruct(conn, "OpenSSL").
@@ -134,7 +135,7 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
         return 0;
     }
     let copy = |client: &Client| {
-        let password = cut_to_fit(ssl_password(client), size);
+        let password = ssl_password(client, size);
         // SAFETY: `buf` holds `size` bytes, and the password was cut to fewer.
         unsafe { buf.copy_from_nonoverlapping(password.as_ptr().cast(), password.len()) };
         password.len()
@@ -150,7 +151,7 @@ pub unsafe extern "C-unwind" fn PQdefaultSSLKeyPassHook_OpenSSL(
 /// Gets the key's passphrase from the application's hook, or else from `sslpassword`.
 pub(super) fn ask_for_passphrase(conn: &mut Conn<'_>) -> Passphrase {
     let Some(hook) = key_pass_hook() else {
-        return match cut_to_fit(ssl_password(conn.client()), Passphrase::BUFFER_LEN) {
+        return match ssl_password(conn.client(), Passphrase::BUFFER_LEN) {
             [] => Passphrase::Prompt,
             password => Passphrase::given(password),
         };
@@ -168,14 +169,9 @@ fn key_pass_hook() -> PQsslKeyPassHook_OpenSSL_type {
     unsafe { mem::transmute(KEY_PASS_HOOK.load(Ordering::Acquire)) }
 }
 
-fn ssl_password(client: &Client) -> &CStr {
-    let options = &client.connector.config().options;
-    options.get(Key::SslPassword).unwrap_or_default()
-}
-
-/// Shortens the password, with a warning, so that it fits in `size` bytes together with a NUL.
-fn cut_to_fit(password: &CStr, size: usize) -> &[u8] {
-    let password = password.to_bytes();
+/// The `sslpassword` option, cut with a warning so that it fits in `size` bytes with a NUL.
+fn ssl_password(client: &Client, size: usize) -> &[u8] {
+    let password = client.connector.config().options.bytes(Key::SslPassword);
     if password.len() >= size {
         stdio::warn(b"WARNING: sslpassword truncated\n");
     }

@@ -195,7 +195,8 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
     unsafe {
         text(conn, |client| {
             let name = c_str(paramName)?;
-            (client.link.server().parameter(name)).or_else(|| own_parameter(name))
+            let reported = client.link.server().parameter(name);
+            reported.or_else(|| own_parameter(name))
         })
     }
 }

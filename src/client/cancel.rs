@@ -118,14 +118,17 @@ impl CancelConnection {
         if mem::take(&mut self.is_unstarted) {
             self.fail(Error::NotStarted);
         }
-        let status = (self.connector.as_mut()).and_then(|to| to.poll(&mut self.link).ok());
-        status.unwrap_or(PollStatus::Failed)
+        match &mut self.connector {
+            Some(connector) => connector.poll(&mut self.link).unwrap_or(PollStatus::Failed),
+            None => PollStatus::Failed,
+        }
     }
 
     pub(crate) fn send_and_wait(&mut self) -> bool {
-        self.start()
-            && (self.connector.as_mut())
-                .is_some_and(|to| matches!(to.finish(&mut self.link), Ok(true)))
+        match (self.start(), &mut self.connector) {
+            (true, Some(connector)) => matches!(connector.finish(&mut self.link), Ok(true)),
+            _ => false,
+        }
     }
 
     pub(crate) fn reset(&mut self) {
@@ -237,7 +240,9 @@ impl PreparedCancel {
         if self.packet.is_empty() {
             return Err(SendError::NoKey);
         }
-        let deadline = (self.connect_timeout).and_then(|limit| Instant::now().checked_add(limit));
+        let deadline = self
+            .connect_timeout
+            .and_then(|limit| Instant::now().checked_add(limit));
         let socket = self.connect(deadline)?;
         let mut unsent = self.packet.as_slice();
         while !unsent.is_empty() {

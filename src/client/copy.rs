@@ -43,7 +43,7 @@ pub(crate) fn end_copy(conn: &mut impl Handle) -> bool {
         return false;
     }
     let result = next_result(conn);
-    if (result.as_ref()).is_some_and(|result| result.status == Status::COMMAND_OK) {
+    if matches!(&result, Some(result) if result.status == Status::COMMAND_OK) {
         return true;
     }
     let errors = conn.link().errors().text();

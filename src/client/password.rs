@@ -73,7 +73,8 @@ impl Credentials<'_> {
 fn iterations(server: &Server) -> u32 {
     let setting = server.parameter(c"scram_iterations");
     let count = setting.and_then(|text| leading_int(text.to_bytes()));
-    (count.and_then(|(count, _)| count.try_into().ok())).unwrap_or(DEFAULT_ITERATIONS)
+    let count = count.and_then(|(count, _)| count.try_into().ok());
+    count.unwrap_or(DEFAULT_ITERATIONS)
 }
 
 /// `PQencryptPasswordConn`. Without an `algorithm`, the server is asked for its own.

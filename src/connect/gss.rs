@@ -42,7 +42,8 @@ pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
     if cx.attempt.address.is_unix() {
         return Err(Error::LocalSocket);
     }
-    (Gssapi::load()?.has_credentials().then_some(())).ok_or(Error::NoCredentials)
+    let has_credentials = Gssapi::load()?.has_credentials();
+    has_credentials.then_some(()).ok_or(Error::NoCredentials)
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {

@@ -6,14 +6,14 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use base64::{Engine, alphabet};
+use base64::Engine;
 use zeroize::Zeroizing;
 
 use super::choices::*;
 use super::{Error, Host, Key, Options, RequireAuth, Settings, Value, hosts, passfile};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::sys::user;
+use crate::text::base64::BASE64;
 use crate::text::encoding::Encoding;
 
 pub(crate) type ScramKey = Zeroizing<[u8; 32]>;
@@ -128,10 +128,6 @@ impl Config {
     }
 
     fn scram_key(&self, key: Key, side: &'static str) -> Result<Option<ScramKey>, Error> {
-        const BASE64: GeneralPurpose = GeneralPurpose::new(
-            &alphabet::STANDARD,
-            GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-        );
         let Some(text) = self.options.get(key).map(CStr::to_bytes) else {
             return Ok(None);
         };

@@ -2,14 +2,13 @@
 
 use std::ffi::CStr;
 
+use super::memory::c_str;
+
 /// Calls `reader` with the variable's value, if it is set.
 pub(crate) fn read<T>(name: &CStr, reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
     // SAFETY: getenv returns NULL or a C string. As with any C library, the application must not
     // change the environment from another thread meanwhile.
-    let value = unsafe {
-        let value = libc::getenv(name.as_ptr());
-        (!value.is_null()).then(|| CStr::from_ptr(value))
-    };
+    let value = unsafe { c_str(libc::getenv(name.as_ptr())) };
     value.map(|value| reader(value.to_bytes()))
 }
 

@@ -116,36 +116,3 @@ impl AsRawFd for Epoll {
         self.0.as_fd().as_raw_fd()
     }
 }
-
-/// An [`Epoll`] that is also readable once a deadline has passed.
-pub(super) struct Alarm {
-    epoll: Epoll,
-    timer: Timer,
-}
-
-impl Alarm {
-    pub(crate) fn new() -> Result<Self, Errno> {
-        let (epoll, timer) = (Epoll::new()?, Timer::new()?);
-        epoll.watch(timer.as_raw_fd(), Interest::Read)?;
-        Ok(Self { epoll, timer })
-    }
-
-    pub(crate) fn watch(&self, fd: RawFd, interest: Interest) -> Result<(), Errno> {
-        self.epoll.watch(fd, interest)
-    }
-
-    pub(crate) fn forget(&self, fd: RawFd) -> Result<(), Errno> {
-        self.epoll.forget(fd)
-    }
-
-    /// Replaces any earlier deadline, even one that has passed.
-    pub(super) fn ring_at(&self, deadline: Option<Instant>) -> Result<(), Errno> {
-        self.timer.set(deadline)
-    }
-}
-
-impl AsRawFd for Alarm {
-    fn as_raw_fd(&self) -> RawFd {
-        self.epoll.as_raw_fd()
-    }
-}

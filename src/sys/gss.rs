@@ -190,7 +190,9 @@ impl Gssapi {
             if major != COMPLETE {
                 return;
             }
-            let added = (message.try_push(b' ')).and_then(|()| message.try_extend(&phrase));
+            let added = message
+                .try_push(b' ')
+                .and_then(|()| message.try_extend(&phrase));
             if added.is_err() || position == 0 {
                 return;
             }

@@ -2,7 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::collections::TryReserveError;
-use std::ffi::CString;
+use std::ffi::{CStr, CString, c_char};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -101,6 +101,13 @@ pub(crate) fn try_c_string(text: &[u8]) -> Result<CString, OutOfMemory> {
     copy.extend_from_slice(text);
     // SAFETY: `text` was cut at its first NUL.
     Ok(unsafe { CString::from_vec_unchecked(copy) })
+}
+
+/// # Safety
+/// `text` is NULL or a C string that lives for `'a`.
+pub(crate) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
+    // SAFETY: `text` is not NULL, so it is a C string that lives for `'a`.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
 /// Bytes in a `malloc` block of fixed capacity, which can be handed to a C caller.

@@ -35,7 +35,8 @@ impl<T> PerProcess<T> {
                 owner if owner == me => break,
                 owner if owner == -me => thread::yield_now(),
                 owner => {
-                    if (self.owner.compare_exchange(owner, -me, Acquire, Acquire)).is_ok() {
+                    let claimed = self.owner.compare_exchange(owner, -me, Acquire, Acquire);
+                    if claimed.is_ok() {
                         // SAFETY: no thread of this process uses the list until `owner` is `me`.
                         // The parent's list may be half changed, so it is not dropped.
                         unsafe { self.list.get().write(Mutex::default()) };

@@ -62,7 +62,8 @@ impl SocketProbe {
 
     /// How long ago data last arrived, to within a tick of the kernel's clock. Only TCP knows.
     pub(crate) fn time_since_arrival(self) -> Option<Duration> {
-        (self.tcp_info()).map(|info| Duration::from_millis(info.tcpi_last_data_recv.into()))
+        let milliseconds = self.tcp_info()?.tcpi_last_data_recv;
+        Some(Duration::from_millis(milliseconds.into()))
     }
 
     fn tcp_info(self) -> Option<libc::tcp_info> {

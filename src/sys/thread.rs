@@ -9,6 +9,7 @@ use super::memory::Arc;
 
 /// Work for a helper thread. Call `stay_loaded` first, since the thread may outlive `dlclose`.
 pub(crate) trait Job: Send + Sync + Sized + 'static {
+    /// Linux keeps 15 bytes of it.
     const THREAD_NAME: &CStr;
     const STACK_SIZE: usize;
 
@@ -18,7 +19,7 @@ pub(crate) trait Job: Send + Sync + Sized + 'static {
 /// Runs `job` on a detached thread that has all signals blocked.
 pub(crate) fn start<J: Job>(job: Arc<J>) -> Result<(), Errno> {
     extern "C" fn run<J: Job>(job: *mut c_void) -> *mut c_void {
-        set_name(J::THREAD_NAME);
+        _ = rustix::thread::set_name(J::THREAD_NAME);
         // SAFETY: `start` made the pointer with `into_raw`, for this thread alone.
         J::run(unsafe { Arc::from_raw(job.cast_const().cast()) });
         ptr::null_mut()
@@ -62,11 +63,6 @@ unsafe fn spawn(routine: Routine, argument: *mut c_void, stack_size: usize) -> R
         code => code,
     });
     if code == 0 { Ok(()) } else { Err(Errno(code)) }
-}
-
-/// Names the calling thread. Linux keeps 15 bytes of the name.
-fn set_name(name: &CStr) {
-    _ = rustix::thread::set_name(name);
 }
 
 /// A thread that `work` starts inherits the mask, so the application's handlers never run on it.

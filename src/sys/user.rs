@@ -1,6 +1,6 @@
 //! The operating system's user accounts.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
 
@@ -8,7 +8,7 @@ use libc::{passwd, uid_t};
 
 use super::environment;
 use super::errno::Errno;
-use super::memory::{OutOfMemory, try_c_string, try_path};
+use super::memory::{OutOfMemory, c_str, try_c_string, try_path};
 
 /// The room for the strings of one account.
 const ACCOUNT_TEXT_LIMIT: usize = 4096;
@@ -83,8 +83,6 @@ fn account_field(id: uid_t, field: Field) -> Result<CString, UserError> {
         Field::Home => account.pw_dir,
     };
     // SAFETY: a field that is not NULL is a C string in `strings`.
-    let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
-    Ok(try_c_string(
-        text.ok_or(UserError::Unknown(id))?.to_bytes(),
-    )?)
+    let text = unsafe { c_str(text) }.ok_or(UserError::Unknown(id))?;
+    Ok(try_c_string(text.to_bytes())?)
 }

@@ -1,4 +1,12 @@
-//! Recognises base64, so that a key without its PEM lines is not taken for a file's name.
+//! Base64: its dialect, and telling a key without its PEM lines from a file's name.
+
+use base64::alphabet;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 pub(crate) fn is_base64(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=".contains(byte)

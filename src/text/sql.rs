@@ -151,13 +151,14 @@ impl<'a> Tokens<'a> {
     /// a search for a quote, a dollar, a newline or a comment's end can go byte by byte.
     fn skip_char(&self, text: &'a [u8]) -> &'a [u8] {
         let encoding = self.dialect.encoding;
-        let later = match encoding.suits_server() {
-            true => 0,
-            false => (text.iter().take(encoding.char_len(text)).skip(1))
-                .take_while(|&&byte| byte >= b'0')
-                .count(),
+        let len = match encoding.suits_server() {
+            true => 1,
+            false => encoding.char_len(text),
         };
-        text.get(1 + later..).unwrap_or_default()
+        let later = text.iter().take(len).skip(1);
+        let len = 1 + later.take_while(|&&byte| byte >= b'0').count();
+        // A backslash may be the last byte, and then `text` is empty.
+        text.split_at(len.min(text.len())).1
     }
 }
 
@@ -171,7 +172,7 @@ fn continues_tag(byte: &u8) -> bool {
 
 fn skip(text: &[u8], wanted: impl Fn(&u8) -> bool) -> &[u8] {
     let count = text.iter().take_while(|byte| wanted(byte)).count();
-    text.get(count..).unwrap_or_default()
+    text.split_at(count).1
 }
 
 fn skip_line(text: &[u8]) -> &[u8] {

@@ -52,7 +52,7 @@ impl Wire {
     }
 
     pub(crate) fn unread(&self) -> &[u8] {
-        self.incoming.get(self.consumed..).unwrap_or_default()
+        self.incoming.split_at(self.consumed).1
     }
 
     pub(super) fn consume(&mut self, count: usize) {
@@ -72,7 +72,8 @@ impl Wire {
     pub(crate) fn take(&mut self, count: usize) -> &mut [u8] {
         let start = self.consumed;
         self.consume(count);
-        (self.incoming.get_mut(start..self.consumed)).unwrap_or_default()
+        let (consumed, _) = self.incoming.split_at_mut(self.consumed);
+        consumed.split_at_mut(start).1
     }
 
     /// Makes room to [receive](Self::receive) about `plaintext` bytes' worth of records.
@@ -102,7 +103,7 @@ impl Wire {
     }
 
     pub(crate) fn unsent(&self) -> &[u8] {
-        self.outgoing.get(self.sent..).unwrap_or_default()
+        self.outgoing.split_at(self.sent).1
     }
 
     pub(crate) fn queue(&mut self, ciphertext: &[u8]) -> Result<(), OutOfMemory> {
@@ -118,7 +119,7 @@ impl Wire {
     /// Writes once if anything is queued, and says whether all has been sent. A failure drops the
     /// rest.
     pub(crate) fn flush(&mut self) -> Result<bool, StreamError> {
-        let unsent = self.outgoing.get(self.sent..).unwrap_or_default();
+        let unsent = self.outgoing.split_at(self.sent).1;
         if unsent.is_empty() {
             return Ok(true);
         }

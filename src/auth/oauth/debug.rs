@@ -5,6 +5,8 @@ use std::fmt::Display;
 use crate::sys::{environment, stdio};
 use crate::text::message::{Text, try_format};
 
+const ALL_ITEMS: &[u8] = b"http,trace,dos-endpoint,call-count,plugin-errors";
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct DebugOptions {
     /// `http`, which is unsafe.
@@ -20,14 +22,6 @@ pub(super) struct DebugOptions {
 }
 
 impl DebugOptions {
-    const ALL: Self = Self {
-        allows_plain_http: true,
-        traces: true,
-        allows_zero_interval: true,
-        counts_polls: true,
-        shows_load_errors: true,
-    };
-
     /// Each call warns again about the items that it ignores.
     pub(super) fn from_environment() -> Self {
         environment::read(c"PGOAUTHDEBUG", Self::parse).unwrap_or_default()
@@ -35,7 +29,7 @@ impl DebugOptions {
 
     fn parse(value: &[u8]) -> Self {
         let (list, allows_unsafe) = match value.strip_prefix(b"UNSAFE") {
-            Some([]) => return Self::ALL,
+            Some([]) => (ALL_ITEMS, true),
             Some([b':', list @ ..]) => (list, true),
             _ => (value, false),
         };

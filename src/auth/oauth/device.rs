@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::debug::{self, DebugOptions};
 use super::documents::{
-    self, Authorization, Discovery, DiscoveryError, ErrorResponse, Malformed, Prompt, ResponseKind,
+    self, Authorization, Discovery, DiscoveryError, ErrorResponse, Malformed, Prompt,
 };
 use super::form;
 use super::issuer::Issuer;
@@ -194,9 +194,9 @@ impl DeviceFlow {
         discovery: &Response,
         config: &FlowConfig<'_>,
     ) -> Result<DeviceStage, Error> {
-        let ResponseKind::Granted = ResponseKind::of(discovery) else {
+        if discovery.status != documents::OK {
             return Err(Error::Status(DISCOVER, discovery.status));
-        };
+        }
         let endpoints = Discovery::read(discovery)
             .map_err(|error| Error::Malformed("OpenID discovery document", error))?
             .endpoints(config.issuer.identifier.to_bytes(), self.debug)?;
@@ -322,10 +322,12 @@ fn refusal_in(
     config: &FlowConfig<'_>,
 ) -> Result<Option<ErrorResponse>, Error> {
     let has_secret = config.options.get(Key::OauthClientSecret).is_some();
-    match ResponseKind::of(response) {
-        ResponseKind::Granted => Ok(None),
-        ResponseKind::Refused => (ErrorResponse::read(response, has_secret).map(Some))
-            .map_err(|error| Error::Malformed("token error response", error)),
-        ResponseKind::Unexpected(status) => Err(Error::Status(action, status)),
+    match response.status {
+        documents::OK => Ok(None),
+        documents::BAD_REQUEST | documents::UNAUTHORIZED => {
+            let refusal = ErrorResponse::read(response, has_secret).map(Some);
+            refusal.map_err(|error| Error::Malformed("token error response", error))
+        }
+        status => Err(Error::Status(action, status)),
     }
 }

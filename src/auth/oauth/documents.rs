@@ -14,9 +14,9 @@ use crate::text::message::Text;
 const MAX_JSON_DEPTH: usize = 16;
 const DEFAULT_INTERVAL_SECONDS: f64 = 5.0;
 
-const OK: c_long = 200;
-const BAD_REQUEST: c_long = 400;
-const UNAUTHORIZED: c_long = 401;
+pub(super) const OK: c_long = 200;
+pub(super) const BAD_REQUEST: c_long = 400;
+pub(super) const UNAUTHORIZED: c_long = 401;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Malformed {
@@ -47,23 +47,6 @@ pub(crate) enum DiscoveryError {
     PlainEndpoint(&'static str, Text),
 }
 
-pub(super) enum ResponseKind {
-    Granted,
-    /// The body is an [`ErrorResponse`].
-    Refused,
-    Unexpected(c_long),
-}
-
-impl ResponseKind {
-    pub(crate) fn of(response: &Response) -> Self {
-        match response.status {
-            OK => Self::Granted,
-            BAD_REQUEST | UNAUTHORIZED => Self::Refused,
-            status => Self::Unexpected(status),
-        }
-    }
-}
-
 /// The discovery document (RFC 8414, 2).
 pub(super) struct Discovery {
     issuer: Value,
@@ -79,11 +62,13 @@ pub(super) struct Endpoints {
 impl Discovery {
     pub(crate) fn read(response: &Response) -> Result<Self, Malformed> {
         let document = object_in(response)?;
+        let issuer = copy(document.required_text("issuer")?)?;
+        let token_endpoint = copy(document.required_text("token_endpoint")?)?;
+        let device_endpoint = document.text("device_authorization_endpoint")?;
         Ok(Self {
-            issuer: copy(document.required_text("issuer")?)?,
-            token_endpoint: copy(document.required_text("token_endpoint")?)?,
-            device_endpoint: (document.text("device_authorization_endpoint")?.map(copy))
-                .transpose()?,
+            issuer,
+            token_endpoint,
+            device_endpoint: device_endpoint.map(copy).transpose()?,
         })
     }
 
@@ -141,8 +126,11 @@ impl Authorization {
         let document = object_in(response)?;
         let device_code = copy(document.required_text("device_code")?)?;
         // `verification_url` is Google's spelling.
-        let uri = (document.text("verification_uri")?).or(document.text("verification_url")?);
-        let uri_with_code = (document.text("verification_uri_complete")?)
+        let uri = document
+            .text("verification_uri")?
+            .or(document.text("verification_url")?);
+        let uri_with_code = document
+            .text("verification_uri_complete")?
             .or(document.text("verification_url_complete")?);
         let lifetime = document.number("expires_in")?;
         let prompt = Prompt {

@@ -113,7 +113,8 @@ fn identifier_in(uri: &[u8]) -> Result<Value, Error> {
     }
     let start = memmem::find(rest, WELL_KNOWN).ok_or_else(|| fault("is not a .well-known URI"))?;
     let (before, well_known) = rest.split_at(start);
-    let after = (DOCUMENTS.iter())
+    let after = DOCUMENTS
+        .iter()
         .find_map(|&name| well_known.strip_prefix(WELL_KNOWN)?.strip_prefix(name))
         .filter(|after| matches!(after, [] | [b'/', ..]))
         .ok_or_else(|| fault("uses an unsupported .well-known suffix"))?;

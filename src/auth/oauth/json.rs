@@ -88,7 +88,8 @@ impl Object {
     }
 
     fn field(&self, name: &'static str) -> Result<Option<&Node>, Error> {
-        let mut found = (self.0.iter()).filter(|(key, _)| key.to_bytes() == name.as_bytes());
+        let fields = self.0.iter();
+        let mut found = fields.filter(|(key, _)| key.to_bytes() == name.as_bytes());
         match (found.next(), found.next()) {
             (first, None) => Ok(first.map(|(_, value)| value)),
             _ => Err(Error::Duplicated(name)),

@@ -115,7 +115,8 @@ impl Oauth {
     }
 
     pub(crate) fn read_refusal(&mut self, refusal: &[u8]) -> Result<(), Error> {
-        (self.issuer.as_mut().ok_or(Error::NotConfigured)?).read_refusal(refusal)?;
+        let issuer = self.issuer.as_mut().ok_or(Error::NotConfigured)?;
+        issuer.read_refusal(refusal)?;
         if self.token.is_none() && self.discovery_uri().is_none() {
             return Err(Error::NoDiscovery);
         }
@@ -157,7 +158,8 @@ impl Oauth {
             _ if self.token.is_some() => return Ok(FetchStatus::HasToken),
             Flow::Unchosen => return Ok(FetchStatus::Ask(Question::Token)),
             Flow::Application { interest, .. } => {
-                return Ok((interest.take())
+                return Ok(interest
+                    .take()
                     .map_or(FetchStatus::Ask(Question::PollFlow), FetchStatus::Wait));
             }
             Flow::Device(Some(device)) => device,

@@ -2,18 +2,13 @@
 
 use std::fmt::Display;
 
+use base64::Engine;
 use base64::display::Base64Display;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use base64::{Engine, alphabet};
 
 use super::Error;
 use super::keys::{KEY_LEN, Key};
 use crate::sys::memory::OutOfMemory;
-
-pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
+use crate::text::base64::BASE64;
 
 pub(crate) fn base64(bytes: &[u8]) -> impl Display {
     Base64Display::new(bytes, &BASE64)

@@ -2,10 +2,10 @@ use proptest::prelude::*;
 
 use base64::Engine;
 
-use super::message::BASE64;
 use super::*;
 use crate::auth::{self, ClientCertificate, TlsChannel};
 use crate::conninfo::Config;
+use crate::text::base64::BASE64;
 
 struct KnownHash;
 

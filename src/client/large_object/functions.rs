@@ -1,6 +1,6 @@
 //! The server's large-object functions, whose ids are looked up once for each connection.
 
-use std::ffi::CString;
+use std::ffi::CStr;
 
 use super::LargeObjectError;
 use crate::client::Handle;
@@ -8,8 +8,6 @@ use crate::client::query::execute_simple;
 use crate::protocol::Oid;
 use crate::result::{Status, Table};
 use crate::session::Logged;
-use crate::sys::memory::{OutOfMemory, try_c_string};
-use crate::text::message::render;
 
 #[derive(Clone, Copy)]
 pub(super) enum Function {
@@ -53,29 +51,20 @@ impl Function {
             Some(ids) => ids,
             None => look_up(conn)?,
         };
-        ids.get(self as usize).copied().flatten().ok_or_else(|| {
-            let name = NAMES.get(self as usize).copied().unwrap_or_default();
-            conn.link().fail(LargeObjectError::MissingFunction(name))
-        })
+        #[expect(clippy::indexing_slicing, reason = "there is a name for each function")]
+        let (id, name) = (ids[self as usize], NAMES[self as usize]);
+        id.ok_or_else(|| conn.link().fail(LargeObjectError::MissingFunction(name)))
     }
 }
 
 /// The text is the same as stock's, since it shows in traces and in the server's log.
-fn lookup_query() -> Result<CString, OutOfMemory> {
-    let mut query = Vec::new();
-    let mut before = "select proname, oid from pg_catalog.pg_proc where proname in (";
-    for name in NAMES {
-        render(format_args!("{before}'{name}'"), &mut query)?;
-        before = ", ";
-    }
-    let schema = "select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog'";
-    render(format_args!(") and pronamespace = ({schema})"), &mut query)?;
-    try_c_string(&query)
-}
+const QUERY: &CStr = c"select proname, oid from pg_catalog.pg_proc where proname in ('lo_open', \
+    'lo_close', 'lo_creat', 'lo_create', 'lo_unlink', 'lo_lseek', 'lo_lseek64', 'lo_tell', \
+    'lo_tell64', 'lo_truncate', 'lo_truncate64', 'loread', 'lowrite') and pronamespace = \
+    (select oid from pg_catalog.pg_namespace where nspname = 'pg_catalog')";
 
 fn look_up(conn: &mut impl Handle) -> Result<FunctionIds, Logged> {
-    let query = lookup_query().map_err(|error| conn.link().fail(error))?;
-    let result = execute_simple(conn, &query).ok_or_else(|| conn.link().earlier_failure())?;
+    let result = execute_simple(conn, QUERY).ok_or_else(|| conn.link().earlier_failure())?;
     if result.status != Status::TUPLES_OK {
         return Err(conn.link().fail(LargeObjectError::Lookup));
     }

@@ -13,7 +13,7 @@ use zeroize::Zeroizing;
 use super::cancellation;
 use super::dynamic::{LoadError, lossy};
 use super::errno::Errno;
-use super::events::Alarm;
+use super::events::{Epoll, Timer};
 use super::memory::{OutOfMemory, TryGrow, try_box, try_to_vec};
 use super::poll::Interest;
 use super::stdio::SignalHeld;
@@ -73,7 +73,9 @@ pub(crate) struct Http {
 
 /// What libcurl has asked to have watched.
 struct Sockets {
-    alarm: Alarm,
+    /// Also watches `timer`.
+    epoll: Epoll,
+    timer: Timer,
     watched: RefCell<Vec<(RawFd, Interest)>>,
     failure: Cell<Option<Error>>,
 }
@@ -81,7 +83,7 @@ struct Sockets {
 impl Sockets {
     fn unwatch(&self, socket: RawFd) {
         // This fails only for a socket that is not being watched.
-        self.alarm.forget(socket).ok();
+        self.epoll.forget(socket).ok();
     }
 }
 
@@ -89,12 +91,15 @@ impl Http {
     pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
         without_cancel_or_sigpipe(|| {
             let curl = Curl::initialised()?;
+            let (epoll, timer) = (Epoll::new()?, Timer::new()?);
+            epoll.watch(timer.as_raw_fd(), Interest::Read)?;
             let http = Self {
                 curl,
                 settings,
                 transfer: None,
                 sockets: Box::into_raw(try_box(Sockets {
-                    alarm: Alarm::new()?,
+                    epoll,
+                    timer,
                     watched: RefCell::default(),
                     failure: Cell::default(),
                 })?),
@@ -124,7 +129,7 @@ impl Http {
             self.end_transfer();
             for &(socket, interest) in self.sockets().watched.borrow().iter() {
                 self.sockets().unwatch(socket);
-                self.sockets().alarm.watch(socket, interest)?;
+                self.sockets().epoll.watch(socket, interest)?;
             }
             let transfer = Transfer::new(self.curl, request, &self.settings)?;
             // SAFETY: both handles are live, and the transfer is removed before it is dropped.
@@ -142,7 +147,7 @@ impl Http {
             // SAFETY: the handle is live. The message is read before the next call on it.
             let ended = unsafe { (self.curl.curl_multi_info_read)(self.multi, &mut 0).as_ref() };
             let (Some(ended), Some(transfer)) = (ended, &self.transfer) else {
-                self.sockets().alarm.ring_at(self.next_timeout()?)?;
+                self.sockets().timer.set(self.next_timeout()?)?;
                 return Ok(None);
             };
             let response = transfer.response(ended.outcome);
@@ -160,7 +165,7 @@ impl Http {
         for &(socket, _) in sockets.watched.borrow().iter() {
             sockets.unwatch(socket);
         }
-        Ok(sockets.alarm.ring_at(Some(time))?)
+        Ok(sockets.timer.set(Some(time))?)
     }
 
     fn sockets(&self) -> &Sockets {
@@ -172,7 +177,8 @@ impl Http {
     fn drive_sockets(&self) -> Result<(), Error> {
         // The list is copied, because libcurl changes it through `on_socket`.
         let watched = try_to_vec(&self.sockets().watched.borrow())?;
-        for socket in (watched.iter().map(|&(socket, _)| socket)).chain([api::NO_SOCKET]) {
+        let sockets = watched.iter().map(|&(socket, _)| socket);
+        for socket in sockets.chain([api::NO_SOCKET]) {
             // SAFETY: the handle is live, and libcurl ignores a socket that it has closed.
             let code =
                 unsafe { (self.curl.curl_multi_socket_action)(self.multi, socket, 0, &mut 0) };
@@ -201,7 +207,7 @@ impl Http {
 
 impl AsRawFd for Http {
     fn as_raw_fd(&self) -> RawFd {
-        self.sockets().alarm.as_raw_fd()
+        self.sockets().epoll.as_raw_fd()
     }
 }
 
@@ -244,7 +250,7 @@ extern "C" fn on_socket(
     };
     if let Err(error) = watched.try_push((socket, interest)) {
         sockets.failure.set(Some(error.into()));
-    } else if let Err(errno) = sockets.alarm.watch(socket, interest) {
+    } else if let Err(errno) = sockets.epoll.watch(socket, interest) {
         sockets.failure.set(Some(errno.into()));
     }
     0

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::api::{self, Curl, NumberOption, option};
 use super::{Error, Request, Response, Settings};
-use crate::sys::memory::{OutOfMemory, try_box, try_concat, try_to_vec};
+use crate::sys::memory::{OutOfMemory, c_str, try_box, try_concat, try_to_vec};
 use crate::sys::search::before_nul;
 use crate::sys::stdio;
 
@@ -35,7 +35,8 @@ impl Transfer {
         settings: &Settings,
     ) -> Result<Self, Error> {
         let mut body = Zeroizing::new(Vec::new());
-        (body.try_reserve_exact(settings.max_response_len)).map_err(OutOfMemory::from)?;
+        body.try_reserve_exact(settings.max_response_len)
+            .map_err(OutOfMemory::from)?;
         let transfer = Self {
             curl,
             form: try_concat(&[request.form.unwrap_or_default(), b"\0"])?.into(),
@@ -108,7 +109,8 @@ impl Transfer {
     /// `value` is what `option` takes, and lives for as long as libcurl uses it.
     unsafe fn set<T>(&self, option: c_int, value: *const T) -> Result<(), Error> {
         // SAFETY: the handle is live, and `value` has the type and lifetime that `option` needs.
-        (self.curl).check_easy(unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) })
+        let code = unsafe { (self.curl.curl_easy_setopt)(self.handle, option, value) };
+        self.curl.check_easy(code)
     }
 
     fn set_number(&self, option: NumberOption, value: c_long) -> Result<(), Error> {
@@ -122,7 +124,9 @@ impl Transfer {
         if self.received().has_overflowed.get() {
             return Err(Error::TooLarge);
         }
-        (self.curl.check_easy(outcome)).map_err(|error| self.explain(error))?;
+        self.curl
+            .check_easy(outcome)
+            .map_err(|error| self.explain(error))?;
         let mut status: c_long = 0;
         let mut content_type = ptr::null::<c_char>();
         // SAFETY: each output is of the type asked for. The string lives as long as the handle.
@@ -133,11 +137,11 @@ impl Transfer {
                 api::INFO_CONTENT_TYPE,
                 &raw mut content_type,
             );
-            (!content_type.is_null()).then(|| CStr::from_ptr(content_type))
+            c_str(content_type).map(CStr::to_bytes)
         };
         Ok(Response {
             status,
-            content_type: (content_type.map(|text| try_to_vec(text.to_bytes()))).transpose()?,
+            content_type: content_type.map(try_to_vec).transpose()?,
             body: self.received().body.take(),
         })
     }

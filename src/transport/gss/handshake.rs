@@ -29,8 +29,8 @@ pub(crate) fn new_context(
     if host.is_empty() {
         return Err(HandshakeError::NoHost);
     }
-    let service = config.options.get(Key::KrbSrvName).unwrap_or_default();
-    let target = try_concat(&[service.to_bytes(), b"@", host.to_bytes()])?;
+    let service = config.options.bytes(Key::KrbSrvName);
+    let target = try_concat(&[service, b"@", host.to_bytes()])?;
     let mut flags = flags | gss::MUTUAL_AUTHENTICATION;
     if config.gss_delegation() {
         flags |= gss::DELEGATION;

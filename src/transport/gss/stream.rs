@@ -50,7 +50,8 @@ impl GssStream {
 
     /// Reads the socket once. Only whole packets can be decrypted, so it asks for one more.
     fn receive(&mut self, wanted: usize) -> Result<(), StreamError> {
-        let room = (self.wire).make_room(wanted.saturating_add(LONGEST_TOKEN as usize));
+        let wanted = wanted.saturating_add(LONGEST_TOKEN as usize);
+        let room = self.wire.make_room(wanted);
         match self.wire.receive(room.map_err(|_| StreamError::InboxFull)?) {
             Ok(0) => Err(StreamError::Closed),
             Ok(_) | Err(Errno(libc::EAGAIN)) => Ok(()),
@@ -68,10 +69,10 @@ impl GssStream {
                     None => break,
                 },
             };
-            let end = plaintext
-                .len()
-                .min(start.saturating_add(into.remaining_mut()));
-            into.put_slice(plaintext.get(start..end).unwrap_or_default());
+            let (_, unread) = plaintext.split_at(start);
+            let (taken, _) = unread.split_at(unread.len().min(into.remaining_mut()));
+            into.put_slice(taken);
+            let end = start + taken.len();
             self.unwrapped = (end < plaintext.len()).then_some((plaintext, end));
         }
         Ok(())
@@ -82,9 +83,9 @@ impl GssStream {
             return Ok(None);
         };
         let packet = self.wire.take(HEADER_LEN + token.len());
-        let token = packet.get_mut(HEADER_LEN..).unwrap_or_default();
-        let plaintext =
-            (self.context.unwrap(token)).map_err(|failure| GssError::Unwrap(failure.into()))?;
+        let (_, token) = packet.split_at_mut(HEADER_LEN);
+        let unwrapped = self.context.unwrap(token);
+        let plaintext = unwrapped.map_err(|failure| GssError::Unwrap(failure.into()))?;
         plaintext.ok_or(GssError::ReceivedInClear).map(Some)
     }
 }
@@ -130,8 +131,8 @@ impl Seal for GssStream {
     }
 
     fn seal(&mut self, plaintext: &[u8]) -> Result<bool, StreamError> {
-        let token =
-            (self.context.wrap(plaintext)).map_err(|failure| GssError::Wrap(failure.into()))?;
+        let wrapped = self.context.wrap(plaintext);
+        let token = wrapped.map_err(|failure| GssError::Wrap(failure.into()))?;
         let token = token.ok_or(GssError::SendingInClear)?;
         packet::queue(&mut self.wire, &token, LONGEST_TOKEN).map(|()| true)
     }

@@ -17,7 +17,7 @@ mod session;
 mod store;
 mod system_roots;
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use std::ffi::{c_int, c_uint, c_ulong, c_void};
 use std::ptr::{self, NonNull};
 
 use foreign_types::ForeignType;
@@ -38,6 +38,7 @@ pub(crate) use store::*;
 pub(crate) use system_roots::SystemRoots;
 
 use super::error::Reason;
+use crate::sys::memory::c_str;
 use crate::text::message::Text;
 
 #[cfg(not(feature = "portable"))]
@@ -111,13 +112,6 @@ pub(super) fn md5(bytes: &[u8]) -> Result<Zeroizing<[u8; 16]>, Reason> {
 unsafe fn owned<T: ForeignType>(pointer: *mut T::CType) -> Result<T, Reason> {
     // SAFETY: the pointer is not NULL here, so it is such a reference.
     non_null(pointer).map(|pointer| unsafe { T::from_ptr(pointer.as_ptr()) })
-}
-
-/// # Safety
-/// `text` is NULL, or a C string that stays unchanged for `'a`.
-unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: `text` is not NULL here, so it is such a string.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
 /// Returns a copy, because an engine takes its texts with it when it is unloaded.

@@ -57,7 +57,9 @@ impl<'a> Policy<'a> {
     pub(crate) fn read(path: &'a CStr) -> Result<Option<Self>, PolicyError> {
         let policy = Self::parse(path)
             .map_err(|reason| PolicyError::Refused(path.into(), Refusal::ByOpenSsl(reason)))?;
-        let main = (policy.section(c"default")).find(|&(name, _)| name == c"openssl_conf");
+        let main = policy
+            .section(c"default")
+            .find(|&(name, _)| name == c"openssl_conf");
         let mut changes_something = false;
         for (module, section) in main.into_iter().flat_map(|(_, main)| policy.section(main)) {
             if module != c"providers" {

@@ -31,8 +31,8 @@ pub(crate) fn configure() -> Result<(), HandshakeError> {
     };
     // SAFETY: the path is a C string, and NULL selects the usual section.
     let load = || check(unsafe { CONF_modules_load_file(path.as_ptr(), ptr::null(), 0) });
-    (*LOADED.get_or_init(load))
-        .map_err(|reason| HandshakeError::Configuration(path.as_c_str().into(), reason))
+    let loaded = *LOADED.get_or_init(load);
+    loaded.map_err(|reason| HandshakeError::Configuration(path.as_c_str().into(), reason))
 }
 
 /// The platform's file of roots, or an empty name.
