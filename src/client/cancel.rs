@@ -50,7 +50,8 @@ fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 
 /// A cancel request that connects as its session did, with the same encryption.
 pub(crate) struct CancelConnection {
-    link: Link,
+    /// Boxed, so that making a request puts fewer copies of it on the stack.
+    link: Box<Link>,
     /// `None` if the request could not be prepared. The error log then says why.
     connector: Option<Box<Connector>>,
     is_unstarted: bool,
@@ -65,7 +66,7 @@ impl CancelConnection {
     #[inline(never)]
     fn with(connector: Result<Box<Connector>, Error>) -> Result<Box<Self>, OutOfMemory> {
         let mut request = try_box(Self {
-            link: Link::default(),
+            link: try_box(Link::default())?,
             connector: None,
             is_unstarted: connector.is_ok(),
         })?;
