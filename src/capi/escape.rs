@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use bytes::BufMut;
 
-use super::boundary::{c_array, c_str, c_str_within, entry, store};
+use super::boundary::{bytes_at, c_str, c_str_within, entry, store};
 use super::connection::{PGconn, on_link};
 use crate::session::{Server, last_reported_dialect};
 use crate::sys::memory::MallocBytes;
@@ -214,12 +214,9 @@ unsafe fn text_at<'a>(text: *const c_char, limit: usize) -> Result<&'a [u8], Esc
 /// # Safety
 /// `data` is NULL or has `length` bytes that live for `'a`.
 unsafe fn data_at<'a>(data: *const c_uchar, length: usize) -> Result<&'a [u8], EscapeError> {
-    match isize::try_from(length) {
-        Ok(0) => Ok(&[]),
-        // SAFETY: `data` is NULL or has `length` bytes.
-        Ok(_) => unsafe { c_array(data, length) }.ok_or(EscapeError::NullPointer),
-        Err(_) => Err(EscapeError::ByteaTooLong),
-    }
+    isize::try_from(length).map_err(|_| EscapeError::ByteaTooLong)?;
+    // SAFETY: `data` is NULL or has `length` bytes.
+    unsafe { bytes_at(data.cast(), length) }.ok_or(EscapeError::NullPointer)
 }
 
 /// # Safety

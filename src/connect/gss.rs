@@ -10,8 +10,8 @@ use crate::session::Logged;
 use crate::sys::dynamic::LoadError;
 use crate::sys::gss::Gssapi;
 use crate::text::message::Text;
-use crate::transport::gss::{GssProgress, GssStream, HandshakeError};
-use crate::transport::{Stream, StreamError, WritePolicy};
+use crate::transport::gss::{GssStream, HandshakeError};
+use crate::transport::{Progress, Stream, StreamError, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5680;
@@ -100,8 +100,8 @@ fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
         return Err(invalid_state(cx.link));
     };
     match gss.handshake() {
-        Ok(GssProgress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
-        Ok(GssProgress::Done) => {
+        Ok(Progress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
+        Ok(Progress::Done) => {
             cx.attempt.login.is_gss_encrypted = true;
             // Plaintext that followed the reply would be mistaken for encrypted data.
             if !cx.link.unparsed_input().is_empty() {

@@ -7,10 +7,9 @@ use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
 use crate::session::Logged;
-use crate::sys::poll::Interest;
 use crate::text::message::Text;
-use crate::transport::tls::{HandshakeError, PrivateKey, TlsProgress, TlsStream};
-use crate::transport::{Stream, WritePolicy};
+use crate::transport::tls::{HandshakeError, PrivateKey, TlsStream};
+use crate::transport::{Progress, Stream, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5679;
@@ -160,12 +159,11 @@ fn continue_handshake(cx: &mut Context<'_>) -> Outcome {
         return Ok(Err(invalid_state(cx.link)));
     };
     Ok(match tls.handshake(cx.config, &cx.host.host)? {
-        TlsProgress::Reading => Ok(Step::Stay(Wait::Ready(Interest::Read))),
-        TlsProgress::Writing => Ok(Step::Stay(Wait::Ready(Interest::Write))),
+        Progress::Pending(interest) => Ok(Step::Stay(Wait::Ready(interest))),
         // Plaintext that followed the reply would be mistaken for encrypted data.
-        TlsProgress::Done if !cx.link.unparsed_input().is_empty() => {
+        Progress::Done if !cx.link.unparsed_input().is_empty() => {
             Err(cx.link.fail(Error::Injected))
         }
-        TlsProgress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),
+        Progress::Done => Ok(Step::after(Wait::Yield, AttemptStage::Secured)),
     })
 }

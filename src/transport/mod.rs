@@ -16,4 +16,5 @@ pub(crate) use channel::{Channel, Detached, Flushed, WritePolicy};
 pub(crate) use monitor::{Expecting, Monitor, Stamp, Stopwatch};
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
+pub(crate) use records::Progress;
 pub(crate) use stream::{Stream, StreamError, Transfer};

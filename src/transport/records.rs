@@ -9,6 +9,7 @@ use super::stream::{StreamError, Transfer};
 use crate::sys::buffer_pool;
 use crate::sys::errno::Errno;
 use crate::sys::memory::{LONGEST_COPY, OutOfMemory, extend_in_pieces};
+use crate::sys::poll::Interest;
 use crate::sys::socket::Socket;
 
 /// The most ciphertext that one system call carries, give or take a record. It stays in the CPU's
@@ -21,8 +22,13 @@ const MAX_UNSENT: usize = 4 * BATCH;
 /// An idle connection keeps a buffer only up to this size.
 const IDLE_CAPACITY: usize = 1024;
 
+/// How far a handshake has got.
+pub(crate) enum Progress {
+    Pending(Interest),
+    Done,
+}
+
 /// A socket with a buffer of ciphertext in each direction.
-#[derive(Debug)]
 pub(crate) struct Wire {
     socket: Socket,
     incoming: Vec<u8>,

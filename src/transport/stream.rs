@@ -147,7 +147,6 @@ impl Transfer for Socket {
     }
 }
 
-#[derive(Debug)]
 pub(crate) enum Stream {
     Plain(Socket),
     Tls(TlsStream),

@@ -10,15 +10,10 @@ use crate::sys::errno::Errno;
 use crate::sys::gss::{self, Context, Gssapi};
 use crate::sys::memory::try_concat;
 use crate::sys::poll::Interest;
-use crate::transport::StreamError;
+use crate::transport::{Progress, StreamError};
 
 const PROTECTION: u32 =
     gss::CONFIDENTIALITY | gss::INTEGRITY | gss::REPLAY_DETECTION | gss::SEQUENCING;
-
-pub(crate) enum GssProgress {
-    Pending(Interest),
-    Done,
-}
 
 /// A context for the PostgreSQL service on `host`, with mutual authentication.
 pub(crate) fn new_context(
@@ -44,23 +39,23 @@ impl GssStream {
         new_context(config, host, PROTECTION)
     }
 
-    pub(crate) fn handshake(&mut self) -> Result<GssProgress, HandshakeError> {
+    pub(crate) fn handshake(&mut self) -> Result<Progress, HandshakeError> {
         if self.context.handle().is_null() {
             let first = self.context.step(&[]);
             self.send_token(first)?;
         }
         loop {
             if !self.wire.flush()? {
-                return Ok(GssProgress::Pending(Interest::Write));
+                return Ok(Progress::Pending(Interest::Write));
             }
             if self.context.is_established() {
                 let max_plaintext_len = self.context.max_plaintext_len(LONGEST_TOKEN);
                 self.max_plaintext_len = max_plaintext_len
                     .map_err(|failure| HandshakeError::SizeLimit(failure.into()))?;
-                return Ok(GssProgress::Done);
+                return Ok(Progress::Done);
             }
             if !self.answer_token()? && !self.receive_for_handshake()? {
-                return Ok(GssProgress::Pending(Interest::Read));
+                return Ok(Progress::Pending(Interest::Read));
             }
         }
     }

@@ -7,5 +7,5 @@ mod packet;
 mod stream;
 
 pub(crate) use error::{GssError, HandshakeError};
-pub(crate) use handshake::{GssProgress, new_context};
+pub(crate) use handshake::new_context;
 pub(crate) use stream::GssStream;

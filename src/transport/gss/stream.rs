@@ -1,6 +1,5 @@
 //! Reading and writing under an established context.
 
-use std::fmt;
 use std::io::IoSlice;
 
 use bytes::BufMut;
@@ -135,11 +134,5 @@ impl Seal for GssStream {
         let token = wrapped.map_err(|failure| GssError::Wrap(failure.into()))?;
         let token = token.ok_or(GssError::SendingInClear)?;
         packet::queue(&mut self.wire, &token, LONGEST_TOKEN).map(|()| true)
-    }
-}
-
-impl fmt::Debug for GssStream {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "GssStream({:?})", self.socket())
     }
 }

@@ -15,9 +15,10 @@ use super::{identity, names};
 use crate::conninfo::{Config, Key, SslMode, SslNegotiation};
 use crate::sys::cache::Cache;
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
+use crate::sys::poll::Interest;
 use crate::sys::socket::Socket;
 use crate::sys::{cancellation, dynamic};
-use crate::transport::records::Wire;
+use crate::transport::records::{Progress, Wire};
 
 pub(super) const ALPN_PROTOCOL: &CStr = c"postgresql";
 const ALPN_OFFER: &[u8] = b"\x0apostgresql";
@@ -27,13 +28,6 @@ const HANDSHAKE_READ_LEN: usize = 16 * 1024;
 /// A context is costly to build, so connections share one and set their options on the session.
 /// Only key logging must be set on the context, so the cache's key says whether it is on.
 static CONTEXTS: Cache<bool, Context, 2> = Cache::new();
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TlsProgress {
-    Reading,
-    Writing,
-    Done,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClientCertificate {
@@ -114,7 +108,7 @@ impl TlsStream {
         &mut self,
         config: &Config,
         host: &CStr,
-    ) -> Result<TlsProgress, HandshakeError> {
+    ) -> Result<Progress, HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
         let has_sent_hello = !matches!(self.state, TlsState::New);
         loop {
@@ -132,14 +126,14 @@ impl TlsStream {
             let is_sent = self.session.wire_mut().flush().unwrap_or(true);
             let is_complete = outcome.map_err(|error| self.explain(error, config))?;
             if !is_sent {
-                return Ok(TlsProgress::Writing);
+                return Ok(Progress::Pending(Interest::Write));
             }
             if is_complete {
-                return self.check_server(config, host).map(|()| TlsProgress::Done);
+                return self.check_server(config, host).map(|()| Progress::Done);
             }
             // Returning after the ClientHello lets a polling caller see `CONNECTION_SSL_STARTUP`.
             if !has_sent_hello || !self.receive_for_handshake()? {
-                return Ok(TlsProgress::Reading);
+                return Ok(Progress::Pending(Interest::Read));
             }
         }
     }

@@ -19,7 +19,7 @@ mod stream;
 mod trust;
 
 pub(crate) use error::{HandshakeError, TlsError};
-pub(crate) use handshake::{ClientCertificate, TlsProgress};
+pub(crate) use handshake::ClientCertificate;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;
 pub(crate) use private_key::{Passphrase, PrivateKey};

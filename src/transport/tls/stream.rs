@@ -1,7 +1,6 @@
 //! Reading and writing over an established session.
 
 use std::ffi::{CStr, c_void};
-use std::fmt;
 use std::io::IoSlice;
 
 use bytes::BufMut;
@@ -223,12 +222,6 @@ impl Seal for TlsStream {
 impl Drop for TlsStream {
     fn drop(&mut self) {
         self.shut_down();
-    }
-}
-
-impl fmt::Debug for TlsStream {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "TlsStream({:?}, {:?})", self.socket(), self.state)
     }
 }
 
