@@ -248,6 +248,55 @@ static void take_turns(void)
     PQfinish(conn);
 }
 
+static void put_a_row(PGconn *conn)
+{
+    CHECK(PQputCopyData(conn, "1\n", 2) == 1 && PQflush(conn) == 0);
+}
+
+static void end_the_copy(PGconn *conn)
+{
+    CHECK_INT(PQputCopyEnd(conn, NULL), 1);
+    EXPECT(conn, PGRES_COMMAND_OK);
+}
+
+static PGconn *begin_two_copies(void)
+{
+    PGconn *conn = connect_to_server();
+
+    EXEC(conn, "CREATE TEMP TABLE first (a int); CREATE TEMP TABLE second (a int)");
+    PQclear(CHECK_STATUS(PQexec(conn, "COPY first FROM STDIN; COPY second FROM STDIN"), PGRES_COPY_IN));
+    return conn;
+}
+
+static void take_turns_in_a_copy(void)
+{
+    PGconn *conn = begin_two_copies();
+
+    for (int i = 0; i < 2; i++) {
+        in_a_child(put_a_row, conn);
+        put_a_row(conn);
+    }
+    end_the_copy(conn);
+    PQfinish(conn);
+}
+
+static void begin_the_next_copy(PGconn *conn)
+{
+    end_the_copy(conn);
+    PQclear(NEXT(conn, PGRES_COPY_IN));
+}
+
+/* On stock, the parent's row would go into the other table. */
+static void child_begins_another_copy(void)
+{
+    PGconn *conn = begin_two_copies();
+
+    in_a_child(begin_the_next_copy, conn);
+    CHECK(PQputCopyData(conn, "1\n", 2) == 1 && PQflush(conn) == -1);
+    check_blames_the_fork(conn, PQgetResult(conn));
+    PQfinish(conn);
+}
+
 /* The child has moved the keys on, so its parent cannot follow. */
 static void take_turns_encrypted(void)
 {
@@ -299,4 +348,5 @@ static void queries(void)
 SCENARIOS(SCENARIO(child_leaves_a_command), SCENARIO(child_finishes_the_command),
           SCENARIO(loser_leaves_the_winner_alone), SCENARIO(both_at_once),
           SCENARIO(child_moves_no_byte), SCENARIO(take_turns), SCENARIO(take_turns_encrypted),
+          SCENARIO(take_turns_in_a_copy), SCENARIO(child_begins_another_copy),
           SCENARIO(same_pid), SCENARIO(queries))

@@ -301,7 +301,33 @@ static void failed_commit(void)
     finish_pipeline(conn);
 }
 
+static void closed_halfway(void)
+{
+    PGconn *conn = connect_to_server();
+
+    CHECK(PQsendQuery(conn, "SELECT 1; SELECT repeat('x', 20000); SELECT pg_sleep(3)"));
+    drop(PQgetResult(conn), PGRES_TUPLES_OK);
+    PQfinish(conn);
+}
+
+/* The loss shows before any result is taken. */
+static void lost_in_a_pipeline(void)
+{
+    PGconn *conn = connect_to_server();
+
+    prepare(conn, "", "SELECT 1 AS old");
+    enter_pipeline(conn);
+    CHECK(PQsendPrepare(conn, "", "SELECT pg_terminate_backend(pg_backend_pid())", 0, NULL));
+    CHECK(PQsendQueryPrepared(conn, "", 0, NULL, NULL, NULL, 0));
+    SEND(conn, "SELECT 1 AS never_run");
+    CHECK(PQpipelineSync(conn));
+    while (PQconsumeInput(conn))
+        wait_for_socket(conn, POLLIN);
+    PQfinish(conn);
+}
+
 SCENARIOS(SCENARIO(every_kind), SCENARIO(pipeline), SCENARIO(statement_texts), SCENARIO(dialects),
           SCENARIO(time_split), SCENARIO(one_query), SCENARIO(reset), SCENARIO(frozen),
           SCENARIO(forks), SCENARIO(transactions), SCENARIO(dialects_in_a_batch),
-          SCENARIO(sql_as_a_name), SCENARIO(failed_commit))
+          SCENARIO(sql_as_a_name), SCENARIO(failed_commit), SCENARIO(closed_halfway),
+          SCENARIO(lost_in_a_pipeline))

@@ -178,6 +178,35 @@ static void abandoned_begin(void)
     PQfinish(observer);
 }
 
+/* A query of ours would wait for the writer, which waits for us. */
+static void deferrable_by_default(void)
+{
+    PGconn *writer = connect_to_server(), *conn = connect_to_server();
+
+    EXEC(writer, "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT pg_current_xact_id()");
+    EXEC(conn, "SET SESSION CHARACTERISTICS AS TRANSACTION"
+               "  ISOLATION LEVEL SERIALIZABLE, READ ONLY, DEFERRABLE");
+    EXEC(conn, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    PQfinish(conn);
+    PQfinish(writer);
+}
+
+/* The socket takes only a part of the query, and the rest follows much later. */
+static void slow_upload(void)
+{
+    static char query[16 << 20] = "SELECT pg_sleep(1)";
+    PGconn *conn = connect_and_probe();
+
+    memset(strchr(query, 0), ' ', sizeof query - 1 - strlen(query));
+    EXEC(conn, "SET statement_timeout = '2s'");
+    CHECK_INT(PQsetnonblocking(conn, 1), 0);
+    EXEC(conn, "BEGIN");
+    CHECK(PQsendQuery(conn, query));
+    usleep(1200000);
+    print_and_clear(NEXT(conn, PGRES_TUPLES_OK));
+    PQfinish(conn);
+}
+
 static void replication_connection(void)
 {
     PGconn *conn = connect_with("replication=database");
@@ -326,6 +355,7 @@ static void failure_before_a_pipeline(void)
 
 SCENARIOS(SCENARIO(not_waited_for), SCENARIO(whatever_comes_next), SCENARIO(event_loops),
           SCENARIO(lost_connection_shows_at_begin), SCENARIO(abandoned_begin),
+          SCENARIO(deferrable_by_default), SCENARIO(slow_upload),
           SCENARIO(replication_connection),
           SCENARIO(refused_by_a_standby), SCENARIO(failure_outside_a_pipeline),
           SCENARIO(failure_before_a_pipeline))

@@ -43,7 +43,6 @@ pub(crate) trait Handle {
     /// Turns a reply into the result that the application gets, and calls its event procedures.
     fn make_result(&mut self, reply: Reply) -> Option<Self::Result>;
 
-    #[inline]
     fn link(&mut self) -> &mut Link {
         &mut self.client().link
     }
@@ -57,9 +56,8 @@ pub(crate) trait Handle {
         }
     }
 
-    /// The loop of [`Self::run`]. Keeping it out of line pays in the pipeline benchmarks.
+    /// The loop of [`Self::run`].
     #[cold]
-    #[inline(never)]
     fn resume<T>(
         &mut self,
         mut notice: Notice,

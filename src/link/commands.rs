@@ -153,19 +153,14 @@ impl Link {
         request: &impl Request,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        let sent = Sent {
-            text: command.query().map(CStr::to_bytes),
-            ..Sent::of_kind(C::KIND)
-        };
         if self.pipelines_begin || self.observer.is_some() {
-            let sent = Sent {
-                name: command.statement().map(CStr::to_bytes),
-                ..sent
-            };
-            return self.send_with_settings(request, sent, command.plain_query(), write_policy);
+            return self.send_with_settings(command, request, write_policy);
         }
         self.send(request, write_policy)?;
-        self.session.queue_command(sent);
+        self.session.queue_command(Sent {
+            text: command.query().map(CStr::to_bytes),
+            ..Sent::of_kind(C::KIND)
+        });
         Ok(())
     }
 
@@ -202,7 +197,6 @@ impl Link {
         Ok(())
     }
 
-    #[inline]
     fn check_open(&mut self) -> Result<(), Logged> {
         if self.is_open() {
             return Ok(());
@@ -212,7 +206,6 @@ impl Link {
 
     /// Only a pipeline delays its writes. An aborted one does not, so that its Sync reaches the
     /// server soon.
-    #[inline]
     fn write_policy(&self) -> WritePolicy {
         match self.session.pipeline() {
             Pipeline::On => WritePolicy::WhenDue,

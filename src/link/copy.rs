@@ -17,7 +17,6 @@ pub(crate) enum Queued {
 }
 
 impl Link {
-    #[inline]
     pub(crate) fn put_copy_data(
         &mut self,
         data: Result<&[u8], Misuse>,
@@ -55,6 +54,7 @@ impl Link {
         if matches!(sent, Ok(_) | Err(SendError::Stream(_))) {
             self.session.count_copied(request.size().total);
             self.session.end_copy_in();
+            self.channel.end_copy();
             self.observe();
         }
         let flushed = sent?;
@@ -62,10 +62,11 @@ impl Link {
         self.check_copy_write().map(|()| flushed)
     }
 
-    /// A write that failed on our side is reported at once. The server would answer it with an
+    /// Follows a write that has left nothing behind. One that failed on our side is reported at once. The server would answer it with an
     /// error about an unexpected end of file, which hides the cause.
     pub(super) fn check_copy_write(&mut self) -> Result<(), Logged> {
         if self.channel.local_write_failure().is_none() {
+            self.settle();
             return Ok(());
         }
         Err(self.on_stream_error(StreamError::Closed))
@@ -112,7 +113,6 @@ impl Link {
     }
 
     /// Parses, and reads if it may, until a row is at the front of the inbox or the COPY ends.
-    #[cold]
     fn find_copy_row(&mut self, may_wait: bool) -> Resumable<Result<CopyOut<()>, Logged>> {
         loop {
             match self.step(Session::parse_to_copy_row)? {

@@ -75,7 +75,6 @@ impl Link {
         }
     }
 
-    #[inline]
     pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
         let flushed = (self.channel.flush()).map_err(|error| self.on_stream_error(error))?;
         self.observe();

@@ -95,13 +95,11 @@ impl Link {
         self.session.errors.push_bytes(text);
     }
 
-    #[inline]
     pub(crate) fn clear_errors(&mut self) {
         self.session.errors.clear();
     }
 
     /// Clears the error log for a new request, unless earlier commands may still add to it.
-    #[inline]
     pub(crate) fn clear_old_errors(&mut self) {
         if !self.session.has_commands() || matches!(self.state, State::Lost(_)) {
             self.clear_errors();
@@ -114,7 +112,6 @@ impl Link {
     }
 
     /// Removes the oldest notification, if there is one and `convert` succeeds with it.
-    #[inline]
     pub(crate) fn take_notification<T>(
         &mut self,
         convert: impl FnOnce(Notification<'_>) -> Option<T>,

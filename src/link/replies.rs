@@ -8,7 +8,7 @@ use crate::protocol::backend::READY_FOR_QUERY_LEN;
 use crate::protocol::frontend::FunctionCall;
 use crate::protocol::inbox::Inbox;
 use crate::session::{Interruption, Logged, Misuse, PendingCall, Reply, Session, ValueRejected};
-use crate::transport::WritePolicy;
+use crate::transport::{Settled, WritePolicy};
 
 #[derive(Debug, thiserror::Error)]
 #[error("internal error in libpq while reading the server's reply")]
@@ -19,7 +19,6 @@ impl Link {
     ///
     /// The parsers are pure, so a panic can be caught here without also catching a C++ exception
     /// or a cancellation.
-    #[inline]
     pub(super) fn step<T>(
         &mut self,
         parser: impl FnOnce(&mut Session, &mut Inbox) -> Result<T, Interruption>,
@@ -50,8 +49,7 @@ impl Link {
         self.parse_buffered()
     }
 
-    /// Not inlined, because most calls of [`Self::parse`] end at its first test. That pays in the
-    /// pipeline and COPY-in benchmarks.
+    // Most calls of `parse` end at its first test, and need none of this one's stack frame.
     #[inline(never)]
     fn parse_buffered(&mut self) -> Resumable<()> {
         if self.has_failed_to_start {
@@ -65,7 +63,6 @@ impl Link {
         Ok(())
     }
 
-    #[cold]
     fn discard_input_if_idle(&mut self) {
         if self.session.is_idle() {
             self.channel.inbox = Inbox::default();
@@ -73,7 +70,6 @@ impl Link {
     }
 
     /// `PQisBusy`.
-    #[inline]
     pub(crate) fn is_busy(&mut self) -> Resumable<bool> {
         self.parse()?;
         let is_busy = self.session.is_busy() && !self.is_broken();
@@ -94,16 +90,16 @@ impl Link {
         }
         let reply = self.session.take_reply();
         self.observe_handout();
-        self.shrink_if_idle();
-        // A caller may never ask for the NULL after its last result.
+        // With more input than a ReadyForQuery, the next parse does this.
         if self.channel.inbox.unparsed().len() <= READY_FOR_QUERY_LEN {
+            self.shrink_if_idle();
+            // A caller may never ask for the NULL after its last result.
             self.settle();
         }
         Ok(reply)
     }
 
-    /// Waits until the session has a result. Keeping the loop out of line pays in the pipeline
-    /// benchmarks.
+    /// Waits until the session has a result.
     #[inline(never)]
     fn await_reply(&mut self) -> Resumable<Result<(), Logged>> {
         if self.session.is_copying() && !self.is_open() {
@@ -150,7 +146,6 @@ impl Link {
         self.session.abandon(logged)
     }
 
-    #[inline]
     pub(super) fn shrink_if_idle(&mut self) {
         if self.session.is_idle() {
             self.channel.shrink_when_idle();
@@ -159,9 +154,12 @@ impl Link {
     }
 
     /// Lets a forked process take a turn, if the server owes nothing.
-    fn settle(&mut self) {
+    #[cold]
+    pub(super) fn settle(&mut self) {
         if self.session.is_settled(&self.channel.inbox) {
-            self.channel.settle();
+            self.channel.settle(Settled::Idle);
+        } else if self.session.awaits_rows() && self.channel.inbox.is_empty() {
+            self.channel.settle(Settled::CopyIn);
         }
     }
 

@@ -45,13 +45,11 @@ impl Link {
         true
     }
 
-    #[inline]
     pub(crate) fn enter_pipeline(&mut self) -> Result<(), Logged> {
         self.session.enter_pipeline()
     }
 
     /// Applies to the current query. Returns false if there is none, or if its reply has begun.
-    #[inline]
     pub(crate) fn set_row_mode(&mut self, mode: RowMode) -> bool {
         self.session.set_row_mode(mode)
     }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::time::Instant;
 
-use super::{Link, Resumable};
+use super::{Command, Link, Resumable};
 use crate::protocol::frontend::Request;
 use crate::session::{Logged, Plan, Progress, Sent, Session};
 use crate::sys::poll::Interest;
@@ -14,19 +14,25 @@ use crate::transport::WritePolicy;
 struct BeginFailed;
 
 impl Link {
-    /// Sends and queues a command that has been admitted. `text` is its SQL, if it runs that with no
-    /// parameters.
+    /// Sends `request`, which carries an admitted `command`.
     #[cold]
-    pub(super) fn send_with_settings(
+    pub(super) fn send_with_settings<'a, C: Command<'a>>(
         &mut self,
+        command: &C,
         request: &impl Request,
-        mut command: Sent<'_>,
-        text: Option<&CStr>,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        command.size = request.size().total;
+        let text = command.plain_query();
+        let mut command = Sent {
+            kind: C::KIND,
+            name: command.statement().map(CStr::to_bytes),
+            text: command.query().map(CStr::to_bytes),
+            size: request.size().total,
+        };
         self.assure_transaction(command)?;
-        let plan = self.session.plan(command.kind, text);
+        let plan = self
+            .session
+            .plan(command.kind, text, self.channel.inbox.unparsed());
         match plan.map_err(|error| self.fail(error))? {
             Plan::Begin(begin) if self.is_server_quiet() => {
                 self.send(&begin, write_policy)?;

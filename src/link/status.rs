@@ -11,81 +11,66 @@ use crate::transport::tls::TlsStream;
 
 impl Link {
     /// Whether queries may be sent.
-    #[inline]
     pub(crate) fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
     }
 
     /// Whether the status is `CONNECTION_BAD`.
-    #[inline]
     pub(crate) fn is_broken(&self) -> bool {
         matches!(self.state, State::Lost(_) | State::Closed)
     }
 
     /// Whether no command is in progress.
-    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.session.is_idle()
     }
 
-    #[inline]
     pub(crate) fn is_nonblocking(&self) -> bool {
         self.channel.is_nonblocking
     }
 
-    #[inline]
     pub(crate) fn pipeline(&self) -> Pipeline {
         self.session.pipeline()
     }
 
-    #[inline]
     pub(crate) fn is_copying(&self) -> bool {
         self.session.is_copying()
     }
 
-    #[inline]
     pub(crate) fn can_put_copy_data(&self) -> bool {
         self.session.check_copy_in().is_ok()
     }
 
-    #[inline]
     pub(crate) fn can_get_copy_data(&self) -> bool {
         self.session.check_copy_out().is_ok()
     }
 
-    #[inline]
     pub(crate) fn is_text_copy_out(&self) -> bool {
         self.session.is_text_copy_out()
     }
 
     /// What the server has reported about itself and the session.
-    #[inline]
     pub(crate) fn server(&self) -> &Server {
         &self.session.server
     }
 
-    #[inline]
     pub(crate) fn errors(&self) -> &ErrorLog {
         &self.session.errors
     }
 
-    #[inline]
     pub(crate) fn stream(&self) -> Option<&Stream> {
         self.channel.stream.as_ref()
     }
 
-    #[inline]
     pub(crate) fn socket(&self) -> Option<RawFd> {
         self.stream().map(AsRawFd::as_raw_fd)
     }
 
-    #[inline]
     pub(crate) fn tls(&self) -> Option<&TlsStream> {
         self.stream()?.tls()
     }
 
     /// A result as `PQmakeEmptyPGresult` makes it.
-    #[inline]
     pub(crate) fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         self.session.empty_result(status)
     }

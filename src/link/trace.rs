@@ -23,14 +23,12 @@ impl Link {
     }
 
     /// Writes out the lines that the session has traced so far.
-    #[inline]
     pub(crate) fn write_trace(&mut self) {
         if let Some(trace) = &mut self.session.trace {
             trace.write_to(self.trace_file.as_mut());
         }
     }
 
-    #[cold]
     pub(super) fn flush_trace(&mut self) {
         self.write_trace();
         if let Some(file) = &mut self.trace_file {

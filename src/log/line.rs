@@ -7,7 +7,6 @@ use serde_core::Serialize;
 
 use super::mask;
 use crate::text::message::try_format;
-use crate::text::sql::Dialect;
 
 /// A pipe takes a write of this size whole or not at all.
 const LONGEST_LINE: usize = libc::PIPE_BUF;
@@ -82,24 +81,15 @@ impl Line {
         {
             return self.text("statement", name);
         }
-        self.string("statement", mask::masked(name, None, false), LONGEST_NAME)
+        self.string("statement", mask::masked(name, false), LONGEST_NAME)
     }
 
-    /// SQL, with its literals and comments masked. `dialect` is how the server read it, if known.
-    pub(crate) fn query(
-        &mut self,
-        text: &[u8],
-        dialect: Option<Dialect>,
-        is_truncated: bool,
-    ) -> &mut Self {
+    /// SQL, with its literals and comments masked.
+    pub(crate) fn query(&mut self, text: &[u8], is_truncated: bool) -> &mut Self {
         if is_truncated {
             self.flag("truncated", true);
         }
-        self.string(
-            "query",
-            mask::masked(text, dialect, is_truncated),
-            LONGEST_TEXT,
-        )
+        self.string("query", mask::masked(text, is_truncated), LONGEST_TEXT)
     }
 
     pub(super) fn note_dropped(&mut self, count: u64) {

@@ -12,17 +12,14 @@ const USUAL: Dialect = Dialect {
 /// The pieces of `text` that may be logged. A literal becomes `?`, even one that never ends. So
 /// does a comment's text, which may be an old statement. A run of blanks becomes one space.
 ///
-/// Without a `dialect`, the text ends where two dialects could disagree on what is a literal.
-pub(super) fn masked(
-    text: &[u8],
-    dialect: Option<Dialect>,
-    is_truncated: bool,
-) -> impl Iterator<Item = &[u8]> + Clone {
+/// The server reports a change of dialect late, or never. So the text ends where two dialects could
+/// disagree on what is a literal.
+pub(super) fn masked(text: &[u8], is_truncated: bool) -> impl Iterator<Item = &[u8]> + Clone {
     let text = text.trim_ascii();
-    let tokens = sql::tokens(text, dialect.unwrap_or(USUAL));
+    let tokens = sql::tokens(text, USUAL);
     let mut masker = Masker {
         has_stray_quote: !is_truncated && tokens.clone().any(|token| token.is_unterminated),
-        sure_len: dialect.map_or_else(|| agreed_len(text), |_| text.len()),
+        sure_len: agreed_len(text),
         ..Masker::default()
     };
     tokens.map_while(move |token| masker.show(token))
@@ -111,7 +108,7 @@ mod tests {
     use super::*;
 
     fn mask(text: &[u8], is_truncated: bool) -> String {
-        let pieces = masked(text, Some(USUAL), is_truncated);
+        let pieces = masked(text, is_truncated);
         String::from_utf8(pieces.flatten().copied().collect()).unwrap()
     }
 

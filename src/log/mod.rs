@@ -39,7 +39,6 @@ static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
 /// Writes an event to `destination`, which is the `log` setting. `backend_pid` is 0 while it
 /// is not known.
-#[cold]
 pub(crate) fn write(
     destination: &CStr,
     event: &str,

@@ -124,6 +124,20 @@ impl<'a> Message<'a> {
     }
 }
 
+/// What follows the whole rows at the start of `bytes`. Their lengths are left for the parser to check.
+pub(crate) fn skip_rows(mut bytes: &[u8]) -> &[u8] {
+    let Some(&row_tag @ (tag::DATA_ROW | tag::COPY_DATA)) = bytes.first() else {
+        return bytes;
+    };
+    while let Some(&[tag, a, b, c, d]) = bytes.first_chunk()
+        && tag == row_tag
+        && let Some(following) = bytes.get(1 + u32::from_be_bytes([a, b, c, d]) as usize..)
+    {
+        bytes = following;
+    }
+    bytes
+}
+
 /// A position in a run of messages.
 pub(crate) struct Messages<'a> {
     rest: &'a [u8],

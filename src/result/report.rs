@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int};
 
 use smallvec::SmallVec;
 
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::search::until_nul;
@@ -149,12 +150,17 @@ impl Report {
         self.field(SQLSTATE)
     }
 
-    /// Whether the server ends the session after it. A pooler may give only the translated severity.
-    pub(crate) fn is_fatal(&self) -> bool {
-        let severity = self
-            .field(UNTRANSLATED_SEVERITY)
-            .or_else(|| self.field(SEVERITY));
-        severity == Some(c"FATAL") || severity == Some(c"PANIC")
+    /// Whether `message` is an error after which the server ends the session. A pooler may give only
+    /// the translated severity.
+    pub(crate) fn is_fatal(message: Message<'_>) -> bool {
+        let is_fatal = |report: Self| {
+            let severity = report
+                .field(UNTRANSLATED_SEVERITY)
+                .or(report.field(SEVERITY));
+            severity == Some(c"FATAL") || severity == Some(c"PANIC")
+        };
+        message.tag == tag::ERROR_RESPONSE
+            && Self::parse(&mut Reader::new(message.body)).is_ok_and(is_fatal)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -18,7 +18,6 @@ pub(crate) enum RowMode {
 }
 
 impl RowMode {
-    #[inline]
     fn rows_per_result(self) -> usize {
         match self {
             Self::Whole => usize::MAX,
@@ -48,7 +47,6 @@ enum Outcome {
 }
 
 impl Outcome {
-    #[inline]
     fn result(&mut self) -> Option<&mut ResultBox> {
         match self {
             Self::Result(result) => Some(result),
@@ -74,18 +72,15 @@ pub(super) struct ResultBuilder {
 }
 
 impl ResultBuilder {
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         matches!(self.outcome, Outcome::None)
     }
 
     /// Whether the outcome is an error already, so that the rest of the reply is of no use.
-    #[inline]
     pub(super) fn has_failed(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(_)) || self.has_status(Status::FATAL_ERROR)
     }
 
-    #[inline]
     pub(super) fn expects_rows(&self) -> bool {
         self.has_status(Status::TUPLES_OK)
     }
@@ -98,12 +93,10 @@ impl ResultBuilder {
         }
     }
 
-    #[inline]
     pub(super) fn has_status(&self, status: Status) -> bool {
         matches!(&self.outcome, Outcome::Result(result) if result.status == status)
     }
 
-    #[inline]
     pub(super) fn clear(&mut self) {
         if !self.is_empty() {
             self.discard();
@@ -120,20 +113,17 @@ impl ResultBuilder {
         self.outcome = Outcome::Failed(failure);
     }
 
-    #[inline]
     pub(super) fn start(&mut self, result: ResultBox) {
         self.clear();
         self.outcome = Outcome::Result(result);
     }
 
     /// The result that the caller will get next.
-    #[inline]
     pub(super) fn current(&mut self) -> Option<&mut ResultBox> {
         self.chunk.as_mut().or(self.outcome.result())
     }
 
     /// Takes the [current](Self::current) result.
-    #[inline]
     pub(super) fn take(&mut self) -> Result<ResultBox, Failure> {
         self.net_size = 0;
         let mut result = match self.chunk.take() {
@@ -150,7 +140,6 @@ impl ResultBuilder {
 
     /// Begins a result for the rows that a RowDescription announces. If no rows follow, gives its
     /// columns to the current result, or to a new one. Returns false if `body` has extra bytes.
-    #[inline]
     pub(super) fn add_description(
         &mut self,
         body: &[u8],
@@ -196,7 +185,6 @@ impl ResultBuilder {
 
     /// Counts a DataRow with a body of `body_len` bytes, and fails if that exceeds the limit. Under
     /// a limit each row has to be counted before it is stored, so the run is of one row.
-    #[inline]
     pub(super) fn admit_row(&mut self, body_len: usize) -> Result<Run, OverLimit> {
         match self.limit {
             None => Ok(Run::ManyRows),
@@ -215,7 +203,6 @@ impl ResultBuilder {
 
     /// Adds an [admitted](Self::admit_row) DataRow and perhaps those after it, and says whether
     /// they completed a chunk. Leaves `row` at the last one that it read.
-    #[inline]
     pub(super) fn push_rows(&mut self, row: &mut Message<'_>, run: Run) -> Result<bool, RowError> {
         let capacity = self.row_mode.rows_per_result();
         let target = self.target_for(row.body)?;

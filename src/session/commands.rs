@@ -10,7 +10,6 @@ use crate::result::{Report, ResultBox, Status};
 use crate::sys::memory::OutOfMemory;
 
 impl Session {
-    #[inline]
     pub(crate) fn has_commands(&self) -> bool {
         self.queue.has_commands()
     }
@@ -32,7 +31,6 @@ impl Session {
     }
 
     /// Checks that a query may be sent now, and makes room to [queue](Self::queue_command) it.
-    #[inline]
     pub(crate) fn admit_command(&mut self) -> Result<(), Misuse> {
         if self.pipeline == Pipeline::Off {
             self.admit_message()?;
@@ -45,7 +43,6 @@ impl Session {
     }
 
     /// Outside a pipeline, nothing may be sent while a command runs.
-    #[inline]
     pub(crate) fn admit_message(&self) -> Result<(), Misuse> {
         match (self.pipeline, self.phase) {
             (Pipeline::On | Pipeline::Aborted, _) | (_, CommandPhase::Idle) => Ok(()),
@@ -54,7 +51,6 @@ impl Session {
     }
 
     /// Checks that a Sync may be sent now, and makes room to [queue](Self::queue_command) it.
-    #[inline]
     pub(crate) fn admit_sync(&mut self) -> Result<(), Misuse> {
         if self.pipeline == Pipeline::Off {
             return Err(Misuse::SyncOutsidePipeline);
@@ -73,12 +69,8 @@ impl Session {
 
     #[inline]
     pub(super) fn queue_as(&mut self, command: Sent<'_>, origin: Origin) {
-        let is_alone = self.pipeline == Pipeline::Off;
-        if is_alone {
-            self.note_dialect();
-        }
         self.queue.push(command, origin);
-        if is_alone || command.kind == CommandKind::Sync {
+        if self.pipeline == Pipeline::Off || command.kind == CommandKind::Sync {
             self.queue.mark_synced();
         }
         if matches!(
@@ -89,9 +81,7 @@ impl Session {
         }
     }
 
-    /// A full pipeline never comes here, and keeping this out of line pays in its benchmarks.
     #[cold]
-    #[inline(never)]
     fn begin_queued_command(&mut self) {
         if self.pipeline == Pipeline::Aborted {
             self.begin_next_command();
@@ -183,7 +173,6 @@ impl Session {
     }
 
     /// Stops waiting for the server, with an error made from the log.
-    #[cold]
     pub(crate) fn abandon(&mut self, _: Logged) -> Reply {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
@@ -209,7 +198,6 @@ impl Session {
             || self.builder.has_status(Status::PIPELINE_SYNC)
     }
 
-    #[inline]
     fn end_result(&mut self, is_sync: bool) {
         // A simple query and a Sync end only with ReadyForQuery, however many results or errors
         // come before it.
@@ -232,16 +220,12 @@ impl Session {
             .builder
             .take()
             .or_else(|failure| self.error_from_log(failure));
-        if let Some(events) = &mut self.events {
-            events.on_result(result.as_deref().ok());
-        }
-        if result
-            .as_ref()
-            .is_ok_and(|result| result.status == Status::FATAL_ERROR)
-        {
+        let result = result.inspect_err(|_| self.report_result(None))?;
+        self.report_result(Some(&result));
+        if result.status == Status::FATAL_ERROR {
             self.errors.mark_reported();
         }
-        result
+        Ok(result)
     }
 
     #[cold]

@@ -36,21 +36,23 @@ impl Session {
         };
     }
 
-    #[inline]
     pub(crate) fn is_copying(&self) -> bool {
         self.phase.is_copy()
     }
 
-    #[inline]
     pub(crate) fn check_copy_in(&self) -> Result<(), Misuse> {
         let is_open = matches!(self.phase, CommandPhase::CopyIn | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
     }
 
-    #[inline]
     pub(crate) fn check_copy_out(&self) -> Result<(), Misuse> {
         let is_open = matches!(self.phase, CommandPhase::CopyOut | CommandPhase::CopyBoth);
         is_open.then_some(()).ok_or(Misuse::NoCopy)
+    }
+
+    /// Whether the server says nothing until it has the rest of a COPY IN.
+    pub(crate) fn awaits_rows(&self) -> bool {
+        self.phase == CommandPhase::CopyIn && !self.copy.is_replication
     }
 
     pub(super) fn is_replicating(&self) -> bool {
@@ -151,7 +153,6 @@ impl Session {
 
     /// If a large row is arriving, tells the inbox to read the rest of it directly into the block
     /// that the caller will get.
-    #[cold]
     fn prepare_for_large_copy_row(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         if let Some(row) = inbox.large_front(tag::COPY_DATA) {
             let block = MallocBytes::with_capacity(row.body.len() + row.missing + 1);
@@ -162,7 +163,6 @@ impl Session {
         Ok(())
     }
 
-    #[cold]
     fn on_large_copy_row(&mut self, mut block: MallocBytes) -> MallocBytes {
         self.trace_received(tag::COPY_DATA, &block);
         block.put_u8(0);
@@ -171,7 +171,6 @@ impl Session {
 }
 
 /// The CopyData message at the front of `inbox`, if it is whole and not empty.
-#[inline]
 fn front_row(inbox: &Inbox) -> Option<&[u8]> {
     (inbox.whole_front(tag::COPY_DATA)).filter(|row| !row.is_empty())
 }

@@ -49,7 +49,6 @@ impl Session {
     /// runs out. A handler that takes a run of messages moves its argument on to the last of them.
     ///
     /// A row that is received directly is left to the caller, and counts as the end of the input.
-    #[inline]
     pub(super) fn dispatch(
         &mut self,
         inbox: &mut Inbox,
@@ -136,7 +135,6 @@ impl Session {
     /// Fails only the result if the rest of the reply can still be parsed, and otherwise the
     /// connection. Going on then would deadlock with the server, or give the rest of one command's
     /// reply to the next.
-    #[cold]
     pub(super) fn on_malformed_reply(&mut self, tag: u8) -> Result<(), Interruption> {
         let reason = ResultError::LengthMismatch(tag.into());
         let server_waits_after_it = matches!(
@@ -170,13 +168,11 @@ impl Session {
     }
 
     /// Makes `reason` the last result of a connection that cannot go on.
-    #[cold]
     pub(crate) fn fail_connection(&mut self, reason: impl Display) -> Interruption {
         let logged = self.errors.push(reason);
         self.end_with(logged)
     }
 
-    #[cold]
     fn end_with(&mut self, logged: Logged) -> Interruption {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Ready;

@@ -51,7 +51,6 @@ impl ErrorLog {
         until_nul(&self.bytes).unwrap_or_default()
     }
 
-    #[inline]
     pub(crate) fn text(&self) -> &[u8] {
         if self.is_out_of_memory {
             return OUT_OF_MEMORY.to_bytes();
@@ -60,13 +59,11 @@ impl ErrorLog {
     }
 
     /// Adds `error` and a newline.
-    #[cold]
     pub(crate) fn push(&mut self, error: impl Display) -> Logged {
         self.push_unended(format_args!("{error}\n"))
     }
 
     /// Adds `text` as it is.
-    #[cold]
     pub(crate) fn push_unended(&mut self, text: impl Display) -> Logged {
         self.append(|log| match &mut log.redactor {
             Some(redactor) => redactor.render(&text, &mut log.bytes),
@@ -75,7 +72,6 @@ impl ErrorLog {
     }
 
     /// Adds the server's `text`.
-    #[cold]
     pub(crate) fn push_bytes(&mut self, text: &[u8]) -> Logged {
         self.append(|log| match &mut log.redactor {
             Some(redactor) => redactor.relay(text, &mut log.bytes),
@@ -103,19 +99,16 @@ impl ErrorLog {
         Logged(())
     }
 
-    #[inline]
     pub(crate) fn clear(&mut self) {
         if !self.is_empty() {
             self.empty();
         }
     }
 
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.bytes.len() <= 1 && !self.is_out_of_memory
     }
 
-    #[cold]
     fn empty(&mut self) {
         // Programs keep the pointer that they were given, so leave it on an empty string.
         self.bytes.truncate(1);
@@ -129,7 +122,6 @@ impl ErrorLog {
         self.text().get(self.reported..).unwrap_or_default()
     }
 
-    #[cold]
     pub(super) fn mark_reported(&mut self) {
         self.reported = self.text().len();
     }

@@ -7,7 +7,6 @@ use crate::protocol::backend::{Message, tag};
 use crate::protocol::reader::Reader;
 use crate::result::{QueryResult, Report, Status};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_box};
-use crate::text::sql::Dialect;
 
 pub(crate) type Sqlstate = [u8; 5];
 
@@ -34,9 +33,6 @@ pub(crate) struct Tally {
     streamed_rows: u64,
     /// Its COPY rows, and the messages of the entries that have left the queue.
     pub(crate) bytes_sent: u64,
-    /// How the server read the text. It reports a change only at the next Sync, so in a pipeline
-    /// this is not known.
-    pub(crate) dialect: Option<Dialect>,
     /// SQL's PREPARE may have given a statement's name to another text.
     pub(crate) has_prepared: bool,
 }
@@ -112,7 +108,8 @@ impl Copied {
 }
 
 impl Events {
-    pub(super) fn on_result(&mut self, result: Option<&QueryResult>) {
+    #[cold]
+    fn on_result(&mut self, result: Option<&QueryResult>) {
         match result {
             Some(result) => self.tally.add(result),
             None => self.tally.outcome = Outcome::Error(None),
@@ -212,15 +209,14 @@ impl Session {
         }
     }
 
-    /// A command outside a pipeline is about to be queued.
-    pub(super) fn note_dialect(&mut self) {
+    /// `None` if there was no memory for the result.
+    pub(super) fn report_result(&mut self, result: Option<&QueryResult>) {
         if let Some(events) = &mut self.events {
-            events.tally.dialect = self.queue.is_synced().then(|| self.server.dialect());
+            events.on_result(result);
         }
     }
 
     /// Removes the first entry, which is the caller's.
-    #[inline]
     pub(super) fn retire_command(&mut self) {
         if self.events.is_some() {
             self.report_retiring();

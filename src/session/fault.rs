@@ -133,7 +133,6 @@ pub(super) enum Fault {
 
 impl Fault {
     /// The same fault, met in the reply to a command.
-    #[inline]
     pub(super) fn in_reply(self) -> Self {
         match self {
             Self::Malformed => Self::MalformedReply,

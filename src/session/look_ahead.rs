@@ -3,8 +3,9 @@
 
 use super::queue::{Origin, Pending};
 use super::{CommandKind, CommandPhase, Pipeline, Session};
-use crate::protocol::backend::{HEADER_LEN, Message, tag};
+use crate::protocol::backend::{HEADER_LEN, Message, skip_rows, tag};
 use crate::protocol::inbox::Inbox;
+use crate::result::Report;
 
 /// Who has to act next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,11 +78,7 @@ impl LookAhead {
                 continue;
             }
             let before = rest.len();
-            while let Some(row) = Message::first(rest)
-                && matches!(row.tag, tag::DATA_ROW | tag::COPY_DATA)
-            {
-                rest = row.following;
-            }
+            rest = skip_rows(rest);
             self.position += (before - rest.len()) as u64;
             let message = Message::first(rest)?;
             match message.tag {
@@ -90,6 +87,8 @@ impl LookAhead {
                 tag::ERROR_RESPONSE if entry.is_some_and(Pending::is_hidden) => {
                     return Some(Turn::Client);
                 }
+                // It answers nothing: the server may have run the command or not.
+                _ if Report::is_fatal(message) => return None,
                 tag if self.entry < session.queue.end() => self.pass(tag, entry, session),
                 _ => {}
             }

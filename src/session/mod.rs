@@ -57,7 +57,6 @@ enum CommandPhase {
 }
 
 impl CommandPhase {
-    #[inline]
     fn is_copy(self) -> bool {
         matches!(self, Self::CopyIn | Self::CopyOut | Self::CopyBoth)
     }
@@ -123,24 +122,20 @@ impl Session {
         self.builder.limit = bytes;
     }
 
-    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.phase == CommandPhase::Idle
     }
 
     /// Whether the next result needs more input.
-    #[inline]
     pub(crate) fn is_busy(&self) -> bool {
         self.phase == CommandPhase::Busy
     }
 
-    #[inline]
     pub(crate) fn pipeline(&self) -> Pipeline {
         self.pipeline
     }
 
     /// A result as `PQmakeEmptyPGresult` makes it.
-    #[inline]
     pub(crate) fn empty_result(&self, status: Status) -> Result<ResultBox, OutOfMemory> {
         let mut result = ResultBox::new(status, self.server.encoding)?;
         if status.inherits_message() && !self.errors.is_empty() {

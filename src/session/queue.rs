@@ -1,6 +1,8 @@
 //! The commands that have been sent and not yet answered, oldest first. Nothing else knows what is
 //! in flight.
 
+use std::num::NonZeroU8;
+
 use crate::sys::fifo::Fifo;
 use crate::sys::memory::OutOfMemory;
 
@@ -62,14 +64,16 @@ pub(super) enum Hidden {
     Guard,
 }
 
+/// It is kept small, since a pipeline may have a million.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pending {
     pub(super) kind: CommandKind,
     pub(super) origin: Origin,
-    has_name: bool,
     has_text: bool,
-    name_len: u8,
-    text_len: u32,
+    /// One more than the name's length.
+    name_end: Option<NonZeroU8>,
+    /// Of the name and the text together.
+    strings_len: u32,
     size: u32,
 }
 
@@ -78,17 +82,14 @@ impl Pending {
         matches!(self.origin, Origin::Hidden(_))
     }
 
-    fn strings_len(self) -> usize {
-        usize::from(self.name_len) + self.text_len as usize
-    }
-
-    /// `strings` begins with this entry's name and text.
+    /// `strings` are this entry's name and text.
     fn with(self, strings: &[u8]) -> Option<Sent<'_>> {
-        let (name, rest) = strings.split_at_checked(self.name_len.into())?;
+        let (name, text) =
+            strings.split_at_checked(self.name_end.map_or(0, |end| end.get() - 1).into())?;
         Some(Sent {
             kind: self.kind,
-            name: self.has_name.then_some(name),
-            text: rest.get(..self.text_len as usize).filter(|_| self.has_text),
+            name: self.name_end.and(Some(name)),
+            text: self.has_text.then_some(text),
             size: self.size.into(),
         })
     }
@@ -157,7 +158,7 @@ impl Queue {
         let mut strings = self.strings.as_slice();
         let entries = (self.start()..).zip(self.entries.as_slice());
         entries.filter_map(move |(number, entry)| {
-            let own = strings.split_off(..entry.strings_len())?;
+            let own = strings.split_off(..entry.strings_len as usize)?;
             Some((number, entry.with(own).filter(|_| !entry.is_hidden())?))
         })
     }
@@ -175,14 +176,14 @@ impl Queue {
             .map(|name| name.get(..LONGEST_NAME).unwrap_or(name));
         let name = name.filter(|name| self.strings.push(name).is_ok());
         let text = command.text.filter(|text| self.strings.push(text).is_ok());
+        let name_len = name.map_or(0, <[u8]>::len);
         let entry = Pending {
             kind: command.kind,
             origin,
             has_text: text.is_some(),
-            has_name: name.is_some(),
-            name_len: name.map_or(0, |name| name.len() as u8),
+            name_end: name.and(NonZeroU8::new(name_len as u8 + 1)),
             // No message over 1 GB is sent.
-            text_len: text.map_or(0, |text| text.len() as u32),
+            strings_len: (name_len + text.map_or(0, <[u8]>::len)) as u32,
             size: command.size as u32,
         };
         self.entries.back().push(entry);
@@ -190,11 +191,21 @@ impl Queue {
         self.end += 1;
     }
 
+    /// Removes the first entry, which is the caller's.
     pub(super) fn pop(&mut self) {
         if let Some(entry) = self.entries.pop() {
-            self.strings.advance(entry.strings_len());
-            self.hidden -= usize::from(entry.is_hidden());
+            self.strings.advance(entry.strings_len as usize);
         }
+    }
+
+    /// Removes the first entry if it is hidden, and says whether it was.
+    pub(super) fn pop_hidden(&mut self) -> bool {
+        let is_hidden = self.first().is_some_and(Pending::is_hidden);
+        if is_hidden {
+            self.pop();
+            self.hidden -= 1;
+        }
+        is_hidden
     }
 
     pub(super) fn clear(&mut self) {

@@ -12,7 +12,6 @@ use crate::sys::memory::OutOfMemory;
 
 impl Session {
     /// Parses until the input runs out, or a message must wait for the caller to take a result.
-    #[inline]
     pub(crate) fn parse(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
         loop {
             let stopped = self.dispatch(inbox, |session, message| {
@@ -36,7 +35,6 @@ impl Session {
     }
 
     /// Whether parsing now is sure to stop at the same message as last time.
-    #[inline]
     pub(crate) fn is_still_deferring(&self) -> bool {
         use CommandPhase::{BetweenCommands, ChunkReady, Ready};
         // A COPY's rows are taken without parsing, so there the deferred message may be gone.
@@ -45,7 +43,6 @@ impl Session {
 
     /// Whether a message with this `tag` has to wait until the caller has taken the result, or
     /// finished the COPY.
-    #[inline]
     pub(super) fn defers(&self, tag: u8) -> bool {
         let is_never_deferred = matches!(tag, tag::NOTICE_RESPONSE | tag::NOTIFICATION_RESPONSE);
         !(is_never_deferred || matches!(self.phase, CommandPhase::Idle | CommandPhase::Busy))
@@ -70,7 +67,6 @@ impl Session {
     }
 
     /// Handles a message of the reply to the first command in the queue.
-    #[inline]
     fn on_reply(&mut self, message: &mut Message<'_>) -> Result<Flow, Fault> {
         let body = message.body;
         match message.tag {
@@ -90,8 +86,7 @@ impl Session {
         Ok(Flow::Continue)
     }
 
-    /// The rare cases of [`Self::on_reply`]. Keeping them out of line pays in the pipeline
-    /// benchmarks.
+    /// The rare cases of [`Self::on_reply`].
     #[cold]
     fn on_rare_reply(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Fault> {
         if let Some(handled) = self.on_async_message(tag, body) {
@@ -137,7 +132,6 @@ impl Session {
     }
 
     /// Ends the current result, or an empty one with `status` if none was begun.
-    #[inline]
     pub(super) fn complete(&mut self, status: Status) {
         if self.builder.is_empty() {
             self.start_empty(status);
@@ -145,7 +139,6 @@ impl Session {
         self.phase = CommandPhase::Ready;
     }
 
-    #[inline]
     pub(super) fn start_empty(&mut self, status: Status) {
         match self.empty_result(status) {
             Ok(result) => self.builder.start(result),
@@ -161,7 +154,6 @@ impl Session {
         }
     }
 
-    #[inline]
     fn on_command_complete(&mut self, message: &Message<'_>) -> Result<(), Malformed> {
         self.complete(Status::COMMAND_OK);
         match self.builder.current() {
@@ -172,7 +164,6 @@ impl Session {
 
     /// If a Sync's result cannot be allocated, the connection fails. After a mere error result the
     /// caller would go on waiting for the Sync's.
-    #[inline]
     pub(super) fn on_ready_for_query(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
         self.server.read_transaction(message)?;
         if self.pipeline == Pipeline::Off {
@@ -186,8 +177,7 @@ impl Session {
         Ok(())
     }
 
-    /// Keeping this out of line pays in the pipeline benchmarks.
-    #[inline(never)]
+    #[cold]
     pub(super) fn end_lone_command(&mut self) {
         if self.queue.front() != Some(CommandKind::Sync) {
             self.retire_command();
@@ -196,7 +186,6 @@ impl Session {
         self.become_idle();
     }
 
-    #[cold]
     fn on_parameter_description(&mut self, message: &mut Reader<'_>) {
         let mut read = || {
             let mut result = self.empty_result(Status::COMMAND_OK)?;
@@ -212,7 +201,6 @@ impl Session {
         }
     }
 
-    #[cold]
     fn on_copy(
         &mut self,
         phase: CommandPhase,

@@ -11,7 +11,6 @@ use crate::sys::memory::{OutOfMemory, try_to_vec};
 
 impl Session {
     /// Handles a notice, a notification or a changed parameter. `None` for any other message.
-    #[cold]
     pub(super) fn on_async_message(&mut self, tag: u8, body: &[u8]) -> Option<Result<Flow, Fault>> {
         let server = &mut self.server;
         let stored = match tag {
@@ -43,7 +42,6 @@ impl Session {
     }
 
     /// Makes an ErrorResponse the current result, and logs it.
-    #[cold]
     pub(crate) fn on_error(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
         if self.pipeline == Pipeline::On {
             self.pipeline = Pipeline::Aborted;

@@ -13,13 +13,11 @@ use crate::sys::memory::MallocBytes;
 impl Session {
     /// Whether a RowDescription now would begin another result, which means that the current one is
     /// complete.
-    #[inline]
     pub(super) fn is_before_next_result(&self) -> bool {
         let is_describe = || self.queue.front() == Some(CommandKind::Describe);
         !(self.builder.is_empty() || self.builder.has_failed() || is_describe())
     }
 
-    #[inline]
     pub(super) fn on_row_description(&mut self, body: &[u8]) -> Result<(), Malformed> {
         let command = self.queue.front();
         let has_rows = !matches!(command, None | Some(CommandKind::Describe));
@@ -44,7 +42,6 @@ impl Session {
     }
 
     /// Handles a DataRow, and may move `row` on through those that follow it.
-    #[inline]
     pub(super) fn on_rows(&mut self, row: &mut Message<'_>) -> Result<(), Malformed> {
         if !self.builder.expects_rows() {
             self.on_unexpected_row();
@@ -61,7 +58,6 @@ impl Session {
     }
 
     /// `stored` says whether the rows completed a chunk.
-    #[inline]
     fn after_rows(&mut self, stored: Result<bool, RowError>) -> Result<(), Malformed> {
         match stored {
             Ok(false) => {}
@@ -72,7 +68,6 @@ impl Session {
         Ok(())
     }
 
-    #[cold]
     fn on_unexpected_row(&mut self) {
         if !self.builder.has_failed() {
             self.fail_result(ResultError::RowWithoutDescription);
@@ -80,7 +75,6 @@ impl Session {
     }
 
     /// The inbox has dropped rows here that were far over the limit, so their result must fail.
-    #[cold]
     pub(super) fn on_dropped_rows(&mut self, inbox: &mut Inbox) -> Flow {
         if self.defers(tag::DATA_ROW) && !self.is_copying() {
             return Flow::Defer;
@@ -115,7 +109,6 @@ impl Session {
     }
 
     /// Takes a row that has been received directly, and says whether there was one.
-    #[cold]
     pub(super) fn take_large_row(&mut self, inbox: &mut Inbox) -> Result<bool, Interruption> {
         if let Some(block) = inbox.take_direct(tag::DATA_ROW) {
             return self.on_large_row(block).map(|()| true);

@@ -99,7 +99,6 @@ impl Server {
         Ok(())
     }
 
-    #[cold]
     pub(super) fn read_cancel_key(
         &mut self,
         message: &mut Reader<'_>,
@@ -120,7 +119,6 @@ impl Server {
         Err(Fault::Logged(errors.push(BadCancelKey(key.len(), problem))))
     }
 
-    #[inline]
     pub(super) fn read_transaction(&mut self, message: &mut Reader<'_>) -> Result<(), Malformed> {
         self.last_error = None;
         self.transaction = match message.u8()? {

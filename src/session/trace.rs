@@ -22,7 +22,6 @@ pub(crate) struct Trace {
 
 impl Session {
     /// Traces a large row or a COPY row, which the dispatcher does not see.
-    #[inline]
     pub(super) fn trace_received(&mut self, tag: u8, body: &[u8]) {
         if let Some(trace) = &mut self.trace {
             trace.received(tag, body, false);
@@ -32,7 +31,6 @@ impl Session {
 
 impl Trace {
     /// Writes out the lines so far. A failed write loses them.
-    #[cold]
     pub(crate) fn write_to(&mut self, out: Option<&mut impl Write>) {
         let lines = mem::replace(&mut self.lines, mem::take(&mut self.held));
         _ = out.map(|out| out.write(&lines));
@@ -40,7 +38,6 @@ impl Trace {
 
     /// Traces the messages in the first `len` bytes of `inbox`. `flow` is what became of the last
     /// one. Stock does not trace a malformed message.
-    #[cold]
     pub(super) fn received_first(&mut self, len: usize, inbox: &Inbox, flow: Flow) {
         let mut rest = inbox.unparsed().get(..len).unwrap_or_default();
         while let Some(message) = Message::first(rest) {
@@ -52,7 +49,6 @@ impl Trace {
         }
     }
 
-    #[cold]
     pub(crate) fn received(&mut self, tag: u8, body: &[u8], is_notice: bool) {
         let mut message = Vec::new();
         if message.try_reserve_exact(HEADER_LEN + body.len()).is_ok() {
@@ -74,7 +70,6 @@ impl Trace {
             .negotiation_reply(&mut self.lines, request, reply);
     }
 
-    #[cold]
     pub(crate) fn sent(&mut self, request: &impl Request) {
         let mut bytes = Vec::new();
         if bytes.try_reserve_exact(request.size().bytes()).is_ok() {

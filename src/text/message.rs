@@ -34,6 +34,26 @@ impl Text {
     }
 }
 
+/// Shows the whole of another message as a sensitive [`Text`] would, with no memory of its own.
+pub(crate) struct Quoted<T>(pub T);
+
+impl<T: Display> Display for Quoted<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut quote = Bytes(|byte, _| {
+            Quotation::Sensitive
+                .write(byte, out)
+                .map_err(|_| OutOfMemory)
+        });
+        write!(quote, "{}", self.0)
+    }
+}
+
+impl Quotation {
+    fn write(self, byte: u8, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_char(char::from_u32(self as u32 + u32::from(byte)).ok_or(fmt::Error)?)
+    }
+}
+
 impl From<&[u8]> for Text {
     /// Without memory for a copy, the message goes out with the quotation left empty.
     fn from(bytes: &[u8]) -> Self {
@@ -77,10 +97,7 @@ impl Display for Text {
             true => Quotation::Diagnosis,
             false => Quotation::Sensitive,
         };
-        self.0
-            .iter()
-            .filter_map(|&byte| char::from_u32(kind as u32 + u32::from(byte)))
-            .try_for_each(|placeholder| out.write_char(placeholder))
+        self.0.iter().try_for_each(|&byte| kind.write(byte, out))
     }
 }
 

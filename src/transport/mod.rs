@@ -18,3 +18,4 @@ pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use records::Progress;
 pub(crate) use stream::{Stream, StreamError, Transfer};
+pub(crate) use turns::Settled;

@@ -9,10 +9,17 @@ use super::StreamError;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::shared_words::SharedWords;
 
-/// The server owes nothing, and no message is partly read.
-const SETTLED: u64 = 1;
-/// The other bits count the claims.
-const CLAIM: u64 = 2;
+/// The word's high 32 bits count the claims. The low 32 are 0 while a message is partly sent or read,
+/// or a reply is owed. Otherwise they name what the server is waiting for: [`IDLE`], or a COPY's rows.
+const CLAIM: u64 = 1 << 32;
+const IDLE: u64 = 1;
+
+/// What the server is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Settled {
+    Idle,
+    CopyIn,
+}
 
 pub(crate) struct Turns {
     words: SharedWords,
@@ -20,6 +27,8 @@ pub(crate) struct Turns {
     seen: u64,
     /// The shared word before the current claim.
     unclaimed: u64,
+    /// The name of the COPY IN that this process is in.
+    copy: Option<u64>,
     /// Another process's transfer leaves this one's keys behind for good.
     is_encrypted: bool,
 }
@@ -30,9 +39,10 @@ impl Turns {
             words: SharedWords::new()?,
             seen: 0,
             unclaimed: 0,
+            copy: None,
             is_encrypted,
         };
-        turns.settle();
+        turns.settle(Settled::Idle);
         Ok(turns)
     }
 
@@ -47,8 +57,8 @@ impl Turns {
     /// Whether this process's copy is still true, when the shared word is `now`.
     fn fits(&self, now: u64) -> bool {
         let is_unmoved = now / CLAIM == self.seen / CLAIM;
-        let are_both_settled = now & self.seen & SETTLED != 0 && !self.is_encrypted;
-        is_unmoved || are_both_settled
+        let is_settled_alike = now % CLAIM == self.seen % CLAIM && !now.is_multiple_of(CLAIM);
+        is_unmoved || is_settled_alike && !self.is_encrypted
     }
 
     /// Whether a claim would succeed.
@@ -58,7 +68,7 @@ impl Turns {
 
     /// Comes before a read, a write or a wait.
     pub(super) fn claim(&mut self) -> Result<(), StreamError> {
-        let claimed = |now| (now / CLAIM + 1) * CLAIM;
+        let claimed = |now: u64| (now / CLAIM * CLAIM).wrapping_add(CLAIM);
         let claim = |now| self.fits(now).then(|| claimed(now));
         let before = self.shared().fetch_update(SeqCst, SeqCst, claim);
         self.unclaimed = before.map_err(|_| StreamError::Forked)?;
@@ -74,10 +84,22 @@ impl Turns {
     }
 
     /// Lets another process take a turn.
-    pub(super) fn settle(&mut self) {
-        if self.seen & SETTLED == 0 {
-            self.publish(self.seen | SETTLED);
+    pub(super) fn settle(&mut self, settled: Settled) {
+        let claims = self.seen / CLAIM;
+        self.copy = match settled {
+            Settled::Idle => None,
+            // No two COPYs begin at the same claim.
+            Settled::CopyIn => self.copy.or(Some(claims.max(IDLE + 1))),
+        };
+        let next = claims * CLAIM + self.copy.unwrap_or(IDLE);
+        if next != self.seen {
+            self.publish(next);
         }
+    }
+
+    /// The next COPY IN is another one, even if the same query begins it.
+    pub(super) fn end_copy(&mut self) {
+        self.copy = None;
     }
 
     /// If another process has gone on meanwhile, the shared word stays as that one left it.

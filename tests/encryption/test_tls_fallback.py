@@ -140,3 +140,8 @@ def test_a_failure_of_the_servers_still_falls_back(attempts, pki, home, failure)
 
     with ScriptedServer(script) as peer:
         attempts.expect((peer.conninfo(ssl_min_protocol_version="TLSv1.3"), "reached in the clear"))
+
+
+def test_a_read_that_fails_on_our_side(program, tls_server):
+    failing = program("encryption/tls_failed_read", "support/intercept/socket")
+    failing.on_ours("no_memory", conninfo=tls_server.conninfo(gssencmode="disable"))

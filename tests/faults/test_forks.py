@@ -24,6 +24,7 @@ SCENARIOS = pytest.mark.parametrize(
         "child_finishes_the_command",
         "loser_leaves_the_winner_alone",
         "both_at_once",
+        "child_begins_another_copy",
         "child_moves_no_byte",
     ],
 )
@@ -41,8 +42,9 @@ def test_under_tls(program, tls_server, scenario):
 
 
 @SETTINGS
-def test_processes_take_turns_as_on_stock(program, server, env):
-    program(PROGRAM).compare("take_turns", conninfo=server.conninfo(), env=env)
+@pytest.mark.parametrize("scenario", ["take_turns", "take_turns_in_a_copy"])
+def test_processes_take_turns_as_on_stock(program, server, scenario, env):
+    program(PROGRAM).compare(scenario, conninfo=server.conninfo(), env=env)
 
 
 def test_encryption_allows_no_turns(program, gss_server, ticket):

@@ -98,15 +98,17 @@ def test_the_texts_of_prepared_statements(logged):
     ]
 
 
-def test_a_text_is_masked_as_the_server_read_it(logged):
+def test_a_text_is_masked_however_the_server_read_it(logged):
     lines = logged("dialects").table("slow", "statement", "query")
     assert [line for line in lines if line[1].startswith("SELECT")] == [
-        ("standard", "SELECT ?, ?"),
-        ("standard", "SELECT ?, ?"),
-        (None, "SELECT ?; RESET standard_conforming_strings"),
-        (None, "SELECT ?, ?"),
+        ("standard", "SELECT ?..."),
+        ("standard", "SELECT ?..."),
+        (None, "SELECT ?..."),
+        (None, "SELECT ?..."),
         ("\ufffd\\?", "SELECT"),
     ]
+    log = logged("one_query", r"SET standard_conforming_strings=off; SELECT 'a\' secret \' b'")
+    assert log.table("slow", "query") == [("SET standard_conforming_strings=off; SELECT ?...",)]
 
 
 def test_a_quote_that_nobody_escaped(logged):
@@ -214,7 +216,7 @@ def test_a_failed_commit_counts_with_its_command(logged):
     ]
 
 
-def test_a_text_whose_dialect_is_not_known(logged):
+def test_a_dialect_that_changes_within_a_batch(logged):
     lines = logged("dialects_in_a_batch").table("slow", "query", "outcome")
     assert [line for line in lines if line[0].startswith("SELECT")] == [
         ("SELECT ?, ?...", "ok"),
@@ -226,3 +228,13 @@ def test_a_text_whose_dialect_is_not_known(logged):
 def test_sql_as_a_statements_name(logged):
     names = [name for (name,) in logged("sql_as_a_name").table("slow", "statement")]
     assert names == ["SELECT ?, ?"] * 2 + ["stmt_7"] * 2 + ["7"] * 2
+
+
+def test_a_command_that_is_closed_halfway(logged):
+    assert logged("closed_halfway").table("slow", "outcome") == [("unanswered",)]
+
+
+def test_lost_in_a_pipeline(logged):
+    log = logged("lost_in_a_pipeline")
+    query = "SELECT pg_terminate_backend(pg_backend_pid())"
+    assert log.table("lost", "unanswered", "sqlstate", "query") == [(2, "57P01", query)]

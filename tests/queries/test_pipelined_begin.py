@@ -30,6 +30,8 @@ def test_begin_is_not_waited_for(program, server):
         "event_loops",
         "lost_connection_shows_at_begin",
         "abandoned_begin",
+        "deferrable_by_default",
+        "slow_upload",
         "replication_connection",
     ],
 )

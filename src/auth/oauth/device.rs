@@ -14,7 +14,7 @@ use super::issuer::Issuer;
 use crate::conninfo::{Key, Options, Value};
 use crate::sys::curl::{self, Http, Request, Response, Settings};
 use crate::sys::memory::{Arc, try_c_string};
-use crate::text::message::Text;
+use crate::text::message::Quoted;
 
 const MAX_RESPONSE_LEN: usize = 256 * 1024;
 const SLOW_DOWN_SECONDS: c_int = 5;
@@ -28,7 +28,7 @@ const GET_TOKEN: &str = "obtain access token";
 pub(crate) enum Error {
     #[error("no OAuth flows are available ({0})")]
     Unavailable(curl::Error),
-    #[error("failed to {}: {}", .0, Text::of(.1))]
+    #[error("failed to {}: {}", .0, Quoted(.1))]
     Http(&'static str, curl::Error),
     #[error("failed to {0}: there is no {1}")]
     Missing(&'static str, &'static str),

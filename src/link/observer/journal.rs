@@ -8,7 +8,7 @@ use std::{mem, process};
 use super::statements::Statements;
 use super::timeline::{Span, Timeline};
 use crate::log::{self, Line};
-use crate::session::{CommandKind, Ended, LONGEST_TEXT, Outcome, Session};
+use crate::session::{CommandKind, Ended, LONGEST_TEXT, Outcome, Sent, Session};
 use crate::sys::memory::{OutOfMemory, try_c_string};
 use crate::sys::process::Process;
 use crate::transport::{Monitor, Stamp};
@@ -114,16 +114,16 @@ impl Journal {
             .number("bytes_sent", command.size + tally.bytes_sent)
             .number("bytes_received", span.bytes_received)
             .number("ahead", span.ahead);
-        self.name_statement(line, ended);
+        self.name_statement(line, command);
     }
 
-    fn name_statement(&self, line: &mut Line, ended: &Ended<'_>) {
-        if let Some(name @ [_, ..]) = ended.command.name {
+    fn name_statement(&self, line: &mut Line, command: &Sent<'_>) {
+        if let Some(name @ [_, ..]) = command.name {
             line.statement_name(name);
         }
-        if let Some((text, dialect)) = self.statements.text_of(ended) {
+        if let Some(text) = self.statements.text_of(command) {
             let kept = text.get(..LONGEST_TEXT).unwrap_or(text);
-            line.query(kept, dialect, kept.len() < text.len());
+            line.query(kept, kept.len() < text.len());
         }
     }
 
@@ -138,11 +138,15 @@ impl Journal {
         if mem::replace(&mut self.is_lost, true) {
             return;
         }
-        let unanswered = || {
-            session
-                .unended()
-                .filter(|ended| ended.last_number >= answered)
+        let is_unanswered = |ended: &Ended<'_>| {
+            ended.last_number >= answered && ended.tally.outcome != Outcome::Skipped
         };
+        // The answered commands may have prepared the statement of the oldest that is not.
+        for mut ended in session.unended().take_while(|ended| !is_unanswered(ended)) {
+            ended.tally.outcome = Outcome::Ok;
+            self.statements.update(&ended);
+        }
+        let unanswered = || session.unended().filter(is_unanswered);
         self.write("lost", |line| {
             line.message("cause", cause);
             if let Some(sqlstate) = session.last_error(unparsed) {
@@ -150,18 +154,19 @@ impl Journal {
             }
             line.number("unanswered", unanswered().count());
             if let Some(oldest) = unanswered().next() {
-                self.name_statement(line, &oldest);
+                self.name_statement(line, &oldest.command);
             }
         });
     }
 
-    /// Ends the commands that are left, and then the connection.
-    pub(super) fn close(&mut self, session: &Session, monitor: &mut Monitor) {
+    /// Ends the commands that are left, and then the connection. The entries before the number
+    /// `answered` have their whole replies.
+    pub(super) fn close(&mut self, session: &Session, answered: u64, monitor: &mut Monitor) {
         if let Some(stopwatch) = &mut monitor.stopwatch {
             let now = stopwatch.on_command_end();
             for mut ended in session.unended() {
-                // The caller gets the loss as an error, after whatever results came before.
-                if self.is_lost && ended.tally.outcome == Outcome::Ok {
+                // A later statement, or the commit, may yet have failed.
+                if ended.last_number >= answered && ended.tally.outcome == Outcome::Ok {
                     ended.tally.outcome = Outcome::Unanswered;
                 }
                 let span = self.timeline.end(ended.number, monitor.received, now);

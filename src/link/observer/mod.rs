@@ -65,7 +65,6 @@ impl Link {
     }
 
     /// Follows whatever may have moved bytes or ended a command, before the caller gets control.
-    #[inline]
     pub(super) fn observe(&mut self) {
         if let Some(monitor) = &self.channel.monitor
             && (monitor.has_moved() || self.session.has_ended())
@@ -75,7 +74,6 @@ impl Link {
     }
 
     /// The caller is about to get rows or a result, so what follows is its time.
-    #[inline]
     pub(super) fn observe_handout(&mut self) {
         if let Some(monitor) = &mut self.channel.monitor {
             monitor.on_handout();
@@ -150,7 +148,7 @@ impl Link {
             (self.observer.take(), self.channel.monitor.take())
             && let Some(journal) = &mut observer.journal
         {
-            journal.close(&self.session, &mut monitor);
+            journal.close(&self.session, observer.look_ahead.answered(), &mut monitor);
         }
         self.session.stop_events();
     }

@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::session::{CommandKind, Ended, Outcome};
+use crate::session::{CommandKind, Ended, Outcome, Sent};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
-use crate::text::sql::Dialect;
 
 const MOST_STATEMENTS: usize = 512;
 const MOST_BYTES: usize = 256 * 1024;
@@ -12,7 +11,6 @@ const MOST_BYTES: usize = 256 * 1024;
 struct Statement {
     name: Vec<u8>,
     text: Vec<u8>,
-    dialect: Option<Dialect>,
 }
 
 /// Oldest first.
@@ -23,13 +21,10 @@ pub(super) struct Statements {
 }
 
 impl Statements {
-    /// A command's own text or its statement's, and the dialect in which the server read it.
-    pub(super) fn text_of<'a>(&'a self, ended: &Ended<'a>) -> Option<(&'a [u8], Option<Dialect>)> {
-        if let Some(text) = ended.command.text {
-            return Some((text, ended.tally.dialect));
-        }
-        let known = self.known.get(self.position(ended.command.name?)?)?;
-        Some((&known.text, known.dialect))
+    /// A command's own text, or that of its statement.
+    pub(super) fn text_of<'a>(&'a self, command: &Sent<'a>) -> Option<&'a [u8]> {
+        let known = || Some(&*self.known.get(self.position(command.name?)?)?.text);
+        command.text.or_else(known)
     }
 
     /// Takes in what a command has done to the server's statements.
@@ -38,7 +33,7 @@ impl Statements {
             *self = Self::default();
         }
         match (tally.outcome, command.name, command.text) {
-            (Outcome::Ok, Some(name), Some(text)) => _ = self.insert(name, text, tally.dialect),
+            (Outcome::Ok, Some(name), Some(text)) => _ = self.insert(name, text),
             (Outcome::Ok, Some(name), None) if command.kind == CommandKind::Close => {
                 self.remove(name);
             }
@@ -48,18 +43,12 @@ impl Statements {
         }
     }
 
-    fn insert(
-        &mut self,
-        name: &[u8],
-        text: &[u8],
-        dialect: Option<Dialect>,
-    ) -> Result<(), OutOfMemory> {
+    fn insert(&mut self, name: &[u8], text: &[u8]) -> Result<(), OutOfMemory> {
         self.remove(name);
         self.known.try_reserve(1)?;
         self.known.push_back(Statement {
             name: try_to_vec(name)?,
             text: try_to_vec(text)?,
-            dialect,
         });
         self.size += text.len();
         while self.known.len() > MOST_STATEMENTS || self.size > MOST_BYTES {

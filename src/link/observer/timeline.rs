@@ -1,5 +1,7 @@
 //! When the commands in flight were written, and when the current one's reply began.
 
+use std::num::Wrapping;
+
 use crate::sys::fifo::Fifo;
 use crate::transport::{Stamp, Stopwatch};
 
@@ -9,13 +11,12 @@ const IDLE_CAPACITY: usize = 32;
 /// The entries of the queue that one call wrote.
 #[derive(Clone, Copy)]
 struct Batch {
-    /// The number after its last entry's.
-    end: u64,
+    entries: u32,
     sent: Stamp,
     /// How many bytes had been received by then.
     received: u64,
     /// How many commands had ended by then.
-    ended: u64,
+    ended: Wrapping<u32>,
 }
 
 /// What the log says of one command's place in time and in the stream.
@@ -24,7 +25,7 @@ pub(super) struct Span {
     pub(super) first_byte: Stamp,
     pub(super) last_byte: Stamp,
     pub(super) bytes_received: u64,
-    pub(super) ahead: u64,
+    pub(super) ahead: u32,
 }
 
 #[derive(Default)]
@@ -33,7 +34,9 @@ pub(super) struct Timeline {
     batches: Fifo<Batch>,
     /// The entries before this number have been written.
     written: u64,
-    ended: u64,
+    /// The number of the first batch's first entry.
+    first: u64,
+    ended: Wrapping<u32>,
     /// Where the previous reply ended, in bytes received.
     start: u64,
     first_byte: Option<Stamp>,
@@ -44,16 +47,18 @@ impl Timeline {
     /// how many of the bytes received the parser has passed.
     pub(super) fn follow(&mut self, stopwatch: &mut Stopwatch, end: u64, parsed: u64) {
         if let Some((sent, received)) = stopwatch.take_first_write()
-            && std::mem::replace(&mut self.written, end) < end
+            && self.written < end
         {
-            let ended = self.ended;
-            // Without memory, these commands are timed from a later write.
-            _ = self.batches.push(&[Batch {
-                end,
+            let batch = Batch {
+                entries: (end - self.written) as u32,
                 sent,
                 received,
-                ended,
-            }]);
+                ended: self.ended,
+            };
+            // Without memory, these commands are timed from a later write.
+            if self.batches.push(&[batch]).is_ok() {
+                self.written = end;
+            }
         }
         if self.first_byte.is_none() && !self.batches.is_empty() {
             self.first_byte = stopwatch.arrival_of(self.reply_start() + 1);
@@ -79,7 +84,7 @@ impl Timeline {
                 .map_or(last_byte, |at| at.min(last_byte)),
             last_byte,
             bytes_received: position.saturating_sub(self.reply_start()),
-            ahead: batch.map_or(0, |batch| self.ended - batch.ended),
+            ahead: batch.map_or(0, |batch| (self.ended - batch.ended).0),
         };
         self.start = position;
         self.ended += 1;
@@ -93,11 +98,10 @@ impl Timeline {
     }
 
     fn forget_batches_before(&mut self, number: u64) {
-        while self
-            .batches
-            .first()
-            .is_some_and(|batch| batch.end <= number)
+        while let Some(batch) = self.batches.first()
+            && self.first + u64::from(batch.entries) <= number
         {
+            self.first += u64::from(batch.entries);
             self.batches.pop();
         }
         self.batches.shrink_if_larger(IDLE_CAPACITY);

@@ -67,27 +67,32 @@ impl Session {
         let Some(entry) = self.queue.first().filter(|_| self.has_hidden_reply()) else {
             return Ok(Flow::Defer);
         };
-        if entry.origin == Origin::Skipped && message.tag == tag::NOTICE_RESPONSE {
+        // The caller has asked for neither query.
+        let is_unasked = matches!(
+            entry.origin,
+            Origin::Skipped | Origin::Hidden(Hidden::Probe)
+        );
+        if is_unasked && message.tag == tag::NOTICE_RESPONSE {
             return Ok(Flow::Continue);
         }
         if let Some(handled) = self.on_async_message(message.tag, message.body) {
             return handled;
         }
-        if is_fatal_error(message) {
+        if Report::is_fatal(message) {
             return Ok(self.give_way());
         }
         match (entry.origin, message.tag) {
             (Origin::Hidden(Hidden::Probe), tag) => {
                 self.server.peer.on_reply(tag);
                 if tag == tag::READY_FOR_QUERY {
-                    self.queue.pop();
+                    self.queue.pop_hidden();
                 }
             }
             (Origin::Hidden(Hidden::Begin), _) => return self.on_begin_reply(message),
             (Origin::Hidden(Hidden::Guard), _) if entry.kind == CommandKind::Close => {
                 return self.on_guard_reply(message, recovery);
             }
-            (Origin::Hidden(Hidden::Guard), tag::READY_FOR_QUERY) => self.queue.pop(),
+            (Origin::Hidden(Hidden::Guard), tag::READY_FOR_QUERY) => _ = self.queue.pop_hidden(),
             (_, tag::READY_FOR_QUERY) => return self.on_recovered(message),
             _ => {}
         }
@@ -96,9 +101,7 @@ impl Session {
 
     /// Leaves the server's last words to the ordinary parser, as if nothing had been hidden.
     fn give_way(&mut self) -> Flow {
-        while self.queue.first().is_some_and(|entry| entry.is_hidden()) {
-            self.queue.pop();
-        }
+        while self.queue.pop_hidden() {}
         if let Some(entry) = self.queue.first_mut() {
             entry.origin = Origin::Caller;
         }
@@ -116,7 +119,7 @@ impl Session {
             tag::ERROR_RESPONSE if !self.is_busy() => return Ok(Flow::Defer),
             tag::ERROR_RESPONSE => self.fail_follower(message)?,
             tag::READY_FOR_QUERY if message.body == b"T" || self.builder.has_failed() => {
-                self.queue.pop();
+                self.queue.pop_hidden();
                 if self.begin == Stage::Unconfirmed {
                     self.begin = Stage::Confirmed;
                 }
@@ -135,7 +138,7 @@ impl Session {
         match (message.tag, self.begin) {
             (tag::NO_DATA, _) if !has_begin_failed => {}
             (tag::CLOSE_COMPLETE, _) if !has_begin_failed => {
-                self.queue.pop();
+                self.queue.pop_hidden();
                 self.begin = Stage::None;
             }
             (tag::ERROR_RESPONSE, Stage::Guarded(planned)) => {
@@ -178,9 +181,4 @@ impl Session {
         }
         Ok(self.give_way())
     }
-}
-
-fn is_fatal_error(message: Message<'_>) -> bool {
-    message.tag == tag::ERROR_RESPONSE
-        && Report::parse(&mut Reader::new(message.body)).is_ok_and(|report| report.is_fatal())
 }

@@ -22,6 +22,8 @@ use crate::sys::memory::OutOfMemory;
 
 /// A request of this size, with the guard, reaches a pooler in one piece.
 const LARGEST_SMALL_REQUEST: u64 = 1024;
+/// The guard starts the server's `statement_timeout`, which must not count a long upload.
+const LARGEST_GUARDED_REQUEST: u64 = 64 * 1024;
 
 /// How far the last BEGIN has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,24 +82,33 @@ impl Session {
         &mut self,
         kind: CommandKind,
         text: Option<&'a CStr>,
+        unparsed: &[u8],
     ) -> Result<Plan<'a>, OutOfMemory> {
         self.queue.reserve(Probe::SYNCS + 1)?;
         if let stage @ (Stage::Unconfirmed | Stage::Confirmed) = self.begin {
-            let checks = stage == Stage::Unconfirmed;
+            let checks = stage == Stage::Unconfirmed && has_begun(unparsed) != Some(true);
             return Ok(Plan::Behind(Some(Lead::Guard(Guard { checks }))));
         }
-        let Peer { verdict, is_direct } = self.server.peer;
+        let verdict = self.server.peer.verdict;
         let begin = text.filter(|_| verdict != Verdict::Off);
         Ok(
             match (begin.and_then(|text| self.as_begin(kind, text)), verdict) {
                 (Some(begin), Verdict::Safe) => Plan::Begin(begin),
-                // The probe holds a simple query, which PgBouncer can be set to refuse.
-                (Some(_), Verdict::Unprobed) if is_direct || kind == CommandKind::Simple => {
+                (Some(_), Verdict::Unprobed) if self.may_probe(kind) => {
                     Plan::Behind(Some(Lead::Probe))
                 }
                 _ => Plan::Behind(None),
             },
         )
+    }
+
+    /// Whether the probe may go in front of a BEGIN of this `kind`.
+    fn may_probe(&self, kind: CommandKind) -> bool {
+        // The probe holds a simple query, which PgBouncer can be set to refuse.
+        let takes_simple_queries = self.server.peer.is_direct || kind == CommandKind::Simple;
+        // A read-only transaction may be deferrable, and the probe would then wait for other sessions.
+        takes_simple_queries
+            && self.server.parameter(c"default_transaction_read_only") != Some(c"on")
     }
 
     /// Records that `lead` was sent in front of a command of this `kind`, with this `text`.
@@ -165,8 +176,9 @@ impl Session {
         // Sync by then. The rest of the command would run there, with no guard.
         let is_synced_at_once = matches!(kind, CommandKind::Simple | CommandKind::Call)
             || self.pipeline == Pipeline::Off && size <= LARGEST_SMALL_REQUEST;
-        (self.server.peer.is_direct || is_synced_at_once || has_begun(unparsed).is_some())
-            .then_some(true)
+        let is_guardable =
+            (self.server.peer.is_direct || is_synced_at_once) && size <= LARGEST_GUARDED_REQUEST;
+        (is_guardable || has_begun(unparsed).is_some()).then_some(true)
     }
 }
 

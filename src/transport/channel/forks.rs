@@ -2,7 +2,7 @@
 
 use super::{Channel, Wait};
 use crate::sys::memory::OutOfMemory;
-use crate::transport::turns::Turns;
+use crate::transport::turns::{Settled, Turns};
 use crate::transport::{Stream, StreamError};
 
 /// Leave to send Terminate.
@@ -30,11 +30,17 @@ impl<S: Wait> Channel<S> {
     }
 
     /// The server owes nothing, so another process may take a turn.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn settle(&mut self, settled: Settled) {
         if !self.has_unsent()
             && let Some(turns) = &mut self.turns
         {
-            turns.settle();
+            turns.settle(settled);
+        }
+    }
+
+    pub(crate) fn end_copy(&mut self) {
+        if let Some(turns) = &mut self.turns {
+            turns.end_copy();
         }
     }
 

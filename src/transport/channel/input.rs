@@ -24,7 +24,6 @@ impl Channel {
     }
 
     /// `PQisBusy` is about to say yes, after which its caller usually waits for the socket.
-    #[cold]
     pub(crate) fn before_callers_wait(&mut self) {
         if !self.has_unsent()
             && let (Some(poll), Some(stream)) = (&mut self.busy_poll, &self.stream)

@@ -232,12 +232,10 @@ impl<S: Wait> Channel<S> {
         self.outbox.clear();
     }
 
-    #[inline]
     pub(crate) fn has_unsent(&self) -> bool {
         !self.outbox.unsent().is_empty() || self.stream.as_ref().is_some_and(S::holds_output)
     }
 
-    #[inline]
     pub(crate) fn flush(&mut self) -> Result<Flushed, StreamError> {
         if !self.has_unsent() {
             return Ok(Flushed::All);

@@ -18,6 +18,7 @@ use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::sys::socket::Socket;
 use crate::sys::{cancellation, dynamic};
+use crate::transport::StreamError;
 use crate::transport::records::{Progress, Wire};
 
 pub(super) const ALPN_PROTOCOL: &CStr = c"postgresql";
@@ -95,6 +96,9 @@ impl TlsStream {
         let is_from_server = match *error {
             HandshakeError::Transfer(TlsError::Protocol(reason))
             | HandshakeError::Versions { reason, .. } => reason.is_servers(),
+            HandshakeError::Transfer(TlsError::Receive(errno)) => {
+                StreamError::receiving(errno).is_fatal()
+            }
             // OpenSSL gives no reason when our buffer could not grow.
             HandshakeError::Transfer(error) => !matches!(error, TlsError::Unexplained),
             _ => false,
