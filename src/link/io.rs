@@ -76,7 +76,8 @@ impl Link {
     }
 
     pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
-        let flushed = (self.channel.flush()).map_err(|error| self.on_stream_error(error))?;
+        let flushed = self.channel.flush();
+        let flushed = flushed.map_err(|error| self.on_stream_error(error))?;
         self.observe();
         if flushed == Flushed::All
             && (mem::take(&mut self.is_copy_end_unsent) || self.session.check_copy_in().is_ok())

@@ -89,7 +89,8 @@ fn deliver(destination: &CStr, mut line: Line) {
 }
 
 fn send(destination: &CStr, line: Line, deadline: Instant) -> Result<(), Errno> {
-    let line = (line.finish(IS_LINE_TORN.load(Relaxed))).ok_or(Errno(libc::ENOMEM))?;
+    let line = line.finish(IS_LINE_TORN.load(Relaxed));
+    let line = line.ok_or(Errno(libc::ENOMEM))?;
     // The names in `/dev` cannot be opened if the stream is a socket, or another user's pipe.
     let written = match destination.to_bytes() {
         b"stderr" | b"/dev/stderr" => log_file::print(stderr(), &line, deadline),

@@ -194,7 +194,9 @@ impl ResultBuilder {
 
     #[cold]
     fn count_row(&mut self, body_len: usize, limit: usize) -> Result<(), OverLimit> {
-        let size = (self.row_layout()).map_or(0, |layout| layout.net_size(body_len));
+        let size = self
+            .row_layout()
+            .map_or(0, |layout| layout.net_size(body_len));
         self.net_size = self.net_size.saturating_add(size);
         (self.net_size <= limit)
             .then_some(())

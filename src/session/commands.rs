@@ -168,7 +168,7 @@ impl Session {
                 self.begin_next_command();
                 Reply::End
             }
-            _ => (self.take_copy_result()).map_or(Reply::End, Reply::Result),
+            _ => self.take_copy_result().map_or(Reply::End, Reply::Result),
         }
     }
 

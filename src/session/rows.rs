@@ -28,7 +28,8 @@ impl Session {
         if self.builder.has_failed() {
             return Ok(());
         }
-        match (self.builder).add_description(body, has_rows, self.server.encoding) {
+        let encoding = self.server.encoding;
+        match self.builder.add_description(body, has_rows, encoding) {
             Ok(is_exact) => {
                 if !has_rows {
                     self.phase = CommandPhase::Ready;
@@ -132,6 +133,7 @@ impl Session {
             return Ok(());
         }
         let stored = self.builder.adopt_row(block);
-        (self.after_rows(stored)).or_else(|Malformed| self.on_malformed_reply(tag::DATA_ROW))
+        self.after_rows(stored)
+            .or_else(|Malformed| self.on_malformed_reply(tag::DATA_ROW))
     }
 }

@@ -39,7 +39,7 @@ impl Trace {
     /// Traces the messages in the first `len` bytes of `inbox`. `flow` is what became of the last
     /// one. Stock does not trace a malformed message.
     pub(super) fn received_first(&mut self, len: usize, inbox: &Inbox, flow: Flow) {
-        let mut rest = inbox.unparsed().get(..len).unwrap_or_default();
+        let mut rest = inbox.unparsed().split_at(len).0;
         while let Some(message) = Message::first(rest) {
             rest = message.following;
             let is_last = rest.is_empty();

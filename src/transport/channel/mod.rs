@@ -203,7 +203,7 @@ impl<S: Wait> Channel<S> {
     /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
-        let cause = (self.timeout()).or_else(|| self.local_write_failure().cloned());
+        let cause = self.timeout().or(self.local_write_failure().cloned());
         let was_closed = self.turns.as_ref().is_some_and(Turns::was_closed);
         let cause = cause.unwrap_or(if was_closed {
             StreamError::ClosedSinceFork

@@ -32,7 +32,8 @@ impl Timeout {
     }
 
     pub(super) fn error(&self) -> Option<StreamError> {
-        (self.watch.has_expired()).then_some(StreamError::ReplyTimeout(self.limit))
+        let error = StreamError::ReplyTimeout(self.limit);
+        self.watch.has_expired().then_some(error)
     }
 
     pub(super) fn update(&mut self, has_progressed: bool, awaited: Option<Interest>) {
