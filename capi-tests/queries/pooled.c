@@ -25,7 +25,7 @@ static void send_text(PGconn *conn, int text)
 
 static void check_answer(PGconn *conn, int text)
 {
-    char expected[8];
+    char expected[16];
 
     snprintf(expected, sizeof expected, "%d", 100 + text);
     EXPECT_VALUE(conn, expected);
