@@ -63,7 +63,7 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     named = {name for line in HEADLINES for name in (line.real, line.replay) if name}
     assert named <= {row.name for row in documented}
     readme = (tmp_path / "README.md").read_text()
-    assert re.search(r"2 ms away \| `OXIPQ_PIPELINE_BEGIN=1` \| [\d.]+× \|", readme)
+    assert re.search(r"of one client \| `OXIPQ_BUSY_POLL=100us` \| [\d.]+× \|", readme)
     assert re.search(r"Many wide rows \|  (\| [\d.]+× ){3}\|", readme)
 
 
