@@ -142,7 +142,6 @@ impl Link {
         if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
-        self.observe_failure();
         self.session.abandon(logged)
     }
 
@@ -190,6 +189,7 @@ impl Link {
                 Err(logged) => Err(logged),
             };
             if let Err(logged) = waited {
+                self.observe_failure();
                 let reply = self.abandon(logged);
                 self.session.forget_commands();
                 return Ok(reply);

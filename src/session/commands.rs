@@ -176,7 +176,12 @@ impl Session {
     pub(crate) fn abandon(&mut self, _: Logged) -> Reply {
         self.builder.fail(Failure::Other);
         self.phase = CommandPhase::Idle;
-        Reply::WithoutEvents(self.take_built())
+        // After a failed write the command stays in the queue, and the server's last error may yet
+        // end it.
+        let events = self.events.take();
+        let error = self.take_built();
+        self.events = events;
+        Reply::WithoutEvents(error)
     }
 
     #[inline]

@@ -21,7 +21,8 @@ SOURCES = [
 ]
 FIRST, COUNT = map(int, os.environ.get("WALK_SEEDS", "0:200").split(":"))
 SHORTCUT_COUNT = COUNT if "WALK_SEEDS" in os.environ else 12
-LOG_COUNT = COUNT if "WALK_SEEDS" in os.environ else 50
+# Seed 360 meets the intended difference that capi-tests/README.md names.
+LOG_COUNT = COUNT if "WALK_SEEDS" in os.environ else 350
 BATCH = 50
 
 # Each batch must get this far, or the walks have lost their point.

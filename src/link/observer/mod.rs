@@ -132,11 +132,14 @@ impl Link {
     /// The link gives the connection up, for the reason that it has just logged.
     pub(super) fn observe_failure(&mut self) {
         if self.observer.is_some() {
-            // The lines before the last may be the server's, and quote the application's data.
+            // The errors before the last may be the server's, and quote the application's data.
             let errors = self.session.errors.text().trim_ascii_end();
-            if let Some(cause) = errors.rsplit(|&byte| byte == b'\n').next() {
-                self.observe_loss(&Text::from(cause));
-            }
+            let is_break = |pair: &[u8]| matches!(pair, [b'\n', next] if *next != b'\t');
+            let start = errors
+                .windows(2)
+                .rposition(is_break)
+                .map_or(0, |end| end + 1);
+            self.observe_loss(&Text::from(errors.split_at(start).1));
             self.remove_observer();
         }
     }
