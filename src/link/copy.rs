@@ -62,8 +62,8 @@ impl Link {
         self.check_copy_write().map(|()| flushed)
     }
 
-    /// Follows a write that has left nothing behind. One that failed on our side is reported at once. The server would answer it with an
-    /// error about an unexpected end of file, which hides the cause.
+    /// Follows a write that has left nothing behind. One that failed on our side is reported at once,
+    /// because the server's error about an unexpected end of file would hide the cause.
     pub(super) fn check_copy_write(&mut self) -> Result<(), Logged> {
         if self.channel.local_write_failure().is_none() {
             self.settle();

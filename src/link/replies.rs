@@ -92,7 +92,9 @@ impl Link {
         self.observe_handout();
         // With more input than a ReadyForQuery, the next parse does this.
         if self.channel.inbox.unparsed().len() <= READY_FOR_QUERY_LEN {
-            self.shrink_if_idle();
+            if self.session.is_idle() {
+                self.channel.shrink_when_idle();
+            }
             // A caller may never ask for the NULL after its last result.
             self.settle();
         }
