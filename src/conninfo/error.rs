@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::malformed::Malformed;
 use super::masking::Hint;
+use super::secrets::Span;
 use super::{Key, SslMode, ldap, service};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::user::UserError;
@@ -92,10 +93,14 @@ impl Error {
         }
     }
 
-    /// Masks what this error quotes of the secrets in `string`, the text that was parsed.
-    pub(super) fn mask_in(&mut self, string: &[u8]) {
+    /// Masks the secret that this error quotes of `string`: see [`Malformed::mask`].
+    pub(super) fn mask_in(
+        &mut self,
+        string: &[u8],
+        find_secret: impl FnOnce(Span) -> Option<Span>,
+    ) {
         if let Self::Malformed(malformed) = self
-            && let Err(no_memory) = malformed.mask(string)
+            && let Err(no_memory) = malformed.mask(string, find_secret)
         {
             *self = no_memory.into();
         }

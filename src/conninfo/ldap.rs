@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::choices::Choice;
 use super::malformed::Fault;
 use super::options::known;
-use super::secrets::Secrets;
 use super::syntax::{integer, split_once, take_until, trim_start};
-use super::{Error, Options, Value, keywords};
+use super::{Error, Options, Value, keywords, secrets};
 use crate::sys::dynamic::LoadError;
 use crate::sys::ldap::{Directory, Scope};
 use crate::text::message::Text;
@@ -52,18 +51,15 @@ pub(crate) fn look_up(url: &[u8], defined: &mut Options) -> Result<Outcome, Erro
     let Some(definition) = url.fetch()? else {
         return Ok(Outcome::Unreachable);
     };
-    let mut outcome = parse_definition(definition.to_bytes(), defined);
-    if let Err(error) = &mut outcome {
-        error.mask_in(definition.to_bytes());
-    }
-    outcome.map(|()| Outcome::Answered)
+    parse_definition(definition.to_bytes(), defined).map(|()| Outcome::Answered)
 }
 
 /// Any line that begins with `ldap` counts as a URL, even `ldapbindpasswd=...`.
 fn masked_url_error(url: &[u8], fault: &'static str) -> Error {
-    match Secrets::in_string(url).and_then(|secrets| secrets.masked(0..url.len())) {
-        Ok(shown) => Problem::Url(shown.into(), fault).into(),
-        Err(error) => error.into(),
+    match secrets::in_part(url, 0..url.len()).map(|secret| secrets::masked(url, secret)) {
+        None => Problem::Url(url.into(), fault).into(),
+        Some(Ok(shown)) => Problem::Url(shown.into(), fault).into(),
+        Some(Err(error)) => error.into(),
     }
 }
 
@@ -169,10 +165,11 @@ fn joined_size(mut lengths: impl Iterator<Item = usize>) -> Result<usize, Proble
 fn parse_definition(text: &[u8], defined: &mut Options) -> Result<(), Error> {
     let is_gap = |byte| b" \t".contains(&byte);
     let is_separator = |byte| b" \t\r\n".contains(&byte);
-    let mut rest = trim_start(text, is_separator);
-    while let Some((_, tail)) = rest.split_first() {
+    keywords::read_pairs(text, is_separator, |rest| {
         // The first byte belongs to the keyword, even if it is "=".
-        let (_, after) = take_until(tail, |byte| byte == b'=' || is_separator(byte));
+        let (_, after) = take_until(rest.split_at(1).1, |byte| {
+            byte == b'=' || is_separator(byte)
+        });
         let (keyword, _) = rest.split_at(rest.len() - after.len());
         let after = match (after, trim_start(after, is_gap)) {
             (_, [b'=', after @ ..]) => after,
@@ -188,9 +185,8 @@ fn parse_definition(text: &[u8], defined: &mut Options) -> Result<(), Error> {
             }
         };
         defined.fill(known(keyword)?, value.to_bytes())?;
-        rest = trim_start(after, is_separator);
-    }
-    Ok(())
+        Ok(after)
+    })
 }
 
 #[cfg(test)]

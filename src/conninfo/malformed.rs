@@ -4,11 +4,11 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use super::masking::{Cause, Hint};
-use super::secrets::Secrets;
+use super::secrets::{self, MASK, Span};
 use super::suggestion::meant_by;
 use super::syntax::find;
 use super::{Error, Key, uri};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::text::message::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,19 +65,26 @@ impl Malformed {
         meant_by(self.quoted.as_bytes()).filter(|_| is_unknown)
     }
 
-    /// Masks the quoted bytes that may be a secret in `string`, the text that was parsed.
-    pub(super) fn mask(&mut self, string: &[u8]) -> Result<(), OutOfMemory> {
-        let start = self.addresses.start.checked_sub(addresses_of(string).start);
-        // Should the quotation be of a copy, it could be of any part.
-        let place = match start.filter(|&start| start <= string.len()) {
-            Some(start) => start..start + self.addresses.len(),
-            None => 0..string.len(),
+    /// Masks what `find_secret` finds, given the quotation's place in `string`, the text that was parsed.
+    pub(super) fn mask(
+        &mut self,
+        string: &[u8],
+        find_secret: impl FnOnce(Span) -> Option<Span>,
+    ) -> Result<(), OutOfMemory> {
+        let start = self
+            .addresses
+            .start
+            .wrapping_sub(addresses_of(string).start);
+        let place = start..start.wrapping_add(self.addresses.len());
+        let shown = match (string.get(place.clone()), find_secret(place)) {
+            (Some(_), None) => return Ok(()),
+            (Some(part), Some(secret)) => {
+                secrets::masked(part, secret.start - start..secret.end - start)?
+            }
+            // A quotation that is not from `string` could be of anything.
+            (None, _) => try_to_vec(MASK)?,
         };
-        let secrets = Secrets::in_string(string)?;
-        if !secrets.touch(place.clone()) {
-            return Ok(());
-        }
-        self.quoted = secrets.masked(place)?.into();
+        self.quoted = shown.into();
         self.hint = Some(Hint(likely_cause(string)));
         if let Fault::AfterBracket { .. } = self.fault {
             self.fault = Fault::MaskedAfterBracket;

@@ -4,8 +4,8 @@
 use memchr::memrchr;
 
 use super::hosts::is_socket_path;
-use super::secrets::{MASK, Secrets, is_secret};
-use super::syntax::{comma_separated, find, integer, is_blank};
+use super::secrets::{self, MASK, Span, is_secret};
+use super::syntax::{comma_separated, find, integer, is_blank, take_until};
 use super::{Error, Key, Options};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::text::message::render_with;
@@ -77,9 +77,11 @@ impl Options {
         items: usize,
         is_valid: impl Fn(&[u8]) -> bool,
     ) -> Result<(), Error> {
-        let (secrets, mut start) = (self.secrets_in(key)?, 0);
+        let mut start = 0;
         for item in comma_separated(self.bytes(key)).take(items) {
-            if secrets.touch(start..start + item.len()) && !is_valid(item) {
+            let place = start..start + item.len();
+            let touches = |secret| secrets::overlap(secret, &place).is_some();
+            if !is_valid(item) && self.secrets_in(key).any(touches) {
                 return Err(Error::SecretInAddress(key, self.hint(key)));
             }
             start += item.len() + 1;
@@ -94,7 +96,7 @@ impl Options {
     }
 
     pub(super) fn may_hold_secret(&self, key: Key) -> bool {
-        self.get(key).is_some() && !self.secrets_in(key).is_ok_and(|found| found.is_empty())
+        self.get(key).is_some() && self.secrets_in(key).next().is_some()
     }
 
     /// Appends `text` to `out`, with a mask for each value that holds a stray secret and for each
@@ -141,11 +143,11 @@ impl Options {
     fn needles(&self, source: Source) -> Result<Vec<(&[u8], Key)>, OutOfMemory> {
         let mut needles = Vec::new();
         for key in Key::all().filter(|&key| source.may_repeat(key)) {
-            let secrets = self.secrets_in(key)?;
-            if !secrets.is_empty() {
-                needles.try_push((self.bytes(key), key))?;
+            let value = self.bytes(key);
+            if self.may_hold_secret(key) {
+                needles.try_push((value, key))?;
             }
-            for (run, _) in secrets.runs().filter(|&(_, is_secret)| is_secret) {
+            for run in self.secrets_in(key).filter_map(|span| value.get(span)) {
                 // Lists are split at commas, and the server splits `options` at blanks.
                 run.split(|&byte| byte == b',' || is_blank(byte))
                     .filter(|word| !word.is_empty())
@@ -155,17 +157,14 @@ impl Options {
         Ok(needles)
     }
 
-    fn secrets_in(&self, key: Key) -> Result<Secrets<'_>, OutOfMemory> {
+    fn secrets_in(&self, key: Key) -> impl Iterator<Item = Span> {
         let text = self.bytes(key);
         let is_plain = !self.has_ambiguous_uri && !text.iter().any(|byte| b"=@".contains(byte));
         // A key or certificate may be PEM text, which the TLS layer never quotes.
-        if is_plain || is_secret(key) || text.trim_ascii_start().starts_with(b"-----BEGIN") {
-            return Ok(Secrets::none_in(text));
-        }
-        let mut secrets = Secrets::in_value(key, text)?;
-        let first_at = comma_separated(text)
-            .next()
-            .and_then(|first| memrchr(b'@', first));
+        let is_safe =
+            is_plain || is_secret(key) || text.trim_ascii_start().starts_with(b"-----BEGIN");
+        let text = if is_safe { &[] } else { text };
+        let first_at = memrchr(b'@', take_until(text, |byte| byte == b',').0);
         let secret_len = match key {
             Key::Host | Key::Port | Key::DbName if self.has_ambiguous_uri => Some(text.len()),
             // A framework that parses URIs by itself passes on the end of a password like this.
@@ -173,8 +172,8 @@ impl Options {
             Key::Port => first_at,
             _ => None,
         };
-        secrets.mark(0..secret_len.unwrap_or(0))?;
-        Ok(secrets)
+        let start = secret_len.filter(|&len| len > 0).map(|len| 0..len);
+        start.into_iter().chain(secrets::in_value(key, text))
     }
 
     fn hint(&self, key: Key) -> Hint {

@@ -1,20 +1,22 @@
-//! Finds the parts of a connection string, or of one value, that may be a secret.
+//! Where a secret may be in a text that the parsers did not take for one.
 //!
-//! The parsers cannot say: in a malformed string, a password runs on past where they end it. So
-//! this reads the text as its author may have meant it, and marks too much when in doubt.
+//! A secret begins after a name such as `password=`, or at the colon of `user:password@`. Its author
+//! may have meant it to go on past any separator, so it ends only at a keyword that we know.
 
-use std::iter;
 use std::ops::Range;
+use std::{iter, mem};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
+use super::Key;
 use super::suggestion::meant_by;
-use super::syntax::{find, is_blank, take_escaped, take_until, trim_start};
-use super::{Key, uri};
-use crate::sys::memory::{OutOfMemory, TryGrow};
+use super::syntax::{find, is_blank, take_until, trim_end};
+use crate::sys::memory::{OutOfMemory, try_concat};
 use crate::text::base64::has_base64;
 
 pub(super) const MASK: &[u8] = b"***";
+
+const PASSWORD: &[u8] = b"password";
 
 /// Nearly a line of PEM. A path seldom holds this many base64 characters in a row.
 const SHORTEST_BARE_KEY: usize = 60;
@@ -44,277 +46,161 @@ const FOREIGN_KEYWORDS: &[&str] = &[
     "timezone",
 ];
 
-/// A text, and which of its bytes may be secret.
-pub(super) struct Secrets<'a> {
-    text: &'a [u8],
-    /// Empty until something is marked.
-    marks: Vec<bool>,
-}
-
-impl<'a> Secrets<'a> {
-    /// Searches a whole connection string, of either form.
-    pub(super) fn in_string(text: &'a [u8]) -> Result<Self, OutOfMemory> {
-        let mut secrets = Self::none_in(text);
-        let counts = |word: &Word| word.has_equals || word.begins_with_password();
-        secrets.mark_values(counts, end_of_value)?;
-        secrets.mark_credentials()?;
-        secrets.mark_private_keys()?;
-        secrets.mark_bare_keys()?;
-        uri::password_range(text).map_or(Ok(()), |range| secrets.mark(range))?;
-        Ok(secrets)
-    }
-
-    /// Searches the value of an option that is not meant to hold a secret.
-    pub(super) fn in_value(key: Key, text: &'a [u8]) -> Result<Self, OutOfMemory> {
-        use Key::{DbName, Host, HostAddr, Port, Service, User};
-        let mut secrets = Self::none_in(text);
-        let end_of = match key {
-            Key::Options => end_of_setting,
-            _ => end_of_value,
-        };
-        secrets.mark_values(|word| word.has_equals, end_of)?;
-        // Elsewhere, `worker:1@node` is an ordinary name.
-        let takes_pasted_text = matches!(key, DbName | Host | HostAddr | Port | Service | User);
-        if takes_pasted_text || find(text, b"://").is_some() {
-            secrets.mark_credentials()?;
-        }
-        Ok(secrets)
-    }
-
-    pub(super) fn none_in(text: &'a [u8]) -> Self {
-        let marks = Vec::new();
-        Self { text, marks }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.marks.is_empty()
-    }
-
-    pub(super) fn touch(&self, range: Range<usize>) -> bool {
-        self.marks
-            .get(range)
-            .is_some_and(|marks| marks.contains(&true))
-    }
-
-    pub(super) fn mark(&mut self, range: Range<usize>) -> Result<(), OutOfMemory> {
-        if !range.is_empty() {
-            self.marks
-                .try_reserve_exact(self.text.len() - self.marks.len())?;
-            self.marks.resize(self.text.len(), false);
-        }
-        let marks = self.marks.iter_mut().take(range.end).skip(range.start);
-        marks.for_each(|mark| *mark = true);
-        Ok(())
-    }
-
-    /// The text in runs, each with whether it is secret. There are none if nothing is marked.
-    pub(super) fn runs(&self) -> impl Iterator<Item = (&'a [u8], bool)> {
-        let runs = self.marks.chunk_by(bool::eq);
-        runs.scan(self.text, |rest, marks| {
-            let run = rest.split_off(..marks.len())?;
-            Some((run, *marks.first()?))
-        })
-    }
-
-    /// The bytes in `range`, with a mask for each run of secret ones.
-    pub(super) fn masked(&self, range: Range<usize>) -> Result<Vec<u8>, OutOfMemory> {
-        let (mut shown, mut was_secret) = (Vec::new(), false);
-        for (index, &byte) in self
-            .text
-            .iter()
-            .enumerate()
-            .take(range.end)
-            .skip(range.start)
-        {
-            let is_secret = self.touch(index..index + 1);
-            match (is_secret, was_secret) {
-                (false, _) => shown.try_push(byte)?,
-                (true, false) => shown.try_extend(MASK)?,
-                (true, true) => {}
-            }
-            was_secret = is_secret;
-        }
-        Ok(shown)
-    }
-
-    /// Marks what follows each keyword that names a secret.
-    fn mark_values(
-        &mut self,
-        counts: fn(&Word) -> bool,
-        end_of: fn(&[u8], usize) -> usize,
-    ) -> Result<(), OutOfMemory> {
-        let (text, mut end) = (self.text, 0);
-        while let Some(word) = words(text, end).find(|word| counts(word) && word.names_secret()) {
-            let start = match word.name.len() {
-                len if !word.has_equals && len > PASSWORD.len() => word.start + PASSWORD.len(),
-                _ => word.next,
-            };
-            end = end_of(text, start);
-            self.mark(start..end)?;
-        }
-        Ok(())
-    }
-
-    /// Marks the password of each `user:password@`, up to the last `@` that may end it.
-    fn mark_credentials(&mut self) -> Result<(), OutOfMemory> {
-        let mut start = 0;
-        while start < self.text.len() {
-            let end = end_of_pair(self.text, start + 1);
-            let pair = slice(self.text, start..end);
-            let user = find(pair, b"://").map_or(0, |scheme| scheme + b"://".len());
-            let colon = match pair.get(user..) {
-                Some([b'[', ..]) | None => None,
-                Some(rest) => memchr(b':', rest),
-            };
-            if let (Some(colon), Some(at)) = (colon, memrchr(b'@', pair)) {
-                self.mark(start + user + colon + 1..start + at)?;
-            }
-            start = end + 1;
-        }
-        Ok(())
-    }
-
-    fn mark_private_keys(&mut self) -> Result<(), OutOfMemory> {
-        let mut end = 0;
-        while let Some(found) = find(tail(self.text, end), b"-----BEGIN") {
-            let start = end + found;
-            end = end_of_pair(self.text, start + 1);
-            let pem = slice(self.text, start..end);
-            if find(pem, b"PRIVATE").is_some() {
-                self.mark(start..end)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Marks a key that lacks its BEGIN line, or that is encoded in base64 once more.
-    fn mark_bare_keys(&mut self) -> Result<(), OutOfMemory> {
-        let (text, mut end) = (self.text, 0);
-        while let Some(word) = words(text, end).find(Word::takes_pem) {
-            end = end_of_value(text, word.next);
-            let value = slice(text, word.next..end);
-            let before_pem = find(value, b"-----BEGIN").and_then(|begin| value.get(..begin));
-            if has_base64(before_pem.unwrap_or(value), SHORTEST_BARE_KEY) {
-                self.mark(word.next..end)?;
-            }
-        }
-        Ok(())
-    }
-}
+pub(super) type Span = Range<usize>;
 
 pub(super) fn is_secret(key: Key) -> bool {
     key.declaration().display_flag == c"*"
         || matches!(key, Key::ScramClientKey | Key::ScramServerKey)
 }
 
-const PASSWORD: &[u8] = b"password";
-
-/// A word that stands where a keyword could.
-struct Word<'a> {
-    name: &'a [u8],
-    start: usize,
-    has_equals: bool,
-    /// Where the text goes on, after any `=` and blanks.
-    next: usize,
+/// What may be secret in this `part` of a connection string.
+pub(super) fn in_part(string: &[u8], part: Span) -> Option<Span> {
+    let keywords = names(string).filter(Name::begins_pair);
+    let spans =
+        pieces(string, keywords.map(|name| name.lead.len() - 1)).filter_map(|(at, pair)| {
+            let span = in_pair(pair)?;
+            let clipped = overlap(at + span.start..at + span.end, &part)?;
+            // A keyword between quotes may have cut the pair short.
+            let is_open = span.end == pair.len();
+            Some(clipped.start..if is_open { part.end } else { clipped.end })
+        });
+    spans.reduce(hull)
 }
 
-impl Word<'_> {
-    fn takes_pem(&self) -> bool {
-        use Key::{SslCert, SslKey, SslRootCert};
-        self.has_equals && matches!(meant_by(self.name), Some(SslCert | SslKey | SslRootCert))
-    }
-
-    fn names_secret(&self) -> bool {
-        if HARMLESS_SETTINGS.contains(&self.name.strip_prefix(b"--").unwrap_or(self.name)) {
-            return false;
-        }
-        let has = |part: &[u8]| {
-            self.name
-                .windows(part.len())
-                .any(|w| w.eq_ignore_ascii_case(part))
-        };
-        [b"passw".as_slice(), b"pwd", b"secret"]
-            .into_iter()
-            .any(has)
-            || meant_by(self.name).is_some_and(is_secret)
-    }
-
-    /// As in `password:x`, `password x` and `passwordx`.
-    fn begins_with_password(&self) -> bool {
-        self.name
-            .get(..PASSWORD.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(PASSWORD))
-    }
-
-    fn begins_pair(&self) -> bool {
-        let is_named = |name: &&str| self.name.eq_ignore_ascii_case(name.as_bytes());
-        self.has_equals && (FOREIGN_KEYWORDS.iter().any(is_named) || meant_by(self.name).is_some())
-    }
+/// What may be secret in one pair, and whatever has run on from it.
+pub(super) fn in_pair(pair: &[u8]) -> Option<Span> {
+    let starts = [after_secret_name(pair), after_password(pair), key_in(pair)];
+    let open = starts.into_iter().flatten().map(|start| start..pair.len());
+    open.chain(in_credentials(pair)).reduce(hull)
 }
 
-/// The words that start at `from` or later, each after something that may separate pairs.
-fn words(text: &[u8], from: usize) -> impl Iterator<Item = Word<'_>> {
-    let separates = |byte: &u8| is_blank(*byte) || b"?&;,.'\"".contains(byte);
-    let before = iter::once(&b' ').chain(text).enumerate().skip(from);
-    let starts = before.filter(move |(_, byte)| separates(byte));
-    starts.filter_map(|(start, _)| {
-        let ends_name = |byte: u8| !byte.is_ascii_alphanumeric() && !b"_-".contains(&byte);
-        let (name @ [_, ..], rest) = take_until(tail(text, start), ends_name) else {
-            return None;
-        };
-        let rest = trim_start(rest, is_blank);
-        let value = rest.strip_prefix(b"=");
-        Some(Word {
-            name,
-            start,
-            has_equals: value.is_some(),
-            next: text.len() - trim_start(value.unwrap_or(rest), is_blank).len(),
-        })
+/// What may be secret in the value of an option that is not meant to hold a secret.
+pub(super) fn in_value(key: Key, value: &[u8]) -> impl Iterator<Item = Span> {
+    use Key::{DbName, Host, HostAddr, Options, Port, Service, User};
+    // Elsewhere, `worker:1@node` is an ordinary name.
+    let takes_pasted_text = matches!(key, DbName | Host | HostAddr | Port | Service | User);
+    let settings = (0..value.len())
+        .filter(move |&index| key == Options && is_before_setting(value.split_at(index).1));
+    pieces(value, settings).filter_map(move |(at, piece)| {
+        let named = after_secret_name(piece).map(|start| start..piece.len());
+        let pasted =
+            in_credentials(piece).filter(|_| takes_pasted_text || find(piece, b"://").is_some());
+        let span = named.into_iter().chain(pasted).reduce(hull)?;
+        (!span.is_empty()).then(|| at + span.start..at + span.end)
     })
 }
 
-/// The position of the separator before the next known keyword, or else the text's end.
-fn end_of_pair(text: &[u8], from: usize) -> usize {
-    let next = words(text, from + 1).find(Word::begins_pair);
-    next.map_or(text.len(), |word| word.start - 1)
+/// `text`, with a mask in the place of `secret`.
+pub(super) fn masked(text: &[u8], secret: Span) -> Result<Vec<u8>, OutOfMemory> {
+    let (before, after) = (text.split_at(secret.start).0, text.split_at(secret.end).1);
+    try_concat(&[before, MASK, after])
 }
 
-/// A quoted value ends at its quote only if what follows looks like well-formed pairs.
-fn end_of_value(text: &[u8], start: usize) -> usize {
-    let [b'\'', quoted @ ..] = tail(text, start) else {
-        return end_of_pair(text, start);
+pub(super) fn overlap(span: Span, other: &Span) -> Option<Span> {
+    Some(span.start.max(other.start)..span.end.min(other.end)).filter(|both| !both.is_empty())
+}
+
+pub(super) fn hull(one: Span, other: Span) -> Span {
+    one.start.min(other.start)..one.end.max(other.end)
+}
+
+/// Cuts `text` at each of `cuts`, and gives each piece with its position.
+fn pieces(text: &[u8], cuts: impl Iterator<Item = usize>) -> impl Iterator<Item = (usize, &[u8])> {
+    cuts.chain(iter::once(text.len())).scan(0, |start, end| {
+        let start = mem::replace(start, end);
+        Some((start, text.get(start..end)?))
+    })
+}
+
+fn after_secret_name(text: &[u8]) -> Option<usize> {
+    names(text).find(Name::is_secret).map(|name| name.value)
+}
+
+/// As in `password:x` and `passwordx`.
+fn after_password(text: &[u8]) -> Option<usize> {
+    let mut words = text.windows(PASSWORD.len()).enumerate();
+    words.find_map(|(start, word)| {
+        let (lead, rest) = text.split_at(start);
+        let is_found = word.eq_ignore_ascii_case(PASSWORD)
+            && lead.last().is_none_or(is_separator)
+            && names(rest).next().is_none_or(|name| !name.lead.is_empty());
+        is_found.then_some(start + PASSWORD.len())
+    })
+}
+
+/// The password of `user:password@`, up to the last `@` that may end it.
+fn in_credentials(text: &[u8]) -> Option<Span> {
+    let user = find(text, b"://").map_or(0, |scheme| scheme + b"://".len());
+    let rest = text.get(user..).filter(|rest| !rest.starts_with(b"["))?;
+    Some(user + memchr(b':', rest)? + 1..memrchr(b'@', text)?).filter(|span| !span.is_empty())
+}
+
+/// Where a private key starts. It may lack its BEGIN line, or be encoded in base64 once more.
+fn key_in(text: &[u8]) -> Option<usize> {
+    use Key::{SslCert, SslKey, SslRootCert};
+    let begin = find(text, b"-----BEGIN");
+    let takes_pem =
+        |name: &Name| matches!(meant_by(name.name), Some(SslCert | SslKey | SslRootCert));
+    let is_bare = |&start: &usize| {
+        let value = text.get(start..begin.unwrap_or(text.len()));
+        value.is_some_and(|value| has_base64(value, SHORTEST_BARE_KEY))
     };
-    let rest = tail(take_escaped(quoted, |byte| byte == b'\'').1, 1);
-    let end = text.len() - rest.len();
-    let (next, pair) = (words(text, end).next(), trim_start(rest, is_blank));
-    let is_followed_by_pair = pair.len() < rest.len()
-        && next.is_some_and(|word| word.has_equals && word.start == text.len() - pair.len());
-    if is_followed_by_pair && memchr_iter(b'\'', rest).count().is_multiple_of(2) {
-        end
-    } else {
-        end_of_pair(text, end)
-    }
+    let bare = names(text).find(takes_pem).map(|name| name.value);
+    bare.filter(is_bare)
+        .or_else(|| begin.filter(|_| find(text, b"PRIVATE").is_some()))
 }
 
-/// In `options`, a value also ends where the next setting begins.
-fn end_of_setting(text: &[u8], start: usize) -> usize {
-    let begins_setting = |&index: &usize| match tail(text, index) {
+/// Whether a blank and the next of the server's settings in `options` begin `text`.
+fn is_before_setting(text: &[u8]) -> bool {
+    match text {
         [blank, rest @ ..] if is_blank(*blank) => match take_until(rest, is_blank).0 {
             b"-c" => true,
             [b'-', b'c' | b'-', setting @ ..] => setting.contains(&b'='),
             _ => false,
         },
         _ => false,
-    };
-    let end = end_of_value(text, start);
-    (start + 1..end).find(begins_setting).unwrap_or(end)
+    }
 }
 
-/// The scans step one past a separator, so a start past the end gives nothing.
-fn tail(text: &[u8], from: usize) -> &[u8] {
-    text.split_at(from.min(text.len())).1
+fn is_separator(byte: &u8) -> bool {
+    is_blank(*byte) || b"?&;,.'\"".contains(byte)
 }
 
-fn slice(text: &[u8], range: Range<usize>) -> &[u8] {
-    tail(text.split_at(range.end.min(text.len())).0, range.start)
+/// The word before an `=`.
+struct Name<'a> {
+    /// All of the text before the word.
+    lead: &'a [u8],
+    name: &'a [u8],
+    /// The position after the `=`.
+    value: usize,
+}
+
+fn names(text: &[u8]) -> impl Iterator<Item = Name<'_>> {
+    memchr_iter(b'=', text).map(|equals| {
+        let before = trim_end(text.split_at(equals).0, is_blank);
+        let lead = trim_end(before, |b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+        let (name, value) = (before.split_at(lead.len()).1, equals + 1);
+        Name { lead, name, value }
+    })
+}
+
+impl Name<'_> {
+    fn is_secret(&self) -> bool {
+        let has = |part: &str| {
+            let mut windows = self.name.windows(part.len());
+            windows.any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+        };
+        let is_suspect = ["passw", "pwd", "secret"].into_iter().any(has)
+            || meant_by(self.name).is_some_and(is_secret);
+        let setting = self.name.strip_prefix(b"--").unwrap_or(self.name);
+        is_suspect && !HARMLESS_SETTINGS.contains(&setting)
+    }
+
+    /// A keyword that follows `=` and blanks is a value.
+    fn begins_pair(&self) -> bool {
+        let is_named = |name: &&str| self.name.eq_ignore_ascii_case(name.as_bytes());
+        self.lead.last().is_some_and(is_separator)
+            && !trim_end(self.lead, is_blank).ends_with(b"=")
+            && (FOREIGN_KEYWORDS.iter().any(is_named) || meant_by(self.name).is_some())
+    }
 }

@@ -20,14 +20,13 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        let mut outcome = match uri::after_scheme(text) {
+        let outcome = match uri::after_scheme(text) {
             Some(_) => uri::parse(text),
             None => keywords::parse(text),
         };
-        match &mut outcome {
-            Err(error) => error.mask_in(text),
-            // Some drivers look up the host by themselves, after `PQconninfoParse`.
-            Ok(options) => options.refuse_secret_in_address()?,
+        // Some drivers look up the host by themselves, after `PQconninfoParse`.
+        if let Ok(options) = &outcome {
+            options.refuse_secret_in_address()?;
         }
         outcome
     }

@@ -2,10 +2,9 @@
 
 use std::ffi::CStr;
 use std::iter;
-use std::ops::Range;
 
 use super::malformed::Fault;
-use super::secrets::Secrets;
+use super::secrets::{self, Span};
 use super::syntax::{is_blank, split_once, take_until, trim_end, trim_start};
 use super::{Error, Key, Options, Value};
 use crate::sys::memory::TryGrow;
@@ -30,20 +29,27 @@ fn from_scheme(text: &[u8]) -> &[u8] {
     trim_start(text, is_blank)
 }
 
-/// Where the parser takes the password from, if `text` is a URI that has one before its host.
-pub(super) fn password_range(text: &[u8]) -> Option<Range<usize>> {
-    let (both, rest) = split_credentials(after_scheme(text)?)?;
-    let (_, password) = split_once(both, b':')?;
-    let end = text.len() - rest.len() - 1;
-    Some(end - password.len()..end)
-}
-
 /// Blanks after the URI are dropped, but an error quotes them, as stock's does.
 pub(super) fn parse(uri: &[u8]) -> Result<Options, Error> {
-    match parse_exactly(trim_end(uri, is_blank)) {
+    let mut outcome = match parse_exactly(trim_end(uri, is_blank)) {
         Err(Error::Malformed(_)) => parse_exactly(uri),
         outcome => outcome,
+    };
+    if let Err(error) = &mut outcome {
+        error.mask_in(uri, |part| secret_in(uri, part));
     }
+    outcome
+}
+
+/// The password that the parser reads counts whole, even if it seems to hold a keyword.
+fn secret_in(uri: &[u8], part: Span) -> Option<Span> {
+    let password = after_scheme(uri).and_then(|text| {
+        let (both, rest) = split_credentials(text)?;
+        let end = uri.len() - rest.len() - 1;
+        secrets::overlap(end - split_once(both, b':')?.1.len()..end, &part)
+    });
+    let spans = password.into_iter().chain(secrets::in_part(uri, part));
+    spans.reduce(secrets::hull)
 }
 
 fn parse_exactly(uri: &[u8]) -> Result<Options, Error> {
@@ -57,7 +63,7 @@ fn parse_exactly(uri: &[u8]) -> Result<Options, Error> {
     {
         let start = uri.len() - rest.len();
         let (location, _) = take_until(rest, |byte| byte == b'?');
-        options.has_ambiguous_uri = Secrets::in_string(uri)?.touch(start..start + location.len());
+        options.has_ambiguous_uri = secrets::in_part(uri, start..start + location.len()).is_some();
     }
     let rest = servers(uri, rest, &mut options)?;
     let (path, query) = split_once(rest, b'?').unwrap_or((rest, b""));
