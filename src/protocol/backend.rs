@@ -107,6 +107,11 @@ impl<'a> Message<'a> {
         Self::split(header.tag, header.body_len().ok()?, after_header)
     }
 
+    /// The whole messages at the start of `bytes`.
+    pub(crate) fn all(bytes: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::successors(Self::first(bytes), |message| Self::first(message.following))
+    }
+
     /// The message after this one, if all of it is there and it is [short](LONGEST_SHORT).
     pub(crate) fn next_if_short(&self) -> Option<Self> {
         let (header, _) = Header::split(self.following)?;

@@ -186,9 +186,9 @@ impl Session {
 
     /// The code of the last error that no ReadyForQuery has followed, in the `unparsed` input too.
     /// The server sends one before it disconnects.
-    pub(crate) fn last_error(&self, mut unparsed: &[u8]) -> Option<Sqlstate> {
+    pub(crate) fn last_error(&self, unparsed: &[u8]) -> Option<Sqlstate> {
         let mut code = self.server.last_error;
-        while let Some(message) = Message::first(unparsed) {
+        for message in Message::all(unparsed) {
             match message.tag {
                 tag::ERROR_RESPONSE => {
                     let report = Report::parse(&mut Reader::new(message.body)).ok();
@@ -197,7 +197,6 @@ impl Session {
                 tag::READY_FOR_QUERY => code = None,
                 _ => {}
             }
-            unparsed = message.following;
         }
         code
     }

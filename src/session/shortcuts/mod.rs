@@ -183,12 +183,7 @@ impl Session {
 }
 
 /// Looks ahead for the outcome of a BEGIN. `None` if its reply has not all arrived.
-fn has_begun(mut unparsed: &[u8]) -> Option<bool> {
-    loop {
-        let message = Message::first(unparsed)?;
-        if message.tag == tag::READY_FOR_QUERY {
-            return Some(message.body == b"T");
-        }
-        unparsed = message.following;
-    }
+fn has_begun(unparsed: &[u8]) -> Option<bool> {
+    let ready = Message::all(unparsed).find(|message| message.tag == tag::READY_FOR_QUERY)?;
+    Some(ready.body == b"T")
 }
