@@ -83,6 +83,10 @@ settings! {
     reply_timeout: Option<Duration> = None, c"OXIPQ_REPLY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
     /// Is checked, and has no effect.
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
+    /// How many idle backends `PQfinish` may keep for the process.
+    pool: usize = 0, c"OXIPQ_POOL", Count(0..=1_000);
+    /// How long a kept backend may stay idle.
+    pool_idle: Duration = Duration::from_secs(2), c"OXIPQ_POOL_IDLE", Time(Duration::from_millis(1)..=Duration::from_secs(60));
     /// Whether a lone BEGIN is sent without waiting for its reply.
     pipeline_begin: bool = false, c"OXIPQ_PIPELINE_BEGIN", Switch;
     /// How long to poll for a reply before sleeping.
