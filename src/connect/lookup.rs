@@ -24,7 +24,7 @@ const QUEUE_LIMIT: Duration = Duration::from_millis(50);
 /// How soon a forked child polls again, if its parent exits before the answer comes.
 const FORK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-static REQUESTS: PerProcess<Request> = PerProcess::new();
+static REQUESTS: PerProcess<Vec<Request>> = PerProcess::new();
 
 /// The part of a [`Lookup`] that the threads see. Its address identifies the lookup.
 struct Query {

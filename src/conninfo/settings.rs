@@ -98,7 +98,6 @@ settings! {
     /// A command that takes this long is logged.
     log_slow: Option<Duration> = Some(Duration::from_secs(1)), c"OXIPQ_LOG_SLOW", OrOff(Time(Duration::ZERO..=LONGEST_TIME));
     /// How often the log sums up each shape of query.
-    #[expect(dead_code, reason = "the log does not keep statistics yet")]
     log_stats: Option<Duration> = None, c"OXIPQ_LOG_STATS", Timeout(Duration::from_secs(1)..=LONGEST_TIME);
 }
 

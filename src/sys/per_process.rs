@@ -1,6 +1,7 @@
 //! Process-wide state that a forked child does not inherit.
 
 use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,27 +9,31 @@ use std::thread;
 
 use super::process::Process;
 
-/// A list behind a lock. A forked child gets an empty list and a free lock, because a thread that
+/// A value behind a lock. A forked child gets the default and a free lock, because a thread that
 /// it does not have may have been changing the parent's.
 pub(crate) struct PerProcess<T> {
-    /// The number of the process that `list` belongs to. It is negated while that process sets it up.
+    /// The number of the process that `value` belongs to. It is negated while that process sets it up.
     owner: AtomicI64,
-    list: UnsafeCell<Mutex<Vec<T>>>,
+    value: UnsafeCell<MaybeUninit<Mutex<T>>>,
 }
 
-// SAFETY: threads share only the mutex, and `lock` replaces it before any of them can reach it.
+// SAFETY: threads share only the mutex, and `mutex` replaces it before any of them can reach it.
 unsafe impl<T: Send> Sync for PerProcess<T> {}
 
-impl<T> PerProcess<T> {
+impl<T: Default> PerProcess<T> {
     pub(crate) const fn new() -> Self {
         Self {
             owner: AtomicI64::new(0),
-            list: UnsafeCell::new(Mutex::new(Vec::new())),
+            value: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 
     /// The caller must not fork while it holds the guard.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<T>> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.mutex().lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn mutex(&self) -> &Mutex<T> {
         let me = i64::from(Process::current().number());
         loop {
             match self.owner.load(Acquire) {
@@ -37,17 +42,16 @@ impl<T> PerProcess<T> {
                 owner => {
                     let claimed = self.owner.compare_exchange(owner, -me, Acquire, Acquire);
                     if claimed.is_ok() {
-                        // SAFETY: no thread of this process uses the list until `owner` is `me`.
-                        // The parent's list may be half changed, so it is not dropped.
-                        unsafe { self.list.get().write(Mutex::default()) };
+                        // SAFETY: no thread of this process uses the value until `owner` is `me`.
+                        // The parent's value may be half changed, so it is not dropped.
+                        unsafe { (*self.value.get()).write(Mutex::default()) };
                         self.owner.store(me, Release);
                     }
                 }
             }
         }
-        // SAFETY: `owner` is `me`, so this process never replaces the mutex again.
-        let list = unsafe { &*self.list.get() };
-        list.lock().unwrap_or_else(PoisonError::into_inner)
+        // SAFETY: `owner` is `me`, so this process has made the mutex, and never replaces it.
+        unsafe { (*self.value.get()).assume_init_ref() }
     }
 }
 

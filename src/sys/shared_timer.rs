@@ -11,7 +11,7 @@ use super::memory::{Arc, try_share};
 use super::per_process::{self, PerProcess};
 
 /// The timers that this process has made and still uses.
-static TIMERS: PerProcess<Listed> = PerProcess::new();
+static TIMERS: PerProcess<Vec<Listed>> = PerProcess::new();
 
 struct Listed {
     due: Instant,

@@ -22,7 +22,7 @@ use crate::sys::thread::{self, Job};
 const TICK: Duration = Duration::from_millis(100);
 
 /// A forked child has none of its parent's.
-static WATCHED: PerProcess<Watched> = PerProcess::new();
+static WATCHED: PerProcess<Vec<Watched>> = PerProcess::new();
 /// The number of the process in which the thread runs, or 0. It changes only under the list's lock.
 static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
 
