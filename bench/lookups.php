@@ -3,14 +3,7 @@
 //
 // Prints the line that report.h describes.
 
-function usage(): array
-{
-    $used = getrusage();
-    $cpu = $used['ru_utime.tv_sec'] + $used['ru_stime.tv_sec']
-        + ($used['ru_utime.tv_usec'] + $used['ru_stime.tv_usec']) / 1e6;
-    preg_match_all('/Vm(?:HWM|RSS):\s*(\d+)/', file_get_contents('/proc/self/status'), $memory);
-    return [hrtime(true) / 1e9, $cpu, ...$memory[1]];
-}
+require __DIR__ . '/measured.php';
 
 function lookups(string $conninfo, int $count): int
 {
@@ -24,8 +17,4 @@ function lookups(string $conninfo, int $count): int
 }
 
 [, $conninfo, $count] = $argv;
-$before = usage();
-$checksum = lookups($conninfo, (int) $count);
-$used = array_map(fn ($now, $then) => $now - $then, usage(), $before);
-preg_match_all('~/\S*/libpq[-.]\S*~', file_get_contents('/proc/self/maps'), $libraries);
-echo implode(' ', [...$used, $checksum, ...array_unique($libraries[0])]), "\n";
+measure(fn () => lookups($conninfo, (int) $count));

@@ -3,14 +3,13 @@
 Prints the line that report.h describes.
 """
 
-import re
 import sys
-import time
-from pathlib import Path
 from typing import Any
 
 import psycopg
 import psycopg2
+
+from bench.measured import measure
 
 
 def fetch(conninfo: str, count: int) -> int:
@@ -56,16 +55,6 @@ WORKLOADS = {
 }
 
 
-def usage() -> list[float]:
-    status = Path("/proc/self/status").read_text()
-    memory = map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status))
-    return [time.monotonic(), time.process_time(), *memory]
-
-
 if __name__ == "__main__":
     _, conninfo, name, count = sys.argv
-    before = usage()
-    checksum = WORKLOADS[name](conninfo, int(count))
-    used = [now - then for now, then in zip(usage(), before, strict=True)]
-    libraries = set(re.findall(r"/\S*/libpq[-.]\S*", Path("/proc/self/maps").read_text()))
-    print(*used, checksum, *libraries)
+    measure(lambda: WORKLOADS[name](conninfo, int(count)))

@@ -104,7 +104,7 @@ class Runner:
 
     def _program(self, client: Client, conninfo: str) -> list[str | Path]:
         if client is Client.PSYCOPG:
-            settings = [f"PYTHONPATH={self._builds.python_packages}", "PSYCOPG_IMPL=c"]
+            settings = [f"PYTHONPATH={self._builds.python_packages}:{BENCH.parent}", "PSYCOPG_IMPL=c"]
             return [*settings, sys.executable, "-P", BENCH / "psycopg_workloads.py", conninfo]
         if client is Client.PHP:
             if not (php := shutil.which("php")):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.shop import SHOP, create_shop
 from support.program import Program
 from support.tls import PASSWORD
 
@@ -43,3 +44,11 @@ def conninfo(request, tls_server, pki, home):
     (home / "root.crt").write_bytes(pki.root.pem)
     security = {"sslmode": "verify-full", "sslrootcert": "root.crt", "channel_binding": "require"}
     return tls_server.conninfo(dbname="fresh", user="by_scram", password=PASSWORD, **security)
+
+
+@pytest.fixture
+def shop(tls_server):
+    """The variables that lead bench/applications to a new database, over TLS with SCRAM."""
+    create_shop(tls_server, "by_scram")
+    login = {"PGDATABASE": SHOP, "PGUSER": "by_scram", "PGPASSWORD": PASSWORD}
+    return {"PGHOST": "127.0.0.1", "PGPORT": tls_server.port, **login}
