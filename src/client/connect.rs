@@ -59,7 +59,12 @@ impl Client {
         let was_refused = self
             .unfinished_login()
             .is_some_and(|login| login.was_guessed_password_refused);
-        was_refused || self.used_password() && self.connector.password().is_empty()
+        // A password that the program prompted for would lose to the source.
+        let has_source = self
+            .connector
+            .host()
+            .is_some_and(|host| host.password_source.is_some());
+        was_refused || self.used_password() && self.connector.password().is_empty() && !has_source
     }
 
     /// Whether GSSAPI encrypted or authenticated the connection, even if that has since been lost.

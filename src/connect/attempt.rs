@@ -10,7 +10,7 @@ use super::encryption::Plan;
 use super::stage::{Stage, Step};
 use crate::auth::Authenticator;
 use crate::auth::oauth::Oauth;
-use crate::conninfo::{Config, FilePassword, Host, Key, TargetSession};
+use crate::conninfo::{Config, FilePassword, Host, Key, Secret, TargetSession};
 use crate::link::{Link, Login};
 use crate::sys::address::SocketAddress;
 use crate::sys::search::until_nul;
@@ -27,6 +27,9 @@ pub(crate) struct Attempt {
     pub(super) connected_socket: Option<Socket>,
     /// The server has refused a login on one of this attempt's sockets.
     pub(super) was_login_refused: bool,
+    /// What the host's password source gave, until the connect ends.
+    pub(super) secret: Option<Secret>,
+    pub(super) has_asked_source_again: bool,
     pub(crate) login: LoginState,
 }
 
@@ -55,6 +58,8 @@ impl Attempt {
             may_race_since: None,
             connected_socket: None,
             was_login_refused: false,
+            secret: None,
+            has_asked_source_again: false,
             login: LoginState::default(),
         }
     }

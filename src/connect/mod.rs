@@ -14,6 +14,8 @@ mod hosts;
 mod keepalive;
 mod lookup;
 mod oauth;
+mod password;
+mod password_command;
 mod race;
 mod recent_failures;
 mod record;
@@ -268,6 +270,9 @@ impl Connector {
         self.wait = None;
         self.waker = None;
         self.oauth.abandon();
+        if let Some(attempt) = &mut self.attempt {
+            attempt.secret = None;
+        }
         scram::wipe_expired_keys();
         self.connect_timeout = None;
         self.deadline = None;

@@ -44,7 +44,7 @@ impl Phase {
             Stage::At(Dial | Dialing) | Stage::Racing(_) => Some(Self::Tcp),
             Stage::At(Gss(_)) => Some(Self::Gss),
             Stage::At(Tls(_)) => Some(Self::Tls),
-            Stage::At(Authenticating { .. } | Oauth(_)) => Some(Self::Auth),
+            Stage::At(Authenticating { .. } | Oauth(_) | Password(_)) => Some(Self::Auth),
             Stage::At(Starting | CheckingTarget(_) | Cancelling) => Some(Self::Startup),
             Stage::NextAddress | Stage::At(Connected | Secured) | Stage::Finished => None,
         }

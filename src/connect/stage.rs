@@ -2,6 +2,7 @@
 
 use super::attempt::Context;
 use super::lookup::Lookup;
+use super::password::PasswordStage;
 use super::race::Race;
 use super::target::TargetCheck;
 use super::{dial, encryption, gss, oauth, startup, target, tls};
@@ -35,6 +36,7 @@ pub(super) enum AttemptStage {
         has_negotiated: bool,
     },
     Oauth(oauth::OauthStage),
+    Password(Box<PasswordStage>),
     /// Authentication has succeeded, and ReadyForQuery is still to come.
     Starting,
     CheckingTarget(TargetCheck),
@@ -57,6 +59,7 @@ impl AttemptStage {
             Self::Secured => startup::send_first_packet(cx),
             Self::Authenticating { has_negotiated } => startup::authenticate(cx, has_negotiated),
             Self::Oauth(stage) => stage.step(cx),
+            Self::Password(stage) => stage.step(cx),
             Self::Starting => startup::await_ready(cx),
             Self::CheckingTarget(check) => target::await_answer(cx, check),
             Self::Cancelling => startup::await_close(cx),
@@ -155,6 +158,7 @@ impl Stage {
                 Status::AwaitingResponse
             }
             Self::At(AttemptStage::Oauth(phase)) => phase.status(),
+            Self::At(AttemptStage::Password(_)) => Status::AwaitingResponse,
             Self::At(AttemptStage::Starting) => Status::AuthOk,
             Self::At(AttemptStage::CheckingTarget(check)) => check.status(),
         }

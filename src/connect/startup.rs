@@ -5,6 +5,7 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
+use super::password::{Occasion, ask_source, report_source};
 use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
 use super::{Error, Purpose, failover, oauth, target, version};
 use crate::auth::{self, Channel, Login, Request};
@@ -137,7 +138,7 @@ fn on_negotiate_version(
 }
 
 /// Answers an authentication request. Returns `None` if the server's next message is to be read.
-fn on_request(
+pub(super) fn on_request(
     cx: &mut Context<'_>,
     body: &[u8],
     has_negotiated: bool,
@@ -149,7 +150,11 @@ fn on_request(
     let login = Login {
         config: cx.config,
         host: &cx.host.host,
-        password: password(cx.config, cx.file_password),
+        password: match &cx.attempt.secret {
+            Some(secret) => secret,
+            None if cx.host.password_source.is_some() => c"",
+            None => password(cx.config, cx.file_password),
+        },
         channel: match cx.link.tls() {
             Some(tls) => Channel::Tls(tls),
             None if cx.attempt.login.is_gss_encrypted => Channel::Gss,
@@ -163,6 +168,17 @@ fn on_request(
         state.authenticator.withhold_secret();
     }
     let reply = state.authenticator.answer(request, data, &login);
+    if let (Err(auth::Error::NoPassword), Some(_)) = (&reply, &cx.host.password_source) {
+        let body = try_to_vec(body).map_err(|error| cx.link.fail(error))?;
+        return ask_source(
+            cx,
+            Occasion::Requested {
+                body,
+                has_negotiated,
+            },
+        )
+        .map(Some);
+    }
     if let Err(auth::Error::Withheld(_)) = reply {
         state.was_guessed_password_refused = cx.file_password.is_some_and(FilePassword::is_guess);
     }
@@ -198,7 +214,17 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
     let login = &cx.attempt.login;
     let is_encrypted = login.is_gss_encrypted || cx.link.tls().is_some();
     *cx.was_secret_refused |= is_encrypted && login.authenticator.was_asked_for_secret();
+    if cx.attempt.secret.is_some() && login.authenticator.was_asked_for_password() {
+        report_source(cx);
+        if !mem::replace(&mut cx.attempt.has_asked_source_again, true) {
+            return ask_source(cx, Occasion::Refused);
+        }
+    }
     report_password_file(cx);
+    accept_refusal(cx)
+}
+
+pub(super) fn accept_refusal(cx: &mut Context<'_>) -> Result<Step, Logged> {
     if cx.attempt.encryption.fall_back() {
         return Ok(Step::redial());
     }

@@ -113,6 +113,7 @@ impl Connector {
             Stage::Resolving(lookup) => Some(lookup.as_raw_fd()),
             Stage::Racing(race) => Some(race.as_raw_fd()),
             Stage::At(AttemptStage::Oauth(_)) => self.oauth.descriptor().or_else(|| link.socket()),
+            Stage::At(AttemptStage::Password(stage)) => stage.descriptor(),
             _ => link.socket(),
         }
     }

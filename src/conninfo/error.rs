@@ -77,6 +77,8 @@ pub(crate) enum Error {
     },
     #[error("\"{0}\" cannot be a connection option: set the environment variable {1} instead")]
     VariableOnly(Key, Text),
+    #[error("OXIPQ_PASSWORD_FILE and OXIPQ_PASSWORD_COMMAND cannot both be set")]
+    TwoPasswordSources,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::syntax::{comma_separated, integer};
-use super::{DEFAULT_PORT, Error, FilePassword, Key, Options, Value, directories};
+use super::{DEFAULT_PORT, Error, FilePassword, Key, Options, PasswordSource, Value, directories};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub(crate) struct Host {
     port: Value,
     /// The password file's entry, which is looked up only if the `password` option is empty.
     pub(super) password: Option<FilePassword>,
+    /// Wins over every other password.
+    pub(crate) password_source: Option<PasswordSource>,
     /// The host's position in `Config::hosts`, or `None` in a copy.
     pub(super) index: Option<usize>,
 }
@@ -35,6 +37,7 @@ impl Host {
             hostaddr: Value::new(self.hostaddr.to_bytes())?,
             port: Value::new(self.port.to_bytes())?,
             password: None,
+            password_source: None,
             index: None,
         })
     }

@@ -160,6 +160,28 @@ impl Kind for OutputPath {
     }
 }
 
+/// An `Option<CString>` that says where to get a password. It is a variable only, because whoever
+/// supplies a connection string must not run a command, or send a file to a server of their own.
+pub(super) struct Credential;
+
+impl Kind for Credential {
+    type Value = Option<CString>;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<Self::Value>, OutOfMemory> {
+        let is_off = trim(text).is_empty() || is_one_of(text, &["off"]);
+        let source = (!is_off).then(|| try_c_string(trim(text)));
+        source.transpose().map(Some)
+    }
+
+    fn advice(&self) -> Text {
+        "any text or \"off\"".into()
+    }
+
+    fn is_variable_only(&self) -> bool {
+        true
+    }
+}
+
 fn is_one_of(text: &[u8], words: &[&str]) -> bool {
     words
         .iter()

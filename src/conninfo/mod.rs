@@ -17,6 +17,7 @@ mod malformed;
 mod masking;
 mod options;
 mod passfile;
+mod password_source;
 mod platforms;
 mod redactor;
 mod require_auth;
@@ -41,6 +42,7 @@ pub(crate) use error::Error;
 pub(crate) use hosts::{Host, HostKind};
 pub(crate) use options::Options;
 pub(crate) use passfile::{ChangedPasswords, FilePassword};
+pub(crate) use password_source::*;
 pub(crate) use redactor::Redactor;
 pub(crate) use require_auth::RequireAuth;
 #[cfg(any(test, fuzzing))]

@@ -102,12 +102,13 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
 pub(crate) struct ChangedPasswords(Vec<(usize, FilePassword)>);
 
 impl ChangedPasswords {
-    /// The host's latest password from the file.
+    /// The host's latest password from the file, unless it has a source that wins.
     pub(crate) fn latest<'a>(&'a self, host: &'a Host) -> Option<&'a FilePassword> {
         let changed = self.0.iter().rfind(|(index, _)| Some(*index) == host.index);
         changed
             .map(|(_, password)| password)
             .or(host.password.as_ref())
+            .filter(|_| host.password_source.is_none())
     }
 
     /// A host keeps its password if the file no longer gives one, because programs delete the file

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::kinds::*;
 use super::table::{Declaration, own_option};
-use super::{Error, Key, Options};
+use super::{Error, Key, Options, PasswordSource};
 use crate::sys::environment;
+use crate::sys::memory::try_c_string;
 
 /// A write is this buffer plus one request, and must fit the kernel's largest TCP packet of just
 /// under 64 kB. A second, tiny packet would wake the server again.
@@ -93,12 +94,29 @@ settings! {
     busy_poll: Option<Duration> = None, c"OXIPQ_BUSY_POLL", Timeout(Duration::from_micros(1)..=Duration::from_millis(10));
     /// Whether to move on from a host that is full or hangs up, and to race a host's addresses.
     failover: bool = false, c"OXIPQ_FAILOVER", Switch;
+    /// The file that holds the password. It ends up in [`Host::password_source`].
+    password_file: Option<CString> = None, c"OXIPQ_PASSWORD_FILE", Credential;
+    /// The shell command that prints the password. It ends up there too.
+    password_command: Option<CString> = None, c"OXIPQ_PASSWORD_COMMAND", Credential;
     /// Where the log goes: `stderr`, or a path.
     log: Option<CString> = None, c"OXIPQ_LOG", OutputPath;
     /// A command that takes this long is logged.
     log_slow: Option<Duration> = Some(Duration::from_secs(1)), c"OXIPQ_LOG_SLOW", OrOff(Time(Duration::ZERO..=LONGEST_TIME));
     /// How often the log sums up each shape of query.
     log_stats: Option<Duration> = None, c"OXIPQ_LOG_STATS", Timeout(Duration::from_secs(1)..=LONGEST_TIME);
+}
+
+impl Settings {
+    pub(super) fn password_source(&self) -> Result<Option<PasswordSource>, Error> {
+        let copy = |text: &CString| try_c_string(text.to_bytes());
+        Ok(match (&self.password_file, &self.password_command) {
+            (None, None) => None,
+            _ if environment::is_server() => None,
+            (Some(path), None) => Some(PasswordSource::File(copy(path)?)),
+            (None, Some(command)) => Some(PasswordSource::Command(copy(command)?)),
+            (Some(_), Some(_)) => return Err(Error::TwoPasswordSources),
+        })
+    }
 }
 
 impl Setting {

@@ -56,6 +56,13 @@ impl TextFile {
         }
     }
 
+    pub(super) fn in_memory(contents: &[u8]) -> Result<Self, OutOfMemory> {
+        Ok(Self {
+            kept: padded(contents, contents.len())?,
+            ..Self::default()
+        })
+    }
+
     /// Starts again from the first line.
     pub(super) fn lines(&mut self, strictness: Strictness) -> Result<Lines<'_>, OutOfMemory> {
         if self.metadata.is_regular && self.position > 0 {

@@ -35,6 +35,7 @@ pub(crate) mod random;
 pub(crate) mod search;
 pub(crate) mod shared_timer;
 pub(crate) mod shared_words;
+pub(crate) mod shell;
 pub(crate) mod socket;
 pub(crate) mod socket_probe;
 pub(crate) mod stdio;

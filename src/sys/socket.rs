@@ -47,6 +47,21 @@ impl Socket {
         Errno::check(unsafe { libc::socket(family, kind, 0) }).map(|fd| Self { fd })
     }
 
+    /// Two sockets that are connected to each other.
+    pub(crate) fn pair() -> Result<[Self; 2], Errno> {
+        let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+        let mut fds = [0; 2];
+        // SAFETY: there is room for two descriptors.
+        Errno::check(unsafe { libc::socketpair(libc::AF_UNIX, kind, 0, fds.as_mut_ptr()) })?;
+        Ok(fds.map(|fd| Self { fd }))
+    }
+
+    pub(crate) fn duplicate(&self) -> Result<Self, Errno> {
+        // SAFETY: no pointers are involved.
+        Errno::check(unsafe { libc::fcntl(self.fd, libc::F_DUPFD_CLOEXEC, 0) })
+            .map(|fd| Self { fd })
+    }
+
     /// Appends what has arrived to `into`, which must have room. Zero means end of file.
     pub(crate) fn receive(&self, into: &mut impl BufMut) -> Result<usize, Errno> {
         let room = into.chunk_mut();

@@ -1,7 +1,8 @@
 """Drives capi-tests/connection/login.c, which tries many connection strings in one process."""
 
 import ast
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Unpack
 
@@ -31,6 +32,23 @@ class Logins:
         **surroundings: Unpack[Surroundings],
     ) -> list[SimpleNamespace]:
         return _outcomes(self._program.on_ours, conninfos, how, query, surroundings)
+
+    @contextlib.contextmanager
+    def one_by_one(
+        self, how: str = "blocking", query: str | None = None, **surroundings: Unpack[Surroundings]
+    ) -> Iterator[Callable[[str], SimpleNamespace]]:
+        """Gives `connect(conninfo)`, so that a test can act between the connects of one process."""
+        ours, arguments = self._program.libraries.ours, [how, *([query] if query else [])]
+        with self._program.start(ours, *arguments, **surroundings) as process:
+
+            def connect(conninfo: str) -> SimpleNamespace:
+                assert process.stdin
+                assert process.stdout
+                process.stdin.write(f"{conninfo}\n".encode())
+                process.stdin.flush()
+                return _parse(process.stdout.readline().decode().rstrip("\n"))
+
+            yield connect
 
 
 def _outcomes(

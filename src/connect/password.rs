@@ -1,0 +1,106 @@
+//! Logging in with a password that rotates. Its source is asked only when a server wants a
+//! password, and once more if the server refuses it.
+
+use std::os::fd::RawFd;
+
+use super::attempt::Context;
+use super::password_command::Ticket;
+use super::stage::{AttemptStage, Step, Wait};
+use super::{invalid_state, startup};
+use crate::conninfo::{PasswordSource, Secret, SecretError, secret_in_file};
+use crate::session::Logged;
+use crate::sys::memory::try_box;
+use crate::sys::poll::Interest;
+use crate::text::message::Text;
+
+pub(super) struct PasswordStage {
+    occasion: Occasion,
+    /// Is set while a command runs.
+    ticket: Option<Ticket>,
+}
+
+pub(super) enum Occasion {
+    /// The server awaits the answer to this authentication request.
+    Requested {
+        body: Vec<u8>,
+        has_negotiated: bool,
+    },
+    Refused,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("OXIPQ_PASSWORD_FILE \"{0}\" {1}")]
+    File(Text, SecretError),
+    #[error("OXIPQ_PASSWORD_COMMAND {0}")]
+    Command(SecretError),
+    #[error("password retrieved from {0}")]
+    Refused(&'static str),
+    #[error("\tThe password begins or ends with a blank, which counts as part of it.")]
+    Blank,
+}
+
+pub(super) fn ask_source(cx: &mut Context<'_>, occasion: Occasion) -> Result<Step, Logged> {
+    let ticket = None;
+    let stage = try_box(PasswordStage { occasion, ticket }).map_err(|error| cx.link.fail(error))?;
+    Ok(Step::to(AttemptStage::Password(stage)))
+}
+
+/// Says where a refused password came from.
+pub(super) fn report_source(cx: &mut Context<'_>) {
+    let (Some(source), Some(secret)) = (&cx.host.password_source, &cx.attempt.secret) else {
+        return;
+    };
+    cx.link.fail(Error::Refused(source.parts().0));
+    if secret.to_bytes().trim_ascii() != secret.to_bytes() {
+        cx.link.fail(Error::Blank);
+    }
+}
+
+impl PasswordStage {
+    pub(super) fn descriptor(&self) -> Option<RawFd> {
+        self.ticket.as_ref()?.descriptor()
+    }
+
+    // Not inlined, so that other connects do not pay for its frame: see test_stack.py.
+    #[inline(never)]
+    pub(super) fn step(&mut self, cx: &mut Context<'_>) -> Result<Step, Logged> {
+        let Some(source) = &cx.host.password_source else {
+            return Err(invalid_state(cx.link));
+        };
+        let Some(secret) = self.poll(source, cx).map_err(|error| cx.link.fail(error))? else {
+            return Ok(Step::Stay(Wait::Ready(Interest::Read)));
+        };
+        let earlier = cx.attempt.secret.replace(secret.clone());
+        match self.occasion {
+            Occasion::Requested {
+                ref body,
+                has_negotiated,
+            } => {
+                let next = startup::on_request(cx, body, has_negotiated)?;
+                Ok(next.unwrap_or(Step::to(AttemptStage::Authenticating { has_negotiated })))
+            }
+            // Sending the same password again would only count towards a lockout.
+            Occasion::Refused if earlier.is_some_and(|refused| **refused == **secret) => {
+                startup::accept_refusal(cx)
+            }
+            Occasion::Refused => Ok(Step::redial()),
+        }
+    }
+
+    fn poll(&mut self, source: &PasswordSource, cx: &Context<'_>) -> Result<Option<Secret>, Error> {
+        let command = match source {
+            PasswordSource::Command(command) => command,
+            PasswordSource::File(path) => {
+                let secret = secret_in_file(path).map_err(|error| Error::File(path.into(), error));
+                return secret.map(Some);
+            }
+        };
+        if self.ticket.as_ref().is_none_or(Ticket::is_inherited) {
+            let ticket = Ticket::new(command, cx.config, cx.host, cx.attempt.secret.as_ref());
+            self.ticket = Some(ticket.map_err(|failure| Error::Command(failure.into()))?);
+        }
+        let answer = self.ticket.as_ref().and_then(Ticket::answer);
+        answer.transpose().map_err(Error::Command)
+    }
+}
