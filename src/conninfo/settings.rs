@@ -82,6 +82,8 @@ settings! {
     caches: bool = true, c"OXIPQ_CACHES", Switch;
     /// How long a command may wait with no byte moving.
     reply_timeout: Option<Duration> = None, c"OXIPQ_REPLY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
+    /// How long a command may run before it is cancelled.
+    query_timeout: Option<Duration> = None, c"OXIPQ_QUERY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
     /// Is checked, and has no effect.
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
     /// How many idle backends `PQfinish` may keep for the process.
