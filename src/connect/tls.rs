@@ -113,7 +113,7 @@ fn set_up(cx: &mut Context<'_>) -> Outcome {
     let Some(socket) = cx.link.take_socket() else {
         return Ok(Err(invalid_state(cx.link)));
     };
-    let mut tls = TlsStream::new(socket, cx.config, &cx.host.host)?;
+    let mut tls = TlsStream::new(socket, cx.config, cx.host)?;
     let identity = tls
         .load_roots(cx.config)
         .map(|()| tls.load_identity(cx.config));
@@ -158,7 +158,7 @@ fn continue_handshake(cx: &mut Context<'_>) -> Outcome {
     let Some(tls) = cx.link.tls_mut() else {
         return Ok(Err(invalid_state(cx.link)));
     };
-    Ok(match tls.handshake(cx.config, &cx.host.host)? {
+    Ok(match tls.handshake(cx.config, cx.host)? {
         Progress::Pending(interest) => Ok(Step::Stay(Wait::Ready(interest))),
         // Plaintext that followed the reply would be mistaken for encrypted data.
         Progress::Done if !cx.link.unparsed_input().is_empty() => {

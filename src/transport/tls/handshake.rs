@@ -7,14 +7,15 @@ use openssl::nid::Nid;
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
+use super::key_share::{self, Policy};
 use super::private_key::{Passphrase, PrivateKey};
 use super::raw::{self, Context, Session};
 use super::stream::{TlsState, TlsStream};
 use super::trust::{self, TrustStore};
 use super::{identity, names};
-use crate::conninfo::{Config, Key, SslMode, SslNegotiation};
+use crate::conninfo::{Config, Host, Key, SslMode, SslNegotiation};
 use crate::sys::cache::Cache;
-use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
+use crate::sys::memory::{Arc, TryGrow, try_c_string, try_to_vec};
 use crate::sys::poll::Interest;
 use crate::sys::socket::Socket;
 use crate::sys::{cancellation, dynamic};
@@ -28,7 +29,9 @@ const HANDSHAKE_READ_LEN: usize = 16 * 1024;
 
 /// A context is costly to build, so connections share one and set their options on the session.
 /// Only key logging must be set on the context, so the cache's key says whether it is on.
-static CONTEXTS: Cache<bool, Context, 2> = Cache::new();
+static CONTEXTS: Cache<bool, ContextAndPolicy, 2> = Cache::new();
+
+type ContextAndPolicy = (Context, Option<Arc<Policy>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClientCertificate {
@@ -42,7 +45,7 @@ impl TlsStream {
     pub(crate) fn new(
         socket: Socket,
         config: &Config,
-        host: &CStr,
+        host: &Host,
     ) -> Result<Self, HandshakeError> {
         let wire = Wire::new(socket);
         // OpenSSL's first use reads its configuration file.
@@ -111,7 +114,7 @@ impl TlsStream {
     pub(crate) fn handshake(
         &mut self,
         config: &Config,
-        host: &CStr,
+        host: &Host,
     ) -> Result<Progress, HandshakeError> {
         raw::initialize().map_err(HandshakeError::Session)?;
         let has_sent_hello = !matches!(self.state, TlsState::New);
@@ -133,7 +136,9 @@ impl TlsStream {
                 return Ok(Progress::Pending(Interest::Write));
             }
             if is_complete {
-                return self.check_server(config, host).map(|()| Progress::Done);
+                self.check_server(config, &host.host)?;
+                key_share::note_choice(&self.session, config, host);
+                return Ok(Progress::Done);
             }
             // Returning after the ClientHello lets a polling caller see `CONNECTION_SSL_STARTUP`.
             if !has_sent_hello || !self.receive_for_handshake()? {
@@ -211,24 +216,27 @@ impl TlsStream {
     }
 }
 
-fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, HandshakeError> {
+fn new_session(wire: Wire, config: &Config, host: &Host) -> Result<Session, HandshakeError> {
     raw::initialize().map_err(HandshakeError::Context)?;
     #[cfg(feature = "portable")]
     raw::configure()?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
-    let context =
+    let (context, policy) =
         context(key_log.is_some(), config.settings.caches).map_err(HandshakeError::Context)?;
     let key_log = key_log
         .map(|path| try_c_string(path.to_bytes()))
         .transpose()?;
     let mut session = Session::new(&context, wire, key_log)?;
     set_version_range(&mut session, config)?;
+    if let Some(policy) = policy {
+        policy.predict(&mut session, config, host);
+    }
     session
         .offer_alpn(ALPN_OFFER)
         .map_err(HandshakeError::Alpn)?;
-    if config.ssl_sni() && !looks_like_address(host.to_bytes()) {
+    if config.ssl_sni() && !looks_like_address(host.host.to_bytes()) {
         session
-            .set_server_name(host)
+            .set_server_name(&host.host)
             .map_err(HandshakeError::ServerName)?;
     }
     if config.ssl_compression() {
@@ -237,15 +245,17 @@ fn new_session(wire: Wire, config: &Config, host: &CStr) -> Result<Session, Hand
     Ok(session)
 }
 
-fn context(logs_keys: bool, caches: bool) -> Result<Context, Reason> {
-    if let Some(context) = CONTEXTS.when(caches).get(&logs_keys) {
-        return Ok(context);
+fn context(logs_keys: bool, caches: bool) -> Result<ContextAndPolicy, Reason> {
+    if let Some(cached) = CONTEXTS.when(caches).get(&logs_keys) {
+        return Ok(cached);
     }
     // OpenSSL is never unloaded, so each `dlclose` of this library would leak what the caches hold.
     dynamic::stay_loaded();
     let context = Context::new(logs_keys)?;
-    CONTEXTS.when(caches).insert(logs_keys, context.clone());
-    Ok(context)
+    let policy = Policy::of(&context);
+    let built = (context, policy);
+    CONTEXTS.when(caches).insert(logs_keys, built.clone());
+    Ok(built)
 }
 
 /// OpenSSL ignores some failed allocations, and leaves a damaged certificate or context behind. If

@@ -9,6 +9,7 @@ mod error;
 mod handshake;
 mod identity;
 mod key_log;
+mod key_share;
 mod md5;
 mod names;
 mod pem;

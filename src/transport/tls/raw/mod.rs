@@ -16,6 +16,7 @@ mod portable;
 mod session;
 mod store;
 mod system_roots;
+mod trial_hello;
 
 use std::ffi::{c_int, c_uint, c_ulong, c_void};
 use std::ptr::{self, NonNull};
@@ -33,9 +34,10 @@ pub(crate) use passphrase::PassphraseSource;
 pub(crate) use policy::{Policy, PolicyError};
 #[cfg(feature = "portable")]
 pub(crate) use portable::configure;
-pub(crate) use session::Session;
+pub(crate) use session::{GroupId, Session};
 pub(crate) use store::*;
 pub(crate) use system_roots::SystemRoots;
+pub(crate) use trial_hello::TrialHello;
 
 use super::error::Reason;
 use crate::sys::memory::c_str;

@@ -23,12 +23,26 @@ use crate::transport::records::Wire;
 use crate::transport::tls::{HandshakeError, TlsError, key_log};
 
 const SSL_CTRL_SET_CHAIN_CERT_STORE: c_int = 107;
+const SSL_CTRL_GET_NEGOTIATED_GROUP: c_int = 134;
 /// The slot that `SSL_set_app_data` uses.
 const APP_DATA: c_int = 0;
+
+/// How OpenSSL names a group for the key exchange. One group may have two of these.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct GroupId(c_int);
+
+impl From<u16> for GroupId {
+    /// From the group's number in TLS.
+    fn from(number: u16) -> Self {
+        const TLSEXT_NID_UNKNOWN: c_int = 0x100_0000;
+        Self(TLSEXT_NID_UNKNOWN | c_int::from(number))
+    }
+}
 
 type CertificateCallback = unsafe extern "C" fn(*mut SSL, *mut c_void) -> c_int;
 
 unsafe extern "C" {
+    fn SSL_group_to_name(ssl: *mut SSL, group: c_int) -> *const c_char;
     fn SSL_certs_clear(ssl: *mut SSL);
     fn SSL_check_private_key(ssl: *const SSL) -> c_int;
     fn SSL_clear_options(ssl: *mut SSL, options: u64) -> u64;
@@ -153,6 +167,23 @@ impl Session {
         let returned =
             unsafe { ffi::SSL_set_tlsext_host_name(self.as_ptr(), name.as_ptr().cast_mut()) };
         check((returned == 1).into())
+    }
+
+    pub(crate) fn set_groups(&mut self, list: &CStr) -> Result<(), Reason> {
+        // SAFETY: the `SSL` is live, and OpenSSL only reads the C string.
+        check((unsafe { ffi::SSL_set1_groups_list(self.as_ptr(), list.as_ptr()) } == 1).into())
+    }
+
+    /// The group on which the completed handshake exchanged its keys.
+    pub(crate) fn negotiated_group(&self) -> GroupId {
+        let command = SSL_CTRL_GET_NEGOTIATED_GROUP;
+        // SAFETY: the `SSL` is live, and the command takes no pointer.
+        GroupId(unsafe { ffi::SSL_ctrl(self.as_ptr(), command, 0, ptr::null_mut()) } as c_int)
+    }
+
+    pub(crate) fn group_name(&self, group: GroupId) -> Option<&CStr> {
+        // SAFETY: the name belongs to the context, which the `SSL` keeps alive.
+        unsafe { c_str(SSL_group_to_name(self.as_ptr(), group.0)) }
     }
 
     pub(crate) fn allow_compression(&mut self) {
