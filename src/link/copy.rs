@@ -30,9 +30,13 @@ impl Link {
         if data.is_empty() {
             return Ok(Ok(Queued::Yes));
         }
-        let sent = self.try_send(&CopyData(data), WritePolicy::WhenDue);
+        // In COPY BOTH, each message is a unit with a meaning of its own.
+        let may_merge = self.session.awaits_rows();
+        let row = CopyData { data, may_merge };
+        let sent = self.try_send(&row, WritePolicy::WhenDue);
         if self.observer.is_some() && sent.is_ok() {
-            self.session.count_copied(CopyData(data).size().total);
+            let saving = self.channel.outbox.take_saving();
+            self.session.count_copied(row.size().total - saving);
             self.observe();
         }
         Ok(match sent {

@@ -72,6 +72,11 @@ pub(crate) trait Request {
     fn append_to(&self, buffer: &mut Vec<u8>) {
         append_to(buffer, |appender| self.encode(appender));
     }
+
+    /// The data of a COPY row that may share a message with its neighbours.
+    fn mergeable_row(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 impl<R: Request> Request for Option<R> {
@@ -274,12 +279,29 @@ fn encode_named<'a>(tag: u8, target: Target, name: &'a CStr, sink: &mut impl Sin
     });
 }
 
-pub(crate) struct CopyData<'a>(pub &'a [u8]);
+pub(crate) struct CopyData<'a> {
+    pub(crate) data: &'a [u8],
+    /// The receiver does not care where the message begins or ends.
+    pub(crate) may_merge: bool,
+}
+
+impl<'a> CopyData<'a> {
+    pub(crate) fn alone(data: &'a [u8]) -> Self {
+        Self {
+            data,
+            may_merge: false,
+        }
+    }
+}
 
 impl Request for CopyData<'_> {
     #[inline]
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        sink.message(b'd', |sink| sink.payload(self.0));
+        sink.message(b'd', |sink| sink.payload(self.data));
+    }
+
+    fn mergeable_row(&self) -> Option<&[u8]> {
+        self.may_merge.then_some(self.data)
     }
 }
 

@@ -7,6 +7,7 @@ mod monitor;
 mod outbox;
 mod read_ahead;
 mod records;
+mod row_merger;
 mod stream;
 pub(crate) mod tls;
 mod turns;

@@ -7,6 +7,7 @@ use std::iter;
 use smallvec::SmallVec;
 use zeroize::Zeroize;
 
+use super::row_merger::{HEADER_LEN, RowMerger};
 use super::stream::{StreamError, Transfer};
 use crate::conninfo::DEFAULT_SEND_BUFFER;
 use crate::protocol::frontend::{Request, RequestSize, Sink};
@@ -35,8 +36,10 @@ const IDLE_CAPACITY: usize = 16 * 1024;
 #[derive(Debug)]
 pub(crate) struct Outbox {
     buffer: Fifo<u8>,
-    /// The bytes that the last write left. They do not count towards the next write being due.
-    left_over: usize,
+    merger: RowMerger,
+    /// The bytes that the last write left do not count towards the next write being due. The
+    /// headers that merging saved do, so that it delays no row. This is the first less the second.
+    uncounted: isize,
     threshold: usize,
     smallest_direct_payload: usize,
     /// No write is due until this many bytes have been added.
@@ -67,7 +70,8 @@ impl Outbox {
     pub(crate) fn new(threshold: usize) -> Self {
         Self {
             buffer: Fifo::default(),
-            left_over: 0,
+            merger: RowMerger::default(),
+            uncounted: 0,
             threshold,
             smallest_direct_payload: threshold.clamp(SMALLEST_DIRECT_PAYLOAD, STOCK_THRESHOLD),
             next_check: 0,
@@ -87,7 +91,7 @@ impl Outbox {
 
     /// What has been added since the last write.
     fn added_since_write(&self) -> usize {
-        self.buffer.len() - self.left_over
+        (self.buffer.len() as isize - self.uncounted) as usize
     }
 
     /// Whether the buffered bytes are enough for a write, or have waited long enough.
@@ -141,7 +145,17 @@ impl Outbox {
 
     /// Copies in `request`, for which room was [reserved](Self::reserve).
     pub(super) fn push(&mut self, request: &impl Request) {
-        request.append_to(self.buffer.back());
+        let Some(row) = request.mergeable_row() else {
+            return request.append_to(self.buffer.back());
+        };
+        if self.merger.push(&mut self.buffer, row) {
+            self.uncounted -= HEADER_LEN as isize;
+        }
+    }
+
+    /// The bytes that merging saved on the last row. It must be asked after each row.
+    pub(crate) fn take_saving(&mut self) -> u64 {
+        u64::from(self.merger.take_has_merged()) * HEADER_LEN as u64
     }
 
     /// Encodes `request` for a vectored write, borrowing its large payloads instead of copying
@@ -182,6 +196,7 @@ impl Outbox {
         stream: &mut impl Transfer,
         parts: &mut &mut [IoSlice<'_>],
     ) -> Result<usize, StreamError> {
+        self.merger.close_message();
         let (buffered, added) = (self.unsent(), self.added_since_write());
         let written = if parts.is_empty() {
             stream.write(&[IoSlice::new(buffered)])?
@@ -198,7 +213,7 @@ impl Outbox {
         let from_buffered = written.min(buffered.len());
         IoSlice::advance_slices(parts, written - from_buffered);
         self.buffer.advance(from_buffered);
-        self.left_over = self.buffer.len();
+        self.uncounted = self.buffer.len() as isize;
         if self.buffer.is_empty() {
             self.buffer.clear();
         }
@@ -217,12 +232,13 @@ impl Outbox {
         for part in parts {
             extend_in_pieces(self.buffer.back(), part);
         }
-        self.left_over = self.buffer.len();
+        self.uncounted = self.buffer.len() as isize;
     }
 
     pub(crate) fn clear(&mut self) {
         self.buffer.clear();
-        self.left_over = 0;
+        self.merger.close_message();
+        self.uncounted = 0;
         self.next_check = 0;
         self.deadline = None;
     }

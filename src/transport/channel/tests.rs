@@ -113,7 +113,9 @@ fn framed(tag: u8, body: &[u8]) -> Vec<u8> {
 #[derive(Default)]
 struct Caller {
     buffer: Vec<u8>,
+    /// With a message for each row.
     expected: Vec<u8>,
+    may_merge: bool,
 }
 
 impl Caller {
@@ -129,7 +131,8 @@ impl Caller {
             Call::Row(len) => {
                 self.fill(*len);
                 self.expected.extend(framed(b'd', &self.buffer));
-                send(channel, &CopyData(&self.buffer), WritePolicy::WhenDue)
+                let (data, may_merge) = (&self.buffer[..], self.may_merge);
+                send(channel, &CopyData { data, may_merge }, WritePolicy::WhenDue)
             }
             Call::Query(lens) => self.query(lens, channel),
             Call::Sync(write_policy) => {
@@ -254,6 +257,55 @@ proptest! {
         }
         prop_assert!(caller.expected.starts_with(&socket(&channel).received));
         prop_assert!(socket(&channel).writes <= fails_after);
+    }
+}
+
+/// The data of a run of CopyData messages is joined, so that where they cut it makes no difference.
+fn without_seams(mut stream: &[u8]) -> Vec<(u8, Vec<u8>)> {
+    let mut messages: Vec<(u8, Vec<u8>)> = Vec::new();
+    while let Some((&[tag, length @ ..], rest)) = stream.split_first_chunk::<5>() {
+        let body;
+        (body, stream) = rest.split_at(u32::from_be_bytes(length) as usize - 4);
+        match messages.last_mut() {
+            Some((b'd', run)) if tag == b'd' => run.extend(body),
+            _ => messages.push((tag, body.to_vec())),
+        }
+    }
+    assert!(stream.is_empty());
+    messages
+}
+
+proptest! {
+    #[test]
+    fn merging_keeps_the_data_and_changes_no_byte_that_a_write_has_seen(
+        calls in vec(prop_oneof![4 => (1..200usize).prop_map(Call::Row), 1 => any_call()], 0..60),
+        allowances in any_allowances(),
+        threshold in prop_oneof![0..10_000usize, Just(65_536)],
+        is_nonblocking: bool,
+    ) {
+        let mut channel = channel(Socket { allowances, ..Socket::default() }, threshold, is_nonblocking);
+        let mut caller = Caller { may_merge: true, ..Caller::default() };
+        let mut seen = Vec::new();
+        for call in &calls {
+            let writes = socket(&channel).writes;
+            caller.make(call, &mut channel);
+            let all = [&socket(&channel).received, channel.outbox.unsent()].concat();
+            prop_assert_eq!(without_seams(&all), without_seams(&caller.expected));
+            prop_assert!(all.starts_with(&seen));
+            if socket(&channel).writes > writes {
+                seen = all;
+            }
+        }
+    }
+
+    #[test]
+    fn merging_delays_no_write(lens in vec(1..200usize, 0..200), threshold in 0..8000usize) {
+        let outcomes = [false, true].map(|may_merge| {
+            let mut channel = channel(Socket::default(), threshold, false);
+            let mut caller = Caller { may_merge, ..Caller::default() };
+            Vec::from_iter(lens.iter().map(|&len| caller.make(&Call::Row(len), &mut channel)))
+        });
+        prop_assert_eq!(&outcomes[0], &outcomes[1]);
     }
 }
 
