@@ -69,3 +69,13 @@ pub unsafe extern "C-unwind" fn PQfreemem(ptr: *mut c_void) {
     // SAFETY: `ptr` is NULL or a block that this library got from malloc, and is not used again.
     unsafe { libc::free(ptr) }
 }
+
+/// The loader runs this at `dlclose`, and at exit.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = {
+    extern "C" fn end_the_log() {
+        crate::log::write_the_rest();
+    }
+    end_the_log
+};

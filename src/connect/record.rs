@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use super::attempt::Attempt;
 use super::stage::{AttemptStage, Stage};
 use super::{Connector, Purpose};
-use crate::conninfo::Key;
 use crate::link::Link;
 use crate::log::{self, Line};
 use crate::session::Server;
@@ -188,7 +187,9 @@ impl Connector {
         let attempt = self.current_attempt();
         let backend_pid = attempt.map_or(0, |_| link.server().process_id);
         log::write(destination, "connect", backend_pid, |line| {
-            line.text("outcome", outcome.name().as_bytes());
+            log::identify(line, &self.config, self.host());
+            line.text("version", env!("CARGO_PKG_VERSION").as_bytes())
+                .text("outcome", outcome.name().as_bytes());
             self.describe_server(line, address);
             if let Some(encryption) = ended.encryption {
                 line.text("encryption", encryption.as_bytes());
@@ -208,20 +209,10 @@ impl Connector {
         if matches!(self.purpose, Purpose::Cancel { .. }) {
             line.flag("is_cancel", true);
         }
-        if self.config.options.has_secret_in_destination() {
-            return;
-        }
-        if let Some(host) = self.host() {
-            line.text("host", host.name().to_bytes());
-            if let Ok(port) = host.port() {
-                line.number("port", port);
-            }
-        }
-        if let Some(ip) = address.and_then(SocketAddress::ip) {
+        if let Some(ip) = address.and_then(SocketAddress::ip)
+            && !self.config.options.has_secret_in_destination()
+        {
             line.message("address", ip);
-        }
-        for (name, key) in [("database", Key::DbName), ("user", Key::User)] {
-            line.text(name, self.config.options.bytes(key));
         }
     }
 }

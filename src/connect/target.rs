@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use super::attempt::Context;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
+use crate::log::{self, Line};
 use crate::protocol::frontend::{Bodyless, Query};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
@@ -144,5 +145,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
 pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.clear_errors();
     cx.link.open(&cx.config.settings)?;
+    let identify = |line: &mut Line| log::identify(line, cx.config, Some(cx.host));
+    cx.link.start_log(&cx.config.settings, &identify)?;
     Ok(Step::Done)
 }

@@ -42,6 +42,12 @@ impl Config {
         self.options.get(Key::ApplicationName).or(fallback)
     }
 
+    pub(crate) fn has_secret_in_application_name(&self) -> bool {
+        let keys = [Key::ApplicationName, Key::FallbackApplicationName];
+        keys.into_iter()
+            .any(|key| self.options.may_hold_secret(key))
+    }
+
     /// As in stock, these variables are read for each connect, and so again at a reset.
     pub(crate) fn read_variables(&self) -> Result<(), OutOfMemory> {
         let mut encoded = self.variables();

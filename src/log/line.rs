@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_core::Serialize;
 
-use super::mask;
+use super::{Digest, Fingerprint, mask};
+use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::text::message::try_format;
 
 /// A pipe takes a write of this size whole or not at all.
@@ -20,6 +21,19 @@ const LONGEST_NUMBER: usize = 40;
 /// RFC 3339 ends with the year 9999.
 const LAST_TIME: Duration = Duration::from_secs(253_402_300_799);
 const ELLIPSIS: &str = "...";
+/// How much of a query's text is masked and shown.
+const LONGEST_QUERY: usize = 4096;
+
+/// `text` may have been cut to what is [`kept`]. The digest is that of the whole.
+pub(crate) struct Query<'a> {
+    pub(crate) text: &'a [u8],
+    pub(crate) digest: Digest,
+}
+
+/// What a line needs of a query's text. The last byte only tells that there was more.
+pub(crate) fn kept(text: &[u8]) -> &[u8] {
+    text.get(..=LONGEST_QUERY).unwrap_or(text)
+}
 
 /// Adds fields in order. A field that does not fit is left out, so a long text should come last.
 pub(crate) struct Line(
@@ -34,12 +48,34 @@ impl Line {
         Self(bytes)
     }
 
+    /// Fields that many lines have, for [`Self::rendered`].
+    pub(super) fn render(add_fields: &dyn Fn(&mut Self)) -> Result<Vec<u8>, OutOfMemory> {
+        let mut line = Self(Vec::new());
+        line.0.try_reserve_exact(LONGEST_LINE)?;
+        add_fields(&mut line);
+        try_to_vec(&line.0)
+    }
+
+    pub(super) fn rendered(&mut self, fields: &[u8]) -> &mut Self {
+        if self.room("") >= fields.len() {
+            self.0.extend_from_slice(fields);
+        }
+        self
+    }
+
     pub(crate) fn number(
         &mut self,
         name: &str,
         value: impl itoa::Integer + Serialize,
     ) -> &mut Self {
         self.scalar(name, value)
+    }
+
+    pub(super) fn numbers(&mut self, name: &str, values: &[u64]) -> &mut Self {
+        if self.room(name) >= (values.len() + 1) * LONGEST_NUMBER {
+            self.append(name, values);
+        }
+        self
     }
 
     /// In milliseconds, to the microsecond.
@@ -84,12 +120,28 @@ impl Line {
         self.string("statement", mask::masked(name, false), LONGEST_NAME)
     }
 
+    pub(crate) fn query(&mut self, query: &Query<'_>) -> &mut Self {
+        if let Some(trace) = &query.digest.trace {
+            self.text("trace_id", &trace.trace_id)
+                .text("span_id", &trace.span_id);
+        }
+        self.fingerprint(query.digest.fingerprint)
+            .query_text(query.text)
+    }
+
+    /// A string, since many readers of JSON would round a number of this size.
+    pub(super) fn fingerprint(&mut self, Fingerprint(hash): Fingerprint) -> &mut Self {
+        self.scalar("fingerprint", format_args!("{hash:016x}"))
+    }
+
     /// SQL, with its literals and comments masked.
-    pub(crate) fn query(&mut self, text: &[u8], is_truncated: bool) -> &mut Self {
+    pub(super) fn query_text(&mut self, text: &[u8]) -> &mut Self {
+        let shown = text.get(..LONGEST_QUERY).unwrap_or(text);
+        let is_truncated = shown.len() < text.len();
         if is_truncated {
             self.flag("truncated", true);
         }
-        self.string("query", mask::masked(text, is_truncated), LONGEST_TEXT)
+        self.string("query", mask::masked(shown, is_truncated), LONGEST_TEXT)
     }
 
     pub(super) fn note_dropped(&mut self, count: u64) {

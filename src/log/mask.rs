@@ -9,20 +9,42 @@ const USUAL: Dialect = Dialect {
     standard_conforming_strings: true,
 };
 
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    pub(super) kind: Kind,
+    pub(super) shown: &'a [u8],
+    /// It must not be logged.
+    pub(super) original: &'a [u8],
+}
+
+pub(super) fn masked(text: &[u8], is_truncated: bool) -> impl Iterator<Item = &[u8]> + Clone {
+    pieces(text, is_truncated).map(|piece| piece.shown)
+}
+
 /// The pieces of `text` that may be logged. A literal becomes `?`, even one that never ends. So
 /// does a comment's text, which may be an old statement. A run of blanks becomes one space.
 ///
 /// The server reports a change of dialect late, or never. So the text ends where two dialects could
 /// disagree on what is a literal.
-pub(super) fn masked(text: &[u8], is_truncated: bool) -> impl Iterator<Item = &[u8]> + Clone {
+pub(super) fn pieces(text: &[u8], is_truncated: bool) -> impl Iterator<Item = Piece<'_>> + Clone {
     let text = text.trim_ascii();
     let tokens = sql::tokens(text, USUAL);
     let mut masker = Masker {
         has_stray_quote: !is_truncated && tokens.clone().any(|token| token.is_unterminated),
-        sure_len: agreed_len(text),
+        sure_len: match may_be_ambiguous(text) {
+            true => agreed_len(text),
+            false => text.len(),
+        },
         ..Masker::default()
     };
     tokens.map_while(move |token| masker.show(token))
+}
+
+/// Dialects differ only over a backslash, and over where a name that is not ASCII ends.
+fn may_be_ambiguous(text: &[u8]) -> bool {
+    let is_foreign_word = |token: Token<'_>| token.kind == Kind::Word && !token.text.is_ascii();
+    memchr::memchr(b'\\', text).is_some()
+        || (!text.is_ascii() && sql::tokens(text, USUAL).any(is_foreign_word))
 }
 
 /// How much of `text` has its quotes and comments in the same places in every dialect.
@@ -40,7 +62,10 @@ fn agreed_len(text: &[u8]) -> usize {
             .chain([(text.len(), text.len())])
     };
     // The other client-only encodings find a character's end as one of these does.
-    let encodings = ["UTF8", "SJIS", "GBK", "JOHAB"].into_iter();
+    let encodings = match text.is_ascii() {
+        true => ["UTF8"].iter(),
+        false => ["UTF8", "SJIS", "GBK", "JOHAB"].iter(),
+    };
     let encodings = encodings.filter_map(|name| Encoding::from_name(name.as_bytes()));
     let dialects = encodings.flat_map(|encoding| {
         [true, false].map(|standard_conforming_strings| Dialect {
@@ -48,7 +73,8 @@ fn agreed_len(text: &[u8]) -> usize {
             standard_conforming_strings,
         })
     });
-    let differences = dialects.filter_map(|dialect| {
+    let others = dialects.filter(|&dialect| dialect != USUAL);
+    let differences = others.filter_map(|dialect| {
         let mut pairs = quoted(USUAL).zip(quoted(dialect));
         pairs.find(|(usual, other)| usual != other)
     });
@@ -70,7 +96,7 @@ struct Masker {
 }
 
 impl Masker {
-    fn show<'a>(&mut self, token: Token<'a>) -> Option<&'a [u8]> {
+    fn show<'a>(&mut self, token: Token<'a>) -> Option<Piece<'a>> {
         if self.has_stopped {
             return None;
         }
@@ -79,12 +105,10 @@ impl Masker {
             Kind::Word | Kind::Number | Kind::QuotedIdentifier | Kind::Parameter
         );
         if self.follows_string && (is_word || self.has_stray_quote) {
-            self.has_stopped = true;
-            return Some(b"...");
+            return Some(self.stop(b"..."));
         }
         let Some(sure_len) = self.sure_len.checked_sub(token.text.len()) else {
-            self.has_stopped = true;
-            return Some(b"?...");
+            return Some(self.stop(b"?..."));
         };
         self.sure_len = sure_len;
         let shown = match token.kind {
@@ -99,13 +123,40 @@ impl Masker {
         if !matches!(token.kind, Kind::Blank | Kind::Comment) {
             self.follows_password = token.text.eq_ignore_ascii_case(b"password");
         }
-        Some(shown)
+        Some(Piece {
+            kind: token.kind,
+            shown,
+            original: token.text,
+        })
+    }
+
+    fn stop(&mut self, shown: &'static [u8]) -> Piece<'static> {
+        self.has_stopped = true;
+        Piece {
+            kind: Kind::Punctuation,
+            shown,
+            original: &[],
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(3000))]
+        #[test]
+        fn a_text_that_is_not_checked_reads_alike_in_every_dialect(
+            text in vec(select(&b"''\"$$-/*\n e0[\x81\x8f\xd8"[..]), 0..12),
+        ) {
+            prop_assert!(may_be_ambiguous(&text) || agreed_len(&text) == text.len());
+        }
+    }
 
     fn mask(text: &[u8], is_truncated: bool) -> String {
         let pieces = masked(text, is_truncated);

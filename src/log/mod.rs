@@ -7,8 +7,15 @@
 //! });
 //! ```
 
+mod digest;
+mod ledger;
 mod line;
 mod mask;
+mod reporter;
+mod shapes;
+mod source;
+mod stats;
+mod trace;
 
 use std::ffi::CStr;
 use std::process;
@@ -18,7 +25,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::stdio::{stderr, stdout};
 
-pub(crate) use line::Line;
+pub(crate) use digest::{Digest, Fingerprint};
+pub(crate) use ledger::write_the_rest;
+pub(crate) use line::{Line, Query, kept};
+pub(crate) use reporter::Reporter;
+pub(crate) use source::identify;
+pub(crate) use stats::Sample;
 
 use crate::sys::errno::Errno;
 use crate::sys::log_file;

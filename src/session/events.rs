@@ -10,8 +10,8 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_box};
 
 pub(crate) type Sqlstate = [u8; 5];
 
-/// An event has at most one byte more than this of a command's text.
-pub(crate) const LONGEST_TEXT: usize = 4096;
+/// The room that is kept for the next command's text.
+const IDLE_CAPACITY: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -97,9 +97,8 @@ struct Copied {
 impl Copied {
     /// Without memory, the event lacks the string.
     fn set(&mut self, bytes: Option<&[u8]>) {
-        let kept = bytes.map(|bytes| bytes.get(..=LONGEST_TEXT).unwrap_or(bytes));
         self.bytes.clear();
-        self.is_present = kept.is_some_and(|kept| self.bytes.try_extend(kept).is_ok());
+        self.is_present = bytes.is_some_and(|bytes| self.bytes.try_extend(bytes).is_ok());
     }
 
     fn get(&self) -> Option<&[u8]> {
@@ -161,6 +160,15 @@ impl Session {
             command: events.retired_command(kind),
             tally,
         })
+    }
+
+    /// Frees a long text that [`Self::take_ended`] has lent.
+    pub(crate) fn release_ended(&mut self) {
+        if let Some(events) = &mut self.events
+            && events.text.bytes.capacity() > IDLE_CAPACITY
+        {
+            events.text = Copied::default();
+        }
     }
 
     /// The commands that have not ended, oldest first.

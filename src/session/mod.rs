@@ -23,7 +23,7 @@ pub(crate) use builder::RowMode;
 pub(crate) use copy::CopyOut;
 pub(crate) use dispatch::{Interruption, Notice};
 pub(crate) use error_log::{ErrorLog, Logged};
-pub(crate) use events::{Ended, LONGEST_TEXT, Outcome};
+pub(crate) use events::{Ended, Outcome};
 pub(crate) use fault::Misuse;
 pub(crate) use function::{PendingCall, ValueRejected};
 pub(crate) use look_ahead::{LookAhead, Turn};

@@ -4,8 +4,9 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread;
+use std::time::Duration;
 
 use super::process::Process;
 
@@ -31,6 +32,17 @@ impl<T: Default> PerProcess<T> {
     /// The caller must not fork while it holds the guard.
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.mutex().lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the lock is free at some time within a second. If so, this thread does not hold it.
+    pub(crate) fn comes_free(&self) -> bool {
+        (0..1000).any(|_| {
+            let is_held = matches!(self.mutex().try_lock(), Err(TryLockError::WouldBlock));
+            if is_held {
+                thread::sleep(Duration::from_millis(1));
+            }
+            !is_held
+        })
     }
 
     fn mutex(&self) -> &Mutex<T> {

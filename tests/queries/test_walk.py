@@ -106,7 +106,8 @@ def check_log(walk):
     sent = re.findall(rf"^PQsend({'|'.join(KINDS)}): 1$", walk, re.MULTILINE)
     lines = [line for line in walk.splitlines() if line.startswith(('{"time"', "made ", "> "))]
     events = [json.loads(line) if line.startswith("{") else {} for line in lines]
-    logged = [event["kind"] for event in events if event.get("kind", "sync") != "sync"]
+    commands = [event for event in events if event.get("event") == "slow"]
+    logged = [event["kind"] for event in commands if event["kind"] != "sync"]
     # Each walk begins with a query of its own.
     assert logged == ["simple", *(KINDS[name] for name in sent)]
     [close] = [event for event in events if event.get("event") == "close"]
@@ -147,4 +148,11 @@ def test_the_log_says_what_the_caller_saw(program, conninfo, scenario, first):
         assert_same_text(expected, LOG_LINE.sub("", walk), what=f"the walks of seed {seed}")
         print("seed", seed)
         compared += check_log(walk)
+    # Beyond a limit, errors are counted and written later.
+    events = [json.loads(line) for line in LOG_LINE.findall(ours.stdout)]
+    errors = [event for event in events if event["event"] == "error"]
+    assert sum(event["count"] for event in errors) >= compared.count("error")
+    assert sum(event["count"] for event in errors if "sqlstate" in event) == sum(
+        "sqlstate" in event for event in events if event["event"] == "slow"
+    )
     assert len(seeds) < 10 or set(compared) == {"ok", "error", "skipped"}

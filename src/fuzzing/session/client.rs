@@ -105,6 +105,7 @@ impl Client {
             ..Settings::default()
         };
         client.link.open(&settings).unwrap();
+        client.link.start_log(&settings, &|_| {}).unwrap();
         client
     }
 

@@ -1,22 +1,20 @@
-//! Writes the log's events about an open connection: `slow`, `fork`, `lost` and `close`.
+//! Writes the log's events about an open connection: `error`, `slow`, `fork`, `lost` and `close`.
 
-use std::ffi::{CStr, CString};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 use std::{mem, process};
 
+use super::run::Run;
 use super::statements::Statements;
 use super::timeline::{Span, Timeline};
-use crate::log::{self, Line};
-use crate::session::{CommandKind, Ended, LONGEST_TEXT, Outcome, Sent, Session};
-use crate::sys::memory::{OutOfMemory, try_c_string};
+use crate::log::{Line, Query, Reporter, Sample};
+use crate::session::{CommandKind, Ended, Outcome, Sent, Session};
 use crate::sys::process::Process;
 use crate::transport::{Monitor, Stamp};
 
 pub(super) struct Journal {
-    destination: CString,
+    reporter: Reporter,
     slow: Option<Duration>,
-    backend_pid: i32,
     opened: Instant,
     /// The process that used the connection last, and its pid.
     user: (Process, u32),
@@ -24,31 +22,28 @@ pub(super) struct Journal {
     pub(super) round_trips: u64,
     pub(super) timeline: Timeline,
     statements: Statements,
+    run: Run,
     is_lost: bool,
 }
 
 impl Journal {
-    pub(super) fn new(
-        destination: &CStr,
-        slow: Option<Duration>,
-        backend_pid: i32,
-    ) -> Result<Self, OutOfMemory> {
-        Ok(Self {
-            destination: try_c_string(destination.to_bytes())?,
+    pub(super) fn new(reporter: Reporter, slow: Option<Duration>) -> Self {
+        Self {
+            reporter,
             slow,
-            backend_pid,
             opened: Instant::now(),
             user: (Process::current(), process::id()),
             commands: 0,
             round_trips: 0,
             timeline: Timeline::default(),
             statements: Statements::default(),
+            run: Run::default(),
             is_lost: false,
-        })
+        }
     }
 
     fn write(&self, event: &str, add_fields: impl FnOnce(&mut Line)) {
-        log::write(&self.destination, event, self.backend_pid, add_fields);
+        self.reporter.write(event, add_fields);
     }
 
     /// Takes in the transfers since the last call, and the command that has ended.
@@ -72,12 +67,14 @@ impl Journal {
             let span = self.timeline.end(ended.number, parsed, last_byte);
             self.on_end(&ended, &span, now);
             self.timeline.restart(next, parsed);
+            session.release_ended();
         }
     }
 
     fn check_process(&mut self) {
         if self.user.0 != Process::current() {
             let (_, previous) = mem::replace(&mut self.user, (Process::current(), process::id()));
+            self.reporter.join();
             self.write("fork", |line| {
                 line.number("parent_pid", previous).message(
                     "warning",
@@ -90,41 +87,48 @@ impl Journal {
     fn on_end(&mut self, ended: &Ended<'_>, span: &Span, now: Stamp) {
         self.commands += u64::from(ended.command.kind != CommandKind::Sync);
         let total = now.since(span.sent);
-        if self.slow.is_some_and(|slow| total >= slow) {
-            self.write("slow", |line| self.describe(line, ended, span, total));
+        let Ended { command, tally, .. } = ended;
+        let is_slow = self.slow.is_some_and(|slow| total >= slow);
+        let has_failed = match tally.outcome {
+            Outcome::Error(_) => true,
+            Outcome::Unanswered => self.is_lost,
+            Outcome::Ok | Outcome::Skipped => false,
+        };
+        let is_sampled = self.reporter.keeps_stats()
+            && tally.outcome != Outcome::Skipped
+            && (has_failed || command.kind != CommandKind::Sync);
+        let query =
+            (is_slow || has_failed || is_sampled).then(|| self.statements.query_of(command));
+        let query = query.as_ref().and_then(Option::as_ref);
+        self.reporter.write_overdue();
+        if has_failed {
+            self.reporter
+                .write_error(query, sqlstate_of(tally.outcome), |line| {
+                    describe_outcome(line, ended);
+                    line.number("count", 1).duration("total_ms", total);
+                    name_statement(line, command, query);
+                });
+        }
+        if is_slow {
+            self.write("slow", |line| {
+                describe_outcome(line, ended);
+                describe_span(line, ended, span, total);
+                name_statement(line, command, query);
+            });
+        }
+        if is_sampled {
+            use CommandKind::{Close, Describe, Prepare};
+            let is_call = has_failed || !matches!(command.kind, Prepare | Describe | Close);
+            let sample = Sample {
+                time: total,
+                is_call,
+                has_failed,
+                rows: tally.rows(),
+                run: if is_call { self.run.extend(query) } else { 0 },
+            };
+            self.reporter.add_sample(query, &sample);
         }
         self.statements.update(ended);
-    }
-
-    fn describe(&self, line: &mut Line, ended: &Ended<'_>, span: &Span, total: Duration) {
-        let Ended { command, tally, .. } = ended;
-        line.text("kind", kind_name(command.kind));
-        line.text("outcome", outcome_name(tally.outcome));
-        if let Outcome::Error(Some(sqlstate)) = &tally.outcome {
-            line.text("sqlstate", sqlstate);
-        }
-        let first_byte = span.first_byte.max(span.sent);
-        let wait = first_byte.waited_since(span.sent);
-        let transfer = span.last_byte.waited_since(first_byte);
-        line.duration("total_ms", total)
-            .duration("wait_ms", wait)
-            .duration("transfer_ms", transfer)
-            .duration("application_ms", total.saturating_sub(wait + transfer))
-            .number("rows", tally.rows())
-            .number("bytes_sent", command.size + tally.bytes_sent)
-            .number("bytes_received", span.bytes_received)
-            .number("ahead", span.ahead);
-        self.name_statement(line, command);
-    }
-
-    fn name_statement(&self, line: &mut Line, command: &Sent<'_>) {
-        if let Some(name @ [_, ..]) = command.name {
-            line.statement_name(name);
-        }
-        if let Some(text) = self.statements.text_of(command) {
-            let kept = text.get(..LONGEST_TEXT).unwrap_or(text);
-            line.query(kept, kept.len() < text.len());
-        }
     }
 
     /// The entries before the number `answered` have their whole replies, some of them `unparsed`.
@@ -154,7 +158,8 @@ impl Journal {
             }
             line.number("unanswered", unanswered().count());
             if let Some(oldest) = unanswered().next() {
-                self.name_statement(line, &oldest.command);
+                let query = self.statements.query_of(&oldest.command);
+                name_statement(line, &oldest.command, query.as_ref());
             }
         });
     }
@@ -180,6 +185,44 @@ impl Journal {
                 .number("bytes_sent", monitor.sent)
                 .number("bytes_received", monitor.received);
         });
+    }
+}
+
+fn sqlstate_of(outcome: Outcome) -> Option<[u8; 5]> {
+    match outcome {
+        Outcome::Error(sqlstate) => sqlstate,
+        _ => None,
+    }
+}
+
+fn describe_outcome(line: &mut Line, Ended { command, tally, .. }: &Ended<'_>) {
+    line.text("kind", kind_name(command.kind));
+    line.text("outcome", outcome_name(tally.outcome));
+    if let Some(sqlstate) = sqlstate_of(tally.outcome) {
+        line.text("sqlstate", &sqlstate);
+    }
+}
+
+fn describe_span(line: &mut Line, ended: &Ended<'_>, span: &Span, total: Duration) {
+    let first_byte = span.first_byte.max(span.sent);
+    let wait = first_byte.waited_since(span.sent);
+    let transfer = span.last_byte.waited_since(first_byte);
+    line.duration("total_ms", total)
+        .duration("wait_ms", wait)
+        .duration("transfer_ms", transfer)
+        .duration("application_ms", total.saturating_sub(wait + transfer))
+        .number("rows", ended.tally.rows())
+        .number("bytes_sent", ended.command.size + ended.tally.bytes_sent)
+        .number("bytes_received", span.bytes_received)
+        .number("ahead", span.ahead);
+}
+
+fn name_statement(line: &mut Line, command: &Sent<'_>, query: Option<&Query<'_>>) {
+    if let Some(name @ [_, ..]) = command.name {
+        line.statement_name(name);
+    }
+    if let Some(query) = query {
+        line.query(query);
     }
 }
 

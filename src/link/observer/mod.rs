@@ -2,6 +2,7 @@
 //! observer.
 
 mod journal;
+mod run;
 mod statements;
 mod timeline;
 
@@ -10,7 +11,8 @@ use std::fmt::Display;
 use self::journal::Journal;
 use super::Link;
 use crate::conninfo::Settings;
-use crate::session::{LookAhead, Turn};
+use crate::log::{Line, Reporter};
+use crate::session::{Logged, LookAhead, Turn};
 use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_box};
 use crate::text::message::Text;
@@ -48,19 +50,35 @@ impl Link {
             settings.reply_timeout,
             is_timed,
         )?)?;
-        let backend_pid = self.session.server.process_id;
-        let journal = settings.log.as_deref();
-        let journal = journal.map(|to| Journal::new(to, settings.log_slow, backend_pid));
         let observer = try_box(Observer {
             look_ahead: LookAhead::at_parser(&self.session, &self.channel.inbox),
             written: 0,
             turn: Turn::Client,
-            journal: journal.transpose()?,
+            journal: None,
         })?;
-        if is_timed {
-            self.session.start_events()?;
-        }
         (self.channel.monitor, self.observer) = (Some(monitor), Some(observer));
+        Ok(())
+    }
+
+    /// Follows [`Self::open`]. `identify` adds the fields that name the connection.
+    #[inline(never)]
+    pub(crate) fn start_log(
+        &mut self,
+        settings: &Settings,
+        identify: &dyn Fn(&mut Line),
+    ) -> Result<(), Logged> {
+        let (Some(destination), Some(observer)) = (&settings.log, &mut self.observer) else {
+            return Ok(());
+        };
+        let backend_pid = self.session.server.process_id;
+        let reporter = self
+            .session
+            .start_events()
+            .and_then(|()| Reporter::new(destination, identify, backend_pid, settings.log_stats));
+        match reporter {
+            Ok(reporter) => observer.journal = Some(Journal::new(reporter, settings.log_slow)),
+            Err(error) => return Err(self.fail(error)),
+        }
         Ok(())
     }
 
