@@ -39,6 +39,20 @@ static void print_and_finish(PGconn *conn)
     PQfinish(conn);
 }
 
+/* The arguments are keywords and values in turn. */
+static void pairs(void)
+{
+    const char *keywords[32] = {0}, *values[32] = {0};
+    stop_before_connecting();
+
+    CHECK(argument_count() < 60);
+    for (int i = 0; i < argument_count() / 2; i++) {
+        keywords[i] = argument(2 * i);
+        values[i] = argument(2 * i + 1);
+    }
+    print_and_finish(PQconnectStartParams(keywords, values, 0));
+}
+
 /* Each argument is a connection string. */
 static void string(void)
 {
@@ -197,6 +211,7 @@ static void random_auth_lists(void)
     }
 }
 
-SCENARIOS(SCENARIO(string), SCENARIO(checked), SCENARIO(log_in), SCENARIO(parameter_order),
+SCENARIOS(SCENARIO(string), SCENARIO(pairs),
+          SCENARIO(checked), SCENARIO(log_in), SCENARIO(parameter_order),
           SCENARIO(random_parameters), SCENARIO(random_logins), SCENARIO(random_host_lists),
           SCENARIO(random_checks), SCENARIO(random_auth_lists))

@@ -4,6 +4,7 @@
 mod error;
 mod gss;
 pub(crate) mod md5;
+mod mistakes;
 pub(crate) mod oauth;
 mod policy;
 mod request;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use zeroize::Zeroizing;
 
 pub(crate) use error::Error;
+pub(crate) use mistakes::mistake_in;
 pub(crate) use request::Request;
 
 use crate::conninfo::{AuthMethod, ChannelBinding, Config, Key};

@@ -196,14 +196,18 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
         text(conn, |client| {
             let name = c_str(paramName)?;
             let reported = client.link.server().parameter(name);
-            reported.or_else(|| own_parameter(name))
+            reported.or_else(|| own_parameter(client, name))
         })
     }
 }
 
-fn own_parameter(name: &CStr) -> Option<&'static CStr> {
+fn own_parameter<'a>(client: &'a Client, name: &CStr) -> Option<&'a CStr> {
     let version = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
-    (name == c"oxipq_version").then(|| CStr::from_bytes_with_nul(version).ok())?
+    match name.to_bytes() {
+        b"oxipq_version" => CStr::from_bytes_with_nul(version).ok(),
+        b"oxipq_sqlstate" => client.connector.sqlstate(),
+        _ => None,
+    }
 }
 
 /// The major version of the protocol: 3, or 0 on a bad connection.

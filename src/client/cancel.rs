@@ -209,8 +209,7 @@ impl PreparedCancel {
         }
         // A connect over a Unix socket has not read these options, so they may still be bad.
         let config = client.connector.config();
-        let keepalive =
-            Keepalive::read(config).map_err(|error| config.options.mask_error(error))?;
+        let keepalive = Keepalive::read(config).map_err(|error| config.options.explain(error))?;
         Ok(Self::with_keepalive(client, keepalive))
     }
 

@@ -38,10 +38,13 @@ fn last_result<H: Handle>(conn: &mut H) -> Option<H::Result> {
     while let Some(result) = next_result(conn) {
         let is_copy =
             result.status.is_copy() || is_out_of_memory_in_copy(conn.link(), result.status);
-        last = Some(result);
         if is_copy || conn.link().is_broken() {
-            break;
+            return Some(result);
         }
+        if result.status == Status::FATAL_ERROR {
+            conn.link().keep_last_words(&result);
+        }
+        last = Some(result);
     }
     last
 }

@@ -94,6 +94,8 @@ pub(crate) struct Connector {
     waker: Option<Waker>,
     /// A server has refused a password or a token that was sent encrypted.
     was_secret_refused: bool,
+    /// As a C string, once a server has refused the connect.
+    sqlstate: Option<[u8; 6]>,
     /// Only under `OXIPQ_LOG`, and while the connect is under way.
     record: Option<Box<Record>>,
 }
@@ -143,6 +145,7 @@ impl Connector {
             deadline: None,
             waker: None,
             was_secret_refused: false,
+            sqlstate: None,
             record: None,
         })
     }
@@ -173,6 +176,11 @@ impl Connector {
     /// The current attempt, or the last one if the connect has failed.
     pub(crate) fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
+    }
+
+    /// Why the last server that was tried refused, if the connect has failed and it said so.
+    pub(crate) fn sqlstate(&self) -> Option<&CStr> {
+        CStr::from_bytes_with_nul(self.sqlstate.as_ref()?).ok()
     }
 
     /// The password for the current host. It is empty if there is none.
@@ -213,11 +221,7 @@ impl Connector {
     pub(crate) fn start(&mut self, link: &mut Link) -> bool {
         if let Purpose::InvalidOptions(reason) = &mut self.purpose {
             if let Some(error) = reason.take() {
-                let error = self.config.options.mask_error(error);
-                link.fail(&error);
-                if let Some(hint) = error.hint() {
-                    link.fail(hint);
-                }
+                link.fail(self.config.options.explain(error));
             }
             link.mark_failed();
             return false;
@@ -262,10 +266,13 @@ impl Connector {
     fn end(&mut self, outcome: Outcome, link: &mut Link) {
         self.record_end(outcome, link);
         self.record = None;
-        let hint = link.redactor().take().and_then(|redactor| redactor.hint);
-        if let (Some(hint), Outcome::Failed) = (hint, outcome) {
-            link.fail(hint);
+        self.sqlstate = None;
+        if matches!(outcome, Outcome::Failed) {
+            let code = self.attempt.as_ref().and(link.server().error_sqlstate());
+            self.sqlstate = code.map(|[a, b, c, d, e]| [a, b, c, d, e, 0]);
+            link.finish_errors();
         }
+        *link.redactor() = None;
         self.stage = Stage::Finished;
         self.wait = None;
         self.waker = None;

@@ -228,9 +228,7 @@ fn describe_error(
     attempt: Option<&Attempt>,
     server: &Server,
 ) {
-    // Classes 00 and 01 come from notices.
-    let code = attempt.and(server.last_sqlstate);
-    let code = code.filter(|code| !matches!(code, [b'0', b'0' | b'1', ..]));
+    let code = attempt.and(server.error_sqlstate());
     if let Some(code) = &code {
         line.text("sqlstate", code);
     }

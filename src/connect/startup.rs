@@ -185,7 +185,7 @@ pub(super) fn on_request(
     if let Err(auth::Error::Scram(auth::scram::Error::Timeout)) = reply {
         return Ok(Some(cx.fail_address(Error::Timeout)));
     }
-    if let Some(reply) = reply.map_err(|error| cx.link.fail(error))? {
+    if let Some(reply) = reply.map_err(|error| fail_to_answer(cx, error))? {
         cx.link.send_authentication_reply(&reply)?;
     }
     if request == Request::Ok {
@@ -196,6 +196,16 @@ pub(super) fn on_request(
     } else {
         Ok(None)
     }
+}
+
+#[inline(never)]
+fn fail_to_answer(cx: &mut Context<'_>, error: auth::Error) -> Logged {
+    match &error {
+        auth::Error::NoPassword => cx.link.hint(cx.config.why_no_password(cx.host)),
+        auth::Error::Tls(error) => cx.link.hint(error.hint()),
+        _ => {}
+    }
+    cx.link.fail(error)
 }
 
 /// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
@@ -220,7 +230,7 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
             return ask_source(cx, Occasion::Refused);
         }
     }
-    report_password_file(cx);
+    report_password(cx);
     accept_refusal(cx)
 }
 
@@ -236,21 +246,24 @@ pub(crate) fn is_not_ready(server: &Server) -> bool {
     server.last_sqlstate == Some(CANNOT_CONNECT_NOW)
 }
 
-fn report_password_file(cx: &mut Context<'_>) {
-    let state = &mut cx.attempt.login;
-    let was_used = state.authenticator.was_asked_for_password();
-    let Some(password) = cx.file_password.filter(|_| was_used) else {
+fn report_password(cx: &mut Context<'_>) {
+    let (state, code) = (&mut cx.attempt.login, cx.link.server().last_sqlstate);
+    if !state.authenticator.was_asked_for_password() {
+        return;
+    }
+    // PAM and LDAP refuse with 28000, and PgBouncer with 08P01.
+    let from_source = cx.attempt.secret.as_deref();
+    let sent = from_source.map_or(password(cx.config, cx.file_password), |secret| secret);
+    cx.link.hint(auth::mistake_in(sent.to_bytes()));
+    let Some(password) = cx.file_password else {
         return;
     };
-    let code = cx.link.server().last_sqlstate;
     state.was_guessed_password_refused =
         password.is_guess() && matches!(code, Some(INVALID_PASSWORD | INVALID_AUTHORIZATION));
     if code == Some(INVALID_PASSWORD) {
         let file = cx.config.options.bytes(Key::PassFile);
         cx.link.fail(Error::PasswordFromFile(file.into()));
-        if let Some(hint) = password.hint() {
-            cx.link.fail(hint);
-        }
+        cx.link.hint(password.hint());
     }
 }
 

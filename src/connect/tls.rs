@@ -76,6 +76,7 @@ fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step
     if let HandshakeError::Transfer(cause) = error {
         cx.attempt.login.has_hung_up = failover::is_hangup(&cause.into());
     }
+    cx.link.hint(error.hint());
     let logged = cx.link.fail(error);
     if !is_servers && cx.attempt.encryption.rule_out_clear() {
         return Err(cx.link.fail(Error::NoFallback));

@@ -50,7 +50,7 @@ choices! {
     /// Ordered from the weakest to the strictest.
     #[derive(Default)]
     SslMode {
-        Disable = "disable", Allow = "allow", #[default] Prefer = "prefer", Require = "require",
+        Disable = "disable", Allow = "allow", #[default] Prefer = "prefer", Require = "require" | "no-verify",
         VerifyCa = "verify-ca", VerifyFull = "verify-full"
     }
 
@@ -89,8 +89,8 @@ choices! {
 
 impl fmt::Display for SslMode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut own = Self::WORDS.iter().filter(|(_, mode)| mode == self);
-        own.try_for_each(|(word, _)| out.write_str(word))
+        let own = Self::WORDS.iter().find(|(_, mode)| mode == self);
+        out.write_str(own.ok_or(fmt::Error)?.0)
     }
 }
 

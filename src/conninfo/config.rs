@@ -183,6 +183,14 @@ impl Config {
         Ok(seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())))
     }
 
+    /// What the program asks for, or else that of its locale.
+    pub(super) fn client_encoding(&self) -> Option<Encoding> {
+        match self.options.bytes(Key::ClientEncoding) {
+            [] => Encoding::from_locale(),
+            name => Encoding::from_name(name),
+        }
+    }
+
     pub(crate) fn keepalives(&self) -> Result<bool, Error> {
         Ok(self.options.integer(Key::Keepalives)? != Some(0))
     }

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
+use super::hints::Hints;
 use super::malformed::Malformed;
 use super::masking::Hint;
 use super::secrets::Span;
-use super::{Key, SslMode, ldap, service};
-use crate::sys::memory::OutOfMemory;
+use super::{Key, Options, SslMode, ldap, service};
+use crate::sys::memory::{OutOfMemory, try_box};
 use crate::sys::user::UserError;
-use crate::text::message::Text;
+use crate::text::message::{Text, try_format};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -29,9 +30,12 @@ pub(crate) enum Error {
     UnterminatedQuote,
     #[error("invalid {0} value: \"***\"\n{1}")]
     SecretInAddress(Key, Hint),
-    /// Another error's text, with what may be a secret taken out.
-    #[error("{0}\n{1}")]
-    Masked(Text, Hint),
+    /// Another error and its hints, with what may be a secret taken out.
+    #[error("{0}")]
+    Explained(Text),
+    /// Only [`super::Options::explain`] shows the hint.
+    #[error("{0}")]
+    Hinted(Box<Error>, Text),
 
     #[error("could not match {names} host names to {addresses} hostaddr values")]
     HostCount { names: usize, addresses: usize },
@@ -82,16 +86,33 @@ pub(crate) enum Error {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("\tDid you mean \"{0}\"?")]
-struct Suggestion(Key);
+#[error("Did you mean \"{0}\"?")]
+pub(super) struct Suggestion(pub(super) Key);
 
 impl Error {
-    /// A line that a connect adds after this error. `PQconninfoParse` leaves it out, because
-    /// programs compare its message with stock's.
-    pub(crate) fn hint(&self) -> Option<impl Display + use<>> {
+    pub(super) fn with_hint(self, hint: impl Display) -> Self {
+        match (try_box(self), try_format(hint)) {
+            (Ok(error), Ok(hint)) => Self::Hinted(error, hint.into()),
+            _ => OutOfMemory.into(),
+        }
+    }
+
+    /// `PQconninfoParse` leaves these out, because programs compare its message with stock's.
+    pub(super) fn add_hints(
+        &self,
+        hints: &mut Hints,
+        options: &Options,
+    ) -> Result<(), OutOfMemory> {
         match self {
-            Self::Malformed(malformed) => malformed.meant().map(Suggestion),
-            _ => None,
+            Self::Malformed(malformed) => match malformed.meant() {
+                Some(key) => hints.add(&Suggestion(key), options),
+                None => Ok(()),
+            },
+            Self::Hinted(error, hint) => {
+                error.add_hints(hints, options)?;
+                hints.add(hint, options)
+            }
+            _ => Ok(()),
         }
     }
 

@@ -7,7 +7,7 @@ use super::masking::{Cause, Hint};
 use super::secrets::{self, MASK, Span};
 use super::suggestion::meant_by;
 use super::syntax::find;
-use super::{Error, Key, uri};
+use super::{Error, Key, foreign, uri};
 use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::text::message::Text;
 
@@ -61,8 +61,12 @@ pub(crate) struct Malformed {
 impl Malformed {
     /// The option that an unknown keyword was probably meant to be.
     pub(super) fn meant(&self) -> Option<Key> {
+        meant_by(self.unknown_keyword()?)
+    }
+
+    fn unknown_keyword(&self) -> Option<&[u8]> {
         let is_unknown = matches!(self.fault, Fault::UnknownOption | Fault::UnknownParameter);
-        meant_by(self.quoted.as_bytes()).filter(|_| is_unknown)
+        is_unknown.then(|| self.quoted.as_bytes())
     }
 
     /// Masks what `find_secret` finds, given the quotation's place in `string`, the text that was parsed.
@@ -145,6 +149,11 @@ impl Display for Malformed {
             ),
         };
         write!(out, "{before} \"{}\"{after}", self.quoted)?;
+        // Python's drivers get this error from `PQconninfoParse`, so it has the hint too.
+        if self.unknown_keyword().is_some_and(foreign::names_schema) {
+            out.write_str("\n\tTo choose a schema, write options=-csearch_path%3DNAME in a URI, ")?;
+            out.write_str("and options=-csearch_path=NAME elsewhere.")?;
+        }
         self.hint.map_or(Ok(()), |hint| write!(out, "\n{hint}"))
     }
 }

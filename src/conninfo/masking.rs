@@ -3,12 +3,13 @@
 
 use memchr::memrchr;
 
+use super::hints::Hints;
 use super::hosts::is_socket_path;
 use super::secrets::{self, MASK, Span, is_secret};
 use super::syntax::{comma_separated, find, integer, is_blank, take_until};
 use super::{Error, Key, Options};
 use crate::sys::memory::{OutOfMemory, TryGrow};
-use crate::text::message::render_with;
+use crate::text::message::{Text, render, render_with};
 
 /// The server cuts a name at 63 bytes, so a value is also recognised by a start this long.
 const SHORTEST_CUT_VALUE: usize = 32;
@@ -125,18 +126,33 @@ impl Options {
         Ok(hint)
     }
 
-    /// Masks an error in the options themselves.
-    pub(crate) fn mask_error(&self, error: Error) -> Error {
-        let (mut shown, mut hint) = (Vec::new(), None);
-        let rendered = render_with(&error, &mut shown, &mut |quoted, _, out| {
-            hint = hint.or(self.mask(quoted, Source::Client, out)?);
-            Ok(())
-        });
-        match (rendered, hint) {
-            (Err(no_memory), _) => no_memory.into(),
-            (Ok(()), Some(hint)) => Error::Masked(shown.into(), hint),
-            (Ok(()), None) => error,
+    /// Words an error in the options themselves: masked, and with its hints.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::OutOfMemory(_) | Error::Explained(_) => error,
+            _ => self.word(&error).map_or_else(Error::from, Error::Explained),
         }
+    }
+
+    fn word(&self, error: &Error) -> Result<Text, OutOfMemory> {
+        let (mut shown, mut masked) = (Vec::new(), None);
+        render_with(
+            &format_args!("{error}\n"),
+            &mut shown,
+            &mut |quoted, _, out| {
+                masked = masked.or(self.mask(quoted, Source::Client, out)?);
+                Ok(())
+            },
+        )?;
+        if let Some(masked) = masked {
+            render(format_args!("{masked}\n"), &mut shown)?;
+        }
+        let mut hints = Hints::default();
+        error.add_hints(&mut hints, self)?;
+        hints.append_to(&mut shown, self)?;
+        // Whoever shows the error ends its last line.
+        shown.pop();
+        Ok(shown.into())
     }
 
     /// What to mask in a text from `source`, each with the option that it is from. None is empty.

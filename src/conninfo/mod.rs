@@ -9,6 +9,8 @@ mod config;
 pub(crate) mod directories;
 mod displaced;
 mod error;
+mod foreign;
+mod hints;
 mod hosts;
 mod keywords;
 mod kinds;
@@ -39,6 +41,7 @@ pub(crate) use config::{Config, Rejected, ScramKey};
 #[cfg(feature = "portable")]
 pub(crate) use displaced::Displaced;
 pub(crate) use error::Error;
+pub(crate) use hints::unquoted;
 pub(crate) use hosts::{Host, HostKind};
 pub(crate) use options::Options;
 pub(crate) use passfile::{ChangedPasswords, FilePassword};

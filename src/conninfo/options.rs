@@ -93,6 +93,7 @@ impl Options {
         match (keyword, value.to_bytes()) {
             (b"requiressl", [b'1', ..]) => self.set(Key::SslMode, b"require")?,
             (b"requiressl", _) => self.set(Key::SslMode, b"prefer")?,
+            (_, text) if self.put_foreign(keyword, text)? => {}
             _ => self.put(known(keyword)?, value)?,
         }
         Ok(())

@@ -4,9 +4,10 @@ use std::ffi::CStr;
 use std::fmt::Display;
 
 use super::hosts::is_socket_path;
-use super::syntax::{is_blank, take_escaped, trim_end, trim_start, unescape};
+use super::syntax::{is_blank, split_once, take_escaped, trim_end, trim_start, unescape};
 use super::text_file::{Strictness, TextFile};
 use super::{Config, Host, Key, Options, Value, directories};
+use crate::sys::errno::Errno;
 use crate::sys::file::{Metadata, is_exposed};
 use crate::sys::memory::{OutOfMemory, TryGrow};
 use crate::sys::search::before_nul;
@@ -39,7 +40,7 @@ enum LikelyMistake {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("\tThe password on line {0} {1}")]
+#[error("The password on line {0} {1}")]
 struct Hint(usize, LikelyMistake);
 
 impl FilePassword {
@@ -94,6 +95,50 @@ pub(super) fn find_passwords(options: &mut Options, hosts: &mut [Host]) -> Resul
         }
     }
     Ok(())
+}
+
+/// Why the file has given no password.
+#[derive(Debug, thiserror::Error)]
+enum Lack {
+    #[error("does not exist.")]
+    Missing,
+    #[error("cannot be read: {0}.")]
+    Unreadable(Errno),
+    #[error("is ignored, since it is not a plain file.")]
+    NotPlain,
+    #[error("is ignored, since others have access to it. Set its mode to 0600.")]
+    Exposed,
+    #[error("has an empty password on line {0}.")]
+    Empty(usize),
+    #[error("has \"{1}\" on line {0}, which does not match the host \"{2}\".")]
+    OtherName(usize, &'static str, Text),
+    #[error("has no line for this host, port, database and user.")]
+    NoLine,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Password file \"{0}\" {1}")]
+struct LackIn(Text, Lack);
+
+impl Config {
+    /// A hint for a server that wants a password, when there is none for this host.
+    pub(crate) fn why_no_password(&self, host: &Host) -> Option<impl Display + use<>> {
+        let path = self.options.non_empty(Key::PassFile)?;
+        // Opening a pipe could block.
+        let lack = match path::status(path) {
+            Err(Errno(libc::ENOENT)) => Lack::Missing,
+            Err(errno) => Lack::Unreadable(errno),
+            Ok(file) if !file.is_regular => Lack::NotPlain,
+            Ok(file) if is_exposed(file.owner, file.mode) => Lack::Exposed,
+            Ok(_) => match TextFile::open(path) {
+                Ok(mut file) => LookupKey::new(&self.options, host)
+                    .lack_in(&mut file)
+                    .ok()??,
+                Err(errno) => Lack::Unreadable(errno),
+            },
+        };
+        Some(LackIn(path.into(), lack))
+    }
 }
 
 /// The new passwords that resets have found in the file, each with its host's index. They live as
@@ -193,6 +238,23 @@ impl<'a> LookupKey<'a> {
         })
     }
 
+    /// `None` if the file has gained a password since it was read.
+    fn lack_in(&self, file: &mut TextFile) -> Result<Option<Lack>, OutOfMemory> {
+        if let Some(found) = self.find(file)? {
+            return Ok(found.value.is_empty().then_some(Lack::Empty(found.line)));
+        }
+        let names = ["localhost", "127.0.0.1", "::1"];
+        let is_local =
+            is_socket_path(self.host) || names.iter().any(|name| name.as_bytes() == self.host);
+        for name in names.into_iter().filter(|_| is_local) {
+            let host = name.as_bytes();
+            if let Some(found) = (LookupKey { host, ..*self }).find(file)? {
+                return Ok(Some(Lack::OtherName(found.line, name, self.host.into())));
+            }
+        }
+        Ok(Some(Lack::NoLine))
+    }
+
     fn first_match(
         &self,
         file: &mut TextFile,
@@ -204,7 +266,10 @@ impl<'a> LookupKey<'a> {
             && line < before_line
         {
             if let Some(field) = self.after_key(text, strictness) {
-                let (password, mistake) = split_password(field);
+                let (password, mistake) = split_password(match text {
+                    [.., b'\n'] => field,
+                    _ => before_next_entry(field),
+                });
                 return Ok(Some(FilePassword {
                     value: unescape(password, Some(b'\\'))?,
                     line,
@@ -244,6 +309,17 @@ fn split_password(field: &[u8]) -> (&[u8], Option<LikelyMistake>) {
         (password, [_, ..]) => (password, Some(LikelyMistake::CutAtColon)),
         ([.., last], []) if is_blank(*last) => (field, Some(LikelyMistake::TrailingBlank)),
         _ => (field, None),
+    }
+}
+
+/// Where lines end in CR alone, libpq takes the rest of the file for the first password.
+fn before_next_entry(field: &[u8]) -> &[u8] {
+    let is_entry = |line: &[u8]| {
+        line.trim_ascii_start().starts_with(b"#") || memchr::memchr_iter(b':', line).count() >= 4
+    };
+    match split_once(field, b'\r') {
+        Some((first, rest)) if rest.split(|&byte| byte == b'\r').any(is_entry) => first,
+        _ => field,
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 
+use super::hints::Hints;
 use super::masking::{Hint, Source};
 use super::{Config, Key};
-use crate::sys::memory::{Arc, OutOfMemory, TryGrow};
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_to_vec};
+use crate::text::encoding::Encoding;
 use crate::text::message::{Quotation, render, render_with};
 
 /// The error log has one while a connect is under way, so no error can bypass it.
@@ -13,7 +15,8 @@ pub(crate) struct Redactor {
     config: Arc<Config>,
     has_stray_secret: bool,
     /// Set once something has been masked.
-    pub(crate) hint: Option<Hint>,
+    masked: Option<Hint>,
+    hints: Hints,
     /// The first line of the first error since this was last taken, in words that are safe to log.
     pub(crate) reason: Option<Vec<u8>>,
 }
@@ -23,7 +26,8 @@ impl Redactor {
         Self {
             has_stray_secret: Key::all().any(|key| config.options.may_hold_secret(key)),
             config,
-            hint: None,
+            masked: None,
+            hints: Hints::default(),
             reason: None,
         }
     }
@@ -50,8 +54,30 @@ impl Redactor {
         self.mask(message, Source::Server, out)
     }
 
+    /// Keeps a line for the end of the message, where it leaves stock's text whole. Without memory
+    /// for it, the error goes out alone.
+    pub(crate) fn add_hint(&mut self, hint: &dyn Display) {
+        _ = self.hints.add(hint, &self.config.options);
+    }
+
+    /// The whole message of a connect that has failed with these errors.
+    pub(crate) fn finish(self, errors: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
+        let (options, mut message) = (&self.config.options, try_to_vec(errors)?);
+        if let Some(masked) = self.masked {
+            render(format_args!("{masked}\n"), &mut message)?;
+        }
+        self.hints.append_to(&mut message, options)?;
+        // A server refuses a login in its own encoding, before it has read the client's.
+        if str::from_utf8(&message).is_err()
+            && self.config.client_encoding() == Some(Encoding::UTF8)
+        {
+            message = to_utf8_lossy(&message)?;
+        }
+        Ok(message)
+    }
+
     fn mask(&mut self, text: &[u8], source: Source, out: &mut Vec<u8>) -> Result<(), OutOfMemory> {
-        self.hint = self.hint.or(self.config.options.mask(text, source, out)?);
+        self.masked = self.masked.or(self.config.options.mask(text, source, out)?);
         Ok(())
     }
 
@@ -67,4 +93,16 @@ impl Redactor {
             reason
         }))
     }
+}
+
+/// `String::from_utf8_lossy` would abort without memory.
+fn to_utf8_lossy(text: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
+    let mut valid = Vec::new();
+    for chunk in text.utf8_chunks() {
+        valid.try_extend(chunk.valid().as_bytes())?;
+        if !chunk.invalid().is_empty() {
+            valid.try_extend("\u{FFFD}".as_bytes())?;
+        }
+    }
+    Ok(valid)
 }

@@ -1,13 +1,17 @@
 //! Service files: `[name]` sections of `keyword=value` lines, in the user's file and the system's.
 
 use std::ffi::{CStr, CString};
+use std::fmt::Display;
 use std::mem;
 
+use super::error::Suggestion;
+use super::hints::Slip;
 use super::options::allowed;
+use super::suggestion::meant_by;
 use super::syntax::{split_once, trim};
 use super::text_file::{Lines, Strictness, TextFile};
 use super::{Error, Key, Options, directories, ldap};
-use crate::sys::memory::{OutOfMemory, try_box, try_path};
+use crate::sys::memory::{OutOfMemory, try_path};
 use crate::sys::search::before_nul;
 use crate::sys::{environment, path, user};
 use crate::text::message::{Text, try_format};
@@ -27,18 +31,21 @@ pub(crate) enum Problem {
     Syntax(Text, usize),
     #[error("nested service specifications not supported in service file \"{0}\", line {1}")]
     Nested(Text, usize),
-    #[error("{strict}\n\tDid you mean \"{name}\", in service file \"{file}\"?")]
-    NearMatch {
-        strict: Box<Problem>,
-        name: Text,
-        file: Text,
-    },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Hint {
+    #[error("Did you mean \"{name}\", in service file \"{file}\"?")]
+    NearMatch { name: Text, file: Text },
+    #[error("Service file \"{0}\" was searched.")]
+    Searched(Text),
+    #[error("Service file \"{0}\" was looked for, and is not there.")]
+    Absent(Text),
+    #[error("That line runs on past a CR. End all lines alike.")]
+    MixedLineEnds,
     /// The strict reading stopped at something harmless, and the lenient one at a real fault.
-    #[error("{strict}\n\tReading past that: {lenient}")]
-    Further {
-        strict: Box<Problem>,
-        lenient: Box<Error>,
-    },
+    #[error("Reading past that: {0}")]
+    Further(Text),
 }
 
 /// Fills unset options from the service that they or the environment name. After an error,
@@ -61,6 +68,7 @@ pub(crate) fn read_service(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Er
     let files = files.map(|contents| {
         Some(ServiceFile {
             path: CString::default(),
+            is_absent: false,
             text: Some(TextFile::with_contents(contents)),
         })
     });
@@ -75,19 +83,31 @@ struct Lookup<'a> {
 
 impl<'a> Lookup<'a> {
     fn new(name: &'a [u8]) -> Result<Self, OutOfMemory> {
+        let unread = |path, is_absent| ServiceFile {
+            path,
+            is_absent,
+            text: None,
+        };
+        let optional = |path: CString| {
+            let is_absent = !path::exists(&path);
+            unread(path, is_absent)
+        };
         let personal = match environment::read(c"PGSERVICEFILE", |path| try_path(&[path])) {
-            Some(path) => Some(path?),
-            None => user::in_home(".pg_service.conf")?.filter(|file| path::exists(file)),
+            Some(path) => Some(unread(path?, false)),
+            None => user::in_home(".pg_service.conf")?.map(optional),
         };
         let under = |directory: &[u8]| try_path(&[directory, b"/pg_service.conf"]);
         let system = environment::read(c"PGSYSCONFDIR", under)
             .unwrap_or_else(|| under(directories::configuration()))?;
-        let system = Some(system).filter(|file| path::exists(file));
-        let unread = |path| ServiceFile { path, text: None };
         Ok(Self {
             name,
-            files: [personal.map(unread), system.map(unread)],
+            files: [personal, Some(optional(system))],
         })
+    }
+
+    fn existing_files(&mut self) -> impl Iterator<Item = &mut ServiceFile> {
+        let files = self.files.iter_mut().flatten();
+        files.filter(|file| !file.is_absent)
     }
 
     fn run(mut self, defined: &mut Options) -> Result<(), Error> {
@@ -95,6 +115,10 @@ impl<'a> Lookup<'a> {
             Err(Error::Service(
                 problem @ (Problem::Undefined(_) | Problem::LongLine(..) | Problem::Syntax(..)),
             )) => problem,
+            Err(Error::Service(Problem::NoFile(path))) if path.as_bytes().starts_with(b"~/") => {
+                let error = Error::from(Problem::NoFile(path));
+                return Err(error.with_hint(Slip::Tilde("PGSERVICEFILE".into())));
+            }
             outcome => return outcome,
         };
         let mut lenient_options = Options::default();
@@ -103,15 +127,16 @@ impl<'a> Lookup<'a> {
                 *defined = lenient_options;
                 Ok(())
             }
-            Err(lenient) => Err(self.explain(strict, lenient)?.into()),
+            Err(lenient) => Err(self.explain(strict.into(), lenient)?),
         }
     }
 
     fn search(&mut self, strictness: Strictness, defined: &mut Options) -> Result<(), Error> {
-        for file in self.files.iter_mut().flatten() {
+        let name = self.name;
+        for file in self.existing_files() {
             let (path, lines) = file.read(strictness)?;
             let section = Section {
-                name: self.name,
+                name,
                 path,
                 strictness,
             };
@@ -123,31 +148,38 @@ impl<'a> Lookup<'a> {
     }
 
     /// libpq's own error, followed by any hint that the lenient reading gives.
-    fn explain(mut self, strict: Problem, lenient: Error) -> Result<Problem, Error> {
-        if matches!(lenient, Error::Service(Problem::Undefined(_))) {
-            for file in self.files.iter_mut().flatten() {
-                let (path, lines) = file.read(Strictness::Lenient)?;
-                if let Some(name) = near_match(lines, self.name)? {
-                    return Ok(Problem::NearMatch {
-                        strict: try_box(strict)?,
-                        name,
-                        file: path.into(),
-                    });
-                }
+    fn explain(mut self, strict: Error, lenient: Error) -> Result<Error, Error> {
+        let is_undefined = matches!(lenient, Error::Service(Problem::Undefined(_)));
+        let wanted = self.name;
+        for file in self.existing_files().filter(|_| is_undefined) {
+            let (path, lines) = file.read(Strictness::Lenient)?;
+            if let Some(name) = near_match(lines, wanted)? {
+                let file = path.into();
+                return Ok(strict.with_hint(Hint::NearMatch { name, file }));
             }
         }
-        if try_format(&lenient)? == try_format(&strict)? {
-            return Ok(strict);
+        let (lenient, hint) = match lenient {
+            Error::Hinted(error, hint) => (*error, Some(hint)),
+            error => (error, None),
+        };
+        let mut error = match try_format(&lenient)? {
+            text if text == try_format(&strict)? => strict,
+            text => strict.with_hint(Hint::Further(text.into())),
+        };
+        for file in self.files.iter().flatten().filter(|_| is_undefined) {
+            error = error.with_hint(match file.is_absent {
+                true => Hint::Absent((&file.path).into()),
+                false => Hint::Searched((&file.path).into()),
+            });
         }
-        Ok(Problem::Further {
-            strict: try_box(strict)?,
-            lenient: try_box(lenient)?,
-        })
+        Ok(hint.into_iter().fold(error, Error::with_hint))
     }
 }
 
 struct ServiceFile {
     path: CString,
+    /// A default file need not exist.
+    is_absent: bool,
     /// Opened on first use and only once, since the file may be a pipe.
     text: Option<TextFile>,
 }
@@ -187,7 +219,15 @@ impl Section<'_> {
                 [] | [b'#', ..] => {}
                 [b';', ..] if lenient => {}
                 [b'[', ..] if inside => break,
-                [b'[', heading @ ..] => inside = self.has_heading(heading),
+                [b'[', heading @ ..] => {
+                    inside = self.has_heading(heading);
+                    // libpq would take the section to be empty, and connect to the default host.
+                    if inside
+                        && split_once(heading, b'\r').is_some_and(|(_, rest)| rest.contains(&b'='))
+                    {
+                        return Err(self.syntax_error(number, Some(Hint::MixedLineEnds)));
+                    }
+                }
                 _ if !inside => {}
                 url @ [b'l', b'd', b'a', b'p', ..] => match ldap::look_up(url, defined)? {
                     ldap::Outcome::Answered => break,
@@ -197,6 +237,13 @@ impl Section<'_> {
             }
         }
         Ok(inside)
+    }
+
+    /// The strict reading's error gets its hints from the lenient one's.
+    fn syntax_error(&self, number: usize, hint: Option<impl Display>) -> Error {
+        let error = Problem::Syntax(self.path.into(), number).into();
+        let hint = hint.filter(|_| self.strictness == Strictness::Lenient);
+        hint.into_iter().fold(error, Error::with_hint)
     }
 
     fn has_heading(&self, heading: &[u8]) -> bool {
@@ -211,7 +258,10 @@ impl Section<'_> {
             Strictness::Lenient => Some((Key::named_in_any_case(trim(keyword))?, trim(value))),
         });
         match setting {
-            None => Err(Problem::Syntax(self.path.into(), number).into()),
+            None => {
+                let meant = split_once(line, b'=').and_then(|(keyword, _)| meant_by(trim(keyword)));
+                Err(self.syntax_error(number, meant.map(Suggestion)))
+            }
             Some((Key::Service, _)) => Err(Problem::Nested(self.path.into(), number).into()),
             Some((key, value)) => Ok(defined.fill(allowed(key)?, value)?),
         }

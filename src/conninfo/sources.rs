@@ -20,8 +20,8 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        let outcome = match uri::after_scheme(text) {
-            Some(_) => uri::parse(text),
+        let outcome = match uri::in_text(text) {
+            Some(uri) => uri::parse(uri),
             None => keywords::parse(text),
         };
         // Some drivers look up the host by themselves, after `PQconninfoParse`.
@@ -65,6 +65,9 @@ impl Options {
 
         let mut options = Self::default();
         for (keyword, value) in pairs.filter(|(_, value)| !value.is_empty()) {
+            if options.put_foreign(keyword.to_bytes(), value)? {
+                continue;
+            }
             let key = known(keyword.to_bytes())?;
             match expansion.take_if(|_| key == Key::DbName) {
                 Some(expansion) => options.override_with(expansion),
@@ -97,7 +100,7 @@ impl Options {
     }
 
     fn completed(mut self) -> Result<Self, Error> {
-        service::apply(&mut self).map_err(|error| self.mask_error(error))?;
+        service::apply(&mut self).map_err(|error| self.explain(error))?;
         self.fill_from_environment()?;
         Ok(self)
     }
@@ -136,5 +139,5 @@ impl Options {
 }
 
 fn is_connection_string(dbname: &[u8]) -> bool {
-    uri::after_scheme(dbname).is_some() || dbname.contains(&b'=')
+    uri::in_text(dbname).is_some() || dbname.contains(&b'=')
 }

@@ -13,6 +13,7 @@ const SYNONYMS: &[(&str, Key)] = &[
     ("connectiontimeout", Key::ConnectTimeout),
     ("database", Key::DbName),
     ("hostname", Key::Host),
+    ("name", Key::DbName),
     ("pass", Key::Password),
     ("passwd", Key::Password),
     ("server", Key::Host),

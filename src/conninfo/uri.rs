@@ -6,10 +6,16 @@ use std::iter;
 use super::malformed::Fault;
 use super::secrets::{self, Span};
 use super::syntax::{is_blank, split_once, take_until, trim_end, trim_start};
-use super::{Error, Key, Options, Value};
+use super::{Error, Key, Options, Value, unquoted};
 use crate::sys::memory::TryGrow;
 
 const JDBC: &[u8] = b"jdbc:";
+
+/// The URI, if `text` is one. Docker's `--env-file` leaves the quotes around it.
+pub(super) fn in_text(text: &[u8]) -> Option<&[u8]> {
+    let uri = unquoted(trim_end(from_scheme(text), is_blank)).unwrap_or(text);
+    after_scheme(uri).map(|_| uri)
+}
 
 /// What follows the scheme, if `text` is a URI. It may be pasted with blanks before it, and be
 /// written for JDBC or SQLAlchemy.
@@ -143,7 +149,8 @@ fn host<'a>(uri: &[u8], text: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Error> {
 
 fn parameter(text: &[u8], is_jdbc: bool, options: &mut Options) -> Result<(), Error> {
     let (name, value) = split_once(text, b'=').ok_or_else(|| Fault::MissingSeparator.at(text))?;
-    if value.contains(&b'=') {
+    // Only `options` holds pairs of its own. Elsewhere, a second `=` means that an `&` is missing.
+    if value.contains(&b'=') && name != b"options" {
         return Err(Fault::ExtraSeparator.at(name));
     }
     let (keyword, value) = (decode(name, name)?, decode(value, value)?);

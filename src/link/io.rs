@@ -141,6 +141,10 @@ impl Link {
         let cause = self.channel.lose_stream(error);
         let logged = self.fail(&cause);
         self.observe_loss(&cause);
+        // Before the login, whatever was sent may be anybody's.
+        if self.is_open() {
+            self.log_last_words();
+        }
         self.state = if self.session.is_idle() {
             self.remove_observer();
             State::Closed

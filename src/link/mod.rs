@@ -7,6 +7,7 @@ mod copy;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod io;
+mod last_words;
 mod observer;
 mod replies;
 mod settings;

@@ -144,7 +144,9 @@ impl Link {
         if is_out_of_step || matches!(self.state, State::Lost(_)) {
             self.disconnect();
         }
-        self.session.abandon(logged)
+        let mut reply = self.session.abandon(logged);
+        self.add_last_words(&mut reply);
+        reply
     }
 
     pub(super) fn shrink_if_idle(&mut self) {

@@ -37,6 +37,26 @@ impl Link {
         &mut self.session.errors.redactor
     }
 
+    /// Names a likely cause, which is shown after the errors if the connect fails.
+    // Not inlined, so that a connect that succeeds does not pay for its frame: see test_stack.py.
+    #[inline(never)]
+    pub(crate) fn hint(&mut self, hint: Option<impl Display>) {
+        if let (Some(redactor), Some(hint)) = (self.redactor(), hint) {
+            redactor.add_hint(&hint);
+        }
+    }
+
+    /// Completes the message of a connect that has failed. Without memory, it stays as it is.
+    #[inline(never)]
+    pub(crate) fn finish_errors(&mut self) {
+        if let Some(redactor) = self.redactor().take()
+            && let Ok(message) = redactor.finish(self.errors().text())
+            && message != self.errors().text()
+        {
+            self.replace_errors(&message);
+        }
+    }
+
     pub(crate) fn set_stream(&mut self, stream: Stream) {
         self.channel.stream = Some(stream);
     }

@@ -150,17 +150,20 @@ impl Report {
         self.field(SQLSTATE)
     }
 
-    /// Whether `message` is an error after which the server ends the session. A pooler may give only
-    /// the translated severity.
+    pub(crate) fn message(&self) -> Option<&CStr> {
+        self.field(MESSAGE)
+    }
+
+    /// A pooler may give only the translated severity.
+    pub(crate) fn ends_session(&self) -> bool {
+        let severity = self.field(UNTRANSLATED_SEVERITY).or(self.field(SEVERITY));
+        severity == Some(c"FATAL") || severity == Some(c"PANIC")
+    }
+
+    /// Whether `message` is an error after which the server ends the session.
     pub(crate) fn is_fatal(message: Message<'_>) -> bool {
-        let is_fatal = |report: Self| {
-            let severity = report
-                .field(UNTRANSLATED_SEVERITY)
-                .or(report.field(SEVERITY));
-            severity == Some(c"FATAL") || severity == Some(c"PANIC")
-        };
-        message.tag == tag::ERROR_RESPONSE
-            && Self::parse(&mut Reader::new(message.body)).is_ok_and(is_fatal)
+        let report = || Self::parse(&mut Reader::new(message.body));
+        message.tag == tag::ERROR_RESPONSE && report().is_ok_and(|report| report.ends_session())
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -29,6 +29,7 @@ pub(crate) use function::{PendingCall, ValueRejected};
 pub(crate) use look_ahead::{LookAhead, Turn};
 pub(crate) use notifications::Notification;
 pub(crate) use queue::{CommandKind, Sent};
+pub(crate) use reports::LastWords;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
 pub(crate) use shortcuts::{Plan, Progress};
 pub(crate) use trace::Trace;

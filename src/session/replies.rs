@@ -3,7 +3,7 @@
 
 use super::dispatch::{Flow, Stopped};
 use super::fault::{Fault, ResultError};
-use super::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
+use super::{CommandKind, CommandPhase, Interruption, LastWords, Pipeline, Session};
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::{BodyError, Malformed, Reader};
@@ -56,6 +56,8 @@ impl Session {
             // hang up.
             let flow = self.on_notice(body);
             self.server.last_error = self.server.last_sqlstate;
+            let report = self.notice.as_ref().and_then(|notice| notice.0.report());
+            self.server.last_words = report.and_then(LastWords::of);
             return flow;
         }
         self.on_async_message(tag, body).unwrap_or_else(|| {

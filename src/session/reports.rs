@@ -7,7 +7,24 @@ use super::{Pipeline, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::result::{Report, ResultBox, Status};
-use crate::sys::memory::{OutOfMemory, try_to_vec};
+use crate::sys::memory::{OutOfMemory, try_box, try_to_vec};
+use crate::text::message::Text;
+
+/// The main text of the error that a server sent before it hung up.
+#[derive(Debug, thiserror::Error)]
+#[error("\tThe server's last message was: {0}")]
+pub(crate) struct LastWords(Text);
+
+impl LastWords {
+    pub(crate) fn of(report: &Report) -> Option<Box<Self>> {
+        let text = report.message().filter(|_| report.ends_session())?;
+        try_box(Self(text.into())).ok()
+    }
+
+    pub(crate) fn text(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
 
 impl Session {
     /// Handles a notice, a notification or a changed parameter. `None` for any other message.

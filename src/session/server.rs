@@ -7,6 +7,7 @@ use super::ErrorLog;
 use super::events::Sqlstate;
 use super::fault::{BadCancelKey, Fault, KeyLength};
 use super::notifications::Notifications;
+use super::reports::LastWords;
 use super::shortcuts::Peer;
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
@@ -54,6 +55,8 @@ pub(crate) struct Server {
     pub(crate) last_sqlstate: Option<Sqlstate>,
     /// The code of the last error since ReadyForQuery.
     pub(super) last_error: Option<Sqlstate>,
+    /// A fatal error that the caller has not been given as a result.
+    pub(crate) last_words: Option<Box<LastWords>>,
     pub(super) peer: Peer,
     /// The OIDs of the server's large-object functions, once they have been looked up.
     pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
@@ -64,6 +67,12 @@ impl Server {
     pub(crate) fn parameter(&self, name: &CStr) -> Option<&CStr> {
         let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
         Some(value)
+    }
+
+    /// [`Self::last_sqlstate`], unless it is of class 00 or 01, which come from notices.
+    pub(crate) fn error_sqlstate(&self) -> Option<Sqlstate> {
+        self.last_sqlstate
+            .filter(|code| !matches!(code, [b'0', b'0' | b'1', ..]))
     }
 
     /// A parameter that changes counts as reported last.

@@ -47,6 +47,8 @@ def test_random_strings_get_stocks_answer_unless_it_may_hold_a_secret(program, s
         text = mine.partition("\n")[0]
         if re.fullmatch(r'"postgres.*( |\\x09)"', text) and "\nerror: " not in mine:
             continue  # Blanks after a URI are dropped.
+        if r"separator \"=\" in URI query parameter: \"options\"" in theirs:
+            continue  # It may hold pairs.
         assert "is not shown" in mine, theirs
         assert re.search(r"password|(:|port=).*@", text.split("://", 1)[-1]), theirs
         assert "\nerror: " in theirs or re.search(r'error: "invalid (host|port) value', mine), mine

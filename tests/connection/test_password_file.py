@@ -192,3 +192,9 @@ def test_a_line_may_lie_across_two_reads(options, home, encoding):
         save(home / name, with_byte_order_mark(text, encoding))
     output = options.on_ours("string", *(f"passfile={name}" for name in names)).stdout
     assert output.count(r'PQpass: "\xf0\x9f\x94\x91\xe0\xa8\x8a"') == len(names)
+
+
+@pytest.mark.parametrize("rest", ["*:*:*:*:no\r", "\r# note\r", "other:1:a:b:no"])
+def test_the_first_password_ends_at_a_cr_that_another_line_follows(options, passfile, rest):
+    save(passfile, f"db:7:shop:ann:pw\r{rest}")
+    assert shown(options.on_ours("string", WANTED))["PQpass"] == "pw"

@@ -151,3 +151,16 @@ def test_a_leniently_read_service_connects(options, personal, server):
     lines = "\n".join([*server.conninfo().replace("'", "").split(), "Application_Name=saved"])
     save(personal, with_byte_order_mark(f"[prod]\n{lines}".replace("=", " = "), "utf-16-le"))
     assert shown(options.on_ours("log_in", "service=prod"))["application"] == "saved"
+
+
+@pytest.mark.parametrize("start", ["", "# note\n", "[other]\nhost=no\n"])
+def test_lines_that_end_in_cr_alone(options, personal, start):
+    save(personal, f"{start}{PLAIN}[last]\nport=1\n".replace("\n", "\r"))
+    got = shown(options.on_ours("string", "service=prod"))
+    assert (got["error"], got["host"], got["user"]) == (SETTLED, "db", r"zo\xc3\xab")
+
+
+def test_mixed_line_ends_do_not_leave_a_service_empty(options, personal):
+    save(personal, "[prod]\rhost=db\r\n")
+    error = shown(options.on_ours("string", "service=prod"))["error"]
+    assert error.endswith(r"line 1\n\x09That line runs on past a CR. End all lines alike.\n")

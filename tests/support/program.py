@@ -15,6 +15,7 @@ from typing import TypedDict, Unpack
 import pytest
 
 from support.calls import Calls
+from support.hints import without_hints
 from support.library import Libraries, Library, LoaderLog
 from support.memcheck import SLOWDOWN, Memcheck
 
@@ -148,7 +149,8 @@ class Program:
 
 
 def assert_same_text(stock: str, ours: str, what: str = "the outputs") -> None:
-    """Fails with the lines around the first difference."""
+    """Fails with the lines around the first difference. Only our hints may differ."""
+    ours = without_hints(ours) if stock != ours else ours
     if stock == ours:
         return
     sides = stock.splitlines(keepends=True), ours.splitlines(keepends=True)

@@ -46,7 +46,7 @@ fn syntax(error: impl Into<hifijson::Error>) -> Error {
 }
 
 /// Keeps repeated names, so that an ambiguous field is refused and not guessed at.
-pub(super) struct Object(Vec<(Value, Node)>);
+pub(crate) struct Object(Vec<(Value, Node)>);
 
 enum Node {
     Text(Value),

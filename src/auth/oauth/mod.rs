@@ -10,7 +10,7 @@ mod documents;
 mod error;
 mod form;
 mod issuer;
-mod json;
+pub(super) mod json;
 
 use std::ffi::CStr;
 use std::mem;

@@ -110,6 +110,19 @@ pub(crate) enum Origin {
     Text,
 }
 
+/// What the server's certificate is checked against.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Roots {
+    #[error("the system's root certificates")]
+    System,
+    #[error("the root certificates given as text")]
+    Text,
+    #[error("the root certificates in \"{0}\"")]
+    File(Text),
+    #[error("the root certificates in \"{0}\", which are used whenever that file exists")]
+    Default(Text),
+}
+
 /// A failure to set up an encrypted connection.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HandshakeError {
@@ -204,8 +217,9 @@ pub(crate) enum HandshakeError {
         min: Text,
         max: Text,
     },
-    #[error("{0}\nThe server's certificate was checked against the root certificates: {1}.")]
-    Unverified(TlsError, &'static str),
+    /// With OpenSSL's verdict, and the roots that it used.
+    #[error("{0}")]
+    Unverified(TlsError, &'static str, Roots),
     #[error("direct SSL connection was established without ALPN protocol negotiation extension")]
     NoAlpn,
     #[error("SSL connection was established with unexpected ALPN protocol")]
@@ -223,4 +237,25 @@ pub(crate) enum HandshakeError {
     CertificateHash,
     #[error("{0}")]
     Md5(Reason),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Hint<'a> {
+    #[error("The server's certificate was checked against {1}: {0}.")]
+    Unverified(&'static str, &'a Roots),
+    #[error(
+        "SCRAM's channel binding does not work with the signature on the server's certificate, such \
+         as Ed25519. Set channel_binding=disable, or have it signed with RSA or ECDSA."
+    )]
+    Unbindable,
+}
+
+impl HandshakeError {
+    pub(crate) fn hint(&self) -> Option<impl fmt::Display> {
+        match self {
+            Self::Unverified(_, verdict, roots) => Some(Hint::Unverified(verdict, roots)),
+            Self::UnknownSignature | Self::UnknownDigest(_) => Some(Hint::Unbindable),
+            _ => None,
+        }
+    }
 }

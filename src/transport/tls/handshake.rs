@@ -156,12 +156,11 @@ impl TlsStream {
                 min: bound(Key::SslMinProtocolVersion, c"TLSv1"),
                 max: bound(Key::SslMaxProtocolVersion, c"TLSv1.3"),
             },
-            // Under `prefer`, the user may not expect the server to be verified at all.
-            TlsError::Protocol(reason)
-                if reason.is_unverified() && config.ssl_mode == SslMode::Prefer =>
-            {
-                HandshakeError::Unverified(error, verdict.error_string())
-            }
+            TlsError::Protocol(reason) if reason.is_unverified() => HandshakeError::Unverified(
+                error,
+                verdict.error_string(),
+                trust::roots(&config.options),
+            ),
             _ => error.into(),
         }
     }

@@ -60,7 +60,7 @@ pub(super) fn is_dispensable(error: &HandshakeError, config: &Config) -> bool {
 }
 
 fn use_certificate_text(session: &mut Session, text: &CStr) -> Result<(), HandshakeError> {
-    let pem = pem::public_parts(Key::SslCert, text)?;
+    let pem = pem::public_parts(Key::SslCert, text.to_bytes())?;
     let contents = raw::load_public(&pem)
         .map_err(|reason| HandshakeError::ReadCertificate(Origin::Text, reason))?;
     use_chain(session, &contents.certificates, || Origin::Text)

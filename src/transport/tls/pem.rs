@@ -5,14 +5,16 @@
 
 use std::ffi::CStr;
 
+use base64::Engine;
 use memchr::memmem;
 use zeroize::Zeroizing;
 
-use super::HandshakeError;
+use super::error::{HandshakeError, Origin};
+use super::raw;
 use crate::conninfo::Key;
-use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_concat, try_to_vec};
 use crate::sys::path;
-use crate::text::base64::{has_base64, is_base64};
+use crate::text::base64::{BASE64, has_base64, is_base64};
 
 const BEGIN: &[u8] = b"-----BEGIN";
 const END: &[u8] = b"-----END";
@@ -20,6 +22,7 @@ const DASHES: &[u8] = b"-----";
 const KEY_LABEL: &[u8] = b"PRIVATE KEY";
 const CERTIFICATE_LABEL: &[u8] = b"CERTIFICATE";
 const LIST_LABEL: &[u8] = b"X509 CRL";
+const PKCS7_LABEL: &[u8] = b"PKCS7";
 const CIPHER_HEADER: &[u8] = b"DEK-Info:";
 const LINE_LEN: usize = 64;
 
@@ -109,24 +112,27 @@ pub(super) fn end_of_blocks(contents: &[u8]) -> Option<usize> {
 }
 
 /// The text's certificates and revocation lists as clean PEM. Any key is left out.
-pub(super) fn public_parts(option: Key, text: &CStr) -> Result<Vec<u8>, HandshakeError> {
+pub(super) fn public_parts(option: Key, text: &[u8]) -> Result<Vec<u8>, HandshakeError> {
     let (label, name) = match option {
         Key::SslCrl => (LIST_LABEL, "certificate revocation list"),
         _ => (CERTIFICATE_LABEL, "certificate"),
     };
     let damaged = |damage| HandshakeError::DamagedText(option, damage);
-    let blocks = blocks(text.to_bytes()).map_err(damaged)?;
-    if !blocks.iter().any(|block| block.is(label)) {
-        return Err(damaged(Damage::Lacks(name)));
-    }
     let mut pem = Vec::new();
-    for block in blocks
-        .iter()
-        .filter(|block| block.is(CERTIFICATE_LABEL) || block.is(LIST_LABEL))
-    {
-        pem.try_extend(&block.to_pem()?)?;
+    for block in blocks(text).map_err(damaged)? {
+        if block.is(CERTIFICATE_LABEL) || block.is(LIST_LABEL) {
+            pem.try_extend(&block.to_pem()?)?;
+        } else if block.is(PKCS7_LABEL) && option == Key::SslRootCert {
+            let certificates = raw::certificates_as_pem(&block.to_der().map_err(damaged)?);
+            pem.try_extend(
+                &certificates.map_err(|reason| HandshakeError::Roots(Origin::Text, reason))?,
+            )?;
+        }
     }
-    Ok(pem)
+    match contains(&pem, &try_concat(&[label, DASHES])?) {
+        true => Ok(pem),
+        false => Err(damaged(Damage::Lacks(name))),
+    }
 }
 
 /// The text's first private key as clean PEM.
@@ -212,6 +218,13 @@ impl<'a> Block<'a> {
     /// Also true of a variant, such as `TRUSTED CERTIFICATE` or `RSA PRIVATE KEY`.
     fn is(&self, label: &[u8]) -> bool {
         self.label.ends_with(label)
+    }
+
+    fn to_der(&self) -> Result<Vec<u8>, Damage> {
+        let mut der = try_to_vec(&self.base64)?;
+        let len = BASE64.decode_slice(&self.base64, &mut der);
+        der.truncate(len.map_err(|_| Damage::NotBase64)?);
+        Ok(der)
     }
 
     fn to_pem(&self) -> Result<Zeroizing<Vec<u8>>, OutOfMemory> {

@@ -8,8 +8,9 @@ use std::ffi::CStr;
 use std::io::Read;
 
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
+use zeroize::Zeroizing;
 
-use super::error::{HandshakeError, Origin, Reason};
+use super::error::{HandshakeError, Origin, Reason, Roots};
 use super::pem;
 use super::private_key::read_der;
 use super::raw::{self, Contents, SystemRoots};
@@ -18,6 +19,7 @@ use crate::sys::cache::Cache;
 use crate::sys::memory::{Arc, OutOfMemory, try_share};
 use crate::sys::{path, user};
 
+const DEFAULT_ROOTS: &str = ".postgresql/root.crt";
 /// Far above any real bundle. It bounds the cache's memory.
 const LARGEST_CACHED_FILE: usize = 4 * 1024 * 1024;
 
@@ -35,6 +37,19 @@ pub(super) fn is_enforced(config: &Config) -> bool {
         || [Key::SslRootCert, Key::SslCrl, Key::SslCrlDir]
             .into_iter()
             .any(is_named)
+}
+
+/// Where [`TrustStore::load`] takes the roots from.
+pub(super) fn roots(options: &Options) -> Roots {
+    match options.non_empty(Key::SslRootCert) {
+        _ if options.trusts_system_roots() => Roots::System,
+        Some(text) if pem::is_text(Key::SslRootCert, text) => Roots::Text,
+        Some(path) => Roots::File(path.into()),
+        None => match user::in_home(DEFAULT_ROOTS) {
+            Ok(Some(path)) => Roots::Default((&path).into()),
+            _ => Roots::Default(DEFAULT_ROOTS.into()),
+        },
+    }
 }
 
 /// The parsed roots of a file or a text.
@@ -62,11 +77,14 @@ impl TrustStore {
         if let Some(text) = options.get(Key::SslRootCert)
             && pem::is_text(Key::SslRootCert, text)
         {
-            let bundle = Bundle::parse(pem::public_parts(Key::SslRootCert, text)?, caches);
+            let bundle = Bundle::parse(
+                pem::public_parts(Key::SslRootCert, text.to_bytes())?,
+                caches,
+            );
             let bundle = bundle.map_err(|reason| HandshakeError::Roots(Origin::Text, reason))?;
             return Self::of_bundle(bundle, options).map(Some);
         }
-        match options.path_or_in_home(Key::SslRootCert, ".postgresql/root.crt")? {
+        match options.path_or_in_home(Key::SslRootCert, DEFAULT_ROOTS)? {
             Some(path) if path::exists(&path) => Self::of_file(&path, options, caches).map(Some),
             _ if config.ssl_mode < SslMode::VerifyCa => Ok(None),
             Some(path) => Err(HandshakeError::NoRoots(path.as_c_str().into())),
@@ -86,8 +104,11 @@ impl TrustStore {
             return Self::of_bundle(bundle, options);
         }
         let mut store = raw::new_store().map_err(HandshakeError::Session)?;
-        raw::load_locations(&mut store, Some(path), None)
-            .map_err(|reason| HandshakeError::Roots(Origin::File(path.into()), reason))?;
+        if let Err(reason) = raw::load_locations(&mut store, Some(path), None) {
+            let bundle = Bundle::read_other_forms(path, caches);
+            let unread = || HandshakeError::Roots(Origin::File(path.into()), reason);
+            return Self::of_bundle(bundle.ok_or_else(unread)?, options);
+        }
         Revocations::named_in(options).or_default()?.apply(store)
     }
 
@@ -117,24 +138,42 @@ fn store_of(contents: &Contents) -> Result<X509StoreBuilder, Reason> {
     Ok(store)
 }
 
+/// Returns `None` for a pipe, which only OpenSSL may read, and for a file that is too large.
+fn read(path: &CStr) -> Option<Vec<u8>> {
+    let status = path::status(path).ok()?;
+    if !status.is_regular || status.size > LARGEST_CACHED_FILE {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    // For a file, this reserves its whole size, and fallibly.
+    path::open_to_read(path)
+        .ok()?
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(bytes)
+}
+
 impl Bundle {
     /// Returns `None` if the file cannot be cached. Stock's call then loads it, and reports any error.
     fn read(path: &CStr, caches: bool) -> Option<Arc<Self>> {
-        let status = path::status(path).ok()?;
-        if !status.is_regular || status.size > LARGEST_CACHED_FILE {
-            return None;
-        }
-        let mut bytes = Vec::new();
-        // For a file, this reserves its whole size, and fallibly.
-        path::open_to_read(path)
-            .ok()?
-            .read_to_end(&mut bytes)
-            .ok()?;
+        let mut bytes = read(path)?;
         // One file may hold everything, and neither the cache nor freed memory may keep a key.
         pem::erase_keys(&mut bytes);
         // `OSSL_STORE` would try to read any text behind the blocks as DER.
         bytes.truncate(pem::end_of_blocks(&bytes)?);
         Self::parse(bytes, caches).ok()
+    }
+
+    /// Reads a file that stock cannot: DER, PKCS#7, or PEM whose line breaks have been changed.
+    fn read_other_forms(path: &CStr, caches: bool) -> Option<Arc<Self>> {
+        let pem = match read_der(path).ok()? {
+            Some(der) => raw::certificates_as_pem(&der).ok()?,
+            None => {
+                let text = Zeroizing::new(read(path)?);
+                pem::public_parts(Key::SslRootCert, &text).ok()?
+            }
+        };
+        Self::parse(pem, caches).ok()
     }
 
     fn parse(bytes: Vec<u8>, caches: bool) -> Result<Arc<Self>, Reason> {
@@ -202,7 +241,7 @@ impl<'a> Revocations<'a> {
             return Ok(None);
         };
         let (loaded, origin) = if pem::is_text(Key::SslCrl, value) {
-            let pem = pem::public_parts(Key::SslCrl, value)?;
+            let pem = pem::public_parts(Key::SslCrl, value.to_bytes())?;
             (raw::load_public(&pem), Origin::Text)
         } else if let Some(der) = read_der(value)? {
             (raw::load_public(&der), Origin::File(value.into()))

@@ -3,9 +3,12 @@
 
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr::{self, NonNull};
+use std::slice;
 
+use foreign_types::ForeignTypeRef;
+use openssl::pkcs7::Pkcs7;
 use openssl::pkey::{PKey, Private};
-use openssl::x509::{X509, X509Crl};
+use openssl::x509::{X509, X509Crl, X509Ref};
 use openssl_sys as ffi;
 
 use super::{PassphraseSource, Reason, check, clear_errors, non_null, owned, take_reason};
@@ -84,6 +87,46 @@ pub(crate) fn is_pkcs12(der: &[u8]) -> bool {
         let bundle = ffi::d2i_PKCS12(ptr::null_mut(), &mut der.as_ptr(), der.len() as c_long);
         ffi::PKCS12_free(bundle);
         non_null(bundle).is_ok()
+    }
+}
+
+/// The certificates in DER as PEM. The DER is one certificate or a PKCS#7 bundle, which a store
+/// does not read.
+pub(crate) fn certificates_as_pem(der: &[u8]) -> Result<Vec<u8>, Reason> {
+    let len = der.len() as c_long;
+    // SAFETY: OpenSSL reads at most the slice, and the bundle that it returns is ours.
+    let bundle = unsafe { owned::<Pkcs7>(ffi::d2i_PKCS7(ptr::null_mut(), &mut der.as_ptr(), len)) };
+    let mut pem = Vec::new();
+    match &bundle {
+        Ok(bundle) => {
+            let certificates = bundle.signed().and_then(|signed| signed.certificates());
+            (certificates.into_iter().flatten()).try_for_each(|one| append_pem(one, &mut pem))
+        }
+        Err(_) => {
+            // SAFETY: as above, for a certificate.
+            let only: X509 =
+                unsafe { owned(ffi::d2i_X509(ptr::null_mut(), &mut der.as_ptr(), len))? };
+            append_pem(&only, &mut pem)
+        }
+    }?;
+    match pem.is_empty() {
+        true => Err(Reason(Reason::UNSUPPORTED as _)),
+        false => Ok(pem),
+    }
+}
+
+fn append_pem(certificate: &X509Ref, pem: &mut Vec<u8>) -> Result<(), Reason> {
+    // SAFETY: the text is copied while its BIO lives, and the BIO is freed once.
+    unsafe {
+        let bio = non_null(ffi::BIO_new(ffi::BIO_s_mem()))?.as_ptr();
+        let appended = check(ffi::PEM_write_bio_X509(bio, certificate.as_ptr())).and_then(|()| {
+            let mut start = ptr::null_mut();
+            let len = ffi::BIO_get_mem_data(bio, &raw mut start);
+            let text = slice::from_raw_parts(start.cast(), len as usize);
+            pem.try_extend(text).map_err(|_| Reason::NO_MEMORY)
+        });
+        ffi::BIO_free_all(bio);
+        appended
     }
 }
 

@@ -1,0 +1,84 @@
+//! What can be seen to be wrong with a password that a server has refused.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use zeroize::Zeroizing;
+
+use super::oauth::json::Object;
+use crate::conninfo::unquoted;
+use crate::sys::memory::{try_concat, try_to_vec};
+
+/// How deeply a token's claims may nest.
+const DEEPEST_CLAIM: usize = 8;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+enum Mistake {
+    #[error("The password ends in a newline or CR, which counts as part of it.")]
+    LineBreak,
+    #[error("The password is wrapped in quotes, which count as part of it.")]
+    Quoted,
+    #[error(
+        "The password is a token that says it expired at {}.",
+        humantime::format_rfc3339_seconds(*.0)
+    )]
+    Expired(SystemTime),
+}
+
+/// A hint that quotes nothing of the password.
+pub(crate) fn mistake_in(password: &[u8]) -> Option<impl Display + use<>> {
+    if let [.., b'\r' | b'\n'] = password {
+        return Some(Mistake::LineBreak);
+    }
+    if unquoted(password).is_some() {
+        return Some(Mistake::Quoted);
+    }
+    let token = str::from_utf8(password).ok()?;
+    let expiry = jwt_expiry(token).or_else(|| rds_expiry(token))?;
+    (expiry < SystemTime::now()).then_some(Mistake::Expired(expiry))
+}
+
+fn jwt_expiry(token: &str) -> Option<SystemTime> {
+    let encoded = token.split('.').nth(1)?;
+    let mut claims = Zeroizing::new(try_to_vec(encoded.as_bytes()).ok()?);
+    let len = BASE64_URL_SAFE_NO_PAD
+        .decode_slice(encoded, &mut claims)
+        .ok()?;
+    let claims = Object::parse(str::from_utf8(claims.get(..len)?).ok()?, DEEPEST_CLAIM).ok()?;
+    let seconds = Duration::try_from_secs_f64(claims.number("exp").ok()??).ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(seconds)
+}
+
+/// An RDS token is a signed URL, with a date such as `20260102T030405Z` and a lifetime in seconds.
+fn rds_expiry(token: &str) -> Option<SystemTime> {
+    let parameter = |name| (token.split(['?', '&'])).find_map(|pair| pair.strip_prefix(name));
+    let [
+        y1,
+        y2,
+        y3,
+        y4,
+        m1,
+        m2,
+        d1,
+        d2,
+        b'T',
+        h1,
+        h2,
+        n1,
+        n2,
+        s1,
+        s2,
+        b'Z',
+    ] = *parameter("X-Amz-Date=")?.as_bytes()
+    else {
+        return None;
+    };
+    let day = [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b'T'];
+    let date = try_concat(&[&day, &[h1, h2, b':', n1, n2, b':', s1, s2, b'Z']]).ok()?;
+    let signed_at = humantime::parse_rfc3339(str::from_utf8(&date).ok()?).ok()?;
+    signed_at.checked_add(Duration::from_secs(
+        parameter("X-Amz-Expires=")?.parse().ok()?,
+    ))
+}
