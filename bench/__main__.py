@@ -20,7 +20,8 @@ from bench.catalog import ROWS
 from bench.chart import chart
 from bench.counters import best_counter
 from bench.model import FailedRunError, Row
-from bench.report import describe_setup, documented_rows, objection_to_publishing, publish
+from bench.published import DOCUMENTED
+from bench.report import describe_setup, objection_to_publishing, publish
 from bench.results import Metric, Result, Store
 from bench.runner import Runner
 from bench.tables import tables
@@ -46,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--documented", action="store_true", help="only the rows in docs/performance.md")
     add("--list", action="store_true", help="print the names of the rows")
     add("--runs", type=int, help=f"default: {FEWEST_RUNS} to {MOST_RUNS}, as time allows")
-    add("--minutes", type=positive, default=8, help="the time to aim for (default: 8)")
+    add("--minutes", type=positive, default=10, help="the time to aim for (default: 10)")
     add(
         "--scale",
         type=positive,
@@ -89,7 +90,7 @@ def command_line(options: argparse.Namespace) -> str:
 
 
 def summary(result: Result) -> str:
-    metric: Metric = "elapsed" if result.row.section == "unmodified" else "cpu"
+    metric: Metric = "elapsed" if result.row.section in ("applications", "unmodified") else "cpu"
     times = (1000 * series.figure(metric).median for series in result.series.values())
     each = " / ".join(f"{ms:.1f}" for ms in times)
     missed = "".join(f", MISSED {shortfall}" for shortfall in shortfalls(result))
@@ -100,7 +101,9 @@ def measure_all(rows: Sequence[Row], options: argparse.Namespace, store: Store) 
     if not (stock := postgres_18()):
         raise SystemExit(f"The benchmark needs PostgreSQL 18: {HOW_TO_GET_18}")
     ours = (options.ours or options.out / "prefix/lib").resolve()
-    plan = Plan(options.scale, None if options.no_calls else best_counter(), options.runs)
+    # The docs show no system calls.
+    counter = None if options.no_calls or options.documented else best_counter()
+    plan = Plan(options.scale, counter, options.runs)
     setup = describe_setup(command_line(options), stock, plan)
     library = ours / "libpq.so.5"
     build = hashlib.sha256(library.read_bytes()).hexdigest() if library.exists() else ""
@@ -132,7 +135,7 @@ def main() -> int:
     options = parse_arguments()
     rows = [r for r in ROWS if matches(r, options.rows or [""]) and not matches(r, options.without)]
     if options.documented:
-        rows = [row for row in documented_rows(DOCS) if row in rows]
+        rows = [row for row in DOCUMENTED if row in rows]
     if options.list:
         print(*(row.name for row in rows), sep="\n")
         return 0
@@ -146,10 +149,9 @@ def main() -> int:
         (options.out / "chart.svg").write_text(drawing)
         print(f"\nThe chart is {os.path.relpath(options.out / 'chart.svg')}")
     if options.publish:
-        documented = documented_rows(DOCS)
-        if objection := objection_to_publishing(store.load(documented), documented):
+        if objection := objection_to_publishing(store.load(DOCUMENTED), DOCUMENTED):
             raise SystemExit(f"Not published: {objection}")
-        publish(store.load(documented), DOCS)
+        publish(store.load(DOCUMENTED), DOCS)
     missed = [result.row.name for result in results if any(shortfalls(result))]
     absent = [row.name for row in rows if row not in [result.row for result in results]]
     print(f"\nMissed a target: {' '.join(missed) or 'none'}")

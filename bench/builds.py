@@ -42,6 +42,10 @@ class Builds:
         return self._compile("load", BENCH / "load.c", BENCH / "report.c")
 
     @cached_property
+    def odbc(self) -> Path:
+        return self._compile("odbc", BENCH / "applications/odbc.c", BENCH / "report.c", "-lodbc")
+
+    @cached_property
     def meter(self) -> Path:
         return self._compile("meter", BENCH / "meter.c")
 
@@ -63,7 +67,10 @@ class Builds:
         directory, wanted = self._cache / "python", BENCH / "requirements.txt"
         installed = directory / wanted.name
         if not installed.exists() or installed.read_text() != wanted.read_text():
-            print(f"Compiling psycopg and psycopg2 into {directory}", file=sys.stderr)
+            print(
+                f"Installing Django, and compiling psycopg and psycopg2, into {directory}",
+                file=sys.stderr,
+            )
             # A wheel in pip's cache may have been compiled without optimisation.
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-cache-dir", "--upgrade"]
             env = {"PATH": f"{self._stock.bindir}:{os.environ['PATH']}", "CFLAGS": "-O2 -g0"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from bench.model import Amount, Client, Contender, Route, Row, Side, Target, Work
+from bench.shop import SETTINGS, SHOP
 
 KB, MB = 1024, 1024 * 1024
 SIDES: tuple[Side, ...] = ("stock", "ours")
@@ -62,6 +63,44 @@ COPY_SHAPES: dict[str, Work] = {
 
 def both(work: Work, client: Client = Client.WORKLOADS) -> tuple[Contender, ...]:
     return tuple(Contender(side, side, work, client) for side in SIDES)
+
+
+REQUESTS = Amount(20)
+# Each with the least elapsed ratio that the settings must give.
+APPLICATIONS = [
+    ("django-psycopg3", Client.DJANGO, {}, 2.0),
+    ("django-psycopg2", Client.DJANGO, {"DJANGO_DRIVER": "psycopg2"}, 2.0),
+    ("laravel", Client.LARAVEL, {}, 3.5),
+    ("doctrine", Client.DOCTRINE, {}, 2.5),
+    ("pg_query_params", Client.PG_QUERY_PARAMS, {}, 2.5),
+    ("psqlodbc", Client.ODBC, {}, 1.8),
+]
+
+
+def applications() -> Iterator[Row]:
+    """Requests to a server 1 ms away: on stock, with its usual remedies, and on ours."""
+    for title, client, env, floor in APPLICATIONS:
+        stock = Contender("stock", "stock", (REQUESTS,), client, env)
+        persistent = replace(stock, name="persistent", env=env | {"PERSISTENT": "1"})
+        contenders = (
+            stock,
+            replace(stock, name="far PgBouncer", route=Route.FAR_POOLER),
+            replace(stock, name="local PgBouncer", route=Route.LOCAL_POOLER),
+            # That program keeps its connection anyway.
+            *([] if client is Client.ODBC else [persistent]),
+            replace(stock, name="off", library="ours"),
+            replace(stock, name="on", library="ours", env=env | SETTINGS),
+        )
+        yield Row(
+            "applications",
+            title,
+            contenders,
+            Target(elapsed=floor),
+            real=True,
+            route=Route.ONE_MS,
+            login={"dbname": SHOP, "user": "scram", "password": "scram", "sslmode": "prefer"},
+            counts_calls=False,
+        )
 
 
 def replay() -> Iterator[Row]:
@@ -318,7 +357,7 @@ def _on(is_real: bool, title: str) -> str:
 
 
 _SECTIONS = (
-    *(replay, connect, real, awkward, tls, footprint, growth),
+    *(applications, replay, connect, real, awkward, tls, footprint, growth),
     *(calls, peer, sync, copy, thresholds, programs, unmodified),
 )
 ROWS = [row for section in _SECTIONS for row in section()]

@@ -1,88 +1,111 @@
 """The headline ratios as an SVG bar chart."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from bench.published import APPLICATIONS, CONTENDERS, ON_THE_REAL_SERVER, Ratio, Results, times
 from bench.results import Metric, Result
 
-HEADLINES = {
-    "round-trip": "One query per round trip",
-    "pipeline-20": "Pipeline, 20 deep",
-    "pipeline-1000": "Pipeline, 1,000 deep",
-    "rows-narrow": "Many narrow rows",
-    "rows-wide": "Many wide rows",
-    "rows-huge-value": "One huge value",
-    "single-row": "Single-row mode",
-    "copy-out-100B": "COPY out, 100 B rows",
-    "copy-out-1M": "COPY out, 1 MB rows",
-    "copy-in-100B": "COPY in, 100 B rows",
-    "copy-in-1M": "COPY in, 1 MB rows",
-}
-SERVERS = {"replay": ("replay server", "#1f6fb2"), "real": ("real PostgreSQL", "#e69f00")}
-PANELS: dict[Metric, str] = {"cpu": "Client CPU", "elapsed": "Elapsed time"}
-MARGIN, LABELS, PANEL, GAP, TOP, LINE, BAR = 20, 190, 270, 50, 108, 34, 12
-WIDTH = LABELS + len(PANELS) * (PANEL + GAP)
+MARGIN, LABELS, BARS, GAP, TOP, BOTTOM, BAR = 20, 150, 270, 50, 134, 514, 11
+PANEL = LABELS + BARS + GAP
 INK, MUTED, GRID = "#1f2328", "#59636e", "#e1e4e8"
 # One outlier must not flatten the other bars. A longer one is cut, and keeps its figure.
 LONGEST = 6
 
 
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    colours: Mapping[str, str]
+    """By the name of a bar in each group."""
+    groups: Mapping[str, Sequence[Ratio]]
+
+
+RIVALS = {
+    "oxipq, settings on": "#1f6fb2",
+    "Persistent mode": "#e69f00",
+    "Local PgBouncer": "#6e7781",
+    "Far PgBouncer": "#c3c9d0",
+}
+METRICS: tuple[Metric, ...] = ("elapsed", "cpu")
+PANELS = [
+    Panel(
+        "One request, 1 ms from the server: elapsed time",
+        RIVALS,
+        {
+            label: [Ratio(row, "elapsed", CONTENDERS[rival]) for rival in RIVALS]
+            for label, row in APPLICATIONS.items()
+        },
+    ),
+    Panel(
+        "oxipq with no setting, on a local server",
+        {"Elapsed time": "#1f6fb2", "Client CPU": "#8fc3ea"},
+        {
+            label: [Ratio(row, metric) for metric in METRICS]
+            for label, row in ON_THE_REAL_SERVER.items()
+        },
+    ),
+]
+
+
 def chart(results: Sequence[Result]) -> str | None:
     """None if no headline row is among the results."""
-    shown = [r for r in results if r.row.section in SERVERS and r.row.title in HEADLINES]
-    titles = [title for title in HEADLINES if any(r.row.title == title for r in shown)]
-    if not shown:
+    by_name = {result.row.name: result for result in results}
+    bars = (bar for panel in PANELS for group in panel.groups.values() for bar in group)
+    if not (ratios := [ratio for bar in bars if (ratio := bar.value(by_name))]):
         return None
-    bottom = TOP + LINE * len(titles)
-    largest = max(result.ratio(metric).median for result in shown for metric in PANELS)
-    limit = min(LONGEST, max(2, math.ceil(largest)))
-    parts = [f'<rect width="{WIDTH}" height="{bottom + 36}" fill="white"/>', *_heading()]
-    for line, title in enumerate(titles):
-        parts.append(_text(LABELS - 12, TOP + LINE * line + 21, HEADLINES[title], anchor="end"))
-    for panel, (metric, name) in enumerate(PANELS.items()):
-        left = LABELS + panel * (PANEL + GAP)
-        parts += _axes(name, left, bottom, limit)
-        for result in shown:
-            parts += _bar(result, metric, left, TOP + LINE * titles.index(result.row.title), limit)
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 36}"'
-            f' viewBox="0 0 {WIDTH} {bottom + 36}" font-family="Helvetica, Arial, sans-serif">',
-            *parts,
-            "</svg>\n",
-        ]
-    )
+    limit = min(LONGEST, max(2, math.ceil(max(ratios))))
+    width, height = MARGIN + PANEL * len(PANELS), BOTTOM + 36
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
+        f' viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif">',
+        f'<rect width="{width}" height="{height}" fill="white"/>',
+        _text(MARGIN, 32, "oxipq against stock libpq 18", size=17, weight="bold"),
+        _text(MARGIN, 54, "Stock's time divided by each. Longer is better; 1× ties.", fill=MUTED),
+    ]
+    for place, panel in enumerate(PANELS):
+        left = MARGIN + PANEL * place
+        parts += [*_legend(panel, left), *_axes(left + LABELS, limit)]
+        parts += _groups(panel, by_name, left + LABELS, limit)
+    return "\n".join([*parts, "</svg>\n"])
 
 
-def _heading() -> Iterator[str]:
-    yield _text(MARGIN, 32, "oxipq against stock libpq 18", size=17, weight="bold")
-    yield _text(MARGIN, 54, "Stock's time divided by ours. Longer is better; 1× ties.", fill=MUTED)
-    for place, (name, colour) in enumerate(SERVERS.values()):
-        x = WIDTH - 270 + 120 * place
-        yield f'<rect x="{x}" y="43" width="{BAR}" height="{BAR}" fill="{colour}"/>'
-        yield _text(x + 18, 54, name)
+def _legend(panel: Panel, left: float) -> Iterator[str]:
+    yield _text(left, TOP - 48, panel.title, weight="bold")
+    for place, (name, colour) in enumerate(panel.colours.items()):
+        x, y = left + LABELS * (place % 2), TOP - 38 + 16 * (place // 2)
+        yield f'<rect x="{x}" y="{y}" width="{BAR}" height="{BAR}" fill="{colour}"/>'
+        yield _text(x + 17, y + 10, name, size=12)
 
 
-def _axes(name: str, left: float, bottom: float, limit: int) -> Iterator[str]:
-    yield _text(left, TOP - 14, name, weight="bold")
+def _axes(left: float, limit: int) -> Iterator[str]:
     for tick in range(limit + 1):
-        x = left + PANEL * tick / limit
-        stroke = MUTED if tick == 1 else GRID
-        yield f'<path d="M{x:.1f} {TOP - 2}V{bottom + 2}" stroke="{stroke}"/>'
-        yield _text(x, bottom + 18, f"{tick}×", size=11, fill=MUTED, anchor="middle")
+        x = left + BARS * tick / limit
+        yield f'<path d="M{x:.1f} {TOP}V{BOTTOM}" stroke="{MUTED if tick == 1 else GRID}"/>'
+        yield _text(x, BOTTOM + 16, f"{tick}×", size=11, fill=MUTED, anchor="middle")
 
 
-def _bar(result: Result, metric: Metric, left: float, top: float, limit: int) -> Iterator[str]:
-    ratio = result.ratio(metric).median
-    y = top + 4 + (BAR + 1) * list(SERVERS).index(result.row.section)
-    length = PANEL * min(ratio, limit) / limit
-    _, colour = SERVERS[result.row.section]
-    yield f'<rect x="{left}" y="{y}" width="{length:.1f}" height="{BAR}" fill="{colour}"/>'
+def _groups(panel: Panel, results: Results, left: float, limit: int) -> Iterator[str]:
+    spacing = (BOTTOM - TOP) / len(panel.groups)
+    for line, (label, bars) in enumerate(panel.groups.items()):
+        middle = TOP + spacing * (line + 0.5)
+        yield _text(left - 10, middle + 4, label, anchor="end")
+        for place, (bar, colour) in enumerate(zip(bars, panel.colours.values(), strict=True)):
+            if ratio := bar.value(results):
+                yield from _bar(
+                    ratio, colour, left, middle + (BAR + 1) * (place - len(bars) / 2), limit
+                )
+
+
+def _bar(ratio: float, colour: str, left: float, y: float, limit: int) -> Iterator[str]:
+    length = BARS * min(ratio, limit) / limit
+    yield f'<rect x="{left}" y="{y:.1f}" width="{length:.1f}" height="{BAR}" fill="{colour}"/>'
     if ratio > limit:
-        cut = f"M{left + length - 14} {y + BAR}l5 -{BAR}"
+        cut = f"M{left + length - 14} {y + BAR:.1f}l5 -{BAR}"
         yield f'<path d="{cut}" stroke="white" stroke-width="3"/>'
     # Clear of the line that marks a tie.
-    yield _text(left + max(length, PANEL / limit) + 5, y + 10, f"{ratio:.2f}", size=11)
+    yield _text(left + max(length, BARS / limit) + 5, y + 10, times(ratio), size=11)
 
 
 def _text(

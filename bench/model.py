@@ -14,6 +14,11 @@ class Client(Enum):
     PEER = auto()
     PSYCOPG = auto()
     PHP = auto()
+    DJANGO = auto()
+    LARAVEL = auto()
+    DOCTRINE = auto()
+    PG_QUERY_PARAMS = auto()
+    ODBC = auto()
     PGBENCH = auto()
     PGBENCH_EXTENDED = auto()
     PG_DUMP = auto()
@@ -27,6 +32,11 @@ class Route(Enum):
     TLS = "tls"
     MTU_1500 = "mtu1500"
     DELAYED = "2ms"
+    ONE_MS = "1ms"
+    FAR_POOLER = "far-pgbouncer"
+    """PgBouncer is beside the server, and both are 1 ms away."""
+    LOCAL_POOLER = "local-pgbouncer"
+    """PgBouncer is beside the client, which needs no TLS, and 1 ms from the server."""
     POOLER_16K = "pgbouncer-16K"
     WMEM_64K = "wmem-64K"
     WMEM_256K = "wmem-256K"
@@ -59,11 +69,13 @@ class Contender:
     env: Mapping[str, str] = field(default_factory=dict)
     group: int = 0
     """The contenders of one group must do the same work."""
+    route: Route | None = None
+    """In place of the row's."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """The least ratios of the first contender to the second. Zero asks nothing."""
+    """The least ratios of the first contender to the last. Zero asks nothing."""
 
     cpu: float = 0
     elapsed: float = 0

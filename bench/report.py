@@ -4,19 +4,19 @@ import ctypes
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from bench.catalog import ROWS
 from bench.chart import chart
-from bench.headlines import headlines
 from bench.model import Row
+from bench.published import TABLES
 from bench.results import Result
-from bench.tables import tables
+from bench.tables import runs, setups
 from bench.turns import Plan
 from postgres import Installation
 
 PAGE = "performance.md"
+BLOCK = re.compile(r"(<!-- bench (\S+) -->).*?(<!-- end \2 -->)", re.DOTALL)
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
@@ -31,7 +31,7 @@ def describe_setup(command: str, stock: Installation, plan: Plan) -> str:
         f"transparent huge pages `{huge_pages[0] if huge_pages else 'never'}`",
         stock.config("version"),
         _openssl_version(stock),
-        f"system calls counted by {plan.counter.name if plan.counter else 'nothing'}",
+        *([f"system calls counted by {plan.counter.name}"] if plan.counter else []),
     ]
     return f"`{command}` on {', '.join(facts)}."
 
@@ -54,48 +54,13 @@ def objection_to_publishing(results: Sequence[Result], rows: Sequence[Row]) -> s
     return None
 
 
-def _marked_blocks(page: str) -> dict[str, str]:
-    """What lies between each pair of markers, by section."""
-    return dict(re.findall(r"<!-- bench (\S+) -->(.*?)<!-- end \1 -->", page, re.DOTALL))
-
-
-def _grid(block: str) -> list[list[str]]:
-    lines = (line for line in block.splitlines() if line.startswith("|"))
-    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
-
-
-def documented_rows(docs: Path) -> list[Row]:
-    """The rows that the page's tables name. To publish another, add a line with its name."""
-    page = docs / PAGE
-    names = {
-        f"{section}/{title}"
-        for section, block in _marked_blocks(page.read_text()).items()
-        for title, *_ in _grid(block)[2:]
-    }
-    if unknown := names - {row.name for row in ROWS}:
-        raise SystemExit(f"{page} names rows that do not exist: {' '.join(sorted(unknown))}")
-    return [row for row in ROWS if row.name in names]
-
-
 def publish(results: Sequence[Result], docs: Path) -> None:
-    """Refills the chart, the README's table, and the page's, which keep their rows and columns."""
-    rows = documented_rows(docs)
-    shown = [result for result in results if result.row in rows]
-    page = docs / PAGE
-    blocks = _marked_blocks(page.read_text())
-    columns = {name: grid[0][1:] for name, block in blocks.items() if (grid := _grid(block))}
-    _refill(page, tables(shown, columns))
-    _refill(docs.parent / "README.md", {"headlines": headlines(shown)})
-    if drawing := chart(shown):
+    """Refills the chart, and the tables of the page and the README."""
+    by_name = {result.row.name: result for result in results}
+    contents = {name: table.markdown(by_name) for name, table in TABLES.items()}
+    contents["setup"] = f"{setups(results)}\n- Turns of each row: {runs(results)}."
+    for page in docs / PAGE, docs.parent / "README.md":
+        text = BLOCK.sub(lambda b: f"{b[1]}\n\n{contents[b[2]]}\n\n{b[3]}", page.read_text())
+        page.write_text(text)
+    if drawing := chart(results):
         (docs / "performance.svg").write_text(drawing)
-
-
-def _refill(page: Path, contents: Mapping[str, str]) -> None:
-    text = page.read_text()
-    blocks = _marked_blocks(text)
-    for name, table in contents.items():
-        opening = f"<!-- bench {name} -->"
-        if name not in blocks:
-            raise SystemExit(f"{page} lacks {opening} or <!-- end {name} -->")
-        text = text.replace(opening + blocks[name], f"{opening}\n\n{table}\n\n")
-    page.write_text(text)

@@ -16,13 +16,16 @@ from bench.counters import Counter
 from bench.model import Client, Contender, FailedRunError, Row, Side, words
 from bench.results import Sample
 from bench.servers import Servers
+from bench.shop import APPLICATIONS
 from bench.tools import Tools
 from postgres import Installation
 from support.library import LoaderLog
 
 TIMEOUT = 120
-INTERPRETED = {Client.PSYCOPG, Client.PHP}
-SELF_REPORTING = {Client.WORKLOADS, Client.LOAD, Client.PEER, *INTERPRETED}
+PHP_SHOPS = {Client.LARAVEL, Client.DOCTRINE, Client.PG_QUERY_PARAMS}
+SHOPS = {Client.DJANGO, Client.ODBC, *PHP_SHOPS}
+WITH_A_DRIVER = {Client.PSYCOPG, Client.PHP, *SHOPS}
+SELF_REPORTING = {Client.WORKLOADS, Client.LOAD, Client.PEER, *WITH_A_DRIVER}
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,10 @@ class Runner:
         under: Sequence[str] = (),
         env: Mapping[str, str] = {},
     ) -> Launch:
-        address = self._servers.address(row)
+        address = self._servers.address(row, contender.route or row.route)
         variables = {"HOME": str(self._scratch), "PGGSSENCMODE": "disable", **contender.env, **env}
+        if contender.client in SHOPS:
+            variables |= address.variables
         library = None
         if contender.library:
             libdir = self._libdirs[contender.library]
@@ -104,22 +109,31 @@ class Runner:
 
     def _program(self, client: Client, conninfo: str) -> list[str | Path]:
         if client is Client.PSYCOPG:
-            settings = [f"PYTHONPATH={self._builds.python_packages}:{BENCH.parent}", "PSYCOPG_IMPL=c"]
-            return [*settings, sys.executable, "-P", BENCH / "psycopg_workloads.py", conninfo]
+            return [*self._python(), BENCH / "psycopg_workloads.py", conninfo]
+        if client is Client.DJANGO:
+            return [*self._python(), APPLICATIONS / "django_shop.py"]
         if client is Client.PHP:
-            if not (php := shutil.which("php")):
-                raise SystemExit("The PHP rows need Debian's packages php-cli and php-pgsql.")
-            return [php, "-ddisplay_errors=stderr", BENCH / "lookups.php", conninfo]
+            return [*_php(), BENCH / "lookups.php", conninfo]
+        if client in PHP_SHOPS:
+            return [*_php(), APPLICATIONS / f"{client.name.lower()}.php"]
+        if client is Client.ODBC:
+            return [self._builds.odbc]
         if client is Client.LOAD:
             return [self._builds.load]
         return [self._builds.peer if client is Client.PEER else self._builds.workloads, conninfo]
 
+    def _python(self) -> list[str]:
+        path = f"PYTHONPATH={self._builds.python_packages}:{BENCH.parent}"
+        return [path, "PSYCOPG_IMPL=c", sys.executable, "-P"]
+
     def _run_self_reporting(self, client: Client, launch: Launch) -> Outcome:
         # An extension module's RPATH would beat LD_LIBRARY_PATH.
-        env = {"LD_PRELOAD": str(launch.library)} if client in INTERPRETED else {}
+        env = {"LD_PRELOAD": str(launch.library)} if client in WITH_A_DRIVER else {}
         command = [*self._program(client, launch.conninfo), *launch.words]
         self._execute(launch.under, {**launch.env, **env}, command)
-        elapsed, cpu, peak, kept, work, *loaded = self._tools.output.read_text().split()
+        *answers, report = self._tools.output.read_text().splitlines()
+        elapsed, cpu, peak, kept, checksum, *loaded = report.split()
+        work = "\n".join([*answers, checksum])
         _require_library(launch.library, {Path(path).resolve() for path in loaded})
         return Outcome(Sample(float(elapsed), float(cpu), int(peak), int(kept)), work)
 
@@ -158,6 +172,12 @@ class Runner:
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
             raise FailedRunError(f"exited with {process.returncode}: {errors.strip()[-300:]}")
+
+
+def _php() -> list[str]:
+    if not (php := shutil.which("php")):
+        raise SystemExit("The PHP rows need the packages that scripts/setup installs.")
+    return [php, "-ddisplay_errors=stderr"]
 
 
 def _require_library(wanted: Path | None, loaded: set[Path]) -> None:

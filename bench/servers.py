@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,8 @@ from pathlib import Path
 from bench.builds import Builds
 from bench.catalog import BANK, KB
 from bench.model import FailedRunError, Route, Row
-from cluster import SUPERUSER, Cluster, as_server, format_conninfo, free_port
+from bench.shop import SHOP, create_shop
+from cluster import SUPERUSER, Cluster, as_server, format_conninfo, free_port, give_to_server
 from postgres import Installation
 from support.certificates import Identity, rsa_key
 from support.listener import wait_until_listening
@@ -26,19 +27,33 @@ host replication all 127.0.0.1/32 trust
 host all scram 127.0.0.1/32 scram-sha-256
 host all all 127.0.0.1/32 trust
 """
-DELAY_MICROSECONDS = 2000
+DELAY_MICROSECONDS = {Route.ONE_MS: 1000, Route.DELAYED: 2000}
 # The largest send buffer of a TCP socket, on the routes that have a server of their own for it.
 LARGEST_WMEM = {Route.WMEM_64K: 64 * KB, Route.WMEM_256K: 256 * KB}
 POOLER_SETTINGS = """
 [databases]
-postgres = host=127.0.0.1 port={server_port} user={user}
+* = host=127.0.0.1 port={server_port}
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = {port}
 unix_socket_dir =
-auth_type = any
-tcp_socket_buffer = 16384
+auth_file = users.txt
 """
+POOLERS = {
+    Route.POOLER_16K: ["auth_type = trust", "tcp_socket_buffer = 16384"],
+    Route.FAR_POOLER: [
+        "auth_type = scram-sha-256",
+        "client_tls_sslmode = require",
+        "client_tls_cert_file = server.crt",
+        "client_tls_key_file = server.key",
+    ],
+    Route.LOCAL_POOLER: ["auth_type = scram-sha-256", "server_tls_sslmode = require"],
+}
+# With a stored secret in place of a password, PgBouncer derives no key at a login.
+POOLER_USERS = (
+    """SELECT format('"%s" "%s"', rolname, rolpassword) FROM pg_authid WHERE rolcanlogin"""
+)
+VARIABLES = {"dbname": "PGDATABASE"}
 
 
 def _in_new_namespace(setup: str) -> list[str]:
@@ -55,9 +70,20 @@ def _in_namespace_of(pid: int) -> list[str]:
 
 @dataclass(frozen=True)
 class Address:
-    conninfo: str
+    options: Mapping[str, object]
     enter: Sequence[str]
     """A command that puts a client in the server's network namespace."""
+
+    @property
+    def conninfo(self) -> str:
+        return format_conninfo(self.options)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {
+            VARIABLES.get(key, f"PG{key.upper()}"): str(value)
+            for key, value in self.options.items()
+        }
 
 
 class Servers:
@@ -66,36 +92,44 @@ class Servers:
         self._builds = builds
         self._scratch = scratch
         self._stack = stack
-        self._has_bank = False
+        self._has_bank = self._has_shop = False
+        self._poolers: dict[Route, int] = {}
+        self._proxies: dict[tuple[int, Route], int] = {}
         self._small_buffer_clusters: dict[Route, Cluster] = {}
 
-    def address(self, row: Row) -> Address:
+    def address(self, row: Row, route: Route) -> Address:
         enter = []
         directory = self._scratch
         if row.login.get("dbname") == BANK:
             self._fill_bank()
-        if row.route is Route.DELAYED:
-            _, port = self._delaying_proxy
-        elif row.route is Route.POOLER_16K:
-            port = self._pooler
-        elif row.route in LARGEST_WMEM:
-            cluster = self._small_buffer_cluster(row.route)
+        if row.login.get("dbname") == SHOP:
+            self._fill_shop()
+        if route in DELAY_MICROSECONDS:
+            port = self._delayed(self.cluster.port, route)
+        elif route is Route.FAR_POOLER:
+            port = self._delayed(self._pooler(route, self.cluster.port), Route.ONE_MS)
+        elif route is Route.LOCAL_POOLER:
+            port = self._pooler(route, self._delayed(self.cluster.port, Route.ONE_MS))
+        elif route is Route.POOLER_16K:
+            port = self._pooler(route, self.cluster.port)
+        elif route in LARGEST_WMEM:
+            cluster = self._small_buffer_cluster(route)
             port, enter = cluster.port, _in_namespace_of(cluster.pid)
         elif row.real:
             port, directory = self.cluster.port, self.cluster.socket_directory
-        elif row.route is Route.MTU_1500:
+        elif route is Route.MTU_1500:
             pid, port = self._replay_in_namespace
             enter = _in_namespace_of(pid)
         else:
             _, port = self._replay
         options = {
-            "host": directory if row.route is Route.UNIX else "127.0.0.1",
+            "host": directory if route is Route.UNIX else "127.0.0.1",
             "port": port,
             "user": SUPERUSER,
             "dbname": "postgres",
-            "sslmode": "require" if row.route is Route.TLS else "disable",
+            "sslmode": "require" if route is Route.TLS else "disable",
         }
-        return Address(format_conninfo({**options, **row.login}), enter)
+        return Address({**options, **row.login}, enter)
 
     def move_real_server(self, cpus: Iterable[int]) -> None:
         """The backends of later connections inherit the postmaster's CPUs."""
@@ -116,23 +150,31 @@ class Servers:
             self._small_buffer_clusters[route] = self._stack.enter_context(cluster)
         return self._small_buffer_clusters[route]
 
-    @cached_property
-    def _pooler(self) -> int:
-        """PgBouncer's port."""
+    def _pooler(self, route: Route, server_port: int) -> int:
+        """The port of a PgBouncer in session mode, which every program can use unchanged."""
+        if route in self._poolers:
+            return self._poolers[route]
         if not (pgbouncer := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
             raise SystemExit("The pooler's rows need Debian's package pgbouncer.")
         port = free_port()
         directory = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="oxipq-")))
-        directory.chmod(0o755)
-        settings = directory / "pgbouncer.ini"
-        settings.write_text(
-            POOLER_SETTINGS.format(server_port=self.cluster.port, user=SUPERUSER, port=port)
-        )
-        command = as_server(pgbouncer, "--quiet", settings)
-        process = self._stack.enter_context(subprocess.Popen(command))
+        settings = POOLER_SETTINGS.format(server_port=server_port, port=port)
+        (directory / "pgbouncer.ini").write_text(settings + "\n".join([*POOLERS[route], ""]))
+        (directory / "users.txt").write_text(self.cluster.sql(POOLER_USERS) + "\n")
+        for name, contents in self._tls_files.items():
+            (directory / name).write_bytes(contents)
+        give_to_server(directory)
+        command = as_server(pgbouncer, "--quiet", "pgbouncer.ini")
+        process = self._stack.enter_context(subprocess.Popen(command, cwd=directory))
         self._stack.callback(process.kill)
         wait_until_listening(process, port)
+        self._poolers[route] = port
         return port
+
+    def _fill_shop(self) -> None:
+        if not self._has_shop:
+            create_shop(self.cluster, "scram")
+            self._has_shop = True
 
     def _fill_bank(self) -> None:
         if not self._has_bank:
@@ -141,9 +183,12 @@ class Servers:
             subprocess.run(command, env={"HOME": "/nonexistent"}, capture_output=True, check=True)
             self._has_bank = True
 
-    @cached_property
-    def _delaying_proxy(self) -> tuple[int, int]:
-        return self._start([], [self._builds.delay, self.cluster.port, DELAY_MICROSECONDS])
+    def _delayed(self, port: int, distance: Route) -> int:
+        """The port of a proxy that puts `port` that far away."""
+        if (port, distance) not in self._proxies:
+            command = [self._builds.delay, port, DELAY_MICROSECONDS[distance]]
+            _, self._proxies[port, distance] = self._start([], command)
+        return self._proxies[port, distance]
 
     @cached_property
     def _replay(self) -> tuple[int, int]:

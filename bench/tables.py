@@ -1,6 +1,6 @@
 """Results as Markdown tables, one for each section."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from bench.catalog import SIDES
 from bench.results import Figure, Metric, Result, Series
@@ -106,19 +106,23 @@ def _thresholds(result: Result) -> Line:
 def _unmodified(result: Result) -> Line:
     (_, stock), *others = result.series.items()
     cells = {"Stock ms": _median(stock, "elapsed")}
-    cells |= {name.capitalize(): _ratio(stock.over(ours, "elapsed")) for name, ours in others}
+    cells |= {
+        name[0].upper() + name[1:]: _ratio(stock.over(ours, "elapsed")) for name, ours in others
+    }
     cells["CPU, on"] = _ratio(result.ratio("cpu"))
     return result.row.title, cells | _verdict(result)
 
 
 PAIR = "Pairs read stock → ours, and ratios are stock / ours."
+AGAINST_STOCK = "Ratios are stock's elapsed time over the column's, unless they say CPU."
 LAYOUTS: dict[str, tuple[Callable[[Result], Line], str]] = {
     "footprint": (_footprint, PAIR),
     "calls": (_calls_alone, PAIR),
     "peer": (_pair, "Pairs read tokio-postgres → ours, and ratios are tokio-postgres / ours."),
     "growth": (_growth, "Cost per unit at ten times the size, over cost per unit at the size."),
     "sync": (_sync, "Cells are CPU ms / elapsed ms / system calls."),
-    "unmodified": (_unmodified, "Ratios are stock / ours, of elapsed time unless they say CPU."),
+    "applications": (_unmodified, AGAINST_STOCK),
+    "unmodified": (_unmodified, AGAINST_STOCK),
     "thresholds": (
         _thresholds,
         "Cells are CPU / elapsed / system calls. Above 1, the setting beats the default.",
@@ -130,28 +134,33 @@ def markdown(grid: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
 
 
-def table(results: Sequence[Result], columns: Sequence[str] = ()) -> str:
-    """`results` are those of one section. Without `columns`, the table has them all."""
+def table(results: Sequence[Result]) -> str:
+    """`results` are those of one section."""
     layout, legend = LAYOUTS.get(results[0].row.section, (_pair, PAIR))
     lines: dict[str, dict[str, str]] = {}
     for name, cells in map(layout, results):
         lines.setdefault(name, {}).update(cells)
-    columns = columns or list(dict.fromkeys(name for cells in lines.values() for name in cells))
+    columns = list(dict.fromkeys(name for cells in lines.values() for name in cells))
     grid = [["Row", *columns], ["---", *["---:"] * len(columns)]]
     grid += [
         [name, *(cells.get(column, "") for column in columns)] for name, cells in lines.items()
     ]
+    return f"{markdown(grid)}\n\n{legend} Runs of each: {runs(results)}."
+
+
+def runs(results: Sequence[Result]) -> str:
     fewest, most = (pick(result.runs for result in results) for pick in (min, max))
-    runs = str(most) if fewest == most else f"{fewest} to {most}"
-    return f"{markdown(grid)}\n\n{legend} Runs of each: {runs}."
+    return str(most) if fewest == most else f"{fewest} to {most}"
 
 
-def tables(results: Sequence[Result], columns: Mapping[str, Sequence[str]] = {}) -> dict[str, str]:
-    """By section, after "setup", which says how they were measured."""
+def setups(results: Sequence[Result]) -> str:
+    """How they were measured."""
+    return "\n".join(dict.fromkeys(f"- {result.setup}" for result in results))
+
+
+def tables(results: Sequence[Result]) -> dict[str, str]:
+    """By section, after "setup"."""
     sections: dict[str, list[Result]] = {}
     for result in results:
         sections.setdefault(result.row.section, []).append(result)
-    setups = "\n".join(dict.fromkeys(f"- {result.setup}" for result in results))
-    return {"setup": setups} | {
-        name: table(section, columns.get(name, ())) for name, section in sections.items()
-    }
+    return {"setup": setups(results)} | {name: table(each) for name, each in sections.items()}

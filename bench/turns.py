@@ -17,9 +17,9 @@ VERIFYING_SCALE = 0.05
 # Sections with targets get more of the time, since noise there fails a check.
 WEIGHTS = {"replay": 7, "connect": 3, "tls": 2.5, "footprint": 3, "growth": 6, "programs": 6}
 WEIGHTS |= {"real": 2, "sync": 2, "thresholds": 2, "peer": 1.5, "calls": 1.5, "unmodified": 4}
-WEIGHTS |= {"awkward": 2.5}
-# The most for one row, which keeps the section under three minutes when it is run alone.
-MOST_SECONDS = {"unmodified": 5}
+WEIGHTS |= {"awkward": 2.5, "applications": 20}
+# The most for one row, which keeps its section under three minutes.
+MOST_SECONDS = {"unmodified": 5, "applications": 28}
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from fnmatch import fnmatchcase
 import pytest
 
 from bench.catalog import ROWS
-from bench.headlines import HEADLINES
-from bench.report import documented_rows, objection_to_publishing, publish
+from bench.published import DOCUMENTED, NAMED, TABLES
+from bench.report import BLOCK, objection_to_publishing, publish
 from bench.results import Store
-from bench.tables import tables
+from bench.shop import SETTINGS
 from support.project import ROOT, require_command
 
 # Their clients take minutes to compile. `make lint` checks those.
-NOT_COMPILED = ("peer/*", "*/psycopg*")
+NOT_COMPILED = ("peer/*", "*psycopg*")
 COMPILED = [row for row in ROWS if not any(fnmatchcase(row.name, rows) for rows in NOT_COMPILED)]
 
 
@@ -53,18 +53,20 @@ def test_the_rows_run_and_can_be_published(bench, tmp_path):
     shutil.copy(ROOT / "README.md", tmp_path)
     publish(results, docs)
     page = (docs / "performance.md").read_text()
-    documented = documented_rows(ROOT / "docs")
-    assert documented_rows(docs) == [row for row in documented if "psycopg" not in row.name]
-    shown = [result for result in results if result.row in documented]
-    assert tables(shown, {"calls": ["CPU ms", "CPU ratio"]})["calls"] in page
-    assert "Client CPU" in ElementTree.parse(docs / "performance.svg").getroot().itertext()
-
-    assert tables(shown)["unmodified"] in page
-    named = {name for line in HEADLINES for name in (line.real, line.replay) if name}
-    assert named <= {row.name for row in documented}
     readme = (tmp_path / "README.md").read_text()
-    assert re.search(r"of one client \| `OXIPQ_BUSY_POLL=100us` \| [\d.]+× \|", readme)
-    assert re.search(r"Many wide rows \|  (\| [\d.]+× ){3}\|", readme)
+    assert {name for _, name, _ in BLOCK.findall(page + readme)} == {*TABLES, "setup"}
+    for text in page, readme:
+        assert re.search(r"\| Laravel \| \d+ ms (\| [\d.]+× ){5}\|", text)
+        assert " ".join(f"{name}={value}" for name, value in SETTINGS.items()) in text
+    assert re.search(r"Wide rows (\| [\d.]+× ){3}\|", page)
+    assert re.search(r"Wide rows (\| [\d.]+× ){2}\|", readme)
+    assert "Laravel" in ElementTree.parse(docs / "performance.svg").getroot().itertext()
+    assert {row.name for row in DOCUMENTED} == NAMED
+
+    # Every contender's round trips go through the proxy. Two requests need at least twelve.
+    for result in results:
+        if result.row.section == "applications":
+            assert all(series.values("elapsed")[0] > 0.012 for series in result.series.values())
 
 
 def test_a_distant_server_is_distant_and_a_floor_is_checked(bench, tmp_path):

@@ -52,12 +52,6 @@ def test_the_readme_installs_only_the_packages_for_building():
     assert line.split()[3:] == re.search(r"# Building\n([^#]*)", packages)[1].split()
 
 
-def test_the_readme_quotes_the_table_of_footprints():
-    tables = (ROOT / "docs/performance.md").read_text()
-    stock, ours = re.search(r"\| pooled-connections \| (\S+) → (\S+) ", tables).groups()
-    assert f"keep {stock} MB on stock, and {ours} MB on oxipq" in README
-
-
 def test_the_readme_builds_a_program_that_runs_on_oxipq(shell, prefix, server, environment, home):
     lines = commands(README, r"export PKG_CONFIG_PATH=|cc .*pkg-config")
     for source in re.findall(r"[\w/-]+\.c\b", " ".join(lines)):
