@@ -103,3 +103,17 @@ impl ProtocolVersion {
         }
     }
 }
+
+impl TargetSession {
+    /// Whether an open session is of this kind. `prefer-standby` may have settled for any.
+    pub(crate) fn accepts(self, is_standby: bool, is_read_only_by_default: bool) -> bool {
+        let is_read_only = is_standby || is_read_only_by_default;
+        match self {
+            Self::Any | Self::PreferStandby => true,
+            Self::ReadWrite => !is_read_only,
+            Self::ReadOnly => is_read_only,
+            Self::Primary => !is_standby,
+            Self::Standby => is_standby,
+        }
+    }
+}

@@ -100,6 +100,8 @@ settings! {
     password_file: Option<CString> = None, c"OXIPQ_PASSWORD_FILE", Credential;
     /// The shell command that prints the password. It ends up there too.
     password_command: Option<CString> = None, c"OXIPQ_PASSWORD_COMMAND", Credential;
+    /// How long a connect goes round its hosts, while the cause of its failure may pass.
+    connect_retry: Option<Duration> = None, c"OXIPQ_CONNECT_RETRY", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
     /// Where the log goes: `stderr`, or a path.
     log: Option<CString> = None, c"OXIPQ_LOG", OutputPath;
     /// A command that takes this long is logged.

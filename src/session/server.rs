@@ -9,6 +9,7 @@ use super::fault::{BadCancelKey, Fault, KeyLength};
 use super::notifications::Notifications;
 use super::reports::LastWords;
 use super::shortcuts::Peer;
+use crate::conninfo::TargetSession;
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
 use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
@@ -73,6 +74,13 @@ impl Server {
     pub(crate) fn error_sqlstate(&self) -> Option<Sqlstate> {
         self.last_sqlstate
             .filter(|code| !matches!(code, [b'0', b'0' | b'1', ..]))
+    }
+
+    /// False if the reported parameters show that the session is not of the `target` kind.
+    pub(crate) fn may_meet(&self, target: TargetSession) -> bool {
+        let is_on = |name| self.parameter(name).map(|value| value == c"on");
+        let reported = is_on(c"in_hot_standby").zip(is_on(c"default_transaction_read_only"));
+        reported.is_none_or(|(is_standby, is_read_only)| target.accepts(is_standby, is_read_only))
     }
 
     /// A parameter that changes counts as reported last.
