@@ -245,6 +245,7 @@ pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
     // SAFETY: `conn` is NULL or live.
     unsafe {
         read_client(conn, None, |client| {
+            client.link.on_socket_asked();
             client.connector.descriptor(&client.link)
         })
     }

@@ -10,22 +10,17 @@ use bytes::Buf;
 use smallvec::SmallVec;
 
 use super::Client;
-use crate::connect::{Connector, Keepalive, PollStatus, Status};
+use crate::connect::{Connector, Keepalive, PollStatus, Status, cancel_request};
 use crate::conninfo;
 use crate::link::Link;
-use crate::session::{ErrorLog, Server};
+use crate::session::ErrorLog;
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_box, try_concat};
 use crate::sys::poll::{self, Interest};
 use crate::sys::socket::Socket;
 
-/// A CancelRequest has this code where a start-up packet has its protocol version.
-const CANCEL_CODE: u32 = 1234 << 16 | 5678;
-
 const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
-/// `poll` ignores it, and so only sleeps.
-const NO_DESCRIPTOR: RawFd = -1;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -41,11 +36,6 @@ enum Error {
     NotStarted,
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
-}
-
-fn request_body(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
-    let (code, process) = (CANCEL_CODE.to_be_bytes(), server.process_id.to_be_bytes());
-    try_concat(&[&code, &process, &server.cancel_key])
 }
 
 /// A cancel request that connects as its session did, with the same encryption.
@@ -84,7 +74,7 @@ impl CancelConnection {
         if link.server().cancel_key.is_empty() {
             return Err(Error::NoKey);
         }
-        let request = request_body(link.server())?;
+        let request = cancel_request(link.server())?;
         connector.for_cancel(link, request)?.ok_or(Error::NotOpen)
     }
 
@@ -219,7 +209,7 @@ impl PreparedCancel {
         let packet = match short_key {
             None => Vec::new(),
             Some(_) => {
-                let body = request_body(server).ok()?;
+                let body = cancel_request(server).ok()?;
                 try_concat(&[&(body.len() as u32 + 4).to_be_bytes(), &body]).ok()?
             }
         };
@@ -272,7 +262,7 @@ impl PreparedCancel {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(SendError::Timeout);
             }
-            _ = poll::poll_once(NO_DESCRIPTOR, Interest::Read, Some(BACKLOG_PAUSE));
+            poll::pause(BACKLOG_PAUSE);
         }
         wait(&socket, Interest::Write, deadline)?;
         match socket.take_error() {

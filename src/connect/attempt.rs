@@ -13,6 +13,7 @@ use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, FilePassword, Host, Key, Secret, TargetSession};
 use crate::link::{Link, Login};
 use crate::sys::address::SocketAddress;
+use crate::sys::memory::Arc;
 use crate::sys::search::until_nul;
 use crate::sys::socket::Socket;
 use crate::transport::tls::Passphrase;
@@ -101,7 +102,7 @@ impl IpText {
 /// Everything that a step of an attempt reads and changes.
 pub(super) struct Context<'a> {
     pub(crate) link: &'a mut Link,
-    pub(crate) config: &'a Config,
+    pub(crate) config: &'a Arc<Config>,
     pub(super) purpose: &'a Purpose,
     pub(crate) host: &'a Host,
     pub(crate) file_password: Option<&'a FilePassword>,

@@ -8,7 +8,7 @@ use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Method {
+pub(super) enum Method {
     Gss,
     Tls,
     Plain,
@@ -32,6 +32,14 @@ impl Plan {
             plan.fall_back();
         }
         plan
+    }
+
+    pub(super) fn only(method: Method) -> Self {
+        Self(match method {
+            Method::Gss => &[Method::Gss],
+            Method::Tls => &[Method::Tls],
+            Method::Plain => &[Method::Plain],
+        })
     }
 
     fn current(&self) -> Option<Method> {

@@ -5,6 +5,7 @@
 //! and each state's work has its own file.
 
 mod attempt;
+mod cancel;
 mod dial;
 mod encryption;
 mod error;
@@ -33,6 +34,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 pub(crate) use attempt::{Attempt, LoginState};
+pub(crate) use cancel::cancel_request;
 pub(crate) use keepalive::Keepalive;
 pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
@@ -367,7 +369,7 @@ impl Connector {
                 let (Some(host), Some(attempt)) = (self.route.host(), &mut self.attempt) else {
                     return Err(invalid_state(link));
                 };
-                stage.step(&mut Context {
+                let cx = &mut Context {
                     link,
                     config: &self.config,
                     purpose: &self.purpose,
@@ -379,7 +381,12 @@ impl Connector {
                     oauth: &mut self.oauth,
                     was_secret_refused: &mut self.was_secret_refused,
                     deadline: self.deadline,
-                })
+                };
+                let step = stage.step(cx)?;
+                if matches!(step, Step::Done) {
+                    cancel::start_timeouts(cx)?;
+                }
+                Ok(step)
             }
         }
     }

@@ -82,11 +82,16 @@ impl Route {
 
     /// A route to the current host alone.
     pub(super) fn current_host_only(&self) -> Result<Self, OutOfMemory> {
-        let order = try_to_vec(self.host_index().map(Stop::new).as_slice())?;
+        Self::to_host(&self.config, self.host())
+    }
+
+    /// A route to a copy of `host` alone.
+    pub(super) fn to_host(config: &Arc<Config>, host: Option<&Host>) -> Result<Self, OutOfMemory> {
+        let order = try_to_vec(host.map(|_| Stop::new(0)).as_slice())?;
         let copy = |host: &Host| try_box(host.copy_without_password()?);
         Ok(Self {
-            only_host: self.host().map(copy).transpose()?,
-            ..Self::with_order(&self.config, order, 1)
+            only_host: host.map(copy).transpose()?,
+            ..Self::with_order(config, order, 1)
         })
     }
 

@@ -1,7 +1,8 @@
 //! Lets the fuzzer supply the server's bytes itself, in pieces of the size that it chooses.
 
 use super::Link;
-use crate::session::{CommandKind, Pipeline, Turn};
+use crate::protocol::Turn;
+use crate::session::{CommandKind, Pipeline};
 use crate::transport::Transfer;
 
 impl Link {

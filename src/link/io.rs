@@ -128,9 +128,9 @@ impl Link {
         if self.observer.is_some() {
             self.catch_up();
         }
-        self.channel
-            .await_input()
-            .map_err(|error| self.on_stream_error(error))
+        let awaited = self.channel.await_input();
+        self.note_cancel();
+        awaited.map_err(|error| self.on_stream_error(error))
     }
 
     #[cold]

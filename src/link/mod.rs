@@ -14,6 +14,7 @@ mod settings;
 mod shortcuts;
 mod startup;
 mod status;
+mod timeouts;
 mod trace;
 
 use std::fmt::Display;

@@ -73,8 +73,9 @@ impl Link {
     pub(crate) fn is_busy(&mut self) -> Resumable<bool> {
         self.parse()?;
         let is_busy = self.session.is_busy() && !self.is_broken();
-        if is_busy {
-            self.channel.before_callers_wait();
+        if is_busy && let Err(error) = self.channel.before_callers_wait() {
+            self.on_stream_error(error);
+            return Ok(false);
         }
         Ok(is_busy)
     }

@@ -157,7 +157,8 @@ impl Link {
         self.channel
             .watch_for_forks()
             .map_err(|error| self.fail(error))?;
-        if settings.reply_timeout.is_some() || settings.log.is_some() {
+        let has_timeout = settings.reply_timeout.or(settings.query_timeout).is_some();
+        if has_timeout || settings.log.is_some() {
             self.add_observer(settings)
                 .map_err(|error| self.fail(error))?;
         }

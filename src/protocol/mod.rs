@@ -6,6 +6,9 @@ pub(crate) mod inbox;
 mod over_limit;
 pub(crate) mod reader;
 pub(crate) mod trace;
+mod turn;
+
+pub(crate) use turn::Turn;
 
 /// Identifies a database object.
 pub(crate) type Oid = u32;

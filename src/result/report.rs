@@ -1,6 +1,7 @@
 //! The fields of an error or notice, and their wording at each verbosity.
 
 use std::ffi::{CStr, c_int};
+use std::fmt::Display;
 
 use smallvec::SmallVec;
 
@@ -10,12 +11,14 @@ use crate::sys::memory::{OutOfMemory, TryGrow, try_to_vec};
 use crate::sys::search::until_nul;
 use crate::text::caret::point_at;
 use crate::text::encoding::Encoding;
+use crate::text::message::render;
 use crate::text::number::leading_int;
 
 const SEVERITY: u8 = b'S';
 const UNTRANSLATED_SEVERITY: u8 = b'V';
 const SQLSTATE: u8 = b'C';
 const MESSAGE: u8 = b'M';
+const HINT: u8 = b'H';
 const POSITION: u8 = b'P';
 const INTERNAL_POSITION: u8 = b'p';
 const INTERNAL_QUERY: u8 = b'q';
@@ -27,7 +30,7 @@ const SOURCE_FUNCTION: u8 = b'R';
 /// What the wording usually adds to the fields: their labels, and the line that shows a position.
 const ROOM_FOR_LABELS: usize = 256;
 
-const EXPLANATIONS: [(u8, &str); 3] = [(b'D', "DETAIL"), (b'H', "HINT"), (INTERNAL_QUERY, "QUERY")];
+const EXPLANATIONS: [(u8, &str); 3] = [(b'D', "DETAIL"), (HINT, "HINT"), (INTERNAL_QUERY, "QUERY")];
 const OBJECT_NAMES: [(u8, &str); 5] = [
     (b's', "SCHEMA NAME"),
     (b't', "TABLE NAME"),
@@ -123,6 +126,16 @@ impl Report {
         self.starts.push((code, start as u32));
         self.code_bits |= code_bit(code);
         Ok(())
+    }
+
+    /// Takes the place of any hint that the server gave.
+    pub(crate) fn add_hint(&mut self, hint: impl Display) -> Result<(), OutOfMemory> {
+        let start = self.fields.len() + 1;
+        render(
+            format_args!("{}{hint}\0", char::from(HINT)),
+            &mut self.fields,
+        )?;
+        self.add_start(HINT, start)
     }
 
     pub(crate) fn points_into_query(&self) -> bool {

@@ -3,18 +3,10 @@
 
 use super::queue::{Origin, Pending};
 use super::{CommandKind, CommandPhase, Pipeline, Session};
+use crate::protocol::Turn;
 use crate::protocol::backend::{HEADER_LEN, Message, skip_rows, tag};
 use crate::protocol::inbox::Inbox;
 use crate::result::Report;
-
-/// Who has to act next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Turn {
-    Server,
-    Client,
-    /// In a replication stream, either side may be silent for any time.
-    Nobody,
-}
 
 /// A place in the inbox, and the entry of the queue that the next message belongs to. It passes
 /// each message once, and none that the parser has reached first.
@@ -25,6 +17,15 @@ pub(crate) struct LookAhead {
     entry: u64,
     /// The server ignores everything up to a Sync.
     is_skipping: bool,
+}
+
+impl Session {
+    /// Whether the last entry is a command of the caller's, outside a pipeline. No other follows
+    /// before its reply has been read.
+    pub(crate) fn is_command_alone(&self) -> bool {
+        let last = self.queue.get(self.queue.end().wrapping_sub(1));
+        self.pipeline == Pipeline::Off && !self.is_idle() && !last.is_some_and(Pending::is_hidden)
+    }
 }
 
 impl LookAhead {
@@ -46,8 +47,11 @@ impl LookAhead {
         if session.is_replicating() {
             return Turn::Nobody;
         }
-        let is_due = self.entry < written && session.check_copy_in().is_err();
-        stopped.unwrap_or(if is_due { Turn::Server } else { Turn::Client })
+        stopped.unwrap_or(match (self.entry < written, session.check_copy_in()) {
+            (false, _) => Turn::Client,
+            (true, Ok(())) => Turn::CopyIn,
+            (true, Err(_)) => Turn::Server,
+        })
     }
 
     pub(crate) fn at_parser(session: &Session, inbox: &Inbox) -> Self {
@@ -82,7 +86,7 @@ impl LookAhead {
             self.position += (before - rest.len()) as u64;
             let message = Message::first(rest)?;
             match message.tag {
-                tag::COPY_IN_RESPONSE => return Some(Turn::Client),
+                tag::COPY_IN_RESPONSE => return Some(Turn::CopyIn),
                 tag::COPY_BOTH_RESPONSE => return Some(Turn::Nobody),
                 tag::ERROR_RESPONSE if entry.is_some_and(Pending::is_hidden) => {
                     return Some(Turn::Client);

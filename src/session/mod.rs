@@ -2,6 +2,7 @@
 //! bytes that arrived, and yields one result or notice at a time.
 
 mod builder;
+mod cancelled;
 mod commands;
 mod copy;
 mod dispatch;
@@ -26,7 +27,7 @@ pub(crate) use error_log::{ErrorLog, Logged};
 pub(crate) use events::{Ended, Outcome};
 pub(crate) use fault::Misuse;
 pub(crate) use function::{PendingCall, ValueRejected};
-pub(crate) use look_ahead::{LookAhead, Turn};
+pub(crate) use look_ahead::LookAhead;
 pub(crate) use notifications::Notification;
 pub(crate) use queue::{CommandKind, Sent};
 pub(crate) use reports::LastWords;
@@ -100,6 +101,8 @@ pub(crate) struct Session {
     begin: shortcuts::Stage,
     /// Only with a log.
     events: Option<Box<events::Events>>,
+    /// Only once the query timeout has fired.
+    cancelled: Option<Box<cancelled::Cancelled>>,
 }
 
 impl Session {
@@ -109,6 +112,7 @@ impl Session {
         self.pipeline = Pipeline::Off;
         self.queue = Queue::default();
         self.builder.clear();
+        self.cancelled = None;
         self.begin = shortcuts::Stage::None;
     }
 

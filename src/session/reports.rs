@@ -87,6 +87,7 @@ impl Session {
             Err(BodyError::OutOfMemory) => return Ok(Err(OutOfMemory)),
         };
         self.server.last_sqlstate = sqlstate_of(&report).or(self.server.last_sqlstate);
+        self.explain_cancel(&mut report);
         if report.points_into_query() {
             let text = self
                 .queue

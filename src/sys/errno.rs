@@ -40,6 +40,12 @@ pub(super) fn uninterrupted(mut call: impl FnMut() -> isize) -> Result<usize, Er
     }
 }
 
+impl From<super::memory::OutOfMemory> for Errno {
+    fn from(_: super::memory::OutOfMemory) -> Self {
+        Self(libc::ENOMEM)
+    }
+}
+
 impl From<io::Error> for Errno {
     fn from(error: io::Error) -> Self {
         Self(error.raw_os_error().unwrap_or(match error.kind() {

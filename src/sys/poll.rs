@@ -51,3 +51,9 @@ pub(crate) fn wait(
         }
     }
 }
+
+/// Sleeps. A signal handler may call it, and a signal cuts it short.
+pub(crate) fn pause(span: Duration) {
+    // `poll` ignores a negative descriptor.
+    _ = poll_once(-1, Interest::Read, Some(span));
+}

@@ -11,7 +11,7 @@ static OPEN_PAGE: Mutex<Option<Arc<Mapping>>> = Mutex::new(None);
 
 /// Fills a cache line, so that threads do not slow each other down.
 #[repr(align(64))]
-struct Slot([AtomicU64; 2]);
+struct Slot([AtomicU64; 8]);
 
 struct Page {
     /// No slot is used twice, since another process may still have it.
@@ -19,7 +19,7 @@ struct Page {
     slots: [Slot; 63],
 }
 
-/// Two words, which start as zeros.
+/// Eight words, which start as zeros.
 pub(crate) struct SharedWords {
     page: Arc<Mapping>,
     index: usize,
@@ -50,7 +50,7 @@ impl SharedWords {
     }
 
     #[expect(clippy::indexing_slicing, reason = "`take_from` has checked the index")]
-    pub(crate) fn get(&self) -> &[AtomicU64; 2] {
+    pub(crate) fn get(&self) -> &[AtomicU64; 8] {
         &self.page.get().slots[self.index].0
     }
 }

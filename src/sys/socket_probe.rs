@@ -19,7 +19,7 @@ pub(crate) struct SocketProbe {
 type Identity = (libc::dev_t, libc::ino_t);
 
 /// How far the written bytes have got.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Delivery {
     /// What the peer has yet to acknowledge or, on a Unix-domain socket, to read.
     pub(crate) pending: u64,
@@ -77,12 +77,22 @@ impl SocketProbe {
         let returned = unsafe {
             libc::getsockopt(self.fd, libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut len)
         };
-        (returned == 0).then_some(info)
+        // gVisor and qemu-user leave these fields empty. Linux counts even the SYN.
+        (returned == 0 && info.tcpi_bytes_acked > 0).then_some(info)
     }
 
     /// Ends the traffic in both directions, which wakes whoever waits for the socket. It does
     /// nothing if the descriptor has been reused.
     pub(crate) fn shut_down(self) {
+        self.shut_down_as(libc::SHUT_RDWR);
+    }
+
+    /// Wakes whoever waits to read. The peer sees no end of file.
+    pub(crate) fn shut_down_input(self) {
+        self.shut_down_as(libc::SHUT_RD);
+    }
+
+    fn shut_down_as(self, how: c_int) {
         // The owner could reuse its descriptor between the check and the shutdown, but not our copy.
         // SAFETY: the call opens a descriptor, which nothing else owns.
         let copy = Errno::check(unsafe { libc::fcntl(self.fd, libc::F_DUPFD_CLOEXEC, 3) })
@@ -91,7 +101,7 @@ impl SocketProbe {
         let fd = copy.as_ref().map_or(self.fd, AsRawFd::as_raw_fd);
         if identity(fd) == Ok(self.identity) {
             // SAFETY: no pointers are involved.
-            unsafe { libc::shutdown(fd, libc::SHUT_RDWR) };
+            unsafe { libc::shutdown(fd, how) };
         }
     }
 }

@@ -14,7 +14,7 @@ mod turns;
 
 pub(crate) use busy_poll::BusyPoll;
 pub(crate) use channel::{Channel, Detached, Flushed, WritePolicy};
-pub(crate) use monitor::{Expecting, Monitor, Stamp, Stopwatch};
+pub(crate) use monitor::{Cancel, Cancelled, Limits, Monitor, Running, Stamp, Stopwatch, Timeouts};
 pub(crate) use outbox::Outbox;
 pub(crate) use read_ahead::{ReadAhead, ReadPolicy};
 pub(crate) use records::Progress;

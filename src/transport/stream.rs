@@ -2,11 +2,11 @@
 
 use std::io::IoSlice;
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::Duration;
 
 use bytes::BufMut;
 
 use super::gss::{GssError, GssStream};
+use super::monitor::Expiry;
 use super::records::Seal;
 use super::tls::{TlsError, TlsStream};
 use crate::sys::errno::Errno;
@@ -41,15 +41,9 @@ pub(crate) enum StreamError {
     InvalidSocket,
     #[error("select() failed: {0}")]
     Wait(Errno),
-    /// It begins as stock's message for `tcp_user_timeout` does, which pools take for a lost
-    /// connection.
-    #[error(
-        "could not receive data from server: Connection timed out\n\
-         \tThe server was silent for {0:?}, the limit set by OXIPQ_REPLY_TIMEOUT or oxipq_reply_timeout.\n\
-         \tThe connection is closed, but the server may still run the command."
-    )]
-    ReplyTimeout(Duration),
-    /// Pools take this beginning for a lost connection too.
+    #[error(transparent)]
+    Timeout(#[from] Expiry),
+    /// Pools take this beginning for a lost connection.
     #[error(
         "could not receive data from server: another process has used this connection since a fork\n\
          \tEach process needs a connection of its own."
@@ -80,7 +74,7 @@ impl StreamError {
             ]
             .contains(code),
             Self::Closed | Self::Reset | Self::Tls(_) | Self::Gss(_) => true,
-            Self::ReplyTimeout(_) | Self::Forked | Self::ClosedSinceFork => true,
+            Self::Timeout(_) | Self::Forked | Self::ClosedSinceFork => true,
             _ => false,
         }
     }

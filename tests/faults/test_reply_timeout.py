@@ -4,44 +4,26 @@ import os
 import signal
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.compiler import scenarios
 from support.proxy import Faults, Proxy
+from support.timeouts import REPLY, at_once, build
 
 pytestmark = pytest.mark.no_valgrind("the limit would leave it no time")
 
-ONE_SECOND = {"OXIPQ_REPLY_TIMEOUT": "1s"}
-
-
-@pytest.fixture
-def build(program):
-    def build(*names):
-        sources = [f"faults/reply_timeout/{name}" for name in [*names, "common"]]
-        return program(*sources, "faults/frozen")
-
-    return build
-
-
-def at_once(*runs):
-    """These tests only wait, so they need not take turns."""
-    with ThreadPoolExecutor(len(runs)) as pool:
-        for future in [pool.submit(run) for run in runs]:
-            future.result()
-
 
 @pytest.mark.parametrize("scenario", ["fires", "never_fires"])
-def test_every_channel(build, server, gss_server, ticket, scenario):
+def test_every_channel(program, server, gss_server, ticket, scenario):
     channels = [
         server.conninfo(gssencmode="disable"),
         server.conninfo(host=server.socket_directory),
         gss_server.conninfo(gssencmode="disable", sslmode="require"),
         gss_server.conninfo(gssencmode="require"),
     ]
-    cases = build(scenario, "cases")
-    cases.on_ours(scenario, *channels, conninfo=channels[0], env=ticket | ONE_SECOND)
+    cases = build(program, scenario, "cases")
+    cases.on_ours(scenario, *channels, conninfo=channels[0], env=ticket | REPLY)
 
 
 class NarrowProxy(Proxy):
@@ -52,12 +34,12 @@ class NarrowProxy(Proxy):
         super().serve(client)
 
 
-def test_a_slow_network(build, tls_server):
-    cases = build("slow_network")
+def test_a_slow_network(program, tls_server):
+    cases = build(program, "slow_network")
 
     def run(scenario, **faults):
         with NarrowProxy(tls_server.port, **faults) as proxy:
-            cases.on_ours(scenario, conninfo=proxy.conninfo(sslmode="require"), env=ONE_SECOND)
+            cases.on_ours(scenario, conninfo=proxy.conninfo(sslmode="require"), env=REPLY)
 
     at_once(
         lambda: run("slow_download", to_client=Faults(chunk=400, delay=0.09)),
@@ -65,22 +47,22 @@ def test_a_slow_network(build, tls_server):
     )
 
 
-def test_the_host_process(build, server):
-    cases = build("host_process")
+def test_the_host_process(program, server):
+    cases = build(program, "host_process")
 
     def run(scenario):
-        return lambda: cases.on_ours(scenario, conninfo=server.conninfo(), env=ONE_SECOND)
+        return lambda: cases.on_ours(scenario, conninfo=server.conninfo(), env=REPLY)
 
-    at_once(*map(run, scenarios("faults/reply_timeout/host_process")))
+    at_once(*map(run, scenarios("faults/timeouts/host_process")))
 
 
 def test_dlclose_leaves_the_thread_its_code(program, server):
     unload = program("faults/unload_watched")
-    assert unload.on_ours(conninfo=server.conninfo(), env=ONE_SECOND).stdout == "stays\n"
+    assert unload.on_ours(conninfo=server.conninfo(), env=REPLY).stdout == "stays\n"
 
 
 def test_psql(tool, libraries, server):
-    with tool("psql").start(libraries.ours, "-XAt", server.conninfo(), env=ONE_SECOND) as psql:
+    with tool("psql").start(libraries.ours, "-XAt", server.conninfo(), env=REPLY) as psql:
         psql.stdin.write(b"SELECT pg_backend_pid();\n")
         psql.stdin.flush()
         backend = int(psql.stdout.readline())

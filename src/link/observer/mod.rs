@@ -1,4 +1,4 @@
-//! Listens to the session, for the reply timeout and the log. A connection that uses neither has no
+//! Listens to the session, for the timeouts and the log. A connection that uses neither has no
 //! observer.
 
 mod journal;
@@ -7,21 +7,23 @@ mod statements;
 mod timeline;
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use self::journal::Journal;
 use super::Link;
 use crate::conninfo::Settings;
 use crate::log::{Line, Reporter};
-use crate::session::{Logged, LookAhead, Turn};
+use crate::protocol::Turn;
+use crate::session::{Logged, LookAhead, Session};
 use crate::sys::errno::Errno;
 use crate::sys::memory::{OutOfMemory, try_box};
 use crate::text::message::Text;
-use crate::transport::{Expecting, Monitor};
+use crate::transport::{Monitor, Running};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("could not set up OXIPQ_REPLY_TIMEOUT: {0}")]
-    Watchdog(#[from] Errno),
+    #[error("could not examine the socket: {0}")]
+    Socket(#[from] Errno),
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
 }
@@ -34,6 +36,13 @@ pub(super) struct Observer {
     journal: Option<Journal>,
 }
 
+impl Observer {
+    /// The numbers of the entries that were not answered by the last look.
+    pub(super) fn in_flight(&self, session: &Session) -> Range<u64> {
+        self.look_ahead.answered()..session.next_number()
+    }
+}
+
 impl Link {
     // Not inlined, so that a connect without an observer has no room for one on its stack.
     #[inline(never)]
@@ -44,12 +53,7 @@ impl Link {
         };
         let unparsed = self.channel.inbox.unparsed().len();
         let is_timed = settings.log.is_some();
-        let monitor = try_box(Monitor::new(
-            socket,
-            unparsed,
-            settings.reply_timeout,
-            is_timed,
-        )?)?;
+        let monitor = try_box(Monitor::new(socket, unparsed, is_timed)?)?;
         let observer = try_box(Observer {
             look_ahead: LookAhead::at_parser(&self.session, &self.channel.inbox),
             written: 0,
@@ -101,6 +105,7 @@ impl Link {
 
     #[cold]
     pub(super) fn catch_up(&mut self) {
+        self.note_cancel();
         let has_unsent = self.channel.has_unsent();
         let (Some(observer), Some(monitor)) = (&mut self.observer, &mut self.channel.monitor)
         else {
@@ -117,11 +122,19 @@ impl Link {
             journal.round_trips += u64::from(is_round_trip);
             journal.catch_up(session, monitor, inbox.unparsed().len());
         }
-        monitor.expect(match turn {
-            Turn::Server => Expecting::Reply,
-            Turn::Client => Expecting::Nothing,
-            Turn::Nobody => Expecting::Stream,
-        });
+        let in_flight = observer.in_flight(session);
+        if let (true, Some(timeouts)) = (in_flight.is_empty(), &mut monitor.timeouts) {
+            timeouts.on_all_answered();
+        }
+        // The hidden entries in front of a lone command count as part of it.
+        let is_alone = session.is_command_alone() && observer.written == in_flight.end;
+        let number = if is_alone {
+            in_flight.end - 1
+        } else {
+            in_flight.start
+        };
+        let is_running = matches!(turn, Turn::Server | Turn::CopyIn);
+        monitor.expect(turn, is_running.then_some(Running { number, is_alone }));
     }
 
     /// What has been parsed so far is no part of the caller's next reply.

@@ -69,6 +69,13 @@ impl Peer {
     }
 }
 
+impl Server {
+    /// Whether the start-up did not look like PgBouncer's.
+    pub(crate) fn looks_direct(&self) -> bool {
+        Peer::of(self).is_direct
+    }
+}
+
 /// Changes nothing on any peer. Try any change to it behind Pgpool-II, which a function call in the
 /// query, or the two halves in the other order, put out of step.
 pub(super) struct Probe;

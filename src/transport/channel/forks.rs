@@ -44,11 +44,17 @@ impl<S: Wait> Channel<S> {
         }
     }
 
-    /// `None` if the connection is now another process's. Terminate takes no turn, because a child
-    /// may have put another file in the socket's place, so as to leave its parent's session alone.
+    /// `None` if the connection is now another process's, or is being cancelled. Terminate takes no
+    /// turn, because a child may have put another file in the socket's place, so as to leave its
+    /// parent's session alone.
     pub(crate) fn begin_farewell(&mut self) -> Option<Farewell> {
         if let Some(turns) = &self.turns {
             turns.is_ours().then(|| turns.set_closed(true))?;
+        }
+        // After Terminate, Pgpool-II would give the backend to a client whom the cancel could hit.
+        if !self.stop_timeouts() {
+            self.lose_stream(StreamError::Closed);
+            return None;
         }
         Some(Farewell(self.turns.take()))
     }

@@ -7,7 +7,9 @@ use std::time::Instant;
 
 use super::read_ahead::CONNECTION_BUDGET;
 use super::turns::Turns;
-use super::{BusyPoll, Monitor, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Transfer};
+use super::{
+    BusyPoll, Monitor, Outbox, ReadAhead, ReadPolicy, Stream, StreamError, Timeouts, Transfer,
+};
 use crate::protocol::frontend::{Request, RequestSize};
 use crate::protocol::inbox::Inbox;
 use crate::sys::errno::Errno;
@@ -15,7 +17,7 @@ use crate::sys::memory::OutOfMemory;
 use crate::sys::poll::{self, Interest};
 
 /// A stream that can be waited for.
-pub(crate) trait Wait: Transfer {
+pub(crate) trait Wait: Transfer + Sized {
     /// Whether it became ready before `deadline`.
     fn wait(&mut self, interest: Interest, deadline: Option<Instant>) -> Result<bool, Errno>;
 
@@ -24,6 +26,9 @@ pub(crate) trait Wait: Transfer {
 
     /// Keeps the stream from writing anything when it is dropped.
     fn abandon(&mut self) {}
+
+    /// Gives a lost stream up, if a cancel needs it to stay open.
+    fn keep_for_cancel(_stream: &mut Option<Self>, _: &Timeouts) {}
 }
 
 impl Wait for Stream {
@@ -39,6 +44,10 @@ impl Wait for Stream {
         if let Self::Tls(tls) = self {
             tls.abandon();
         }
+    }
+
+    fn keep_for_cancel(stream: &mut Option<Self>, timeouts: &Timeouts) {
+        timeouts.keep_for_cancel(stream);
     }
 }
 
@@ -203,24 +212,26 @@ impl<S: Wait> Channel<S> {
     /// Drops the stream after a fatal `error`, and returns the error that explains the loss best.
     /// What has been read stays.
     pub(crate) fn lose_stream(&mut self, error: StreamError) -> StreamError {
-        let cause = self.timeout().or(self.local_write_failure().cloned());
+        let cause = self.expiry().or(self.local_write_failure().cloned());
         let was_closed = self.turns.as_ref().is_some_and(Turns::was_closed);
         let cause = cause.unwrap_or(if was_closed {
             StreamError::ClosedSinceFork
         } else {
             error
         });
+        if let (StreamError::Timeout(_), Some(stream)) = (&cause, &mut self.stream) {
+            // The session may go on in another process, or for the sake of a cancel.
+            stream.abandon();
+        }
         if let Some(monitor) = &mut self.monitor {
+            if let Some(timeouts) = &monitor.timeouts {
+                S::keep_for_cancel(&mut self.stream, timeouts);
+            }
             monitor.on_loss();
         }
         forks::drop_stream(&mut self.stream, &mut self.turns);
         self.outbox.clear();
         cause
-    }
-
-    /// The error of the reply timeout, if that has shut the socket down.
-    fn timeout(&self) -> Option<StreamError> {
-        self.monitor.as_ref()?.timeout()
     }
 
     /// Drops the stream and whatever is buffered, in either direction.
@@ -260,6 +271,10 @@ impl<S: Wait> Channel<S> {
             busy_poll.on_write();
         }
         loop {
+            if self.monitor.is_some() && !self.await_cancel()? {
+                self.outbox.push_remainder(parts);
+                return Ok(Flushed::Partly);
+            }
             self.claim_turn()?;
             let stream = self.stream.as_mut().ok_or(StreamError::NotOpen);
             let written = stream.and_then(|stream| self.outbox.write(stream, &mut parts));
@@ -299,7 +314,7 @@ impl<S: Wait> Channel<S> {
     /// wait for us while we wait for it. It now finishes its work and hangs up, which also wakes a
     /// caller's own `poll`.
     fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
-        if let Some(timeout) = self.timeout() {
+        if let Some(timeout) = self.expiry() {
             // No last message from the server will follow, so nothing is gained by holding it back.
             return Err(timeout);
         }
@@ -325,13 +340,16 @@ impl<S: Wait> Channel<S> {
 
     /// Reads into the inbox, and says whether anything had arrived.
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, StreamError> {
+        if self.monitor.is_some() && !self.may_read()? {
+            return Ok(false);
+        }
         self.claim_turn()?;
         let stream = self.stream.as_mut().ok_or(StreamError::NotOpen)?;
         let before = stream.ciphertext_received();
         let count = self.read_ahead.fill(&mut self.inbox, stream, policy);
         let has_moved = matches!(count, Ok(1..)) || stream.ciphertext_received() != before;
         self.release_turn(has_moved);
-        Ok(self.after_read(count?, policy))
+        Ok(self.after_read(count?, has_moved, policy))
     }
 
     /// Reads once from `source` in place of the stream.
@@ -340,12 +358,12 @@ impl<S: Wait> Channel<S> {
         let count = self
             .read_ahead
             .fill(&mut self.inbox, source, ReadPolicy::Once)?;
-        Ok(self.after_read(count, ReadPolicy::Once))
+        Ok(self.after_read(count, count > 0, ReadPolicy::Once))
     }
 
-    fn after_read(&mut self, count: usize, policy: ReadPolicy) -> bool {
+    fn after_read(&mut self, count: usize, has_moved: bool, policy: ReadPolicy) -> bool {
         if let Some(monitor) = &mut self.monitor {
-            monitor.on_read(count, self.read_ahead.may_have_more());
+            monitor.on_read(count, has_moved, self.read_ahead.may_have_more());
         }
         if let (ReadPolicy::IgnoringBacklog, Some(limit)) = (policy, self.result_limit) {
             // The margin protects single-row and chunked mode, where the rows are not one result: a
@@ -367,7 +385,7 @@ impl<S: Wait> Channel<S> {
             return Ok(true);
         }
         if let Some(monitor) = &mut self.monitor {
-            monitor.before_wait();
+            monitor.before_wait()?;
         }
         // A process that waits must not lose its reply to another, or it would wait for ever.
         self.turns.as_mut().map_or(Ok(()), Turns::claim)?;
@@ -385,3 +403,4 @@ mod forks;
 mod input;
 #[cfg(test)]
 mod tests;
+mod timeouts;

@@ -1,36 +1,31 @@
-//! Follows a channel's reads, writes and waits, for the reply timeout and the log. It counts bytes
+//! Follows a channel's reads, writes and waits, for the timeouts and the log. It counts bytes
 //! and never looks at them: the layer above says whether the server owes a reply.
 
+mod cancel;
+mod clocks;
 mod stopwatch;
 mod timeout;
+mod watch;
 mod watchdog;
 
 use std::os::fd::RawFd;
-use std::time::Duration;
 
+pub(crate) use cancel::{Cancel, Cancelled};
 pub(crate) use stopwatch::{Stamp, Stopwatch};
+pub(crate) use timeout::{Expiry, Limits, Running, Timeouts};
 
-use self::timeout::Timeout;
-use super::StreamError;
+use crate::protocol::Turn;
 use crate::sys::errno::Errno;
-use crate::sys::poll::Interest;
 use crate::sys::socket_probe::SocketProbe;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Expecting {
-    Nothing,
-    Reply,
-    /// The peer may neither read nor write for any time.
-    Stream,
-}
-
-#[derive(Debug)]
 pub(crate) struct Monitor {
     pub(crate) sent: u64,
     pub(crate) received: u64,
     pub(crate) stopwatch: Option<Stopwatch>,
-    timeout: Option<Timeout>,
-    expecting: Expecting,
+    pub(crate) timeouts: Option<Timeouts>,
+    socket: SocketProbe,
+    turn: Turn,
+    running: Option<Running>,
     /// The socket did not take all of the last write.
     is_write_blocked: bool,
     has_moved: bool,
@@ -39,23 +34,30 @@ pub(crate) struct Monitor {
 
 impl Monitor {
     /// `unparsed` bytes have been read already.
-    pub(crate) fn new(
-        socket: RawFd,
-        unparsed: usize,
-        limit: Option<Duration>,
-        is_timed: bool,
-    ) -> Result<Self, Errno> {
+    pub(crate) fn new(socket: RawFd, unparsed: usize, is_timed: bool) -> Result<Self, Errno> {
         let socket = SocketProbe::new(socket)?;
         Ok(Self {
             sent: 0,
             received: unparsed as u64,
             stopwatch: is_timed.then(|| Stopwatch::new(socket)),
-            timeout: limit.map(|limit| Timeout::new(socket, limit)).transpose()?,
-            expecting: Expecting::Nothing,
+            timeouts: None,
+            socket,
+            turn: Turn::Client,
+            running: None,
             is_write_blocked: false,
             has_moved: false,
             is_lost: false,
         })
+    }
+
+    pub(crate) fn start_timeouts(
+        &mut self,
+        limits: Limits,
+        cancel: Box<dyn Cancel>,
+    ) -> Result<(), Errno> {
+        self.timeouts = Some(Timeouts::new(self.socket, limits, cancel)?);
+        self.update(false);
+        Ok(())
     }
 
     /// Whether there has been a transfer since the last [`Self::expect`].
@@ -63,8 +65,8 @@ impl Monitor {
         self.has_moved
     }
 
-    pub(crate) fn expect(&mut self, expecting: Expecting) {
-        (self.expecting, self.has_moved) = (expecting, false);
+    pub(crate) fn expect(&mut self, turn: Turn, running: Option<Running>) {
+        (self.turn, self.running, self.has_moved) = (turn, running, false);
         self.update(false);
     }
 
@@ -75,23 +77,22 @@ impl Monitor {
         }
     }
 
-    /// The error to report in place of any other, once the timeout has ended the connection.
-    pub(super) fn timeout(&self) -> Option<StreamError> {
-        self.timeout.as_ref()?.error()
-    }
-
-    /// `has_backlog` says that the read has probably left bytes in the socket.
-    pub(super) fn on_read(&mut self, count: usize, has_backlog: bool) {
+    /// A read may bring only a part of an encrypted record, so `has_moved` can hold with a `count` of
+    /// 0. `has_backlog` says that it has probably left bytes in the socket.
+    pub(super) fn on_read(&mut self, count: usize, has_moved: bool, has_backlog: bool) {
         self.received += count as u64;
         if let Some(stopwatch) = &mut self.stopwatch {
             stopwatch.on_read((count > 0).then_some(self.received), has_backlog);
         }
         if count > 0 {
             // The reply may be complete, so the clock stops until the layer above has looked.
-            if self.expecting == Expecting::Reply {
-                self.expecting = Expecting::Nothing;
+            if self.turn == Turn::Server {
+                self.turn = Turn::Client;
             }
+            self.running = self.running.filter(|running| running.is_alone);
             self.has_moved = true;
+        }
+        if has_moved {
             self.update(true);
         }
     }
@@ -99,19 +100,23 @@ impl Monitor {
     pub(super) fn on_write(&mut self, count: usize, is_blocked: bool) {
         // A server that has stopped must not be kept alive by further commands, which the kernel
         // goes on accepting for a long time.
-        let is_progress = self.is_write_blocked || self.expecting != Expecting::Reply;
+        let is_progress = self.is_write_blocked || self.turn != Turn::Server;
         if let Some(stopwatch) = &mut self.stopwatch {
             stopwatch.on_write(self.received);
+        }
+        if let Some(timeouts) = &mut self.timeouts {
+            timeouts.on_write(count);
         }
         self.sent += count as u64;
         (self.is_write_blocked, self.has_moved) = (is_blocked, true);
         self.update(count > 0 && is_progress);
     }
 
-    pub(super) fn before_wait(&mut self) {
+    pub(super) fn before_wait(&mut self) -> Result<(), Expiry> {
         if let Some(stopwatch) = &mut self.stopwatch {
             stopwatch.before_wait();
         }
+        self.timeouts.as_ref().map_or(Ok(()), Timeouts::follow_fork)
     }
 
     /// Comes before the socket is closed.
@@ -119,23 +124,27 @@ impl Monitor {
         if let Some(stopwatch) = &mut self.stopwatch {
             stopwatch.on_loss();
         }
-        (self.timeout, self.is_lost) = (None, true);
+        (self.timeouts, self.is_lost) = (None, true);
         self.update(false);
     }
 
     fn update(&mut self, has_progressed: bool) {
-        let awaited = match self.expecting {
-            _ if self.is_lost => None,
-            Expecting::Stream => None,
-            _ if self.is_write_blocked => Some(Interest::Either),
-            Expecting::Reply => Some(Interest::Read),
-            Expecting::Nothing => None,
-        };
-        if let Some(timeout) = &mut self.timeout {
-            timeout.update(has_progressed, awaited);
+        if let Some(timeouts) = &mut self.timeouts {
+            timeouts.update(
+                self.turn,
+                self.running,
+                self.is_write_blocked,
+                has_progressed,
+            );
         }
         if let Some(stopwatch) = &mut self.stopwatch {
-            stopwatch.is_servers_turn = awaited.is_some();
+            stopwatch.is_servers_turn =
+                !self.is_lost && is_waiting(self.turn, self.is_write_blocked);
         }
     }
+}
+
+/// Whether the connection waits for the server.
+fn is_waiting(turn: Turn, is_write_blocked: bool) -> bool {
+    turn == Turn::Server || is_write_blocked && turn != Turn::Nobody
 }

@@ -1,188 +1,169 @@
-//! Shuts down sockets that have been waited for too long. That wakes the library's own `poll` and
-//! the application's alike.
+//! The thread that looks at each watched connection when its next deadline falls due.
 //!
-//! One thread looks at every watched socket ten times a second, and ends when none is left. A
-//! connection only stores what it waits for, so it reads no clock and takes no lock.
+//! The connections are in a heap, by deadline. A connection takes the lock only to move its place
+//! forward, which a busy one does at most once in each period of its limit. An idle one costs nothing.
 
 use std::ffi::CStr;
-use std::mem;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Condvar, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use super::clocks::{MILLISECOND, NEVER, Nanos};
+use super::watch::{self, Notes, Watch};
+use crate::sys::clock;
 use crate::sys::dynamic::stay_loaded;
 use crate::sys::errno::Errno;
-use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_share};
-use crate::sys::per_process::{self, PerProcess};
-use crate::sys::poll::Interest;
+use crate::sys::memory::{Arc, OutOfMemory, try_share};
+use crate::sys::per_process::PerProcess;
 use crate::sys::process::Process;
-use crate::sys::socket_probe::{Delivery, SocketProbe};
 use crate::sys::thread::{self, Job};
 
-const TICK: Duration = Duration::from_millis(100);
+/// Deadlines are rounded up to a multiple of this, so that many share one wake-up.
+const GRAIN: Nanos = 10 * MILLISECOND;
+/// The thread outlasts its last connection by this long, for a program that connects often.
+const LINGER: Nanos = 100 * MILLISECOND;
 
 /// A forked child has none of its parent's.
-static WATCHED: PerProcess<Vec<Watched>> = PerProcess::new();
-/// The number of the process in which the thread runs, or 0. It changes only under the list's lock.
-static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
+static SCHEDULE: PerProcess<Schedule> = PerProcess::new();
+static CHANGED: Condvar = Condvar::new();
 
-/// What a connection and the thread tell each other.
-#[derive(Debug, Default)]
-struct Shared {
-    /// A [`Wait`].
-    wait: AtomicU64,
-    has_expired: AtomicBool,
+/// Where a watch is in the schedule. It changes only under the lock.
+#[derive(Default)]
+pub(super) struct Place {
+    /// The number of the process whose schedule it is in, or 0.
+    process: AtomicU32,
+    index: AtomicUsize,
+    due: AtomicU64,
 }
 
-/// What a connection waits for, in the low two bits. The rest counts its progress.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Wait(u64);
+impl Place {
+    fn is_here(&self) -> bool {
+        self.process.load(SeqCst) == Process::current().number()
+    }
+}
 
-impl Wait {
-    fn new(progress: u64, interest: Option<Interest>) -> Self {
-        let code = match interest {
-            None => 0,
-            Some(Interest::Read) => 1,
-            Some(Interest::Write) => 2,
-            Some(Interest::Either) => 3,
-        };
-        Self(progress << 2 | code)
+struct Entry {
+    watch: Arc<Watch>,
+    notes: Notes,
+}
+
+/// A binary heap whose entries know their places. The standard one cannot remove or move an entry.
+#[derive(Default)]
+struct Schedule {
+    heap: Vec<Entry>,
+    has_thread: bool,
+}
+
+impl Schedule {
+    fn due_at(&self, index: usize) -> Nanos {
+        let entry = self.heap.get(index);
+        entry.map_or(NEVER, |entry| entry.watch.place.due.load(Relaxed))
     }
 
-    fn interest(self) -> Option<Interest> {
-        match self.0 & 3 {
-            0 => None,
-            1 => Some(Interest::Read),
-            2 => Some(Interest::Write),
-            _ => Some(Interest::Either),
+    fn set_due(&mut self, place: &Place, due: Nanos) {
+        place.due.store(due, SeqCst);
+        self.sift(place.index.load(Relaxed));
+    }
+
+    /// Moves the entry at `index` up or down to where it belongs.
+    fn sift(&mut self, mut index: usize) {
+        while index < self.heap.len() {
+            let (parent, left) = (index.saturating_sub(1) / 2, 2 * index + 1);
+            let child = left + usize::from(self.due_at(left + 1) < self.due_at(left));
+            let next = match self.due_at(index) {
+                due if due < self.due_at(parent) => parent,
+                due if due > self.due_at(child) => child,
+                _ => index,
+            };
+            self.heap.swap(index, next);
+            if let Some(entry) = self.heap.get(index) {
+                entry.watch.place.index.store(index, Relaxed);
+            }
+            if next == index {
+                return;
+            }
+            index = next;
+        }
+    }
+
+    fn bring_forward(&mut self, place: &Place, due: Nanos) {
+        if place.is_here() && due < place.due.load(Relaxed) {
+            self.set_due(place, due);
         }
     }
 }
 
-/// Has one socket watched, in the process that made it, until it is dropped.
-#[derive(Debug)]
-pub(super) struct Watch(Arc<Shared>);
+fn round_up(due: Nanos) -> Nanos {
+    due.checked_next_multiple_of(GRAIN).unwrap_or(NEVER)
+}
 
-impl Watch {
-    pub(super) fn new(socket: SocketProbe, limit: Duration) -> Result<Self, Errno> {
-        let watch = Self(try_share(Shared::default()).map_err(no_memory)?);
-        let watched = Watched {
-            shared: watch.0.clone(),
-            socket,
-            limit,
-            wait: Wait::default(),
-            stall: None,
-        };
-        WATCHED.lock().try_push(watched).map_err(no_memory)?;
-        start_thread().map(|()| watch)
-    }
-
-    /// Says what the connection waits for. The clock restarts when either argument changes.
-    pub(super) fn update(&self, progress: u64, interest: Option<Interest>) {
-        self.0.wait.store(Wait::new(progress, interest).0, Relaxed);
-    }
-
-    /// Whether the thread has shut the socket down.
-    pub(super) fn has_expired(&self) -> bool {
-        self.0.has_expired.load(Acquire)
+/// Has `watch` looked after in this process, if it is not already.
+pub(super) fn add(watch: &Arc<Watch>) -> Result<(), Errno> {
+    match watch.place.is_here() {
+        true => Ok(()),
+        false => insert(watch),
     }
 }
 
-impl Drop for Watch {
-    fn drop(&mut self) {
-        let is_own = |watched: &Watched| Arc::ptr_eq(&watched.shared, &self.0);
-        per_process::remove(&mut WATCHED.lock(), is_own);
+#[cold]
+fn insert(watch: &Arc<Watch>) -> Result<(), Errno> {
+    let mut schedule = SCHEDULE.lock();
+    if !schedule.has_thread {
+        // The thread may outlive `dlclose`, so its code must. `dlopen` may wait for a thread that
+        // wants the lock.
+        drop(schedule);
+        stay_loaded();
+        schedule = SCHEDULE.lock();
     }
-}
-
-/// The part of a [`Watch`] that the thread sees.
-struct Watched {
-    shared: Arc<Shared>,
-    socket: SocketProbe,
-    limit: Duration,
-    /// As of the last tick.
-    wait: Wait,
-    stall: Option<Stall>,
-}
-
-impl Watched {
-    fn check(&mut self) {
-        let wait = Wait(self.shared.wait.load(Relaxed));
-        if mem::replace(&mut self.wait, wait) != wait {
-            self.stall = None;
+    if !schedule.has_thread {
+        thread::start(try_share(Watchdog)?)?;
+        schedule.has_thread = true;
+    }
+    let place = &watch.place;
+    if !place.is_here() {
+        schedule.heap.try_reserve(1).map_err(OutOfMemory::from)?;
+        place.process.store(Process::current().number(), SeqCst);
+        place.index.store(schedule.heap.len(), Relaxed);
+        schedule.heap.push(Entry {
+            watch: watch.clone(),
+            notes: Notes::default(),
+        });
+        schedule.set_due(place, NEVER);
+        drop(schedule);
+        // A forked child may have inherited a command.
+        if watch.clocks.wait().is_some() || watch.clocks.run().is_some() {
+            look_by(watch, 0);
         }
-        // If the socket is ready, the server has done its part and the application is the slow one.
-        let is_silent = |interest| self.socket.is_current() && !self.socket.is_ready(interest);
-        if self.shared.has_expired.load(Relaxed) || !wait.interest().is_some_and(is_silent) {
-            self.stall = None;
-            return;
-        }
-        let stall = self.stall.get_or_insert_with(|| Stall::new(self.socket));
-        let is_overdue = stall.silence(self.socket) >= self.limit;
-        // One tick is no proof. When a stopped process continues, the connection may have just
-        // read an old reply, and not yet have said so.
-        if mem::replace(&mut stall.was_overdue, is_overdue) && is_overdue {
-            self.shared.has_expired.store(true, Release);
-            self.socket.shut_down();
-        }
-    }
-}
-
-/// A wait in which the connection has seen no progress.
-struct Stall {
-    since: Instant,
-    /// How much of the awaited command the kernel has yet to deliver. Whatever is written behind
-    /// it does not count.
-    command_left: u64,
-    /// As of the last tick.
-    delivery: Delivery,
-    was_overdue: bool,
-}
-
-impl Stall {
-    fn new(socket: SocketProbe) -> Self {
-        let delivery = socket.delivery();
-        Self {
-            since: Instant::now(),
-            command_left: delivery.pending,
-            delivery,
-            was_overdue: false,
-        }
-    }
-
-    /// How long no byte has moved. The kernel knows of some that the connection does not: those
-    /// that leave its send buffer, and the first part of an encrypted record.
-    fn silence(&mut self, socket: SocketProbe) -> Duration {
-        let before = mem::replace(&mut self.delivery, socket.delivery());
-        let delivered = self.delivery.bytes_since(before).min(self.command_left);
-        if delivered > 0 {
-            self.since = Instant::now();
-        }
-        self.command_left = (self.command_left - delivered).min(self.delivery.pending);
-        let since_arrival = socket.time_since_arrival().unwrap_or(Duration::MAX);
-        self.since.elapsed().min(since_arrival)
-    }
-}
-
-/// The caller has a socket in the list, so a thread that is running does not end meanwhile.
-fn start_thread() -> Result<(), Errno> {
-    let is_running = || RUNNING_IN.load(Relaxed) == Process::current().number();
-    if is_running() {
-        return Ok(());
-    }
-    // The thread may outlive `dlclose`, so its code must. `dlopen` may wait for a thread that wants
-    // the lock, so this comes first.
-    stay_loaded();
-    let _lock = WATCHED.lock();
-    if !is_running() {
-        thread::start(try_share(Watchdog).map_err(no_memory)?)?;
-        RUNNING_IN.store(Process::current().number(), Relaxed);
     }
     Ok(())
 }
 
-fn no_memory(OutOfMemory: OutOfMemory) -> Errno {
-    Errno(libc::ENOMEM)
+pub(super) fn remove(watch: &Watch) {
+    if !watch.place.is_here() {
+        return;
+    }
+    let mut schedule = SCHEDULE.lock();
+    watch.place.process.store(0, SeqCst);
+    let index = watch.place.index.load(Relaxed);
+    schedule.heap.swap_remove(index);
+    schedule.sift(index);
+    if schedule.heap.is_empty() {
+        schedule.heap = Vec::new();
+        CHANGED.notify_one();
+    }
+}
+
+/// Has `watch` looked at no later than `due`. The caller has updated its clocks.
+pub(super) fn look_by(watch: &Watch, due: Nanos) {
+    let due = round_up(due);
+    if due < watch.place.due.load(SeqCst) {
+        let mut schedule = SCHEDULE.lock();
+        if due < schedule.due_at(0) {
+            CHANGED.notify_one();
+        }
+        schedule.bring_forward(&watch.place, due);
+    }
 }
 
 struct Watchdog;
@@ -192,47 +173,39 @@ impl Job for Watchdog {
     const STACK_SIZE: usize = 256 * 1024;
 
     fn run(_: Arc<Self>) {
+        let mut schedule = SCHEDULE.lock();
         loop {
-            std::thread::sleep(TICK);
-            let mut watched = WATCHED.lock();
-            if watched.is_empty() {
-                RUNNING_IN.store(0, Relaxed);
-                return;
+            let (due, now) = (schedule.due_at(0), clock::nanos());
+            match schedule.heap.first() {
+                None => {
+                    schedule = sleep(schedule, LINGER);
+                    if schedule.heap.is_empty() && clock::nanos() >= now + LINGER {
+                        schedule.has_thread = false;
+                        return;
+                    }
+                }
+                Some(_) if now < due => schedule = sleep(schedule, due - now),
+                Some(first) => {
+                    let (watch, mut notes) = (first.watch.clone(), first.notes);
+                    schedule.set_due(&watch.place, NEVER);
+                    // No connection waits for the lock while the kernel is asked.
+                    drop(schedule);
+                    let next = watch::look(&watch, &mut notes, now);
+                    schedule = SCHEDULE.lock();
+                    let index = watch.place.index.load(Relaxed);
+                    if let (true, Some(entry)) =
+                        (watch.place.is_here(), schedule.heap.get_mut(index))
+                    {
+                        entry.notes = notes;
+                    }
+                    schedule.bring_forward(&watch.place, round_up(next));
+                }
             }
-            watched.iter_mut().for_each(Watched::check);
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::os::fd::AsRawFd;
-    use std::os::unix::net::UnixStream;
-
-    use super::*;
-
-    #[test]
-    fn a_reply_that_is_being_read_as_the_limit_passes_is_not_silence() {
-        for has_read_reply in [true, false] {
-            let (socket, _server) = UnixStream::pair().unwrap();
-            let watch = Watch(try_share(Shared::default()).unwrap());
-            let mut watched = Watched {
-                shared: watch.0.clone(),
-                socket: SocketProbe::new(socket.as_raw_fd()).unwrap(),
-                limit: Duration::MAX,
-                wait: Wait::default(),
-                stall: None,
-            };
-            watch.update(1, Some(Interest::Read));
-            (0..3).for_each(|_| watched.check());
-            // This stands for a long stop.
-            watched.limit = Duration::ZERO;
-            watched.check();
-            if has_read_reply {
-                watch.update(2, None);
-            }
-            watched.check();
-            assert_eq!(watch.has_expired(), !has_read_reply);
-        }
-    }
+fn sleep(schedule: MutexGuard<'_, Schedule>, span: Nanos) -> MutexGuard<'_, Schedule> {
+    let woken = CHANGED.wait_timeout(schedule, Duration::from_nanos(span));
+    woken.unwrap_or_else(PoisonError::into_inner).0
 }

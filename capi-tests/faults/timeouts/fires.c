@@ -5,17 +5,6 @@
 #include <libpq/libpq-fs.h>
 #include <poll.h>
 
-/* Waits as an event loop does, and says whether a result came. */
-static bool await_by_polling(PGconn *conn)
-{
-    while (PQisBusy(conn)) {
-        wait_for_socket(conn, POLLIN);
-        if (!PQconsumeInput(conn))
-            return false;
-    }
-    return true;
-}
-
 static void caller_that_polls(PGconn *conn)
 {
     double start = frozen_at(conn);

@@ -1,5 +1,8 @@
 #include "common.h"
 
+#include <poll.h>
+#include <sys/wait.h>
+
 char huge[16 << 20];
 
 void check_timed_out(const char *file, int line, PGconn *conn, double start)
@@ -13,6 +16,45 @@ void check_timed_out(const char *file, int line, PGconn *conn, double start)
     check_int(file, line, "PQsocket", PQsocket(conn), -1);
     if (waited < LIMIT || waited > LATEST)
         fail_at(file, line, "timed out after %.2f s", waited);
+}
+
+void check_cancelled(const char *file, int line, PGresult *result, double start)
+{
+    double waited = now() - start;
+
+    check_status(file, line, result, PGRES_FATAL_ERROR);
+    check_contains(file, line, "the error", PQresultErrorMessage(result),
+                   "\nHINT:  The command ran for 1s, the limit set by OXIPQ_QUERY_TIMEOUT");
+    check_error(result, "57014");
+    if (waited < LIMIT)
+        fail_at(file, line, "cancelled after %.2f s", waited);
+}
+
+bool await_by_polling(PGconn *conn)
+{
+    while (PQisBusy(conn)) {
+        wait_for_socket(conn, POLLIN);
+        if (!PQconsumeInput(conn))
+            return false;
+    }
+    return true;
+}
+
+void await_child(pid_t child)
+{
+    int status;
+
+    CHECK_INT(waitpid(child, &status, 0), child);
+    CHECK_INT(status, 0);
+}
+
+long ask_number(PGconn *conn, const char *sql)
+{
+    PGresult *result = CHECK_STATUS(PQexec(conn, sql), PGRES_TUPLES_OK);
+    long number = atol(PQgetvalue(result, 0, 0));
+
+    PQclear(result);
+    return number;
 }
 
 double frozen_at(PGconn *conn)

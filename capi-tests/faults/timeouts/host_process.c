@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static void reused_descriptor(void)
@@ -35,14 +34,6 @@ static void no_descriptors_left(void)
     CHECK(setrlimit(RLIMIT_NOFILE, &few) == 0 && dup(0) == -1);
     simple_query(conn);
     PQfinish(conn);
-}
-
-static void await_child(pid_t child)
-{
-    int status;
-
-    CHECK_INT(waitpid(child, &status, 0), child);
-    CHECK_INT(status, 0);
 }
 
 /* To the child, the parent's command is never answered. */

@@ -1,7 +1,7 @@
 /* Each case spends its time waiting, so all run at once, with a thread and a connection each. */
 
-#ifndef REPLY_TIMEOUT_CASES_H
-#define REPLY_TIMEOUT_CASES_H
+#ifndef TIMEOUTS_CASES_H
+#define TIMEOUTS_CASES_H
 
 #include "common.h"
 
