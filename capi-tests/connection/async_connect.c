@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static PGconn *start_at(const char *host)
@@ -47,7 +48,8 @@ static void the_helper_takes_no_signals(void)
     sigset_t signals;
 
     CHECK_INT(PQconnectPoll(conn), PGRES_POLLING_READING);
-    CHECK_INT(count_entries("/proc/self/task"), 2);
+    /* One looks the name up, and one wakes the caller. */
+    CHECK_INT(count_entries("/proc/self/task"), 3);
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
     sigprocmask(SIG_BLOCK, &signals, NULL);
@@ -79,7 +81,11 @@ static void poll_until_connected(PGconn *conn, PostgresPollingStatusType (*step)
                                  PostgresPollingStatusType status)
 {
     for (; status != PGRES_POLLING_OK; status = step(conn)) {
+        struct stat file;
+
         CHECK(status != PGRES_POLLING_FAILED);
+        /* Ruby refuses any other kind of descriptor. */
+        CHECK(fstat(PQsocket(conn), &file) == 0 && S_ISSOCK(file.st_mode));
         wait_for_socket(conn, status == PGRES_POLLING_READING ? POLLIN : POLLOUT);
     }
     EXEC(conn, "SELECT 1");

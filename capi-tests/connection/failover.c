@@ -4,6 +4,7 @@
 #include "support/usage.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 static void other_ways(void)
 {
@@ -44,7 +45,8 @@ static void racing(void)
         CHECK(next == PGRES_POLLING_READING);
         poll(NULL, 0, 10);
     }
-    CHECK(count_descriptors() >= before + 3);
+    /* Two sockets, the one that PQsocket() shows, and one that all connects share. */
+    CHECK_INT(count_descriptors(), before + 4);
     PQfinish(conn);
     CHECK_INT(count_descriptors(), before);
 
@@ -53,4 +55,63 @@ static void racing(void)
     PQfinish(conn);
 }
 
-SCENARIOS(SCENARIO(other_ways), SCENARIO(resetting), SCENARIO(racing))
+/* The parent exits, and with it the thread that would have ended the pause. */
+static void forking_in_a_pause(void)
+{
+    PGconn *conn = PQconnectStart(test_conninfo());
+    PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+
+    for (bool has_forked = false; status != PGRES_POLLING_OK;) {
+        wait_for_socket(conn, status == PGRES_POLLING_READING ? POLLIN : POLLOUT);
+        CHECK((status = PQconnectPoll(conn)) != PGRES_POLLING_FAILED);
+        if (!has_forked && strstr(PQerrorMessage(conn), "not now")) {
+            if (fork() != 0)
+                _exit(0);
+            has_forked = true;
+            fputs("the child ", stdout);
+        }
+    }
+    puts("connected");
+    PQfinish(conn);
+}
+
+/*
+ * Polls as a driver does that has its own timeout, in milliseconds, for each wait. Each line of
+ * standard input is a connection string. With a second argument, it never finishes a connect that
+ * it gives up on. Prints the outcome.
+ */
+static void with_own_timeout(void)
+{
+    static PGconn *garbage[10];
+    size_t count = 0;
+    char line[1000];
+
+    while (fgets(line, sizeof line, stdin)) {
+        PGconn *conn = PQconnectStart(line);
+        PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+
+        while (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING) {
+            struct pollfd wait = {PQsocket(conn), status == PGRES_POLLING_READING ? POLLIN : POLLOUT, 0};
+
+            if (poll(&wait, 1, number_argument(0)) == 0)
+                break;
+            status = PQconnectPoll(conn);
+        }
+        if (status == PGRES_POLLING_OK)
+            puts(PQport(conn));
+        else if (status == PGRES_POLLING_FAILED)
+            puts(strstr(PQerrorMessage(conn), "gave up early") ? "early" : "failed");
+        else
+            puts("abandoned");
+        fflush(stdout);
+        if (argument_count() > 1)
+            garbage[count++] = conn;
+        else
+            PQfinish(conn);
+    }
+    while (count > 0)
+        PQfinish(garbage[--count]);
+}
+
+SCENARIOS(SCENARIO(other_ways), SCENARIO(resetting), SCENARIO(racing), SCENARIO(forking_in_a_pause),
+          SCENARIO(with_own_timeout))

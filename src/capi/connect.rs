@@ -10,7 +10,7 @@ use super::events::fire_conn_reset;
 use super::oauth;
 use crate::client::connect::{self, Ping};
 use crate::client::{Client, Handle};
-use crate::connect::{Connector, PollStatus};
+use crate::connect::{Connector, Mode, PollStatus};
 use crate::conninfo::{Config, Error, Login, Options};
 use crate::sys::poll::Interest;
 
@@ -58,7 +58,7 @@ pub enum PGPing {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectdb(conninfo: *const c_char) -> *mut PGconn {
     // SAFETY: `conninfo` is NULL or a C string.
-    entry(|| into_raw_conn(open(unsafe { from_string(conninfo) })))
+    entry(|| into_raw_conn(open(unsafe { from_string(conninfo) }, Mode::Blocking)))
 }
 
 /// Like PQconnectdb(), with two arrays that end at the first NULL keyword. If `expand_dbname` is
@@ -71,7 +71,7 @@ pub unsafe extern "C-unwind" fn PQconnectdbParams(
 ) -> *mut PGconn {
     // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
-    entry(|| into_raw_conn(open(options())))
+    entry(|| into_raw_conn(open(options(), Mode::Blocking)))
 }
 
 /// Like PQconnectdb(), with a fixed set of options. NULL or "" means the default. `dbName` may be
@@ -98,7 +98,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
             password: c_str(pwd),
         }
     };
-    entry(|| into_raw_conn(open(Options::from_login(&login))))
+    entry(|| into_raw_conn(open(Options::from_login(&login), Mode::Blocking)))
 }
 
 /// Begins PQconnectdb() without waiting. Unless PQstatus() is CONNECTION_BAD, wait until PQsocket()
@@ -109,7 +109,7 @@ pub unsafe extern "C-unwind" fn PQsetdbLogin(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQconnectStart(conninfo: *const c_char) -> *mut PGconn {
     // SAFETY: `conninfo` is NULL or a C string.
-    entry(|| into_raw_conn(start(unsafe { from_string(conninfo) })))
+    entry(|| into_raw_conn(start(unsafe { from_string(conninfo) }, Mode::Polling)))
 }
 
 /// PQconnectStart() with the arguments of PQconnectdbParams().
@@ -121,7 +121,7 @@ pub unsafe extern "C-unwind" fn PQconnectStartParams(
 ) -> *mut PGconn {
     // SAFETY: each array is NULL, or holds NULLs and C strings up to the first NULL keyword.
     let options = || unsafe { from_arrays(keywords, values, expand_dbname) };
-    entry(|| into_raw_conn(start(options())))
+    entry(|| into_raw_conn(start(options(), Mode::Polling)))
 }
 
 /// Continues a connect. Ask PQsocket() anew before each wait: it may have changed.
@@ -142,7 +142,7 @@ pub unsafe extern "C-unwind" fn PQfinish(conn: *mut PGconn) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQreset(conn: *mut PGconn) {
     let reset = |conn: &mut Conn<'_>| {
-        if restart(conn) && connect::finish(conn) {
+        if restart(conn, Mode::Blocking) && connect::finish(conn) {
             fire_conn_reset(conn);
         }
     };
@@ -154,7 +154,7 @@ pub unsafe extern "C-unwind" fn PQreset(conn: *mut PGconn) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PQresetStart(conn: *mut PGconn) -> c_int {
     // SAFETY: `conn` is NULL or live and exclusive.
-    unsafe { on_conn(conn, false, restart) }.into()
+    unsafe { on_conn(conn, false, |conn| restart(conn, Mode::Polling)) }.into()
 }
 
 /// PQconnectPoll() for a reset.
@@ -226,28 +226,30 @@ fn connector_for(options: Result<Options, Error>) -> Option<Box<Connector>> {
     Connector::new(Config::new(options)).ok()
 }
 
-fn start(options: Result<Options, Error>) -> Option<OwnedConn> {
+fn start(options: Result<Options, Error>, mode: Mode) -> Option<OwnedConn> {
     let mut conn = OwnedConn::new(connector_for(options)?)?;
+    conn.handle().client().connector.mode = mode;
     conn.handle().client().start();
     Some(conn)
 }
 
-fn open(options: Result<Options, Error>) -> Option<OwnedConn> {
-    let mut conn = start(options)?;
+fn open(options: Result<Options, Error>, mode: Mode) -> Option<OwnedConn> {
+    let mut conn = start(options, mode)?;
     connect::finish(&mut conn.handle());
     Some(conn)
 }
 
-fn restart(conn: &mut Conn<'_>) -> bool {
+fn restart(conn: &mut Conn<'_>, mode: Mode) -> bool {
     oauth::end_flow(conn);
     let client = conn.client();
     client.close();
     client.connector.read_password_file_again();
+    client.connector.mode = mode;
     client.start()
 }
 
 fn ping(options: Result<Options, Error>) -> PGPing {
-    match open(options).map(|mut conn| conn.handle().client().ping_outcome()) {
+    match open(options, Mode::Ping).map(|mut conn| conn.handle().client().ping_outcome()) {
         Some(Ping::Accepting) => PGPing::PQPING_OK,
         Some(Ping::NotReady) => PGPing::PQPING_REJECT,
         Some(Ping::NoResponse) => PGPing::PQPING_NO_RESPONSE,

@@ -1,13 +1,14 @@
 //! The state of the attempt to connect to one address.
 
 use std::ffi::CStr;
-use std::fmt::Display;
 use std::io::Write;
 use std::time::Instant;
 
-use super::Purpose;
 use super::encryption::Plan;
+use super::failover::Haste;
+use super::finding::Finding;
 use super::stage::{Stage, Step};
+use super::{Error, Purpose};
 use crate::auth::Authenticator;
 use crate::auth::oauth::Oauth;
 use crate::conninfo::{Config, FilePassword, Host, Key, Secret, TargetSession};
@@ -31,6 +32,12 @@ pub(crate) struct Attempt {
     /// What the host's password source gave, until the connect ends.
     pub(super) secret: Option<Secret>,
     pub(super) has_asked_source_again: bool,
+    /// Set only while the attempt is limited to a short wait.
+    pub(super) haste: Option<Haste>,
+    /// When the last step ended.
+    pub(super) waiting_since: Instant,
+    /// Set if the attempt has timed out, or could not be dialled.
+    pub(super) finding: Option<Finding>,
     pub(crate) login: LoginState,
 }
 
@@ -61,6 +68,9 @@ impl Attempt {
             was_login_refused: false,
             secret: None,
             has_asked_source_again: false,
+            haste: None,
+            waiting_since: Instant::now(),
+            finding: None,
             login: LoginState::default(),
         }
     }
@@ -117,7 +127,8 @@ pub(super) struct Context<'a> {
 
 impl Context<'_> {
     /// Logs `reason`, and moves on to the next address.
-    pub(super) fn fail_address(&mut self, reason: impl Display) -> Step {
+    pub(super) fn fail_address(&mut self, reason: Error) -> Step {
+        self.attempt.finding = Some(Finding::of(&reason));
         self.link.fail(reason);
         Step::Enter(Stage::NextAddress)
     }

@@ -6,7 +6,7 @@ use super::attempt::Context;
 use super::encryption::{Method, Plan};
 use super::route::Route;
 use super::stage::{AttemptStage, Stage};
-use super::{Connector, PollStatus, Purpose};
+use super::{Connector, Mode, PollStatus, Purpose};
 use crate::conninfo::{Config, Host};
 use crate::link::Link;
 use crate::session::{Logged, Server};
@@ -103,6 +103,8 @@ impl Cancel for Target {
         let Some(mut connector) = self.connector().filter(|_| Instant::now() < deadline) else {
             return outcome;
         };
+        // This thread keeps to its own deadline, so it needs no waker.
+        connector.mode = Mode::Blocking;
         // The start only dials. The key must not go out with less protection than the session has,
         // whatever the options would fall back to.
         let (true, Some(attempt)) = (connector.start(&mut link), &mut connector.attempt) else {

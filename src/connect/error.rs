@@ -43,11 +43,13 @@ pub(crate) enum Error {
     WrongPeer { wanted: Text, actual: Text },
     #[error("timeout expired")]
     Timeout,
+    #[error("timeout expired\n\tOXIPQ_FAILOVER gave up early, after a recent timeout.")]
+    StillSilent,
     #[error("no answer yet, so the next address is tried as well")]
     Silent,
     #[error("select() failed: {0}")]
     Wait(Errno),
-    #[error("could not set up OXIPQ_ASYNC_CONNECT: {0}")]
+    #[error("could not create socket to wait on: {0}")]
     Waker(Errno),
 
     #[error("expected authentication request from server, but received {0}")]

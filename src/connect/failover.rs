@@ -1,95 +1,105 @@
-//! `OXIPQ_FAILOVER`: moves on from a server that cannot take a session, and remembers which failed.
+//! `OXIPQ_FAILOVER`: remembers which servers have failed, and gives up soon on a silent one.
 
+use std::time::{Duration, Instant};
+
+use super::finding::Finding;
+use super::race::ATTEMPT_DELAY;
+use super::recent_failures::{Endpoint, Fact};
 use super::stage::Stage;
-use super::{Connector, Purpose, route};
+use super::{Connector, Mode};
 use crate::link::Link;
-use crate::session::Server;
-use crate::sys::errno::Errno;
-use crate::transport::StreamError;
-use crate::transport::tls::TlsError;
+use crate::sys::address::SocketAddress;
 
-const TOO_MANY_CONNECTIONS: [u8; 5] = *b"53300";
+/// How long an address that was silent moments ago may stay so again.
+pub(super) const SHORT_WAIT: Duration = Duration::from_millis(500);
 
-pub(super) fn is_full(server: &Server) -> bool {
-    server.last_sqlstate == Some(TOO_MANY_CONNECTIONS)
-}
-
-/// Whether the peer closed the stream. A TLS alert is a refusal instead.
-pub(super) fn is_hangup(error: &StreamError) -> bool {
-    use TlsError::{Closed, Receive, Reset, Truncated, Unexplained};
-    matches!(
-        error,
-        StreamError::Closed
-            | StreamError::Reset
-            | StreamError::Tls(Closed | Reset | Truncated | Unexplained)
-            | StreamError::Tls(Receive(Errno(libc::ECONNRESET | libc::EPIPE)))
-    )
+/// Until when an attempt is limited to the [`SHORT_WAIT`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Haste {
+    /// There may be no other server, so one that is merely slow must get its time.
+    UntilHeard,
+    Throughout,
 }
 
 impl Connector {
     pub(super) fn has_failover(&self) -> bool {
-        self.config.settings.failover && matches!(self.purpose, Purpose::Session)
+        self.config.settings.failover && self.is_session()
     }
 
-    /// Whether the attempt that has just failed found the server full, or was hung up on.
-    fn is_server_unavailable(&self, link: &Link) -> bool {
-        let (Stage::At(stage), Some(attempt)) = (&self.stage, &self.attempt) else {
-            return false;
+    pub(super) fn haste_at(&self, address: &SocketAddress) -> Option<Haste> {
+        let endpoint = self.has_failover().then(|| Endpoint::at(address))?;
+        let has_alternative = || {
+            self.route.has_hopeful_next() || self.lone.is_some_and(|lone| lone.has_hopeful_other())
         };
-        let login = &attempt.login;
-        // Some proxies refuse a login by hanging up.
-        let may_be_refusal = login.has_received_request && !stage.is_logged_in();
-        let has_hung_up = login.has_hung_up && !login.has_received_error && !may_be_refusal;
-        // A refusal no longer counts once another kind of encryption has logged in.
-        let was_refused = attempt.was_login_refused && !stage.is_logged_in();
-        !was_refused && (has_hung_up || is_full(link.server()))
-    }
-
-    /// Goes on to the next address after a failure that would otherwise end the connect. The last
-    /// server's failure stands, so that a ping still tells a full server from a dead one.
-    pub(super) fn fail_over(&mut self, link: &mut Link) -> bool {
-        if !self.has_failover() || !self.is_server_unavailable(link) {
-            return false;
-        }
-        if self.route.has_next_address() || self.route.has_next_host() {
-            self.enter(Stage::NextAddress, link);
-            // A callback may come before the next address, and must not find the link broken.
-            link.reset();
-            return true;
-        }
-        self.remember(false);
-        false
-    }
-
-    /// Notes what the move to `next` says about the current address and host.
-    pub(super) fn remember_step(&self, next: &Stage, link: &Link) {
-        match (&self.stage, next) {
-            (Stage::At(_), Stage::NextAddress) => {
-                if let Some(attempt) = &self.attempt {
-                    route::endpoint_at(&attempt.address).note_failure();
-                }
-            }
-            // A server of the wrong kind has not failed.
-            (Stage::At(_), Stage::NextHost) => self.remember(!super::is_not_ready(link.server())),
-            (Stage::Finished, _) => {}
-            (_, Stage::NextHost) => {
-                if let Some(host) = self.host() {
-                    route::endpoint_of(host).note_failure();
-                }
-            }
-            _ => {}
+        if endpoint.is_suspect() && has_alternative() {
+            Some(Haste::Throughout)
+        } else {
+            endpoint.was_just_silent().then_some(Haste::UntilHeard)
         }
     }
 
-    /// Notes whether the current host, at the current address, could take a session.
-    pub(super) fn remember(&self, has_answered: bool) {
-        let address = self.attempt().map(|at| route::endpoint_at(&at.address));
-        let host = self.host().map(route::endpoint_of);
-        for endpoint in address.into_iter().chain(host) {
-            match has_answered {
-                true => endpoint.note_answer(),
-                false => endpoint.note_failure(),
-            }
+    /// When to give up on an address that was silent moments ago.
+    pub(super) fn give_up_time(&self, link: &Link) -> Option<Instant> {
+        let attempt = self.attempt().filter(|attempt| attempt.haste.is_some())?;
+        (self.awaits_server(link)).then(|| attempt.waiting_since + SHORT_WAIT)
+    }
+
+    /// ruby-pg keeps to `connect_timeout` by itself, and then leaves the connect to its garbage
+    /// collector. So the attempt counts as silent from that time on, unless it has ended.
+    pub(super) fn expect_answer(&self) {
+        let is_callers_timeout = self.mode == Mode::Polling && !self.config.settings.async_connect;
+        let is_patient = self.attempt().is_some_and(|at| at.haste.is_none());
+        if self.has_failover()
+            && is_callers_timeout
+            && is_patient
+            && let Ok(Some(timeout)) = self.config.connect_timeout()
+        {
+            let endpoints = self.endpoints();
+            endpoints.for_each(|endpoint| endpoint.note_overdue_after(timeout));
         }
+    }
+
+    /// Judges an attempt that the caller has dropped.
+    pub(super) fn conclude_abandoned(&mut self, link: &Link) {
+        let (Stage::At(_), Some(attempt), Some(wait)) = (&self.stage, self.attempt(), self.wait)
+        else {
+            return self.conclude_abandoned_race();
+        };
+        let silence = attempt.waiting_since.elapsed();
+        let is_silent = silence >= ATTEMPT_DELAY
+            && self.awaits_server(link)
+            && self.wait_until(wait, Some(Instant::now()), link) == Ok(false);
+        match self.config.connect_timeout() {
+            // The garbage collector has come. What this attempt shows is known, and may be outdated.
+            Ok(Some(timeout)) if silence > timeout.saturating_mul(2) => {}
+            _ if is_silent => self.conclude(Finding::Silent),
+            _ => (self.endpoints()).for_each(|endpoint| endpoint.forget(Fact::overdue())),
+        }
+    }
+
+    /// Notes what the current attempt has found. A host fails only with its last address.
+    pub(super) fn remember(&self, finding: Finding) {
+        if let Some(attempt) = self.attempt() {
+            Endpoint::at(&attempt.address).note(finding, &self.config);
+        }
+        let has_answered = matches!(finding, Finding::Served | Finding::WrongKind { .. });
+        match self.host().map(Endpoint::of) {
+            Some(host) if has_answered || !self.route.has_next_address() => {
+                host.note(finding, &self.config);
+            }
+            Some(host) => host.forget(Fact::overdue()),
+            None => {}
+        }
+    }
+
+    pub(super) fn remember_host_failure(&self) {
+        if let Some(host) = self.host().filter(|_| self.has_failover()) {
+            Endpoint::of(host).note_failure();
+        }
+    }
+
+    fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
+        let address = self.attempt().map(|attempt| Endpoint::at(&attempt.address));
+        address.into_iter().chain(self.host().map(Endpoint::of))
     }
 }

@@ -5,10 +5,11 @@ use std::time::Instant;
 use super::attempt::{Attempt, LoginState};
 use super::route::{self, Found};
 use super::stage::{Stage, Step, Wait};
-use super::{Connector, Error, Purpose};
+use super::{Connector, Error, Mode, Purpose};
 use crate::conninfo;
 use crate::link::Link;
 use crate::session::Logged;
+use crate::sys::address::SocketAddress;
 use crate::sys::memory::try_to_vec;
 
 impl Connector {
@@ -18,13 +19,16 @@ impl Connector {
         let Some(host) = self.route.next_host() else {
             // Each host has had its event.
             self.record = None;
-            return Err(link.earlier_failure());
+            return self
+                .pause()
+                .map(Step::Enter)
+                .ok_or_else(|| link.earlier_failure());
         };
         let found = match (&self.purpose, host.port()) {
             (Purpose::Cancel { address, .. }, _) => try_to_vec(&[*address])
                 .map(Found::Addresses)
                 .map_err(Error::from),
-            (_, Ok(port)) => route::find_addresses(host, port, self.waker.is_none()),
+            (_, Ok(port)) => route::find_addresses(host, port, !self.config.settings.async_connect),
             (_, Err(error @ conninfo::Error::PortOutOfRange(_))) => {
                 link.fail(error);
                 return Ok(Step::Enter(Stage::NextHost));
@@ -57,9 +61,18 @@ impl Connector {
         let Some(address) = self.route.next_address() else {
             return Step::Enter(Stage::NextHost);
         };
-        let may_race = self.has_failover() && self.route.has_next_address();
-        let attempt = self.attempt.insert(Attempt::new(address, &self.config));
-        attempt.may_race_since = may_race.then(Instant::now);
+        // Unless it has asked otherwise, a polling caller sees the server's own socket.
+        let may_wake = self.mode != Mode::Polling || self.config.settings.async_connect;
+        let may_race = self.has_failover() && self.route.has_next_address() && may_wake;
+        self.begin_attempt(address).may_race_since = may_race.then(Instant::now);
+        self.expect_answer();
         Step::redial()
+    }
+
+    pub(super) fn begin_attempt(&mut self, address: SocketAddress) -> &mut Attempt {
+        let haste = self.haste_at(&address);
+        let attempt = self.attempt.insert(Attempt::new(address, &self.config));
+        attempt.haste = haste;
+        attempt
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each thread costs a stack and often a malloc arena, so few are started. Lookups of the same name
 //! and port share one answer. Others queue for the thread that is running, and get a thread of
-//! their own only if that one is slow.
+//! their own only if that one is slow and another can be started.
 
 use std::ffi::{CStr, CString};
 use std::mem;
@@ -14,15 +14,13 @@ use crate::sys::address::{self, Addresses, LookupError};
 use crate::sys::dynamic::stay_loaded;
 use crate::sys::errno::Errno;
 use crate::sys::events::Flag;
-use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
+use crate::sys::memory::{Arc, TryGrow, try_c_string, try_share, try_to_vec};
 use crate::sys::per_process::{self, PerProcess};
 use crate::sys::process::Process;
 use crate::sys::thread::{self, Job};
 
 /// How long a lookup waits in the queue before it gets a thread of its own.
 const QUEUE_LIMIT: Duration = Duration::from_millis(50);
-/// How soon a forked child polls again, if its parent exits before the answer comes.
-const FORK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 static REQUESTS: PerProcess<Vec<Request>> = PerProcess::new();
 
@@ -75,11 +73,11 @@ impl Lookup {
     /// Nothing runs until the first [`Self::poll`]. A program that forks before then does so with
     /// no thread of ours holding one of the resolver's locks.
     pub(super) fn new(name: &CStr, port: u16) -> Result<Self, Errno> {
-        let name = try_c_string(name.to_bytes()).map_err(no_memory)?;
+        let name = try_c_string(name.to_bytes())?;
         let flag = Flag::new()?;
         let (descriptor, done) = (flag.as_raw_fd(), Mutex::new(Some(flag)));
         Ok(Self {
-            query: try_share(Query { name, port, done }).map_err(no_memory)?,
+            query: try_share(Query { name, port, done })?,
             done: descriptor,
             owner: Process::current(),
             is_listed: false,
@@ -91,15 +89,16 @@ impl Lookup {
         self.is_listed && self.owner == Process::current()
     }
 
-    /// Begins the lookup if need be, and takes the answer if it is there.
-    pub(super) fn poll(&mut self) -> Result<Option<Addresses>, Errno> {
+    /// Begins the lookup if need be, and takes the answer if it is there. Where no thread can be
+    /// started, it asks the resolver itself, unless a caller that must not block can queue.
+    pub(super) fn poll(&mut self, may_block: bool) -> Result<Option<Addresses>, Errno> {
         if self.owner != Process::current() {
             *self = Self::new(&self.query.name, self.query.port)?;
         }
         let mut requests = REQUESTS.lock();
         if !self.is_listed {
             let request = self.request(&requests);
-            requests.try_push(request).map_err(no_memory)?;
+            requests.try_push(request)?;
             self.is_listed = true;
         }
         let is_any_running = requests.iter().any(Request::is_running);
@@ -109,20 +108,20 @@ impl Lookup {
             Some(State::Queued { since }) if !is_any_running || since.elapsed() >= QUEUE_LIMIT => {
                 // `dlopen` may wait for a thread that wants the lock.
                 drop(requests);
-                self.start_thread()?;
+                let can_queue = || REQUESTS.lock().iter().any(Request::is_running);
+                if self.start_thread().is_err() && (may_block || !can_queue()) {
+                    return Ok(Some(address::resolve(&self.query.name, self.query.port)));
+                }
             }
             _ => {}
         }
         Ok(None)
     }
 
-    /// How long the caller may wait on the descriptor before it must poll anyway.
-    pub(super) fn poll_interval(&self) -> Duration {
-        if self.is_queued(&REQUESTS.lock()) {
-            QUEUE_LIMIT
-        } else {
-            FORK_CHECK_INTERVAL
-        }
+    /// When the caller must poll, even if the descriptor is not ready.
+    pub(super) fn poll_time(&self) -> Option<Instant> {
+        self.is_queued(&REQUESTS.lock())
+            .then(|| Instant::now() + QUEUE_LIMIT)
     }
 
     fn request(&self, others: &[Request]) -> Request {
@@ -173,10 +172,6 @@ impl Drop for Lookup {
             *done = None;
         }
     }
-}
-
-fn no_memory(OutOfMemory: OutOfMemory) -> Errno {
-    Errno(libc::ENOMEM)
 }
 
 fn mark_running(requests: &mut [Request], query: &Query) {

@@ -10,9 +10,11 @@ mod dial;
 mod encryption;
 mod error;
 mod failover;
+mod finding;
 mod gss;
 mod hosts;
 mod keepalive;
+mod lone;
 mod lookup;
 mod oauth;
 mod password;
@@ -20,6 +22,7 @@ mod password_command;
 mod race;
 mod recent_failures;
 mod record;
+mod retry;
 mod route;
 mod stage;
 mod startup;
@@ -27,7 +30,6 @@ mod target;
 mod tls;
 mod version;
 mod waiting;
-mod waker;
 
 use std::ffi::CStr;
 use std::os::fd::{AsRawFd, RawFd};
@@ -38,6 +40,7 @@ pub(crate) use cancel::cancel_request;
 pub(crate) use keepalive::Keepalive;
 pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
+pub(crate) use waiting::Mode;
 
 use crate::auth::oauth::{Oauth, Question};
 use crate::auth::scram;
@@ -47,13 +50,16 @@ use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share};
 use crate::sys::poll::Interest;
+use crate::sys::waker::Waker;
 use crate::transport::tls::Passphrase;
 use attempt::{Context, IpText};
 use error::{Error, invalid_state};
+use finding::Finding;
+use lone::Lone;
 use record::{Outcome, Record};
+use retry::Retry;
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
-use waker::Waker;
 
 /// What a connection is made for.
 enum Purpose {
@@ -93,7 +99,10 @@ pub(crate) struct Connector {
     /// Set only in a blocking call, or under `OXIPQ_ASYNC_CONNECT`.
     connect_timeout: Option<Duration>,
     deadline: Option<Instant>,
+    pub(crate) mode: Mode,
     waker: Option<Waker>,
+    retry: Option<Retry>,
+    lone: Option<Lone>,
     /// A server has refused a password or a token that was sent encrypted.
     was_secret_refused: bool,
     /// As a C string, once a server has refused the connect.
@@ -145,7 +154,10 @@ impl Connector {
             wait: None,
             connect_timeout: None,
             deadline: None,
+            mode: Mode::Polling,
             waker: None,
+            retry: None,
+            lone: None,
             was_secret_refused: false,
             sqlstate: None,
             record: None,
@@ -231,6 +243,7 @@ impl Connector {
         self.abandon(link);
         link.reset();
         self.route.rewind();
+        (self.retry, self.lone) = (self.new_retry(), self.new_lone());
         self.attempt = None;
         self.was_secret_refused = false;
         *link.redactor() = Some(Redactor::new(self.config.clone()));
@@ -240,8 +253,9 @@ impl Connector {
         self.enter(Stage::NextHost, link);
         // Nothing is read this early, so there is no notice to lose.
         let is_under_way = self.read_variables(link).is_ok()
-            && self.enable_waker(link).is_ok()
-            && matches!(self.advance(link), Ok(PollStatus::Pending(_)));
+            && self.enforce_timeout_if_async(link).is_ok()
+            && matches!(self.advance(link), Ok(PollStatus::Pending(_)))
+            && self.prepare_first_wait(link).is_ok();
         if !is_under_way {
             self.end(Outcome::Failed, link);
             link.disconnect();
@@ -261,11 +275,18 @@ impl Connector {
 
     /// Stops the connect, if one is under way.
     pub(crate) fn abandon(&mut self, link: &mut Link) {
+        if self.keeps_findings() {
+            self.conclude_abandoned(link);
+        }
         self.end(Outcome::Abandoned, link);
     }
 
     /// Releases what the connect needed only while in progress.
     fn end(&mut self, outcome: Outcome, link: &mut Link) {
+        self.waker = None;
+        if let Some(lone) = self.lone.take() {
+            lone.end();
+        }
         self.record_end(outcome, link);
         self.record = None;
         self.sqlstate = None;
@@ -277,7 +298,6 @@ impl Connector {
         *link.redactor() = None;
         self.stage = Stage::Finished;
         self.wait = None;
-        self.waker = None;
         self.oauth.abandon();
         if let Some(attempt) = &mut self.attempt {
             attempt.secret = None;
@@ -297,8 +317,8 @@ impl Connector {
 
     fn enter(&mut self, next: Stage, link: &mut Link) {
         self.record_step(&next, link);
-        if self.has_failover() {
-            self.remember_step(&next, link);
+        if self.keeps_findings() {
+            self.conclude_step(&next, link);
         }
         self.stage = next;
     }
@@ -307,9 +327,7 @@ impl Connector {
         if link.is_broken() {
             return Ok(self.fail(link));
         }
-        if self.wait.take() == Some(Wait::Input)
-            && self.read(link).is_err()
-            && !self.fail_over(link)
+        if self.wait.take() == Some(Wait::Input) && self.read(link).is_err() && !self.recover(link)
         {
             return Ok(self.fail(link));
         }
@@ -323,14 +341,14 @@ impl Connector {
                 Ok(Step::Stay(wait)) => break wait,
                 Ok(Step::Pause(pause)) => return Err(pause),
                 Ok(Step::Done) => {
-                    if self.has_failover() && matches!(self.stage, Stage::At(_)) {
-                        self.remember(true);
+                    if self.keeps_findings() && matches!(self.stage, Stage::At(_)) {
+                        self.conclude(Finding::Served);
                     }
                     self.end(Outcome::Ok, link);
                     self.hand_over_login(link);
                     return Ok(PollStatus::Done);
                 }
-                Err(_) if self.fail_over(link) => {}
+                Err(_) if self.recover(link) => {}
                 Err(_) => return Ok(self.fail(link)),
             }
         };
@@ -344,7 +362,7 @@ impl Connector {
             .as_mut()
             .ok_or_else(|| invalid_state(link))?
             .login;
-        link.read_during_startup(|error| login.has_hung_up = failover::is_hangup(error))
+        link.read_during_startup(|error| login.has_hung_up = finding::is_hangup(error))
     }
 
     fn step(&mut self, link: &mut Link) -> Result<Step, Logged> {
@@ -356,7 +374,7 @@ impl Connector {
             Stage::NextHost => self.next_host(link),
             Stage::Resolving(lookup) => {
                 let host = self.route.host().ok_or_else(|| invalid_state(link))?;
-                let addresses = match lookup.poll() {
+                let addresses = match lookup.poll(self.mode != Mode::Polling) {
                     Ok(None) => return Ok(Step::Stay(Wait::Ready(Interest::Read))),
                     Ok(Some(answer)) => route::resolved(host, answer),
                     Err(errno) => Err(Error::LookupNotStarted(host.name().into(), errno)),
@@ -365,6 +383,7 @@ impl Connector {
             }
             Stage::NextAddress => Ok(self.next_address(link)),
             Stage::Racing(_) => self.step_race(link),
+            &mut Stage::Pausing { until } => self.step_pause(until, link),
             Stage::At(stage) => {
                 let (Some(host), Some(attempt)) = (self.route.host(), &mut self.attempt) else {
                     return Err(invalid_state(link));

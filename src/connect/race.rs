@@ -4,16 +4,17 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-use super::attempt::Attempt;
 use super::error::ErrorPrefix;
+use super::failover::SHORT_WAIT;
+use super::finding::Finding;
+use super::recent_failures::Endpoint;
 use super::record::{Outcome, take_reason};
 use super::stage::{Stage, Step, Wait};
-use super::{Connector, Error, dial, invalid_state, route};
+use super::{Connector, Error, dial, invalid_state};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
-use crate::sys::events::Epoll;
 use crate::sys::memory::TryGrow;
 use crate::sys::poll::{self, Interest};
 use crate::sys::socket::Socket;
@@ -22,8 +23,6 @@ use crate::sys::socket::Socket;
 pub(super) const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Race {
-    /// Watches every runner's socket.
-    epoll: Epoll,
     /// The oldest comes first.
     runners: Vec<Runner>,
     next_start: Instant,
@@ -34,19 +33,16 @@ struct Runner {
     address: SocketAddress,
     socket: Socket,
     began: Instant,
-}
-
-impl AsRawFd for Race {
-    fn as_raw_fd(&self) -> RawFd {
-        self.epoll.as_raw_fd()
-    }
+    /// The address was silent moments ago.
+    is_hasty: bool,
 }
 
 impl Race {
+    pub(super) fn sockets(&self) -> impl Iterator<Item = RawFd> {
+        self.runners.iter().map(|runner| runner.socket.as_raw_fd())
+    }
+
     fn add(&mut self, runner: Runner) -> Result<(), Error> {
-        self.epoll
-            .watch(runner.socket.as_raw_fd(), Interest::Write)
-            .map_err(Error::Wait)?;
         self.next_start = runner.began + ATTEMPT_DELAY;
         Ok(self.runners.try_push(runner)?)
     }
@@ -56,9 +52,14 @@ impl Race {
         self.runners.iter().enumerate().find_map(|(index, runner)| {
             let outcome = match runner.has_connected() {
                 Ok(true) => Ok(()),
-                Ok(false) if timeout.is_none_or(|limit| runner.began.elapsed() < limit) => {
+                Ok(false)
+                    if runner
+                        .deadline(timeout)
+                        .is_none_or(|end| Instant::now() < end) =>
+                {
                     return None;
                 }
+                Ok(false) if runner.is_hasty => Err(Error::StillSilent),
                 Ok(false) => Err(Error::Timeout),
                 Err(errno) => Err(Error::TcpConnect(errno)),
             };
@@ -68,6 +69,11 @@ impl Race {
 }
 
 impl Runner {
+    fn deadline(&self, timeout: Option<Duration>) -> Option<Instant> {
+        let limit = if self.is_hasty { SHORT_WAIT } else { timeout? };
+        self.began.checked_add(limit)
+    }
+
     fn has_connected(&self) -> Result<bool, Errno> {
         if !poll::wait(self.socket.as_raw_fd(), Interest::Write, Some(self.began))? {
             return Ok(false);
@@ -84,22 +90,17 @@ impl Connector {
             return Some(attempt.may_race_since? + ATTEMPT_DELAY);
         };
         let next_start = self.route.has_next_address().then_some(race.next_start);
-        let timeout = race
-            .runners
-            .first()
-            .zip(self.connect_timeout)
-            .and_then(|(oldest, timeout)| oldest.began.checked_add(timeout));
-        next_start.into_iter().chain(timeout).min()
+        let deadlines =
+            (race.runners.iter()).filter_map(|runner| runner.deadline(self.connect_timeout));
+        deadlines.chain(next_start).min()
     }
 
-    /// Makes the link's silent socket the first runner. If epoll fails, there is no race.
+    /// Makes the link's silent socket the first runner.
     pub(super) fn begin_race(&mut self, link: &mut Link) -> Result<(), Logged> {
         let attempt = self.attempt.as_mut().ok_or_else(|| invalid_state(link))?;
-        let (Some(began), Ok(epoll)) = (attempt.may_race_since.take(), Epoll::new()) else {
-            return Ok(());
-        };
+        let began = attempt.may_race_since.take();
+        let began = began.ok_or_else(|| invalid_state(link))?;
         let mut race = Race {
-            epoll,
             runners: Vec::new(),
             next_start: began,
         };
@@ -107,6 +108,7 @@ impl Connector {
             address: attempt.address,
             socket: link.take_socket().ok_or_else(|| invalid_state(link))?,
             began,
+            is_hasty: attempt.haste.is_some(),
         };
         race.add(runner).map_err(|error| link.fail(error))?;
         // The error log already has this address's prefix.
@@ -123,7 +125,6 @@ impl Connector {
             };
             if let Some((index, outcome)) = race.first_finished(self.connect_timeout) {
                 let runner = race.runners.remove(index);
-                _ = race.epoll.forget(runner.socket.as_raw_fd());
                 race.next_start = Instant::now();
                 match outcome {
                     Ok(()) => return self.win_race(runner, link),
@@ -133,11 +134,13 @@ impl Connector {
                 && let Some(address) = self.route.next_address()
             {
                 let began = Instant::now();
+                let is_hasty = Endpoint::at(&address).was_just_silent();
                 let added = dial::open(&address, &self.config).and_then(|(socket, _)| {
                     race.add(Runner {
                         address,
                         socket,
                         began,
+                        is_hasty,
                     })
                 });
                 if let Err(error) = added {
@@ -147,7 +150,7 @@ impl Connector {
             } else if race.runners.is_empty() {
                 return Ok(Step::Enter(Stage::NextAddress));
             } else {
-                return Ok(Step::Stay(Wait::Ready(Interest::Read)));
+                return Ok(Step::Stay(Wait::Ready(Interest::Write)));
             }
         }
     }
@@ -159,7 +162,9 @@ impl Connector {
         error: Error,
         link: &mut Link,
     ) {
-        route::endpoint_at(address).note_failure();
+        let finding = Finding::of(&error);
+        self.note_finding(finding);
+        Endpoint::at(address).note(finding, &self.config);
         self.resume_record(began, link);
         self.ip.set(address);
         if let Some(host) = self.route.host() {
@@ -173,7 +178,7 @@ impl Connector {
         if let Stage::Racing(race) = &self.stage {
             for loser in race.runners.iter().rev() {
                 if loser.began < winner.began {
-                    route::endpoint_at(&loser.address).note_failure();
+                    Endpoint::at(&loser.address).note_failure();
                 }
                 // The winner may yet turn out to be full.
                 self.route
@@ -184,11 +189,23 @@ impl Connector {
         self.record_end_of_race(Outcome::Abandoned, link);
         self.resume_record(winner.began, link);
         self.start_clock_at(winner.began);
-        let attempt = self
-            .attempt
-            .insert(Attempt::new(winner.address, &self.config));
-        attempt.connected_socket = Some(winner.socket);
+        self.begin_attempt(winner.address).connected_socket = Some(winner.socket);
         Ok(Step::redial())
+    }
+
+    /// Notes the silence of a race that the caller has dropped.
+    pub(super) fn conclude_abandoned_race(&self) {
+        let Stage::Racing(race) = &self.stage else {
+            return;
+        };
+        for runner in &race.runners {
+            if runner.began.elapsed() >= ATTEMPT_DELAY && runner.has_connected() == Ok(false) {
+                Endpoint::at(&runner.address).note(Finding::Silent, &self.config);
+            }
+        }
+        if !self.route.has_next_address() {
+            self.remember_host_failure();
+        }
     }
 
     /// Closes the runners that are left, with an event for each.

@@ -45,7 +45,8 @@ impl Phase {
             Stage::At(Tls(_)) => Some(Self::Tls),
             Stage::At(Authenticating { .. } | Oauth(_) | Password(_)) => Some(Self::Auth),
             Stage::At(Starting | CheckingTarget(_) | Cancelling) => Some(Self::Startup),
-            Stage::NextAddress | Stage::At(Connected | Secured) | Stage::Finished => None,
+            Stage::NextAddress | Stage::At(Connected | Secured) => None,
+            Stage::Pausing { .. } | Stage::Finished => None,
         }
     }
 }
@@ -128,7 +129,7 @@ impl Connector {
             (Stage::At(_), Stage::At(AttemptStage::Dial)) => {
                 self.record_end(Outcome::Retried, link);
             }
-            (Stage::At(_), Stage::NextAddress | Stage::NextHost)
+            (Stage::At(_), Stage::NextAddress | Stage::NextHost | Stage::Pausing { .. })
             | (Stage::NextHost | Stage::Resolving(_), Stage::NextHost) => {
                 self.record_end(Outcome::Failed, link);
             }

@@ -100,7 +100,8 @@ impl Route {
         if self.config.settings.failover {
             for stop in &mut self.order {
                 let host = self.config.hosts.get(stop.host);
-                stop.has_just_failed = host.is_some_and(|host| endpoint_of(host).has_just_failed());
+                stop.has_just_failed =
+                    host.is_some_and(|host| Endpoint::of(host).has_just_failed(&self.config));
             }
             self.order.sort_unstable();
         }
@@ -150,13 +151,21 @@ impl Route {
         }
         if self.config.settings.failover {
             alternate_families(&mut addresses);
-            move_failed_last(&mut addresses);
+            move_failed_last(&mut addresses, &self.config);
         }
         self.addresses = addresses.into();
     }
 
     pub(super) fn has_next_address(&self) -> bool {
         !self.addresses.is_empty()
+    }
+
+    /// Whether the next address or host, if there is one, has not just failed.
+    pub(super) fn has_hopeful_next(&self) -> bool {
+        let is_hopeful = |address| !Endpoint::at(address).has_just_failed(&self.config);
+        let next_host = self.order.get(self.hosts_tried);
+        self.addresses.front().is_some_and(is_hopeful)
+            || next_host.is_some_and(|stop| !stop.has_just_failed)
     }
 
     /// Makes `address` the next to be tried.
@@ -185,7 +194,8 @@ fn alternate_families(mut addresses: &mut [SocketAddress]) {
 }
 
 /// A stable partition. The library's stable sort would abort if memory ran out.
-fn move_failed_last(addresses: &mut [SocketAddress]) {
+fn move_failed_last(addresses: &mut [SocketAddress], config: &Config) {
+    let has_just_failed = |address: &_| Endpoint::at(address).has_just_failed(config);
     let mut healthy = 0;
     for _ in 0..addresses.len() {
         match addresses.get_mut(healthy..) {
@@ -195,18 +205,6 @@ fn move_failed_last(addresses: &mut [SocketAddress]) {
             _ => healthy += 1,
         }
     }
-}
-
-fn has_just_failed(address: &SocketAddress) -> bool {
-    endpoint_at(address).has_just_failed()
-}
-
-pub(super) fn endpoint_of(host: &Host) -> Endpoint {
-    Endpoint::new((&*host.host, &*host.hostaddr, host.port_text()))
-}
-
-pub(super) fn endpoint_at(address: &SocketAddress) -> Endpoint {
-    Endpoint::new(address.as_bytes())
 }
 
 pub(super) fn find_addresses(host: &Host, port: u16, may_block: bool) -> Result<Found, Error> {

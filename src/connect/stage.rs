@@ -1,5 +1,7 @@
 //! The states of a connect, and the moves between them.
 
+use std::time::Instant;
+
 use super::attempt::Context;
 use super::lookup::Lookup;
 use super::password::PasswordStage;
@@ -17,6 +19,10 @@ pub(super) enum Stage {
     /// Several addresses are being dialled at once.
     Racing(Race),
     At(AttemptStage),
+    /// Every host has failed, and another round is to follow.
+    Pausing {
+        until: Instant,
+    },
     /// The connect has ended. The link says whether it succeeded.
     Finished,
 }
@@ -150,7 +156,9 @@ impl Stage {
             Self::NextHost | Self::Resolving(_) | Self::NextAddress | Self::Racing(_) => {
                 Status::Started
             }
-            Self::At(AttemptStage::Dial | AttemptStage::Dialing) => Status::Started,
+            Self::At(AttemptStage::Dial | AttemptStage::Dialing) | Self::Pausing { .. } => {
+                Status::Started
+            }
             Self::At(AttemptStage::Connected | AttemptStage::Secured) => Status::Made,
             Self::At(AttemptStage::Gss(_)) => Status::GssStartup,
             Self::At(AttemptStage::Tls(_)) => Status::SslStartup,

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::attempt::{Context, password};
 use super::password::{Occasion, ask_source, report_source};
 use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
-use super::{Error, Purpose, failover, oauth, target, version};
+use super::{Error, Purpose, finding, oauth, target, version};
 use crate::auth::{self, Channel, Login, Request};
 use crate::conninfo::{Config, FilePassword, Key};
 use crate::protocol::backend::{Frame, Header, tag};
@@ -209,7 +209,7 @@ fn fail_to_answer(cx: &mut Context<'_>, error: auth::Error) -> Logged {
 }
 
 /// Handles an ErrorResponse. If the server is not ready, the next host is tried. Any other error is
-/// final, unless another kind of encryption is left to try, or `failover` moves on.
+/// final, unless another kind of encryption is left to try, or `Connector::recover` goes on.
 fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> {
     cx.attempt.login.has_received_error = true;
     let read = cx.link.log_error_response(body);
@@ -217,7 +217,9 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
     if is_not_ready(cx.link.server()) {
         return Ok(Step::Enter(Stage::NextHost));
     }
-    if failover::is_full(cx.link.server()) && cx.config.settings.failover {
+    let settings = &cx.config.settings;
+    if finding::is_full(cx.link.server()) && (settings.failover || settings.connect_retry.is_some())
+    {
         return Err(cx.link.earlier_failure());
     }
     cx.attempt.was_login_refused = true;

@@ -2,7 +2,7 @@
 
 use super::attempt::Context;
 use super::stage::{AttemptStage, Step, Wait};
-use super::{Pause, Purpose, failover, invalid_state};
+use super::{Pause, Purpose, finding, invalid_state};
 use crate::conninfo::SslNegotiation;
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
@@ -74,7 +74,7 @@ fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step
         tls.shut_down();
     }
     if let HandshakeError::Transfer(cause) = error {
-        cx.attempt.login.has_hung_up = failover::is_hangup(&cause.into());
+        cx.attempt.login.has_hung_up = finding::is_hangup(&cause.into());
     }
     cx.link.hint(error.hint());
     let logged = cx.link.fail(error);

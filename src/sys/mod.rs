@@ -8,6 +8,7 @@ compile_error!("oxipq needs a 64-bit platform");
 
 pub(crate) mod address;
 pub(crate) mod append;
+mod bell;
 pub(crate) mod buffer_pool;
 #[forbid(unsafe_code)]
 pub(crate) mod fifo;
@@ -33,7 +34,6 @@ pub(crate) mod poll;
 pub(crate) mod process;
 pub(crate) mod random;
 pub(crate) mod search;
-pub(crate) mod shared_timer;
 pub(crate) mod shared_words;
 pub(crate) mod shell;
 pub(crate) mod socket;
@@ -42,3 +42,4 @@ pub(crate) mod stdio;
 pub(crate) mod thread;
 pub(crate) mod thread_lock;
 pub(crate) mod user;
+pub(crate) mod waker;

@@ -42,7 +42,11 @@ impl From<std::os::unix::net::UnixStream> for Socket {
 
 impl Socket {
     pub(crate) fn open(family: c_int) -> Result<Self, Errno> {
-        let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+        Self::with_kind(family, libc::SOCK_STREAM)
+    }
+
+    pub(super) fn with_kind(family: c_int, kind: c_int) -> Result<Self, Errno> {
+        let kind = kind | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         // SAFETY: no pointers are involved.
         Errno::check(unsafe { libc::socket(family, kind, 0) }).map(|fd| Self { fd })
     }

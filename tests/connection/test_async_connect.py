@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.black_hole import black_hole
+
 pytestmark = pytest.mark.no_valgrind("children inherit blocks, and it limits descriptors")
 
 ASYNC = {"env": {"OXIPQ_ASYNC_CONNECT": 1}, "timeout": 20}
@@ -52,7 +54,7 @@ def test_200_connects_with_512_descriptors(program, roomy_server):
     run = crowd.on_ours("many_at_once", "localhost", conninfo=conninfo, **ASYNC)
     print(run.stdout)
     descriptors, megabytes = map(int, run.stdout.split())
-    # Each connect takes two, and they share a few timers.
+    # Each connect takes two, and they share one more.
     assert descriptors < 450
     # Each helper thread that runs beside another costs a malloc arena of 64 MB.
     assert megabytes < 250
@@ -68,6 +70,21 @@ def test_200_connects_to_other_hosts(with_test_names, roomy_server, host):
 def test_a_lookup_behind_one_that_never_ends(with_test_names, server):
     conninfo = server.conninfo(host="loopback.test")
     with_test_names.on_ours("behind_a_silent_lookup", conninfo=conninfo, **ASYNC)
+
+
+@pytest.mark.parametrize(("threads", "connects"), [(20, 100), (1, 2), (0, 2)])
+def test_a_limit_on_threads(program, roomy_server, threads, connects):
+    conninfo = roomy_server.conninfo(connect_timeout=15, **PLAIN)
+    limited = program("connection/thread_limit", "support/intercept/resolver")
+    limited.on_ours("polling", threads, connects, conninfo=conninfo, **ASYNC)
+
+
+def test_with_no_thread_to_be_had(program, server):
+    limited = program("connection/thread_limit", "support/intercept/resolver")
+    limited.on_ours("blocking", conninfo=server.conninfo(), **ASYNC)
+    with black_hole() as dead:
+        conninfo = server.conninfo(port=dead.getsockname()[1], connect_timeout=1)
+        limited.on_ours("timing_out", conninfo=conninfo, **ASYNC)
 
 
 def test_each_allocation_may_fail(program, server):

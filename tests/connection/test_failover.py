@@ -297,3 +297,68 @@ def test_a_server_of_the_wrong_kind_keeps_its_place(connect, server, tls_server)
     both = server.port, tls_server.port
     _, after = connect(among(server.port, target_session_attrs="standby"), among(*both))
     assert after.port == str(server.port)
+
+
+def test_a_role_at_its_limit_does_not_count_against_others(connect, server):
+    server.sql("CREATE USER limited CONNECTION LIMIT 0")
+    try:
+        with ScriptedServer(lambda client: (client.let_in(), client.wait_for_hangup())) as spare:
+            both = server.port, spare.port
+            limited = among(*both, user="limited")
+            connect(limited, among(*both), limited, among(*both, user="limited", dbname="template1"))
+    finally:
+        server.sql("DROP USER limited")
+    first, second = both
+    assert [event["port"] for event in connect.events()] == [*both, first, second, *both]
+
+
+@pytest.fixture
+def with_own_timeout(program, libraries):
+    @contextlib.contextmanager
+    def start(*arguments):
+        driver = program("connection/failover")
+        with driver.start(libraries.ours, "with_own_timeout", *arguments, env=ON) as process:
+
+            def connect(conninfo):
+                process.stdin.write(f"{conninfo}\n".encode())
+                process.stdin.flush()
+                return process.stdout.readline().decode().strip()
+
+            yield connect
+
+    return start
+
+
+def test_an_abandoned_address_gets_a_short_time_until_it_answers(with_own_timeout):
+    """Its first answer ends the haste, since there may be no other server."""
+    is_silent = True
+
+    def serve(client):
+        if not is_silent:
+            client.read_startup()
+            time.sleep(0.7)
+            client.send(wire.greeting())
+        client.wait_for_hangup()
+
+    with ScriptedServer(serve) as peer, with_own_timeout(1000) as connect:
+        conninfo = among(peer.port, hostaddr="127.0.0.1")
+        assert [connect(conninfo), connect(conninfo)] == ["abandoned", "early"]
+        is_silent = False
+        assert connect(conninfo) == str(peer.port)
+
+
+def test_a_stall_after_the_first_answer_is_cut_short_for_another_address(with_own_timeout, server):
+    def stall(client):
+        client.read_startup()
+        client.wait_for_hangup()
+
+    with ScriptedServer(stall) as peer, with_own_timeout(1000) as connect:
+        addresses = [among(port, hostaddr="127.0.0.1") for port in (peer.port, server.port)]
+        outcomes = [connect(address) for address in addresses * 2]
+    assert outcomes == ["abandoned", str(server.port), "early", str(server.port)]
+
+
+def test_an_attempt_that_is_left_to_a_garbage_collector(with_own_timeout, server):
+    with black_hole() as dead, with_own_timeout(1000, "keep") as connect:
+        conninfo = among(port_of(dead), server.port, connect_timeout=1)
+        assert [connect(conninfo), connect(conninfo)] == ["abandoned", str(server.port)]
