@@ -20,7 +20,7 @@ host    all by_password 127.0.0.1/32 password
 host    all by_md5      127.0.0.1/32 md5
 host    all all         127.0.0.1/32 scram-sha-256
 """
-LOG_ALL = {"OXIPQ_LOG": "log", "OXIPQ_LOG_SLOW": 0}
+LOG_ALL = {"OXIPQ_LOG": "log", "OXIPQ_LOG_SLOW": 0, "OXIPQ_LOG_STATS": "1d"}
 
 
 @pytest.fixture(scope="module")

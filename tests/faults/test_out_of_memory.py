@@ -49,6 +49,12 @@ def test_each_allocation_with_the_shortcuts_on(starve, server, operation):
     starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)
 
 
+@pytest.mark.parametrize("operation", ["connect_and_finish", "raise_reports", "run_pipeline"])
+def test_each_allocation_with_statistics_on(starve, server, operation):
+    env = {"OXIPQ_LOG": "/dev/null", "OXIPQ_LOG_STATS": "1d"}
+    starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)
+
+
 @pytest.mark.parametrize("operation", ["connect_and_finish", "run_pipeline"])
 def test_each_allocation_with_the_timeout_and_the_log_on(starve, server, operation):
     env = {"OXIPQ_REPLY_TIMEOUT": "1min", "OXIPQ_LOG": "/dev/null", "OXIPQ_LOG_SLOW": 0}

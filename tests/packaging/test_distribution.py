@@ -14,7 +14,7 @@ from support.project import ROOT, make, output_of, require_command
 from support.tree import Tree, observe
 
 BUILDER = {"DEBFULLNAME": "A Builder", "DEBEMAIL": "builder@example.org"}
-NOTICES = {f"share/doc/oxipq/{name}" for name in notices.FILES}
+DOCUMENTS = {f"share/doc/oxipq/{name}" for name in [*notices.FILES, "rollout.md"]}
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 
@@ -87,7 +87,7 @@ def test_debian_package(deb, prefix, run_example, tmp_path):
         return {name for name in files_under(root) if not name.startswith("var/lib/dpkg/")}
 
     output_of(*dpkg, "--install", deb)
-    expected = files_under(prefix) - {"share/oxipq/manifest"} | NOTICES
+    expected = files_under(prefix) - {"share/oxipq/manifest"} | DOCUMENTS
     assert installed() == {*(f"opt/oxipq/{name}" for name in expected), "usr/bin/oxipq-run"}
     notices.assert_notices_in(root / "opt/oxipq/share/doc/oxipq")
     assert output_of(*dpkg, "--verify", "oxipq") == ""
@@ -144,7 +144,7 @@ def test_tarball(dist, prefix, run_example, tmp_path):
     output_of("tar", "--extract", "--file", tarball, cwd=tmp_path)
 
     tree = Tree(tmp_path / top)
-    assert files_under(tree.prefix) == files_under(prefix) | NOTICES
+    assert files_under(tree.prefix) == files_under(prefix) | DOCUMENTS
     notices.assert_notices_in(tree.prefix / "share/doc/oxipq")
     run_example(tree)
     run_example(tree, launcher=tree.launcher)

@@ -8,7 +8,7 @@ from support.project import require_command
 
 pytestmark = pytest.mark.no_valgrind("it measures what Valgrind changes")
 
-LOG = {"OXIPQ_LOG": "/dev/null"}
+LOG = {"OXIPQ_LOG": "/dev/null", "OXIPQ_LOG_STATS": "1d"}
 TIMEOUT = {"OXIPQ_REPLY_TIMEOUT": "5min"}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.events import parse_events
+from support.events import events_so_far
 from support.project import require_command
 from support.waiting import wait_until
 
@@ -21,9 +21,8 @@ COMMENT = f"/*route='%2Fsecret',traceparent='00-{TRACE}-{SPAN}-01',tracestate='s
 @pytest.fixture
 def events(home):
     def events(name=None):
-        text = (home / "log").read_text() if (home / "log").exists() else ""
-        assert "secret" not in text
-        return parse_events(text[: text.rfind("\n") + 1], name)
+        assert "secret" not in (home / "log").read_text()
+        return events_so_far(home / "log", name)
 
     return events
 
