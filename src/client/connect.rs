@@ -32,6 +32,7 @@ impl Client {
             .is_none()
         {
             link.pipeline_begin(settings.pipeline_begin);
+            link.cache_statements(settings.statement_cache);
             link.wait_for_queries(settings.busy_poll);
         }
         Self { link, connector }

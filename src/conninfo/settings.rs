@@ -84,7 +84,7 @@ settings! {
     reply_timeout: Option<Duration> = None, c"OXIPQ_REPLY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
     /// How long a command may run before it is cancelled.
     query_timeout: Option<Duration> = None, c"OXIPQ_QUERY_TIMEOUT", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
-    /// Is checked, and has no effect.
+    /// How many texts to remember as having parsed, so that their next Parse is not waited for.
     statement_cache: usize = 0, c"OXIPQ_STATEMENT_CACHE", Count(0..=10_000);
     /// How many idle backends `PQfinish` may keep for the process.
     pool: usize = 0, c"OXIPQ_POOL", Count(0..=1_000);

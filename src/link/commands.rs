@@ -27,6 +27,11 @@ pub(crate) trait Command<'a>: Request {
     fn statement(&self) -> Option<&'a CStr> {
         None
     }
+
+    /// The command itself, if it is a lone Parse.
+    fn parse(&self) -> Option<Parse<'a>> {
+        None
+    }
 }
 
 impl<'a> Command<'a> for Query<'a> {
@@ -43,6 +48,10 @@ impl<'a> Command<'a> for Query<'a> {
 
 impl<'a> Command<'a> for Parse<'a> {
     const KIND: CommandKind = CommandKind::Prepare;
+
+    fn parse(&self) -> Option<Parse<'a>> {
+        Some(*self)
+    }
 
     fn query(&self) -> Option<&'a CStr> {
         Some(self.query)
@@ -153,7 +162,7 @@ impl Link {
         request: &impl Request,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        if self.pipelines_begin || self.observer.is_some() {
+        if self.session.has_shortcuts() || self.observer.is_some() {
             return self.send_with_settings(command, request, write_policy);
         }
         self.send(request, write_policy)?;

@@ -156,6 +156,9 @@ impl Link {
 
     /// `PQconsumeInput`: reads what has arrived into the inbox, without parsing it.
     pub(crate) fn consume_input(&mut self) -> Result<(), Logged> {
+        if self.session.has_shortcuts() {
+            self.follow_forks()?;
+        }
         if self.channel.is_nonblocking || self.channel.outbox.is_overdue() {
             self.flush()?;
         }

@@ -53,6 +53,7 @@ pub(crate) struct Link {
     state: State,
     observer: Option<Box<observer::Observer>>,
     pipelines_begin: bool,
+    statement_cache: usize,
     has_reported_write_failure: bool,
     /// A later flush has to write the end of a COPY.
     is_copy_end_unsent: bool,
@@ -72,6 +73,9 @@ impl Link {
 
     /// Sends Terminate if the connection is open, and then resets the link and its error log.
     pub(crate) fn close(&mut self) {
+        if self.is_open() && self.session.has_shortcuts() {
+            self.await_unwaited();
+        }
         if self.is_open()
             && let Some(farewell) = self.channel.begin_farewell()
         {

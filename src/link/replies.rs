@@ -41,7 +41,7 @@ impl Link {
     /// Parses what is buffered. A fatal fault becomes the next result.
     #[inline]
     pub(crate) fn parse(&mut self) -> Resumable<()> {
-        // A BEGIN is answered with no input.
+        // A command that is not waited for is answered with no input.
         let has_nothing = || self.channel.inbox.is_empty() && !self.session.has_hidden_reply();
         if self.session.is_still_deferring() || has_nothing() {
             return Ok(());
@@ -56,6 +56,7 @@ impl Link {
             self.discard_input_if_idle();
         }
         if self.session.has_hidden_reply() && self.parse_hidden()? != Ok(true) {
+            self.settle();
             return Ok(());
         }
         _ = self.step(Session::parse)?;
@@ -157,11 +158,15 @@ impl Link {
         }
     }
 
-    /// Lets a forked process take a turn, if the server owes nothing.
+    /// Lets a forked process take a turn, if the server owes nothing that matters.
     #[cold]
     pub(super) fn settle(&mut self) {
         if self.session.is_settled(&self.channel.inbox) {
-            self.channel.settle(Settled::Idle);
+            self.channel.settle(Settled::Idle { owed: 0 });
+        } else if let Some(owed @ 1..) = self.session.droppable_replies()
+            && self.channel.inbox.is_empty()
+        {
+            self.channel.settle(Settled::Idle { owed });
         } else if self.session.awaits_rows() && self.channel.inbox.is_empty() {
             self.channel.settle(Settled::CopyIn);
         }

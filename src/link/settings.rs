@@ -28,6 +28,11 @@ impl Link {
         self.pipelines_begin = is_on;
     }
 
+    /// Remembers up to this many `texts` that have parsed.
+    pub(crate) fn cache_statements(&mut self, texts: usize) {
+        self.statement_cache = texts;
+    }
+
     /// Polls for up to `busy_poll` before it sleeps.
     pub(crate) fn wait_for_queries(&mut self, busy_poll: Option<Duration>) {
         self.channel.busy_poll = busy_poll.map(BusyPoll::new);

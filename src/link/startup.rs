@@ -162,8 +162,9 @@ impl Link {
             self.add_observer(settings)
                 .map_err(|error| self.fail(error))?;
         }
-        if self.pipelines_begin {
-            self.session.allow_shortcuts();
+        if self.pipelines_begin || self.statement_cache > 0 {
+            let allowed = self.session.allow_shortcuts(self.pipelines_begin);
+            allowed.map_err(|error| self.fail(error))?;
         }
         self.state = State::Open;
         Ok(())

@@ -185,6 +185,14 @@ pub(crate) struct Parse<'a> {
 
 impl Request for Parse<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        self.encode_copy(sink);
+    }
+}
+
+impl<'a> Parse<'a> {
+    /// For a message that lives less long than its strings.
+    #[inline]
+    pub(crate) fn encode_copy(self, sink: &mut impl Sink<'a>) {
         sink.message(b'P', |sink| {
             sink.c_str(self.statement);
             sink.c_str(self.query);
@@ -268,6 +276,12 @@ pub(crate) struct Close<'a>(pub Target, pub &'a CStr);
 
 impl Request for Close<'_> {
     fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        self.encode_copy(sink);
+    }
+}
+
+impl<'a> Close<'a> {
+    pub(crate) fn encode_copy(self, sink: &mut impl Sink<'a>) {
         encode_named(b'C', self.0, self.1, sink);
     }
 }

@@ -93,6 +93,7 @@ impl Session {
     pub(crate) fn forget_commands(&mut self) {
         self.queue.clear();
         self.begin = Stage::None;
+        self.ledger = None;
     }
 
     /// Records that a Flush has been sent.
@@ -221,6 +222,9 @@ impl Session {
 
     #[inline]
     pub(super) fn take_built(&mut self) -> Result<ResultBox, OutOfMemory> {
+        if self.ledger.is_some() {
+            self.account_for_result();
+        }
         let result = self
             .builder
             .take()

@@ -156,7 +156,7 @@ impl Session {
         let (number, kind) = events.retired.take()?;
         Some(Ended {
             number,
-            last_number: self.queue.start() - 1,
+            last_number: self.queue.start().saturating_sub(1).max(number),
             command: events.retired_command(kind),
             tally,
         })
@@ -232,7 +232,7 @@ impl Session {
     }
 
     #[cold]
-    fn report_retiring(&mut self) {
+    pub(super) fn report_retiring(&mut self) {
         if let (Some(events), Some((number, command))) =
             (&mut self.events, self.queue.commands().next())
         {

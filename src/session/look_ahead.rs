@@ -1,7 +1,7 @@
 //! Finds out how far the replies have arrived. The parser cannot say, because it stops at each
 //! result and runs only when the caller asks.
 
-use super::queue::{Origin, Pending};
+use super::queue::Pending;
 use super::{CommandKind, CommandPhase, Pipeline, Session};
 use crate::protocol::Turn;
 use crate::protocol::backend::{HEADER_LEN, Message, skip_rows, tag};
@@ -88,7 +88,9 @@ impl LookAhead {
             match message.tag {
                 tag::COPY_IN_RESPONSE => return Some(Turn::CopyIn),
                 tag::COPY_BOTH_RESPONSE => return Some(Turn::Nobody),
-                tag::ERROR_RESPONSE if entry.is_some_and(Pending::is_hidden) => {
+                tag::ERROR_RESPONSE
+                    if entry.is_some_and(|it| it.is_hidden() && !it.is_unwaited()) =>
+                {
                     return Some(Turn::Client);
                 }
                 // It answers nothing: the server may have run the command or not.
@@ -102,7 +104,7 @@ impl LookAhead {
     }
 
     fn gets_no_reply(&self, entry: Pending) -> bool {
-        entry.origin == Origin::Local || self.is_skipping && entry.kind != CommandKind::Sync
+        self.is_skipping && entry.kind != CommandKind::Sync
     }
 
     fn pass(&mut self, tag: u8, entry: Option<Pending>, session: &Session) {

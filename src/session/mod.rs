@@ -32,7 +32,7 @@ pub(crate) use notifications::Notification;
 pub(crate) use queue::{CommandKind, Sent};
 pub(crate) use reports::LastWords;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
-pub(crate) use shortcuts::{Plan, Progress};
+pub(crate) use shortcuts::{Clearance, Progress};
 pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;
@@ -99,6 +99,8 @@ pub(crate) struct Session {
     /// A notice that a handler has made, until the dispatcher returns it.
     notice: Option<Notice>,
     begin: shortcuts::Stage,
+    /// Only with a shortcut on.
+    ledger: Option<Box<shortcuts::Ledger>>,
     /// Only with a log.
     events: Option<Box<events::Events>>,
     /// Only once the query timeout has fired.
@@ -114,6 +116,7 @@ impl Session {
         self.builder.clear();
         self.cancelled = None;
         self.begin = shortcuts::Stage::None;
+        self.ledger = None;
     }
 
     /// Expects the messages that follow authentication, up to the first ReadyForQuery.

@@ -9,7 +9,7 @@ use crate::sys::memory::OutOfMemory;
 /// An empty queue keeps room for this many bytes of entries, and as many of their text.
 const IDLE_CAPACITY: usize = 4096;
 /// The server ignores the rest of a statement's name.
-const LONGEST_NAME: usize = 63;
+pub(super) const LONGEST_NAME: usize = 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CommandKind {
@@ -27,7 +27,7 @@ pub(crate) enum CommandKind {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sent<'a> {
     pub(crate) kind: CommandKind,
-    /// That of its prepared statement. Only the log needs this and `size`, so they may be left out.
+    /// That of its prepared statement. Only the settings need this and `size`, so they may be left out.
     pub(crate) name: Option<&'a [u8]>,
     pub(crate) text: Option<&'a [u8]>,
     pub(crate) size: u64,
@@ -48,7 +48,7 @@ impl Sent<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     Caller,
-    /// The caller's BEGIN, which the session answers itself.
+    /// The caller's command, while the session answers it. It then becomes hidden.
     Local,
     /// The caller's command, which the server skipped after a failed BEGIN. The reply that comes in
     /// its place is that of the query which fails the transaction.
@@ -62,6 +62,17 @@ pub(super) enum Hidden {
     Probe,
     Begin,
     Guard,
+    Unwaited(Unwaited),
+}
+
+/// A command of the caller's, other than BEGIN, that has been answered locally.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unwaited {
+    Parse,
+    Close,
+    Deallocate,
+    /// A text with a SAVEPOINT or a RELEASE.
+    Savepoints,
 }
 
 /// It is kept small, since a pipeline may have a million.
@@ -80,6 +91,10 @@ pub(super) struct Pending {
 impl Pending {
     pub(super) fn is_hidden(self) -> bool {
         matches!(self.origin, Origin::Hidden(_))
+    }
+
+    pub(super) fn is_unwaited(self) -> bool {
+        matches!(self.origin, Origin::Hidden(Hidden::Unwaited(_)))
     }
 
     /// `strings` are this entry's name and text.
@@ -153,14 +168,42 @@ impl Queue {
         self.entries.as_slice().get(index as usize).copied()
     }
 
-    /// The caller's commands, with their numbers.
-    pub(super) fn commands(&self) -> impl Iterator<Item = (u64, Sent<'_>)> {
+    /// The entries with their numbers and strings.
+    pub(super) fn sent(&self) -> impl Iterator<Item = (u64, Pending, Sent<'_>)> {
         let mut strings = self.strings.as_slice();
         let entries = (self.start()..).zip(self.entries.as_slice());
-        entries.filter_map(move |(number, entry)| {
+        entries.filter_map(move |(number, &entry)| {
             let own = strings.split_off(..entry.strings_len as usize)?;
-            Some((number, entry.with(own).filter(|_| !entry.is_hidden())?))
+            Some((number, entry, entry.with(own)?))
         })
+    }
+
+    /// The caller's commands, with their numbers.
+    pub(super) fn commands(&self) -> impl Iterator<Item = (u64, Sent<'_>)> {
+        let commands = self.sent().filter(|(_, entry, _)| !entry.is_hidden());
+        commands.map(|(number, _, command)| (number, command))
+    }
+
+    /// The hidden entries, with their numbers.
+    pub(super) fn hidden_entries(&self) -> impl ExactSizeIterator<Item = (u64, Pending)> {
+        let (start, entries) = (self.start(), self.entries.as_slice().iter());
+        (entries.take(self.hidden).enumerate())
+            .map(move |(index, entry)| (start + index as u64, *entry))
+    }
+
+    /// How many ReadyForQuery answer the hidden entries before this `number`.
+    pub(super) fn hidden_syncs(&self, number: u64) -> usize {
+        self.hidden_entries()
+            .filter(|(own, entry)| *own < number && entry.kind == CommandKind::Sync)
+            .count()
+    }
+
+    /// Takes the caller's only command from it. The reply ends with ReadyForQuery.
+    pub(super) fn hide_last(&mut self, hidden: Hidden) {
+        if let Some(entry) = self.last_mut() {
+            (entry.origin, entry.kind) = (Origin::Hidden(hidden), CommandKind::Sync);
+            self.hidden += 1;
+        }
     }
 
     /// Reserves room, so that pushing cannot fail after the messages have been sent.
@@ -228,9 +271,9 @@ impl Queue {
         self.synced == self.end
     }
 
-    /// Whether a Sync has followed an entry after the first.
-    pub(super) fn has_later_sync(&self) -> bool {
-        self.synced > self.start() + 1
+    /// Whether a Sync has followed any of the caller's commands.
+    pub(super) fn has_callers_sync(&self) -> bool {
+        self.synced > self.start() + self.hidden as u64
     }
 
     /// The server may hold back its replies to the entries from this number on.

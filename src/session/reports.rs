@@ -44,6 +44,7 @@ impl Session {
     pub(super) fn on_notice(&mut self, body: &[u8]) -> Result<Flow, Fault> {
         let read = |fields: &mut Reader<'_>| self.read_report(Status::NONFATAL_ERROR, fields);
         let notice = Reader::read_all(body, read)?;
+        self.account_for_notice();
         Ok(self.notify(notice))
     }
 
@@ -65,7 +66,13 @@ impl Session {
         }
         // The rows are freed first, in case the report needs their memory.
         self.builder.clear();
-        match self.read_report(Status::FATAL_ERROR, message)? {
+        let error = self.read_report(Status::FATAL_ERROR, message)?;
+        self.start_error(error);
+        Ok(())
+    }
+
+    pub(super) fn start_error(&mut self, error: Result<ResultBox, OutOfMemory>) {
+        match error {
             Ok(error) => {
                 self.server.last_error = error.report().and_then(sqlstate_of);
                 self.errors.push_bytes(error.message().to_bytes());
@@ -73,7 +80,6 @@ impl Session {
             }
             Err(no_memory) => self.fail_result(no_memory),
         }
-        Ok(())
     }
 
     fn read_report(
@@ -95,6 +101,9 @@ impl Session {
                 .next()
                 .and_then(|(_, command)| command.text);
             report.set_query(text.and_then(|text| try_to_vec(text).ok()));
+        }
+        if status == Status::FATAL_ERROR {
+            report = self.hidden_cause(&report).unwrap_or(report);
         }
         Ok(ResultBox::from_report(
             status,

@@ -10,14 +10,19 @@ use crate::sys::memory::OutOfMemory;
 use crate::sys::shared_words::SharedWords;
 
 /// The word's high 32 bits count the claims. The low 32 are 0 while a message is partly sent or read,
-/// or a reply is owed. Otherwise they name what the server is waiting for: [`IDLE`], or a COPY's rows.
+/// or a reply is owed. Otherwise they name what the server is waiting for: a command, or a COPY's rows.
 const CLAIM: u64 = 1 << 32;
+/// The number of replies that nobody waits for is added to this.
 const IDLE: u64 = 1;
+const FIRST_COPY: u64 = 1 << 16;
 
 /// What the server is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Settled {
-    Idle,
+    /// A command. The socket has yet to yield `owed` replies, which any process may drop.
+    Idle {
+        owed: usize,
+    },
     CopyIn,
 }
 
@@ -31,6 +36,8 @@ pub(crate) struct Turns {
     copy: Option<u64>,
     /// Another process's transfer leaves this one's keys behind for good.
     is_encrypted: bool,
+    /// A claim has followed another process's transfer, since the last [`Self::take_over`].
+    was_shared: bool,
 }
 
 impl Turns {
@@ -41,8 +48,9 @@ impl Turns {
             unclaimed: 0,
             copy: None,
             is_encrypted,
+            was_shared: false,
         };
-        turns.settle(Settled::Idle);
+        turns.settle(Settled::Idle { owed: 0 });
         Ok(turns)
     }
 
@@ -72,8 +80,21 @@ impl Turns {
         let claim = |now| self.fits(now).then(|| claimed(now));
         let before = self.shared().fetch_update(SeqCst, SeqCst, claim);
         self.unclaimed = before.map_err(|_| StreamError::Forked)?;
+        self.was_shared |= self.unclaimed / CLAIM != self.seen / CLAIM;
         self.seen = claimed(self.unclaimed);
         Ok(())
+    }
+
+    /// If another process has run commands, accepts the state that it has left, and says how many
+    /// replies are owed now.
+    pub(super) fn take_over(&mut self) -> Option<usize> {
+        let now = self.shared().load(SeqCst);
+        let has_moved = self.was_shared || now / CLAIM != self.seen / CLAIM;
+        let is_idle = |word: u64| (IDLE..FIRST_COPY).contains(&(word % CLAIM));
+        (has_moved && is_idle(self.seen) && is_idle(now) && !self.is_encrypted).then(|| {
+            (self.seen, self.was_shared) = (now, false);
+            (now % CLAIM - IDLE) as usize
+        })
     }
 
     /// Ends a claim. One that moved no byte leaves the other copies true.
@@ -86,12 +107,17 @@ impl Turns {
     /// Lets another process take a turn.
     pub(super) fn settle(&mut self, settled: Settled) {
         let claims = self.seen / CLAIM;
-        self.copy = match settled {
-            Settled::Idle => None,
+        let state = match settled {
+            Settled::Idle { owed } => {
+                self.copy = None;
+                IDLE + owed as u64
+            }
             // No two COPYs begin at the same claim.
-            Settled::CopyIn => self.copy.or(Some(claims.max(IDLE + 1))),
+            Settled::CopyIn => {
+                *(self.copy).get_or_insert(FIRST_COPY + claims % (CLAIM - FIRST_COPY))
+            }
         };
-        let next = claims * CLAIM + self.copy.unwrap_or(IDLE);
+        let next = claims * CLAIM + state;
         if next != self.seen {
             self.publish(next);
         }

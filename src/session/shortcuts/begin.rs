@@ -6,11 +6,12 @@
 
 use std::ffi::CStr;
 
+use super::syntax::{eat, is_among, is_plain, words};
 use crate::protocol::frontend::{
     BindAndExecute, BindPortal, Bodyless, Close, Describe, Parse, Query, Request, Sink, Target,
 };
 use crate::session::CommandKind;
-use crate::text::sql::{Dialect, Kind, tokens};
+use crate::text::sql::Dialect;
 
 const PORTAL: &CStr = c"oxipq_begin";
 
@@ -39,31 +40,6 @@ pub(crate) struct Begin<'a> {
     is_start_transaction: bool,
 }
 
-/// Advances `words` past `phrase`, if they begin with it.
-fn eat<'a>(words: &mut (impl Iterator<Item = &'a [u8]> + Clone), phrase: &str) -> bool {
-    let mut rest = words.clone();
-    let is_there = phrase
-        .split(' ')
-        .all(|word| rest.next().is_some_and(|w| is_among(w, word)));
-    if is_there {
-        *words = rest;
-    }
-    is_there
-}
-
-fn words(text: &CStr, dialect: Dialect) -> impl Iterator<Item = &[u8]> + Clone {
-    tokens(text.to_bytes(), dialect)
-        .filter(|token| token.is_unterminated || !matches!(token.kind, Kind::Blank | Kind::Comment))
-        .map(|token| token.text)
-}
-
-/// Whether `text` is one of the `words`, which have blanks between them.
-fn is_among(text: &[u8], words: &str) -> bool {
-    words
-        .split(' ')
-        .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
-}
-
 impl<'a> Begin<'a> {
     /// Accepts only a text that is wholly one BEGIN, and that the server has no reason to refuse.
     pub(super) fn recognise(
@@ -72,7 +48,7 @@ impl<'a> Begin<'a> {
         dialect: Dialect,
         is_primary: bool,
     ) -> Option<Self> {
-        let words = &mut words(text, dialect);
+        let words = &mut words(text.to_bytes(), dialect);
         let is_start_transaction = eat(words, "start transaction");
         if !is_start_transaction {
             eat(words, "begin").then_some(())?;
@@ -83,8 +59,7 @@ impl<'a> Begin<'a> {
             (*suits_standby || is_primary).then_some(())?;
             needs_mode = eat(words, ",");
         }
-        // A comment in a bad encoding is an error.
-        let is_whole = !needs_mode && words.all(|word| word == b";") && text.to_bytes().is_ascii();
+        let is_whole = !needs_mode && words.all(|word| word == b";") && is_plain(text.to_bytes());
         is_whole.then_some(Self {
             parse: Parse {
                 statement: c"",
@@ -158,7 +133,7 @@ pub(crate) struct Recovery {
 impl Recovery {
     pub(super) fn after(kind: CommandKind, text: Option<&CStr>, dialect: Dialect) -> Self {
         let ends_transaction = text.is_some_and(|text| {
-            let mut words = words(text, dialect);
+            let mut words = words(text.to_bytes(), dialect);
             words
                 .next()
                 .is_some_and(|word| is_among(word, "commit end rollback abort"))
@@ -191,12 +166,7 @@ impl Request for Recovery {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::encoding::Encoding;
-
-    const DIALECT: Dialect = Dialect {
-        encoding: Encoding::UTF8,
-        standard_conforming_strings: true,
-    };
+    use crate::session::shortcuts::syntax::tests::DIALECT;
 
     fn is_taken(text: &CStr, is_primary: bool) -> bool {
         Begin::recognise(CommandKind::Simple, text, DIALECT, is_primary).is_some()

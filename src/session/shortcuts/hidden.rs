@@ -1,14 +1,14 @@
-//! Answers a BEGIN, and reads the replies to the hidden entries at the front of the queue.
+//! Reads the replies to the hidden entries at the front of the queue.
 
 use super::{Recovery, Stage};
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
 use crate::protocol::reader::Reader;
-use crate::result::{Report, Status};
+use crate::result::Report;
 use crate::session::dispatch::Flow;
 use crate::session::fault::{Fatal, Fault};
 use crate::session::queue::{Hidden, Origin};
-use crate::session::{CommandKind, CommandPhase, Interruption, Pipeline, Session, Transaction};
+use crate::session::{CommandKind, CommandPhase, Interruption, Pipeline, Session};
 
 /// What has to follow [`Session::parse_hidden`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub(crate) enum Progress {
 
 impl Session {
     pub(crate) fn parse_hidden(&mut self, inbox: &mut Inbox) -> Result<Progress, Interruption> {
-        if !self.answer_begin() {
+        if !self.answer() {
             return Ok(Progress::Held);
         }
         let mut recovery = None;
@@ -35,28 +35,6 @@ impl Session {
             None if self.has_hidden_reply() => Progress::Held,
             None => Progress::Clear,
         })
-    }
-
-    /// Takes the steps that CommandComplete and ReadyForQuery would cause, so that the caller sees
-    /// the usual states. Says whether they are done.
-    fn answer_begin(&mut self) -> bool {
-        match self.begin {
-            Stage::Answering(tag) => {
-                self.complete(Status::COMMAND_OK);
-                if let Some(result) = self.builder.current() {
-                    result.edit().tag().set(tag.to_bytes_with_nul());
-                }
-                self.begin = Stage::Answered;
-                false
-            }
-            Stage::Answered if self.is_busy() => {
-                self.server.transaction = Transaction::Open;
-                self.end_lone_command();
-                self.begin = Stage::Unconfirmed;
-                true
-            }
-            stage => stage != Stage::Answered,
-        }
     }
 
     fn on_hidden(
@@ -88,6 +66,7 @@ impl Session {
                     self.queue.pop_hidden();
                 }
             }
+            (Origin::Hidden(Hidden::Unwaited(what)), _) => self.on_unwaited_reply(what, message)?,
             (Origin::Hidden(Hidden::Begin), _) => return self.on_begin_reply(message),
             (Origin::Hidden(Hidden::Guard), _) if entry.kind == CommandKind::Close => {
                 return self.on_guard_reply(message, recovery);

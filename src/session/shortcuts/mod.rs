@@ -1,24 +1,35 @@
-//! `OXIPQ_PIPELINE_BEGIN`: a BEGIN that the session answers itself, so that it costs no round trip.
+//! `OXIPQ_PIPELINE_BEGIN` and `OXIPQ_STATEMENT_CACHE`: commands that the session answers itself, so
+//! that they cost no round trip.
 //!
-//! This file decides what is sent. `begin` has the messages, `probe` finds out whether the peer can
-//! take them, and `hidden` reads the replies that the caller never sees.
+//! This file decides what is sent for a BEGIN. `begin` has the messages, and `probe` finds out whether
+//! the peer can take them. `unwaited` decides for the other commands, by what `ledger` and `texts`
+//! know. `hidden` reads the replies that the caller never sees, and `failures` passes on their errors.
 
 mod begin;
+mod failures;
 mod hidden;
+mod ledger;
 mod probe;
+mod syntax;
+mod texts;
+mod unwaited;
 
 use std::ffi::CStr;
 
+pub(crate) use failures::Clearance;
 pub(crate) use hidden::Progress;
+pub(super) use ledger::Ledger;
 pub(super) use probe::Peer;
 
 use self::begin::{Begin, Guard, Recovery};
 use self::probe::{Probe, Verdict};
-use super::queue::{Hidden, Origin};
+use self::texts::Texts;
+use self::unwaited::Answer;
+use super::queue::{Hidden, Origin, Queue};
 use super::{CommandKind, Pipeline, Sent, Session, Transaction};
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::frontend::{Request, Sink};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{OutOfMemory, try_box};
 
 /// A request of this size, with the guard, reaches a pooler in one piece.
 const LARGEST_SMALL_REQUEST: u64 = 1024;
@@ -30,10 +41,6 @@ const LARGEST_GUARDED_REQUEST: u64 = 64 * 1024;
 pub(super) enum Stage {
     #[default]
     None,
-    /// The caller has yet to get its result, which has this tag.
-    Answering(&'static CStr),
-    /// The caller has its result, and has yet to see the command end.
-    Answered,
     /// The next command needs the guard.
     Unconfirmed,
     /// The next command only has to close the guard's portal.
@@ -58,48 +65,60 @@ impl Request for Lead {
     }
 }
 
-/// How to send a command.
-pub(crate) enum Plan<'a> {
-    /// Send this in its place, and answer it here.
-    Begin(Begin<'a>),
-    Behind(Option<Lead>),
-}
-
 impl Session {
     /// Comes at the end of the start-up.
-    pub(crate) fn allow_shortcuts(&mut self) {
+    pub(crate) fn allow_shortcuts(&mut self, pipelines_begin: bool) -> Result<(), OutOfMemory> {
         self.server.peer = Peer::of(&self.server);
+        let ledger = self.ledger.insert(try_box(Ledger::default())?);
+        ledger.pipelines_begin = pipelines_begin;
+        Ok(())
     }
 
-    /// Turns the shortcut off for the rest of the connection.
+    /// Shares up to `capacity` texts that have parsed with the connections of this `identity`.
+    pub(crate) fn share_texts(&mut self, identity: &[u8], capacity: usize) {
+        if let Some(ledger) = &mut self.ledger {
+            // Without memory, every Parse is waited for.
+            ledger.texts = Texts::shared(identity, capacity).ok();
+        }
+    }
+
+    pub(crate) fn has_shortcuts(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    /// Turns the shortcuts off for the rest of the connection.
     pub(crate) fn forbid_shortcuts(&mut self) {
         self.server.peer.verdict = Verdict::Off;
     }
 
-    /// `text` is the command's SQL, if it runs that with no parameters. Makes room in the queue for
-    /// whatever the plan sends.
-    pub(crate) fn plan<'a>(
-        &mut self,
+    /// Makes room in the queue for a command and whatever may lead it.
+    pub(crate) fn reserve_for_leads(&mut self) -> Result<(), OutOfMemory> {
+        self.queue.reserve(Probe::SYNCS + 2)
+    }
+
+    /// The command as a BEGIN that need not be waited for. `text` is its SQL, if it runs that with
+    /// no parameters.
+    pub(crate) fn unwaited_begin<'a>(
+        &self,
         kind: CommandKind,
-        text: Option<&'a CStr>,
+        text: &'a CStr,
+    ) -> Option<Begin<'a>> {
+        (self.server.peer.verdict == Verdict::Safe).then(|| self.as_begin(kind, text))?
+    }
+
+    /// What goes in front of a command that is waited for.
+    pub(crate) fn lead(
+        &self,
+        kind: CommandKind,
+        text: Option<&CStr>,
         unparsed: &[u8],
-    ) -> Result<Plan<'a>, OutOfMemory> {
-        self.queue.reserve(Probe::SYNCS + 1)?;
+    ) -> Option<Lead> {
         if let stage @ (Stage::Unconfirmed | Stage::Confirmed) = self.begin {
-            let checks = stage == Stage::Unconfirmed && has_begun(unparsed) != Some(true);
-            return Ok(Plan::Behind(Some(Lead::Guard(Guard { checks }))));
+            let checks = stage == Stage::Unconfirmed && self.has_begun(unparsed) != Some(true);
+            return Some(Lead::Guard(Guard { checks }));
         }
-        let verdict = self.server.peer.verdict;
-        let begin = text.filter(|_| verdict != Verdict::Off);
-        Ok(
-            match (begin.and_then(|text| self.as_begin(kind, text)), verdict) {
-                (Some(begin), Verdict::Safe) => Plan::Begin(begin),
-                (Some(_), Verdict::Unprobed) if self.may_probe(kind) => {
-                    Plan::Behind(Some(Lead::Probe))
-                }
-                _ => Plan::Behind(None),
-            },
-        )
+        let text = text.filter(|_| self.server.peer.verdict == Verdict::Unprobed)?;
+        (self.as_begin(kind, text).is_some() && self.may_probe(kind)).then_some(Lead::Probe)
     }
 
     /// Whether the probe may go in front of a BEGIN of this `kind`.
@@ -135,10 +154,11 @@ impl Session {
 
     /// The command as a BEGIN, if it is one that need not be waited for.
     fn as_begin<'a>(&self, kind: CommandKind, text: &'a CStr) -> Option<Begin<'a>> {
-        let is_idle = self.pipeline == Pipeline::Off
+        // A Parse may be waiting for a lock, and the transaction would begin only after that.
+        let is_idle = (self.ledger.as_ref())
+            .is_some_and(|ledger| ledger.pipelines_begin && ledger.failures.unconfirmed.is_empty())
             && self.server.transaction == Transaction::None
-            && self.queue.first().is_none()
-            && self.queue.is_synced();
+            && self.may_answer();
         if !(is_idle && self.begin == Stage::None) {
             return None;
         }
@@ -148,9 +168,8 @@ impl Session {
 
     /// Records that `begin` was sent for the caller's `command`, and will be answered here.
     pub(crate) fn queue_begin(&mut self, begin: &Begin<'_>, command: Sent<'_>) {
-        self.queue_as(command, Origin::Local);
-        self.queue_hidden(Hidden::Begin, CommandKind::Sync);
-        self.begin = Stage::Answering(begin.tag());
+        self.queue_answered(Answer::one(begin.tag(), Hidden::Begin), command);
+        self.begin = Stage::Unconfirmed;
     }
 
     /// Whether the next reply is not the ordinary parser's.
@@ -164,13 +183,12 @@ impl Session {
     /// run in the caller's transaction or not at all. `None` if it takes more than the `unparsed`
     /// input to tell.
     pub(crate) fn may_send(&self, kind: CommandKind, size: u64, unparsed: &[u8]) -> Option<bool> {
-        let first = self.queue.first().map(|entry| entry.origin);
-        if first != Some(Origin::Hidden(Hidden::Begin)) {
+        if self.unanswered_begin().is_none() {
             return Some(true);
         }
         // The guard protects only the commands up to the first Sync.
-        if self.queue.has_later_sync() && kind != CommandKind::Sync {
-            return has_begun(unparsed);
+        if self.queue.has_callers_sync() && kind != CommandKind::Sync {
+            return self.has_begun(unparsed);
         }
         // When BEGIN fails, PgBouncer 1.18 moves on to another server unless it has read a further
         // Sync by then. The rest of the command would run there, with no guard.
@@ -178,12 +196,76 @@ impl Session {
             || self.pipeline == Pipeline::Off && size <= LARGEST_SMALL_REQUEST;
         let is_guardable =
             (self.server.peer.is_direct || is_synced_at_once) && size <= LARGEST_GUARDED_REQUEST;
-        (is_guardable || has_begun(unparsed).is_some()).then_some(true)
+        (is_guardable || self.has_begun(unparsed).is_some()).then_some(true)
+    }
+
+    /// The number of a BEGIN's entry.
+    fn unanswered_begin(&self) -> Option<u64> {
+        let mut entries = self.queue.hidden_entries();
+        let begin = entries.find(|(_, entry)| entry.origin == Origin::Hidden(Hidden::Begin));
+        begin.map(|(number, _)| number)
+    }
+
+    /// Looks ahead for the outcome of a BEGIN. `None` if its reply has not all arrived.
+    fn has_begun(&self, unparsed: &[u8]) -> Option<bool> {
+        let outcome = outcome(&self.queue, self.unanswered_begin()?, false, unparsed)?;
+        Some(outcome.status == b"T")
+    }
+
+    /// Whether the `unparsed` input is only whole messages of hidden replies, and holds no error.
+    pub(crate) fn expects(&self, mut unparsed: &[u8]) -> bool {
+        let mut owed = self.queue.hidden_syncs(u64::MAX);
+        while let Some(message) = Message::first(unparsed)
+            && self.has_hidden_reply()
+            && message.tag != tag::ERROR_RESPONSE
+        {
+            match (message.tag, owed) {
+                (tag::READY_FOR_QUERY, 1..) => owed -= 1,
+                (tag::READY_FOR_QUERY | tag::NOTICE_RESPONSE, _) => return false,
+                _ => {}
+            }
+            unparsed = message.following;
+        }
+        unparsed.is_empty()
+    }
+
+    /// Whether the server has yet to answer a command that was not waited for.
+    pub(crate) fn is_owed_a_reply(&self, unparsed: &[u8]) -> bool {
+        let unwaited = self
+            .queue
+            .hidden_entries()
+            .filter(|(_, entry)| entry.is_unwaited());
+        (unwaited.last())
+            .is_some_and(|(last, _)| outcome(&self.queue, last, false, unparsed).is_none())
     }
 }
 
-/// Looks ahead for the outcome of a BEGIN. `None` if its reply has not all arrived.
-fn has_begun(unparsed: &[u8]) -> Option<bool> {
-    let ready = Message::all(unparsed).find(|message| message.tag == tag::READY_FOR_QUERY)?;
-    Some(ready.body == b"T")
+/// How the server has answered a hidden entry.
+struct Outcome<'a> {
+    has_error: bool,
+    /// The body of its ReadyForQuery.
+    status: &'a [u8],
+}
+
+/// Looks ahead for the reply to the hidden entry of this `number`. `None` if it has not all arrived.
+/// `has_error` says whether the parsed part of the first entry's reply has one.
+fn outcome<'a>(
+    queue: &Queue,
+    number: u64,
+    mut has_error: bool,
+    unparsed: &'a [u8],
+) -> Option<Outcome<'a>> {
+    let mut earlier = queue.hidden_syncs(number);
+    for message in Message::all(unparsed) {
+        match message.tag {
+            tag::ERROR_RESPONSE => has_error = true,
+            tag::READY_FOR_QUERY if earlier > 0 => (earlier, has_error) = (earlier - 1, false),
+            tag::READY_FOR_QUERY => {
+                let status = message.body;
+                return Some(Outcome { has_error, status });
+            }
+            _ => {}
+        }
+    }
+    None
 }

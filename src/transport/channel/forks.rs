@@ -38,6 +38,11 @@ impl<S: Wait> Channel<S> {
         }
     }
 
+    /// See [`Turns::take_over`].
+    pub(crate) fn take_over(&mut self) -> Option<usize> {
+        self.turns.as_mut()?.take_over()
+    }
+
     pub(crate) fn end_copy(&mut self) {
         if let Some(turns) = &mut self.turns {
             turns.end_copy();

@@ -1,0 +1,413 @@
+//! What becomes of a command that failed after the caller was told that it had succeeded.
+//!
+//! The error waits for a later command, and takes the place of that one's result. A command that
+//! must not run after the failure is replaced by a message that the server refuses.
+
+use std::ffi::CString;
+
+use super::ledger::Ledger;
+use super::syntax::{Exit, Name, Verb, statements};
+use super::texts::TextKey;
+use super::{Outcome, outcome};
+use crate::protocol::Oid;
+use crate::protocol::backend::{Message, tag};
+use crate::protocol::frontend::{Bodyless, Close, Describe, Parse, Request, Sink, Target};
+use crate::protocol::reader::Reader;
+use crate::result::{Report, ResultBox, Status};
+use crate::session::fault::Fault;
+use crate::session::queue::{Hidden, Origin, Unwaited};
+use crate::session::{CommandKind, Pipeline, Sent, Session, Transaction};
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
+use crate::text::sql::Dialect;
+
+/// Beyond this many, the oldest lost statement gets the server's own error, that it does not exist.
+const MOST_LOST: usize = 1024;
+
+const UNDEFINED_STATEMENT: &[u8] = b"26000";
+/// How the server answers a [`Refusal`].
+const UNDEFINED_PORTAL: &[u8] = b"34000";
+const IN_FAILED_TRANSACTION: &[u8] = b"25P02";
+
+/// An ErrorResponse's body, with the text that it points into.
+pub(super) struct SavedError {
+    body: Vec<u8>,
+    query: Option<Vec<u8>>,
+}
+
+impl SavedError {
+    fn report(&self) -> Option<Report> {
+        let mut report = Report::parse(&mut Reader::new(&self.body)).ok()?;
+        if report.points_into_query() {
+            report.set_query(self.query.as_ref().and_then(|text| try_to_vec(text).ok()));
+        }
+        Some(report)
+    }
+}
+
+/// A copy of the caller's Parse.
+pub(super) struct Statement {
+    name: CString,
+    query: CString,
+    types: Vec<Oid>,
+}
+
+impl Statement {
+    pub(super) fn copy(parse: &Parse<'_>) -> Result<Arc<Self>, OutOfMemory> {
+        try_share(Self {
+            name: try_c_string(parse.statement.to_bytes())?,
+            query: try_c_string(parse.query.to_bytes())?,
+            types: try_to_vec(parse.types)?,
+        })
+    }
+
+    fn parse(&self) -> Parse<'_> {
+        Parse {
+            statement: &self.name,
+            query: &self.query,
+            types: &self.types,
+        }
+    }
+}
+
+/// A Parse that the server has yet to answer.
+pub(super) struct Unconfirmed {
+    /// `None` once the caller has dropped the statement, or given its name to another.
+    pub(super) name: Option<Name>,
+    pub(super) statement: Arc<Statement>,
+    /// That of its entry in the queue.
+    pub(super) number: u64,
+    /// The DEALLOCATE that frees the name is unconfirmed too. If that is cancelled, a Bind would run
+    /// the older statement.
+    pub(super) is_name_reused: bool,
+}
+
+/// A statement that the caller has, and the server has not.
+struct Lost {
+    name: Name,
+    statement: Arc<Statement>,
+    error: Arc<SavedError>,
+    is_told: bool,
+}
+
+/// The server's transaction has failed on a hidden error.
+struct Aborted {
+    error: Arc<SavedError>,
+    is_told: bool,
+    /// A SAVEPOINT or RELEASE has not happened. ROLLBACK TO might find an older savepoint of the same
+    /// name, and undo work that the caller goes on to commit.
+    has_wrong_savepoints: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Failures {
+    /// Oldest first.
+    pub(super) unconfirmed: Vec<Unconfirmed>,
+    /// That of the first entry in the queue, until its ReadyForQuery.
+    pub(super) error: Option<Arc<SavedError>>,
+    lost: Vec<Lost>,
+    aborted: Option<Aborted>,
+}
+
+impl Failures {
+    pub(super) fn is_empty(&self) -> bool {
+        self.lost.is_empty() && self.aborted.is_none()
+    }
+
+    pub(super) fn has_aborted(&self) -> bool {
+        self.aborted.is_some()
+    }
+
+    pub(super) fn forget(&mut self, name: Name) {
+        self.lost.retain(|lost| lost.name != name);
+        for parse in &mut self.unconfirmed {
+            parse.name.take_if(|known| *known == name);
+        }
+    }
+
+    pub(super) fn forget_statements(&mut self) {
+        self.lost.retain(|lost| lost.name == Name::UNNAMED);
+    }
+
+    /// The lost statement that `command` uses, and how.
+    fn lost_for(&mut self, command: &Sent<'_>, dialect: Dialect) -> Option<(&mut Lost, Verb)> {
+        self.lost.iter_mut().find_map(|lost| {
+            let verb = use_of(lost.name, command, dialect)?;
+            Some((lost, verb))
+        })
+    }
+}
+
+/// Whether `command` runs or describes the statement of this `name`, or deallocates it.
+pub(super) fn use_of(name: Name, command: &Sent<'_>, dialect: Dialect) -> Option<Verb> {
+    match (command.kind, command.text) {
+        (CommandKind::Simple | CommandKind::Extended, Some(text)) => statements(text, dialect)
+            .flatten()
+            .find(|(verb, used)| *used == name && matches!(verb, Verb::Execute | Verb::Deallocate))
+            .map(|(verb, _)| verb),
+        (CommandKind::Extended | CommandKind::Describe, None) => {
+            (Name::new(command.name?)? == name).then_some(Verb::Execute)
+        }
+        _ => None,
+    }
+}
+
+impl Ledger {
+    /// The error that takes the place of a successful result, which has this `tag`.
+    pub(super) fn overrule(
+        &mut self,
+        command: &Sent<'_>,
+        tag: &[u8],
+        is_alone: bool,
+        dialect: Dialect,
+    ) -> Option<Arc<SavedError>> {
+        if tag == b"ROLLBACK"
+            && let Some(aborted) = self.failures.aborted.take()
+        {
+            let exit = self.exit_of(command, dialect);
+            let was_asked_for = matches!(exit, Some(Exit::Rollback | Exit::RollbackTo));
+            return (!was_asked_for).then_some(aborted.error);
+        }
+        // In a pipeline, an error would say that the server skips the commands behind it.
+        if let Some(aborted) = &mut self.failures.aborted
+            && is_alone
+            && !aborted.is_told
+        {
+            aborted.is_told = true;
+            return Some(aborted.error.clone());
+        }
+        let (lost, _) = self.failures.lost_for(command, dialect)?;
+        let name = lost.name;
+        if command.text.is_some() {
+            return None;
+        }
+        if !lost.is_told {
+            // The name was another statement's, which a function had prepared.
+            lost.is_told = true;
+            return Some(lost.error.clone());
+        }
+        self.failures.forget(name);
+        self.set_held(name, true);
+        None
+    }
+
+    /// The error that has caused the server's, whose code is `sqlstate`.
+    fn cause_of(
+        &mut self,
+        sqlstate: &[u8],
+        command: Option<Sent<'_>>,
+        dialect: Dialect,
+    ) -> Option<Arc<SavedError>> {
+        let is_refusal = sqlstate == UNDEFINED_PORTAL;
+        let lost = command.and_then(|command| {
+            let (lost, _) = self.failures.lost_for(&command, dialect)?;
+            let is_its_fault = command.text.is_none() || sqlstate == UNDEFINED_STATEMENT;
+            (is_refusal || is_its_fault && !lost.is_told).then(|| {
+                lost.is_told = true;
+                lost.error.clone()
+            })
+        });
+        match &mut self.failures.aborted {
+            Some(aborted) if is_refusal || !aborted.is_told => {
+                aborted.is_told = true;
+                Some(aborted.error.clone())
+            }
+            _ => lost,
+        }
+    }
+}
+
+/// Goes in place of a command that must not run. Like any error, it fails the transaction and aborts
+/// the pipeline.
+pub(crate) struct Refusal {
+    needs_sync: bool,
+}
+
+impl Request for Refusal {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        Describe(Target::Portal, c"oxipq_refused").encode(sink);
+        if self.needs_sync {
+            Bodyless::Sync.encode(sink);
+        }
+    }
+}
+
+/// Prepares a lost statement again, in front of a command that uses it. Drivers keep a statement
+/// for as long as the connection, so a passing error such as a lock timeout would otherwise last.
+pub(crate) struct Repair {
+    statement: Arc<Statement>,
+    /// The command is a DEALLOCATE, whose failure would fail the transaction. Any text will do.
+    is_stand_in: bool,
+}
+
+impl Request for Repair {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        let mut parse = self.statement.parse();
+        if self.is_stand_in {
+            (parse.query, parse.types) = (c"", &[]);
+        }
+        Close(Target::Statement, parse.statement).encode_copy(sink);
+        parse.encode_copy(sink);
+    }
+}
+
+/// What hidden failures mean for a command.
+pub(crate) enum Clearance {
+    Send(Option<Repair>),
+    Refuse(Refusal),
+}
+
+impl Session {
+    /// `None` if it takes more than the `unparsed` input to tell.
+    pub(crate) fn clearance(&mut self, command: &Sent<'_>, unparsed: &[u8]) -> Option<Clearance> {
+        let (dialect, is_alone) = (self.server.dialect(), self.pipeline == Pipeline::Off);
+        let has_hidden = self.has_hidden_reply();
+        let ledger = self.ledger.as_deref_mut();
+        let Some(ledger) = ledger.filter(|ledger| has_hidden || !ledger.failures.is_empty()) else {
+            return Some(Clearance::Send(None));
+        };
+        let exit = ledger.exit_of(command, dialect);
+        let failures = &mut ledger.failures;
+        let outcome_of = |number| outcome(&self.queue, number, failures.error.is_some(), unparsed);
+        let has_aborted = |is_wanted: fn(Unwaited) -> bool| {
+            let last = self.queue.hidden_entries().filter(
+                |(_, entry)| matches!(entry.origin, Origin::Hidden(Hidden::Unwaited(what)) if is_wanted(what)),
+            );
+            last.last().map_or(Some(false), |(number, _)| {
+                outcome_of(number).map(|outcome| outcome.status == b"E")
+            })
+        };
+        let mut is_refused = match exit.filter(|_| self.server.transaction != Transaction::None) {
+            None | Some(Exit::Rollback) => false,
+            Some(Exit::Commit) if is_alone => false,
+            Some(Exit::Commit | Exit::CommitAndMore) => {
+                failures.aborted.is_some() || has_aborted(|_| true)?
+            }
+            Some(Exit::RollbackTo) => {
+                (failures.aborted.as_ref()).is_some_and(|aborted| aborted.has_wrong_savepoints)
+                    || has_aborted(|what| what == Unwaited::Savepoints)?
+            }
+        };
+        for parse in failures
+            .unconfirmed
+            .iter()
+            .filter(|parse| parse.is_name_reused)
+        {
+            if parse.name.and_then(|name| use_of(name, command, dialect)) == Some(Verb::Execute)
+                && command.kind != CommandKind::Describe
+            {
+                let Outcome { has_error, .. } = outcome_of(parse.number)?;
+                is_refused |= has_error;
+            }
+        }
+        // The server would keep a stand-in, and refuse the DEALLOCATE.
+        let has_failed = is_alone && self.server.transaction == Transaction::Failed;
+        Some(match failures.lost_for(command, dialect) {
+            Some((lost, _)) if lost.is_told && !is_refused && has_failed => Clearance::Send(None),
+            Some((lost, verb)) if lost.is_told && !is_refused => Clearance::Send(Some(Repair {
+                statement: lost.statement.clone(),
+                is_stand_in: verb == Verb::Deallocate,
+            })),
+            None if !is_refused => Clearance::Send(None),
+            _ => Clearance::Refuse(Refusal {
+                needs_sync: is_alone,
+            }),
+        })
+    }
+
+    /// Records that a [`Repair`] and a Sync were sent.
+    pub(crate) fn queue_repair(&mut self) {
+        self.queue_hidden(Hidden::Unwaited(Unwaited::Close), CommandKind::Sync);
+    }
+
+    /// Handles a message of the reply to the first entry, which was not waited for.
+    pub(super) fn on_unwaited_reply(
+        &mut self,
+        what: Unwaited,
+        message: Message<'_>,
+    ) -> Result<(), Fault> {
+        let Some(ledger) = &mut self.ledger else {
+            return Ok(());
+        };
+        if message.tag == tag::ERROR_RESPONSE {
+            let text = self.queue.sent().next().and_then(|(_, _, sent)| sent.text);
+            ledger.failures.error = Some(try_share(SavedError {
+                body: try_to_vec(message.body)?,
+                query: text.map(try_to_vec).transpose()?,
+            })?);
+        } else if message.tag == tag::READY_FOR_QUERY {
+            let number = self.queue.start();
+            self.queue.pop_hidden();
+            let unconfirmed = &mut ledger.failures.unconfirmed;
+            let is_parse = (unconfirmed.first()).is_some_and(|parse| parse.number == number);
+            let parse = is_parse.then(|| unconfirmed.remove(0));
+            if let Some(error) = ledger.failures.error.take() {
+                ledger.on_hidden_failure(what, parse, error, message.body == b"E")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The hidden error that has caused the server's `error`.
+    pub(in crate::session) fn hidden_cause(&mut self, error: &Report) -> Option<Report> {
+        let ledger = self.ledger.as_mut().filter(|_| !error.ends_session())?;
+        let command = self.queue.commands().next().map(|(_, command)| command);
+        let sqlstate = error.sqlstate()?.to_bytes();
+        let cause = ledger.cause_of(sqlstate, command, self.server.dialect())?;
+        cause.report()
+    }
+
+    /// Makes `error` the current result.
+    pub(super) fn fail_with(&mut self, error: &SavedError) {
+        let (encoding, style) = (self.server.encoding, self.style);
+        let result = error.report().ok_or(OutOfMemory).and_then(|report| {
+            ResultBox::from_report(Status::FATAL_ERROR, encoding, report, style)
+        });
+        self.start_error(result);
+    }
+}
+
+impl Ledger {
+    fn on_hidden_failure(
+        &mut self,
+        what: Unwaited,
+        parse: Option<Unconfirmed>,
+        error: Arc<SavedError>,
+        has_aborted: bool,
+    ) -> Result<(), OutOfMemory> {
+        if has_aborted {
+            let aborted = self.failures.aborted.get_or_insert_with(|| Aborted {
+                error: error.clone(),
+                is_told: false,
+                has_wrong_savepoints: false,
+            });
+            aborted.has_wrong_savepoints |= what == Unwaited::Savepoints;
+        }
+        let Some(Unconfirmed {
+            name, statement, ..
+        }) = parse
+        else {
+            // A statement may have stayed that the caller has dropped.
+            self.has_unknown_names = true;
+            return Ok(());
+        };
+        let report = error.report().ok_or(OutOfMemory)?;
+        let sqlstate = report.sqlstate().unwrap_or(c"").to_bytes();
+        self.on_failed_parse(Some(TextKey::of(&statement.parse())), sqlstate);
+        if let Some(name) = Name::new(statement.name.to_bytes()) {
+            self.set_held(name, false);
+        }
+        let Some(name) = name else {
+            return Ok(());
+        };
+        if self.failures.lost.len() == MOST_LOST {
+            self.failures.lost.remove(0);
+        }
+        self.failures.lost.try_push(Lost {
+            name,
+            statement,
+            error,
+            // Nothing is wrong with the statement itself.
+            is_told: sqlstate == IN_FAILED_TRANSACTION,
+        })
+    }
+}
