@@ -43,7 +43,7 @@ C_SOURCES = $(shell find bench capi-tests examples packaging -name '*.c' ! -name
 .PHONY: test test-benchmark test-drivers test-packaging test-ports test-valgrind lint venv clean
 .PHONY: test-slow test-wheel-builds check-rust-version check-dependencies check-workflows
 
-all: $(BUILT)/libpq.a $(BUILT)/redirect.so $(BUILT)/preload.so
+all: $(BUILT)/libpq.a $(BUILT)/redirect.so $(BUILT)/preload.so $(BUILT)/settings
 
 # Cargo knows best what is stale. But `sudo make install` may have no cargo, so that goal alone
 # asks it only after a change to the sources, or when given a build setting.
@@ -69,6 +69,10 @@ $(BUILT)/redirect.so: $(addprefix packaging/loader/,redirect.c restart.c tls.c) 
 $(BUILT)/preload.so: packaging/loader/preload.c $(LOADER_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) -O2 -D_GNU_SOURCE -shared -fPIC -Wl,-z,defs -o $@ $< -ldl
+
+$(BUILT)/settings: packaging/loader/settings.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -o $@ $< -ldl
 
 install: all
 	@packaging/install $(BUILT) "$(DEST)"

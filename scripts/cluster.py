@@ -220,5 +220,5 @@ def _spawn_apart(
 
 
 def _environment() -> dict[str, str]:
-    """Nothing of the user's PG* variables, locale or home directory."""
-    return {"PATH": os.environ["PATH"], "HOME": "/nonexistent"}
+    """Nothing of the user's PG* variables, settings file, locale or home directory."""
+    return {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "OXIPQ_CONFIG": "off"}

@@ -71,6 +71,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_sessionstart(session):
     # Here output is not captured yet, so a first download can say what it is doing.
     session.config.stash[POSTGRES_18] = postgres.postgres_18()
+    # This machine may have an /etc/oxipq.conf of its own.
+    os.environ["OXIPQ_CONFIG"] = "off"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
@@ -191,6 +193,7 @@ def environment(home, closed_port):
         "PGSYSCONFDIR": str(home),
         "PGHOST": "/nonexistent",
         "PGPORT": str(closed_port),
+        "OXIPQ_CONFIG": "off",
         "KRB5_CONFIG": os.devnull,
         "KRB5CCNAME": f"FILE:{home}/no-credentials",
     }

@@ -40,6 +40,7 @@ mod wheel;
 mod connect;
 mod conninfo;
 mod status;
+mod launchers;
 mod control;
 
 mod exec;

@@ -3,8 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use super::boundary::{as_char_ptr, c_str};
+use super::boundary::{as_char_ptr, c_str, entry};
 use super::connection::{PGconn, read_client};
+use super::launchers;
 use crate::client::Client;
 use crate::connect::Status;
 use crate::conninfo::{DEFAULT_PORT, Host, Key};
@@ -191,7 +192,12 @@ pub unsafe extern "C-unwind" fn PQparameterStatus(
     conn: *const PGconn,
     paramName: *const c_char,
 ) -> *const c_char {
-    // SAFETY: `conn` is NULL or live, and `paramName` is NULL or a C string.
+    if conn.is_null() {
+        // SAFETY: `paramName` is NULL or a C string.
+        let answer = || launchers::answer(unsafe { c_str(paramName) }?);
+        return entry(answer).unwrap_or(ptr::null_mut());
+    }
+    // SAFETY: `conn` is live, and `paramName` is NULL or a C string.
     unsafe {
         text(conn, |client| {
             let name = c_str(paramName)?;

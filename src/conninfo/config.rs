@@ -79,11 +79,7 @@ impl Config {
         self.load_balance = self.choice(Key::LoadBalanceHosts)?;
         self.check_protocol()?;
         self.resolve_encoding()?;
-        self.settings.read(&self.options)?;
-        for host in &mut self.hosts {
-            host.password_source = self.settings.password_source()?;
-        }
-        Ok(())
+        self.read_settings()
     }
 
     fn choice<C: Choice + Default>(&self, key: Key) -> Result<C, Error> {

@@ -6,6 +6,8 @@ use super::hints::Hints;
 use super::malformed::Malformed;
 use super::masking::Hint;
 use super::secrets::Span;
+use super::settings::Setting;
+use super::settings_file::{Mistake, Refusal};
 use super::{Key, Options, SslMode, ldap, service};
 use crate::sys::memory::{OutOfMemory, try_box};
 use crate::sys::user::UserError;
@@ -73,12 +75,13 @@ pub(crate) enum Error {
     ScramKeyLength(&'static str, usize),
     #[error("\"min_protocol_version\" is greater than \"max_protocol_version\"")]
     EmptyProtocolRange,
-    #[error("invalid {name} value: \"{value}\" (use {advice})")]
-    InvalidSetting {
-        name: Text,
-        value: Text,
-        advice: Text,
-    },
+    /// Has the keyword or the variable, and then its value.
+    #[error("invalid {1} value: \"{2}\" (use {advice})", advice = .0.advice())]
+    InvalidSetting(Setting, Text, Text),
+    #[error("settings file \"{0}\" {1}")]
+    SettingsFile(Text, Refusal),
+    #[error("settings file \"{0}\", line {1}: {2}")]
+    SettingsLine(Text, usize, Mistake),
     #[error("\"{0}\" cannot be a connection option: set the environment variable {1} instead")]
     VariableOnly(Key, Text),
     #[error("OXIPQ_PASSWORD_FILE and OXIPQ_PASSWORD_COMMAND cannot both be set")]
@@ -90,6 +93,16 @@ pub(crate) enum Error {
 pub(super) struct Suggestion(pub(super) Key);
 
 impl Error {
+    /// Such a mistake never fails a connect.
+    pub(super) fn is_about_the_log(&self) -> bool {
+        let setting = match self {
+            Self::InvalidSetting(setting, ..) => Some(*setting),
+            Self::SettingsLine(_, _, mistake) => mistake.setting(),
+            _ => None,
+        };
+        setting.is_some_and(|setting| setting.name().starts_with("log"))
+    }
+
     pub(super) fn with_hint(self, hint: impl Display) -> Self {
         match (try_box(self), try_format(hint)) {
             (Ok(error), Ok(hint)) => Self::Hinted(error, hint.into()),

@@ -18,6 +18,14 @@ pub(super) trait Kind {
     /// What is valid, to follow the word "use" in an error message.
     fn advice(&self) -> Text;
 
+    /// Gives text that parses to `value`.
+    fn show(&self, value: &Self::Value) -> Text;
+
+    /// Whether `text` is valid, but surely not meant in the unit of a bare number.
+    fn lacks_unit(&self, _text: &[u8]) -> bool {
+        false
+    }
+
     /// Whether the setting has no keyword, and is ignored in a set-user-ID program.
     fn is_variable_only(&self) -> bool {
         false
@@ -35,8 +43,35 @@ impl Kind for Switch {
         Ok((is_on || is_one_of(text, &["0", "off", "false", "no"])).then_some(is_on))
     }
 
+    fn show(&self, &is_on: &bool) -> Text {
+        if is_on { "on" } else { "off" }.into()
+    }
+
     fn advice(&self) -> Text {
         "0 or 1".into()
+    }
+}
+
+/// A [`Switch`] for a whole program, which therefore has no keyword.
+pub(super) struct ProgramSwitch;
+
+impl Kind for ProgramSwitch {
+    type Value = bool;
+
+    fn parse(&self, text: &[u8]) -> Result<Option<bool>, OutOfMemory> {
+        Switch.parse(text)
+    }
+
+    fn show(&self, is_on: &bool) -> Text {
+        Switch.show(is_on)
+    }
+
+    fn advice(&self) -> Text {
+        Switch.advice()
+    }
+
+    fn is_variable_only(&self) -> bool {
+        true
     }
 }
 
@@ -48,6 +83,10 @@ impl Kind for Count {
 
     fn parse(&self, text: &[u8]) -> Result<Option<usize>, OutOfMemory> {
         Ok(integer(text).filter(|count| self.0.contains(count)))
+    }
+
+    fn show(&self, count: &usize) -> Text {
+        Text::of(count)
     }
 
     fn advice(&self) -> Text {
@@ -65,6 +104,10 @@ impl Kind for Size {
     fn parse(&self, text: &[u8]) -> Result<Option<usize>, OutOfMemory> {
         let size = BYTES.parse(text).and_then(|size| size.try_into().ok());
         Ok(size.filter(|size| self.0.contains(size)))
+    }
+
+    fn show(&self, &size: &usize) -> Text {
+        Text::of(BYTES.show(size as u128))
     }
 
     fn advice(&self) -> Text {
@@ -89,6 +132,17 @@ impl Kind for Time {
         Ok(time.filter(|time| self.0.contains(time)))
     }
 
+    fn show(&self, time: &Duration) -> Text {
+        Text::of(MICROSECONDS.show(time.as_micros()))
+    }
+
+    /// A limit that can be long is never meant to be under 100 ms. A threshold, from zero, may be.
+    fn lacks_unit(&self, text: &[u8]) -> bool {
+        let is_long_limit = !self.0.start().is_zero() && self.0.end().as_secs() > 0;
+        let is_small = |number: f64| 0.0 < number && number < 100.0;
+        is_long_limit && integer(text).is_some_and(is_small)
+    }
+
     fn advice(&self) -> Text {
         let show = |time: &Duration| MICROSECONDS.show(time.as_micros());
         let (least, most) = (show(self.0.start()), show(self.0.end()));
@@ -111,6 +165,14 @@ impl Kind for Timeout {
         }
     }
 
+    fn show(&self, time: &Self::Value) -> Text {
+        OrOff(Time(self.0.clone())).show(time)
+    }
+
+    fn lacks_unit(&self, text: &[u8]) -> bool {
+        Time(self.0.clone()).lacks_unit(text)
+    }
+
     fn advice(&self) -> Text {
         OrOff(Time(self.0.clone())).advice()
     }
@@ -129,6 +191,16 @@ impl<K: Kind> Kind for OrOff<K> {
         Ok(self.0.parse(text)?.map(Some))
     }
 
+    fn show(&self, value: &Self::Value) -> Text {
+        value
+            .as_ref()
+            .map_or("off".into(), |value| self.0.show(value))
+    }
+
+    fn lacks_unit(&self, text: &[u8]) -> bool {
+        self.0.lacks_unit(text)
+    }
+
     fn advice(&self) -> Text {
         Text::of(format_args!("\"off\" or {}", self.0.advice()))
     }
@@ -145,14 +217,19 @@ impl Kind for OutputPath {
         // A switch's word, or a stray blank, would otherwise become the name of a file.
         Ok(match (Switch.parse(text)?, trim(text)) {
             (Some(false), _) | (_, b"") => Some(None),
-            (Some(true), _) | (_, b"stdout") => None,
+            (Some(true), _) => None,
+            (None, _) if is_one_of(text, &["stdout"]) => Some(Some(try_c_string(b"/dev/stdout")?)),
             (None, _) if is_one_of(text, &["stderr"]) => Some(Some(try_c_string(b"stderr")?)),
             (None, path) => Some(Some(try_c_string(path)?)),
         })
     }
 
+    fn show(&self, text: &Self::Value) -> Text {
+        text.as_deref().unwrap_or(c"off").into()
+    }
+
     fn advice(&self) -> Text {
-        "\"stderr\", a path or \"off\"".into()
+        "\"stderr\", \"stdout\", a path or \"off\"".into()
     }
 
     fn is_variable_only(&self) -> bool {
@@ -171,6 +248,10 @@ impl Kind for Credential {
         let is_off = trim(text).is_empty() || is_one_of(text, &["off"]);
         let source = (!is_off).then(|| try_c_string(trim(text)));
         source.transpose().map(Some)
+    }
+
+    fn show(&self, text: &Self::Value) -> Text {
+        text.as_deref().unwrap_or(c"off").into()
     }
 
     fn advice(&self) -> Text {

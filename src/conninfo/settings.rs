@@ -1,14 +1,14 @@
 //! Declares each of our own settings once. A setting is a variable, `OXIPQ_NAME`, and a keyword,
-//! `oxipq_name`, which wins. An empty value stands for the default.
+//! `oxipq_name`, and a line of the settings file, `name`. `precedence` chooses between them.
 
 use std::ffi::{CStr, CString};
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::kinds::*;
 use super::table::{Declaration, own_option};
-use super::{Error, Key, Options, PasswordSource};
-use crate::sys::environment;
-use crate::sys::memory::try_c_string;
+use crate::sys::memory::OutOfMemory;
+use crate::text::message::Text;
 
 /// A write is this buffer plus one request, and must fit the kernel's largest TCP packet of just
 /// under 64 kB. A second, tiny packet would wake the server again.
@@ -29,9 +29,20 @@ macro_rules! settings {
         }
 
         impl Settings {
-            pub(super) fn read(&mut self, options: &Options) -> Result<(), Error> {
-                $(Setting::$name.read(options, &$kind, &mut self.$name)?;)*
-                Ok(())
+            /// Returns whether `text` is valid. An empty one stands for the default.
+            pub(super) fn set(&mut self, setting: Setting, text: &[u8]) -> Result<bool, OutOfMemory> {
+                Ok(match setting {
+                    $(Setting::$name => {
+                        let value = if text.is_empty() { Some($default) } else { $kind.parse(text)? };
+                        value.map(|value| self.$name = value).is_some()
+                    })*
+                })
+            }
+
+            pub(super) fn show(&self, setting: Setting) -> Text {
+                match setting {
+                    $(Setting::$name => $kind.show(&self.$name)),*
+                }
             }
         }
 
@@ -56,6 +67,24 @@ macro_rules! settings {
             pub(super) fn variable(self) -> &'static CStr {
                 match self {
                     $(Self::$name => $variable),*
+                }
+            }
+
+            pub(super) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name)),*
+                }
+            }
+
+            pub(super) fn advice(self) -> Text {
+                match self {
+                    $(Self::$name => $kind.advice()),*
+                }
+            }
+
+            pub(super) fn lacks_unit(self, text: &[u8]) -> bool {
+                match self {
+                    $(Self::$name => $kind.lacks_unit(text)),*
                 }
             }
 
@@ -96,13 +125,15 @@ settings! {
     busy_poll: Option<Duration> = None, c"OXIPQ_BUSY_POLL", Timeout(Duration::from_micros(1)..=Duration::from_millis(10));
     /// Whether to move on from a host that is full or hangs up, and to race a host's addresses.
     failover: bool = false, c"OXIPQ_FAILOVER", Switch;
+    /// Whether `oxipq-run` and the wheel stand aside.
+    disable: bool = false, c"OXIPQ_DISABLE", ProgramSwitch;
     /// The file that holds the password. It ends up in [`Host::password_source`].
     password_file: Option<CString> = None, c"OXIPQ_PASSWORD_FILE", Credential;
     /// The shell command that prints the password. It ends up there too.
     password_command: Option<CString> = None, c"OXIPQ_PASSWORD_COMMAND", Credential;
     /// How long a connect goes round its hosts, while the cause of its failure may pass.
     connect_retry: Option<Duration> = None, c"OXIPQ_CONNECT_RETRY", Timeout(Duration::from_millis(1)..=LONGEST_TIME);
-    /// Where the log goes: `stderr`, or a path.
+    /// Where the log goes: `stderr`, or a path such as `/dev/stdout`.
     log: Option<CString> = None, c"OXIPQ_LOG", OutputPath;
     /// A command that takes this long is logged.
     log_slow: Option<Duration> = Some(Duration::from_secs(1)), c"OXIPQ_LOG_SLOW", OrOff(Time(Duration::ZERO..=LONGEST_TIME));
@@ -110,38 +141,28 @@ settings! {
     log_stats: Option<Duration> = None, c"OXIPQ_LOG_STATS", Timeout(Duration::from_secs(1)..=LONGEST_TIME);
 }
 
-impl Settings {
-    pub(super) fn password_source(&self) -> Result<Option<PasswordSource>, Error> {
-        let copy = |text: &CString| try_c_string(text.to_bytes());
-        Ok(match (&self.password_file, &self.password_command) {
-            (None, None) => None,
-            _ if environment::is_server() => None,
-            (Some(path), None) => Some(PasswordSource::File(copy(path)?)),
-            (None, Some(command)) => Some(PasswordSource::Command(copy(command)?)),
-            (Some(_), Some(_)) => return Err(Error::TwoPasswordSources),
-        })
+impl Setting {
+    /// Takes the name in any case, with or without `oxipq_`.
+    pub(super) fn named(name: &[u8]) -> Option<Self> {
+        let is_named = |setting: &Self| {
+            name.eq_ignore_ascii_case(setting.name().as_bytes())
+                || name.eq_ignore_ascii_case(setting.variable().to_bytes())
+        };
+        Self::ALL.iter().copied().find(is_named)
+    }
+
+    /// Whether `Config::settings` has it. The others are for a whole program, or for one host.
+    pub(super) fn is_per_connection(self) -> bool {
+        !matches!(
+            self,
+            Self::disable | Self::password_file | Self::password_command
+        )
     }
 }
 
-impl Setting {
-    /// Leaves `field` alone if neither the keyword nor the variable has a value.
-    fn read<K: Kind>(self, options: &Options, kind: &K, field: &mut K::Value) -> Result<(), Error> {
-        let mut store = |name: &CStr, text: &[u8]| {
-            if !text.is_empty() {
-                *field = kind.parse(text)?.ok_or_else(|| Error::InvalidSetting {
-                    name: name.into(),
-                    value: text.into(),
-                    advice: kind.advice(),
-                })?;
-            }
-            Ok(())
-        };
-        let variable = self.variable();
-        match options.get(Key::Setting(self)) {
-            Some(text) => store(self.declaration().keyword, text.to_bytes()),
-            None if kind.is_variable_only() && environment::is_untrusted() => Ok(()),
-            None => environment::read(variable, |text| store(variable, text)).unwrap_or(Ok(())),
-        }
+impl Display for Setting {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Key;
 use super::options::allowed;
+use super::settings::Setting;
 
 /// In a shorter word, one wrong letter makes a different word.
 const SHORTEST_WORD: usize = 4;
@@ -25,18 +26,33 @@ const SYNONYMS: &[(&str, Key)] = &[
 pub(super) fn meant_by(word: &[u8]) -> Option<Key> {
     let mut buffer = [0; LONGEST_WORD];
     let word = letters(word, &mut buffer).filter(|word| word.len() >= SHORTEST_WORD)?;
+    match SYNONYMS.iter().find(|(name, _)| name.as_bytes() == word) {
+        Some(&(_, key)) => Some(key),
+        None => nearest(word, |key| allowed(key).is_ok()),
+    }
+}
+
+/// Like [`meant_by`], among our settings, and also those that have no keyword.
+pub(super) fn setting_meant_by(word: &[u8]) -> Option<Setting> {
+    let mut buffer = [0; LONGEST_WORD];
+    match nearest(letters(word, &mut buffer)?, |key| {
+        matches!(key, Key::Setting(_))
+    }) {
+        Some(Key::Setting(setting)) => Some(setting),
+        _ => None,
+    }
+}
+
+fn nearest(word: &[u8], is_candidate: fn(Key) -> bool) -> Option<Key> {
     let find = |matches: fn(&[u8], &[u8]) -> bool| {
-        Key::all().filter(|&key| allowed(key).is_ok()).find(|key| {
+        Key::all().filter(|&key| is_candidate(key)).find(|key| {
             let mut buffer = [0; LONGEST_WORD];
             letters(key.declaration().keyword.to_bytes(), &mut buffer).is_some_and(|name| {
                 matches(name, word) || matches(name.strip_prefix(b"oxipq").unwrap_or(name), word)
             })
         })
     };
-    match SYNONYMS.iter().find(|(name, _)| name.as_bytes() == word) {
-        Some(&(_, key)) => Some(key),
-        None => find(<[u8]>::eq).or_else(|| find(is_one_slip)),
-    }
+    find(<[u8]>::eq).or_else(|| find(is_one_slip))
 }
 
 /// A word in lower case, without `_` and `-`.

@@ -39,7 +39,7 @@ use crate::sys::process::Process;
 /// How long a line waits for room in a pipe. Once one is dropped, none waits until one is written.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
-const STDERR: &CStr = c"stderr";
+pub(crate) const STDERR: &CStr = c"stderr";
 
 /// The lines that were lost since the last that was written.
 static DROPPED: AtomicU64 = AtomicU64::new(0);

@@ -41,3 +41,10 @@ pub(crate) fn is_untrusted() -> bool {
 pub(crate) fn is_server() -> bool {
     dynamic::is_exported(c"PostmasterPid")
 }
+
+/// The last part of the path that was executed. Unlike `argv[0]`, a program's title leaves it alone.
+pub(crate) fn program_name() -> Option<&'static [u8]> {
+    // SAFETY: the entry is absent, or a C string that the kernel put on the first stack.
+    let path = unsafe { c_str(libc::getauxval(libc::AT_EXECFN) as *const c_char) }?;
+    path.to_bytes().rsplit(|&byte| byte == b'/').next()
+}

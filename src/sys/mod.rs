@@ -24,6 +24,7 @@ pub(crate) mod events;
 pub(crate) mod file;
 pub(crate) mod gss;
 pub(crate) mod inet;
+pub(crate) mod inherited;
 pub(crate) mod ldap;
 pub(crate) mod locale;
 pub(crate) mod log_file;

@@ -277,8 +277,8 @@ def test_a_privileged_program_ignores_both(
     def outcomes():
         for source in public_sources:
             env = {**source, "TEST_CONNINFO": conninfo, "OXIPQ_CONFIG": "off"}
-            words = subprocess.check_output([copy, "privileged"], env=env, text=True).split()
-            yield words[0], " ".join(words[1:][-3:])
+            output = subprocess.check_output([copy, "privileged"], env=env, text=True)
+            yield output[0], output.splitlines()[0][2:].rpartition(": ")[2]
 
     assert list(outcomes()) == [("0", "")] * 2
     make_privileged(copy)

@@ -84,7 +84,9 @@ def test_causes_that_pass(connect):
 def test_a_socket_that_is_not_there_yet(connect, server, home):
     """The first round is over before PQconnectStart returns."""
     name = f".s.PGSQL.{server.port}"
-    with after_failures(home / "log", 2, lambda: (home / name).symlink_to(server.socket_directory / name)):
+    with after_failures(
+        home / "log", 2, lambda: (home / name).symlink_to(server.socket_directory / name)
+    ):
         [outcome] = connect(server.conninfo(host=home), OXIPQ_LOG="log")
     assert outcome.ok
 
@@ -152,17 +154,28 @@ def test_a_promotion_is_waited_out(logins, new_cluster, closed_port, home):
         def run(how, conninfos, log):
             outcomes.append(logins.on_ours(*conninfos, how=how, env={**LONG, "OXIPQ_LOG": log})[-1])
 
-        threads = [threading.Thread(target=run, args=[*case, log]) for case, log in zip(cases, logs, strict=True)]
+        threads = [
+            threading.Thread(target=run, args=[*case, log])
+            for case, log in zip(cases, logs, strict=True)
+        ]
         for thread in threads:
             thread.start()
         for log in logs:
-            wait_until(lambda log=log: log.exists() and log.read_text().count("read-only") >= 2, "a retry")
+            wait_until(
+                lambda log=log: log.exists() and log.read_text().count("read-only") >= 2, "a retry"
+            )
         promote(standby)
         for thread in threads:
             thread.join()
     assert [(outcome.ok, outcome.port) for outcome in outcomes] == [(1, str(standby.port))] * 3
-    events = [(event["port"], event["outcome"]) for event in parse_events(logs[0].read_bytes(), "connect")]
-    assert events[:3] == [(closed_port, "failed"), (standby.port, "failed"), (closed_port, "failed")]
+    events = [
+        (event["port"], event["outcome"]) for event in parse_events(logs[0].read_bytes(), "connect")
+    ]
+    assert events[:3] == [
+        (closed_port, "failed"),
+        (standby.port, "failed"),
+        (closed_port, "failed"),
+    ]
 
 
 def test_a_lone_address_does_not_keep_the_driver_from_a_better_one(logins, closed_port, server):
@@ -172,7 +185,9 @@ def test_a_lone_address_does_not_keep_the_driver_from_a_better_one(logins, close
 
 
 def test_prefer_standby_in_two_passes_is_not_held_up(logins, closed_port, server):
-    passes = [lone(port, target) for target in ("standby", "any") for port in (closed_port, server.port)]
+    passes = [
+        lone(port, target) for target in ("standby", "any") for port in (closed_port, server.port)
+    ]
     outcomes = logins.on_ours(*passes * 2, how="polling", env=LONG)
     assert [outcome.ok for outcome in outcomes] == [0, 0, 0, 1] * 2
 

@@ -305,7 +305,9 @@ def test_a_role_at_its_limit_does_not_count_against_others(connect, server):
         with ScriptedServer(lambda client: (client.let_in(), client.wait_for_hangup())) as spare:
             both = server.port, spare.port
             limited = among(*both, user="limited")
-            connect(limited, among(*both), limited, among(*both, user="limited", dbname="template1"))
+            connect(
+                limited, among(*both), limited, among(*both, user="limited", dbname="template1")
+            )
     finally:
         server.sql("DROP USER limited")
     first, second = both

@@ -26,7 +26,9 @@ def promote(standby: Cluster) -> None:
 
 def set_read_only(server: Cluster, value: str = "on") -> None:
     """Demotes the server, or with "off" undoes that. Returns once every backend has been told."""
-    server.sql(f"ALTER SYSTEM SET default_transaction_read_only = {value}", "SELECT pg_reload_conf()")
+    server.sql(
+        f"ALTER SYSTEM SET default_transaction_read_only = {value}", "SELECT pg_reload_conf()"
+    )
     wait_until(lambda: server.sql("SHOW default_transaction_read_only") == value, "the reload")
 
 

@@ -87,10 +87,15 @@ def _try_to_switch(driver: str) -> None:
 
 
 def _is_disabled() -> bool:
+    """The variable works without the library, which may be what is at fault."""
     import os
 
     value = os.environ.get("OXIPQ_DISABLE", "").strip().lower()
-    if value in {"", "0", "off", "false", "no"}:
+    if not value:
+        from oxipq._settings import is_disabled
+
+        return is_disabled()
+    if value in {"0", "off", "false", "no"}:
         return False
     if value in {"1", "on", "true", "yes"}:
         return True

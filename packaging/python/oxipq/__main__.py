@@ -1,7 +1,7 @@
-"""Says which library each installed driver's calls reach.
+"""Says which library each installed driver's calls reach, and which settings are in force.
 
-Exits with 0 if every driver that can be switched is on oxipq, 1 if one is not, and 3 if none is
-installed.
+Exits with 0 if every driver that can be switched is on oxipq, 1 if one is not or a setting has a
+mistake, and 3 if none is installed.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from oxipq import _CTYPES_MODULE, _DRIVERS
+from oxipq import _CTYPES_MODULE, _DRIVERS, _settings
 from oxipq._switch import oxipq_version
 
 IMPLEMENTATIONS = {"psycopg": "python", "psycopg_c": "c", "psycopg_binary": "binary"}
@@ -98,7 +98,11 @@ def version_at(library: str) -> str | None:
 
 
 def main() -> int:
-    argparse.ArgumentParser("python -m oxipq", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser("python -m oxipq", description=__doc__)
+    parser.add_argument(
+        "program", nargs="?", default="", help="apply the settings file's sections for this program"
+    )
+    program = os.path.basename(parser.parse_args().program)
     outcomes = []
     for driver, modules in _DRIVERS.items():
         if find_spec(package_of(modules)):
@@ -110,8 +114,12 @@ def main() -> int:
             print(f"{package}: cannot be switched: {reason}")
     if not outcomes:
         print("Neither psycopg nor psycopg2 is installed.")
-        return 3
-    return 0 if all(outcomes) else 1
+    are_valid, lines = _settings.report(program)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(os.fsencode(f"\n{lines}"))
+    if not are_valid or not all(outcomes):
+        return 1
+    return 0 if outcomes else 3
 
 
 if __name__ == "__main__":

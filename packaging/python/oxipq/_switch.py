@@ -20,9 +20,9 @@ from importlib.util import find_spec
 
 from oxipq import _CTYPES_MODULE, _displaced, _elf
 from oxipq._displaced import CannotSwitch, Defaults
+from oxipq._settings import LIBRARY
 
 SONAME = "libpq.so.5"
-LIBRARY = os.path.join(os.path.dirname(__file__), SONAME)
 PRIVATE_SONAME = "liboxipq.5"
 
 

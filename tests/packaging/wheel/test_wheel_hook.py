@@ -6,6 +6,7 @@ import pytest
 from environments import ASK, Venv, borrow_drivers
 
 import conda_forge
+from support.options import save
 from support.project import missing, output_of
 from support.tree import Observed, observe
 
@@ -84,3 +85,13 @@ def test_the_start_file_serves_without_the_pth_file(wheel, venv, env, version, t
     env["PYTHONPATH"] += f":{borrow_drivers(venv, tmp_path)}"
     run = observe(own.python, "-c", ASK, env=env)
     assert run == Observed(0, f"{version}\n", "", {own.library})
+
+
+def test_the_settings_file_turns_it_off(python, on_oxipq, home):
+    is_mapped = "; print('oxipq/libpq' in open('/proc/self/maps').read())"
+    save(home / "conf", "[program=python*]\ndisable = on\n")
+    run = python(ASK + is_mapped, OXIPQ_CONFIG="conf")
+    assert (run.status, run.stdout, run.stderr) == (0, "None\nFalse\n", "")
+    assert python(ASK, OXIPQ_CONFIG="conf", OXIPQ_DISABLE="0") == on_oxipq
+    save(home / "conf", "[program=other]\ndisable = on\n")
+    assert python(ASK, OXIPQ_CONFIG="conf") == on_oxipq

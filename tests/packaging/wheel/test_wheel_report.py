@@ -4,6 +4,8 @@ import pytest
 from environments import Venv
 
 from support.launcher import build_libpq
+from support.options import save
+from support.settings_file import listed, mistakes
 from support.tree import observe
 
 UNSWITCHABLE = [
@@ -17,7 +19,7 @@ UNSWITCHABLE = [
 def report(venv, environment):
     def report(venv=venv, **env):
         run = observe(venv.python, "-m", "oxipq", env={**environment, **env})
-        return run.status, run.stdout.splitlines()
+        return run.status, run.stdout.partition("\n\n")[0].splitlines()
 
     return report
 
@@ -53,3 +55,13 @@ def test_a_driver_that_does_not_import(report, home):
 def test_no_driver(report, wheel, tmp_path):
     empty = Venv.create(tmp_path / "venv", wheel)
     assert report(empty) == (3, ["Neither psycopg nor psycopg2 is installed."])
+
+
+def test_the_settings_and_their_mistakes(venv, environment, home):
+    save(home / "conf", "pool = 1\n[program=gunicorn]\npool = 2\n")
+    env = {**environment, "OXIPQ_CONFIG": "conf"}
+    run = observe(venv.python, "-m", "oxipq", "gunicorn", env=env)
+    assert (run.status, listed(run.stdout)["pool"]) == (0, ("2", "conf:3"))
+    run = observe(venv.python, "-m", "oxipq", env={**env, "OXIPQ_REPLY_TIMOUT": "1s"})
+    assert (run.status, listed(run.stdout)["pool"]) == (1, ("1", "conf:1"))
+    assert "did you mean OXIPQ_REPLY_TIMEOUT" in mistakes(run.stdout)[0]
