@@ -1,6 +1,7 @@
 """Fixtures, on top of those in tests/. docs/drivers.md is the introduction."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,13 @@ def built():
     assert "DRIVERS" in os.environ, "run these tests with `make test-drivers`"
     assert not routes, "run these tests under tests/drivers/loopback-only"
     return Path(os.environ["DRIVERS"])
+
+
+@pytest.fixture(scope="session")
+def newer_pgbouncer(built, shared_directory):
+    """A copy that the server's account can read."""
+    copy = shutil.copytree(built / "pgbouncer", shared_directory / "pgbouncer", symlinks=True)
+    return copy / "pgbouncer"
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The speed settings, under drivers' event loops and behind poolers."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -43,13 +42,6 @@ def test_ruby_loop(finishes):
 def test_node_loop(finishes, built):
     script = PROGRAMS / "transactions.js"
     finishes(require_command("node"), script, NODE_PATH=built / "node/node_modules")
-
-
-@pytest.fixture(scope="module")
-def newer_pgbouncer(built, shared_directory):
-    """A copy that the server's account can read."""
-    copy = shutil.copytree(built / "pgbouncer", shared_directory / "pgbouncer", symlinks=True)
-    return copy / "pgbouncer"
 
 
 @pytest.fixture
