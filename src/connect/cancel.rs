@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::attempt::Context;
-use super::encryption::{Method, Plan};
+use super::encryption::Method;
 use super::route::Route;
 use super::stage::{AttemptStage, Stage};
 use super::{Connector, Mode, PollStatus, Purpose};
@@ -12,9 +12,9 @@ use crate::link::Link;
 use crate::session::{Logged, Server};
 use crate::sys::address::SocketAddress;
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_concat, try_to_vec};
-use crate::sys::poll;
-use crate::transport::tls::Passphrase;
-use crate::transport::{Cancel, Cancelled, Limits, Stream};
+use crate::sys::poll::{self, Interest};
+use crate::transport::tls::{Passphrase, TlsError};
+use crate::transport::{Cancel, Cancelled, Limits, Stream, StreamError};
 
 /// A CancelRequest has this code where a start-up packet has its protocol version.
 const CANCEL_CODE: u32 = 1234 << 16 | 5678;
@@ -25,6 +25,8 @@ pub(crate) fn cancel_request(server: &Server) -> Result<Vec<u8>, OutOfMemory> {
 }
 
 /// Follows the opening of the link.
+// Not inlined, so that its frame is not on the stack during the connect: see test_stack.py.
+#[inline(never)]
 pub(super) fn start_timeouts(cx: &mut Context<'_>) -> Result<(), Logged> {
     let limits = Limits {
         reply: cx.config.settings.reply_timeout,
@@ -54,8 +56,6 @@ struct Target {
 }
 
 impl Target {
-    // Not inlined, so that a connect without timeouts has no room for one on its stack.
-    #[inline(never)]
     fn of(cx: &Context<'_>) -> Result<Box<Self>, OutOfMemory> {
         let server = cx.link.server();
         let has_key = !server.cancel_key.is_empty();
@@ -83,6 +83,8 @@ impl Target {
             address: self.address,
             request: try_to_vec(self.request.as_deref()?).ok()?,
             passphrase: self.passphrase.clone(),
+            // The key must have the session's protection, whatever the options would fall back to.
+            encryption: Some(self.encryption),
         };
         let route = Route::to_host(&self.config, Some(&self.host)).ok()?;
         Connector::with(self.config.clone(), purpose, route).ok()
@@ -99,33 +101,43 @@ impl Cancel for Target {
     }
 
     fn send(&self, deadline: Instant, is_wanted: &dyn Fn() -> bool) -> Cancelled {
-        let (mut link, mut outcome) = (Link::default(), Cancelled::NotSent);
         let Some(mut connector) = self.connector().filter(|_| Instant::now() < deadline) else {
-            return outcome;
+            return Cancelled::NotSent;
         };
         // This thread keeps to its own deadline, so it needs no waker.
         connector.mode = Mode::Blocking;
-        // The start only dials. The key must not go out with less protection than the session has,
-        // whatever the options would fall back to.
-        let (true, Some(attempt)) = (connector.start(&mut link), &mut connector.attempt) else {
-            return outcome;
-        };
-        attempt.encryption = Plan::only(self.encryption);
-        let mut interest = poll::Interest::Write;
-        while let Some(fd) = connector.descriptor(&link)
-            && poll::wait(fd, interest, Some(deadline)) == Ok(true)
-            && (outcome == Cancelled::Unconfirmed || Instant::now() < deadline && is_wanted())
-        {
-            match connector.poll(&mut link) {
-                Ok(PollStatus::Pending(next)) => interest = next,
-                Ok(PollStatus::Done) => return Cancelled::Confirmed,
-                Ok(PollStatus::Failed) | Err(_) => break,
-            }
+        let link = &mut Link::default();
+        let mut interest = connector.start(link).then_some(Interest::Write);
+        while interest.is_some_and(|interest| is_ready(link, interest, deadline)) && is_wanted() {
+            interest = match connector.poll(link) {
+                Ok(PollStatus::Pending(interest)) => Some(interest),
+                _ => None,
+            };
             if matches!(connector.stage, Stage::At(AttemptStage::Cancelling)) {
-                outcome = Cancelled::Unconfirmed;
+                return await_close(link, deadline);
             }
         }
-        connector.abandon(&mut link);
-        outcome
+        Cancelled::NotSent
     }
+}
+
+fn is_ready(link: &Link, interest: Interest, deadline: Instant) -> bool {
+    let is_ready = |fd| poll::wait(fd, interest, Some(deadline)) == Ok(true);
+    link.socket().is_some_and(is_ready) && Instant::now() < deadline
+}
+
+/// The server closes the socket once it has acted on the request.
+fn await_close(link: &mut Link, deadline: Instant) -> Cancelled {
+    use TlsError::{Closed, Truncated};
+    while is_ready(link, Interest::Read, deadline) {
+        match link.read_expecting_close() {
+            Ok(false) => {}
+            // Pgpool-II sends no TLS alert first.
+            Err(StreamError::Closed | StreamError::Tls(Closed | Truncated)) => {
+                return Cancelled::Confirmed;
+            }
+            Ok(true) | Err(_) => break,
+        }
+    }
+    Cancelled::Unconfirmed
 }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::attempt::{Attempt, LoginState};
+use super::encryption::Plan;
 use super::route::{self, Found};
 use super::stage::{Stage, Step, Wait};
 use super::{Connector, Error, Mode, Purpose};
@@ -73,6 +74,13 @@ impl Connector {
         let haste = self.haste_at(&address);
         let attempt = self.attempt.insert(Attempt::new(address, &self.config));
         attempt.haste = haste;
+        if let Purpose::Cancel {
+            encryption: Some(method),
+            ..
+        } = self.purpose
+        {
+            attempt.encryption = Plan::only(method);
+        }
         attempt
     }
 }

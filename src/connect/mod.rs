@@ -71,6 +71,8 @@ enum Purpose {
         /// The session's key passphrase. The application's hook needs a `PGconn`, so it cannot be
         /// asked again.
         passphrase: Passphrase,
+        /// The only kind to try. With `None`, the options decide.
+        encryption: Option<encryption::Method>,
     },
     /// The options were rejected, so no connection is made. The first start logs the reason.
     InvalidOptions(Option<conninfo::Error>),
@@ -136,6 +138,7 @@ impl Connector {
             address,
             request,
             passphrase: passphrase.unwrap_or(Passphrase::Withheld),
+            encryption: None,
         };
         let route = self.route.current_host_only()?;
         Self::with(self.config.clone(), purpose, route).map(Some)

@@ -46,7 +46,11 @@ def test_a_lock_leaves_no_backends_behind(program, gss_server, ticket):
         # Each of the eight threads has a backend, and at most one more that is being cancelled.
         assert 0 < waiters <= (16 if setting == "REPLY" else 8)
 
-    each_at_once(run, (CLEAR, "REPLY"), (TLS, "REPLY"), (GSS, "REPLY"), (CLEAR, "QUERY"))
+    direct = gss_server.conninfo(**TLS)
+    at_once(
+        lambda: each_at_once(run, (CLEAR, "REPLY"), (TLS, "REPLY"), (GSS, "REPLY"), (CLEAR, "QUERY")),
+        lambda: lock.on_ours("pipeline_of_many_transactions", direct, conninfo=direct, env=REPLY),
+    )
 
 
 def test_a_late_cancel(program, server, gss_server, ticket):

@@ -44,5 +44,6 @@ def test_under_gvisor(program, tls_server, home):
     at_once(lambda: run("with_own_server", "none"), lambda: run("with_postgresql", "host"))
 
 
-def test_ten_thousand_waiting_connections_cost_nothing(program):
-    print(build(program, "many", "silent_server").on_ours("many_wait", 10_000, 1000).stdout)
+@pytest.mark.parametrize("scenario", scenarios("faults/timeouts/many"))
+def test_ten_thousand_connections(program, scenario):
+    print(build(program, "many", "silent_server").on_ours(scenario).stdout)

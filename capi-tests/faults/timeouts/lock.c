@@ -83,4 +83,23 @@ static void behind_a_lock(void)
     printf("%ld\n", most);
 }
 
-SCENARIOS(SCENARIO(behind_a_lock))
+/* The server has all of the commands, and would begin each as the one before it is cancelled. */
+static void pipeline_of_many_transactions(void)
+{
+    PGconn *conn = connect_to_server(), *observer = connect_directly();
+    char sql[100];
+
+    snprintf(sql, sizeof sql, "SELECT count(*) FROM pg_stat_activity WHERE pid = %d", PQbackendPID(conn));
+    enter_pipeline(conn);
+    for (int i = 0; i < 20; i++) {
+        SEND(conn, FOR_EVER);
+        CHECK(PQsendPipelineSync(conn));
+    }
+    drop(PQgetResult(conn), PGRES_FATAL_ERROR);
+    PQfinish(conn);
+    while (ask_number(observer, sql) > 0)
+        sleep_for(0.05);
+    PQfinish(observer);
+}
+
+SCENARIOS(SCENARIO(behind_a_lock), SCENARIO(pipeline_of_many_transactions))

@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -33,13 +32,13 @@ typedef struct {
     long long nanoseconds, wakeups;
 } Work;
 
-/* That of the one other thread. */
+/* That of the watchdog, which is the oldest thread after the first. */
 static Work work_so_far(void)
 {
     DIR *tasks = opendir("/proc/self/task");
     Work work = {-1, -1};
 
-    for (struct dirent *task; (task = readdir(tasks));) {
+    for (struct dirent *task; work.wakeups < 0 && (task = readdir(tasks));) {
         char path[300];
         FILE *file;
 
@@ -62,22 +61,45 @@ static PGconn *waiting(const char *limits)
     return conn;
 }
 
-/* The arguments are how many connections wait, and for how many milliseconds. */
-static void many_wait(void)
+#define COUNT 10000
+
+static PGconn *conns[COUNT];
+static double longest_finish;
+
+static void finish(PGconn *conn)
 {
-    long count = number_argument(0);
-    PGconn **conns = calloc(count, sizeof *conns);
+    double start = now();
+
+    PQfinish(conn);
+    double spent = now() - start;
+    longest_finish = spent > longest_finish ? spent : longest_finish;
+}
+
+static void report(Work before, Work after)
+{
+    printf("watchdog: %.1f ms in %lld wake-ups; longest PQfinish: %.2f ms\n",
+           (after.nanoseconds - before.nanoseconds) / 1e6, after.wakeups - before.wakeups,
+           longest_finish * 1e3);
+}
+
+static void set_up(void)
+{
     struct rlimit files;
 
     CHECK_INT(getrlimit(RLIMIT_NOFILE, &files), 0);
     files.rlim_cur = files.rlim_max;
     CHECK_INT(setrlimit(RLIMIT_NOFILE, &files), 0);
     start_silent_server();
-    for (long i = 0; i < count; i++)
+}
+
+static void none_falls_due(void)
+{
+    set_up();
+    for (int i = 0; i < COUNT; i++)
         conns[i] = waiting(i % 2 ? "oxipq_reply_timeout=1h" : "oxipq_query_timeout=1h");
 
     Work before = work_so_far();
-    sleep_for(number_argument(1) / 1e3);
+    sleep_for(1);
     Work after = work_so_far();
     CHECK_INT(looks, 0);
     CHECK(after.wakeups - before.wakeups <= 2);
@@ -87,20 +109,34 @@ static void many_wait(void)
     PGconn *due = waiting("oxipq_reply_timeout=10ms");
     while (looks == 0)
         sleep_for(0.01);
-    double longest = 0;
-    for (long i = 0; i < count; i++) {
-        double start = now();
-
-        PQfinish(conns[i]);
-        longest = now() - start > longest ? now() - start : longest;
-    }
+    for (int i = 0; i < COUNT; i++)
+        finish(conns[i]);
     stalls_watchdog = false;
     drop(PQgetResult(due), PGRES_FATAL_ERROR);
     CHECK_INT(looks, 2);
     PQfinish(due);
-    free(conns);
-    printf("watchdog: %lld ns, longest PQfinish: %.2f ms\n", after.nanoseconds - before.nanoseconds,
-           longest * 1e3);
+    report(before, after);
 }
 
-SCENARIOS(SCENARIO(many_wait))
+static void all_fall_due(void)
+{
+    set_up();
+    PGconn *idle = connect_with("oxipq_reply_timeout=1s");
+    for (int i = 0; i < COUNT; i++)
+        conns[i] = connect_with("oxipq_reply_timeout=1s");
+
+    Work before = work_so_far();
+    for (int i = 0; i < COUNT; i++)
+        SEND(conns[i], "SELECT 1");
+    for (int i = 0; i < COUNT; i++) {
+        drop(PQgetResult(conns[i]), PGRES_FATAL_ERROR);
+        finish(conns[i]);
+    }
+    CHECK_INT(looks, 2 * COUNT);
+    report(before, work_so_far());
+    for (int i = 0; i < COUNT; i++)
+        await_cancel_request();
+    PQfinish(idle);
+}
+
+SCENARIOS(SCENARIO(none_falls_due), SCENARIO(all_fall_due))

@@ -34,9 +34,9 @@ void start_silent_server(void)
 
     CHECK(bind(listener, (struct sockaddr *) &address, length) == 0 && listen(listener, 100) == 0);
     CHECK_INT(getsockname(listener, (struct sockaddr *) &address, &length), 0);
-    CHECK_INT(socketpair(AF_UNIX, SOCK_STREAM, 0, to_program), 0);
+    CHECK_INT(pipe(to_program), 0);
     if (fork() == 0) {
-        struct pollfd events[] = {{listener, POLLIN, 0}, {to_program[1], POLLIN, 0}};
+        struct pollfd events[] = {{listener, POLLIN, 0}, {to_program[1], 0, 0}};
 
         close(to_program[0]);
         while (poll(events, 2, -1) > 0 && !events[1].revents)

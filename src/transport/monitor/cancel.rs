@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::clocks::{Run, Word};
+use super::clocks::{Run, Wait, Word};
 use super::watch::Watch;
 use crate::sys::address::SocketAddress;
 use crate::sys::clock;
@@ -21,6 +21,8 @@ use crate::transport::Stream;
 
 /// The server starts a process for each request, so it must not get thousands at once.
 const THREADS_PER_SERVER: usize = 16;
+/// Lets the server begin its next command.
+const FOLLOWER_PAUSE: Duration = Duration::from_millis(100);
 
 static QUEUES: PerProcess<Vec<Queue>> = PerProcess::new();
 
@@ -81,6 +83,10 @@ impl Canceller {
             && self.needs_session()
         {
             *kept = stream.take();
+            // The session may go on in another process.
+            if let Some(Stream::Tls(tls)) = &mut *kept {
+                tls.abandon();
+            }
         }
     }
 
@@ -120,6 +126,20 @@ impl Request {
             self.watch.socket.shut_down();
         }
         canceller.end();
+        if outcome == Cancelled::Confirmed && self.run.is_none() {
+            self.cancel_followers(deadline);
+        }
+    }
+
+    /// The server goes on with the rest of a closed pipeline, until one of its writes fails. The
+    /// first one after the close still succeeds.
+    fn cancel_followers(&self, deadline: Instant) {
+        let cancel = &self.watch.canceller.cancel;
+        let is_alone = self.watch.clocks.wait().is_some_and(Wait::is_alone);
+        for _ in (0..2).filter(|_| !is_alone && !cancel.needs_session()) {
+            std::thread::sleep(FOLLOWER_PAUSE);
+            cancel.send(deadline, &|| true);
+        }
     }
 }
 
@@ -154,7 +174,7 @@ impl Queue {
 pub(super) fn begin(watch: &Arc<Watch>, run: Option<Run>) -> bool {
     let canceller = &watch.canceller;
     canceller.busy_in.store(Process::current().number(), SeqCst);
-    let (server, request) = (*canceller.cancel.address(), watch.clone());
+    let server = *canceller.cancel.address();
     let mut queues = QUEUES.lock();
     if !queues.iter().any(|queue| queue.is_for(&server)) {
         _ = queues.try_push(Queue {
@@ -165,7 +185,7 @@ pub(super) fn begin(watch: &Arc<Watch>, run: Option<Run>) -> bool {
     }
     let queue = queues.iter_mut().find(|queue| queue.is_for(&server));
     let request = Request {
-        watch: request,
+        watch: watch.clone(),
         run,
     };
     let has_begun = queue.is_some_and(|queue| queue.push(request).is_ok());

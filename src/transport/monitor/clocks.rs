@@ -82,12 +82,24 @@ impl Clocks {
 pub(super) struct Wait(pub(super) u64);
 
 impl Wait {
-    pub(super) fn new(since: Nanos, is_write_blocked: bool, is_upload: bool) -> Self {
-        Self(since << 2 | u64::from(is_write_blocked) << 1 | u64::from(is_upload))
+    pub(super) fn new(
+        since: Nanos,
+        is_write_blocked: bool,
+        is_upload: bool,
+        is_alone: bool,
+    ) -> Self {
+        let flags =
+            u64::from(is_alone) << 2 | u64::from(is_write_blocked) << 1 | u64::from(is_upload);
+        Self(since << 3 | flags)
     }
 
     pub(super) fn since(self) -> Nanos {
-        self.0 >> 2
+        self.0 >> 3
+    }
+
+    /// See [`Run::is_alone`].
+    pub(super) fn is_alone(self) -> bool {
+        self.0 & 4 != 0
     }
 
     pub(super) fn is_write_blocked(self) -> bool {

@@ -144,7 +144,13 @@ impl Timeouts {
             }
             _ => {
                 let is_upload = is_write_blocked || self.written > FIRST_FLIGHT;
-                Some(Wait::new(clock::nanos(), is_write_blocked, is_upload))
+                let is_alone = running.is_some_and(|running| running.is_alone);
+                Some(Wait::new(
+                    clock::nanos(),
+                    is_write_blocked,
+                    is_upload,
+                    is_alone,
+                ))
             }
         };
         let run = match (running, wait) {

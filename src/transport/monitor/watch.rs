@@ -296,3 +296,61 @@ fn close_when_due(watch: &Watch, now: Nanos) -> Nanos {
     }
     NEVER
 }
+
+#[cfg(test)]
+pub(super) mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::sys::address::SocketAddress;
+    use crate::sys::memory::try_share;
+    use crate::transport::Cancelled;
+
+    struct NoCancel(SocketAddress);
+
+    impl Cancel for NoCancel {
+        fn address(&self) -> &SocketAddress {
+            &self.0
+        }
+
+        fn needs_session(&self) -> bool {
+            false
+        }
+
+        fn send(&self, _: Instant, _: &dyn Fn() -> bool) -> Cancelled {
+            Cancelled::NotSent
+        }
+    }
+
+    /// Has a reply timeout of one second.
+    pub(in super::super) fn watch_of(socket: &UnixStream) -> Arc<Watch> {
+        let limits = Limits {
+            reply: Some(Duration::from_secs(1)),
+            query: None,
+        };
+        let cancel = Box::new(NoCancel(SocketAddress::unix(b"").unwrap()));
+        let socket = SocketProbe::new(socket.as_raw_fd()).unwrap();
+        try_share(Watch::new(socket, limits, cancel).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_reply_that_is_being_read_as_the_limit_passes_is_not_silence() {
+        for has_read_reply in [true, false] {
+            let (socket, _server) = UnixStream::pair().unwrap();
+            let (watch, notes) = (watch_of(&socket), &mut Notes::default());
+            watch
+                .clocks
+                .set(Word::Wait, Wait::new(SECOND, false, false, true).0);
+            assert_eq!(look(&watch, notes, SECOND), 2 * SECOND);
+            // This stands for a long stop.
+            let second_look = look(&watch, notes, 60 * SECOND);
+            if has_read_reply {
+                watch.clocks.set(Word::Wait, 0);
+            }
+            look(&watch, notes, second_look);
+            assert_eq!(watch.clocks.get(Word::ClosesAt) == 0, has_read_reply);
+        }
+    }
+}

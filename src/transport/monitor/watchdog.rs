@@ -14,7 +14,7 @@ use super::watch::{self, Notes, Watch};
 use crate::sys::clock;
 use crate::sys::dynamic::stay_loaded;
 use crate::sys::errno::Errno;
-use crate::sys::memory::{Arc, OutOfMemory, try_share};
+use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_share};
 use crate::sys::per_process::PerProcess;
 use crate::sys::process::Process;
 use crate::sys::thread::{self, Job};
@@ -56,6 +56,25 @@ struct Schedule {
 }
 
 impl Schedule {
+    fn push(&mut self, watch: &Arc<Watch>) -> Result<(), OutOfMemory> {
+        self.heap.try_push(Entry {
+            watch: watch.clone(),
+            notes: Notes::default(),
+        })?;
+        let place = &watch.place;
+        place.index.store(self.heap.len() - 1, Relaxed);
+        place.due.store(NEVER, SeqCst);
+        place.process.store(Process::current().number(), SeqCst);
+        Ok(())
+    }
+
+    fn remove(&mut self, place: &Place) {
+        place.process.store(0, SeqCst);
+        let index = place.index.load(Relaxed);
+        self.heap.swap_remove(index);
+        self.sift(index);
+    }
+
     fn due_at(&self, index: usize) -> Nanos {
         let entry = self.heap.get(index);
         entry.map_or(NEVER, |entry| entry.watch.place.due.load(Relaxed))
@@ -120,16 +139,8 @@ fn insert(watch: &Arc<Watch>) -> Result<(), Errno> {
         thread::start(try_share(Watchdog)?)?;
         schedule.has_thread = true;
     }
-    let place = &watch.place;
-    if !place.is_here() {
-        schedule.heap.try_reserve(1).map_err(OutOfMemory::from)?;
-        place.process.store(Process::current().number(), SeqCst);
-        place.index.store(schedule.heap.len(), Relaxed);
-        schedule.heap.push(Entry {
-            watch: watch.clone(),
-            notes: Notes::default(),
-        });
-        schedule.set_due(place, NEVER);
+    if !watch.place.is_here() {
+        schedule.push(watch)?;
         drop(schedule);
         // A forked child may have inherited a command.
         if watch.clocks.wait().is_some() || watch.clocks.run().is_some() {
@@ -144,10 +155,7 @@ pub(super) fn remove(watch: &Watch) {
         return;
     }
     let mut schedule = SCHEDULE.lock();
-    watch.place.process.store(0, SeqCst);
-    let index = watch.place.index.load(Relaxed);
-    schedule.heap.swap_remove(index);
-    schedule.sift(index);
+    schedule.remove(&watch.place);
     if schedule.heap.is_empty() {
         schedule.heap = Vec::new();
         CHANGED.notify_one();
@@ -208,4 +216,37 @@ impl Job for Watchdog {
 fn sleep(schedule: MutexGuard<'_, Schedule>, span: Nanos) -> MutexGuard<'_, Schedule> {
     let woken = CHANGED.wait_timeout(schedule, Duration::from_nanos(span));
     woken.unwrap_or_else(PoisonError::into_inner).0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use proptest::collection::vec;
+    use proptest::option;
+    use proptest::prelude::*;
+
+    use super::watch::tests::watch_of;
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_earliest_deadline_is_first(steps in vec((0..20usize, option::of(0..50u64)), 0..200)) {
+            let (socket, _server) = UnixStream::pair().unwrap();
+            let watches: Vec<_> = (0..20).map(|_| watch_of(&socket)).collect();
+            let (mut schedule, mut model) = (Schedule::default(), [NEVER; 20]);
+            for (which, due) in steps {
+                let watch = &watches[which];
+                if !watch.place.is_here() {
+                    schedule.push(watch).unwrap();
+                }
+                match due {
+                    Some(due) => schedule.set_due(&watch.place, due),
+                    None => schedule.remove(&watch.place),
+                }
+                model[which] = due.unwrap_or(NEVER);
+                prop_assert_eq!(Some(schedule.due_at(0)), model.into_iter().min());
+            }
+        }
+    }
 }
