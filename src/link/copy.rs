@@ -3,8 +3,9 @@
 use bytes::BufMut;
 
 use super::{Link, Resumable, SendError};
-use crate::protocol::frontend::{Bodyless, CopyData, CopyEnd, Request};
+use crate::protocol::frontend::{Bodyless, CopyData, CopyEnd, MAX_MESSAGE_LEN, Request};
 use crate::session::{CopyOut, Logged, Misuse, Session};
+use crate::sys::clock::coarse_nanos;
 use crate::sys::memory::MallocBytes;
 use crate::transport::{Flushed, StreamError, WritePolicy};
 
@@ -33,6 +34,12 @@ impl Link {
         // In COPY BOTH, each message is a unit with a meaning of its own.
         let may_merge = self.session.awaits_rows();
         let row = CopyData { data, may_merge };
+        if !self.channel.inbox.is_empty() && self.may_discard(&row) {
+            return Ok(self.discard(&row).map(|()| Queued::Yes));
+        }
+        if self.session.is_glance_due(data) {
+            self.glance();
+        }
         let sent = self.try_send(&row, WritePolicy::WhenDue);
         if self.observer.is_some() && sent.is_ok() {
             let saving = self.channel.outbox.take_saving();
@@ -45,6 +52,42 @@ impl Link {
             Err(SendError::NoRoom(_)) if self.channel.is_nonblocking => Ok(Queued::NotYet),
             Err(error) => Err(error.into()),
         })
+    }
+
+    /// Reads what the server has said. Some callers wait for the socket before they ask for the
+    /// result, so a byte is left there unless the end of the COPY will bring a reply.
+    #[cold]
+    fn glance(&mut self) {
+        let spared = usize::from(!self.session.copy_needs_sync());
+        self.channel.glance(spared);
+    }
+
+    /// Whether the server would ignore `row`, and sending it would not fail.
+    #[cold]
+    fn may_discard(&self, row: &CopyData<'_>) -> bool {
+        self.session.is_copy_refused(&self.channel.inbox)
+            && self.is_open()
+            && self.channel.write_failure().is_none()
+            && row.size().total <= MAX_MESSAGE_LEN
+    }
+
+    /// Traces `row` as if it were sent. An empty message goes in its place now and then, so that
+    /// idle timeouts do not end the session, and a lost connection is noticed.
+    #[cold]
+    fn discard(&mut self, row: &CopyData<'_>) -> Result<(), Logged> {
+        if let Some(trace) = &mut self.session.trace {
+            trace.sent(row);
+            self.flush_trace();
+        }
+        if !self.session.is_sign_of_life_due(coarse_nanos()) {
+            return Ok(());
+        }
+        let empty = CopyData::alone(&[]);
+        let sent = self.channel.send(&empty, empty.size(), WritePolicy::Now);
+        sent.map_err(|error| self.on_stream_error(error))?;
+        self.session.count_copied(empty.size().total);
+        self.observe();
+        self.check_copy_write()
     }
 
     pub(crate) fn put_copy_end(&mut self, end: CopyEnd<'_>) -> Result<Flushed, Logged> {

@@ -5,9 +5,16 @@ use bytes::{Buf, BufMut};
 use super::dispatch::{Flow, Stopped};
 use super::fault::Fatal;
 use super::{CommandKind, CommandPhase, Interruption, Misuse, Session};
-use crate::protocol::backend::tag;
+use crate::protocol::backend::{Message, tag};
 use crate::protocol::inbox::Inbox;
+use crate::result::Report;
 use crate::sys::memory::{MallocBytes, OutOfMemory};
+
+/// How much of a COPY IN is sent between two looks for the server's refusal. This much can fill
+/// the socket, and then stock reads too.
+const GLANCE_INTERVAL: usize = 1024 * 1024;
+/// How often a message is still sent after a refusal.
+const SIGN_OF_LIFE_NANOS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub(super) struct CopyState {
@@ -16,6 +23,8 @@ pub(super) struct CopyState {
     is_replication: bool,
     /// How many bytes of the front row [`Session::read_copy_row`] has handed out.
     delivered: usize,
+    sent_since_glance: usize,
+    next_sign_of_life: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +41,7 @@ impl Session {
         self.copy = CopyState {
             is_binary,
             is_replication: phase == CommandPhase::CopyBoth,
-            delivered: 0,
+            ..CopyState::default()
         };
     }
 
@@ -53,6 +62,33 @@ impl Session {
     /// Whether the server says nothing until it has the rest of a COPY IN.
     pub(crate) fn awaits_rows(&self) -> bool {
         self.phase == CommandPhase::CopyIn && !self.copy.is_replication
+    }
+
+    /// Counts a row that is sent, and says whether it is time to look for a refusal.
+    pub(crate) fn is_glance_due(&mut self, row: &[u8]) -> bool {
+        self.copy.sent_since_glance += row.len();
+        let is_due = self.copy.sent_since_glance >= GLANCE_INTERVAL;
+        if is_due {
+            self.copy.sent_since_glance = 0;
+        }
+        is_due && self.awaits_rows()
+    }
+
+    /// Whether the server has failed the COPY IN, and ignores the rest of it. The error stays
+    /// unparsed until the caller has ended the COPY.
+    #[cold]
+    pub(crate) fn is_copy_refused(&self, inbox: &Inbox) -> bool {
+        let is_refusal =
+            |first: Message<'_>| first.tag == tag::ERROR_RESPONSE && !Report::is_fatal(first);
+        self.awaits_rows() && Message::first(inbox.unparsed()).is_some_and(is_refusal)
+    }
+
+    pub(crate) fn is_sign_of_life_due(&mut self, now_nanos: u64) -> bool {
+        let is_due = now_nanos >= self.copy.next_sign_of_life;
+        if is_due {
+            self.copy.next_sign_of_life = now_nanos + SIGN_OF_LIFE_NANOS;
+        }
+        is_due
     }
 
     pub(super) fn is_replicating(&self) -> bool {

@@ -92,6 +92,14 @@ impl Socket {
         uninterrupted(|| unsafe { sendmsg(self.fd, &message, SEND_FLAGS) })
     }
 
+    /// How many bytes have arrived and are not yet received.
+    pub(crate) fn unread_len(&self) -> Result<usize, Errno> {
+        let mut len: c_int = 0;
+        // SAFETY: the request writes one `int`.
+        Errno::check(unsafe { libc::ioctl(self.fd, libc::FIONREAD, &raw mut len) })?;
+        Ok(len as usize)
+    }
+
     /// Sends the peer an end of file. What the peer still sends can be read.
     pub(crate) fn shut_down_output(&self) -> Result<(), Errno> {
         // SAFETY: no pointers are involved.

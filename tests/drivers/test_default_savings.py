@@ -1,4 +1,4 @@
-"""Merged COPY rows and the P-256 key share, behind poolers."""
+"""Merged and discarded COPY rows, and the P-256 key share, behind poolers."""
 
 import os
 import re
@@ -33,6 +33,13 @@ def pooled(request, server, pki, shared_directory):
 @pytest.mark.parametrize("scenario", ["text", "binary", "mixed_and_nonblocking", "bad_rows"])
 def test_merged_rows(program, pooled, scenario, sslmode):
     program("queries/merged_rows").compare(scenario, conninfo=f"{pooled} sslmode={sslmode}")
+
+
+@pytest.mark.parametrize("sslmode", ["disable", "require"])
+def test_a_refused_copy(program, pooled, sslmode):
+    """In the extended protocol, Pgpool-II 4.3 crashes on this with stock too."""
+    conninfo, env = f"{pooled} sslmode={sslmode}", {"IS_POOLED": 1}
+    program("queries/refused_copy").compare("simple", conninfo=conninfo, env=env)
 
 
 def test_the_handshake_takes_one_round_trip(logins, pooled, openssl):

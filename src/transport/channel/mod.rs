@@ -400,6 +400,7 @@ fn outbox_full(OutOfMemory: OutOfMemory) -> StreamError {
 }
 
 mod forks;
+mod glance;
 mod input;
 #[cfg(test)]
 mod tests;
