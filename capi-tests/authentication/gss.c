@@ -81,6 +81,18 @@ static void inquire_of_the_context(void)
     PQfinish(conn);
 }
 
+/* GSSAPI keeps this choice for each thread. */
+static void cache_of_this_thread(void)
+{
+    uint32_t minor, (*choose)(uint32_t *, const char *, const char **);
+
+    *(void **) &choose = dlsym(dlopen("libgssapi_krb5.so.2", RTLD_NOW), "gss_krb5_ccache_name");
+    CHECK_INT(choose(&minor, getenv("CHOSEN"), NULL), 0);
+    PGconn *conn = connect_to_server();
+    CHECK_INT(PQgssEncInUse(conn), 1);
+    PQfinish(conn);
+}
+
 static void lose_and_reset(void)
 {
     PGconn *conn = connect_to_server();
@@ -155,5 +167,5 @@ static void is_gssapi_loaded(void)
 }
 
 SCENARIOS(SCENARIO(attempt), SCENARIO(no_connection), SCENARIO(inquire_of_the_context),
-          SCENARIO(lose_and_reset), SCENARIO(connect_by_polling), SCENARIO(cancel_a_query),
-          SCENARIO(fail_a_query), SCENARIO(is_gssapi_loaded))
+          SCENARIO(cache_of_this_thread), SCENARIO(lose_and_reset), SCENARIO(connect_by_polling),
+          SCENARIO(cancel_a_query), SCENARIO(fail_a_query), SCENARIO(is_gssapi_loaded))

@@ -29,6 +29,7 @@ pub(crate) struct Attempt {
     pub(super) connected_socket: Option<Socket>,
     /// The server has refused a login on one of this attempt's sockets.
     pub(super) was_login_refused: bool,
+    pub(super) has_gss_failed: bool,
     /// What the host's password source gave, until the connect ends.
     pub(super) secret: Option<Secret>,
     pub(super) has_asked_source_again: bool,
@@ -66,6 +67,7 @@ impl Attempt {
             may_race_since: None,
             connected_socket: None,
             was_login_refused: false,
+            has_gss_failed: false,
             secret: None,
             has_asked_source_again: false,
             haste: None,

@@ -67,6 +67,9 @@ pub(super) fn check_possible(cx: &mut Context<'_>) -> Result<(), Logged> {
     {
         return Err(cx.link.fail(error));
     }
+    if matches!(cx.attempt.encryption.0, [Method::Gss, _, ..]) && gss::is_futile(cx) {
+        cx.attempt.encryption.fall_back();
+    }
     Ok(())
 }
 

@@ -1,13 +1,18 @@
 //! Sends the GSSENCRequest, and runs the GSSAPI handshake.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Duration, Instant};
+
 use super::attempt::Context;
 use super::invalid_state;
 use super::stage::{AttemptStage, Step, Wait};
-use crate::conninfo::SslNegotiation;
+use crate::conninfo::{Config, GssEncMode, Key, SslNegotiation};
 use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
 use crate::session::Logged;
+use crate::sys::cache::Cache;
 use crate::sys::dynamic::LoadError;
+use crate::sys::environment;
 use crate::sys::gss::Gssapi;
 use crate::text::message::Text;
 use crate::transport::gss::{GssStream, HandshakeError};
@@ -15,6 +20,12 @@ use crate::transport::{Progress, Stream, StreamError, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
 const REQUEST_CODE: u32 = 1234 << 16 | 5680;
+/// The end of `connect_timeout` that is kept for a connect without GSSAPI.
+const TIME_TO_FALL_BACK: Duration = Duration::from_millis(500);
+const REMEMBERED_FOR: Duration = Duration::from_secs(30);
+
+/// When the handshake last failed, by [`login_key`].
+static FAILURES: Cache<u64, Instant, 16> = Cache::new();
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -42,8 +53,38 @@ pub(super) fn check_possible(cx: &Context<'_>) -> Result<(), Error> {
     if cx.attempt.address.is_unix() {
         return Err(Error::LocalSocket);
     }
-    let has_credentials = Gssapi::load()?.has_credentials();
-    has_credentials.then_some(()).ok_or(Error::NoCredentials)
+    Gssapi::load()?.credentials().ok_or(Error::NoCredentials)?;
+    Ok(())
+}
+
+/// Whether this very login has just been made without GSSAPI, after that failed.
+pub(super) fn is_futile(cx: &Context<'_>) -> bool {
+    let failures = FAILURES.when(cx.config.settings.caches);
+    (failures.get(&login_key(cx))).is_some_and(|when| when.elapsed() < REMEMBERED_FOR)
+}
+
+/// Follows a login. A failure counts only now, so that a login which needs GSSAPI always tries it.
+pub(super) fn remember_failure(cx: &Context<'_>) {
+    if cx.attempt.has_gss_failed {
+        let failures = FAILURES.when(cx.config.settings.caches);
+        failures.insert(login_key(cx), Instant::now());
+    }
+}
+
+fn login_key(cx: &Context<'_>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (cx.host.name(), cx.host.port_text(), cx.attempt.address.ip()).hash(&mut hasher);
+    for key in [Key::User, Key::DbName, Key::KrbSrvName, Key::SslMode] {
+        cx.config.options.bytes(key).hash(&mut hasher);
+    }
+    environment::read(c"KRB5CCNAME", |name| name.hash(&mut hasher));
+    hasher.finish()
+}
+
+/// How long to wait for the KDC. Without a `connect_timeout`, a slow one is worth waiting for.
+fn kdc_limit(config: &Config) -> Option<Duration> {
+    let timeout = config.connect_timeout().ok()??;
+    (config.gss_enc_mode == GssEncMode::Prefer).then(|| timeout.saturating_sub(TIME_TO_FALL_BACK))
 }
 
 pub(super) fn begin(cx: &mut Context<'_>) -> Result<Step, Logged> {
@@ -99,7 +140,7 @@ fn continue_handshake(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some(gss) = cx.link.gss_mut() else {
         return Err(invalid_state(cx.link));
     };
-    match gss.handshake() {
+    match gss.handshake(kdc_limit(cx.config)) {
         Ok(Progress::Pending(interest)) => Ok(Step::Stay(Wait::Ready(interest))),
         Ok(Progress::Done) => {
             cx.attempt.login.is_gss_encrypted = true;
@@ -125,6 +166,7 @@ fn fall_back_or_fail(cx: &mut Context<'_>, error: HandshakeError) -> Result<Step
     if is_ours || !cx.attempt.encryption.fall_back() {
         return Err(cx.link.fail(error));
     }
+    cx.attempt.has_gss_failed = true;
     // Stock logs nothing when the server hangs up, so we log that only if no method is left.
     if !matches!(error, HandshakeError::HungUp) {
         cx.link.fail(error);

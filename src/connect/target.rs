@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::attempt::Context;
+use super::gss;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use crate::conninfo::TargetSession;
 use crate::log::{self, Line};
@@ -143,6 +144,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
 
 /// Ends the connect in success, and forgets the errors of earlier attempts.
 pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
+    gss::remember_failure(cx);
     cx.link.clear_errors();
     cx.link.open(&cx.config.settings)?;
     let identify = |line: &mut Line| log::identify(line, cx.config, Some(cx.host));

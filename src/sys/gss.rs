@@ -1,6 +1,7 @@
 //! The initiator's half of GSSAPI (RFC 2743, in the C binding of RFC 2744).
 
 use std::ffi::{c_int, c_void};
+use std::mem;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::slice;
@@ -119,27 +120,29 @@ impl Gssapi {
 
     /// Checks only Kerberos, which is the mechanism that a context uses. Each other mechanism
     /// would read the configuration and look for the credential cache again.
-    pub(crate) fn has_credentials(self) -> bool {
+    pub(crate) fn credentials(self) -> Option<Credentials> {
         let mechanisms = OidSet {
             count: 1,
             members: &KERBEROS,
         };
-        let mut credentials = ptr::null_mut();
+        let mut credentials = Credentials {
+            library: self,
+            handle: ptr::null_mut(),
+        };
         // SAFETY: each pointer is to a local, or is NULL where RFC 2744 allows that.
-        cancellation::postponed(|| unsafe {
-            let major = (self.0.gss_acquire_cred)(
+        let major = cancellation::postponed(|| unsafe {
+            (self.0.gss_acquire_cred)(
                 &mut 0,
                 ptr::null_mut(),
                 0,
                 &mechanisms,
                 TO_INITIATE,
-                &mut credentials,
+                &mut credentials.handle,
                 ptr::null_mut(),
                 ptr::null_mut(),
-            );
-            (self.0.gss_release_cred)(&mut 0, &mut credentials);
-            major == COMPLETE
-        })
+            )
+        });
+        (major == COMPLETE).then_some(credentials)
     }
 
     /// A context to be established with `service@host`, from the user's default credentials.
@@ -208,6 +211,24 @@ impl Gssapi {
     }
 }
 
+/// The default credentials of the thread that acquired them.
+pub(crate) struct Credentials {
+    library: Gssapi,
+    handle: Handle,
+}
+
+// SAFETY: GSSAPI lets any thread use credentials.
+unsafe impl Send for Credentials {}
+
+impl Drop for Credentials {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live or NULL, which the library ignores.
+        cancellation::postponed(|| unsafe {
+            (self.library.0.gss_release_cred)(&mut 0, &mut self.handle)
+        });
+    }
+}
+
 /// Bytes that the library allocated.
 pub(crate) struct Buffer {
     library: Gssapi,
@@ -254,6 +275,15 @@ impl Context {
         self.handle
     }
 
+    /// Moves the context out, and leaves one with which every step fails.
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            handle: mem::replace(&mut self.handle, ptr::null_mut()),
+            target: mem::replace(&mut self.target, ptr::null_mut()),
+            ..*self
+        }
+    }
+
     pub(crate) fn is_established(&self) -> bool {
         self.is_established
     }
@@ -261,12 +291,22 @@ impl Context {
     /// Takes the server's token, which is empty at first, and gives the next one for it, if any.
     /// This may wait for the key distribution centre.
     pub(crate) fn step(&mut self, token: &[u8]) -> Result<Option<Buffer>, Failure> {
+        self.step_as(None, token)
+    }
+
+    /// Like [`Self::step`], for a thread whose default credentials may be others.
+    pub(crate) fn step_as(
+        &mut self,
+        credentials: Option<&Credentials>,
+        token: &[u8],
+    ) -> Result<Option<Buffer>, Failure> {
+        let credentials = credentials.map_or(ptr::null_mut(), |credentials| credentials.handle);
         let (mut minor, mut reply) = (0, self.library.buffer());
         // SAFETY: the handles are live or NULL, and each pointer is to a local or an allowed NULL.
         let major = cancellation::postponed(|| unsafe {
             (self.library.0.gss_init_sec_context)(
                 &mut minor,
-                ptr::null_mut(),
+                credentials,
                 &mut self.handle,
                 self.target,
                 ptr::null(),

@@ -56,6 +56,8 @@ pub(crate) enum HandshakeError {
     Name(Text),
     #[error("could not initiate GSSAPI security context:{0:#}")]
     Context(Text),
+    #[error("could not initiate GSSAPI security context: the KDC did not answer in time")]
+    SilentKdc,
     #[error("GSSAPI size check error:{0:#}")]
     SizeLimit(Text),
     /// The server's text is not shown, because it is not authenticated.

@@ -1,9 +1,10 @@
 //! Establishing the security context, without waiting for the server.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use super::packet::{self, HEADER_LEN, LONGEST_HANDSHAKE_TOKEN, LONGEST_TOKEN};
-use super::{GssStream, HandshakeError};
+use super::{GssStream, HandshakeError, ticket};
 use crate::conninfo::{Config, Key};
 use crate::protocol::backend::tag;
 use crate::sys::errno::Errno;
@@ -39,9 +40,16 @@ impl GssStream {
         new_context(config, host, PROTECTION)
     }
 
-    pub(crate) fn handshake(&mut self) -> Result<Progress, HandshakeError> {
+    /// The KDC may have to issue a ticket first, and is given up after `kdc_limit`.
+    pub(crate) fn handshake(
+        &mut self,
+        kdc_limit: Option<Duration>,
+    ) -> Result<Progress, HandshakeError> {
         if self.context.handle().is_null() {
-            let first = self.context.step(&[]);
+            let first = match kdc_limit {
+                Some(limit) => ticket::first_step_within(&mut self.context, limit)?,
+                None => self.context.step(&[]),
+            };
             self.send_token(first)?;
         }
         loop {

@@ -5,6 +5,7 @@ mod error;
 mod handshake;
 mod packet;
 mod stream;
+mod ticket;
 
 pub(crate) use error::{GssError, HandshakeError};
 pub(crate) use handshake::new_context;
