@@ -1,10 +1,12 @@
 """Connection strings through drivers, which parse them with libpq and write them out again."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from support.project import require_command
+from support.project import ROOT, require_command
+from tuning import PASSWORD_SOURCES, everything
 
 PROGRAMS = Path(__file__).parent / "programs"
 REFUSED = "ProgramLimitExceeded 54000"
@@ -14,6 +16,13 @@ TWO_LIMITS = f"1kB, {REFUSED}, {REFUSED}\n1 MB, 5000, 5000\n"
 @pytest.fixture
 def python(driver, libraries, built):
     return driver(built / "venv/bin/python", libraries.ours)
+
+
+def test_the_drivers_run_with_every_setting_that_there_is(home):
+    table = (ROOT / "src/conninfo/settings.rs").read_text()
+    covered = {name for source in PASSWORD_SOURCES for name in everything(home, source)}
+    # That one turns oxipq off.
+    assert covered | {"OXIPQ_DISABLE"} == set(re.findall(r'c"(OXIPQ_\w+)"', table))
 
 
 @pytest.mark.parametrize("module", ["psycopg2", "psycopg3"])

@@ -1,4 +1,4 @@
-"""The drivers' own suites, on stock and on ours, tuned and not, at once, compared test by test."""
+"""The drivers' own suites, at once on stock, on ours, and with every setting on, test by test."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from junit import Report
 from support.library import Library
 from support.project import require_command
 from support.tls import PASSWORD, server_files
-from tuning import TUNED
+from tuning import assert_everything_applied, everything
 
 SETTINGS = {
     "ssl": "on",
@@ -58,7 +58,7 @@ def compare(built, libraries, driver, new_cluster, pki, home, capsys):
         else:
             runs["ours"] = executable, libraries.ours, {}
         if tuned:
-            runs["tuned"] = executable, libraries.ours, TUNED
+            runs["tuned"] = executable, libraries.ours, everything(home)
 
         def run(name, cluster):
             program, library, settings = runs[name]
@@ -85,6 +85,8 @@ def compare(built, libraries, driver, new_cluster, pki, home, capsys):
                 pytest.fail(f"{len(regressions)} fail on {name} only:\n\n{details}", pytrace=False)
             # A crash at exit comes after the report.
             assert status in {0, stock_status}, f"{name}: exit status {status}, not {stock_status}"
+        if tuned:
+            assert_everything_applied(home)
 
     return compare
 
@@ -102,18 +104,24 @@ def test_psycopg2(compare, built, green, at_least):
 
 
 # With psycopg2, SQLAlchemy recognises a lost connection by libpq's wording.
-def test_sqlalchemy(compare, built):
+@pytest.mark.parametrize(
+    ("tests", "at_least", "tuned"),
+    [
+        # This is by far the longest suite, and psycopg2's own covers the same calls.
+        pytest.param("dialect/postgresql", 9500, "TUNE_ALL" in os.environ, id="dialect"),
+        pytest.param("engine/test_reconnect.py", 50, True, id="reconnect"),
+    ],
+)
+def test_sqlalchemy(compare, built, tests, at_least, tuned):
     source = built / "sources/sqlalchemy"
     url = f"postgresql+psycopg2://{SUPERUSER}:{PASSWORD}@127.0.0.1:{{port}}/test"
-    tests = [source / "test/dialect/postgresql", source / "test/engine/test_reconnect.py"]
     compare(
         built / "venv/bin/python",
-        *[*PYTEST, f"--dburi={url}", *tests],
+        *[*PYTEST, f"--dburi={url}", source / "test" / tests],
         setup=["CREATE SCHEMA test_schema", "CREATE SCHEMA test_schema_2"],
         env={"PYTHONPATH": source / "lib"},
-        at_least=9500,
-        # This is by far the longest suite, and psycopg2's own covers the same calls.
-        tuned="TUNE_ALL" in os.environ,
+        at_least=at_least,
+        tuned=tuned,
         wheel={},
     )
 
