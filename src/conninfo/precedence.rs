@@ -125,8 +125,8 @@ impl Config {
                 host.password_source = source;
             }
         }
-        for error in file.into_iter().flat_map(SettingsFile::errors) {
-            report_once(log::STDERR, &error, "the line is ignored");
+        for error in file.into_iter().flat_map(|file| &file.errors) {
+            report_once(log::STDERR, error, "the line is ignored");
         }
         if let Some(error) = version.stale_because {
             let destination = self.settings.log.as_deref().unwrap_or(log::STDERR);

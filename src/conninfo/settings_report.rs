@@ -49,7 +49,7 @@ impl Report {
     pub(crate) fn new(program: Option<&[u8]>) -> Result<Self, Error> {
         let mut report = Self::default();
         let file = SettingsFile::read().or_else(|error| report.complain(error).map(|()| None))?;
-        for error in file.iter().flat_map(SettingsFile::errors) {
+        for error in file.iter().flat_map(|file| &file.errors) {
             report.complain(error)?;
         }
         report.check_variables()?;

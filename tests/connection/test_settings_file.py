@@ -70,6 +70,7 @@ def test_as_people_save_it(limits):
     saved = [with_byte_order_mark(text, each) for each in ["utf-8", "utf-16-le", "utf-16-be"]]
     saved += [text.replace("\n", "\r"), text.encode("latin-1"), text.strip()]
     saved += [f"; c\n\t[ USER = 'postgres' ] # c\n  OXIPQ_{LIMIT.upper()}=\"1 kB\"\t# it's\n"]
+    saved += [f"[user=a,\xa0postgres]\xa0\n{LIMIT}\xa0=\xa01kB"]
     assert [limits(contents) for contents in saved] == [["1024"]] * len(saved)
 
 

@@ -48,7 +48,10 @@ def test_the_query_timeout(driver, libraries, tls_server, built):
     queries = "SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(100)", "SELECT pg_sleep(100)"
 
     def is_like_any_cancel(command):
-        client, conninfo = driver(command[0], libraries.ours), tls_server.conninfo(sslmode="require")
+        client, conninfo = (
+            driver(command[0], libraries.ours),
+            tls_server.conninfo(sslmode="require"),
+        )
         run = client.on_ours(*command[1:], *queries, conninfo=conninfo, env=env)
         (*usual, usual_message), (*ours, message) = map(json.loads, run.stdout.splitlines())
         print(ours)
@@ -58,7 +61,10 @@ def test_the_query_timeout(driver, libraries, tls_server, built):
 
     each_at_once(
         is_like_any_cancel,
-        *((*python, name) for name in ["psycopg2", "psycopg3", "pipeline", "asyncio", "sqlalchemy"]),
+        *(
+            (*python, name)
+            for name in ["psycopg2", "psycopg3", "pipeline", "asyncio", "sqlalchemy"]
+        ),
         *((*ruby, name) for name in ["pg", "active_record"]),
         (require_command("php"), PROGRAMS / "query_timeout.php"),
     )

@@ -72,6 +72,13 @@ def test_each_allocation_of_a_login_from_files(starve, tls_server, home, user):
     starve("connect_and_finish", conninfo="service=db sslmode=disable gssencmode=disable")
 
 
+def test_each_allocation_with_a_settings_file(starve, tls_server, home):
+    text = f"caches = off\nlog_slow = 5m\n[host=127.*]\npassword_file = {home}/token\n"
+    write_files(home, {"conf": text.encode(), "token": PASSWORD.encode()})
+    conninfo = tls_server.conninfo(user="by_md5", sslmode="disable", gssencmode="disable")
+    starve("connect_and_finish", conninfo=conninfo, env={"OXIPQ_CONFIG": "conf"})
+
+
 def test_each_allocation_of_a_failover(starve, server, closed_port):
     conninfo = server.conninfo(
         host=f"127.0.0.1,{server.socket_directory}",

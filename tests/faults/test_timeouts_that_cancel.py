@@ -48,7 +48,9 @@ def test_a_lock_leaves_no_backends_behind(program, gss_server, ticket):
 
     direct = gss_server.conninfo(**TLS)
     at_once(
-        lambda: each_at_once(run, (CLEAR, "REPLY"), (TLS, "REPLY"), (GSS, "REPLY"), (CLEAR, "QUERY")),
+        lambda: each_at_once(
+            run, (CLEAR, "REPLY"), (TLS, "REPLY"), (GSS, "REPLY"), (CLEAR, "QUERY")
+        ),
         lambda: lock.on_ours("pipeline_of_many_transactions", direct, conninfo=direct, env=REPLY),
     )
 

@@ -8,7 +8,7 @@ from support.compiler import scenarios
 from support.project import CAPI_TESTS
 from support.stack import MEASURES_THE_STACK, TLS
 from support.symbols import exported_functions
-from support.tls import WITH_OPENSSL
+from support.tls import PASSWORD, WITH_OPENSSL, write_files
 
 pytestmark = MEASURES_THE_STACK
 
@@ -91,3 +91,11 @@ def test_the_smallest_thread_can_have_a_timeout_and_a_log(program, server, home)
     env = {"OXIPQ_REPLY_TIMEOUT": "1min", "OXIPQ_LOG": home / "log", "OXIPQ_LOG_SLOW": 0}
     connecting.on_ours("on_the_smallest_thread", conninfo=f"{server.conninfo()} {PLAIN}", env=env)
     assert '"event":"slow"' in (home / "log").read_text()
+
+
+@pytest.mark.parametrize("source", ["password_file = {}/token", "password_command = cat token"])
+def test_the_smallest_thread_can_have_a_settings_file(program, tls_server, home, source):
+    connecting = program("memory/stack/connecting", "memory/stack/measure", flags=WITH_OPENSSL)
+    write_files(home, {"conf": source.format(home).encode(), "token": PASSWORD.encode()})
+    conninfo = f"{tls_server.conninfo(user='by_md5')} {PLAIN}"
+    connecting.on_ours("on_the_smallest_thread", conninfo=conninfo, env={"OXIPQ_CONFIG": "conf"})

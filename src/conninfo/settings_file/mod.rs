@@ -18,7 +18,6 @@ use crate::sys::file::Metadata;
 use crate::sys::inherited::Inherited;
 use crate::sys::memory::{Arc, try_c_string, try_share};
 use crate::sys::{environment, path, user};
-use crate::text::message::Text;
 
 const DEFAULT_PATH: &CStr = c"/etc/oxipq.conf";
 const SIZE_LIMIT: usize = 64 * 1024;
@@ -31,7 +30,8 @@ pub(super) struct SettingsFile {
     pub(super) path: CString,
     /// The lines that are valid, in order.
     pub(super) entries: Vec<Entry>,
-    mistakes: Vec<(usize, Mistake)>,
+    /// One for each of the other lines.
+    pub(super) errors: Vec<Error>,
 }
 
 pub(super) struct Entry {
@@ -81,11 +81,11 @@ impl Version {
     }
 
     fn check(file: Option<SettingsFile>) -> Result<Option<Arc<SettingsFile>>, Error> {
-        let Some(file) = file else {
+        let Some(mut file) = file else {
             return Ok(None);
         };
-        if let Some(error) = file.errors().find(|error| !error.is_about_the_log()) {
-            return Err(error);
+        if let Some(first) = file.errors.iter().position(|it| !it.is_about_the_log()) {
+            return Err(file.errors.swap_remove(first));
         }
         Ok(Some(try_share(file)?))
     }
@@ -112,16 +112,10 @@ impl SettingsFile {
         let mut file = Self {
             path: try_c_string(path.to_bytes())?,
             entries: Vec::new(),
-            mistakes: Vec::new(),
+            errors: Vec::new(),
         };
         file.parse(text.lines(Strictness::Lenient)?)?;
         Ok(file)
-    }
-
-    pub(super) fn errors(&self) -> impl Iterator<Item = Error> {
-        self.mistakes.iter().map(|(line, mistake)| {
-            Error::SettingsLine(Text::from(&self.path), *line, mistake.clone())
-        })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use super::Mistake;
+use super::syntax::{Mistake, trim};
 use crate::conninfo::hosts::is_socket_path;
-use crate::conninfo::syntax::{comma_separated, trim};
+use crate::conninfo::syntax::comma_separated;
 use crate::conninfo::{Config, Host, Key, Value, directories};
 use crate::text::message::Text;
 

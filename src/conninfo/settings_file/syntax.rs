@@ -4,16 +4,16 @@ use std::ffi::CString;
 use std::fmt::{self, Display};
 
 use super::{Entry, Section, SettingsFile};
-use crate::conninfo::Value;
 use crate::conninfo::settings::{Setting, Settings};
 use crate::conninfo::suggestion::setting_meant_by;
-use crate::conninfo::syntax::{is_blank, split_once, take_until, trim};
+use crate::conninfo::syntax::{self, is_blank, split_once, take_until};
 use crate::conninfo::text_file::Lines;
+use crate::conninfo::{Error, Value};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_share};
 use crate::text::message::Text;
 
 /// None of these quotes a whole line, which may be a password that was pasted in.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Mistake {
     #[error("syntax error (use \"name = value\", a heading in brackets, or # for a comment)")]
     Syntax,
@@ -92,7 +92,8 @@ impl SettingsFile {
                     Err(mistake) => mistake,
                 },
             };
-            self.mistakes.try_push((line, mistake))?;
+            let error = Error::SettingsLine((&self.path).into(), line, mistake);
+            self.errors.try_push(error)?;
         }
         Ok(())
     }
@@ -167,4 +168,9 @@ fn unquote(text: &[u8]) -> &[u8] {
         }
         _ => text,
     }
+}
+
+/// Text that is pasted from a web page has no-break spaces.
+pub(super) fn trim(text: &[u8]) -> &[u8] {
+    str::from_utf8(text).map_or(syntax::trim(text), |text| text.trim().as_bytes())
 }
