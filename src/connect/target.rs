@@ -10,6 +10,7 @@ use crate::log::{self, Line};
 use crate::protocol::frontend::{Bodyless, Query};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
+use crate::sys::memory::TryGrow;
 use crate::transport::WritePolicy;
 
 #[derive(Clone, Copy)]
@@ -149,5 +150,9 @@ pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     cx.link.open(&cx.config.settings)?;
     let identify = |line: &mut Line| log::identify(line, cx.config, Some(cx.host));
     cx.link.start_log(&cx.config.settings, &identify)?;
+    cx.link.share_texts(|identity| {
+        identity.try_extend(cx.attempt.address.as_bytes())?;
+        cx.config.write_startup_parameters(false, identity)
+    });
     Ok(Step::Done)
 }
