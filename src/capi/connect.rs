@@ -242,6 +242,7 @@ fn open(options: Result<Options, Error>, mode: Mode) -> Option<OwnedConn> {
 fn restart(conn: &mut Conn<'_>, mode: Mode) -> bool {
     oauth::end_flow(conn);
     let client = conn.client();
+    client.link.note_reset();
     client.close();
     client.connector.read_password_file_again();
     client.connector.mode = mode;

@@ -160,7 +160,7 @@ impl Drop for OwnedConn {
         let _guard = FreeOnDrop(self.0);
         let conn = &mut self.handle();
         oauth::end_flow(conn);
-        conn.client().close();
+        conn.client().finish();
         fire_conn_destroy(conn);
     }
 }

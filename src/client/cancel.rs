@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Client;
 use crate::connect::{Connector, Keepalive, PollStatus, Status, cancel_request};
 use crate::conninfo;
-use crate::link::Link;
+use crate::link::{Lease, Link};
 use crate::session::ErrorLog;
 use crate::sys::address::SocketAddress;
 use crate::sys::errno::Errno;
@@ -189,6 +189,7 @@ pub(crate) struct PreparedCancel {
     connect_timeout: Option<Duration>,
     /// Empty if the server gave no key.
     packet: Vec<u8>,
+    lease: Option<Lease>,
 }
 
 impl PreparedCancel {
@@ -221,6 +222,7 @@ impl PreparedCancel {
             // A polling connect does not check this option, and a bad one must not stop a cancel.
             connect_timeout: client.connector.config().connect_timeout().ok().flatten(),
             packet,
+            lease: client.link.lease(),
         };
         try_box(prepared).ok()
     }
@@ -229,6 +231,9 @@ impl PreparedCancel {
     pub(crate) fn send(&self) -> Result<(), SendError> {
         if self.packet.is_empty() {
             return Err(SendError::NoKey);
+        }
+        if !self.lease.as_ref().is_none_or(Lease::claim_for_cancel) {
+            return Ok(());
         }
         let deadline = self
             .connect_timeout

@@ -42,6 +42,12 @@ impl Client {
         self.connector.start(&mut self.link)
     }
 
+    /// `PQfinish`, which may keep the backend.
+    pub(crate) fn finish(&mut self) {
+        self.link.keep_backend();
+        self.close();
+    }
+
     pub(crate) fn close(&mut self) {
         self.connector.abandon(&mut self.link);
         self.link.close();

@@ -85,6 +85,8 @@ impl Target {
             passphrase: self.passphrase.clone(),
             // The key must have the session's protection, whatever the options would fall back to.
             encryption: Some(self.encryption),
+            // The timeouts are stopped before a backend is kept.
+            lease: None,
         };
         let route = Route::to_host(&self.config, Some(&self.host)).ok()?;
         Connector::with(self.config.clone(), purpose, route).ok()

@@ -23,6 +23,7 @@ mod race;
 mod recent_failures;
 mod record;
 mod retry;
+mod reuse;
 mod route;
 mod stage;
 mod startup;
@@ -45,7 +46,7 @@ pub(crate) use waiting::Mode;
 use crate::auth::oauth::{Oauth, Question};
 use crate::auth::scram;
 use crate::conninfo::{self, ChangedPasswords, Config, Host, Redactor, Rejected};
-use crate::link::Link;
+use crate::link::{Lease, Link};
 use crate::session::Logged;
 use crate::sys::address::SocketAddress;
 use crate::sys::memory::{Arc, OutOfMemory, try_box, try_share};
@@ -58,6 +59,7 @@ use finding::Finding;
 use lone::Lone;
 use record::{Outcome, Record};
 use retry::Retry;
+use reuse::Pooling;
 use route::{Found, Route};
 use stage::{AttemptStage, Stage, Step, Wait};
 
@@ -73,6 +75,8 @@ enum Purpose {
         passphrase: Passphrase,
         /// The only kind to try. With `None`, the options decide.
         encryption: Option<encryption::Method>,
+        /// Only if the session's backend may be kept.
+        lease: Option<Lease>,
     },
     /// The options were rejected, so no connection is made. The first start logs the reason.
     InvalidOptions(Option<conninfo::Error>),
@@ -111,6 +115,8 @@ pub(crate) struct Connector {
     sqlstate: Option<[u8; 6]>,
     /// Only under `OXIPQ_LOG`, and while the connect is under way.
     record: Option<Box<Record>>,
+    /// Only under `OXIPQ_POOL`, once a connect has been started.
+    pooling: Option<Box<Pooling>>,
 }
 
 impl Connector {
@@ -138,6 +144,7 @@ impl Connector {
             address,
             request,
             passphrase: passphrase.unwrap_or(Passphrase::Withheld),
+            lease: link.lease(),
             encryption: None,
         };
         let route = self.route.current_host_only()?;
@@ -164,6 +171,7 @@ impl Connector {
             was_secret_refused: false,
             sqlstate: None,
             record: None,
+            pooling: None,
         })
     }
 
@@ -253,9 +261,11 @@ impl Connector {
         if self.config.settings.log.is_some() {
             self.record = try_box(Record::new()).ok();
         }
-        self.enter(Stage::NextHost, link);
+        let has_variables = self.read_variables(link).is_ok();
+        let first = self.first_stage();
+        self.enter(first, link);
         // Nothing is read this early, so there is no notice to lose.
-        let is_under_way = self.read_variables(link).is_ok()
+        let is_under_way = has_variables
             && self.enforce_timeout_if_async(link).is_ok()
             && matches!(self.advance(link), Ok(PollStatus::Pending(_)))
             && self.prepare_first_wait(link).is_ok();
@@ -313,7 +323,9 @@ impl Connector {
     // Not inlined, so that its frame is not on the stack during the connect: see test_stack.py.
     #[inline(never)]
     fn hand_over_login(&mut self, link: &mut Link) {
-        if let Some(attempt) = self.attempt.take() {
+        // A kept backend has brought its login along.
+        if let Some(attempt) = self.attempt.take().filter(|_| link.login().is_none()) {
+            self.offer_to_pool(&attempt, link);
             link.set_login(attempt.into());
         }
     }
@@ -344,7 +356,8 @@ impl Connector {
                 Ok(Step::Stay(wait)) => break wait,
                 Ok(Step::Pause(pause)) => return Err(pause),
                 Ok(Step::Done) => {
-                    if self.keeps_findings() && matches!(self.stage, Stage::At(_)) {
+                    let has_dialled = matches!(self.stage, Stage::At(_)) && link.login().is_none();
+                    if self.keeps_findings() && has_dialled {
                         self.conclude(Finding::Served);
                     }
                     self.end(Outcome::Ok, link);
@@ -374,6 +387,7 @@ impl Connector {
             Stage::NextAddress | Stage::At(AttemptStage::Dial) if self.oauth.end_flow() => {
                 Ok(oauth::ask(Question::Cleanup))
             }
+            &mut Stage::Reusing(stage) => self.reuse(stage, link),
             Stage::NextHost => self.next_host(link),
             Stage::Resolving(lookup) => {
                 let host = self.route.host().ok_or_else(|| invalid_state(link))?;

@@ -44,9 +44,9 @@ impl Phase {
             Stage::At(Gss(_)) => Some(Self::Gss),
             Stage::At(Tls(_)) => Some(Self::Tls),
             Stage::At(Authenticating { .. } | Oauth(_) | Password(_)) => Some(Self::Auth),
-            Stage::At(Starting | CheckingTarget(_) | Cancelling) => Some(Self::Startup),
+            Stage::At(Starting | CheckingTarget(_) | Reused | Cancelling) => Some(Self::Startup),
             Stage::NextAddress | Stage::At(Connected | Secured) => None,
-            Stage::Pausing { .. } | Stage::Finished => None,
+            Stage::Reusing(_) | Stage::Pausing { .. } | Stage::Finished => None,
         }
     }
 }
@@ -141,7 +141,7 @@ impl Connector {
         if let Some(phase) = Phase::of(next) {
             record.begin_phase(Some(phase));
         }
-        if let Stage::At(AttemptStage::Secured) = next {
+        if let Stage::At(AttemptStage::Secured | AttemptStage::Reused) = next {
             record.encryption = Some(match link.stream() {
                 Some(Stream::Tls(_)) => "tls",
                 Some(Stream::Gss(_)) => "gss",
@@ -199,6 +199,7 @@ impl Connector {
                 line.text("method", method.as_bytes());
             }
             ended.describe_times(line);
+            self.describe_reuse(line);
             if outcome != Outcome::Ok {
                 line.text("phase", phase.as_bytes());
                 describe_error(line, reason, attempt, link.server());

@@ -113,7 +113,13 @@ impl Route {
         self.only_host.as_deref().or(listed)
     }
 
-    fn host_index(&self) -> Option<usize> {
+    /// Makes the host with this index in `config.hosts` the current one.
+    pub(super) fn go_to(&mut self, host: usize) {
+        let position = self.order.iter().position(|stop| stop.host == host);
+        self.hosts_tried = position.map_or(0, |position| position + 1);
+    }
+
+    pub(super) fn host_index(&self) -> Option<usize> {
         let position = self
             .hosts_tried
             .saturating_sub(1)

@@ -6,6 +6,7 @@ use super::attempt::Context;
 use super::lookup::Lookup;
 use super::password::PasswordStage;
 use super::race::Race;
+use super::reuse::ReuseStage;
 use super::target::TargetCheck;
 use super::{dial, encryption, gss, oauth, startup, target, tls};
 use crate::auth::oauth::Question;
@@ -13,6 +14,7 @@ use crate::session::{Logged, Notice};
 use crate::sys::poll::Interest;
 
 pub(super) enum Stage {
+    Reusing(ReuseStage),
     NextHost,
     Resolving(Lookup),
     NextAddress,
@@ -46,6 +48,8 @@ pub(super) enum AttemptStage {
     /// Authentication has succeeded, and ReadyForQuery is still to come.
     Starting,
     CheckingTarget(TargetCheck),
+    /// The link has a kept backend, and a polling caller has yet to be told.
+    Reused,
     /// The cancel request is sent. The server closes the socket once it has acted on it.
     Cancelling,
 }
@@ -68,6 +72,7 @@ impl AttemptStage {
             Self::Password(stage) => stage.step(cx),
             Self::Starting => startup::await_ready(cx),
             Self::CheckingTarget(check) => target::await_answer(cx, check),
+            Self::Reused => target::accept(cx),
             Self::Cancelling => startup::await_close(cx),
         }
     }
@@ -153,6 +158,7 @@ impl Stage {
     pub(crate) fn status(&self) -> Status {
         match self {
             Self::Finished => Status::Ok,
+            Self::Reusing(_) | Self::At(AttemptStage::Reused) => Status::Started,
             Self::NextHost | Self::Resolving(_) | Self::NextAddress | Self::Racing(_) => {
                 Status::Started
             }

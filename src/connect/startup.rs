@@ -10,6 +10,7 @@ use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
 use super::{Error, Purpose, finding, oauth, target, version};
 use crate::auth::{self, Channel, Login, Request};
 use crate::conninfo::{Config, FilePassword, Key};
+use crate::link::Lease;
 use crate::protocol::backend::{Frame, Header, tag};
 use crate::protocol::frontend::Untyped;
 use crate::protocol::reader::Reader;
@@ -24,13 +25,18 @@ use crate::transport::{ReadPolicy, StreamError, Transfer, WritePolicy};
 const REQUEST_LENGTHS: RangeInclusive<i32> = 8..=2000;
 const ERROR_LENGTHS: RangeInclusive<i32> = 8..=30_000;
 
+/// A cancel request for no process. It stands in for one whose backend has gone to the pool.
+const VOID_CANCEL: &[u8] = b"\x04\xd2\x16\x2e\x7f\xff\xff\xff\0\0\0\0";
+
 const CANNOT_CONNECT_NOW: [u8; 5] = *b"57P03";
 const INVALID_AUTHORIZATION: [u8; 5] = *b"28000";
 const INVALID_PASSWORD: [u8; 5] = *b"28P01";
 const UNDEFINED_OBJECT: [u8; 5] = *b"42704";
 
 pub(super) fn send_first_packet(cx: &mut Context<'_>) -> Result<Step, Logged> {
-    if let Purpose::Cancel { request, .. } = cx.purpose {
+    if let Purpose::Cancel { request, lease, .. } = cx.purpose {
+        let is_current = lease.as_ref().is_none_or(Lease::claim_for_cancel);
+        let request = if is_current { request } else { VOID_CANCEL };
         cx.link.send(&Untyped(request), WritePolicy::Now)?;
         return Ok(Step::after(
             Wait::Ready(Interest::Read),

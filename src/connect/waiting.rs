@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::failover::Haste;
 use super::finding::Finding;
+use super::reuse::ReuseStage;
 use super::stage::{AttemptStage, Pause, Stage, Wait};
 use super::{Connector, Error, PollStatus};
 use crate::link::Link;
@@ -148,7 +149,7 @@ impl Connector {
     fn wakeup_time(&self, link: &Link) -> Option<Instant> {
         let next_step = match &self.stage {
             Stage::Resolving(lookup) => lookup.poll_time(),
-            Stage::Pausing { until } => Some(*until),
+            Stage::Pausing { until } | Stage::Reusing(ReuseStage::Checking(until)) => Some(*until),
             _ => self.race_time(),
         };
         let times = [self.deadline, self.give_up_time(link), next_step];

@@ -62,7 +62,7 @@ impl Config {
         Ok(())
     }
 
-    fn variables(&self) -> MutexGuard<'_, Vec<u8>> {
+    pub(crate) fn variables(&self) -> MutexGuard<'_, Vec<u8>> {
         self.variables
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -3,8 +3,9 @@
 
 use std::mem;
 
+use super::pool::Tenancy;
 use super::{Link, State};
-use crate::session::Server;
+use crate::session::{Owed, Server};
 use crate::sys::address::SocketAddress;
 use crate::sys::gss::Context;
 use crate::transport::Detached;
@@ -27,6 +28,19 @@ pub(crate) struct Backend {
     stream: Detached,
     server: Server,
     login: Option<Login>,
+    owed: Owed,
+    pub(super) tenancy: Option<Box<Tenancy>>,
+}
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        const TERMINATE: &[u8] = b"X\0\0\0\x04";
+        match &self.tenancy {
+            // A program that closes all its descriptors may have given the number to another file.
+            Some(tenancy) if !tenancy.socket.is_current() => self.stream.leak(),
+            _ => self.stream.write_last(TERMINATE),
+        }
+    }
 }
 
 /// A backend may go to a handle on another thread.
@@ -42,31 +56,30 @@ impl Link {
         self.login = Some(login);
     }
 
-    /// Exchanges the link's backend for `other`, and forgets whatever was in flight. The link is then
-    /// starting up, until it is [opened](Self::open).
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "no backend outlives its handle yet")
-    )]
+    /// Exchanges the link's backend for `other`, with the hidden replies that each owes. The link is
+    /// then starting up, until it is [opened](Self::open).
     pub(crate) fn swap_backend(&mut self, other: &mut Backend) {
-        self.forget_requests();
+        self.end_use();
+        self.session.swap_owed(&mut other.owed);
         self.channel.swap_stream(&mut other.stream);
         mem::swap(&mut self.session.server, &mut other.server);
         mem::swap(&mut self.login, &mut other.login);
+        mem::swap(&mut self.tenancy, &mut other.tenancy);
     }
 
     /// Drops the backend, so that the link can connect again. It is dropped in place, because a
     /// [`Backend`] is too large for the stack of `PQfinish`: see test_stack.py.
     pub(crate) fn reset(&mut self) {
-        self.forget_requests();
+        self.end_use();
+        self.session.reset();
         self.channel.reset();
         self.session.server = Server::default();
-        self.login = None;
+        (self.login, self.tenancy) = (None, None);
     }
 
-    fn forget_requests(&mut self) {
+    fn end_use(&mut self) {
         self.remove_observer();
-        self.session.reset();
+        self.keeping = None;
         self.has_reported_write_failure = false;
         self.has_failed_to_start = false;
         self.state = State::Opening;

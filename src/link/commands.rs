@@ -162,7 +162,7 @@ impl Link {
         request: &impl Request,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
-        if self.session.has_shortcuts() || self.observer.is_some() {
+        if self.session.has_shortcuts() || self.observer.is_some() || self.tenancy.is_some() {
             return self.send_with_settings(command, request, write_policy);
         }
         self.send(request, write_policy)?;

@@ -9,6 +9,7 @@ mod fuzzing;
 mod io;
 mod last_words;
 mod observer;
+mod pool;
 mod replies;
 mod settings;
 mod shortcuts;
@@ -22,6 +23,7 @@ use std::fmt::Display;
 pub(crate) use backend::Login;
 pub(crate) use commands::Command;
 pub(crate) use copy::Queued;
+pub(crate) use pool::{Epoch, Lease, PoolKey, Readiness, Reason, Terms};
 
 use self::io::SendError;
 use crate::protocol::Oid;
@@ -50,6 +52,10 @@ pub(crate) struct Link {
     session: Session,
     channel: Channel,
     login: Option<Login>,
+    /// Only if the backend may be kept.
+    tenancy: Option<Box<pool::Tenancy>>,
+    /// Whether the pool has the backend, once that is decided.
+    keeping: Option<Result<(), Reason>>,
     state: State,
     observer: Option<Box<observer::Observer>>,
     pipelines_begin: bool,

@@ -33,7 +33,11 @@ impl Link {
             text: command.query().map(CStr::to_bytes),
             size: request.size().total,
         };
+        if self.tenancy.is_some() {
+            self.prepare_pooled(command)?;
+        }
         if !self.session.has_shortcuts() {
+            self.guard_reset(false)?;
             self.send(request, write_policy)?;
             self.session.queue_command(command);
             self.observe();
@@ -50,6 +54,9 @@ impl Link {
         let is_unwaited = (shortcut.is_some() || begin.is_some())
             && matches!(clearance, Clearance::Send(None))
             && self.is_server_quiet();
+        if is_unwaited {
+            self.guard_reset(true)?;
+        }
         match (shortcut, begin, clearance) {
             (Some(shortcut), ..) if is_unwaited => {
                 self.send(request, write_policy)?;
@@ -88,6 +95,7 @@ impl Link {
         request: &impl Request,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
+        self.guard_reset(false)?;
         let lead = self.session.lead(kind, text, self.channel.inbox.unparsed());
         self.send(&(lead, request), write_policy)?;
         if let Some(lead) = lead {

@@ -17,7 +17,6 @@ impl Link {
 
     /// Ends the timeouts. False if a cancel is outstanding, or one of them has fired: the backend
     /// must then get no further command, from anybody. After true, no cancel begins.
-    #[expect(dead_code, reason = "no backend outlives its handle yet")]
     pub(crate) fn stop_timeouts(&mut self) -> bool {
         self.channel.stop_timeouts()
     }

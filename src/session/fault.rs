@@ -99,6 +99,12 @@ pub(super) enum Fatal {
     NoRoomForMessage,
     #[error("the connection was closed, because the transaction could not be started")]
     NoTransaction,
+    /// Pools take this beginning for a lost connection.
+    #[error(
+        "server closed the connection unexpectedly\n\
+         \tThe session was kept by OXIPQ_POOL, and could not be reset. No command has run on it since."
+    )]
+    NotReset,
     /// State that the server will not send again was lost.
     #[error("out of memory")]
     OutOfMemory,

@@ -12,6 +12,7 @@ mod fault;
 mod function;
 mod look_ahead;
 mod notifications;
+mod parameters;
 mod queue;
 mod replies;
 mod reports;
@@ -32,7 +33,7 @@ pub(crate) use notifications::Notification;
 pub(crate) use queue::{CommandKind, Sent};
 pub(crate) use reports::LastWords;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
-pub(crate) use shortcuts::{Clearance, Progress};
+pub(crate) use shortcuts::{Clearance, Owed, Progress, Upkeep, Vetting};
 pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;

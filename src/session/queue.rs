@@ -60,6 +60,11 @@ pub(super) enum Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hidden {
     Probe,
+    Vetting,
+    /// Only its ReadyForQuery and its parameters count, as for what the last user left in flight.
+    Leftover,
+    Reset,
+    Marker,
     Begin,
     Guard,
     Unwaited(Unwaited),
@@ -256,6 +261,30 @@ impl Queue {
             end: self.end,
             ..Self::default()
         };
+    }
+
+    /// Keeps only the entries that end in a ReadyForQuery, as leftovers. All must be hidden.
+    pub(super) fn abandon_hidden(&mut self) {
+        let owed = self.hidden_syncs(self.end);
+        while self.pop_hidden() {}
+        self.entries.clear();
+        for _ in 0..owed {
+            self.push(
+                Sent::of_kind(CommandKind::Sync),
+                Origin::Hidden(Hidden::Leftover),
+            );
+        }
+    }
+
+    /// Numbers the entries from 0 again. A Sync must have followed them.
+    pub(super) fn renumber(&mut self) {
+        self.end = self.entries.len() as u64;
+        (self.synced, self.flushed) = (self.end, 0);
+    }
+
+    /// Whether a Sync has followed the entry with this number.
+    pub(super) fn has_sync_after(&self, number: u64) -> bool {
+        self.synced > number
     }
 
     pub(super) fn mark_synced(&mut self) {

@@ -1,18 +1,19 @@
 //! What the server has told us about itself, apart from results.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use super::ErrorLog;
 use super::events::Sqlstate;
 use super::fault::{BadCancelKey, Fault, KeyLength};
 use super::notifications::Notifications;
+use super::parameters::Parameters;
 use super::reports::LastWords;
-use super::shortcuts::Peer;
+use super::shortcuts::{Peer, Reuse};
 use crate::conninfo::TargetSession;
 use crate::protocol::Oid;
 use crate::protocol::reader::{Malformed, Reader};
-use crate::sys::memory::{TryGrow, try_c_string, try_to_vec};
+use crate::sys::memory::{OutOfMemory, try_to_vec};
 use crate::text::encoding::Encoding;
 use crate::text::number::leading_int;
 use crate::text::sql::Dialect;
@@ -61,12 +62,14 @@ pub(crate) struct Server {
     pub(super) peer: Peer,
     /// The OIDs of the server's large-object functions, once they have been looked up.
     pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
-    parameters: Vec<(CString, CString)>,
+    pub(super) parameters: Parameters,
+    /// Only if the backend may be kept.
+    pub(super) reuse: Option<Box<Reuse>>,
 }
 
 impl Server {
     pub(crate) fn parameter(&self, name: &CStr) -> Option<&CStr> {
-        let (_, value) = self.parameters.iter().find(|(known, _)| **known == *name)?;
+        let (_, value) = self.parameters.iter().find(|(known, _)| *known == name)?;
         Some(value)
     }
 
@@ -85,7 +88,7 @@ impl Server {
 
     /// A parameter that changes counts as reported last.
     pub(super) fn was_reported_before(&self, name: &CStr, other: &CStr) -> bool {
-        let mut names = self.parameters.iter().map(|(known, _)| known.as_c_str());
+        let mut names = self.parameters.iter().map(|(known, _)| known);
         names.any(|known| known == name) && names.any(|known| known == other)
     }
 
@@ -97,10 +100,12 @@ impl Server {
     }
 
     pub(super) fn read_parameter(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
-        let (name, value) = (message.c_str()?, message.c_str()?.to_bytes());
-        let entry = (try_c_string(name.to_bytes())?, try_c_string(value)?);
-        self.parameters.retain(|(known, _)| **known != *name);
-        self.parameters.try_push(entry)?;
+        Ok(self.set_parameter(message.c_str()?, message.c_str()?)?)
+    }
+
+    pub(super) fn set_parameter(&mut self, name: &CStr, value: &CStr) -> Result<(), OutOfMemory> {
+        self.parameters.set(name, value)?;
+        let value = value.to_bytes();
         match name.to_bytes() {
             b"client_encoding" => {
                 self.encoding = Encoding::from_name(value).unwrap_or_default();
@@ -114,6 +119,19 @@ impl Server {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Comes after `parameters` has been replaced.
+    pub(super) fn follow_parameters(&mut self) {
+        let name = self.parameter(c"client_encoding").map(CStr::to_bytes);
+        self.encoding = name.and_then(Encoding::from_name).unwrap_or_default();
+        self.has_standard_strings = self.parameter(c"standard_conforming_strings") == Some(c"on");
+    }
+
+    /// Makes this server's the [`last_reported_dialect`], as a login would.
+    pub(crate) fn publish_dialect(&self) {
+        LAST_ENCODING.store(self.encoding.id(), Relaxed);
+        LAST_STANDARD_STRINGS.store(self.has_standard_strings, Relaxed);
     }
 
     pub(super) fn read_cancel_key(

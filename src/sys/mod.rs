@@ -26,6 +26,7 @@ pub(crate) mod gss;
 pub(crate) mod inet;
 pub(crate) mod inherited;
 pub(crate) mod ldap;
+pub(crate) mod lifecycle;
 pub(crate) mod locale;
 pub(crate) mod log_file;
 pub(crate) mod memory;

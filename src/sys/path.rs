@@ -1,13 +1,16 @@
 //! Files by their C names. `std::fs` would copy a long name, and abort if it had no memory to.
 
 use std::ffi::CStr;
+use std::fmt::Debug;
 use std::fs::File;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::retry_on_intr;
 
+use super::cancellation;
 use super::errno::Errno;
 use super::file::Metadata;
+use super::memory::{OutOfMemory, try_path};
 
 const TO_APPEND: OFlags = OFlags::WRONLY.union(OFlags::APPEND).union(OFlags::CREATE);
 
@@ -17,6 +20,40 @@ pub(crate) fn status(path: &CStr) -> Result<Metadata, Errno> {
 
 pub(crate) fn exists(path: &CStr) -> bool {
     status(path).is_ok()
+}
+
+/// Differs once the file has been written, replaced or given other permissions.
+pub(crate) fn version(path: &CStr) -> Option<impl Debug + use<>> {
+    let it = rustix::fs::stat(path).ok()?;
+    Some((
+        it.st_dev,
+        it.st_ino,
+        it.st_size,
+        it.st_ctime,
+        it.st_ctime_nsec,
+    ))
+}
+
+/// Calls `visit` with the path of each entry but `..`, if the directory can be read.
+pub(crate) fn visit_entries(
+    directory: &CStr,
+    mut visit: impl FnMut(&CStr),
+) -> Result<(), OutOfMemory> {
+    let mut buffer = Vec::<u8>::new();
+    buffer.try_reserve_exact(4096)?;
+    cancellation::postponed(|| {
+        let Ok(opened) = open(directory, OFlags::DIRECTORY) else {
+            return Ok(());
+        };
+        let mut entries = RawDir::new(opened, buffer.spare_capacity_mut());
+        while let Some(Ok(entry)) = entries.next() {
+            let name = entry.file_name().to_bytes();
+            if name != b".." {
+                visit(&try_path(&[directory.to_bytes(), b"/", name])?);
+            }
+        }
+        Ok(())
+    })
 }
 
 pub(crate) fn open_to_read(path: &CStr) -> Result<File, Errno> {

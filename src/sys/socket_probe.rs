@@ -45,6 +45,23 @@ impl SocketProbe {
         identity(self.fd) == Ok(self.identity)
     }
 
+    /// Makes the descriptor non-blocking and close-on-exec, as it was when it was opened.
+    pub(crate) fn restore_flags(self) {
+        // SAFETY: no pointers are involved.
+        unsafe {
+            libc::fcntl(self.fd, libc::F_SETFL, libc::O_NONBLOCK);
+            libc::fcntl(self.fd, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+    }
+
+    /// Closes the descriptor in a forked child, where its owner is never used or dropped.
+    pub(crate) fn close_inherited(self) {
+        if self.is_current() {
+            // SAFETY: no pointers are involved.
+            super::cancellation::postponed(|| unsafe { libc::close(self.fd) });
+        }
+    }
+
     pub(crate) fn is_ready(self, interest: Interest) -> bool {
         poll_once(self.fd, interest, Some(Duration::ZERO)) == Ok(true)
     }

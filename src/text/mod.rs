@@ -2,6 +2,7 @@
 
 pub(crate) mod base64;
 pub(crate) mod caret;
+pub(crate) mod effects;
 pub(crate) mod encoding;
 pub(crate) mod escape;
 pub(crate) mod message;

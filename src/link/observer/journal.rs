@@ -7,6 +7,7 @@ use std::{mem, process};
 use super::run::Run;
 use super::statements::Statements;
 use super::timeline::{Span, Timeline};
+use crate::link::Reason;
 use crate::log::{Line, Query, Reporter, Sample};
 use crate::session::{CommandKind, Ended, Outcome, Sent, Session};
 use crate::sys::process::Process;
@@ -24,6 +25,8 @@ pub(super) struct Journal {
     statements: Statements,
     run: Run,
     is_lost: bool,
+    /// Under `OXIPQ_POOL`, what became of the backend.
+    pub(super) keeping: Option<Result<(), Reason>>,
 }
 
 impl Journal {
@@ -39,6 +42,7 @@ impl Journal {
             statements: Statements::default(),
             run: Run::default(),
             is_lost: false,
+            keeping: None,
         }
     }
 
@@ -184,6 +188,11 @@ impl Journal {
                 .number("round_trips", self.round_trips)
                 .number("bytes_sent", monitor.sent)
                 .number("bytes_received", monitor.received);
+            match self.keeping {
+                Some(Ok(())) => line.flag("kept", true),
+                Some(Err(reason)) => line.flag("kept", false).message("not_kept", reason),
+                None => line,
+            };
         });
     }
 }

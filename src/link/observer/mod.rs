@@ -182,6 +182,9 @@ impl Link {
             (self.observer.take(), self.channel.monitor.take())
             && let Some(journal) = &mut observer.journal
         {
+            // Every other way of closing decides first.
+            let lost = self.tenancy.as_ref().map(|_| Err(super::Reason::Lost));
+            journal.keeping = self.keeping.or(lost);
             journal.close(&self.session, observer.look_ahead.answered(), &mut monitor);
         }
         self.session.stop_events();

@@ -45,10 +45,13 @@ impl Session {
         let Some(entry) = self.queue.first().filter(|_| self.has_hidden_reply()) else {
             return Ok(Flow::Defer);
         };
-        // The caller has asked for neither query.
+        if self.is_resetting() {
+            return self.on_reset_reply(message);
+        }
+        // The caller has asked for none of these queries.
         let is_unasked = matches!(
             entry.origin,
-            Origin::Skipped | Origin::Hidden(Hidden::Probe)
+            Origin::Skipped | Origin::Hidden(Hidden::Probe | Hidden::Vetting)
         );
         if is_unasked && message.tag == tag::NOTICE_RESPONSE {
             return Ok(Flow::Continue);
@@ -67,6 +70,8 @@ impl Session {
                 }
             }
             (Origin::Hidden(Hidden::Unwaited(what)), _) => self.on_unwaited_reply(what, message)?,
+            (Origin::Hidden(Hidden::Vetting), _) => self.on_vetting_reply(message),
+            (Origin::Hidden(Hidden::Marker), tag) => return self.on_marker_reply(entry.kind, tag),
             (Origin::Hidden(Hidden::Begin), _) => return self.on_begin_reply(message),
             (Origin::Hidden(Hidden::Guard), _) if entry.kind == CommandKind::Close => {
                 return self.on_guard_reply(message, recovery);
@@ -79,7 +84,7 @@ impl Session {
     }
 
     /// Leaves the server's last words to the ordinary parser, as if nothing had been hidden.
-    fn give_way(&mut self) -> Flow {
+    pub(super) fn give_way(&mut self) -> Flow {
         while self.queue.pop_hidden() {}
         if let Some(entry) = self.queue.first_mut() {
             entry.origin = Origin::Caller;

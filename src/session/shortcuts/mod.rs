@@ -10,6 +10,7 @@ mod failures;
 mod hidden;
 mod ledger;
 mod probe;
+mod reuse;
 mod syntax;
 mod texts;
 mod unwaited;
@@ -20,6 +21,8 @@ pub(crate) use failures::Clearance;
 pub(crate) use hidden::Progress;
 pub(super) use ledger::Ledger;
 pub(super) use probe::Peer;
+pub(super) use reuse::Reuse;
+pub(crate) use reuse::{Owed, Upkeep, Vetting};
 
 use self::begin::{Begin, Guard, Recovery};
 use self::probe::{Probe, Verdict};
@@ -68,7 +71,10 @@ impl Request for Lead {
 impl Session {
     /// Comes at the end of the start-up.
     pub(crate) fn allow_shortcuts(&mut self, pipelines_begin: bool) -> Result<(), OutOfMemory> {
-        self.server.peer = Peer::of(&self.server);
+        // A kept backend brings its verdict along.
+        if self.server.reuse.is_none() {
+            self.server.peer = Peer::of(&self.server);
+        }
         let ledger = self.ledger.insert(try_box(Ledger::default())?);
         ledger.pipelines_begin = pipelines_begin;
         Ok(())

@@ -16,6 +16,15 @@ impl Channel {
         }
         Ok(())
     }
+
+    /// Takes a turn that never ends, so that no other process can use its copy of the stream again.
+    pub(crate) fn leave_forks_behind(&mut self) -> Result<(), StreamError> {
+        self.claim_turn()?;
+        if let Some(turns) = self.turns.take() {
+            turns.set_closed(true);
+        }
+        Ok(())
+    }
 }
 
 impl<S: Wait> Channel<S> {

@@ -111,6 +111,20 @@ pub(crate) struct Detached {
     inbox: Inbox,
 }
 
+impl Detached {
+    /// Writes `bytes` if that needs no wait, and ignores a failure.
+    pub(crate) fn write_last(&mut self, bytes: &[u8]) {
+        if let Some(stream) = &mut self.stream {
+            _ = stream.write(&[IoSlice::new(bytes)]);
+        }
+    }
+
+    /// Lets go of a stream whose descriptor now belongs to something else.
+    pub(crate) fn leak(&mut self) {
+        mem::forget(self.stream.take());
+    }
+}
+
 impl Drop for Detached {
     fn drop(&mut self) {
         forks::drop_stream(&mut self.stream, &mut self.turns);

@@ -6,6 +6,7 @@
 #[cfg(openssl_engines)]
 mod engine_key;
 mod error;
+mod files;
 mod handshake;
 mod identity;
 mod key_log;
@@ -20,6 +21,7 @@ mod stream;
 mod trust;
 
 pub(crate) use error::{HandshakeError, TlsError};
+pub(crate) use files::{has_key_in_token, visit_files};
 pub(crate) use handshake::ClientCertificate;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;

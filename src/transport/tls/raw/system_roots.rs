@@ -1,6 +1,6 @@
 //! Where `sslrootcert=system` finds its roots.
 
-use std::ffi::{CString, c_char, c_int, c_long};
+use std::ffi::{CStr, CString, c_char, c_int, c_long};
 use std::ptr;
 
 use foreign_types::ForeignType;
@@ -36,6 +36,23 @@ impl SystemRoots {
             file: file.map_or_else(default_bundle, |file| try_c_string(file.to_bytes()))?,
             directory: directory.map_or_else(default_directory, |_| Ok(None))?,
         })
+    }
+
+    /// Calls `visit` with the file, and with each directory.
+    pub(crate) fn visit(&self, mut visit: impl FnMut(&CStr)) -> Result<(), OutOfMemory> {
+        visit(&self.file);
+        // SAFETY: the name and OpenSSL's default are constants, and the variable is used at once.
+        let directories = unsafe {
+            let named = c_str(secure_getenv(c"SSL_CERT_DIR".as_ptr()));
+            (self.directory.as_deref().or(named)).or(c_str(ffi::X509_get_default_cert_dir()))
+        };
+        for directory in directories
+            .iter()
+            .flat_map(|list| list.to_bytes().split(|&b| b == b':'))
+        {
+            visit(&try_c_string(directory)?);
+        }
+        Ok(())
     }
 
     pub(crate) fn add_directory(&self, store: &mut X509StoreBuilder) -> Result<(), Reason> {

@@ -1,0 +1,329 @@
+//! `OXIPQ_POOL`: the messages that vet a new backend, and reset a used one. Neither is waited for.
+//!
+//! A reset ends by preparing an empty statement, the marker, which exists only if the reset worked.
+//! Until its reply has come, each command is led by a Describe of the marker. If that fails, the
+//! server skips the command, so no statement runs on a backend that was not reset.
+
+use std::ffi::CStr;
+use std::mem;
+
+use super::probe::{Peer, Probe, Verdict};
+use super::{LARGEST_GUARDED_REQUEST, Lead};
+use crate::protocol::backend::{Message, tag};
+use crate::protocol::frontend::{
+    BindPortal, Bodyless, Close, Describe, Execute, Parse, Query, Request, Sink, Target,
+};
+use crate::protocol::inbox::Inbox;
+use crate::protocol::reader::Reader;
+use crate::result::Report;
+use crate::session::dispatch::Flow;
+use crate::session::fault::{Fatal, Fault};
+use crate::session::parameters::Parameters;
+use crate::session::queue::{Hidden, Origin, Queue};
+use crate::session::{CommandKind, Interruption, Pipeline, Sent, Server, Session, Transaction};
+use crate::sys::memory::{OutOfMemory, try_box};
+use crate::text::number::leading_int;
+
+const MARKER: &CStr = c"oxipq_reset";
+
+/// Each gives no row if a reset would not bring back the session as it began. Older servers lose a
+/// role that the login has set, and since version 17 a login trigger may have done anything.
+const VETTING: &CStr = c"SELECT pg_catalog.pg_backend_pid() \
+    WHERE CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER";
+const VETTING_SINCE_17: &CStr = c"SELECT pg_catalog.pg_backend_pid() FROM pg_catalog.pg_database \
+    WHERE CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER AND NOT dathasloginevt \
+    AND datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
+
+/// Whether a backend may serve another handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vetting {
+    Unasked,
+    Asked,
+    Passed,
+    /// The peer is not known to be PostgreSQL itself.
+    Pooler,
+    /// A reset would lose something that the login has set up.
+    LoginSetup,
+}
+
+/// What the session knows of a backend that may be kept.
+#[derive(Debug)]
+pub(in crate::session) struct Reuse {
+    vetting: Vetting,
+    /// The parameters as a reset leaves them.
+    initial: Parameters,
+    /// The parameters as the server last reported them, while the caller is shown the initial ones.
+    reported: Option<Parameters>,
+    has_marker: bool,
+    /// The number of the entry that closed the marker.
+    closed_at: u64,
+}
+
+/// Hidden messages for the pool.
+#[derive(Clone, Copy)]
+pub(crate) enum Upkeep {
+    Vet(Query<'static>),
+    Reset,
+    /// Leads a command.
+    Marker {
+        checks: bool,
+        closes: bool,
+    },
+    /// Makes the server report the parameters that have changed.
+    Refresh,
+}
+
+impl Request for Upkeep {
+    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
+        const fn parse(statement: &'static CStr, query: &'static CStr) -> Parse<'static> {
+            let types = &[];
+            Parse {
+                statement,
+                query,
+                types,
+            }
+        }
+        const CLOSE_MARKER: Close<'_> = Close(Target::Statement, MARKER);
+        match self {
+            Self::Vet(query) => {
+                Probe.encode(sink);
+                query.encode(sink);
+            }
+            Self::Reset => {
+                const { &(CLOSE_MARKER, parse(c"", c"DISCARD ALL")) }.encode(sink);
+                ((BindPortal(c""), Execute), Close(Target::Statement, c"")).encode(sink);
+                const { &(parse(MARKER, c""), Bodyless::Sync) }.encode(sink);
+            }
+            &Self::Marker { checks, closes } => {
+                if checks {
+                    Describe(Target::Statement, MARKER).encode(sink);
+                }
+                if closes {
+                    CLOSE_MARKER.encode(sink);
+                }
+            }
+            Self::Refresh => Bodyless::Sync.encode(sink),
+        }
+    }
+}
+
+/// The entries that a backend has yet to answer when it leaves its handle.
+#[derive(Default)]
+pub(crate) struct Owed(Queue);
+
+impl Session {
+    /// Comes at the end of the start-up, if the backend may be kept.
+    pub(crate) fn prepare_for_reuse(&mut self) -> Result<(), OutOfMemory> {
+        self.server.peer = Peer::of(&self.server);
+        let Peer { verdict, is_direct } = self.server.peer;
+        let may_ask =
+            is_direct && verdict == Verdict::Unprobed && self.may_probe(CommandKind::Simple);
+        self.server.reuse = Some(try_box(Reuse {
+            vetting: if may_ask {
+                Vetting::Unasked
+            } else {
+                Vetting::Pooler
+            },
+            initial: self.server.parameters.try_clone()?,
+            reported: None,
+            has_marker: false,
+            closed_at: 0,
+        })?);
+        Ok(())
+    }
+
+    pub(crate) fn vetting(&self) -> Option<Vetting> {
+        self.server.reuse.as_ref().map(|reuse| reuse.vetting)
+    }
+
+    /// What to send to vet the backend, unless that has been done.
+    pub(crate) fn vet(&self) -> Option<Upkeep> {
+        let query = match self.server.version {
+            17_00_00.. => VETTING_SINCE_17,
+            _ => VETTING,
+        };
+        (self.vetting() == Some(Vetting::Unasked)).then_some(Upkeep::Vet(Query(query)))
+    }
+
+    /// What leads the next command. The marker stays while the caller waits for nothing.
+    pub(crate) fn marker(&self, is_answered_locally: bool) -> Option<Upkeep> {
+        self.server.reuse.as_ref().filter(|it| it.has_marker)?;
+        let (checks, closes) = (self.is_resetting(), !is_answered_locally);
+        (checks || closes).then_some(Upkeep::Marker { checks, closes })
+    }
+
+    /// Whether a command, whose request has this `size`, has to wait for the reset's reply.
+    pub(crate) fn must_await_reset(&self, kind: CommandKind, size: u64) -> bool {
+        // A closed marker protects only the commands up to the next Sync.
+        let is_unprotected =
+            |reuse: &Reuse| !reuse.has_marker && self.queue.has_sync_after(reuse.closed_at);
+        self.is_resetting()
+            && kind != CommandKind::Sync
+            && (size > LARGEST_GUARDED_REQUEST
+                || self.server.reuse.as_deref().is_some_and(is_unprotected))
+    }
+
+    pub(crate) fn is_resetting(&self) -> bool {
+        let first = self.queue.first().map(|entry| entry.origin);
+        matches!(
+            first,
+            Some(Origin::Hidden(Hidden::Leftover | Hidden::Reset))
+        )
+    }
+
+    /// Whether the server has been sent a Sync after all else, and owes the caller nothing.
+    pub(crate) fn is_between_commands(&self) -> bool {
+        self.is_idle()
+            && self.pipeline != Pipeline::Aborted
+            && !self.has_commands()
+            && self.queue.is_synced()
+    }
+
+    pub(crate) fn is_in_transaction(&self) -> bool {
+        self.server.transaction != Transaction::None
+    }
+
+    /// Records `upkeep`, which the caller sends next.
+    pub(crate) fn queue_upkeep(&mut self, upkeep: Upkeep) -> Result<(), OutOfMemory> {
+        // The command behind it needs room too.
+        self.queue.reserve(2 * (Probe::SYNCS + 1))?;
+        let Some(reuse) = &mut self.server.reuse else {
+            return Ok(());
+        };
+        match upkeep {
+            Upkeep::Vet(_) => {
+                reuse.vetting = Vetting::Asked;
+                self.queue_lead(Lead::Probe, CommandKind::Sync, None);
+                self.queue_hidden(Hidden::Vetting, CommandKind::Sync);
+            }
+            Upkeep::Reset => {
+                reuse.has_marker = true;
+                self.server.rewind()?;
+                self.queue.abandon_hidden();
+                self.queue_hidden(Hidden::Reset, CommandKind::Sync);
+            }
+            Upkeep::Marker { closes, .. } => {
+                (reuse.has_marker, reuse.closed_at) = (!closes, self.queue.end());
+                let last = match closes {
+                    true => CommandKind::Close,
+                    false => CommandKind::Describe,
+                };
+                self.queue
+                    .push(Sent::of_kind(last), Origin::Hidden(Hidden::Marker));
+            }
+            Upkeep::Refresh => self.queue_hidden(Hidden::Leftover, CommandKind::Sync),
+        }
+        Ok(())
+    }
+
+    /// Exchanges the hidden entries for `other`, and forgets all else that was asked.
+    pub(crate) fn swap_owed(&mut self, other: &mut Owed) {
+        let own = mem::take(&mut self.queue);
+        self.reset();
+        self.queue = mem::replace(&mut other.0, own);
+        self.queue.renumber();
+    }
+
+    /// Parses as far as the end of the reset's reply. That never yields a notice.
+    pub(crate) fn parse_reset(&mut self, inbox: &mut Inbox) -> Result<(), Interruption> {
+        let stopped = self.dispatch(inbox, |session, message| match session.is_resetting() {
+            true => session.on_reset_reply(*message),
+            false => Ok(Flow::Defer),
+        });
+        stopped.map(drop)
+    }
+
+    /// Whatever the server says before the reset has ended was meant for the last user.
+    pub(super) fn on_reset_reply(&mut self, message: Message<'_>) -> Result<Flow, Fault> {
+        if Report::is_fatal(message) {
+            return Ok(self.give_way());
+        }
+        let is_reset =
+            (self.queue.first()).is_some_and(|it| it.origin == Origin::Hidden(Hidden::Reset));
+        match message.tag {
+            tag::PARAMETER_STATUS => {
+                Reader::read_all(message.body, |fields| self.server.read_late_report(fields))?;
+            }
+            tag::ERROR_RESPONSE if is_reset => return Err(Fatal::NotReset.into()),
+            tag::READY_FOR_QUERY => {
+                self.queue.pop_hidden();
+                if is_reset {
+                    self.server.end_rewind()?;
+                }
+            }
+            _ => {}
+        }
+        Ok(Flow::Continue)
+    }
+
+    /// `last` is the kind of the last message that was sent about the marker.
+    pub(super) fn on_marker_reply(&mut self, last: CommandKind, tag: u8) -> Result<Flow, Fault> {
+        match (last, tag) {
+            (CommandKind::Describe, tag::NO_DATA) | (_, tag::CLOSE_COMPLETE) => {
+                self.queue.pop_hidden();
+            }
+            (_, tag::PARAMETER_DESCRIPTION | tag::NO_DATA) => {}
+            _ => return Err(Fatal::NotReset.into()),
+        }
+        Ok(Flow::Continue)
+    }
+
+    pub(super) fn on_vetting_reply(&mut self, message: Message<'_>) {
+        let (peer, own_pid) = (self.server.peer, self.server.process_id);
+        let Some(Reuse { vetting, .. }) = self.server.reuse.as_deref_mut() else {
+            return;
+        };
+        match message.tag {
+            _ if peer.verdict != Verdict::Safe => *vetting = Vetting::Pooler,
+            tag::DATA_ROW => {
+                // The value follows the count of columns, and its length.
+                let pid = message.body.get(6..).and_then(leading_int);
+                *vetting = match pid.is_some_and(|(pid, _)| pid == own_pid) {
+                    true => Vetting::Passed,
+                    false => Vetting::Pooler,
+                };
+            }
+            tag::READY_FOR_QUERY if *vetting == Vetting::Asked => *vetting = Vetting::LoginSetup,
+            _ => {}
+        }
+        if message.tag == tag::READY_FOR_QUERY {
+            self.queue.pop_hidden();
+        }
+    }
+}
+
+impl Server {
+    /// Shows the next user what a new session would, since it may not wait for the reset's reply.
+    fn rewind(&mut self) -> Result<(), OutOfMemory> {
+        if let Some(reuse) = &mut self.reuse {
+            let shown = mem::replace(&mut self.parameters, reuse.initial.try_clone()?);
+            reuse.reported.get_or_insert(shown);
+        }
+        self.follow_parameters();
+        self.notifications = Default::default();
+        (self.last_sqlstate, self.last_error) = (None, None);
+        self.large_object_functions = None;
+        Ok(())
+    }
+
+    fn read_late_report(&mut self, message: &mut Reader<'_>) -> Result<(), Fault> {
+        match self.reuse.as_mut().and_then(|it| it.reported.as_mut()) {
+            Some(reported) => Ok(reported.set(message.c_str()?, message.c_str()?)?),
+            None => self.read_parameter(message),
+        }
+    }
+
+    /// The server's word counts again. It differs only if its configuration has been reloaded.
+    fn end_rewind(&mut self) -> Result<(), OutOfMemory> {
+        let reported = self.reuse.as_mut().and_then(|it| it.reported.take());
+        for (name, value) in reported.iter().flat_map(Parameters::iter) {
+            if self.parameter(name) != Some(value) {
+                self.set_parameter(name, value)?;
+                if let Some(reuse) = &mut self.reuse {
+                    reuse.initial.set(name, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

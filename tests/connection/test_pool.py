@@ -1,0 +1,251 @@
+"""OXIPQ_POOL: what is kept, for how long, and that nothing passes from one use to the next."""
+
+import subprocess
+import time
+
+import pytest
+
+from support.compiler import scenarios
+from support.pool import POOL, SOURCES, Steps
+from support.proxy import Faults, Proxy
+from support.tap import Tap
+from support.tls import PASSWORD
+from support.waiting import wait_for_row
+
+CALLS = "connection/pool/calls"
+FAILING_RESET = Faults(replace=(b"DISCARD ALL", b"DISCARD ILL"))
+
+
+@pytest.fixture
+def steps(program, server):
+    return Steps(program, server.conninfo())
+
+
+@pytest.fixture
+def on_each(program, release_server):
+    return Steps(program, release_server.conninfo())
+
+
+@pytest.mark.parametrize("scenario", scenarios(CALLS, but=["nothing_runs_after_a_failed_reset"]))
+@pytest.mark.parametrize("sslmode", ["disable", "require"])
+def test_calls(program, tls_server, scenario, sslmode):
+    conninfo = tls_server.conninfo(sslmode=sslmode)
+    program(CALLS, *SOURCES).on_ours(scenario, conninfo=conninfo, env=POOL)
+
+
+def test_off_by_default(steps):
+    outcome = steps.run("new", "SELECT 1", "finish", "gone", "new", OXIPQ_POOL="")
+    assert outcome.connects == outcome.closes == []
+
+
+@pytest.mark.parametrize(
+    "env", [{}, {"TEST_POLLING": "1"}, {"TEST_POLLING": "1", "OXIPQ_ASYNC_CONNECT": "1"}]
+)
+def test_a_connect_needs_no_answer_and_knows_its_login(program, tls_server, openssl, env):
+    conninfo = tls_server.conninfo(user="by_scram", password=PASSWORD, sslmode="require")
+    conninfo += f" host=/nonexistent,127.0.0.1 port={tls_server.port} max_protocol_version=latest"
+    outcome = Steps(program, conninfo, **openssl, **env).compare(
+        *["new", "SELECT 1", "freeze", "reused", "facts", "send SELECT 2", "thaw", "collect"]
+    )
+    assert outcome.connects[-2:] == ["none_idle", "reused"]
+    assert outcome.closes == ["kept", "kept"]
+    reused = next(event for event in outcome.events if event.get("reused"))
+    assert (reused["encryption"], reused["address"]) == ("tls", "127.0.0.1")
+    assert reused["backend_pid"] == outcome.events[-1]["backend_pid"]
+    assert outcome.events[-1]["round_trips"] == 1
+
+
+def test_a_session_that_ran_nothing_is_reused(on_each):
+    outcome = on_each.compare("new", "reused", "reused", "SELECT 1", "reused", "reused", "SELECT 2")
+    assert outcome.closes == ["kept"] * 5
+
+
+def test_each_statement_is_sent_once_on_one_socket(steps, server):
+    with Tap(server.port) as tap:
+        requests = ["new", "SELECT 1", "reused", "SELECT 2", "reused", "SELECT 3"]
+        steps.run(*requests, conninfo=tap.conninfo(sslmode="disable"))
+    [recording] = tap.recordings
+    assert recording.messages("Q")[2:] == [b"SELECT 1\0", b"SELECT 2\0", b"SELECT 3\0"]
+    assert recording.messages("X") == [b""]
+
+
+DIRTY = [
+    "SET TIME ZONE 'Asia/Tokyo'; SET NAMES 'LATIN1'; SET search_path TO nowhere",
+    "SELECT set_config('DateStyle', 'German', false); SET application_name = dirty",
+    "SET standard_conforming_strings = off; SET work_mem = '77MB'",
+    "SELECT pg_advisory_lock(25); PREPARE p AS SELECT; DECLARE c CURSOR WITH HOLD FOR SELECT",
+    "SELECT nextval('public.counter') > 0; LISTEN news",
+    "SET SESSION AUTHORIZATION pg_monitor; SET default_transaction_read_only = on",
+]
+INSPECT = [
+    "SELECT name, setting FROM pg_settings WHERE source <> 'default' ORDER BY 1",
+    "SELECT current_user, session_user, pg_my_temp_schema()",
+    "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()",
+    "SELECT name FROM pg_cursors UNION ALL SELECT pg_listening_channels()",
+    "SELECT lastval()",
+]
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_nothing_passes_on(on_each, release_server, is_answered):
+    conninfo = release_server.fresh_database(options="-c lock_timeout=7s")
+    release_server.sql("CREATE SEQUENCE counter", dbname="fresh")
+    pause = ["finish", "other SELECT pg_advisory_lock(25)"] if is_answered else ["freeze"]
+    first = "send SELECT name FROM pg_prepared_statements"
+    on_each.compare(
+        *["new", *DIRTY, "other NOTIFY news", *pause, "reused", "facts", first, "thaw", "collect"],
+        *["facts", *INSPECT],
+        conninfo=conninfo,
+        PGTZ="Europe/Paris",
+    )
+
+
+def test_the_same_zone_is_set_again_behind_the_reset(on_each):
+    zone = "SELECT set_config('TimeZone', 'Asia/Tokyo', false)"
+    on_each.compare(
+        *["new", zone, "freeze", "reused", "facts", f"send {zone}", "thaw", "collect", "facts"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason", "witness"),
+    [
+        ("SET app.user_id = 1", "custom_setting", "current_setting('app.user_id', true)"),
+        ("BEGIN; SET LOCAL a.b = 1; END", "custom_setting", "current_setting('a.b', true)"),
+        ("SELECT set_config('a.b', '1', true)", "custom_setting", "current_setting('a.b', true)"),
+        ("SELECT setseed(0); SELECT random() > 1", "session_state", "1"),
+        ("DO $$BEGIN SET a.b = 1; END$$", "session_state", "current_setting('a.b', true)"),
+        ("LOAD 'auto_explain'", "session_state", "current_setting('auto_explain.log_level', true)"),
+        (
+            "CREATE TEMP TABLE t AS SELECT 1",
+            "temporary_schema",
+            "pg_my_temp_schema(), set_config('temp_buffers', '1MB', false)",
+        ),
+        ("BEGIN; SELECT pg_advisory_xact_lock(25)", "transaction", "pg_advisory_lock(25)"),
+        ("BEGIN; SELECT 1/0", "transaction", "1"),
+        ("send SELECT 1", "busy", "1"),
+        ("COPY (SELECT 1) TO STDOUT", "busy", "1"),
+    ],
+)
+def test_what_a_reset_cannot_undo_is_closed(steps, sql, reason, witness):
+    assert steps.compare("new", sql, "new", f"SELECT {witness}").closes[0] == reason
+
+
+def test_a_dblink_connection_does_not_pass_on(steps, server):
+    conninfo = server.fresh_database()
+    server.sql("CREATE EXTENSION dblink", dbname="fresh")
+    connect = f"SELECT dblink_connect('a', $${conninfo}$$)"
+    assert steps.compare("new", connect, "new", connect, conninfo=conninfo).closes[0] != "kept"
+
+
+def test_replication_is_not_kept(steps):
+    outcome = steps.run("new replication=database", "SELECT 1", "new replication=database")
+    assert outcome.connects == outcome.closes == ["replication"] * 2
+
+
+@pytest.mark.parametrize("first", [["SELECT 1"], []])
+def test_a_database_with_a_login_trigger_is_not_pooled(steps, server, pg18, first):
+    conninfo = server.fresh_database()
+    server.sql(
+        "CREATE FUNCTION f() RETURNS event_trigger LANGUAGE plpgsql"
+        " AS $$BEGIN SET work_mem = '77MB'; END$$",
+        "CREATE EVENT TRIGGER t ON login EXECUTE FUNCTION f()",
+        dbname="fresh",
+    )
+    outcome = steps.compare("new", *first, "new", "SHOW work_mem", conninfo=conninfo)
+    assert outcome.closes[-1] == "login_setup"
+
+
+def test_a_role_that_the_login_sets_is_not_lost(on_each):
+    role = "new options=-crole=pg_monitor"
+    outcome = on_each.compare(role, "SELECT 1", role, "SELECT current_user")
+    assert outcome.closes == ["login_setup"] * 2
+
+
+def test_none_is_reused_a_minute_after_its_login(steps):
+    outcome = steps.run(
+        *["new", "SELECT 1", "skip 40", "reused", "SELECT 1", "finish", "skip 20"],
+        *["new", "SELECT 1", "skip 60", "new"],
+    )
+    assert outcome.closes == ["kept", "kept", "expired", "kept"]
+
+
+@pytest.mark.parametrize(
+    "change", ["ALTER USER visitor NOLOGIN", "REVOKE CONNECT ON DATABASE fresh FROM public"]
+)
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_lost_right_is_applied(steps, server, change, is_own):
+    conninfo = server.fresh_database()
+    server.sql("DROP USER IF EXISTS visitor", "CREATE USER visitor")
+    applied = ["new", change] if is_own else ["finish", f"other {change}", "skip 60"]
+    steps.run("new user=visitor", "SELECT 1", *applied, "refused user=visitor", conninfo=conninfo)
+
+
+def test_an_idle_one_does_not_stop_drop_database(steps, server):
+    server.fresh_database()
+    began = time.monotonic()
+    steps.run(
+        *["new dbname=fresh", "SELECT 1", "finish", "other DROP DATABASE fresh"], OXIPQ_POOL_IDLE=""
+    )
+    assert time.monotonic() - began >= 2
+
+
+def test_one_that_has_died_is_replaced_unseen(on_each):
+    end = "other SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(%d)"
+    outcome = on_each.compare("new", "SELECT 1", "finish", end, "gone", "new", "SELECT 2")
+    assert outcome.connects[1] in ("lost", "none_idle")
+
+
+def test_one_that_does_not_answer_is_replaced_unseen(steps):
+    outcome = steps.run("new", "SELECT 1", "freeze", "finish", "skip 1", "new", "SELECT 2")
+    assert outcome.connects[1] in ("unanswered", "none_idle")
+
+
+def test_a_short_timeout_that_fails_the_reset_is_not_seen(steps, server):
+    with Proxy(server.port, to_server=FAILING_RESET, to_client=Faults(delay=0.01)) as proxy:
+        conninfo = proxy.conninfo(sslmode="disable")
+        steps.compare("new", "SET statement_timeout = '9s'", "new", "SELECT 1", conninfo=conninfo)
+
+
+def test_nothing_runs_after_a_failed_reset(program, release_server):
+    release_server.fresh_database()
+    release_server.sql("CREATE SEQUENCE ran", dbname="fresh")
+    with Proxy(release_server.port, to_server=FAILING_RESET) as proxy:
+        program(CALLS, *SOURCES).on_ours(
+            "nothing_runs_after_a_failed_reset",
+            "SELECT nextval('ran')",
+            conninfo=proxy.conninfo(dbname="fresh", sslmode="disable"),
+            env={**POOL, "OXIPQ_PIPELINE_BEGIN": "1"},
+        )
+    assert release_server.sql("SELECT is_called FROM ran", dbname="fresh") == "f"
+
+
+@pytest.mark.parametrize("first", [["SELECT 1"], []])
+@pytest.mark.parametrize("is_local", [False, True])
+def test_the_server_is_told_at_exit(steps, tls_server, first, is_local):
+    start = tls_server.log.stat().st_size
+    host = tls_server.socket_directory if is_local else "127.0.0.1"
+    outcome = steps.run("new", *first, conninfo=tls_server.conninfo(host=host))
+    assert outcome.closes == ["kept"]
+    pid = outcome.events[-1]["backend_pid"]
+    wait_for_row(tls_server, f"pg_class WHERE NOT EXISTS (SELECT pg_stat_get_activity({pid}))")
+    assert f"[{pid}]" not in tls_server.log.read_text()[start:]
+
+
+@pytest.mark.parametrize("env", [{}, {"TEST_POLLING": "1"}])
+def test_the_target_holds_after_a_promotion_and_a_demotion(
+    program, new_cluster, release_server, release, shared_directory, env
+):
+    backup = shared_directory / f"standby-{release.major}-{len(env)}"
+    command = [release.tool("pg_basebackup"), "-d", release_server.conninfo(), "-D", backup]
+    subprocess.run([*command, "-R", "-c", "fast", "--no-sync"], check=True)
+    standby, writable = "target_session_attrs=standby", "target_session_attrs=read-write"
+    with new_cluster(release, template=backup) as cluster:
+        outcome = Steps(program, cluster.conninfo(), **env).run(
+            *[f"new {standby}", "SELECT 1", f"reused {standby}", "finish"],
+            *["other SELECT pg_promote()", f"refused {standby}"],
+            *[f"new {writable}", "SET default_transaction_read_only = on", f"reused {writable}"],
+            *["finish", "other ALTER SYSTEM SET default_transaction_read_only = on"],
+            *["other SELECT pg_reload_conf(), pg_sleep(0.2)", f"refused {writable}"],
+        )
+    assert outcome.connects.count("target") == 2
