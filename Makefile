@@ -112,9 +112,12 @@ headers:
 
 demo:
 	$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR=
-	$(CC) -O2 $(C_WARNINGS) -o "$(DEMO)/pipeline" examples/pipeline.c \
-		$$(PKG_CONFIG_PATH="$(DEMO)/share/pkgconfig" $(PKG_CONFIG) --cflags --libs libpq)
-	$(PYTHON) scripts/with_server.py "$(DEMO)/pipeline" $(QUERIES)
+	set -e; for example in requests pipeline; do \
+		$(CC) -O2 $(C_WARNINGS) -o "$(DEMO)/$$example" examples/$$example.c \
+			$$(PKG_CONFIG_PATH="$(DEMO)/share/pkgconfig" $(PKG_CONFIG) --cflags --libs libpq); \
+	done
+	$(PYTHON) scripts/with_server.py \
+		sh -ec '"$$0/requests" $(REQUESTS); echo; "$$0/pipeline" $(QUERIES)' "$(DEMO)"
 
 # ROWS chooses sections and rows, and BENCH_FLAGS=--help lists the options.
 bench: venv

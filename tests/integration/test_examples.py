@@ -16,11 +16,15 @@ def event_loop(program):
 
 
 @pytest.mark.parametrize("own_server", [True, False], ids=["throwaway", "DSN"])
-def test_demo_counts_the_writes(pytestconfig, server, own_server):
+def test_demo_counts_the_logins_and_the_writes(pytestconfig, server, own_server):
     dsn = "" if own_server else server.conninfo()
-    output = make("demo", f"PROFILE={pytestconfig.option.profile}", "QUERIES=300", f"DSN={dsn}")
+    output = make(
+        "demo", f"PROFILE={pytestconfig.option.profile}", "REQUESTS=10", "QUERIES=300", f"DSN={dsn}"
+    )
     assert ("Started PostgreSQL" in output) == own_server
     assert DEMO_ROW.findall(output) == [
+        ("no setting", "10"),
+        ("with the settings", "1"),
         ("one at a time", "300"),
         ("PQpipelineSync", "300"),
         ("PQsendPipelineSync", "3"),
