@@ -23,6 +23,8 @@ mod boundary;
 /// cbindgen:ignore
 mod connection;
 /// cbindgen:ignore
+mod launchers;
+/// cbindgen:ignore
 mod result;
 
 // Exported, but not declared in libpq-fe.h.
@@ -40,7 +42,6 @@ mod wheel;
 mod connect;
 mod conninfo;
 mod status;
-mod launchers;
 mod control;
 
 mod exec;
