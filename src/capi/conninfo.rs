@@ -54,7 +54,7 @@ pub unsafe extern "C-unwind" fn PQconninfoParse(
             Some(text) => Options::parse(text.to_bytes()),
             None => Err(Error::NullString),
         };
-        let (array, message) = match parsed {
+        let (array, message) = match parsed.inspect(crate::connect::note_parsed) {
             Ok(options) => (options_array(&options), ptr::null_mut()),
             Err(_) if errmsg.is_null() => (ptr::null_mut(), ptr::null_mut()),
             Err(error) => (ptr::null_mut(), malloc_message(error)),

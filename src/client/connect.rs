@@ -34,6 +34,9 @@ impl Client {
             link.pipeline_begin(settings.pipeline_begin);
             link.cache_statements(settings.statement_cache);
             link.wait_for_queries(settings.busy_poll);
+            if settings.failover {
+                link.keep_to_target(connector.config().target_session);
+            }
         }
         Self { link, connector }
     }

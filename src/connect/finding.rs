@@ -1,5 +1,7 @@
 //! What an attempt has found at its address, which failover and retries both go by.
 
+use memchr::memmem;
+
 use super::stage::Stage;
 use super::{Connector, Error, Purpose, is_not_ready};
 use crate::link::Link;
@@ -8,6 +10,7 @@ use crate::sys::errno::Errno;
 use crate::transport::StreamError;
 use crate::transport::tls::TlsError;
 
+const PROTOCOL_VIOLATION: [u8; 5] = *b"08P01";
 const TOO_MANY_CONNECTIONS: [u8; 5] = *b"53300";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +50,20 @@ impl Finding {
 
 pub(super) fn is_full(server: &Server) -> bool {
     server.last_sqlstate == Some(TOO_MANY_CONNECTIONS)
+}
+
+/// PgBouncer gives all its errors one code, a refused password too, and never translates them.
+fn said_by_pgbouncer(link: &Link) -> Option<Finding> {
+    const ERRORS: [(&[u8], Finding); 2] = [
+        (b"no more connections allowed", Finding::Full),
+        (b"server login has been failing", Finding::Down),
+    ];
+    let text = link.errors().text();
+    let (_, last) = text.split_at(memmem::rfind(text, b"connection to server ")?);
+    let (_, finding) = ERRORS
+        .iter()
+        .find(|(words, _)| memmem::find(last, words).is_some())?;
+    (link.server().last_sqlstate == Some(PROTOCOL_VIOLATION)).then_some(*finding)
 }
 
 /// Whether the peer closed the stream. A TLS alert is a refusal instead.
@@ -147,8 +164,10 @@ impl Connector {
             link.server().last_sqlstate,
             Some([b'5', b'7', b'P', b'0', b'1' | b'2'])
         );
-        // A refusal no longer counts once another kind of encryption has logged in.
-        Some(if attempt.was_login_refused && !stage.is_logged_in() {
+        Some(if let Some(finding) = said_by_pgbouncer(link) {
+            finding
+        } else if attempt.was_login_refused && !stage.is_logged_in() {
+            // A refusal no longer counts once another kind of encryption has logged in.
             Finding::Refused
         } else if is_full(link.server()) {
             Finding::Full

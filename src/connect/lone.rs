@@ -1,10 +1,11 @@
 //! Connects to one address that a driver has picked from its own list, as psycopg 3's are.
 //!
-//! Waiting at such an address keeps the driver from its next one. The list is never shown to us, so
+//! Waiting at such an address keeps the driver from its next one. A connect does not carry the list, so
 //! it is inferred: a connect that follows a failed one at once, on the same thread and with the
 //! same login, belongs to the same list. This only decides how long to wait. No connect ever goes
 //! to an address that its own options do not name.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustix::thread::{Pid, gettid};
@@ -12,7 +13,8 @@ use rustix::thread::{Pid, gettid};
 use super::finding::Finding;
 use super::recent_failures::{self, Endpoint, FRESH};
 use super::{Connector, Mode};
-use crate::conninfo::{Config, Host, HostKind, LoadBalance, TargetSession};
+use crate::conninfo::{self, Config, Host, HostKind, LoadBalance, Options, TargetSession};
+use crate::sys::environment;
 use crate::sys::memory::TryGrow;
 use crate::sys::per_process::{self, PerProcess};
 
@@ -23,6 +25,16 @@ const MOST_MEMBERS: usize = 64;
 
 /// The addresses that have failed, and those that were tried next.
 static MEMBERS: PerProcess<Vec<Member>> = PerProcess::new();
+
+static HAS_PARSED_LIST: AtomicBool = AtomicBool::new(false);
+
+/// A driver parses a connection string before it splits it.
+pub(crate) fn note_parsed(options: &Options) {
+    let lists = [conninfo::Key::Host, conninfo::Key::HostAddr].map(|key| options.bytes(key));
+    if lists.iter().any(|list| list.contains(&b',')) {
+        HAS_PARSED_LIST.store(true, Relaxed);
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key {
@@ -183,12 +195,14 @@ fn enrol(members: &mut Vec<Member>, key: Key) -> Option<&mut Member> {
     members.iter_mut().find(|member| member.key == key)
 }
 
-/// Whether the options make sense mostly with several addresses. A name's IPv6 address usually comes
-/// before an IPv4 one.
+/// Whether the program has a list, or options that make sense mostly with one. A name's IPv6 address
+/// usually comes before an IPv4 one.
 fn suggests_list(host: &Host, config: &Config) -> bool {
     let is_ipv6_of_name =
         host.hostaddr.to_bytes().contains(&b':') && host.name() != &*host.hostaddr;
     is_ipv6_of_name
+        || HAS_PARSED_LIST.load(Relaxed)
+        || environment::read(c"PGHOST", |hosts| hosts.contains(&b',')) == Some(true)
         || config.target_session != TargetSession::Any
         || config.load_balance == LoadBalance::Random
 }

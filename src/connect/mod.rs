@@ -39,6 +39,7 @@ use std::time::{Duration, Instant};
 pub(crate) use attempt::{Attempt, LoginState};
 pub(crate) use cancel::cancel_request;
 pub(crate) use keepalive::Keepalive;
+pub(crate) use lone::note_parsed;
 pub(crate) use stage::{Pause, Status};
 pub(crate) use startup::is_not_ready;
 pub(crate) use waiting::Mode;

@@ -105,10 +105,14 @@ pub(super) fn check(cx: &mut Context<'_>) -> Result<Step, Logged> {
     let Some((question, wanted)) = Question::for_target(cx.target) else {
         return accept(cx);
     };
+    // PgBouncer reports what it has cached, which a failover outdates.
+    let is_current = !cx.config.settings.failover || cx.link.server().looks_direct();
     let check = TargetCheck {
         question,
         wanted,
-        answer: question.known_answer(cx.link.server()),
+        answer: question
+            .known_answer(cx.link.server())
+            .filter(|_| is_current),
     };
     if check.answer.is_some() {
         return check.conclude(cx);

@@ -162,6 +162,9 @@ impl Link {
         request: &impl Request,
         write_policy: WritePolicy,
     ) -> Result<(), Logged> {
+        if self.session.server.doubt.is_some() && self.end_if_demoted(command)? {
+            return Ok(());
+        }
         if self.session.has_shortcuts() || self.observer.is_some() || self.tenancy.is_some() {
             return self.send_with_settings(command, request, write_policy);
         }

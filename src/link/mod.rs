@@ -4,6 +4,7 @@
 mod backend;
 mod commands;
 mod copy;
+mod demotion;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod io;
@@ -26,6 +27,7 @@ pub(crate) use copy::Queued;
 pub(crate) use pool::{Epoch, Lease, PoolKey, Readiness, Reason, Terms};
 
 use self::io::SendError;
+use crate::conninfo::TargetSession;
 use crate::protocol::Oid;
 use crate::protocol::frontend::Bodyless;
 use crate::session::{Logged, Notice, Notification, Session};
@@ -60,6 +62,8 @@ pub(crate) struct Link {
     observer: Option<Box<observer::Observer>>,
     pipelines_begin: bool,
     statement_cache: usize,
+    /// The kind of server that the session must keep to.
+    target: TargetSession,
     has_reported_write_failure: bool,
     /// A later flush has to write the end of a COPY.
     is_copy_end_unsent: bool,

@@ -129,7 +129,7 @@ impl Link {
     }
 
     /// Says whether anything has arrived. The next read meets a failure again, and reports it.
-    fn read_quietly(&mut self) -> bool {
+    pub(super) fn read_quietly(&mut self) -> bool {
         matches!(self.channel.read(ReadPolicy::UntilBacklogIsFull), Ok(true))
     }
 

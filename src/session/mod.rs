@@ -33,7 +33,7 @@ pub(crate) use notifications::Notification;
 pub(crate) use queue::{CommandKind, Sent};
 pub(crate) use reports::LastWords;
 pub(crate) use server::{Server, Transaction, last_reported_dialect};
-pub(crate) use shortcuts::{Clearance, Owed, Progress, Upkeep, Vetting};
+pub(crate) use shortcuts::{Clearance, Owed, Progress, TargetQuery, Upkeep, Vetting};
 pub(crate) use trace::Trace;
 
 use self::builder::ResultBuilder;

@@ -65,6 +65,8 @@ pub(super) enum Hidden {
     Leftover,
     Reset,
     Marker,
+    /// Its answer is read ahead of the parser.
+    Target,
     Begin,
     Guard,
     Unwaited(Unwaited),

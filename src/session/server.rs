@@ -9,6 +9,7 @@ use super::fault::{BadCancelKey, Fault, KeyLength};
 use super::notifications::Notifications;
 use super::parameters::Parameters;
 use super::reports::LastWords;
+use super::shortcuts::Doubt;
 use super::shortcuts::{Peer, Reuse};
 use crate::conninfo::TargetSession;
 use crate::protocol::Oid;
@@ -59,6 +60,8 @@ pub(crate) struct Server {
     pub(super) last_error: Option<Sqlstate>,
     /// A fatal error that the caller has not been given as a result.
     pub(crate) last_words: Option<Box<LastWords>>,
+    /// Set until it is known that the session still meets its target.
+    pub(crate) doubt: Option<Doubt>,
     pub(super) peer: Peer,
     /// The OIDs of the server's large-object functions, once they have been looked up.
     pub(crate) large_object_functions: Option<[Option<Oid>; 13]>,
@@ -114,6 +117,9 @@ impl Server {
             b"standard_conforming_strings" => {
                 self.has_standard_strings = value == b"on";
                 LAST_STANDARD_STRINGS.store(self.has_standard_strings, Relaxed);
+            }
+            b"default_transaction_read_only" | b"in_hot_standby" => {
+                self.doubt = self.doubt.max(Some(Doubt::ParameterChanged));
             }
             b"server_version" => self.version = version_number(value),
             _ => {}

@@ -54,6 +54,12 @@ pub(crate) enum StreamError {
          \tAnother process has closed this connection since a fork."
     )]
     ClosedSinceFork,
+    #[error(
+        "server closed the connection unexpectedly\n\
+         \tThe session no longer meets target_session_attrs, so OXIPQ_FAILOVER has ended it.\n\
+         \tThe command was not sent."
+    )]
+    Demoted,
 }
 
 impl StreamError {

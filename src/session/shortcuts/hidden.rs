@@ -51,7 +51,7 @@ impl Session {
         // The caller has asked for none of these queries.
         let is_unasked = matches!(
             entry.origin,
-            Origin::Skipped | Origin::Hidden(Hidden::Probe | Hidden::Vetting)
+            Origin::Skipped | Origin::Hidden(Hidden::Target | Hidden::Probe | Hidden::Vetting)
         );
         if is_unasked && message.tag == tag::NOTICE_RESPONSE {
             return Ok(Flow::Continue);
@@ -76,7 +76,9 @@ impl Session {
             (Origin::Hidden(Hidden::Guard), _) if entry.kind == CommandKind::Close => {
                 return self.on_guard_reply(message, recovery);
             }
-            (Origin::Hidden(Hidden::Guard), tag::READY_FOR_QUERY) => _ = self.queue.pop_hidden(),
+            (Origin::Hidden(Hidden::Guard | Hidden::Target), tag::READY_FOR_QUERY) => {
+                self.queue.pop_hidden();
+            }
             (_, tag::READY_FOR_QUERY) => return self.on_recovered(message),
             _ => {}
         }

@@ -12,6 +12,7 @@ mod ledger;
 mod probe;
 mod reuse;
 mod syntax;
+mod target;
 mod texts;
 mod unwaited;
 
@@ -23,6 +24,8 @@ pub(super) use ledger::Ledger;
 pub(super) use probe::Peer;
 pub(super) use reuse::Reuse;
 pub(crate) use reuse::{Owed, Upkeep, Vetting};
+pub(super) use target::Doubt;
+pub(crate) use target::TargetQuery;
 
 use self::begin::{Begin, Guard, Recovery};
 use self::probe::{Probe, Verdict};

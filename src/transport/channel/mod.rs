@@ -327,7 +327,7 @@ impl<S: Wait> Channel<S> {
     /// Records a failed write, and shuts down our side of the socket. Otherwise a live server would
     /// wait for us while we wait for it. It now finishes its work and hangs up, which also wakes a
     /// caller's own `poll`.
-    fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
+    pub(crate) fn stop_writing(&mut self, failure: StreamError) -> Result<(), StreamError> {
         if let Some(timeout) = self.expiry() {
             // No last message from the server will follow, so nothing is gained by holding it back.
             return Err(timeout);
