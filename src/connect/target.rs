@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 
 use super::attempt::Context;
-use super::gss;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
+use super::{gss, tls};
 use crate::conninfo::TargetSession;
 use crate::log::{self, Line};
 use crate::protocol::frontend::{Bodyless, Query};
@@ -150,6 +150,7 @@ pub(super) fn await_answer(cx: &mut Context<'_>, check: &mut TargetCheck) -> Res
 /// Ends the connect in success, and forgets the errors of earlier attempts.
 pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     gss::remember_failure(cx);
+    tls::note_server_version(cx);
     cx.link.clear_errors();
     cx.link.open(&cx.config.settings)?;
     let identify = |line: &mut Line| log::identify(line, cx.config, Some(cx.host));

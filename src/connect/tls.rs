@@ -8,7 +8,7 @@ use crate::protocol::frontend::Untyped;
 use crate::protocol::trace::Negotiation;
 use crate::session::Logged;
 use crate::text::message::Text;
-use crate::transport::tls::{HandshakeError, PrivateKey, TlsStream};
+use crate::transport::tls::{HandshakeError, PrivateKey, TlsStream, expect_x25519};
 use crate::transport::{Progress, Stream, WritePolicy};
 
 /// Sent in place of a startup packet's protocol version.
@@ -109,6 +109,13 @@ fn read_reply(cx: &mut Context<'_>) -> Result<Step, Logged> {
 /// The outer error is a TLS failure, which [`fall_back_or_fail`] judges. The inner error ends the
 /// connect.
 type Outcome = Result<Result<Step, Logged>, HandshakeError>;
+
+/// Follows a login. PostgreSQL 18 is the first to take X25519 by default.
+pub(super) fn note_server_version(cx: &Context<'_>) {
+    if cx.link.tls().is_some() && cx.link.server().version >= 180_000 {
+        expect_x25519(cx.config, cx.host);
+    }
+}
 
 fn set_up(cx: &mut Context<'_>) -> Outcome {
     let Some(socket) = cx.link.take_socket() else {

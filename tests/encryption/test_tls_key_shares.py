@@ -96,6 +96,18 @@ def test_one_round_trip_to_old_and_new_servers(connect, older, tls_server, cache
     assert round_trips(handshakes) == [1, 1, 1, 1]
 
 
+def test_postgresql_18_gets_the_cheaper_group_again(connect, pg18, tls_server):
+    handshakes = connect(*[tls_server] * 3)
+    assert round_trips(handshakes) == [1, 1, 1]
+    assert [handshake.chosen for handshake in handshakes[1:]] == [X25519] * 2
+
+
+def test_postgresql_18_with_only_p256_is_tried_once(connect, new_cluster, pg18, pki):
+    settings = {"ssl": "on", "ssl_groups": "prime256v1"}
+    with new_cluster(pg18, files=server_files(pki.server), settings=settings) as server:
+        assert round_trips(connect(*[server] * 4)) == [1, 2, 1, 1]
+
+
 def test_stock_needs_two_to_an_old_server(on_stock, older):
     assert on_stock(older).round_trips == 2
 

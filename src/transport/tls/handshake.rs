@@ -7,7 +7,7 @@ use openssl::nid::Nid;
 use openssl::x509::X509Ref;
 
 use super::error::{HandshakeError, Reason, TlsError};
-use super::key_share::{self, Policy};
+use super::key_share::{self, Groups};
 use super::private_key::{Passphrase, PrivateKey};
 use super::raw::{self, Context, Session};
 use super::stream::{TlsState, TlsStream};
@@ -29,9 +29,9 @@ const HANDSHAKE_READ_LEN: usize = 16 * 1024;
 
 /// A context is costly to build, so connections share one and set their options on the session.
 /// Only key logging must be set on the context, so the cache's key says whether it is on.
-static CONTEXTS: Cache<bool, ContextAndPolicy, 2> = Cache::new();
+static CONTEXTS: Cache<bool, ContextAndGroups, 2> = Cache::new();
 
-type ContextAndPolicy = (Context, Option<Arc<Policy>>);
+type ContextAndGroups = (Context, Option<Arc<Groups>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClientCertificate {
@@ -220,15 +220,15 @@ fn new_session(wire: Wire, config: &Config, host: &Host) -> Result<Session, Hand
     #[cfg(feature = "portable")]
     raw::configure()?;
     let key_log = config.options.non_empty(Key::SslKeyLogFile);
-    let (context, policy) =
+    let (context, groups) =
         context(key_log.is_some(), config.settings.caches).map_err(HandshakeError::Context)?;
     let key_log = key_log
         .map(|path| try_c_string(path.to_bytes()))
         .transpose()?;
     let mut session = Session::new(&context, wire, key_log)?;
     set_version_range(&mut session, config)?;
-    if let Some(policy) = policy {
-        policy.predict(&mut session, config, host);
+    if let Some(groups) = groups {
+        groups.predict(&mut session, config, host);
     }
     session
         .offer_alpn(ALPN_OFFER)
@@ -244,15 +244,15 @@ fn new_session(wire: Wire, config: &Config, host: &Host) -> Result<Session, Hand
     Ok(session)
 }
 
-fn context(logs_keys: bool, caches: bool) -> Result<ContextAndPolicy, Reason> {
+fn context(logs_keys: bool, caches: bool) -> Result<ContextAndGroups, Reason> {
     if let Some(cached) = CONTEXTS.when(caches).get(&logs_keys) {
         return Ok(cached);
     }
     // OpenSSL is never unloaded, so each `dlclose` of this library would leak what the caches hold.
     dynamic::stay_loaded();
     let context = Context::new(logs_keys)?;
-    let policy = Policy::of(&context);
-    let built = (context, policy);
+    let groups = Groups::of(&context);
+    let built = (context, groups);
     CONTEXTS.when(caches).insert(logs_keys, built.clone());
     Ok(built)
 }

@@ -27,18 +27,26 @@ const MOST_SHARES: usize = 4;
 /// which the policy prefers.
 const REMEMBERED_FOR: Duration = Duration::from_secs(300);
 
-/// What each server chose, and since when, by the hash of its host and port.
-static CHOICES: Cache<u64, (GroupId, Instant), 16> = Cache::new();
+/// What is known of each server, and since when, by the hash of its host and port.
+static SERVERS: Cache<u64, (Knowledge, Instant), 16> = Cache::new();
+
+#[derive(Clone, Copy)]
+enum Knowledge {
+    /// At the first connect, which does not show whether it would take another group.
+    TookP256(GroupId),
+    NeedsNoGuess,
+    Chose(GroupId),
+}
 
 /// What OpenSSL proposes for the key exchange when it is left alone.
 #[derive(Default)]
-pub(super) struct Policy {
+pub(super) struct Groups {
     /// In order of preference.
-    groups: Vec<Group>,
+    allowed: Vec<Group>,
     shares: Vec<Group>,
 }
 
-impl Policy {
+impl Groups {
     /// OpenSSL cannot be asked which groups its configuration allows, so they are read from a
     /// ClientHello that is never sent. A failure is left for the handshake to meet.
     pub(super) fn of(context: &Context) -> Option<Arc<Self>> {
@@ -48,8 +56,9 @@ impl Policy {
 
     /// Makes `session` offer the share that `host` is likely to want.
     pub(super) fn predict(&self, session: &mut Session, config: &Config, host: &Host) {
-        let wanted = match last_choice(config, host) {
-            Some(choice) => self.find(session, choice),
+        let wanted = match recall(config, host) {
+            Some(Knowledge::Chose(group) | Knowledge::TookP256(group)) => self.find(session, group),
+            Some(Knowledge::NeedsNoGuess) => None,
             None => self.first_guess(),
         };
         if let Some(list) = wanted.and_then(|group| self.with_share(session, group)) {
@@ -60,13 +69,13 @@ impl Policy {
 
     fn find(&self, session: &Session, id: GroupId) -> Option<Group> {
         let name = session.group_name(id)?;
-        let mut groups = self.groups.iter().copied();
+        let mut groups = self.allowed.iter().copied();
         groups.find(|&group| session.group_name(group.into()) == Some(name))
     }
 
     /// P-256 may overtake only X25519, which is as strong.
     fn first_guess(&self) -> Option<Group> {
-        let is_next = self.groups.windows(2).any(|pair| pair == [X25519, P256]);
+        let is_next = self.allowed.windows(2).any(|pair| pair == [X25519, P256]);
         (is_next && self.shares.contains(&X25519)).then_some(P256)
     }
 
@@ -77,7 +86,7 @@ impl Policy {
         }
         let takes_several = openssl::version::number() >= SEVERAL_SHARES_SINCE;
         let moved = (!takes_several).then_some(wanted);
-        let rest = self.groups.iter().filter(|&&group| Some(group) != moved);
+        let rest = self.allowed.iter().filter(|&&group| Some(group) != moved);
         let mut list = Vec::new();
         for &group in moved.iter().chain(rest) {
             let is_marked = takes_several && (group == wanted || self.shares.contains(&group));
@@ -102,7 +111,7 @@ impl Policy {
         while !extensions.remaining().is_empty() {
             let (kind, mut body) = (extensions.u16()?, vector(&mut extensions)?);
             let groups = match kind {
-                SUPPORTED_GROUPS => &mut policy.groups,
+                SUPPORTED_GROUPS => &mut policy.allowed,
                 KEY_SHARE => &mut policy.shares,
                 _ => continue,
             };
@@ -119,16 +128,32 @@ impl Policy {
 }
 
 pub(super) fn note_choice(session: &Session, config: &Config, host: &Host) {
-    let choice = session.negotiated_group();
-    if last_choice(config, host) != Some(choice) {
-        let choices = CHOICES.when(config.settings.caches);
-        choices.insert(key(host), (choice, Instant::now()));
+    let group = session.negotiated_group();
+    let knowledge = match recall(config, host) {
+        Some(Knowledge::Chose(last) | Knowledge::TookP256(last)) if last == group => return,
+        None if session.group_name(group) == session.group_name(P256.into()) => {
+            Knowledge::TookP256(group)
+        }
+        _ => Knowledge::Chose(group),
+    };
+    remember(config, host, knowledge);
+}
+
+/// The server probably takes X25519, which costs less to compute than P-256.
+pub(crate) fn expect_x25519(config: &Config, host: &Host) {
+    if let Some(Knowledge::TookP256(_)) = recall(config, host) {
+        remember(config, host, Knowledge::NeedsNoGuess);
     }
 }
 
-fn last_choice(config: &Config, host: &Host) -> Option<GroupId> {
-    let (choice, since) = CHOICES.when(config.settings.caches).get(&key(host))?;
-    (since.elapsed() < REMEMBERED_FOR).then_some(choice)
+fn recall(config: &Config, host: &Host) -> Option<Knowledge> {
+    let (knowledge, since) = SERVERS.when(config.settings.caches).get(&key(host))?;
+    (since.elapsed() < REMEMBERED_FOR).then_some(knowledge)
+}
+
+fn remember(config: &Config, host: &Host, knowledge: Knowledge) {
+    let servers = SERVERS.when(config.settings.caches);
+    servers.insert(key(host), (knowledge, Instant::now()));
 }
 
 fn key(host: &Host) -> u64 {

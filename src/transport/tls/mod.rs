@@ -23,6 +23,7 @@ mod trust;
 pub(crate) use error::{HandshakeError, TlsError};
 pub(crate) use files::{has_key_in_token, visit_files};
 pub(crate) use handshake::ClientCertificate;
+pub(crate) use key_share::expect_x25519;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;
 pub(crate) use private_key::{Passphrase, PrivateKey};
