@@ -1,5 +1,6 @@
 """OXIPQ_POOL: what is kept, for how long, and that nothing passes from one use to the next."""
 
+import socket
 import subprocess
 import time
 
@@ -13,6 +14,11 @@ from support.tls import PASSWORD
 from support.waiting import wait_for_row
 
 CALLS = "connection/pool/calls"
+AFTER_A_FAILED_RESET = [name for name in scenarios(CALLS) if name.endswith("after_a_failed_reset")]
+SHORTCUTS = {"OXIPQ_PIPELINE_BEGIN": "1", "OXIPQ_STATEMENT_CACHE": "9"}
+# Returns once the reset has released the lock.
+ANSWERED = "other SELECT pg_advisory_lock(25)"
+CANCEL_CODE = (80877102).to_bytes(4)
 FAILING_RESET = Faults(replace=(b"DISCARD ALL", b"DISCARD ILL"))
 
 
@@ -26,10 +32,14 @@ def on_each(program, release_server):
     return Steps(program, release_server.conninfo())
 
 
-@pytest.mark.parametrize("scenario", scenarios(CALLS, but=["nothing_runs_after_a_failed_reset"]))
-@pytest.mark.parametrize("sslmode", ["disable", "require"])
-def test_calls(program, tls_server, scenario, sslmode):
-    conninfo = tls_server.conninfo(sslmode=sslmode)
+@pytest.mark.parametrize("scenario", scenarios(CALLS, but=AFTER_A_FAILED_RESET))
+def test_calls(program, server, scenario):
+    program(CALLS, *SOURCES).on_ours(scenario, conninfo=server.conninfo(), env=POOL)
+
+
+@pytest.mark.parametrize("scenario", scenarios(CALLS, but=AFTER_A_FAILED_RESET))
+def test_calls_over_tls(program, tls_server, scenario):
+    conninfo = tls_server.conninfo(sslmode="require")
     program(CALLS, *SOURCES).on_ours(scenario, conninfo=conninfo, env=POOL)
 
 
@@ -90,7 +100,7 @@ INSPECT = [
 def test_nothing_passes_on(on_each, release_server, is_answered):
     conninfo = release_server.fresh_database(options="-c lock_timeout=7s")
     release_server.sql("CREATE SEQUENCE counter", dbname="fresh")
-    pause = ["finish", "other SELECT pg_advisory_lock(25)"] if is_answered else ["freeze"]
+    pause = ["finish", ANSWERED] if is_answered else ["freeze"]
     first = "send SELECT name FROM pg_prepared_statements"
     on_each.compare(
         *["new", *DIRTY, "other NOTIFY news", *pause, "reused", "facts", first, "thaw", "collect"],
@@ -105,6 +115,51 @@ def test_the_same_zone_is_set_again_behind_the_reset(on_each):
     on_each.compare(
         *["new", zone, "freeze", "reused", "facts", f"send {zone}", "thaw", "collect", "facts"]
     )
+
+
+def test_commands_that_are_not_waited_for_surround_the_reset(on_each):
+    request = ["prepare SELECT 1", "execute"]
+    outcome = on_each.compare(
+        *["new", *request, "freeze", "DEALLOCATE s", "reused", "reused", "prepare SELECT 1"],
+        *["thaw", "execute", "SELECT name FROM pg_prepared_statements", "DEALLOCATE s"],
+        *["freeze", "prepare SELECT 1", "thaw", "new"],
+        **SHORTCUTS,
+    )
+    assert outcome.closes == ["kept", "kept", "busy", "kept"]
+
+
+def test_the_query_timeout_applies_and_does_not_pass_on(steps):
+    outcome = steps.run(
+        *["new", "SELECT 1", "finish", "shell sleep 1.2", "reused", "SELECT 2"],
+        *["reused", "SELECT pg_sleep(20)", "reused", "SELECT pg_sleep(0.2)"],
+        OXIPQ_QUERY_TIMEOUT="1s",
+    )
+    assert [event["sqlstate"] for event in outcome.events if event["event"] == "error"] == ["57014"]
+    assert outcome.closes == ["kept"] * 4
+
+
+def test_one_whose_cancel_is_on_its_way_is_closed(steps, server):
+    """The request is held up until the command has ended by itself."""
+
+    class SlowToCancel(Proxy):
+        def serve(self, client):
+            if client.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL)[4:] == CANCEL_CODE:
+                time.sleep(0.6)
+            super().serve(client)
+
+    with SlowToCancel(server.port) as proxy:
+        outcome = steps.run(
+            *["new", "SELECT pg_sleep(0.8)", "finish"],
+            conninfo=proxy.conninfo(sslmode="disable"),
+            OXIPQ_QUERY_TIMEOUT="400ms",
+        )
+    assert outcome.closes == ["cancelled"]
+
+
+@pytest.mark.no_valgrind
+def test_each_allocation_fails(program, server):
+    sweep = program("connection/pool/allocations", "support/intercept/heap")
+    sweep.on_ours("sweep", conninfo=server.conninfo(sslmode="disable"), env=POOL)
 
 
 @pytest.mark.parametrize(
@@ -164,9 +219,11 @@ def test_a_role_that_the_login_sets_is_not_lost(on_each):
 
 def test_none_is_reused_a_minute_after_its_login(steps):
     outcome = steps.run(
-        *["new", "SELECT 1", "skip 40", "reused", "SELECT 1", "finish", "skip 20"],
+        *["new", "SELECT 1", "skip 40", "reused", "SELECT pg_advisory_lock(25)", "finish"],
+        *[ANSWERED, "skip 20"],
         *["new", "SELECT 1", "skip 60", "new"],
     )
+    assert outcome.connects[2] in ("expired", "none_idle")
     assert outcome.closes == ["kept", "kept", "expired", "kept"]
 
 
@@ -207,15 +264,16 @@ def test_a_short_timeout_that_fails_the_reset_is_not_seen(steps, server):
         steps.compare("new", "SET statement_timeout = '9s'", "new", "SELECT 1", conninfo=conninfo)
 
 
-def test_nothing_runs_after_a_failed_reset(program, release_server):
+@pytest.mark.parametrize("scenario", AFTER_A_FAILED_RESET)
+def test_a_failed_reset(program, release_server, scenario):
     release_server.fresh_database()
     release_server.sql("CREATE SEQUENCE ran", dbname="fresh")
     with Proxy(release_server.port, to_server=FAILING_RESET) as proxy:
         program(CALLS, *SOURCES).on_ours(
-            "nothing_runs_after_a_failed_reset",
+            scenario,
             "SELECT nextval('ran')",
             conninfo=proxy.conninfo(dbname="fresh", sslmode="disable"),
-            env={**POOL, "OXIPQ_PIPELINE_BEGIN": "1"},
+            env=POOL | SHORTCUTS,
         )
     assert release_server.sql("SELECT is_called FROM ran", dbname="fresh") == "f"
 
@@ -232,18 +290,17 @@ def test_the_server_is_told_at_exit(steps, tls_server, first, is_local):
     assert f"[{pid}]" not in tls_server.log.read_text()[start:]
 
 
-@pytest.mark.parametrize("env", [{}, {"TEST_POLLING": "1"}])
 def test_the_target_holds_after_a_promotion_and_a_demotion(
-    program, new_cluster, release_server, release, shared_directory, env
+    program, new_cluster, release_server, release, shared_directory
 ):
-    backup = shared_directory / f"standby-{release.major}-{len(env)}"
+    backup = shared_directory / f"pool-standby-{release.major}"
     command = [release.tool("pg_basebackup"), "-d", release_server.conninfo(), "-D", backup]
     subprocess.run([*command, "-R", "-c", "fast", "--no-sync"], check=True)
     standby, writable = "target_session_attrs=standby", "target_session_attrs=read-write"
     with new_cluster(release, template=backup) as cluster:
-        outcome = Steps(program, cluster.conninfo(), **env).run(
+        outcome = Steps(program, cluster.conninfo()).run(
             *[f"new {standby}", "SELECT 1", f"reused {standby}", "finish"],
-            *["other SELECT pg_promote()", f"refused {standby}"],
+            *["other SELECT pg_promote()", f"refused {standby}", "env TEST_POLLING=1"],
             *[f"new {writable}", "SET default_transaction_read_only = on", f"reused {writable}"],
             *["finish", "other ALTER SYSTEM SET default_transaction_read_only = on"],
             *["other SELECT pg_reload_conf(), pg_sleep(0.2)", f"refused {writable}"],

@@ -2,8 +2,10 @@
 
 import pytest
 
+from support.events import parse_events
 from support.kerberos import USER
-from support.pool import Steps
+from support.oauth import CLIENT, oauth_cluster
+from support.pool import POOL, Steps
 from support.tls import PASSWORD, hashed_name, write_files
 
 
@@ -40,6 +42,28 @@ def test_a_changed_password_file_is_read(steps, home):
     steps.run(*kept("user=by_scram"), "shell echo '*:*:*:*:no' >.pgpass", "refused user=by_scram")
 
 
+def test_a_rotated_secret_is_read(steps, home):
+    write_files(home, {"secret": PASSWORD.encode()})
+    refused = ["shell echo wrong >secret", "refused user=by_scram"]
+    steps.run(*kept("user=by_scram"), *refused, OXIPQ_PASSWORD_FILE="secret")
+
+
+def test_another_password_command_is_run(steps):
+    refused = ["env OXIPQ_PASSWORD_COMMAND=echo wrong", "refused user=by_scram"]
+    steps.run(*kept("user=by_scram"), *refused, OXIPQ_PASSWORD_COMMAND=f"echo {PASSWORD}")
+
+
+def test_a_passphrase_counts_only_as_an_option(steps, home, pki):
+    client = pki.root.issue("by_cert")
+    write_files(home, {"a.crt": client.pem, "a.key": client.key_file(password="right")})
+    login = "user=by_cert sslmode=require sslcert=a.crt sslkey=a.key"
+    outcome = steps.run(
+        *[*kept(f"{login} sslpassword=right"), f"refused {login} sslpassword=wrong"],
+        *["hook right", f"new {login}", "finish", "hook wrong", f"refused {login}"],
+    )
+    assert outcome.closes == ["kept", "kept", "credentials"]
+
+
 def test_a_stricter_connect_is_refused(steps):
     stricter = ["sslmode=require", "require_auth=scram-sha-256", "channel_binding=require"]
     steps.run(*kept("user=only_plain"), *(f"refused user=only_plain {it}" for it in stricter))
@@ -65,6 +89,15 @@ def test_a_change_of_trust_is_noticed(steps, home, pki, options, change):
     write_files(home, files)
     options += " sslmode=verify-full"
     steps.run(*kept(options), change, f"refused {options}", SSL_CERT_FILE="root.crt")
+
+
+def test_an_oauth_login_is_not_kept(program, new_cluster, pg18, shared_directory, closed_port):
+    issuer = f"https://127.0.0.1:{closed_port}/realm"
+    with oauth_cluster(new_cluster, pg18, shared_directory, issuer) as cluster:
+        conninfo = cluster.conninfo(user="alice", oauth_issuer=issuer, oauth_client_id="app")
+        env = POOL | {"OXIPQ_LOG": "stderr"}
+        run = program(*CLIENT).on_ours("blocking", "token", "alice", conninfo=conninfo, env=env)
+    assert [event["not_kept"] for event in parse_events(run.stderr, "close")] == ["credentials"]
 
 
 def test_a_kerberos_login_is_not_kept(program, gss_server, ticket):

@@ -8,14 +8,16 @@ from pooler import pgbouncer, pgpool
 from support.pool import Steps
 from support.project import require_command
 
-REQUEST = ["SELECT 1", "BEGIN", "SELECT 2", "COMMIT", "SHOW application_name"]
+FIRST_COMMANDS = ["SELECT 1", "extended SELECT 1", "pipeline SELECT 1", "prepare SELECT 1"]
+REST = ["extended SELECT 2", "SELECT 3", "BEGIN", "extended SELECT 4", "COMMIT", "DEALLOCATE ALL"]
+REQUESTS = [step for first in FIRST_COMMANDS for step in ["new", first, *REST]]
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction"])
 def test_pgbouncer(program, server, mode):
     with pgbouncer(require_command("pgbouncer"), server, pool_mode=mode) as conninfo:
-        outcome = Steps(program, conninfo).compare("new", *REQUEST, "new", "new", *REQUEST)
-    assert outcome.closes == ["pooler"] * 3
+        outcome = Steps(program, conninfo).compare("new", *REQUESTS)
+    assert outcome.closes == ["pooler"] * 5
 
 
 @pytest.mark.parametrize("has_standby", [False, True])
@@ -28,6 +30,6 @@ def test_pgpool(program, new_cluster, shared_directory, has_standby):
             new_cluster(template=backup) as standby,
             pgpool(primary, standby if has_standby else None, connection_cache="off") as conninfo,
         ):
-            outcome = Steps(program, conninfo).compare("new", *REQUEST, "new", "new", *REQUEST)
+            outcome = Steps(program, conninfo).compare("new", *REQUESTS)
     assert "reused" not in outcome.connects
-    assert outcome.closes[0] == outcome.closes[2] == "pooler"
+    assert outcome.closes[1:] == ["pooler"] * 4

@@ -332,6 +332,22 @@ static void nothing_runs_after_a_failed_reset(void)
     }
 }
 
+/* PDO's calls: each query is prepared, run and deallocated. The reset must be made to fail. */
+static void no_prepared_statement_runs_after_a_failed_reset(void)
+{
+    const char *sql = argument(0);
+    PGconn *conn = NEW();
+
+    PQclear(CHECK_STATUS(PQprepare(conn, "s", sql, 0, NULL), PGRES_COMMAND_OK));
+    conn = reuse_frozen(conn);
+    PQclear(CHECK_STATUS(PQprepare(conn, "s", sql, 0, NULL), PGRES_COMMAND_OK));
+    CHECK(PQsendQueryPrepared(conn, "s", 0, NULL, NULL, NULL, 0));
+    thaw(PQbackendPID(conn));
+    PQclear(NEXT(conn, PGRES_FATAL_ERROR));
+    CHECK_INT(PQstatus(conn), CONNECTION_BAD);
+    PQfinish(conn);
+}
+
 static void *serve_requests(void *name)
 {
     char sql[64];
@@ -379,4 +395,5 @@ SCENARIOS(SCENARIO(at_most_n_are_kept),
           SCENARIO(statements_and_large_objects_do_not_pass_on),
           SCENARIO(a_pipeline_with_no_sync_is_rolled_back), SCENARIO(a_pipeline_follows_the_reset),
           SCENARIO(nothing_waits_for_the_reset), SCENARIO(nothing_runs_after_a_failed_reset),
+          SCENARIO(no_prepared_statement_runs_after_a_failed_reset),
           SCENARIO(threads_share_the_pool_while_one_forks))

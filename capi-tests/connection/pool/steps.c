@@ -9,6 +9,7 @@
 
 static PGconn *conn;
 static int backend_pid;
+static const char *passphrase;
 static _Atomic long seconds_skipped;
 
 int clock_gettime(clockid_t clock, struct timespec *time)
@@ -17,6 +18,12 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 
     time->tv_sec += clock == CLOCK_MONOTONIC ? seconds_skipped : 0;
     return returned;
+}
+
+static int give_passphrase(char *buffer, int size, PGconn *unused)
+{
+    (void) unused;
+    return snprintf(buffer, size, "%s", passphrase);
 }
 
 /* The rest of the step, if it begins with this word. */
@@ -93,6 +100,22 @@ static void take(const char *step)
         PQfinish(other);
     } else if ((rest = after(step, "send"))) {
         CHECK(PQsendQuery(conn, rest));
+    } else if ((rest = after(step, "extended"))) {
+        print_and_clear(PQexecParams(conn, rest, 0, NULL, NULL, NULL, NULL, 0));
+    } else if ((rest = after(step, "prepare"))) {
+        print_and_clear(PQprepare(conn, "s", rest, 0, NULL));
+    } else if (after(step, "execute")) {
+        print_and_clear(PQexecPrepared(conn, "s", 0, NULL, NULL, NULL, 0));
+    } else if ((rest = after(step, "pipeline"))) {
+        enter_pipeline(conn);
+        SEND(conn, rest);
+        CHECK(PQpipelineSync(conn));
+        EXPECT_ONLY(conn, PGRES_TUPLES_OK);
+        EXPECT_SYNC(conn);
+        CHECK(PQexitPipelineMode(conn));
+    } else if ((rest = after(step, "hook"))) {
+        passphrase = rest;
+        PQsetSSLKeyPassHook_OpenSSL(give_passphrase);
     } else if (after(step, "collect")) {
         for (PGresult *result; (result = PQgetResult(conn));)
             print_and_clear(result);

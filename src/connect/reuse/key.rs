@@ -19,9 +19,10 @@ pub(super) fn of(config: &Config, passwords: &ChangedPasswords) -> Result<PoolKe
     key.add(Some(&config.variables()));
     for host in &config.hosts {
         key.add(passwords.latest(host).map(|it| it.value.to_bytes()));
-        // The settings hold the source itself.
-        if let Some(PasswordSource::File(file)) = &host.password_source {
-            key.add_file(file);
+        match &host.password_source {
+            Some(PasswordSource::File(file)) => key.add_file(file),
+            Some(PasswordSource::Command(command)) => key.add(Some(command.to_bytes())),
+            None => key.add(None),
         }
     }
     // Peer authentication goes by the user's id.

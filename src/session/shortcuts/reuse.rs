@@ -19,7 +19,7 @@ use crate::result::Report;
 use crate::session::dispatch::Flow;
 use crate::session::fault::{Fatal, Fault};
 use crate::session::parameters::Parameters;
-use crate::session::queue::{Hidden, Origin, Queue};
+use crate::session::queue::{Hidden, Origin, Pending, Queue, Unwaited};
 use crate::session::{CommandKind, Interruption, Pipeline, Sent, Server, Session, Transaction};
 use crate::sys::memory::{OutOfMemory, try_box};
 use crate::text::number::leading_int;
@@ -173,7 +173,12 @@ impl Session {
 
     /// Whether the server has been sent a Sync after all else, and owes the caller nothing.
     pub(crate) fn is_between_commands(&self) -> bool {
+        // A Parse may be waiting for a lock, and the reset would wait behind it.
+        let is_parse = |(_, entry): (u64, Pending)| {
+            entry.origin == Origin::Hidden(Hidden::Unwaited(Unwaited::Parse))
+        };
         self.is_idle()
+            && !self.queue.hidden_entries().any(is_parse)
             && self.pipeline != Pipeline::Aborted
             && !self.has_commands()
             && self.queue.is_synced()
@@ -302,7 +307,7 @@ impl Server {
         self.follow_parameters();
         self.notifications = Default::default();
         (self.last_sqlstate, self.last_error) = (None, None);
-        self.large_object_functions = None;
+        (self.doubt, self.large_object_functions) = (None, None);
         Ok(())
     }
 
