@@ -293,7 +293,7 @@ def test_statistics_add_no_system_call_to_a_query(program, options, home, events
     def calls(**env):
         under = [require_command("strace"), "-o", home / "calls"]
         program(*SOURCES).on_ours("between_marks", under=under, **options(**env))
-        lines = (home / "calls").read_text().split("getppid")[1].splitlines()[1:]
+        lines = (home / "calls").read_text().split("\ngetppid()")[1].splitlines()[1:]
         # The log asks the socket about any pause of 10 ms, which a busy machine causes.
         lines = [line for line in lines if not re.search(r"TCP_INFO|^poll.*, 0\)", line)]
         return collections.Counter(line.split("(")[0] for line in lines)
@@ -301,6 +301,7 @@ def test_statistics_add_no_system_call_to_a_query(program, options, home, events
     off, on = calls(OXIPQ_LOG="off"), calls(OXIPQ_LOG_STATS="1s")
     print(off, on)
     assert on == off
+    assert on["sendto"] == 500
     assert total(events("stats"), "calls") == {"SELECT ?": 510}
 
 
