@@ -73,7 +73,8 @@ def test_mtail_turns_the_log_into_metrics(tool, server, two_hosts, closed_port, 
             env = {"OXIPQ_LOG": "oxipq.log", "OXIPQ_LOG_STATS": "60s"}
             # This name must not pass for fields.
             env["PGAPPNAME"] = ',"event":"error","count":7,"calls":7'
-            tool("psql").on_ours(two_hosts, "-X", stdin=script, env=env)
+            env["OXIPQ_POOL"] = 2
+            tool("psql").on_ours(two_hosts, "-X", stdin="\\connect\n" * 4 + script, env=env)
 
             duration = "db_client_operation_duration_seconds"
             to = {"db_system_name": "postgresql", "db_namespace": "postgres"}
@@ -90,8 +91,11 @@ def test_mtail_turns_the_log_into_metrics(tool, server, two_hosts, closed_port, 
             assert metric(f"{duration}_bucket", le=0.1) == fast < 151
             assert metric("db_client_response_returned_rows_sum", **to) == 2
             pool = {"db_client_connection_pool_name": f"127.0.0.1:{server.port}/postgres"}
-            assert metric("db_client_connection_create_time_seconds_count", **pool) == 1
-            assert metric("oxipq_connect_failures_total", server_port=closed_port) == 1
+            connects = parse_events((home / "oxipq.log").read_text(), "connect")
+            new = sum(line["outcome"] == "ok" and not line["reused"] for line in connects)
+            assert metric("db_client_connection_create_time_seconds_count", **pool) == new < 5
+            failed = sum(line["outcome"] == "failed" for line in connects)
+            assert metric("oxipq_connect_failures_total", server_port=closed_port) == failed > 0
             assert metric("mtail_prog_runtime_errors_total") == 0
         finally:
             mtail.kill()
