@@ -3,12 +3,15 @@
 use super::dispatch::{Flow, Notice};
 use super::events::sqlstate_of;
 use super::fault::Fault;
+use super::shortcuts::Doubt;
 use super::{Pipeline, Session};
 use crate::protocol::backend::tag;
 use crate::protocol::reader::{BodyError, Malformed, Reader};
 use crate::result::{Report, ResultBox, Status};
 use crate::sys::memory::{OutOfMemory, try_box, try_to_vec};
 use crate::text::message::Text;
+
+const READ_ONLY_SQL_TRANSACTION: [u8; 5] = *b"25006";
 
 /// The main text of the error that a server sent before it hung up.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +78,9 @@ impl Session {
         match error {
             Ok(error) => {
                 self.server.last_error = error.report().and_then(sqlstate_of);
+                if self.server.last_error == Some(READ_ONLY_SQL_TRANSACTION) {
+                    self.server.doubt = Some(Doubt::WriteRefused);
+                }
                 self.errors.push_bytes(error.message().to_bytes());
                 self.builder.start(error);
             }
