@@ -26,7 +26,7 @@ static void with_own_server(void)
     struct tcp_info info = {0};
     socklen_t length = sizeof info;
 
-    start_silent_server();
+    start_silent_server(true);
     PGconn *idle = connect_to_server();
     for (int polls = 0; polls < 2; polls++) {
         times_out(polls);

@@ -14,7 +14,7 @@ static atomic_int looks;
 static atomic_bool stalls_watchdog;
 
 /* Each look at a socket includes a poll. */
-int poll(struct pollfd *events, nfds_t count, int milliseconds)
+int poll(struct pollfd *events, nfds_t length, int milliseconds)
 {
     struct timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1000000};
     char name[16];
@@ -25,7 +25,7 @@ int poll(struct pollfd *events, nfds_t count, int milliseconds)
         while (stalls_watchdog)
             sleep_for(0.01);
     }
-    return ppoll(events, count, milliseconds < 0 ? NULL : &limit, NULL);
+    return ppoll(events, length, milliseconds < 0 ? NULL : &limit, NULL);
 }
 
 typedef struct {
@@ -61,9 +61,8 @@ static PGconn *waiting(const char *limits)
     return conn;
 }
 
-#define COUNT 10000
-
-static PGconn *conns[COUNT];
+static PGconn *conns[10000];
+static int count;
 static double longest_finish;
 
 static void finish(PGconn *conn)
@@ -82,6 +81,7 @@ static void report(Work before, Work after)
            longest_finish * 1e3);
 }
 
+/* The first argument is the number of connections. A second asks for TCP, which takes as many ports. */
 static void set_up(void)
 {
     struct rlimit files;
@@ -89,13 +89,15 @@ static void set_up(void)
     CHECK_INT(getrlimit(RLIMIT_NOFILE, &files), 0);
     files.rlim_cur = files.rlim_max;
     CHECK_INT(setrlimit(RLIMIT_NOFILE, &files), 0);
-    start_silent_server();
+    count = number_argument(0);
+    CHECK(count <= (int) LENGTH(conns));
+    start_silent_server(argument_count() > 1);
 }
 
 static void none_falls_due(void)
 {
     set_up();
-    for (int i = 0; i < COUNT; i++)
+    for (int i = 0; i < count; i++)
         conns[i] = waiting(i % 2 ? "oxipq_reply_timeout=1h" : "oxipq_query_timeout=1h");
 
     Work before = work_so_far();
@@ -109,7 +111,7 @@ static void none_falls_due(void)
     PGconn *due = waiting("oxipq_reply_timeout=10ms");
     while (looks == 0)
         sleep_for(0.01);
-    for (int i = 0; i < COUNT; i++)
+    for (int i = 0; i < count; i++)
         finish(conns[i]);
     stalls_watchdog = false;
     drop(PQgetResult(due), PGRES_FATAL_ERROR);
@@ -122,19 +124,19 @@ static void all_fall_due(void)
 {
     set_up();
     PGconn *idle = connect_with("oxipq_reply_timeout=1s");
-    for (int i = 0; i < COUNT; i++)
+    for (int i = 0; i < count; i++)
         conns[i] = connect_with("oxipq_reply_timeout=1s");
 
     Work before = work_so_far();
-    for (int i = 0; i < COUNT; i++)
+    for (int i = 0; i < count; i++)
         SEND(conns[i], "SELECT 1");
-    for (int i = 0; i < COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         drop(PQgetResult(conns[i]), PGRES_FATAL_ERROR);
         finish(conns[i]);
     }
-    CHECK_INT(looks, 2 * COUNT);
+    CHECK_INT(looks, 2 * count);
     report(before, work_so_far());
-    for (int i = 0; i < COUNT; i++)
+    for (int i = 0; i < count; i++)
         await_cancel_request();
     PQfinish(idle);
 }

@@ -5,9 +5,11 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define CANCEL_CODE 80877102
+#define OPTIONS "user=any sslmode=disable gssencmode=disable"
 
 /* The server writes a byte to it for each cancel request. */
 static int to_program[2];
@@ -25,15 +27,33 @@ static void serve(int client)
         CHECK_INT(write(client, welcome, sizeof welcome - 1), sizeof welcome - 1);
 }
 
-void start_silent_server(void)
+static int listen_on_loopback(char conninfo[static 500])
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t length = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM, 0);
-    char conninfo[100];
 
     CHECK(bind(listener, (struct sockaddr *) &address, length) == 0 && listen(listener, 100) == 0);
     CHECK_INT(getsockname(listener, (struct sockaddr *) &address, &length), 0);
+    sprintf(conninfo, "host=127.0.0.1 port=%d " OPTIONS, ntohs(address.sin_port));
+    return listener;
+}
+
+static int listen_here(char conninfo[static 500])
+{
+    struct sockaddr_un address = {AF_UNIX, ".s.PGSQL.1"};
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+
+    CHECK(bind(listener, (struct sockaddr *) &address, sizeof address) == 0 && listen(listener, 100) == 0);
+    strcpy(conninfo, "host=/proc/self/cwd port=1 " OPTIONS);
+    return listener;
+}
+
+void start_silent_server(bool uses_tcp)
+{
+    char conninfo[500];
+    int listener = uses_tcp ? listen_on_loopback(conninfo) : listen_here(conninfo);
+
     CHECK_INT(pipe(to_program), 0);
     if (fork() == 0) {
         struct pollfd events[] = {{listener, POLLIN, 0}, {to_program[1], 0, 0}};
@@ -44,8 +64,6 @@ void start_silent_server(void)
         _exit(0);
     }
     close(listener);
-    snprintf(conninfo, sizeof conninfo,
-             "host=127.0.0.1 port=%d user=any sslmode=disable gssencmode=disable", ntohs(address.sin_port));
     setenv("TEST_CONNINFO", conninfo, 1);
 }
 

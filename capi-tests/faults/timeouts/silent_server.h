@@ -3,8 +3,10 @@
 #ifndef SILENT_SERVER_H
 #define SILENT_SERVER_H
 
-/* Sets TEST_CONNINFO. The server ends with the program. */
-void start_silent_server(void);
+#include <stdbool.h>
+
+/* Listens on loopback or in the working directory, and sets TEST_CONNINFO. It ends with the program. */
+void start_silent_server(bool uses_tcp);
 /* Returns once the server has had one more cancel request. */
 void await_cancel_request(void);
 
