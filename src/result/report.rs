@@ -173,6 +173,10 @@ impl Report {
         severity == Some(c"FATAL") || severity == Some(c"PANIC")
     }
 
+    pub(crate) fn source_function(&self) -> Option<&CStr> {
+        self.field(SOURCE_FUNCTION)
+    }
+
     /// Whether `message` is an error after which the server ends the session.
     pub(crate) fn is_fatal(message: Message<'_>) -> bool {
         let report = || Self::parse(&mut Reader::new(message.body));

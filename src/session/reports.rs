@@ -45,6 +45,7 @@ impl Session {
     }
 
     pub(super) fn on_notice(&mut self, body: &[u8]) -> Result<Flow, Fault> {
+        self.check_replicated(body)?;
         let read = |fields: &mut Reader<'_>| self.read_report(Status::NONFATAL_ERROR, fields);
         let notice = Reader::read_all(body, read)?;
         self.account_for_notice();

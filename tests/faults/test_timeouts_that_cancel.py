@@ -109,3 +109,8 @@ def test_an_unanswered_cancel(program, server):
         lambda: late.on_ours("frozen_backend", conninfo=server.conninfo(), env=QUERY),
         lambda: children.on_ours("no_thread_for_the_cancel", conninfo=server.conninfo()),
     )
+
+
+def test_a_commit_that_waits_for_a_standby(program, new_cluster):
+    with new_cluster(settings={"synchronous_standby_names": "away"}) as primary:
+        build(program, "commit", "cases").on_ours("is_no_success", primary.conninfo(), env=QUERY)

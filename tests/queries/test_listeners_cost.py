@@ -1,4 +1,4 @@
-"""What the log and the reply timeout cost, in instructions and in memory."""
+"""What the log and the timeouts cost, in instructions and in memory."""
 
 import re
 
@@ -9,7 +9,7 @@ from support.project import require_command
 pytestmark = pytest.mark.no_valgrind("it measures what Valgrind changes")
 
 LOG = {"OXIPQ_LOG": "/dev/null", "OXIPQ_LOG_STATS": "1d"}
-TIMEOUT = {"OXIPQ_REPLY_TIMEOUT": "5min"}
+TIMEOUT = {"OXIPQ_REPLY_TIMEOUT": "5min", "OXIPQ_QUERY_TIMEOUT": "5min"}
 
 
 @pytest.mark.parametrize("polls", [0, 1], ids=["blocking", "event loop"])

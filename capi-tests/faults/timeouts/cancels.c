@@ -170,6 +170,35 @@ static void pipeline_whose_write_is_blocked(PGconn *conn)
     CHECK(PQexitPipelineMode(conn));
 }
 
+/* Under OXIPQ_PIPELINE_BEGIN, a text that has been prepared before is not waited for. */
+static void prepare_behind_a_lock(PGconn *conn)
+{
+    PGconn *migration = PQconnectdb(case_conninfo());
+    char query[40], sql[80], name[2] = "a";
+    PGresult *result;
+
+    snprintf(query, sizeof query, "TABLE locked_%d", PQbackendPID(conn));
+    snprintf(sql, sizeof sql, "CREATE %s ()", query);
+    EXEC(migration, sql);
+    for (; name[0] < 'd'; name[0]++) {
+        EXEC(conn, "BEGIN");
+        drop(PQprepare(conn, name, query, 0, NULL), PGRES_COMMAND_OK);
+        drop(PQexecPrepared(conn, name, 0, NULL, NULL, NULL, 0), PGRES_TUPLES_OK);
+        EXEC(conn, "COMMIT");
+    }
+    snprintf(sql, sizeof sql, "BEGIN; DROP %s", query);
+    EXEC(migration, sql);
+
+    double start = now();
+    if (PQresultStatus(result = PQprepare(conn, name, query, 0, NULL)) == PGRES_COMMAND_OK) {
+        PQclear(result);
+        result = PQexecPrepared(conn, name, 0, NULL, NULL, NULL, 0);
+    }
+    CHECK_CANCELLED(result, start);
+    EXEC(migration, "COMMIT");
+    PQfinish(migration);
+}
+
 static void many_short_commands(PGconn *conn)
 {
     for (int i = 0; i < 15; i++)
@@ -232,7 +261,7 @@ static void direct(void)
               CASE(each_sync_has_its_own_clock), CASE(pipeline_that_keeps_sending),
               CASE(pipeline_whose_write_is_blocked), CASE(pipeline_whose_replies_lie_unread),
               CASE(reply_left_in_the_socket), CASE(servers_own_timeout_is_not_ours),
-              CASE(keyword_wins));
+              CASE(prepare_behind_a_lock), CASE(keyword_wins));
 }
 
 SCENARIOS(SCENARIO(direct), SCENARIO(through_a_pooler))

@@ -8,6 +8,11 @@ __attribute__((destructor)) static void name_the_failure(void)
         fprintf(stderr, "in %s, on %s\n", running->name, running->conninfo);
 }
 
+const char *case_conninfo(void)
+{
+    return running->conninfo;
+}
+
 static void *run_case(void *which)
 {
     running = which;

@@ -17,6 +17,9 @@ typedef struct {
 
 #define CASE(function) {.name = #function, .run = function}
 
+/* That of the case which this thread runs. */
+const char *case_conninfo(void);
+
 /* Runs each case on each connection string among the arguments. */
 void run_cases(const Case *cases, size_t count, bool survives);
 
