@@ -40,25 +40,14 @@ impl Session {
     }
 
     /// The limit, if a cancel of ours may have hit the command whose reply is being read.
-    fn limit_passed(&self) -> Option<Duration> {
+    pub(super) fn limit_passed(&self) -> Option<Duration> {
         let Cancelled { entries, limit } = self.cancelled.as_deref()?;
         let entry = match self.pipeline {
             // The command may have left the queue with its result, and fail at its commit.
-            Pipeline::Off => self.queue.end().saturating_sub(1),
-            Pipeline::On | Pipeline::Aborted => self.queue.start(),
+            Pipeline::Off if !self.has_hidden_reply() => self.queue.end().saturating_sub(1),
+            _ => self.queue.start(),
         };
         entries.contains(&entry).then_some(*limit)
-    }
-
-    pub(super) fn explain_cancel(&self, report: &mut Report) {
-        if let Some(limit) = self.limit_passed()
-            && sqlstate_of(report) == Some(QUERY_CANCELED)
-        {
-            // Drivers look for words such as "connection" and "timed out" to choose an exception.
-            _ = report.add_hint(format_args!(
-                "The command ran for {limit:?}, the limit set by OXIPQ_QUERY_TIMEOUT or oxipq_query_timeout."
-            ));
-        }
     }
 
     /// A commit that is cancelled while it waits for a standby succeeds, with only a warning. The
@@ -72,5 +61,17 @@ impl Session {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// `limit` is [`Session::limit_passed`] as of when `report` came.
+pub(super) fn explain_cancel(report: &mut Report, limit: Option<Duration>) {
+    if let Some(limit) = limit
+        && sqlstate_of(report) == Some(QUERY_CANCELED)
+    {
+        // Drivers look for words such as "connection" and "timed out" to choose an exception.
+        _ = report.add_hint(format_args!(
+            "The command ran for {limit:?}, the limit set by OXIPQ_QUERY_TIMEOUT or oxipq_query_timeout."
+        ));
     }
 }

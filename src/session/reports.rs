@@ -1,5 +1,6 @@
 //! Errors, and the asynchronous messages: those that the server may send at any time.
 
+use super::cancelled::explain_cancel;
 use super::dispatch::{Flow, Notice};
 use super::events::sqlstate_of;
 use super::fault::Fault;
@@ -100,7 +101,7 @@ impl Session {
             Err(BodyError::OutOfMemory) => return Ok(Err(OutOfMemory)),
         };
         self.server.last_sqlstate = sqlstate_of(&report).or(self.server.last_sqlstate);
-        self.explain_cancel(&mut report);
+        explain_cancel(&mut report, self.limit_passed());
         if report.points_into_query() {
             let text = self
                 .queue

@@ -9,6 +9,7 @@ from support.cancel_proxy import (
     DowngradingCancels,
     SlowCancels,
 )
+from support.pool import Steps
 from support.tap import Tap
 from support.timeouts import QUERY, REPLY, at_once, build, each_at_once
 
@@ -23,7 +24,7 @@ GSS = {"gssencmode": "require"}
 
 def test_what_is_cancelled_on_every_channel(program, server, gss_server, ticket):
     channels = [
-        server.conninfo(**CLEAR, oxipq_pipeline_begin=1),
+        server.conninfo(**CLEAR, oxipq_pipeline_begin=1, oxipq_statement_cache=100),
         server.conninfo(host=server.socket_directory, oxipq_async_connect=1),
         gss_server.conninfo(**TLS, oxipq_reply_timeout="1min"),
         gss_server.conninfo(**GSS),
@@ -114,3 +115,21 @@ def test_an_unanswered_cancel(program, server):
 def test_a_commit_that_waits_for_a_standby(program, new_cluster):
     with new_cluster(settings={"synchronous_standby_names": "away"}) as primary:
         build(program, "commit", "cases").on_ours("is_no_success", primary.conninfo(), env=QUERY)
+
+
+def test_with_the_pool(program, server):
+    steps = Steps(program, server.conninfo(**CLEAR), **QUERY)
+
+    def a_reused_backend_has_the_limit():
+        outcome = steps.run("new", "SELECT 1", "reused", "SELECT pg_sleep(100)")
+        assert "OXIPQ_QUERY_TIMEOUT" in outcome.stdout
+
+    def a_backend_that_is_being_cancelled_is_not_kept():
+        with SlowCancels(server.port, delay=1.5) as proxy:
+            work = "new", "SELECT pg_sleep(1.4)", "new", "SELECT 1"
+            outcome = steps.run(*work, conninfo=proxy.conninfo(**CLEAR))
+        assert outcome.closes[0] == "cancelled"
+        assert "57014" not in outcome.stdout
+        assert proxy.sent_meanwhile == [b""]
+
+    at_once(a_reused_backend_has_the_limit, a_backend_that_is_being_cancelled_is_not_kept)

@@ -44,6 +44,8 @@ def test_under_gvisor(program, tls_server, home):
     at_once(lambda: run("with_own_server", "none"), lambda: run("with_postgresql", "host"))
 
 
-@pytest.mark.parametrize(("scenario", "count"), [("none_falls_due", 10_000), ("all_fall_due", 1000)])
+@pytest.mark.parametrize(
+    ("scenario", "count"), [("none_falls_due", 10_000), ("all_fall_due", 1000)]
+)
 def test_many_connections(program, scenario, count):
     print(build(program, "many", "silent_server").on_ours(scenario, count).stdout)

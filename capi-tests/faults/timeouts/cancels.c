@@ -170,12 +170,11 @@ static void pipeline_whose_write_is_blocked(PGconn *conn)
     CHECK(PQexitPipelineMode(conn));
 }
 
-/* Under OXIPQ_PIPELINE_BEGIN, a text that has been prepared before is not waited for. */
+/* Under OXIPQ_STATEMENT_CACHE, a text that has been prepared before is not waited for. */
 static void prepare_behind_a_lock(PGconn *conn)
 {
     PGconn *migration = PQconnectdb(case_conninfo());
     char query[40], sql[80], name[2] = "a";
-    PGresult *result;
 
     snprintf(query, sizeof query, "TABLE locked_%d", PQbackendPID(conn));
     snprintf(sql, sizeof sql, "CREATE %s ()", query);
@@ -190,8 +189,9 @@ static void prepare_behind_a_lock(PGconn *conn)
     EXEC(migration, sql);
 
     double start = now();
-    if (PQresultStatus(result = PQprepare(conn, name, query, 0, NULL)) == PGRES_COMMAND_OK) {
-        PQclear(result);
+    PGresult *result = PQprepare(conn, name, query, 0, NULL);
+    if (strstr(case_conninfo(), "oxipq_statement_cache")) {
+        drop(result, PGRES_COMMAND_OK);
         result = PQexecPrepared(conn, name, 0, NULL, NULL, NULL, 0);
     }
     CHECK_CANCELLED(result, start);

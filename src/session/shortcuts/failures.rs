@@ -4,6 +4,7 @@
 //! must not run after the failure is replaced by a message that the server refuses.
 
 use std::ffi::CString;
+use std::time::Duration;
 
 use super::ledger::Ledger;
 use super::syntax::{Exit, Name, Verb, statements};
@@ -14,6 +15,7 @@ use crate::protocol::backend::{Message, tag};
 use crate::protocol::frontend::{Bodyless, Close, Describe, Parse, Request, Sink, Target};
 use crate::protocol::reader::Reader;
 use crate::result::{Report, ResultBox, Status};
+use crate::session::cancelled::explain_cancel;
 use crate::session::fault::Fault;
 use crate::session::queue::{Hidden, Origin, Unwaited};
 use crate::session::{CommandKind, Pipeline, Sent, Session, Transaction};
@@ -32,6 +34,7 @@ const IN_FAILED_TRANSACTION: &[u8] = b"25P02";
 pub(super) struct SavedError {
     body: Vec<u8>,
     query: Option<Vec<u8>>,
+    limit_passed: Option<Duration>,
 }
 
 impl SavedError {
@@ -40,6 +43,7 @@ impl SavedError {
         if report.points_into_query() {
             report.set_query(self.query.as_ref().and_then(|text| try_to_vec(text).ok()));
         }
+        explain_cancel(&mut report, self.limit_passed);
         Some(report)
     }
 }
@@ -325,6 +329,7 @@ impl Session {
         what: Unwaited,
         message: Message<'_>,
     ) -> Result<(), Fault> {
+        let limit_passed = self.limit_passed();
         let Some(ledger) = &mut self.ledger else {
             return Ok(());
         };
@@ -333,6 +338,7 @@ impl Session {
             ledger.failures.error = Some(try_share(SavedError {
                 body: try_to_vec(message.body)?,
                 query: text.map(try_to_vec).transpose()?,
+                limit_passed,
             })?);
         } else if message.tag == tag::READY_FOR_QUERY {
             let number = self.queue.start();

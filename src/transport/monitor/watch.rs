@@ -197,6 +197,12 @@ impl Stall {
 }
 
 fn check_overrun(watch: &Arc<Watch>, notes: &mut Notes, run: Run, now: Nanos) -> Finding {
+    // Input that lies unread may hold the command's end, and an idle application may leave it there.
+    let is_unread = watch.socket.is_ready(Interest::Read);
+    let much_later = now + TICK.max(now.saturating_sub(watch.deadline_of(run)));
+    if is_unread && !run.is_alone() {
+        return Finding::LookAgainAt(much_later);
+    }
     let Some(overrun) = notes.overrun.as_mut().filter(|known| known.run == run) else {
         notes.overrun = try_cancel(watch, run, now).map(|has_had_thread| Overrun {
             run,
@@ -215,23 +221,31 @@ fn check_overrun(watch: &Arc<Watch>, notes: &mut Notes, run: Run, now: Nanos) ->
     }
     // The server drops a cancel that comes between two messages, and a function may catch one.
     if now >= overrun.next_try
-        && !watch.socket.is_ready(Interest::Read)
+        && !is_unread
         && let Some(has_thread) = try_cancel(watch, run, now)
     {
         overrun.has_had_thread |= has_thread;
         overrun.next_try = now + (now - overrun.first_try);
     }
-    let end = Some(overrun.first_try + GRACE).filter(|&end| end > now);
-    Finding::LookAgainAt(end.unwrap_or(NEVER).min(now + SECOND))
+    Finding::LookAgainAt(match overrun.first_try + GRACE {
+        end if end > now => end.min(now + SECOND),
+        _ if is_unread && !is_moving(watch, now) => much_later,
+        _ => now + SECOND,
+    })
+}
+
+fn is_moving(watch: &Watch, now: Nanos) -> bool {
+    let wait = watch.clocks.wait();
+    wait.is_some_and(|wait| now < wait.since() + GRACE)
 }
 
 fn is_unanswered(watch: &Watch, overrun: &Overrun, now: Nanos) -> bool {
     watch.clocks.wait().is_some_and(|wait| {
         if watch.canceller.has_confirmed(overrun.run) {
             // The error may be behind rows that are still on their way.
-            now >= wait.since() + GRACE && watch.is_silent(wait)
+            !is_moving(watch, now) && watch.is_silent(wait)
         } else {
-            now < wait.since() + GRACE || watch.is_silent(wait)
+            is_moving(watch, now) || watch.is_silent(wait)
         }
     })
 }
@@ -299,6 +313,8 @@ fn close_when_due(watch: &Watch, now: Nanos) -> Nanos {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use std::io::Write;
+    use std::iter;
     use std::os::fd::AsRawFd;
     use std::os::unix::net::UnixStream;
     use std::time::{Duration, Instant};
@@ -324,15 +340,27 @@ pub(super) mod tests {
         }
     }
 
-    /// Has a reply timeout of one second.
+    /// Both limits are one second.
     pub(in super::super) fn watch_of(socket: &UnixStream) -> Arc<Watch> {
         let limits = Limits {
             reply: Some(Duration::from_secs(1)),
-            query: None,
+            query: Some(Duration::from_secs(1)),
         };
         let cancel = Box::new(NoCancel(SocketAddress::unix(b"").unwrap()));
         let socket = SocketProbe::new(socket.as_raw_fd()).unwrap();
         try_share(Watch::new(socket, limits, cancel).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_reply_that_lies_unread_for_a_day_costs_few_looks() {
+        let (socket, mut server) = UnixStream::pair().unwrap();
+        server.write_all(b"Z").unwrap();
+        for is_alone in [true, false] {
+            let (watch, notes) = (watch_of(&socket), &mut Notes::default());
+            watch.clocks.set(Word::Run, Run::new(SECOND, is_alone).0);
+            let looks = iter::successors(Some(SECOND), |&now| Some(look(&watch, notes, now)));
+            assert!(looks.take_while(|&now| now < 86_400 * SECOND).count() < 30);
+        }
     }
 
     #[test]
