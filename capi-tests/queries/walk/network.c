@@ -15,6 +15,9 @@ static struct {
     PGconn *observer;
     char pid[16];
     size_t written;
+    /* The message that is being written: its type, our place in it, and its length. */
+    char type;
+    size_t at, length;
     /* Offsets into `said`: the library has read some of what has arrived, of what is held. */
     size_t read, arrived, held;
     bool server_left, end_arrived;
@@ -71,16 +74,31 @@ static ssize_t write_and_settle(int fd, const struct iovec *parts, size_t count)
     return written;
 }
 
+/* oxipq merges rows, so the headers of CopyData messages are not counted. */
+static void count_written(unsigned char byte)
+{
+    enum { HEADER = 5 };
+
+    if (net.at == 0)
+        net.type = byte, net.length = 0;
+    else if (net.at < HEADER)
+        net.length = net.length << 8 | byte;
+    net.written += net.type != 'd' || net.at >= HEADER;
+    if (++net.at >= HEADER && net.at > net.length)
+        net.at = 0;
+}
+
 static ssize_t write_and_count(int fd, const struct iovec *parts, size_t count)
 {
     ssize_t written = write_and_settle(fd, parts, count);
+    ssize_t uncounted = written;
 
-    if (written > 0)
-        net.written += written;
     for (size_t i = 0; i < count; i++) {
         const char *bytes = parts[i].iov_base;
         size_t length = parts[i].iov_len;
 
+        for (size_t at = 0; at < length && uncounted > 0; at++, uncounted--)
+            count_written(bytes[at]);
         begins += memmem(bytes, length, "oxipq_begin\0\0\0\0", 15) != NULL;
     }
     return written;
@@ -144,7 +162,7 @@ void control_network(PGconn *conn, PGconn *observer)
     net.fd = PQsocket(conn);
     net.observer = observer;
     snprintf(net.pid, sizeof net.pid, "%d", PQbackendPID(conn));
-    net.written = net.read = net.arrived = net.held = 0;
+    net.written = net.at = net.read = net.arrived = net.held = 0;
     net.server_left = net.end_arrived = false;
     intercept(net.fd, (Hooks){write_and_count, read_what_arrived, poll_what_arrived});
 }
