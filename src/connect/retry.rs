@@ -40,9 +40,7 @@ impl Connector {
         if !mem::take(&mut retry.may_help) || now >= retry.end {
             return None;
         }
-        // A fleet that lost its server at one moment must not come back at one moment.
-        let draw = random::bytes().map_or(0, |[byte]| byte);
-        let pause = retry.pause - retry.pause / 2 * draw.into() / u8::MAX.into();
+        let pause = jittered(retry.pause);
         retry.pause = LONGEST_PAUSE.min(retry.pause * 2);
         self.deadline = None;
         Some(Stage::Pausing {
@@ -64,5 +62,25 @@ impl Connector {
             self.record = try_box(Record::new()).ok();
         }
         Ok(Step::Enter(Stage::NextHost))
+    }
+}
+
+/// A fleet that lost its server at one moment must not come back at one moment.
+fn jittered(pause: Duration) -> Duration {
+    let draw = random::bytes().map_or(0, |[byte]| byte);
+    pause - pause / 2 * draw.into() / u8::MAX.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_spread_over_their_upper_half() {
+        let draws: Vec<_> = (0..1000)
+            .map(|_| jittered(LONGEST_PAUSE).as_millis())
+            .collect();
+        assert!(matches!(draws.iter().min(), Some(500..550)));
+        assert!(matches!(draws.iter().max(), Some(950..=1000)));
     }
 }

@@ -114,7 +114,7 @@ def test_the_error_shows_the_last_round_only(connect, logins, closed_port, serve
     assert outcome.error == once.error
 
 
-def test_the_pauses_grow_and_are_jittered(logins):
+def test_the_pauses_grow(logins):
     times = []
 
     def note_the_time(client):
