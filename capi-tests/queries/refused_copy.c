@@ -113,6 +113,7 @@ static void traced(void)
 {
     PGconn *conn = refused(false, "RESET work_mem");
 
+    put_rows(conn, 3000);
     CHECK_INT(PQconsumeInput(conn), 1);
     start_trace(conn);
     put_rows(conn, 5);

@@ -24,6 +24,8 @@ pub(super) struct CopyState {
     /// How many bytes of the front row [`Session::read_copy_row`] has handed out.
     delivered: usize,
     sent_since_glance: usize,
+    /// Until then nothing is discarded, so a small COPY is written as stock writes it.
+    has_glanced: bool,
     next_sign_of_life: u64,
 }
 
@@ -70,6 +72,7 @@ impl Session {
         let is_due = self.copy.sent_since_glance >= GLANCE_INTERVAL;
         if is_due {
             self.copy.sent_since_glance = 0;
+            self.copy.has_glanced = true;
         }
         is_due && self.awaits_rows()
     }
@@ -80,7 +83,9 @@ impl Session {
     pub(crate) fn is_copy_refused(&self, inbox: &Inbox) -> bool {
         let is_refusal =
             |first: Message<'_>| first.tag == tag::ERROR_RESPONSE && !Report::is_fatal(first);
-        self.awaits_rows() && Message::first(inbox.unparsed()).is_some_and(is_refusal)
+        self.copy.has_glanced
+            && self.awaits_rows()
+            && Message::first(inbox.unparsed()).is_some_and(is_refusal)
     }
 
     pub(crate) fn is_sign_of_life_due(&mut self, now_nanos: u64) -> bool {
