@@ -63,9 +63,6 @@ impl Connector {
     /// Blocks until the connect is over, and says whether it succeeded.
     pub(crate) fn finish(&mut self, link: &mut Link) -> Result<bool, Pause> {
         self.waker = None;
-        if self.mode == Mode::Polling {
-            self.mode = Mode::Blocking;
-        }
         if self.connect_timeout.is_none()
             && !link.is_broken()
             && self.enforce_timeout(link).is_err()

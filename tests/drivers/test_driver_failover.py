@@ -62,7 +62,7 @@ def hosts(*ports):
 
 @pytest.fixture
 def start_writers(driver, libraries, built):
-    """Starts all the drivers side by side. Those that poll run with and without the async connect."""
+    """Starts the drivers side by side. Those that poll also run with the async connect."""
     python = built / "venv/bin/python", PROGRAMS / "failover.py"
     ruby = require_command("/usr/bin/ruby"), PROGRAMS / "failover.rb"
     commands = {
