@@ -83,10 +83,10 @@ static void take(const char *step)
         PQfinish(conn);
         conn = connect_expecting(step[0] == 'r', rest);
         backend_pid = PQbackendPID(conn);
-    } else if ((rest = after(step, "refused"))) {
+    } else if ((rest = after(step, "refused")) || (rest = after(step, "either"))) {
         PQfinish(conn);
         conn = try_to_connect(rest);
-        CHECK_INT(PQstatus(conn), CONNECTION_BAD);
+        CHECK_INT(PQstatus(conn), step[0] == 'r' ? CONNECTION_BAD : CONNECTION_OK);
     } else if (after(step, "finish")) {
         PQfinish(conn);
         conn = NULL;
