@@ -111,7 +111,7 @@ impl Session {
             report.set_query(text.and_then(|text| try_to_vec(text).ok()));
         }
         if status == Status::FATAL_ERROR {
-            report = self.hidden_cause(&report).unwrap_or(report);
+            self.trace_back(&mut report);
         }
         Ok(ResultBox::from_report(
             status,

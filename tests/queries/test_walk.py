@@ -24,6 +24,12 @@ SHORTCUT_COUNT = COUNT if "WALK_SEEDS" in os.environ else 12
 # Seed 360 meets the intended difference that capi-tests/README.md names.
 LOG_COUNT = COUNT if "WALK_SEEDS" in os.environ else 350
 BATCH = 50
+APPLICATIONS = "queries/walk/applications"
+SHORTCUTS = {"OXIPQ_STATEMENT_CACHE": 100, "OXIPQ_PIPELINE_BEGIN": 1}
+APPLICATION_SETTINGS = {
+    "shortcuts": SHORTCUTS,
+    "pool": {**SHORTCUTS, "OXIPQ_POOL": 2, "OXIPQ_LOG": "/dev/null", "OXIPQ_QUERY_TIMEOUT": "1min"},
+}
 
 # Each batch must get this far, or the walks have lost their point.
 LANDMARKS = [
@@ -71,12 +77,28 @@ def test_walks_with_shortcuts_match_stock(program, conninfo, first):
     seeds = range(first, min(first + BATCH, FIRST + SHORTCUT_COUNT))
     arguments = "walks_with_shortcuts", first, len(seeds)
     stock = program(*SOURCES).on_stock(*arguments, conninfo=conninfo, timeout=300)
-    env = {"OXIPQ_STATEMENT_CACHE": 100, "OXIPQ_PIPELINE_BEGIN": 1}
-    ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
+    ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=SHORTCUTS, timeout=300)
     for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
         assert_same_text(*walks, what=f"the walks of seed {seed}")
     if len(seeds) >= 10:
         assert int(ours.stderr) > 0
+
+
+@BULK
+@pytest.mark.parametrize("settings", APPLICATION_SETTINGS)
+@pytest.mark.parametrize("first", range(FIRST, FIRST + SHORTCUT_COUNT, BATCH))
+def test_applications_see_what_stock_gives(program, conninfo, first, settings):
+    seeds = range(first, min(first + BATCH, FIRST + SHORTCUT_COUNT))
+    arguments, options = ("walks", first, len(seeds)), {"conninfo": conninfo, "timeout": 300}
+    stock = program(APPLICATIONS).on_stock(*arguments, **options)
+    ours = program(APPLICATIONS).on_ours(*arguments, env=APPLICATION_SETTINGS[settings], **options)
+    for seed, *walks in zip(seeds, each_walk(stock), each_walk(ours), strict=True):
+        assert_same_text(*walks, what=f"the walks of seed {seed}")
+    if len(seeds) >= 10:
+        local_answers, late_errors, reused_backends = map(int, ours.stderr.split())
+        assert stock.stderr == "0 0 0\n"
+        assert local_answers > 0 and late_errors > 0
+        assert (reused_backends > 0) == (settings == "pool")
 
 
 KINDS = {
@@ -140,7 +162,7 @@ def test_the_log_says_what_the_caller_saw(program, conninfo, scenario, first):
     seeds = range(first, min(first + BATCH, FIRST + LOG_COUNT))
     arguments = scenario, first, len(seeds)
     env = {"WALK_LOG": 1, "OXIPQ_LOG_SLOW": 0, "OXIPQ_REPLY_TIMEOUT": "1min"}
-    env["OXIPQ_PIPELINE_BEGIN"] = int(scenario == "walks_with_shortcuts")
+    env |= SHORTCUTS if scenario == "walks_with_shortcuts" else {}
     stock = program(*SOURCES).on_stock(*arguments, conninfo=conninfo, timeout=300)
     ours = program(*SOURCES).on_ours(*arguments, conninfo=conninfo, env=env, timeout=300)
     compared = []

@@ -33,6 +33,8 @@ pub(super) struct Observer {
     /// The server has been asked to answer the entries before this number.
     written: u64,
     pub(super) turn: Turn,
+    /// It is the server's turn, and the caller needs its reply.
+    is_waiting: bool,
     journal: Option<Journal>,
 }
 
@@ -58,6 +60,7 @@ impl Link {
             look_ahead: LookAhead::at_parser(&self.session, &self.channel.inbox),
             written: 0,
             turn: Turn::Client,
+            is_waiting: false,
             journal: None,
         })?;
         (self.channel.monitor, self.observer) = (Some(monitor), Some(observer));
@@ -116,8 +119,9 @@ impl Link {
             observer.written = session.first_unflushed();
         }
         let turn = observer.look_ahead.turn(session, inbox, observer.written);
-        let is_round_trip = turn == Turn::Server && observer.turn != Turn::Server;
-        observer.turn = turn;
+        let is_waiting = turn == Turn::Server && session.awaits_server();
+        let is_round_trip = is_waiting && !observer.is_waiting;
+        (observer.turn, observer.is_waiting) = (turn, is_waiting);
         if let Some(journal) = &mut observer.journal {
             journal.round_trips += u64::from(is_round_trip);
             journal.catch_up(session, monitor, inbox.unparsed().len());

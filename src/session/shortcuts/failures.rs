@@ -73,10 +73,32 @@ impl Statement {
     }
 }
 
+/// A statement's hold on its name.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    name: Name,
+    /// The number of the entry that has dropped the statement, or given its name to another.
+    until: u64,
+}
+
+impl Claim {
+    pub(super) fn new(name: Name) -> Self {
+        let until = u64::MAX;
+        Self { name, until }
+    }
+
+    /// How the `command` of this `number` uses the statement.
+    fn use_by(self, (number, command): Numbered<'_>, dialect: Dialect) -> Option<Verb> {
+        (number < self.until).then(|| use_of(self.name, &command, dialect))?
+    }
+}
+
+/// A command, with the number of its entry in the queue.
+type Numbered<'a> = (u64, Sent<'a>);
+
 /// A Parse that the server has yet to answer.
 pub(super) struct Unconfirmed {
-    /// `None` once the caller has dropped the statement, or given its name to another.
-    pub(super) name: Option<Name>,
+    pub(super) claim: Claim,
     pub(super) statement: Arc<Statement>,
     /// That of its entry in the queue.
     pub(super) number: u64,
@@ -87,7 +109,7 @@ pub(super) struct Unconfirmed {
 
 /// A statement that the caller has, and the server has not.
 struct Lost {
-    name: Name,
+    claim: Claim,
     statement: Arc<Statement>,
     error: Arc<SavedError>,
     is_told: bool,
@@ -121,21 +143,33 @@ impl Failures {
         self.aborted.is_some()
     }
 
-    pub(super) fn forget(&mut self, name: Name) {
-        self.lost.retain(|lost| lost.name != name);
-        for parse in &mut self.unconfirmed {
-            parse.name.take_if(|known| *known == name);
+    /// The entries from this `number` on no longer mean the statement that had this `name`.
+    pub(super) fn end_claim(&mut self, name: Name, number: u64) {
+        let lost = self.lost.iter_mut().map(|lost| &mut lost.claim);
+        let claims = lost.chain(self.unconfirmed.iter_mut().map(|parse| &mut parse.claim));
+        for claim in claims.filter(|claim| claim.name == name) {
+            claim.until = claim.until.min(number);
         }
     }
 
+    /// Drops the lost statements that no entry from this `number` on can mean.
+    pub(super) fn prune(&mut self, number: u64) {
+        self.lost.retain(|lost| lost.claim.until > number);
+    }
+
+    pub(super) fn forget(&mut self, name: Name) {
+        self.end_claim(name, 0);
+        self.prune(0);
+    }
+
     pub(super) fn forget_statements(&mut self) {
-        self.lost.retain(|lost| lost.name == Name::UNNAMED);
+        self.lost.retain(|lost| lost.claim.name == Name::UNNAMED);
     }
 
     /// The lost statement that `command` uses, and how.
-    fn lost_for(&mut self, command: &Sent<'_>, dialect: Dialect) -> Option<(&mut Lost, Verb)> {
+    fn lost_for(&mut self, command: Numbered<'_>, dialect: Dialect) -> Option<(&mut Lost, Verb)> {
         self.lost.iter_mut().find_map(|lost| {
-            let verb = use_of(lost.name, command, dialect)?;
+            let verb = lost.claim.use_by(command, dialect)?;
             Some((lost, verb))
         })
     }
@@ -159,7 +193,7 @@ impl Ledger {
     /// The error that takes the place of a successful result, which has this `tag`.
     pub(super) fn overrule(
         &mut self,
-        command: &Sent<'_>,
+        (number, command): Numbered<'_>,
         tag: &[u8],
         is_alone: bool,
         dialect: Dialect,
@@ -167,7 +201,7 @@ impl Ledger {
         if tag == b"ROLLBACK"
             && let Some(aborted) = self.failures.aborted.take()
         {
-            let exit = self.exit_of(command, dialect);
+            let exit = self.exit_of(&command, dialect);
             let was_asked_for = matches!(exit, Some(Exit::Rollback | Exit::RollbackTo));
             return (!was_asked_for).then_some(aborted.error);
         }
@@ -179,8 +213,8 @@ impl Ledger {
             aborted.is_told = true;
             return Some(aborted.error.clone());
         }
-        let (lost, _) = self.failures.lost_for(command, dialect)?;
-        let name = lost.name;
+        let (lost, _) = self.failures.lost_for((number, command), dialect)?;
+        let name = lost.claim.name;
         if command.text.is_some() {
             return None;
         }
@@ -198,13 +232,13 @@ impl Ledger {
     fn cause_of(
         &mut self,
         sqlstate: &[u8],
-        command: Option<Sent<'_>>,
+        command: Option<Numbered<'_>>,
         dialect: Dialect,
     ) -> Option<Arc<SavedError>> {
         let is_refusal = sqlstate == UNDEFINED_PORTAL;
         let lost = command.and_then(|command| {
-            let (lost, _) = self.failures.lost_for(&command, dialect)?;
-            let is_its_fault = command.text.is_none() || sqlstate == UNDEFINED_STATEMENT;
+            let (lost, _) = self.failures.lost_for(command, dialect)?;
+            let is_its_fault = command.1.text.is_none() || sqlstate == UNDEFINED_STATEMENT;
             (is_refusal || is_its_fault && !lost.is_told).then(|| {
                 lost.is_told = true;
                 lost.error.clone()
@@ -269,7 +303,10 @@ impl Session {
         let Some(ledger) = ledger.filter(|ledger| has_hidden || !ledger.failures.is_empty()) else {
             return Some(Clearance::Send(None));
         };
-        let exit = ledger.exit_of(command, dialect);
+        let (exit, numbered) = (
+            ledger.exit_of(command, dialect),
+            (self.queue.end(), *command),
+        );
         let failures = &mut ledger.failures;
         let outcome_of = |number| outcome(&self.queue, number, failures.error.is_some(), unparsed);
         let has_aborted = |is_wanted: fn(Unwaited) -> bool| {
@@ -296,7 +333,7 @@ impl Session {
             .iter()
             .filter(|parse| parse.is_name_reused)
         {
-            if parse.name.and_then(|name| use_of(name, command, dialect)) == Some(Verb::Execute)
+            if parse.claim.use_by(numbered, dialect) == Some(Verb::Execute)
                 && command.kind != CommandKind::Describe
             {
                 let Outcome { has_error, .. } = outcome_of(parse.number)?;
@@ -305,7 +342,7 @@ impl Session {
         }
         // The server would keep a stand-in, and refuse the DEALLOCATE.
         let has_failed = is_alone && self.server.transaction == Transaction::Failed;
-        Some(match failures.lost_for(command, dialect) {
+        Some(match failures.lost_for(numbered, dialect) {
             Some((lost, _)) if lost.is_told && !is_refused && has_failed => Clearance::Send(None),
             Some((lost, verb)) if lost.is_told && !is_refused => Clearance::Send(Some(Repair {
                 statement: lost.statement.clone(),
@@ -353,13 +390,23 @@ impl Session {
         Ok(())
     }
 
-    /// The hidden error that has caused the server's `error`.
-    pub(in crate::session) fn hidden_cause(&mut self, error: &Report) -> Option<Report> {
-        let ledger = self.ledger.as_mut().filter(|_| !error.ends_session())?;
-        let command = self.queue.commands().next().map(|(_, command)| command);
-        let sqlstate = error.sqlstate()?.to_bytes();
-        let cause = ledger.cause_of(sqlstate, command, self.server.dialect())?;
-        cause.report()
+    /// Replaces the server's `error` by the hidden one that has caused it, if any has.
+    pub(in crate::session) fn trace_back(&mut self, error: &mut Report) {
+        let (Some(ledger), false) = (&mut self.ledger, error.ends_session()) else {
+            return;
+        };
+        let (command, dialect) = (self.queue.commands().next(), self.server.dialect());
+        let sqlstate = error.sqlstate().unwrap_or(c"").to_bytes();
+        let cause = ledger.cause_of(sqlstate, command, dialect);
+        if let Some(cause) = cause.and_then(|cause| cause.report()) {
+            *error = cause;
+        } else if let Some(command) = command.filter(|(_, command)| command.text.is_none())
+            && let Some((lost, _)) = ledger.failures.lost_for(command, dialect)
+            && error.points_into_query()
+        {
+            // A repair has failed.
+            error.set_query(try_to_vec(lost.statement.query.to_bytes()).ok());
+        }
     }
 
     /// Makes `error` the current result.
@@ -389,7 +436,7 @@ impl Ledger {
             aborted.has_wrong_savepoints |= what == Unwaited::Savepoints;
         }
         let Some(Unconfirmed {
-            name, statement, ..
+            claim, statement, ..
         }) = parse
         else {
             // A statement may have stayed that the caller has dropped.
@@ -399,17 +446,12 @@ impl Ledger {
         let report = error.report().ok_or(OutOfMemory)?;
         let sqlstate = report.sqlstate().unwrap_or(c"").to_bytes();
         self.on_failed_parse(Some(TextKey::of(&statement.parse())), sqlstate);
-        if let Some(name) = Name::new(statement.name.to_bytes()) {
-            self.set_held(name, false);
-        }
-        let Some(name) = name else {
-            return Ok(());
-        };
+        self.set_held(claim.name, false);
         if self.failures.lost.len() == MOST_LOST {
             self.failures.lost.remove(0);
         }
         self.failures.lost.try_push(Lost {
-            name,
+            claim,
             statement,
             error,
             // Nothing is wrong with the statement itself.

@@ -66,6 +66,7 @@ impl Session {
             (Origin::Hidden(Hidden::Probe), tag) => {
                 self.server.peer.on_reply(tag);
                 if tag == tag::READY_FOR_QUERY {
+                    self.share_verdict();
                     self.queue.pop_hidden();
                 }
             }

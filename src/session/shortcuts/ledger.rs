@@ -202,7 +202,8 @@ impl Session {
     /// Takes in the result that the caller is about to get, and may put a hidden failure in its place.
     #[cold]
     pub(in crate::session) fn account_for_result(&mut self) {
-        let (Some(ledger), Some((_, command))) = (&mut self.ledger, self.queue.commands().next())
+        let (Some(ledger), Some((number, command))) =
+            (&mut self.ledger, self.queue.commands().next())
         else {
             return;
         };
@@ -226,7 +227,7 @@ impl Session {
                 let tag = result.tag.as_c_str().to_bytes();
                 if self.phase == CommandPhase::Ready && !ledger.failures.is_empty() {
                     let is_alone = self.pipeline == Pipeline::Off;
-                    error = ledger.overrule(&command, tag, is_alone, dialect);
+                    error = ledger.overrule((number, command), tag, is_alone, dialect);
                 }
                 is_complete = ledger.on_success(&command, tag, index, dialect);
             }

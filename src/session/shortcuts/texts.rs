@@ -42,6 +42,8 @@ enum Mark {
 #[derive(Default)]
 struct Table {
     capacity: usize,
+    /// The last probe by any of the connections has failed.
+    is_peer_suspect: bool,
     marks: HashMap<TextKey, Mark, FixedState>,
     order: VecDeque<TextKey>,
 }
@@ -80,6 +82,18 @@ impl Texts {
         }))?);
         tables.insert(key, texts.clone());
         Ok(texts)
+    }
+
+    pub(super) fn is_peer_suspect(&self) -> bool {
+        self.0
+            .try_lock()
+            .map_or(true, |table| table.is_peer_suspect)
+    }
+
+    pub(super) fn suspect_peer(&self, is_suspect: bool) {
+        if let Ok(mut table) = self.0.try_lock() {
+            table.is_peer_suspect = is_suspect;
+        }
     }
 
     pub(super) fn has(&self, key: TextKey) -> bool {

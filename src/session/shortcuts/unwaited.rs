@@ -3,11 +3,11 @@
 
 use std::ffi::CStr;
 
-use super::failures::{Statement, Unconfirmed, use_of};
+use super::failures::{Claim, Statement, Unconfirmed, use_of};
 use super::ledger::{Ledger, Savepoints};
 use super::probe::Verdict;
 use super::syntax::{MOST_STATEMENTS, Name, Verb, is_plain, statements};
-use super::texts::TextKey;
+use super::texts::{TextKey, Texts};
 use crate::protocol::frontend::Parse;
 use crate::result::Status;
 use crate::session::queue::{Hidden, Origin, Unwaited};
@@ -103,11 +103,45 @@ impl Session {
         let parse = parse.filter(|_| is_alone && ledger.texts.is_some());
         ledger.parsing = parse.as_ref().map(TextKey::of);
 
-        // Behind a pooler the statements are another client's too. PgBouncer also takes a slow
-        // command for an idle transaction, if the reply to a hidden one is the last that it saw.
-        let peer = self.server.peer;
-        let is_safe = peer.is_direct && peer.verdict != Verdict::Off && self.may_answer();
-        let ledger = self.ledger.as_deref().filter(|_| is_safe)?;
+        let shortcut = self.possible_shortcut(command, text, parse, is_nonblocking);
+        shortcut.filter(|_| self.is_peer_trusted())
+    }
+
+    /// Behind a pooler the statements are another client's too. PgBouncer also takes a slow command
+    /// for an idle transaction, if the reply to a hidden one is the last that it saw. Pgpool-II may
+    /// hang up when a hidden Parse fails, and only a probe tells it from the server.
+    fn is_peer_trusted(&self) -> bool {
+        let is_trusted = match self.server.peer.verdict {
+            Verdict::Off => false,
+            Verdict::Safe => true,
+            Verdict::Unprobed | Verdict::Probing(_) => {
+                !self.texts().is_some_and(Texts::is_peer_suspect)
+            }
+        };
+        is_trusted && self.server.peer.is_direct
+    }
+
+    /// Tells the connections that have not probed how this one's probe has ended.
+    pub(super) fn share_verdict(&self) {
+        if let (Some(texts), verdict @ (Verdict::Off | Verdict::Safe)) =
+            (self.texts(), self.server.peer.verdict)
+        {
+            texts.suspect_peer(verdict == Verdict::Off);
+        }
+    }
+
+    fn texts(&self) -> Option<&Texts> {
+        self.ledger.as_ref()?.texts.as_ref()
+    }
+
+    fn possible_shortcut(
+        &mut self,
+        command: &Sent<'_>,
+        text: Option<&CStr>,
+        parse: Option<Parse<'_>>,
+        is_nonblocking: bool,
+    ) -> Option<Shortcut> {
+        let ledger = self.ledger.as_deref().filter(|_| self.may_answer())?;
         let in_transaction = match self.server.transaction {
             Transaction::None => false,
             Transaction::Open if !ledger.failures.has_aborted() => true,
@@ -157,7 +191,7 @@ impl Session {
         Some(Shortcut {
             answer: Answer::one(c"", Hidden::Unwaited(Unwaited::Parse)),
             parse: Some(Unconfirmed {
-                name: Some(name),
+                claim: Claim::new(name),
                 statement: Statement::copy(parse).ok()?,
                 number: 0,
                 is_name_reused,
@@ -178,8 +212,9 @@ impl Session {
             _ => command.text.and(Some(Name::UNNAMED)),
         };
         if let Some(name) = name {
-            failures.forget(name);
+            failures.end_claim(name, self.queue.end());
         }
+        failures.prune(self.queue.start());
     }
 
     /// Records that `command` was sent, and will be answered here.
@@ -196,6 +231,11 @@ impl Session {
             ledger.answer = Some(answer);
             self.queue_as(command, Origin::Local);
         }
+    }
+
+    /// Whether the caller has a command in progress that only the server can answer.
+    pub(crate) fn awaits_server(&self) -> bool {
+        !self.is_idle() && (self.ledger.as_ref()).is_none_or(|ledger| ledger.answer.is_none())
     }
 
     /// Takes the steps that the server's reply would cause, so that the caller sees the usual states.
