@@ -283,6 +283,31 @@ static bool repeat_queries(PGconn *conn)
     return gives(conn, PQexec(conn, "DISCARD ALL"), PGRES_COMMAND_OK);
 }
 
+/* The last Parse fails, since its table has gone. */
+static bool prepare_and_deallocate(PGconn *conn)
+{
+    const char *texts[] = {"DEALLOCATE ALL; BEGIN; CREATE TEMP TABLE t AS SELECT 7", "SAVEPOINT a",
+                           "RELEASE a; SAVEPOINT a; DEALLOCATE s", "DEALLOCATE s; DROP TABLE t"};
+
+    if (PQtransactionStatus(conn) != PQTRANS_IDLE)
+        TRY(gives(conn, PQexec(conn, "ROLLBACK"), PGRES_COMMAND_OK));
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        TRY(gives(conn, PQexec(conn, texts[i]), PGRES_COMMAND_OK));
+        if (i == 1 || i == 2) {
+            TRY(gives(conn, PQprepare(conn, "s", "TABLE t", 0, NULL), PGRES_COMMAND_OK));
+            TRY(gives_value(conn, PQexecPrepared(conn, "s", 0, NULL, NULL, NULL, 0), 1, "7"));
+        }
+    }
+    PQclear(PQprepare(conn, "s", "TABLE t", 0, NULL));
+
+    PGresult *commit = PQexec(conn, "COMMIT");
+    bool has_committed = commit && strcmp(PQcmdStatus(commit), "COMMIT") == 0;
+
+    PQclear(commit);
+    CHECK(!has_committed || was_refused());
+    return PQstatus(conn) == CONNECTION_OK;
+}
+
 static bool raise_reports(PGconn *conn)
 {
     notices = 0;
@@ -416,6 +441,7 @@ int main(int argc, char **argv)
         {"trace_and_print", trace_and_print, KEEPS_CONNECTION},
         {"run_pipeline", run_pipeline, MAY_DISCONNECT},
         {"keep_pipeline_in_step", keep_pipeline_in_step, MAY_DISCONNECT},
+        {"prepare_and_deallocate", prepare_and_deallocate, MAY_DISCONNECT},
         {"hear_news", hear_news, MAY_DISCONNECT},
         {"copy_both_ways", copy_both_ways, MAY_DISCONNECT},
     };

@@ -241,6 +241,20 @@ static void a_parse_waits_for_a_lock(void)
     tear_down("");
 }
 
+/* Nothing tells the library of a name that a function has taken. */
+static void a_function_has_taken_the_name(void)
+{
+    set_up();
+    EXEC(conn, "CREATE FUNCTION pg_temp.take() RETURNS void LANGUAGE plpgsql"
+               "  AS $$BEGIN EXECUTE 'PREPARE s AS SELECT 2'; END$$; SELECT pg_temp.take()");
+    teach(conn, "SELECT 1");
+    CHECK(LOCAL_PREPARE(conn, "s", "SELECT 1"));
+    let_the_error_arrive();
+    check_error(run(conn, "s"), "42P05");
+    check_value(run(conn, "s"), "1");
+    tear_down("");
+}
+
 /* The scenarios from here on need the proxy. */
 
 /* After an error psqlODBC rolls back to its one savepoint, and lets the program go on to commit. */
@@ -327,4 +341,4 @@ SCENARIOS(SCENARIO(the_next_use_gets_the_error), SCENARIO(a_use_in_a_pipeline),
           SCENARIO(a_commit_never_reports_success), SCENARIO(a_parse_waits_for_a_lock),
           SCENARIO(an_older_savepoint_is_never_rolled_back_to),
           SCENARIO(a_failed_release_fails_the_commit), SCENARIO(an_older_statement_is_never_run),
-          SCENARIO(a_chain_behind_a_failed_begin))
+          SCENARIO(a_chain_behind_a_failed_begin), SCENARIO(a_function_has_taken_the_name))

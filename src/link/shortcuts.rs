@@ -105,7 +105,7 @@ impl Link {
     }
 
     /// Shares the texts that have parsed with the connections whose identity `describe` writes alike.
-    #[cold]
+    #[inline(never)]
     pub(crate) fn share_texts(
         &mut self,
         describe: impl FnOnce(&mut Vec<u8>) -> Result<(), OutOfMemory>,
@@ -164,7 +164,7 @@ impl Link {
     }
 
     /// Comes before Terminate. A server that cannot send a reply logs the connection as lost.
-    #[cold]
+    #[inline(never)]
     pub(super) fn await_unwaited(&mut self) {
         let deadline = Instant::now() + LONGEST_FAREWELL;
         let mut may_wait = !self.is_nonblocking() && self.follow_forks().is_ok();

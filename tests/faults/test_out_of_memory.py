@@ -43,7 +43,9 @@ def test_each_allocation_of_an_operation(starve, server, operation):
     starve(operation, conninfo=server.conninfo(host=server.socket_directory))
 
 
-@pytest.mark.parametrize("operation", ["repeat_queries", "keep_pipeline_in_step"])
+@pytest.mark.parametrize(
+    "operation", ["repeat_queries", "keep_pipeline_in_step", "prepare_and_deallocate"]
+)
 def test_each_allocation_with_the_shortcuts_on(starve, server, operation):
     env = {"OXIPQ_STATEMENT_CACHE": 1, "OXIPQ_PIPELINE_BEGIN": 1}
     starve(operation, conninfo=server.conninfo(host=server.socket_directory), env=env)

@@ -112,7 +112,16 @@ struct Server {
 impl Server {
     /// A command and the start of a fitting reply.
     fn exchange(&mut self, input: &mut Input<'_>) -> Vec<Step> {
-        let (first, tags, last): (_, &[u8], _) = match input.below(9) {
+        let (first, tags, last): (_, &[u8], _) = match input.below(10) {
+            9 => (
+                Step::Query(
+                    input
+                        .pick(&[c"SAVEPOINT a", c"RELEASE a;SAVEPOINT a"])
+                        .into(),
+                ),
+                input.pick(&[&b"CZ"[..], b"CCZ", b"CEZCZ", b"EZEZ", b""]),
+                Step::GetResults(3),
+            ),
             6 => (
                 Step::Query(c"BEGIN".into()),
                 input.pick(&[&b"122nC33Z"[..], b"122nCZn3", b"1EZEZHcCEZ", b"CZEZ", b""]),

@@ -2,7 +2,6 @@
 //! results that the caller takes, whether they are the server's or were answered here.
 
 use std::collections::HashMap;
-use std::mem;
 
 use super::failures::Failures;
 use super::syntax::{Exit, Name, Verb, statements};
@@ -202,14 +201,18 @@ impl Session {
     /// Takes in the result that the caller is about to get, and may put a hidden failure in its place.
     #[cold]
     pub(in crate::session) fn account_for_result(&mut self) {
-        let (Some(ledger), Some((number, command))) =
-            (&mut self.ledger, self.queue.commands().next())
-        else {
+        let Some(ledger) = &mut self.ledger else {
+            return;
+        };
+        let earlier = ledger.results;
+        ledger.results += 1;
+        if self.builder.expects_rows() && ledger.failures.is_empty() {
+            return;
+        }
+        let Some((number, command)) = self.queue.commands().next() else {
             return;
         };
         let dialect = self.server.dialect();
-        let earlier = ledger.results;
-        ledger.results += 1;
         let index = if command.kind == CommandKind::Simple {
             earlier
         } else {
@@ -219,7 +222,7 @@ impl Session {
         match self.builder.current() {
             Some(result) if result.status == Status::FATAL_ERROR => {
                 if let (CommandKind::Prepare, Some(report)) = (command.kind, result.report()) {
-                    let key = mem::take(&mut ledger.parsing);
+                    let key = ledger.parsing.take();
                     ledger.on_failed_parse(key, report.sqlstate().unwrap_or(c"").to_bytes());
                 }
             }

@@ -72,7 +72,8 @@ impl Request for Lead {
 }
 
 impl Session {
-    /// Comes at the end of the start-up.
+    /// Comes at the end of the start-up. Not inlined, to keep the ledger off the connect's stack.
+    #[inline(never)]
     pub(crate) fn allow_shortcuts(&mut self, pipelines_begin: bool) -> Result<(), OutOfMemory> {
         // A kept backend brings its verdict along.
         if self.server.reuse.is_none() {
