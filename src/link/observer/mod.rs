@@ -133,7 +133,7 @@ impl Link {
         // The hidden entries in front of a lone command count as part of it.
         let is_alone = session.is_command_alone() && observer.written == in_flight.end;
         let number = if is_alone {
-            in_flight.end - 1
+            in_flight.end.saturating_sub(1)
         } else {
             in_flight.start
         };
