@@ -18,7 +18,7 @@ from support.tls import PASSWORD
 FILE, COMMAND = "OXIPQ_PASSWORD_FILE", "OXIPQ_PASSWORD_COMMAND"
 COUNT = "echo >>runs"
 HELD = f"{COUNT}; until [ -e released ]; do sleep 0.01; done; echo {PASSWORD}"
-SOURCES = {"file": {FILE: "token"}, "command": {COMMAND: f"{COUNT}; cat token"}}
+SOURCES = {"file": {FILE: "token"}, "command": {COMMAND: f"{COUNT}; cat token; cat token >&2"}}
 REFUSED = "password authentication failed"
 each_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 
@@ -69,6 +69,15 @@ def test_a_rotation_needs_no_restart(logins, conninfo, rotate, home, source, how
             rotate(password)
             assert [connect(conninfo).error for _ in range(2)] == ["", ""]
     assert runs(home) == 2 * (COMMAND in source)
+
+
+def test_a_kept_backend_is_only_for_the_same_source(logins, conninfo, home):
+    env = {"OXIPQ_CONFIG": "conf", "OXIPQ_POOL": 1, "OXIPQ_POOL_IDLE": "1min"}
+    with logins.one_by_one(query="SELECT pg_backend_pid()", env=env) as connect:
+        save(home / "conf", f"password_command = echo {PASSWORD}")
+        assert connect(conninfo).answer == connect(conninfo).answer
+        save(home / "conf", "password_command = echo wrong")
+        assert REFUSED in connect(conninfo).error
 
 
 @each_source
@@ -129,7 +138,7 @@ def test_the_output_is_kept_for_one_destination(logins, conninfo, home):
 
 def test_what_the_command_inherits(logins, tls_server, conninfo, home):
     names = ["PGHOST", "PGPORT", "PGUSER", "PGDATABASE", COMMAND, "OTHER"]
-    command = f"printenv {' '.join(names)} >seen; echo noise >&2; exec sh report"
+    command = f"printenv {' '.join(names)} >seen; exec sh report"
     save(home / "report", f"cat /proc/self/status >status; ls /proc/self/fd >fds; echo {PASSWORD}")
     dbname = "$(touch hacked);`touch hacked`"
     under = ["sh", "-c", 'trap "" INT PIPE; exec "$@" 7</dev/null', "sh"]

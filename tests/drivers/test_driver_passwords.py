@@ -1,8 +1,8 @@
 """A password command whose first answer is stale, through drivers and poolers."""
 
 import pytest
-from pooler import pgbouncer, pgpool
 
+from pooler import pgbouncer, pgpool
 from support.project import require_command
 from support.tls import PASSWORD
 

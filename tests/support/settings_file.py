@@ -13,7 +13,12 @@ def as_default(file: Path) -> list[str | Path]:
         ln -s "$0.etc"/* /etc; ln -sf "$0" /etc/oxipq.conf; exec "$@"
     """
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    unshare = [require_command("unshare"), *as_root, "--mount", "--propagation=private"]
+    unshare: list[str | Path] = [
+        require_command("unshare"),
+        *as_root,
+        "--mount",
+        "--propagation=private",
+    ]
     return [*unshare, "/bin/sh", "-ec", script, file]
 
 

@@ -10,7 +10,9 @@ LIBRARY = os.path.join(os.path.dirname(__file__), "libpq.so.5")
 
 
 def is_disabled() -> bool:
-    return _ask("oxipq_disabled")[0] == 1
+    """Without a file to read, the library is not loaded for this."""
+    file = os.environ.get("OXIPQ_CONFIG", "").strip() or "/etc/oxipq.conf"
+    return os.path.exists(file) and _ask("oxipq_disabled")[0] == 1
 
 
 def report(program: str) -> tuple[bool, str]:
