@@ -26,6 +26,7 @@ pytest_plugins = [
     "support.slow",
     "support.kerberos",
     "support.libpq19",
+    "support.locales",
     "support.releases",
     "support.stack",
     "support.syscall_filter",

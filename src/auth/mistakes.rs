@@ -8,7 +8,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use zeroize::Zeroizing;
 
 use super::oauth::json::Object;
-use crate::conninfo::unquoted;
+use crate::conninfo::{has_comment, unquoted};
 use crate::sys::memory::{try_concat, try_to_vec};
 
 /// How deeply a token's claims may nest.
@@ -20,6 +20,8 @@ enum Mistake {
     LineBreak,
     #[error("The password is wrapped in quotes, which count as part of it.")]
     Quoted,
+    #[error("The password seems to have a comment after it, which counts as part of it.")]
+    Comment,
     #[error(
         "The password is a token that says it expired at {}.",
         humantime::format_rfc3339_seconds(*.0)
@@ -34,6 +36,9 @@ pub(crate) fn mistake_in(password: &[u8]) -> Option<impl Display + use<>> {
     }
     if unquoted(password).is_some() {
         return Some(Mistake::Quoted);
+    }
+    if has_comment(password) {
+        return Some(Mistake::Comment);
     }
     let token = str::from_utf8(password).ok()?;
     let expiry = jwt_expiry(token).or_else(|| rds_expiry(token))?;

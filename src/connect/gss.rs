@@ -74,9 +74,18 @@ pub(super) fn remember_failure(cx: &Context<'_>) {
 fn login_key(cx: &Context<'_>) -> u64 {
     let mut hasher = DefaultHasher::new();
     (cx.host.name(), cx.host.port_text(), cx.attempt.address.ip()).hash(&mut hasher);
-    for key in [Key::User, Key::DbName, Key::KrbSrvName, Key::SslMode] {
-        cx.config.options.bytes(key).hash(&mut hasher);
+    let options = &cx.config.options;
+    for key in [
+        Key::User,
+        Key::DbName,
+        Key::KrbSrvName,
+        Key::SslMode,
+        Key::RequireAuth,
+    ] {
+        options.bytes(key).hash(&mut hasher);
     }
+    // A login without a password may depend on GSSAPI where one with a password did not.
+    options.bytes(Key::Password).is_empty().hash(&mut hasher);
     environment::read(c"KRB5CCNAME", |name| name.hash(&mut hasher));
     hasher.finish()
 }

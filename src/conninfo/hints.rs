@@ -7,7 +7,8 @@ use memchr::memmem;
 
 use super::masking::Source;
 use super::secrets::is_secret;
-use super::syntax::is_blank;
+use super::startup::VARIABLES;
+use super::syntax::{comma_separated, is_blank};
 use super::{Key, Options};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
 use crate::sys::{environment, path};
@@ -44,6 +45,16 @@ pub(super) enum Slip {
     PlusForBlank,
 }
 
+impl Slip {
+    fn in_variable(name: &CStr, value: &[u8]) -> Option<Self> {
+        match value {
+            [] => Some(Self::EmptyVariable(name.into())),
+            [.., b'\r' | b'\n'] => Some(Self::LineBreak(name.into())),
+            _ => unquoted(value).map(|_| Self::QuotedVariable(name.into())),
+        }
+    }
+}
+
 /// Lines that each begin with a tab.
 #[derive(Debug, Default)]
 pub(super) struct Hints(Vec<u8>);
@@ -75,9 +86,21 @@ impl Hints {
                 self.add(&slip, options)?;
             }
         }
+        for (parameter, variable) in VARIABLES {
+            let slip = environment::read(variable, |value| Slip::in_variable(variable, value));
+            if let Some(Some(slip)) = slip
+                && mentions(message, parameter.to_bytes())
+            {
+                self.add(&slip, options)?;
+            }
+        }
+        if contains(message, b"OXIPQ_PASSWORD_FILE \"~/") {
+            self.add(&Slip::Tilde("OXIPQ_PASSWORD_FILE".into()), options)?;
+        }
         // Rails chooses its exception by which of these names it finds anywhere in the message.
-        for key in [Key::DbName, Key::User, Key::Host] {
-            let name = options.bytes(key);
+        // ruby-pg repeats a host's name in the list for each of its addresses.
+        let names = [Key::DbName, Key::User].map(|key| options.bytes(key));
+        for name in comma_separated(options.bytes(Key::Host)).chain(names) {
             if !contains(message, name) {
                 self.0 = without(name, &self.0)?;
             }
@@ -119,23 +142,32 @@ impl Options {
         if key == Key::Options && contains(text, b"-c+") && message.contains(&b'+') {
             return Ok(Some(Slip::PlusForBlank));
         }
-        let has_comment = text
-            .windows(2)
-            .any(|pair| matches!(pair, [a, b'#'] if is_blank(*a)));
         // The database is named after the user by default.
         let is_copy = key == Key::DbName && text == self.bytes(Key::User);
         let is_from_service = self.get(Key::Service).is_some() && key != Key::Service && !is_copy;
-        let slip = match (variable, text) {
-            (Some(name), []) if rejects_empty(message, key)? => Slip::EmptyVariable(name.into()),
-            (Some(name), [.., b'\r' | b'\n']) => Slip::LineBreak(name.into()),
-            (Some(name), _) if unquoted(text).is_some() => Slip::QuotedVariable(name.into()),
-            (None, _) if is_from_service && has_comment => Slip::CommentInService(key),
-            (None, _) if is_from_service && unquoted(text).is_some() => Slip::QuotedInService(key),
-            _ => return Ok(None),
+        let slip = match variable {
+            Some(name) => Slip::in_variable(name, text),
+            None if !is_from_service => None,
+            None if has_comment(text) => Some(Slip::CommentInService(key)),
+            None => unquoted(text).map(|_| Slip::QuotedInService(key)),
         };
-        let is_cause = contains(message, &try_concat(&[b"\"", text, b"\""])?);
-        Ok(is_cause.then_some(slip))
+        let is_cause = match slip {
+            None => false,
+            Some(Slip::EmptyVariable(_)) => rejects_empty(message, key)?,
+            // These files are passed over in silence if they are missing.
+            _ if matches!(key, Key::SslCert | Key::PassFile) && !contains(text, b"-----") => {
+                !path::exists(value)
+            }
+            _ => contains(message, &try_concat(&[b"\"", text, b"\""])?),
+        };
+        Ok(slip.filter(|_| is_cause))
     }
+}
+
+/// Whether `text` has what other formats take for a comment after a value.
+pub(crate) fn has_comment(text: &[u8]) -> bool {
+    let mut pairs = text.windows(2);
+    pairs.any(|pair| matches!(pair, [before, b'#'] if is_blank(*before)))
 }
 
 /// What is between the quotes, if `text` is wrapped in a pair.
@@ -148,6 +180,12 @@ pub(crate) fn unquoted(text: &[u8]) -> Option<&[u8]> {
 
 fn contains(text: &[u8], part: &[u8]) -> bool {
     memmem::find(text, part).is_some()
+}
+
+/// The server has its own spelling of a parameter, such as `TimeZone`.
+fn mentions(message: &[u8], parameter: &[u8]) -> bool {
+    let mut words = message.split(|byte| !byte.is_ascii_alphabetic());
+    words.any(|word| word.eq_ignore_ascii_case(parameter))
 }
 
 /// An empty value is valid for many options, so the message must name this one.

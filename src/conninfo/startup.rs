@@ -8,7 +8,7 @@ use crate::sys::environment;
 use crate::sys::memory::{OutOfMemory, TryGrow};
 
 /// The parameters that have a variable but no option.
-const VARIABLES: [(&CStr, &CStr); 3] = [
+pub(super) const VARIABLES: [(&CStr, &CStr); 3] = [
     (c"datestyle", c"PGDATESTYLE"),
     (c"timezone", c"PGTZ"),
     (c"geqo", c"PGGEQO"),

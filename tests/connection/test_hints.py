@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from support.certificates import Identity
 from support.hints import hints_after
 from support.options import save
-from support.project import output_of, require_command
+from support.project import output_of
 from support.tls import PASSWORD, server_files, write_files
 
 
@@ -91,6 +91,16 @@ def test_no_hint_adds_a_name_that_rails_looks_for(refusal, tls_server, pki, home
     assert found == f"{home}/zé/.postgresql/root.crt\n"
 
 
+def test_no_hint_adds_a_host_that_ruby_pg_has_repeated(refusal, tls_server, home):
+    save(home / ".pgpass", "127.0.0.1:*:*:*:pw\n").chmod(0o600)
+    hosts = {"host": "localhost,localhost", "hostaddr": "127.0.0.1,127.0.0.1"}
+    conninfo = tls_server.conninfo(user="by_scram", **hosts)
+    assert "localhost" not in refusal.on_stock("message", conninfo).stdout
+    message = refusal.on_ours("message", conninfo).stdout
+    assert "localhost" not in message
+    assert '"[l]ocalhost"' in message
+
+
 @pytest.mark.parametrize(
     ("contents", "mode", "cause"),
     [
@@ -130,6 +140,7 @@ EXPIRY = datetime(2024, 2, 29, 0, 14, 5, tzinfo=UTC).timestamp()
 EXPIRED = "The password is a token that says it expired at 2024-02-29T00:14:05Z."
 LINE_BREAK = "The password ends in a newline or CR, which counts as part of it."
 QUOTED = "The password is wrapped in quotes, which count as part of it."
+COMMENT = "The password seems to have a comment after it, which counts as part of it."
 
 
 @pytest.mark.parametrize(
@@ -139,6 +150,8 @@ QUOTED = "The password is wrapped in quotes, which count as part of it."
         (f"{PASSWORD}\r", [LINE_BREAK]),
         (f'"{PASSWORD}"', [QUOTED]),
         (f"'{PASSWORD}'", [QUOTED]),
+        (f"{PASSWORD} # rotated in May", [COMMENT]),
+        (f"{PASSWORD}#1", []),
         (jwt(sub="ann?>", exp=EXPIRY, roles=[{"a": 1}]), [EXPIRED]),
         (rds_token("20240228T235905Z"), [EXPIRED]),
         (jwt(exp=1e11), []),
@@ -166,7 +179,8 @@ def test_an_empty_variable(hints, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("PGSSLMODE", "require"), ("PGUSER", "postgres"), ("PGSERVICE", "prod")]
+    ("name", "value"),
+    [("PGSSLMODE", "require"), ("PGUSER", "postgres"), ("PGSERVICE", "prod")],
 )
 @pytest.mark.parametrize(
     ("form", "hint"),
@@ -178,6 +192,28 @@ def test_a_variable_from_an_env_file(hints, server, name, value, form, hint):
     given = hints(conninfo, PGAPPNAME="blameless\r", **{name: form.format(value)})
     [named] = [line for line in given if not line.startswith("Service file")]
     assert named.startswith(hint.format(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hint"),
+    [
+        ("PGTZ", "", "PGTZ is set, but empty."),
+        ("PGTZ", "UTC\r", "PGTZ ends in a line break"),
+        ("PGGEQO", '"on"', "The quotes in PGGEQO count"),
+    ],
+)
+def test_a_variable_that_only_the_server_checks(hints, server, name, value, hint):
+    [given] = hints(server.conninfo(), PGDATESTYLE="", **{name: value})
+    assert given.startswith(hint)
+
+
+def test_a_miswritten_path_that_is_passed_over(hints, tls_server, home):
+    conninfo = tls_server.conninfo(user="by_cert", sslmode="require")
+    [given] = hints(conninfo, PGSSLCERT="me.crt\r")
+    assert given.startswith("PGSSLCERT ends in a line break")
+    save(home / ".pg_service.conf", '[prod]\nsslcert="me.crt"\n')
+    [given] = hints(conninfo, PGSERVICE="prod")
+    assert given.startswith("In a service file, the quotes around the value of sslcert")
 
 
 def test_a_service_that_is_not_found(hints, home):
@@ -234,25 +270,25 @@ def test_a_tilde(hints, tls_server, options, env, name):
     assert hints(tls_server.conninfo(**options), **env)[-1] == hint
 
 
-def test_a_refusal_in_the_servers_encoding(refusal, new_cluster, debian, shared_directory):
-    locale = "de_DE.ISO-8859-1"
-    require_command("localedef")
-    output_of("localedef", "-i", "de_DE", "-f", "ISO-8859-1", shared_directory / locale)
-    hba = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 password\n"
-    env = {"LOCPATH": str(shared_directory), "LC_CTYPE": locale}
-    with new_cluster(debian, hba=hba, settings={"lc_messages": locale}, env=env) as cluster:
-        conninfo = cluster.conninfo(user="zoë", password="wrong")
-        stock = refusal.on_stock("message", conninfo).stdout
-        assert r"f\xfcr Benutzer \xbbzoë\xab" in stock
-        for options, environment, is_converted in [
-            ("", {"LC_ALL": "C.UTF-8"}, True),
-            ("client_encoding=utf-8", {}, True),
-            ("client_encoding=LATIN1", {"LC_ALL": "C.UTF-8"}, False),
-            ("", {}, False),
-        ]:
-            ours = refusal.on_ours("message", f"{conninfo} {options}", env=environment).stdout
-            lossy = stock.replace(r"\xfc", "�").replace(r"\xbb", "�").replace(r"\xab", "�")
-            assert ours == (lossy if is_converted else stock)
+def test_a_tilde_in_the_name_of_a_secret_file(refusal, tls_server):
+    env = {"OXIPQ_PASSWORD_FILE": "~/secret"}
+    message = refusal.on_ours("message", tls_server.conninfo(user="by_scram"), env=env).stdout
+    assert '\tOnly a shell expands the "~" in OXIPQ_PASSWORD_FILE.' in message
+
+
+def test_a_refusal_in_the_servers_encoding(refusal, german_server):
+    conninfo = german_server.conninfo(user="zoë", password="wrong")
+    stock = refusal.on_stock("message", conninfo).stdout
+    assert r"f\xfcr Benutzer \xbbzoë\xab" in stock
+    for options, environment, is_converted in [
+        ("", {"LC_ALL": "C.UTF-8"}, True),
+        ("client_encoding=utf-8", {}, True),
+        ("client_encoding=LATIN1", {"LC_ALL": "C.UTF-8"}, False),
+        ("", {}, False),
+    ]:
+        ours = refusal.on_ours("message", f"{conninfo} {options}", env=environment).stdout
+        lossy = stock.replace(r"\xfc", "�").replace(r"\xbb", "�").replace(r"\xab", "�")
+        assert ours == (lossy if is_converted else stock)
 
 
 @pytest.mark.parametrize(

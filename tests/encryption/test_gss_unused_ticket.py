@@ -69,6 +69,8 @@ def test_twenty_logins_try_it_once(attempt, gss_server, realm, service):
         ({}, {"user": "only_tls"}),
         ({}, {"dbname": "template1"}),
         ({}, {"krbsrvname": "foreign"}),
+        ({}, {"require_auth": "gss"}),
+        ({"password": PASSWORD}, {}),
         ({}, {"host": "db.test", "hostaddr": "127.0.0.1"}),
     ],
 )

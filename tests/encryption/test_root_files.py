@@ -15,6 +15,9 @@ FORMS = {
     "DER": lambda other, root: root.certificate.public_bytes(Encoding.DER),
     "PKCS#7 in DER": lambda *both: bundle(Encoding.DER, *both),
     "PKCS#7 in PEM": lambda *both: bundle(Encoding.PEM, *both),
+    "PKCS#7 from Windows": lambda *both: (
+        bundle(Encoding.PEM, *both).replace(b"PKCS7-", b"CERTIFICATE-").replace(b"\n", b"\r\n")
+    ),
     "joined": lambda other, root: other.pem.rstrip() + root.pem,
     "escapes": lambda other, root: (other.pem + root.pem).replace(b"\n", b"\\n"),
     "blanks": lambda other, root: (other.pem + root.pem).replace(b"\n", b" "),

@@ -5,7 +5,7 @@ import re
 OPENINGS = [
     r"Password file ",
     r"Service file ",
-    r"The password (ends in a newline|is wrapped in quotes|is a token)",
+    r"The password (ends in a newline|is wrapped in quotes|is a token|seems to have a comment)",
     r"The server's certificate was checked against ",
     r"The server's last message was: ",
     r"SCRAM's channel binding does not work ",

@@ -22,7 +22,8 @@ const DASHES: &[u8] = b"-----";
 const KEY_LABEL: &[u8] = b"PRIVATE KEY";
 const CERTIFICATE_LABEL: &[u8] = b"CERTIFICATE";
 const LIST_LABEL: &[u8] = b"X509 CRL";
-const PKCS7_LABEL: &[u8] = b"PKCS7";
+/// The object identifier with which a PKCS#7 bundle begins, in DER.
+const SIGNED_DATA: &[u8] = b"\x2A\x86\x48\x86\xF7\x0D\x01\x07\x02";
 const CIPHER_HEADER: &[u8] = b"DEK-Info:";
 const LINE_LEN: usize = 64;
 
@@ -120,13 +121,13 @@ pub(super) fn public_parts(option: Key, text: &[u8]) -> Result<Vec<u8>, Handshak
     let damaged = |damage| HandshakeError::DamagedText(option, damage);
     let mut pem = Vec::new();
     for block in blocks(text).map_err(damaged)? {
-        if block.is(CERTIFICATE_LABEL) || block.is(LIST_LABEL) {
-            pem.try_extend(&block.to_pem()?)?;
-        } else if block.is(PKCS7_LABEL) && option == Key::SslRootCert {
+        if option == Key::SslRootCert && block.is_pkcs7() {
             let certificates = raw::certificates_as_pem(&block.to_der().map_err(damaged)?);
             pem.try_extend(
                 &certificates.map_err(|reason| HandshakeError::Roots(Origin::Text, reason))?,
             )?;
+        } else if block.is(CERTIFICATE_LABEL) || block.is(LIST_LABEL) {
+            pem.try_extend(&block.to_pem()?)?;
         }
     }
     match contains(&pem, &try_concat(&[label, DASHES])?) {
@@ -218,6 +219,12 @@ impl<'a> Block<'a> {
     /// Also true of a variant, such as `TRUSTED CERTIFICATE` or `RSA PRIVATE KEY`.
     fn is(&self, label: &[u8]) -> bool {
         self.label.ends_with(label)
+    }
+
+    /// The label cannot tell: Windows calls a bundle a `CERTIFICATE`.
+    fn is_pkcs7(&self) -> bool {
+        let (head, mut der) = (self.base64.get(..24).unwrap_or_default(), [0; 18]);
+        BASE64.decode_slice(head, &mut der).is_ok() && contains(&der, SIGNED_DATA)
     }
 
     fn to_der(&self) -> Result<Vec<u8>, Damage> {
