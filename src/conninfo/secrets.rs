@@ -39,6 +39,7 @@ const FOREIGN_KEYWORDS: &[&str] = &[
     "search_path",
     "socketTimeout",
     "ssl",
+    "sslaccept",
     "sslfactory",
     "statement_timeout",
     "targetServerType",

@@ -259,7 +259,11 @@ impl Section<'_> {
         });
         match setting {
             None => {
-                let meant = split_once(line, b'=').and_then(|(keyword, _)| meant_by(trim(keyword)));
+                // Django's `NAME` is no general synonym, since those also end a masked password.
+                let meant = split_once(line, b'=').and_then(|(keyword, _)| match trim(keyword) {
+                    word if word.eq_ignore_ascii_case(b"name") => Some(Key::DbName),
+                    word => meant_by(word),
+                });
                 Err(self.syntax_error(number, meant.map(Suggestion)))
             }
             Some((Key::Service, _)) => Err(Problem::Nested(self.path.into(), number).into()),

@@ -14,7 +14,6 @@ const SYNONYMS: &[(&str, Key)] = &[
     ("connectiontimeout", Key::ConnectTimeout),
     ("database", Key::DbName),
     ("hostname", Key::Host),
-    ("name", Key::DbName),
     ("pass", Key::Password),
     ("passwd", Key::Password),
     ("server", Key::Host),

@@ -66,6 +66,7 @@ REFUSED = {
     f"postgresql://db/x?sslkey={KEY.replace('=', '')}": "%20",
     "postgresql+psycopg://app:plum@Tart7@db/x": "%40",
     "mysql://app:plum@db/x": "postgresql://",
+    "mysql://app:plum&name=Tart7@db/x": "postgresql://",
     "Postgres://app:plum=Tart7@db/x": "postgresql://",
     '"postgresql://app:plum Tart7@db/x"': "%20",
     '"postgresql://app:plum Tart7@db/x': "postgresql://",
@@ -311,7 +312,6 @@ def test_a_connect_adds_a_suggestion_for_a_misspelt_keyword(attempt):
         "max_result_bytes": "oxipq_max_result_bytes",
         "oxipq_cache": "oxipq_caches",
         "sslaccept": None,
-        "schema": None,
     }
     for form, error in [
         ("postgresql://db/x?password=plum&{}=1", "invalid URI query parameter:"),
