@@ -317,6 +317,27 @@ static void processes_take_turns(void)
     }
 }
 
+/* The hidden reply might hold an error that the parent's COMMIT has to report. */
+static void no_turns_inside_a_transaction(void)
+{
+    PGconn *conn = connect_and_probe();
+
+    EXEC(conn, "BEGIN; SELECT");
+    CHECK(LOCAL_QUERY(conn, "SAVEPOINT a"));
+    pid_t child = fork();
+    if (child == 0) {
+        check_value(PQexec(conn, "SELECT 1"), "1");
+        _exit(0);
+    }
+    await_child(child);
+    PGresult *commit = PQexec(conn, "COMMIT");
+
+    CHECK_INT(PQresultStatus(commit), PGRES_FATAL_ERROR);
+    PQclear(commit);
+    CHECK_CONTAINS(PQerrorMessage(conn), "fork");
+    PQfinish(conn);
+}
+
 /* A child knows the texts that its parent knew. */
 static void a_child_connects(void)
 {
@@ -393,4 +414,5 @@ SCENARIOS(SCENARIO(a_chain_needs_no_server), SCENARIO(texts_are_shared_by_connec
           SCENARIO(a_notice_comes_in_its_call), SCENARIO(event_loops),
           SCENARIO(a_lost_connection_shows_at_once), SCENARIO(processes_take_turns),
           SCENARIO(a_child_connects), SCENARIO(finish_at_once), SCENARIO(drivers_commands),
-          SCENARIO(the_pool_keeps_a_backend_that_owes_a_reply))
+          SCENARIO(the_pool_keeps_a_backend_that_owes_a_reply),
+          SCENARIO(no_turns_inside_a_transaction))

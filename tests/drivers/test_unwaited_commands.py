@@ -60,10 +60,12 @@ def verdicts(program, conninfo, env, first_command=""):
     return verdict("requests"), verdict("a_parse_that_fails")
 
 
-def test_it_is_on_for_a_direct_connection(program, server):
-    conninfo = server.fresh_database()
-    server.sql("CREATE TABLE work (n int)", dbname="fresh")
-    assert verdicts(program, conninfo, BOTH, "BEGIN") == ("on", "on")
+def test_it_is_on_for_a_direct_connection(program, server, new_cluster, debian):
+    with new_cluster(debian) as older:
+        for cluster in server, older:
+            conninfo = cluster.fresh_database()
+            cluster.sql("CREATE TABLE work (n int)", dbname="fresh")
+            assert verdicts(program, conninfo, BOTH, "BEGIN") == ("on", "on")
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction"])

@@ -31,6 +31,7 @@ def other_user(server):
         "each_setting_covers_its_own",
         "a_long_run_of_commands",
         "a_child_connects",
+        "no_turns_inside_a_transaction",
     ],
 )
 def test_what_is_waited_for(program, server, scenario):

@@ -97,7 +97,7 @@ def test_applications_see_what_stock_gives(program, conninfo, first, settings):
     if len(seeds) >= 10:
         local_answers, late_errors, reused_backends = map(int, ours.stderr.split())
         assert stock.stderr == "0 0 0\n"
-        assert local_answers > 0 and late_errors > 0
+        assert min(local_answers, late_errors) > 0
         assert (reused_backends > 0) == (settings == "pool")
 
 

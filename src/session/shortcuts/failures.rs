@@ -1,7 +1,6 @@
 //! What becomes of a command that failed after the caller was told that it had succeeded.
 //!
-//! The error waits for a later command, and takes the place of that one's result. A command that
-//! must not run after the failure is replaced by a message that the server refuses.
+//! The error waits for a later command, and takes the place of that one's result.
 
 use std::ffi::CString;
 use std::time::Duration;
@@ -9,16 +8,15 @@ use std::time::Duration;
 use super::ledger::Ledger;
 use super::syntax::{Exit, Name, Verb, statements};
 use super::texts::TextKey;
-use super::{Outcome, outcome};
 use crate::protocol::Oid;
 use crate::protocol::backend::{Message, tag};
-use crate::protocol::frontend::{Bodyless, Close, Describe, Parse, Request, Sink, Target};
+use crate::protocol::frontend::Parse;
 use crate::protocol::reader::Reader;
 use crate::result::{Report, ResultBox, Status};
 use crate::session::cancelled::explain_cancel;
 use crate::session::fault::Fault;
-use crate::session::queue::{Hidden, Origin, Unwaited};
-use crate::session::{CommandKind, Pipeline, Sent, Session, Transaction};
+use crate::session::queue::Unwaited;
+use crate::session::{CommandKind, Sent, Session};
 use crate::sys::memory::{Arc, OutOfMemory, TryGrow, try_c_string, try_share, try_to_vec};
 use crate::text::sql::Dialect;
 
@@ -26,7 +24,7 @@ use crate::text::sql::Dialect;
 const MOST_LOST: usize = 1024;
 
 const UNDEFINED_STATEMENT: &[u8] = b"26000";
-/// How the server answers a [`Refusal`].
+/// How the server answers a command that `clearance` has refused.
 const UNDEFINED_PORTAL: &[u8] = b"34000";
 const IN_FAILED_TRANSACTION: &[u8] = b"25P02";
 
@@ -64,7 +62,7 @@ impl Statement {
         })
     }
 
-    fn parse(&self) -> Parse<'_> {
+    pub(super) fn parse(&self) -> Parse<'_> {
         Parse {
             statement: &self.name,
             query: &self.query,
@@ -88,7 +86,7 @@ impl Claim {
     }
 
     /// How the `command` of this `number` uses the statement.
-    fn use_by(self, (number, command): Numbered<'_>, dialect: Dialect) -> Option<Verb> {
+    pub(super) fn use_by(self, (number, command): Numbered<'_>, dialect: Dialect) -> Option<Verb> {
         (number < self.until).then(|| use_of(self.name, &command, dialect))?
     }
 }
@@ -108,11 +106,11 @@ pub(super) struct Unconfirmed {
 }
 
 /// A statement that the caller has, and the server has not.
-struct Lost {
+pub(super) struct Lost {
     claim: Claim,
-    statement: Arc<Statement>,
+    pub(super) statement: Arc<Statement>,
     error: Arc<SavedError>,
-    is_told: bool,
+    pub(super) is_told: bool,
 }
 
 /// The server's transaction has failed on a hidden error.
@@ -143,6 +141,10 @@ impl Failures {
         self.aborted.is_some()
     }
 
+    pub(super) fn has_wrong_savepoints(&self) -> bool {
+        matches!(&self.aborted, Some(aborted) if aborted.has_wrong_savepoints)
+    }
+
     /// The entries from this `number` on no longer mean the statement that had this `name`.
     pub(super) fn end_claim(&mut self, name: Name, number: u64) {
         let lost = self.lost.iter_mut().map(|lost| &mut lost.claim);
@@ -167,7 +169,11 @@ impl Failures {
     }
 
     /// The lost statement that `command` uses, and how.
-    fn lost_for(&mut self, command: Numbered<'_>, dialect: Dialect) -> Option<(&mut Lost, Verb)> {
+    pub(super) fn lost_for(
+        &mut self,
+        command: Numbered<'_>,
+        dialect: Dialect,
+    ) -> Option<(&mut Lost, Verb)> {
         self.lost.iter_mut().find_map(|lost| {
             let verb = lost.claim.use_by(command, dialect)?;
             Some((lost, verb))
@@ -254,112 +260,7 @@ impl Ledger {
     }
 }
 
-/// Goes in place of a command that must not run. Like any error, it fails the transaction and aborts
-/// the pipeline.
-pub(crate) struct Refusal {
-    needs_sync: bool,
-}
-
-impl Request for Refusal {
-    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        Describe(Target::Portal, c"oxipq_refused").encode(sink);
-        if self.needs_sync {
-            Bodyless::Sync.encode(sink);
-        }
-    }
-}
-
-/// Prepares a lost statement again, in front of a command that uses it. Drivers keep a statement
-/// for as long as the connection, so a passing error such as a lock timeout would otherwise last.
-pub(crate) struct Repair {
-    statement: Arc<Statement>,
-    /// The command is a DEALLOCATE, whose failure would fail the transaction. Any text will do.
-    is_stand_in: bool,
-}
-
-impl Request for Repair {
-    fn encode<'a>(&'a self, sink: &mut impl Sink<'a>) {
-        let mut parse = self.statement.parse();
-        if self.is_stand_in {
-            (parse.query, parse.types) = (c"", &[]);
-        }
-        Close(Target::Statement, parse.statement).encode_copy(sink);
-        parse.encode_copy(sink);
-    }
-}
-
-/// What hidden failures mean for a command.
-pub(crate) enum Clearance {
-    Send(Option<Repair>),
-    Refuse(Refusal),
-}
-
 impl Session {
-    /// `None` if it takes more than the `unparsed` input to tell.
-    pub(crate) fn clearance(&mut self, command: &Sent<'_>, unparsed: &[u8]) -> Option<Clearance> {
-        let (dialect, is_alone) = (self.server.dialect(), self.pipeline == Pipeline::Off);
-        let has_hidden = self.has_hidden_reply();
-        let ledger = self.ledger.as_deref_mut();
-        let Some(ledger) = ledger.filter(|ledger| has_hidden || !ledger.failures.is_empty()) else {
-            return Some(Clearance::Send(None));
-        };
-        let (exit, numbered) = (
-            ledger.exit_of(command, dialect),
-            (self.queue.end(), *command),
-        );
-        let failures = &mut ledger.failures;
-        let outcome_of = |number| outcome(&self.queue, number, failures.error.is_some(), unparsed);
-        let has_aborted = |is_wanted: fn(Unwaited) -> bool| {
-            let last = self.queue.hidden_entries().filter(
-                |(_, entry)| matches!(entry.origin, Origin::Hidden(Hidden::Unwaited(what)) if is_wanted(what)),
-            );
-            last.last().map_or(Some(false), |(number, _)| {
-                outcome_of(number).map(|outcome| outcome.status == b"E")
-            })
-        };
-        let mut is_refused = match exit.filter(|_| self.server.transaction != Transaction::None) {
-            None | Some(Exit::Rollback) => false,
-            Some(Exit::Commit) if is_alone => false,
-            Some(Exit::Commit | Exit::CommitAndMore) => {
-                failures.aborted.is_some() || has_aborted(|_| true)?
-            }
-            Some(Exit::RollbackTo) => {
-                (failures.aborted.as_ref()).is_some_and(|aborted| aborted.has_wrong_savepoints)
-                    || has_aborted(|what| what == Unwaited::Savepoints)?
-            }
-        };
-        for parse in failures
-            .unconfirmed
-            .iter()
-            .filter(|parse| parse.is_name_reused)
-        {
-            if parse.claim.use_by(numbered, dialect) == Some(Verb::Execute)
-                && command.kind != CommandKind::Describe
-            {
-                let Outcome { has_error, .. } = outcome_of(parse.number)?;
-                is_refused |= has_error;
-            }
-        }
-        // The server would keep a stand-in, and refuse the DEALLOCATE.
-        let has_failed = is_alone && self.server.transaction == Transaction::Failed;
-        Some(match failures.lost_for(numbered, dialect) {
-            Some((lost, _)) if lost.is_told && !is_refused && has_failed => Clearance::Send(None),
-            Some((lost, verb)) if lost.is_told && !is_refused => Clearance::Send(Some(Repair {
-                statement: lost.statement.clone(),
-                is_stand_in: verb == Verb::Deallocate,
-            })),
-            None if !is_refused => Clearance::Send(None),
-            _ => Clearance::Refuse(Refusal {
-                needs_sync: is_alone,
-            }),
-        })
-    }
-
-    /// Records that a [`Repair`] and a Sync were sent.
-    pub(crate) fn queue_repair(&mut self) {
-        self.queue_hidden(Hidden::Unwaited(Unwaited::Close), CommandKind::Sync);
-    }
-
     /// Handles a message of the reply to the first entry, which was not waited for.
     pub(super) fn on_unwaited_reply(
         &mut self,

@@ -3,9 +3,11 @@
 //!
 //! This file decides what is sent for a BEGIN. `begin` has the messages, and `probe` finds out whether
 //! the peer can take them. `unwaited` decides for the other commands, by what `ledger` and `texts`
-//! know. `hidden` reads the replies that the caller never sees, and `failures` passes on their errors.
+//! know. `hidden` reads the replies that the caller never sees, `failures` passes on their errors,
+//! and `clearance` keeps a later command from doing harm.
 
 mod begin;
+mod clearance;
 mod failures;
 mod hidden;
 mod ledger;
@@ -18,7 +20,7 @@ mod unwaited;
 
 use std::ffi::CStr;
 
-pub(crate) use failures::Clearance;
+pub(crate) use clearance::Clearance;
 pub(crate) use hidden::Progress;
 pub(super) use ledger::Ledger;
 pub(super) use probe::Peer;
