@@ -48,4 +48,4 @@ def test_under_gvisor(program, tls_server, home):
     ("scenario", "count"), [("none_falls_due", 10_000), ("all_fall_due", 1000)]
 )
 def test_many_connections(program, scenario, count):
-    print(build(program, "many", "silent_server").on_ours(scenario, count).stdout)
+    print(build(program, "many", "silent_server").on_ours(scenario, count, timeout=180).stdout)

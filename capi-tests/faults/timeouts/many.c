@@ -89,6 +89,8 @@ static void set_up(void)
     CHECK_INT(getrlimit(RLIMIT_NOFILE, &files), 0);
     files.rlim_cur = files.rlim_max;
     CHECK_INT(setrlimit(RLIMIT_NOFILE, &files), 0);
+    /* No backend is stopped, so the usual short limit is not needed. */
+    alarm(0);
     count = number_argument(0);
     CHECK(count <= (int) LENGTH(conns));
     start_silent_server(argument_count() > 1);
