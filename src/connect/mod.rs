@@ -343,7 +343,10 @@ impl Connector {
         if link.is_broken() {
             return Ok(self.fail(link));
         }
-        if self.wait.take() == Some(Wait::Input) && self.read(link).is_err() && !self.recover(link)
+        if self.wait.take() == Some(Wait::Input)
+            && self.read(link).is_err()
+            && !self.ask_source_after_hangup(link)
+            && !self.recover(link)
         {
             return Ok(self.fail(link));
         }

@@ -1,13 +1,15 @@
 //! Logging in with a password that rotates. Its source is asked only when a server wants a
 //! password, and once more if the server refuses it.
 
+use std::mem;
 use std::os::fd::RawFd;
 
-use super::attempt::Context;
+use super::attempt::{Attempt, Context};
 use super::password_command::Ticket;
-use super::stage::{AttemptStage, Step, Wait};
-use super::{invalid_state, startup};
-use crate::conninfo::{PasswordSource, Secret, SecretError, secret_in_file};
+use super::stage::{AttemptStage, Stage, Step, Wait};
+use super::{Connector, invalid_state, startup};
+use crate::conninfo::{Host, PasswordSource, Secret, SecretError, secret_in_file};
+use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::memory::try_box;
 use crate::sys::poll::Interest;
@@ -26,6 +28,8 @@ pub(super) enum Occasion {
         has_negotiated: bool,
     },
     Refused,
+    /// Some proxies refuse a login in this way.
+    HungUp,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,19 +45,47 @@ enum Error {
 }
 
 pub(super) fn ask_source(cx: &mut Context<'_>, occasion: Occasion) -> Result<Step, Logged> {
-    let ticket = None;
-    let stage = try_box(PasswordStage { occasion, ticket }).map_err(|error| cx.link.fail(error))?;
-    Ok(Step::to(AttemptStage::Password(stage)))
+    stage_for(occasion, cx.link).map(Step::Enter)
 }
 
-/// Says where a refused password came from.
-pub(super) fn report_source(cx: &mut Context<'_>) {
-    let (Some(source), Some(secret)) = (&cx.host.password_source, &cx.attempt.secret) else {
-        return;
+fn stage_for(occasion: Occasion, link: &mut Link) -> Result<Stage, Logged> {
+    let ticket = None;
+    let stage = try_box(PasswordStage { occasion, ticket }).map_err(|error| link.fail(error))?;
+    Ok(Stage::At(AttemptStage::Password(stage)))
+}
+
+/// Says where a refused password came from. Returns whether its source is to be asked again.
+pub(super) fn note_refusal(link: &mut Link, host: &Host, attempt: &mut Attempt) -> bool {
+    let (Some(source), Some(secret)) = (&host.password_source, &attempt.secret) else {
+        return false;
     };
-    cx.link.fail(Error::Refused(source.parts().0));
+    if !attempt.login.authenticator.was_asked_for_password() {
+        return false;
+    }
+    link.fail(Error::Refused(source.parts().0));
     if secret.to_bytes().trim_ascii() != secret.to_bytes() {
-        cx.link.fail(Error::Blank);
+        link.fail(Error::Blank);
+    }
+    !mem::replace(&mut attempt.has_asked_source_again, true)
+}
+
+impl Connector {
+    /// Follows a read that has failed. Returns whether the connect goes on to ask the source again.
+    // Not inlined, so that other connects do not pay for its frame: see test_stack.py.
+    #[inline(never)]
+    pub(super) fn ask_source_after_hangup(&mut self, link: &mut Link) -> bool {
+        if let Stage::At(AttemptStage::Authenticating { .. }) = self.stage
+            && let (Some(host), Some(attempt)) = (self.route.host(), &mut self.attempt)
+            && attempt.login.has_hung_up
+            && note_refusal(link, host, attempt)
+            && let Ok(next) = stage_for(Occasion::HungUp, link)
+        {
+            self.enter(next, link);
+            // The next poll must not find the link broken.
+            link.reset();
+            return true;
+        }
+        false
     }
 }
 
@@ -72,6 +104,8 @@ impl PasswordStage {
             return Ok(Step::Stay(Wait::Ready(Interest::Read)));
         };
         let earlier = cx.attempt.secret.replace(secret.clone());
+        // Sending the same password again would only count towards a lockout.
+        let is_same = earlier.is_some_and(|refused| **refused == **secret);
         match self.occasion {
             Occasion::Requested {
                 ref body,
@@ -80,11 +114,9 @@ impl PasswordStage {
                 let next = startup::on_request(cx, body, has_negotiated)?;
                 Ok(next.unwrap_or(Step::to(AttemptStage::Authenticating { has_negotiated })))
             }
-            // Sending the same password again would only count towards a lockout.
-            Occasion::Refused if earlier.is_some_and(|refused| **refused == **secret) => {
-                startup::accept_refusal(cx)
-            }
-            Occasion::Refused => Ok(Step::redial()),
+            Occasion::Refused if is_same => startup::accept_refusal(cx),
+            Occasion::HungUp if is_same => Err(cx.link.earlier_failure()),
+            Occasion::Refused | Occasion::HungUp => Ok(Step::redial()),
         }
     }
 

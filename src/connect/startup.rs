@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use super::attempt::{Context, password};
-use super::password::{Occasion, ask_source, report_source};
+use super::password::{Occasion, ask_source, note_refusal};
 use super::stage::{AttemptStage, Pause, Stage, Step, Wait};
 use super::{Error, Purpose, finding, oauth, target, version};
 use crate::auth::{self, Channel, Login, Request};
@@ -232,11 +232,8 @@ fn on_error_response(cx: &mut Context<'_>, body: &[u8]) -> Result<Step, Logged> 
     let login = &cx.attempt.login;
     let is_encrypted = login.is_gss_encrypted || cx.link.tls().is_some();
     *cx.was_secret_refused |= is_encrypted && login.authenticator.was_asked_for_secret();
-    if cx.attempt.secret.is_some() && login.authenticator.was_asked_for_password() {
-        report_source(cx);
-        if !mem::replace(&mut cx.attempt.has_asked_source_again, true) {
-            return ask_source(cx, Occasion::Refused);
-        }
+    if note_refusal(cx.link, cx.host, cx.attempt) {
+        return ask_source(cx, Occasion::Refused);
     }
     report_password(cx);
     accept_refusal(cx)

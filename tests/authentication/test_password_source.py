@@ -103,6 +103,33 @@ def test_a_file_is_read_again_after_a_refusal(logins, home):
     assert outcome.error.endswith(f"password retrieved from {FILE}\n")
 
 
+@pytest.mark.parametrize(("how", "is_async"), [("blocking", 0), ("polling", 0), ("polling", 1)])
+def test_a_proxy_that_refuses_by_hanging_up(logins, home, how, is_async):
+    heard, valid = [], []
+
+    def script(client):
+        client.read_startup()
+        client.send(wire.authentication(3))
+        heard.append(client.read_until("p")[:-1].decode())
+        if heard[-1] == valid[-1]:
+            client.send(wire.greeting())
+            client.wait_for_hangup()
+
+    env = SOURCES["command"] | {"OXIPQ_ASYNC_CONNECT": is_async, "OXIPQ_LOG": "log"}
+    with ScriptedServer(script) as peer, logins.one_by_one(how=how, env=env) as connect:
+        for token in "first", "second":
+            valid.append(token)
+            save(home / "token", token)
+            assert connect(peer.conninfo()).error == ""
+        valid.append("third")
+        error = connect(peer.conninfo()).error
+    assert "server closed the connection" in error
+    assert error.endswith(f"password retrieved from {COMMAND}\n")
+    assert (heard, runs(home)) == (["first", "first", "second", "second"], 3)
+    outcomes = [line["outcome"] for line in parse_events((home / "log").read_text(), "connect")]
+    assert outcomes == ["ok", "retried", "ok", "failed"]
+
+
 @pytest.mark.parametrize(("prints", "tries"), [("echo wrong", 1), ("wc -l <runs", 2)])
 def test_a_command_is_asked_again_once(logins, conninfo, home, prints, tries):
     [outcome] = logins.on_ours(conninfo, env={COMMAND: f"{COUNT}; {prints}"})
