@@ -75,14 +75,15 @@ impl Kind for ProgramSwitch {
     }
 }
 
-/// A `usize` with no unit.
+/// A `usize` with no unit. `off` is 0.
 pub(super) struct Count(pub(super) RangeInclusive<usize>);
 
 impl Kind for Count {
     type Value = usize;
 
     fn parse(&self, text: &[u8]) -> Result<Option<usize>, OutOfMemory> {
-        Ok(integer(text).filter(|count| self.0.contains(count)))
+        let count = integer(text).or(is_one_of(text, &["off"]).then_some(0));
+        Ok(count.filter(|count| self.0.contains(count)))
     }
 
     fn show(&self, count: &usize) -> Text {

@@ -144,6 +144,8 @@ impl Config {
             if !error.is_about_the_log() {
                 return Err(error);
             }
+            // An empty keyword takes the next pair for its value, and that may be the password.
+            let error = self.options.explain(error);
             report_once(log::STDERR, &error, "the value is ignored");
             Ok(())
         };

@@ -71,6 +71,7 @@ def test_as_people_save_it(limits):
     saved += [text.replace("\n", "\r"), text.encode("latin-1"), text.strip()]
     saved += [f"; c\n\t[ USER = 'postgres' ] # c\n  OXIPQ_{LIMIT.upper()}=\"1 kB\"\t# it's\n"]
     saved += [f"[user=a,\xa0postgres]\xa0\n{LIMIT}\xa0=\xa01kB"]
+    saved += [f"pool = off\nstatement_cache = OFF\n[user='a', \"postgres\"]\n{LIMIT} = 1kB"]
     assert [limits(contents) for contents in saved] == [["1024"]] * len(saved)
 
 
@@ -83,6 +84,12 @@ def test_as_people_save_it(limits):
         ("hunter2==", 'syntax error (use "name = value"'),
         ("[pg_dump]", "invalid heading (use one condition"),
         ("[host=a user=b]", "invalid heading (use one condition"),
+        ("[program=pg_dump pg_restore]", "invalid heading (separate the patterns with commas)"),
+        ("[program=pg_dump|pg_restore]", "invalid heading (separate the patterns with commas)"),
+        ("[host=a;b]", "invalid heading (separate the patterns with commas)"),
+        ("[host=db:5432]", "invalid heading (use the host's name or address alone"),
+        ("[host=10.0.0.0/8]", "invalid heading (use the host's name or address alone"),
+        ("pool: 4", 'missing "=" after "pool"'),
         ("[program=/usr/bin/pg_dump]", "invalid heading (use the program's name"),
         ("password_file = token", 'invalid password_file value: "token" (use a path that begins'),
         ("disable = on", "disable cannot depend on a connection"),
@@ -219,6 +226,12 @@ def test_a_hosts_pattern_matches_no_socket(limits, server, home):
     assert limits(text, f"host={home}/a.example") == ["1"]
 
 
+def test_a_pattern_for_addresses_matches_no_name(limits):
+    names = ["127.0.0.1", "127.0.0.other.example", "127.0.0.1.example", "::1"]
+    given = [f"host={name} hostaddr=127.0.0.1" for name in names]
+    assert limits(f"[host=127.0.0.*, ::1]\n{LIMIT} = 1\n", *given) == ["1", "none", "none", "1"]
+
+
 def test_a_loaded_library_keeps_its_password_when_disabled(logins, tls_server, file):
     save(file, f"disable = on\npassword_command = echo {PASSWORD}\n")
     assert logins.on_ours(tls_server.conninfo(user="by_scram"), env=ENV)[0].error == ""
@@ -234,6 +247,10 @@ def test_a_loaded_library_keeps_its_password_when_disabled(logins, tls_server, f
         ("log = relative", {}, ""),
         ("log_slow = 5m", {}, ""),
         ("log_slw = 1s", {}, ""),
+        ("log_file = /var/log/oxipq.log", {}, ""),
+        ("OXIPQ_LOG_LEVEL=debug", {}, ""),
+        ("log_slow 1s", {}, ""),
+        ("", {}, "oxipq_log_slow= password=hunter2"),
     ],
 )
 def test_a_mistake_in_a_log_setting_gives_one_line(program, server, file, contents, env, keyword):
@@ -244,6 +261,7 @@ def test_a_mistake_in_a_log_setting_gives_one_line(program, server, file, conten
     [event] = parse_events(run.stderr)
     assert event["event"] == "settings_error"
     assert "log" in event["error"].lower()
+    assert "hunter2" not in run.stderr
 
 
 @pytest.mark.parametrize("env", [{"OXIPQ_LOG": "stdout"}, ENV])

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::syntax::{Mistake, trim};
+use super::syntax::{Mistake, trim, unquote};
 use crate::conninfo::hosts::is_socket_path;
 use crate::conninfo::syntax::comma_separated;
 use crate::conninfo::{Config, Host, Key, Value, directories};
@@ -15,6 +15,25 @@ enum Field {
     Host,
     User,
     DbName,
+}
+
+impl Field {
+    /// Refuses the patterns that people write, and that would silently match nothing.
+    fn check(self, pattern: &[u8]) -> Result<(), Mistake> {
+        let count = |marks: &[u8]| pattern.iter().filter(|byte| marks.contains(byte)).count();
+        match self {
+            // A second condition would be taken for part of the pattern.
+            _ if pattern.is_empty() || count(b"=") > 0 => Err(Mistake::Heading),
+            Self::Program if count(b"/") > 0 => Err(Mistake::ProgramPath),
+            Self::Host if is_socket_path(pattern) => Ok(()),
+            Self::Program | Self::Host if count(b" \t|;") > 0 => Err(Mistake::Separator),
+            // One colon begins a port, unless a star stands for the rest of an IPv6 address.
+            Self::Host if count(b"/") > 0 || count(b":") == 1 && !pattern.ends_with(b"*") => {
+                Err(Mistake::HostPattern)
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// In the order of the variants.
@@ -44,15 +63,9 @@ impl Section {
     pub(super) fn new(name: &[u8], patterns: Value) -> Result<Self, Mistake> {
         let is_named = |(known, _): &&(&str, _)| name.eq_ignore_ascii_case(known.as_bytes());
         let &(_, field) = FIELDS.iter().find(is_named).ok_or(Mistake::Heading)?;
-        // A second condition would be taken for part of the pattern, and never match.
-        let is_valid = |pattern: &[u8]| !trim(pattern).is_empty() && !pattern.contains(&b'=');
-        if !comma_separated(patterns.to_bytes()).all(is_valid) {
-            return Err(Mistake::Heading);
-        }
-        if field == Field::Program && patterns.to_bytes().contains(&b'/') {
-            return Err(Mistake::ProgramPath);
-        }
-        Ok(Self { field, patterns })
+        let section = Self { field, patterns };
+        section.patterns().try_for_each(|it| field.check(it))?;
+        Ok(section)
     }
 
     /// Whether a connection decides if it matches, and not the program alone.
@@ -82,12 +95,14 @@ impl Section {
             b"localhost" if name == directories::sockets() => true,
             // Otherwise `*.example` would give a password to a socket in `/tmp/a.example`.
             _ if is_socket_path(name) => is_socket_path(pattern) && is_match(pattern, name, u8::eq),
+            // Likewise, `10.0.0.*` would give it to `10.0.0.other.example`.
+            _ if is_ipv4(pattern) && !is_ipv4(name) => false,
             _ => is_match(pattern, name, u8::eq_ignore_ascii_case),
         })
     }
 
     fn patterns(&self) -> impl Iterator<Item = &[u8]> {
-        comma_separated(self.patterns.to_bytes()).map(trim)
+        comma_separated(self.patterns.to_bytes()).map(|pattern| unquote(trim(pattern)))
     }
 }
 
@@ -96,6 +111,12 @@ impl Display for Section {
         let (name, _) = FIELDS.get(self.field as usize).ok_or(fmt::Error)?;
         write!(out, "[{name}={}]", Text::from(&*self.patterns))
     }
+}
+
+/// Whether `text` is such an address, or a pattern for some.
+fn is_ipv4(text: &[u8]) -> bool {
+    let is_part = |byte: &u8| byte.is_ascii_digit() || b".*".contains(byte);
+    text.first().is_some_and(u8::is_ascii_digit) && text.iter().all(is_part)
 }
 
 /// A star stands for any text.

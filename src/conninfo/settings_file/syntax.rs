@@ -17,6 +17,8 @@ use crate::text::message::Text;
 pub(crate) enum Mistake {
     #[error("syntax error (use \"name = value\", a heading in brackets, or # for a comment)")]
     Syntax,
+    #[error("missing \"=\" after \"{0}\"")]
+    NoEqualsSign(Setting),
     #[error("zero byte (save the file as UTF-8)")]
     Nul,
     #[error(
@@ -26,6 +28,10 @@ pub(crate) enum Mistake {
     Heading,
     #[error("invalid heading (use the program's name without its directory)")]
     ProgramPath,
+    #[error("invalid heading (separate the patterns with commas)")]
+    Separator,
+    #[error("invalid heading (use the host's name or address alone, with * for any text)")]
+    HostPattern,
     #[error("unknown setting \"{0}\" (use one of {AllNames})")]
     Unknown(Text),
     #[error("unknown setting \"{0}\" (did you mean \"{1}\"?)")]
@@ -41,7 +47,8 @@ pub(crate) enum Mistake {
 impl Mistake {
     pub(in crate::conninfo) fn setting(&self) -> Option<Setting> {
         match *self {
-            Self::Misspelt(_, setting)
+            Self::NoEqualsSign(setting)
+            | Self::Misspelt(_, setting)
             | Self::Invalid(setting, _)
             | Self::RelativePath(setting, _) => Some(setting),
             _ => None,
@@ -111,19 +118,27 @@ fn heading(text: &[u8]) -> Parsed<Section> {
 }
 
 fn assignment<'a>(text: &'a [u8], section: Option<&Section>) -> Parsed<(Setting, &'a [u8])> {
+    let (word, _) = take_until(text, |byte| is_blank(byte) || b":=".contains(&byte));
     let is_name = |name: &[u8]| {
         name.iter()
             .all(|c| c.is_ascii_alphabetic() || b"_-. ".contains(c))
     };
     let pair = split_once(text, b'=').map(|(name, value)| (trim(name), value));
     let Some((name, value)) = pair.filter(|(name, _)| is_name(name)) else {
-        return Ok(Err(Mistake::Syntax));
+        return Ok(Err(
+            Setting::named(word).map_or(Mistake::Syntax, Mistake::NoEqualsSign)
+        ));
     };
     let Some(setting) = Setting::named(name) else {
-        return Ok(Err(match setting_meant_by(name) {
-            Some(meant) => Mistake::Misspelt(name.into(), meant),
-            None => Mistake::Unknown(name.into()),
-        }));
+        // Guesses such as `log_file` are mistakes about the log, which fail no connect.
+        let mut parts = name.split(|byte| !byte.is_ascii_alphabetic()).take(2);
+        let log = parts.any(|part| part.get(..3).and_then(Setting::named) == Some(Setting::log));
+        return Ok(Err(
+            match setting_meant_by(name).or(log.then_some(Setting::log)) {
+                Some(meant) => Mistake::Misspelt(name.into(), meant),
+                None => Mistake::Unknown(name.into()),
+            },
+        ));
     };
     let value = unquote(match setting {
         Setting::password_command => before_comment(value, b"#"),
@@ -161,7 +176,7 @@ fn before_comment<'a>(text: &'a [u8], marks: &[u8]) -> &'a [u8] {
 }
 
 /// Drops a pair of quotes around the whole of `text`.
-fn unquote(text: &[u8]) -> &[u8] {
+pub(super) fn unquote(text: &[u8]) -> &[u8] {
     match text {
         [open @ (b'\'' | b'"'), inner @ .., close] if open == close && !inner.contains(open) => {
             inner
