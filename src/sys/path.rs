@@ -4,13 +4,13 @@ use std::ffi::CStr;
 use std::fmt::Debug;
 use std::fs::File;
 
-use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::fs::{FileType, Mode, OFlags, RawDir};
 use rustix::io::retry_on_intr;
 
-use super::cancellation;
 use super::errno::Errno;
 use super::file::Metadata;
 use super::memory::{OutOfMemory, try_path};
+use super::{cancellation, user};
 
 const TO_APPEND: OFlags = OFlags::WRONLY.union(OFlags::APPEND).union(OFlags::CREATE);
 
@@ -66,8 +66,22 @@ pub(crate) fn open_to_append(path: &CStr) -> Result<File, Errno> {
 }
 
 /// Like [`open_to_append`], but a FIFO with no reader is an error, and no write blocks.
+///
+/// Root follows no other user's link: its programs share a log with workers, who may own the
+/// directory and so could have it append to any file.
 pub(super) fn open_to_append_without_waiting(path: &CStr) -> Result<File, Errno> {
-    open(path, TO_APPEND | OFlags::NONBLOCK | OFlags::NOCTTY)
+    let flags = TO_APPEND | OFlags::NONBLOCK | OFlags::NOCTTY;
+    match open(path, flags | OFlags::NOFOLLOW) {
+        Err(Errno(libc::ELOOP)) => {}
+        opened => return opened,
+    }
+    if user::effective_id() == 0 {
+        let link = rustix::fs::lstat(path)?;
+        if link.st_uid != 0 || FileType::from_raw_mode(link.st_mode) != FileType::Symlink {
+            return Err(Errno(libc::EACCES));
+        }
+    }
+    open(path, flags)
 }
 
 fn open(path: &CStr, flags: OFlags) -> Result<File, Errno> {

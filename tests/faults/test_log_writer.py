@@ -38,6 +38,18 @@ def test_a_new_file_is_private_and_an_old_one_is_added_to(run, home):
     assert abs(datetime.fromisoformat(first["time"]) - datetime.now(UTC)) < timedelta(minutes=1)
 
 
+def test_root_follows_no_link_of_another_user(run, home):
+    if os.geteuid() != 0:
+        missing("root, to give a link away")
+    (home / "log").symlink_to("target")
+    os.lchown(home / "log", 12345, -1)
+    [warning] = parse_events(run("log", "once").stderr)
+    assert (warning["error"], (home / "target").exists()) == ("Permission denied", False)
+    os.lchown(home / "log", 0, -1)
+    run("log", "once")
+    assert parse_events((home / "target").read_bytes())
+
+
 def test_a_clock_past_the_year_9999(run, home):
     run("log", "after_the_year_9999")
     [line] = parse_events((home / "log").read_bytes())
