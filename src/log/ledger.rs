@@ -25,6 +25,8 @@ const MOST_ERROR_LINES: u32 = 100;
 const FLOOD_WINDOW: Duration = Duration::from_secs(10);
 const MOST_FLOOD_SHAPES: usize = 50;
 const TICK: Duration = Duration::from_secs(1);
+/// A process that has had no connection for this long may be about to be killed, as a worker is.
+const LONGEST_IDLE: Duration = Duration::from_secs(2);
 
 /// A forked child starts with an empty one, so nothing is counted twice.
 static LEDGER: PerProcess<Ledger> = PerProcess::new();
@@ -53,6 +55,11 @@ impl Ledger {
     fn first_due(&self) -> Option<Duration> {
         let dues = [self.stats.first_due(), self.floods.first_due()];
         dues.into_iter().flatten().min()
+    }
+
+    fn is_idle(&self) -> bool {
+        let is_long_ago = |emptied| now() >= emptied + LONGEST_IDLE;
+        self.connections == 0 && self.last_emptied.is_some_and(is_long_ago)
     }
 }
 
@@ -88,7 +95,8 @@ pub(super) fn join() {
 }
 
 /// The last connection writes everything, in case the process ends without `exit`. It does not if
-/// that also happened within the last period, or each request would write its own lines.
+/// that also happened within the last period, or each request would write its own lines. The timer
+/// then writes them as soon as the requests pause.
 pub(super) fn leave(period: Duration) {
     let mut ledger = LEDGER.lock();
     ledger.connections -= 1;
@@ -186,7 +194,8 @@ impl Job for Timer {
     fn run(_: Arc<Self>) {
         loop {
             thread::sleep(end_of(TICK).saturating_sub(now()));
-            write_until(now());
+            let is_idle = LEDGER.lock().is_idle();
+            write_until(if is_idle { Duration::MAX } else { now() });
             let mut ledger = LEDGER.lock();
             if ledger.connections == 0 && ledger.first_due().is_none() {
                 ledger.has_timer = false;

@@ -92,6 +92,9 @@ struct Masker {
     sure_len: usize,
     follows_string: bool,
     follows_password: bool,
+    follows_create_or_alter: bool,
+    /// The statement is about a role, so `PASSWORD` is no column's name.
+    is_about_role: bool,
     has_stopped: bool,
 }
 
@@ -111,6 +114,12 @@ impl Masker {
             return Some(self.stop(b"?..."));
         };
         self.sure_len = sure_len;
+        let is_space = matches!(token.kind, Kind::Blank | Kind::Comment);
+        let is_quoted = matches!(token.kind, Kind::String | Kind::QuotedIdentifier);
+        // Nothing tells where a password without its quotes ends.
+        if self.is_about_role && self.follows_password && !is_space && !is_quoted {
+            return Some(self.stop(b"?..."));
+        }
         let shown = match token.kind {
             // People put a password in the wrong quotes.
             Kind::QuotedIdentifier if self.follows_password || token.is_unterminated => MASK,
@@ -120,14 +129,23 @@ impl Masker {
             Kind::Word | Kind::QuotedIdentifier | Kind::Parameter | Kind::Punctuation => token.text,
         };
         self.follows_string = token.kind == Kind::String;
-        if !matches!(token.kind, Kind::Blank | Kind::Comment) {
-            self.follows_password = token.text.eq_ignore_ascii_case(b"password");
+        if !is_space {
+            self.note_keyword(token.text);
         }
         Some(Piece {
             kind: token.kind,
             shown,
             original: token.text,
         })
+    }
+
+    fn note_keyword(&mut self, text: &[u8]) {
+        let is = |word: &str| text.eq_ignore_ascii_case(word.as_bytes());
+        self.is_about_role &= !is(";");
+        self.is_about_role |= self.follows_create_or_alter && (is("user") || is("role"));
+        self.follows_create_or_alter = is("create") || is("alter");
+        // `IDENTIFIED BY` is how MySQL and Oracle say it.
+        self.follows_password = is("password") || self.is_about_role && is("identified");
     }
 
     fn stop(&mut self, shown: &'static [u8]) -> Piece<'static> {

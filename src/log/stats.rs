@@ -20,7 +20,7 @@ pub(crate) struct Sample {
     pub(crate) is_call: bool,
     pub(crate) has_failed: bool,
     pub(crate) rows: u64,
-    /// How many calls in a row its connection has made of this shape.
+    /// How many rounds of a loop with this shape its connection has begun.
     pub(crate) run: u64,
 }
 

@@ -35,7 +35,8 @@ def test_the_file_is_valid_and_spares_pg_dump(prefix, settings_file):
         return [re.search(rf"^{name} = (\S+)", shown, re.MULTILINE)[1] for name in names]
 
     assert limits() == ["25s", "30s", "500MB"]
-    assert limits("pg_dump") == ["off"] * 3
+    for program in "pg_dump", "pg_basebackup", "vacuumdb":
+        assert limits(program) == ["off"] * 3
 
 
 @pytest.mark.parametrize(("module", "is_pooled"), [("psycopg", False), ("psycopg2", True)])

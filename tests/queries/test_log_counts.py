@@ -116,6 +116,17 @@ def test_each_failed_command_has_an_error_line(run, events):
     assert {line["count"] for line in events("error")} == {1}
 
 
+def test_a_password_without_its_quotes(run, events):
+    starts = ["CREATE USER a PASSWORD", "alter role a with encrypted password"]
+    passwords = ["secret", "my-secret!", "= secret", "\u2018a secret\u2019", "`secret`"]
+    mistakes = [f"{start} {password}" for start in starts for password in passwords]
+    run(r"\connect", *mistakes, "CREATE USER a IDENTIFIED BY secret", "SELECT password FROM a")
+    assert {line["query"] for line in events("error")} == {
+        *(f"{start} ?..." for start in [*starts, "CREATE USER a IDENTIFIED"]),
+        "SELECT password FROM a",
+    }
+
+
 def test_a_flood_is_counted_and_hides_no_rare_error(run, events):
     # The limit is the process's, however short its connections are.
     request = [r"\connect", *["SELECT 1 / 0"] * 200, r"\finish"]
@@ -225,6 +236,22 @@ def test_the_longest_run_is_that_of_one_connection(run, events):
         ("SELECT ? AS b", 6, 5),
         ("SELECT ? AS pdo", 4, 4),
     ]
+
+
+def test_a_loop_of_several_queries_is_a_run(run, events):
+    def loop(names, rounds):
+        return [f"SELECT 1 AS {name}" for name in names * rounds]
+
+    # The shape `c` comes back often, but in no loop.
+    run(r"\connect", *loop("ab", 9), *loop("cdcecfcg", 3), *loop("wxxy", 6), *loop("a", 2), **STATS)
+    runs = {line["query"][-1]: line["longest_run"] for line in events("stats")}
+    assert runs == {"a": 9, "b": 9, "c": 2, "w": 6, "x": 6, "y": 6} | dict.fromkeys("defg", 1)
+
+
+def test_a_worker_that_is_left_idle_has_nothing_to_lose(program, libraries, options, events):
+    with program(*SOURCES).start(libraries.ours, "script", **options(**STATS)) as process:
+        send(process, *[r"\connect", "SELECT 1", r"\finish"] * 3)
+        wait_until(lambda: total(events("stats"), "calls")["SELECT ?"] == 3, "the statistics")
 
 
 def test_the_last_finish_writes_the_statistics(run, events):
