@@ -36,8 +36,10 @@ impl Drop for Backend {
     fn drop(&mut self) {
         const TERMINATE: &[u8] = b"X\0\0\0\x04";
         match &self.tenancy {
-            // A program that closes all its descriptors may have given the number to another file.
-            Some(tenancy) if !tenancy.socket.is_current() => self.stream.leak(),
+            Some(tenancy) if !tenancy.is_usable() => {
+                self.stream.leak();
+                tenancy.socket.close();
+            }
             _ => self.stream.write_last(TERMINATE),
         }
     }

@@ -20,6 +20,7 @@ mod timeouts;
 mod trace;
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use backend::Login;
 pub(crate) use commands::Command;
@@ -58,6 +59,8 @@ pub(crate) struct Link {
     tenancy: Option<Box<pool::Tenancy>>,
     /// Whether the pool has the backend, once that is decided.
     keeping: Option<Result<(), Reason>>,
+    /// `PQsocket` has been called.
+    is_socket_known: AtomicBool,
     state: State,
     observer: Option<Box<observer::Observer>>,
     pipelines_begin: bool,

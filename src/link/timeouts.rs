@@ -1,5 +1,7 @@
 //! The link's part in the reply timeout and the query timeout.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Link;
 use crate::sys::errno::Errno;
 use crate::transport::{Cancel, Limits, Timeouts};
@@ -24,6 +26,7 @@ impl Link {
     /// The caller may be about to wait on the socket, perhaps as a forked child. If that can have no
     /// watchdog, its next call that can fail says so.
     pub(crate) fn on_socket_asked(&self) {
+        self.is_socket_known.store(true, Relaxed);
         _ = self.channel.timeouts().map(Timeouts::follow_fork);
     }
 

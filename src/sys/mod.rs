@@ -19,6 +19,7 @@ pub(crate) mod curl;
 pub(crate) mod dial;
 pub(crate) mod dynamic;
 pub(crate) mod environment;
+pub(crate) mod epoll_sets;
 pub(crate) mod errno;
 pub(crate) mod events;
 pub(crate) mod file;

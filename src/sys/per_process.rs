@@ -45,10 +45,6 @@ impl<T: Default> PerProcess<T> {
         })
     }
 
-    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.mutex().try_lock().ok()
-    }
-
     fn mutex(&self) -> &Mutex<T> {
         let me = i64::from(Process::current().number());
         loop {

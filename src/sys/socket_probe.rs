@@ -5,6 +5,7 @@ use std::mem;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
+use super::epoll_sets;
 use super::errno::Errno;
 use super::poll::{Interest, poll_once};
 
@@ -45,17 +46,19 @@ impl SocketProbe {
         identity(self.fd) == Ok(self.identity)
     }
 
-    /// Makes the descriptor non-blocking and close-on-exec, as it was when it was opened.
-    pub(crate) fn restore_flags(self) {
+    /// Undoes what a program may have done with the descriptor. It is again non-blocking,
+    /// close-on-exec and in no epoll set, and raises no SIGIO.
+    pub(crate) fn reclaim(self) -> Result<(), Errno> {
         // SAFETY: no pointers are involved.
         unsafe {
             libc::fcntl(self.fd, libc::F_SETFL, libc::O_NONBLOCK);
             libc::fcntl(self.fd, libc::F_SETFD, libc::FD_CLOEXEC);
         }
+        epoll_sets::leave_all(self.fd)
     }
 
-    /// Closes the descriptor in a forked child, where its owner is never used or dropped.
-    pub(crate) fn close_inherited(self) {
+    /// Closes the descriptor for an owner that is never again used or dropped.
+    pub(crate) fn close(self) {
         if self.is_current() {
             // SAFETY: no pointers are involved.
             super::cancellation::postponed(|| unsafe { libc::close(self.fd) });

@@ -16,7 +16,8 @@ pub(crate) enum Effect {
     TemporarySchema,
     /// A seed, a library, a connection to another server, or code that may have made any of these.
     Other,
-    /// It changes who may log in or how a session starts, or waits until a database is unused.
+    /// It changes who may log in or how a session starts, ends sessions, or waits until a database is
+    /// unused.
     Logins,
 }
 
@@ -74,6 +75,7 @@ fn of_word<'a>(
         b"setseed" | b"pg_backup_start" | b"pg_start_backup" => Some(Effect::Other),
         b"set_user" | b"set_user_u" | b"set_session_auth" => Some(Effect::Other),
         b"pg_replication_origin_session_setup" => Some(Effect::Other),
+        b"pg_terminate_backend" | b"pg_reload_conf" => Some(Effect::Logins),
         b"do" | b"load" if is_first => Some(Effect::Other),
         b"revoke" if is_first => Some(Effect::Logins),
         b"create" | b"alter" | b"drop" if is_first => matches!(

@@ -10,10 +10,11 @@ from support.compiler import scenarios
 from support.pool import POOL, SOURCES, Steps
 from support.proxy import Faults, Proxy
 from support.tap import Tap
-from support.tls import PASSWORD
+from support.tls import PASSWORD, WITH_OPENSSL
 from support.waiting import wait_for_row
 
 CALLS = "connection/pool/calls"
+CLEANUP = "connection/pool/openssl_cleanup"
 AFTER_A_FAILED_RESET = [name for name in scenarios(CALLS) if name.endswith("after_a_failed_reset")]
 SHORTCUTS = {"OXIPQ_PIPELINE_BEGIN": "1", "OXIPQ_STATEMENT_CACHE": "9"}
 # Returns once the reset has released the lock.
@@ -194,6 +195,19 @@ def test_a_dblink_connection_does_not_pass_on(steps, server):
     assert steps.compare("new", connect, "new", connect, conninfo=conninfo).closes[0] != "kept"
 
 
+def test_nor_does_one_that_a_function_opened(on_each, release_server):
+    conninfo = release_server.fresh_database()
+    function = f"CREATE FUNCTION f() RETURNS text RETURN dblink_connect('a', $${conninfo}$$)"
+    release_server.sql("CREATE EXTENSION dblink", function, dbname="fresh")
+    outcome = on_each.compare("new", "SELECT f()", "new", "SELECT f()", conninfo=conninfo)
+    assert outcome.closes == ["session_state"] * 2
+
+
+def test_a_begin_that_was_not_waited_for_is_a_transaction(steps):
+    outcome = steps.compare("new", "SELECT 1", "reused", "BEGIN", "new", "SELECT 2", **SHORTCUTS)
+    assert outcome.closes == ["kept", "transaction", "kept"]
+
+
 def test_replication_is_not_kept(steps):
     outcome = steps.run("new replication=database", "SELECT 1", "new replication=database")
     assert outcome.connects == outcome.closes == ["replication"] * 2
@@ -248,10 +262,24 @@ def test_an_idle_one_does_not_stop_drop_database(steps, server):
     assert time.monotonic() - began >= 2
 
 
+def test_none_is_reused_when_the_server_is_about_to_end_it(on_each):
+    new, reused = (f"{it} options=-cidle_session_timeout=1min" for it in ["new", "reused"])
+    idle = ["SELECT pg_advisory_lock(25)", "finish", ANSWERED]
+    on_each.run(new, *idle, "skip 5", reused, *idle, "skip 30", new)
+
+
 def test_one_that_has_died_is_replaced_unseen(on_each):
     end = "other SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(%d)"
     outcome = on_each.compare("new", "SELECT 1", "finish", end, "gone", "new", "SELECT 2")
     assert outcome.connects[1] in ("lost", "none_idle")
+
+
+@pytest.mark.parametrize("call", ["pg_terminate_backend(pid)", "pg_reload_conf()"])
+def test_none_is_reused_once_the_process_has_signalled_it(steps, call):
+    """A frozen backend stands for one that has yet to act on the signal."""
+    signal = f"SELECT {call} FROM pg_stat_activity WHERE application_name = 'idle'"
+    idle = "new application_name=idle"
+    steps.run(idle, "SELECT 1", "freeze", "new", signal, idle, "SELECT 2")
 
 
 def test_one_that_does_not_answer_is_replaced_unseen(steps):
@@ -289,6 +317,17 @@ def test_the_server_is_told_at_exit(steps, tls_server, first, is_local):
     pid = outcome.events[-1]["backend_pid"]
     wait_for_row(tls_server, f"pg_class WHERE NOT EXISTS (SELECT pg_stat_get_activity({pid}))")
     assert f"[{pid}]" not in tls_server.log.read_text()[start:]
+
+
+@pytest.mark.no_valgrind
+@pytest.mark.parametrize("scenario", scenarios(CLEANUP))
+def test_the_program_cleans_openssl_up(program, tls_server, openssl, home, scenario):
+    """Each record of a CBC cipher needs OpenSSL's random numbers."""
+    policy = "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nCipherString=SHA256\n"
+    (home / "cbc.cnf").write_text(policy)
+    conninfo = tls_server.conninfo(sslmode="require", ssl_max_protocol_version="TLSv1.2")
+    env = POOL | openssl | {"OPENSSL_CONF": "cbc.cnf"}
+    program(CLEANUP, *SOURCES, flags=WITH_OPENSSL).on_ours(scenario, conninfo=conninfo, env=env)
 
 
 def test_the_target_holds_after_a_promotion_and_a_demotion(

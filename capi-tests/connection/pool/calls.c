@@ -7,6 +7,8 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -215,6 +217,43 @@ static void the_modes_are_those_of_a_new_handle(void)
     PQfinish(used(conn));
 }
 
+static void the_socket_is_left_as_if_closed(void)
+{
+    int set = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN};
+    PGconn *conn = NEW();
+
+    for (int round = 0; round < 2; round++) {
+        int socket = PQsocket(used(conn));
+
+        CHECK_INT(epoll_ctl(set, EPOLL_CTL_ADD, socket, &event), 0);
+        /* SIGIO would end the process. */
+        CHECK_INT(fcntl(socket, F_SETOWN, getpid()) | fcntl(socket, F_SETFL, O_ASYNC), 0);
+        PQfinish(conn);
+        CHECK_INT(epoll_wait(set, &(struct epoll_event){0}, 1, 30), 0);
+        conn = REUSED();
+    }
+    PQfinish(conn);
+}
+
+static void with_many_descriptors_a_known_socket_is_closed(void)
+{
+    struct rlimit limit;
+
+    CHECK_INT(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = limit.rlim_max;
+    CHECK_INT(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    for (int i = 0; i < 1024; i++)
+        CHECK(dup(STDIN_FILENO) >= 0);
+    PQfinish(used(NEW()));
+
+    PGconn *conn = used(REUSED());
+    int socket = PQsocket(conn);
+
+    PQfinish(conn);
+    CHECK_INT(fcntl(socket, F_GETFD), -1);
+}
+
 static void statements_and_large_objects_do_not_pass_on(void)
 {
     PGconn *conn = NEW();
@@ -392,6 +431,8 @@ SCENARIOS(SCENARIO(at_most_n_are_kept),
           SCENARIO(one_that_was_open_at_a_fork_is_closed),
           SCENARIO(a_descriptor_that_was_replaced_is_left_alone),
           SCENARIO(the_modes_are_those_of_a_new_handle),
+          SCENARIO(the_socket_is_left_as_if_closed),
+          SCENARIO(with_many_descriptors_a_known_socket_is_closed),
           SCENARIO(statements_and_large_objects_do_not_pass_on),
           SCENARIO(a_pipeline_with_no_sync_is_rolled_back), SCENARIO(a_pipeline_follows_the_reset),
           SCENARIO(nothing_waits_for_the_reset), SCENARIO(nothing_runs_after_a_failed_reset),

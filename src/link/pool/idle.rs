@@ -139,15 +139,16 @@ pub(super) fn take(key: &PoolKey) -> Option<Box<Backend>> {
 
 /// Closes the idle backends, and lets none that is in use be kept.
 pub(super) fn on_login_change() {
-    let mut pool = POOL.lock();
-    pool.login_changes += 1;
-    let backends = mem::take(&mut pool.backends);
-    drop(pool);
-    close_all(backends);
+    end_epoch(|pool| pool.login_changes += 1);
 }
 
-/// A server that cannot deliver a reply logs a broken connection, so this waits a little for them.
-fn close_all(backends: Vec<Option<Box<Backend>>>) {
+/// Makes the `change` that ends the epoch, and closes the idle backends.
+fn end_epoch(change: fn(&mut Pool)) {
+    let mut pool = POOL.lock();
+    change(&mut pool);
+    let backends = mem::take(&mut pool.backends);
+    drop(pool);
+    // A server that cannot deliver a reply logs a broken connection.
     let deadline = Instant::now() + LONGEST_FAREWELL;
     for mut backend in backends.into_iter().flatten() {
         while check(&mut backend).is_ok_and(|it| it != Readiness::Settled)
@@ -179,23 +180,20 @@ extern "C" fn in_child() {
     if let Some(pool) = HELD.take() {
         let backends = pool.backends.iter().flatten();
         for tenancy in backends.filter_map(|backend| backend.tenancy.as_ref()) {
-            tenancy.socket.close_inherited();
+            tenancy.socket.close();
         }
     }
 }
 
-/// Without a Terminate message, the server would log each connection as broken.
+/// Without a Terminate message, the server would log each connection as broken. The log's hook in
+/// `.fini_array` would not do, since it runs after OpenSSL's clean-up.
 extern "C" fn at_exit() {
     // This thread itself may hold the lock, if a signal handler has called `exit`.
-    for _ in 0..100 {
-        if let Some(mut pool) = POOL.try_lock() {
-            pool.is_exiting = true;
-            let backends = mem::take(&mut pool.backends);
-            drop(pool);
-            return close_all(backends);
+    cancellation::postponed(|| {
+        if POOL.comes_free() {
+            end_epoch(|pool| pool.is_exiting = true);
         }
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    });
 }
 
 /// Closes the backends that have expired or died, and ends when none is left.

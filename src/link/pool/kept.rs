@@ -39,10 +39,15 @@ impl Link {
         {
             return Err(Reason::Expired);
         }
-        if !tenancy.socket.is_current() || !self.hear_kept() {
+        if !tenancy.is_usable() || !self.hear_kept() {
             return Err(Reason::Lost);
         }
         self.check_vetting()?;
+        // The server must not end the session between the connect and its first command.
+        let timeout = self.session.idle_session_timeout();
+        if timeout.is_some_and(|timeout| asked.elapsed() >= timeout / 2) {
+            return Err(Reason::Expired);
+        }
         if !self.session.has_hidden_reply() {
             Ok(Readiness::Settled)
         } else if asked.elapsed() >= LONGEST_SILENCE {
@@ -89,7 +94,6 @@ impl Link {
         let tenancy = self.tenancy.as_mut().ok_or(Reason::Lost)?;
         (tenancy.lease, tenancy.terms.epoch) = (Lease::new()?, epoch);
         tenancy.is_reset_doubtful = false;
-        tenancy.socket.restore_flags();
         self.session.server.publish_dialect();
         Ok(tenancy.terms.host)
     }

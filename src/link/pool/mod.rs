@@ -8,6 +8,7 @@ mod kept;
 mod lease;
 mod reason;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(crate) use idle::Epoch;
@@ -23,7 +24,7 @@ use crate::session::{CommandKind, Logged, Sent, Session, Upkeep, Vetting};
 use crate::sys::memory::try_box;
 use crate::sys::socket_probe::SocketProbe;
 use crate::text::effects::{Effect, effects};
-use crate::transport::{Flushed, ReadPolicy, WritePolicy};
+use crate::transport::{Flushed, ReadPolicy, WritePolicy, tls};
 
 /// A changed password, right or default reaches the process within this time.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -45,6 +46,7 @@ pub(crate) struct Terms {
 pub(super) struct Tenancy {
     terms: Terms,
     pub(super) socket: SocketProbe,
+    is_tls: bool,
     logged_in: Instant,
     kept: Instant,
     /// When the last message that nobody waited for was sent.
@@ -54,6 +56,14 @@ pub(super) struct Tenancy {
     is_used: bool,
     /// Its reset may fail, so the next connect waits for the reply.
     is_reset_doubtful: bool,
+}
+
+impl Tenancy {
+    /// A program that has finished its connections may close all its descriptors, and give the
+    /// number to another file. It may also clean OpenSSL up, and a call into that could then crash.
+    pub(super) fn is_usable(&self) -> bool {
+        self.socket.is_current() && (!self.is_tls || tls::initialize().is_ok())
+    }
 }
 
 impl Link {
@@ -73,6 +83,7 @@ impl Link {
         Ok(try_box(Tenancy {
             terms,
             socket: socket.ok_or(Reason::Lost)?,
+            is_tls: self.tls().is_some(),
             logged_in: now,
             kept: now,
             asked: now,
@@ -103,6 +114,7 @@ impl Link {
         match self.session.vetting() {
             Some(Vetting::Unasked | Vetting::Asked | Vetting::Passed) => Ok(()),
             Some(Vetting::LoginSetup) => Err(Reason::LoginSetup),
+            Some(Vetting::Dblink) => Err(Reason::SessionState),
             Some(Vetting::Pooler) | None => Err(Reason::Pooler),
         }
     }
@@ -186,7 +198,11 @@ impl Link {
     fn try_to_keep(&mut self) -> Result<(), Reason> {
         let tenancy = self.check_keepable()?;
         let Terms { epoch, limit, .. } = tenancy.terms;
-        let place = Place::reserve(epoch, limit, self.tls().is_some())?;
+        let place = Place::reserve(epoch, limit, tenancy.is_tls)?;
+        // The reset's reply must not wake an event loop that relies on `close` to forget a socket.
+        if self.is_socket_known.load(Relaxed) {
+            tenancy.socket.reclaim().map_err(|_| Reason::Resources)?;
+        }
         if !tenancy.lease.give_back() {
             return Err(Reason::Cancelled);
         }
@@ -216,7 +232,7 @@ impl Link {
 
     fn check_keepable(&self) -> Result<&Tenancy, Reason> {
         let is_sound = |tenancy: &&Tenancy| {
-            self.is_open() && self.channel.write_failure().is_none() && tenancy.socket.is_current()
+            self.is_open() && self.channel.write_failure().is_none() && tenancy.is_usable()
         };
         let tenancy = self.tenancy.as_deref().filter(is_sound);
         let tenancy = tenancy.ok_or(Reason::Lost)?;

@@ -6,6 +6,7 @@
 
 use std::ffi::CStr;
 use std::mem;
+use std::time::Duration;
 
 use super::probe::{Peer, Probe, Verdict};
 use super::{LARGEST_GUARDED_REQUEST, Lead};
@@ -22,17 +23,16 @@ use crate::session::parameters::Parameters;
 use crate::session::queue::{Hidden, Origin, Pending, Queue, Unwaited};
 use crate::session::{CommandKind, Interruption, Pipeline, Sent, Server, Session, Transaction};
 use crate::sys::memory::{OutOfMemory, try_box};
-use crate::text::number::leading_int;
 
 const MARKER: &CStr = c"oxipq_reset";
 
-/// Each gives no row if a reset would not bring back the session as it began. Older servers lose a
-/// role that the login has set, and since version 17 a login trigger may have done anything.
-const VETTING: &CStr = c"SELECT pg_catalog.pg_backend_pid() \
-    WHERE CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER";
-const VETTING_SINCE_17: &CStr = c"SELECT pg_catalog.pg_backend_pid() FROM pg_catalog.pg_database \
-    WHERE CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER AND NOT dathasloginevt \
-    AND datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
+/// Gives no row if a reset would not bring back the session as it began. Older servers lose a role
+/// that the login has set, and a login trigger may have done anything.
+const VETTING: &CStr = c"SELECT pg_catalog.pg_backend_pid(), \
+    EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname OPERATOR(pg_catalog.=) 'dblink'), \
+    EXTRACT(epoch FROM pg_catalog.current_setting('idle_session_timeout')::interval) \
+    WHERE CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER AND NOT \
+    EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent OPERATOR(pg_catalog.=) 'login')";
 
 /// Whether a backend may serve another handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,12 +44,15 @@ pub(crate) enum Vetting {
     Pooler,
     /// A reset would lose something that the login has set up.
     LoginSetup,
+    /// Any function may open a dblink connection, which outlasts a reset with its login and locks.
+    Dblink,
 }
 
 /// What the session knows of a backend that may be kept.
 #[derive(Debug)]
 pub(in crate::session) struct Reuse {
     vetting: Vetting,
+    idle_session_timeout: Option<Duration>,
     /// The parameters as a reset leaves them.
     initial: Parameters,
     /// The parameters as the server last reported them, while the caller is shown the initial ones.
@@ -62,7 +65,7 @@ pub(in crate::session) struct Reuse {
 /// Hidden messages for the pool.
 #[derive(Clone, Copy)]
 pub(crate) enum Upkeep {
-    Vet(Query<'static>),
+    Vet,
     Reset,
     /// Leads a command.
     Marker {
@@ -85,9 +88,9 @@ impl Request for Upkeep {
         }
         const CLOSE_MARKER: Close<'_> = Close(Target::Statement, MARKER);
         match self {
-            Self::Vet(query) => {
+            Self::Vet => {
                 Probe.encode(sink);
-                query.encode(sink);
+                Query(VETTING).encode(sink);
             }
             Self::Reset => {
                 const { &(CLOSE_MARKER, parse(c"", c"DISCARD ALL")) }.encode(sink);
@@ -124,6 +127,7 @@ impl Session {
             } else {
                 Vetting::Pooler
             },
+            idle_session_timeout: None,
             initial: self.server.parameters.try_clone()?,
             reported: None,
             has_marker: false,
@@ -136,13 +140,14 @@ impl Session {
         self.server.reuse.as_ref().map(|reuse| reuse.vetting)
     }
 
+    /// The server's limit after a reset, if it has one and has been vetted.
+    pub(crate) fn idle_session_timeout(&self) -> Option<Duration> {
+        self.server.reuse.as_ref()?.idle_session_timeout
+    }
+
     /// What to send to vet the backend, unless that has been done.
     pub(crate) fn vet(&self) -> Option<Upkeep> {
-        let query = match self.server.version {
-            17_00_00.. => VETTING_SINCE_17,
-            _ => VETTING,
-        };
-        (self.vetting() == Some(Vetting::Unasked)).then_some(Upkeep::Vet(Query(query)))
+        (self.vetting() == Some(Vetting::Unasked)).then_some(Upkeep::Vet)
     }
 
     /// What leads the next command. The marker stays while the caller waits for nothing.
@@ -196,7 +201,7 @@ impl Session {
             return Ok(());
         };
         match upkeep {
-            Upkeep::Vet(_) => {
+            Upkeep::Vet => {
                 reuse.vetting = Vetting::Asked;
                 self.queue_lead(Lead::Probe, CommandKind::Sync, None);
                 self.queue_hidden(Hidden::Vetting, CommandKind::Sync);
@@ -275,26 +280,36 @@ impl Session {
 
     pub(super) fn on_vetting_reply(&mut self, message: Message<'_>) {
         let (peer, own_pid) = (self.server.peer, self.server.process_id);
-        let Some(Reuse { vetting, .. }) = self.server.reuse.as_deref_mut() else {
+        let Some(reuse) = self.server.reuse.as_deref_mut() else {
             return;
         };
-        match message.tag {
-            _ if peer.verdict != Verdict::Safe => *vetting = Vetting::Pooler,
-            tag::DATA_ROW => {
-                // The value follows the count of columns, and its length.
-                let pid = message.body.get(6..).and_then(leading_int);
-                *vetting = match pid.is_some_and(|(pid, _)| pid == own_pid) {
-                    true => Vetting::Passed,
-                    false => Vetting::Pooler,
-                };
-            }
-            tag::READY_FOR_QUERY if *vetting == Vetting::Asked => *vetting = Vetting::LoginSetup,
-            _ => {}
-        }
+        reuse.vetting = match message.tag {
+            _ if peer.verdict != Verdict::Safe => Vetting::Pooler,
+            tag::DATA_ROW => match read_vetting(message.body) {
+                Some((pid, true, _)) if pid == own_pid => Vetting::Dblink,
+                Some((pid, false, timeout)) if pid == own_pid => {
+                    reuse.idle_session_timeout = (!timeout.is_zero()).then_some(timeout);
+                    Vetting::Passed
+                }
+                _ => Vetting::Pooler,
+            },
+            tag::READY_FOR_QUERY if reuse.vetting == Vetting::Asked => Vetting::LoginSetup,
+            _ => reuse.vetting,
+        };
         if message.tag == tag::READY_FOR_QUERY {
             self.queue.pop_hidden();
         }
     }
+}
+
+/// The columns of [`VETTING`].
+fn read_vetting(row: &[u8]) -> Option<(i32, bool, Duration)> {
+    let mut row = Reader::new(row);
+    row.u16().ok()?;
+    let mut next = || str::from_utf8(row.value().ok()??).ok();
+    let (pid, has_dblink) = (next()?.parse().ok()?, next()? == "t");
+    let timeout = Duration::try_from_secs_f64(next()?.parse().ok()?).ok()?;
+    Some((pid, has_dblink, timeout))
 }
 
 impl Server {

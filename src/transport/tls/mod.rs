@@ -27,6 +27,7 @@ pub(crate) use key_share::expect_x25519;
 pub(crate) use md5::md5;
 pub(crate) use pem::holds_key;
 pub(crate) use private_key::{Passphrase, PrivateKey};
+pub(crate) use raw::initialize;
 #[cfg(feature = "portable")]
 pub(crate) use raw::{Policy, PolicyError};
 pub(crate) use stream::TlsStream;
