@@ -114,9 +114,11 @@ impl Config {
     // Not inlined, so that the other checks do not pay for its frame: see test_stack.py.
     #[inline(never)]
     pub(super) fn read_settings(&mut self) -> Result<(), Error> {
-        let version = Version::current()?;
+        let version = Version::current(|file| {
+            matches!(self.sources(file).is_disabled(&mut |_| Ok(())), Ok(true))
+        })?;
         let file = version.file.as_deref();
-        self.settings = self.connection_settings(file)?;
+        self.settings = self.connection_settings(file.filter(|_| !version.is_bad_and_disabled))?;
         for index in 0..self.hosts.len() {
             let mut sources = self.sources(file);
             sources.subject.hosts = self.hosts.get(index).map_or(&[], slice::from_ref);
@@ -130,7 +132,11 @@ impl Config {
         }
         if let Some(error) = version.stale_because {
             let destination = self.settings.log.as_deref().unwrap_or(log::STDERR);
-            report_once(destination, &error, "the last good version is in use");
+            let effect = match version.is_bad_and_disabled {
+                true => "none while disable is on",
+                false => "the last good version is in use",
+            };
+            report_once(destination, &error, effect);
             IS_STALE.store(true, Relaxed);
         } else if IS_STALE.swap(false, Relaxed) {
             REPORTED.clear();

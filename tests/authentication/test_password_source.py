@@ -321,9 +321,15 @@ def test_a_privileged_program_ignores_both(
     assert list(outcomes()) == [("1", "no password supplied")] * 2
 
 
-@pytest.mark.parametrize("index", range(2), ids=SOURCES)
-def test_a_server_ignores_both(new_cluster, libraries, conninfo, public_sources, index):
-    env = {"LD_PRELOAD": str(libraries.ours.file), **public_sources[index]}
+@pytest.mark.parametrize("index", range(3), ids=[*SOURCES, "section"])
+def test_a_server_ignores_both(
+    new_cluster, libraries, conninfo, public_sources, shared_directory, index
+):
+    text = f"[user=by_scram]\npassword_command = echo {PASSWORD}\n"
+    file = save(shared_directory / "server.conf", text)
+    file.chmod(0o644)
+    source = [*public_sources, {"OXIPQ_CONFIG": str(file)}][index]
+    env = {"LD_PRELOAD": str(libraries.ours.file), **source}
     with new_cluster(env=env) as server:
         server.sql("CREATE EXTENSION dblink")
         with pytest.raises(RuntimeError, match="no password supplied"):

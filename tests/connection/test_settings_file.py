@@ -237,6 +237,22 @@ def test_a_loaded_library_keeps_its_password_when_disabled(logins, tls_server, f
     assert logins.on_ours(tls_server.conninfo(user="by_scram"), env=ENV)[0].error == ""
 
 
+def test_a_bad_file_does_not_keep_a_loaded_library_from_being_disabled(
+    logins, tls_server, file, home
+):
+    bad = "pool = many\npassword_command = echo wrong\n"
+    conninfo, log = tls_server.conninfo(user="by_scram"), home / "log"
+    for contents, env in [(f"disable = on\n{bad}", ENV), (bad, {**ENV, "OXIPQ_DISABLE": 1})]:
+        save(file, contents)
+        assert logins.on_ours(f"{conninfo} password={PASSWORD}", env=env)[0].error == ""
+    with logins.one_by_one(env=ENV) as connect:
+        save(file, f"log = {log}\npassword_command = echo {PASSWORD}\n")
+        assert connect(conninfo).error == ""
+        save(file, f"disable = on\n{bad}")
+        assert connect(conninfo).error == ""
+    assert len(parse_events(log.read_text(), "connect")) == 1
+
+
 @pytest.mark.parametrize(
     ("contents", "env", "keyword"),
     [

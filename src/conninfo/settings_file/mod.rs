@@ -60,34 +60,41 @@ pub(super) struct Version {
     pub(super) file: Option<Arc<SettingsFile>>,
     /// Why this is not the file as it is now.
     pub(super) stale_because: Option<Error>,
+    /// The file is bad, but `disable` is on, which must work in an emergency.
+    pub(super) is_bad_and_disabled: bool,
 }
 
 impl Version {
-    pub(super) fn current() -> Result<Self, Error> {
-        let (file, stale_because) = match SettingsFile::read().and_then(Self::check) {
-            Ok(file) => {
-                LAST_GOOD.set(file.clone());
-                HAS_GOOD_VERSION.store(true, SeqCst);
-                (file, None)
-            }
+    pub(super) fn current(
+        is_disabled: impl FnOnce(Option<&SettingsFile>) -> bool,
+    ) -> Result<Self, Error> {
+        let (error, is_bad_and_disabled) = match SettingsFile::read() {
+            Ok(None) => return Ok(Self::good(None)),
+            Ok(Some(mut file)) => match file.errors.iter().position(|it| !it.is_about_the_log()) {
+                None => return Ok(Self::good(Some(try_share(file)?))),
+                Some(first) => (file.errors.swap_remove(first), is_disabled(Some(&file))),
+            },
             Err(error @ Error::OutOfMemory(_)) => return Err(error),
-            Err(error) if HAS_GOOD_VERSION.load(SeqCst) => (LAST_GOOD.get(), Some(error)),
-            Err(error) => return Err(error),
+            Err(error) => (error, is_disabled(None)),
         };
+        if !is_bad_and_disabled && !HAS_GOOD_VERSION.load(SeqCst) {
+            return Err(error);
+        }
         Ok(Self {
-            file,
-            stale_because,
+            file: LAST_GOOD.get(),
+            stale_because: Some(error),
+            is_bad_and_disabled,
         })
     }
 
-    fn check(file: Option<SettingsFile>) -> Result<Option<Arc<SettingsFile>>, Error> {
-        let Some(mut file) = file else {
-            return Ok(None);
-        };
-        if let Some(first) = file.errors.iter().position(|it| !it.is_about_the_log()) {
-            return Err(file.errors.swap_remove(first));
+    fn good(file: Option<Arc<SettingsFile>>) -> Self {
+        LAST_GOOD.set(file.clone());
+        HAS_GOOD_VERSION.store(true, SeqCst);
+        Self {
+            file,
+            stale_because: None,
+            is_bad_and_disabled: false,
         }
-        Ok(Some(try_share(file)?))
     }
 }
 
