@@ -265,7 +265,7 @@ def test_an_idle_one_does_not_stop_drop_database(steps, server):
 def test_none_is_reused_when_the_server_is_about_to_end_it(on_each):
     new, reused = (f"{it} options=-cidle_session_timeout=1min" for it in ["new", "reused"])
     idle = ["SELECT pg_advisory_lock(25)", "finish", ANSWERED]
-    on_each.run(new, *idle, "skip 5", reused, *idle, "skip 30", new)
+    on_each.run(new, *idle, reused, *idle, "skip 30", new)
 
 
 def test_one_that_has_died_is_replaced_unseen(on_each):
