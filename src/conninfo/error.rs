@@ -1,5 +1,6 @@
 //! What can be wrong with connection options.
 
+use std::ffi::CStr;
 use std::fmt::Display;
 
 use super::hints::Hints;
@@ -13,12 +14,13 @@ use crate::sys::memory::{OutOfMemory, try_box};
 use crate::sys::user::UserError;
 use crate::text::message::{Text, try_format};
 
+/// The large ones are boxed, since each frame of a parser holds several: see test_stack.py.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error(transparent)]
-    Malformed(Malformed),
+    Malformed(Box<Malformed>),
     #[error(transparent)]
     Service(#[from] service::Problem),
     #[error(transparent)]
@@ -76,12 +78,12 @@ pub(crate) enum Error {
     #[error("\"min_protocol_version\" is greater than \"max_protocol_version\"")]
     EmptyProtocolRange,
     /// Has the keyword or the variable, and then its value.
-    #[error("invalid {1} value: \"{2}\" (use {advice})", advice = .0.advice())]
-    InvalidSetting(Setting, Text, Text),
+    #[error("invalid {name} value: \"{2}\" (use {advice})", name = Text::from(*.1), advice = .0.advice())]
+    InvalidSetting(Setting, &'static CStr, Text),
     #[error("settings file \"{0}\" {1}")]
     SettingsFile(Text, Refusal),
     #[error("settings file \"{0}\", line {1}: {2}")]
-    SettingsLine(Text, usize, Mistake),
+    SettingsLine(Text, usize, Box<Mistake>),
     #[error("\"{0}\" cannot be a connection option: set the environment variable {1} instead")]
     VariableOnly(Key, Text),
     #[error("OXIPQ_PASSWORD_FILE and OXIPQ_PASSWORD_COMMAND cannot both be set")]

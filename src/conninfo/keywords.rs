@@ -8,8 +8,7 @@ use super::{Error, Options, Value, secrets};
 
 // Not inlined, so that a URI does not pay for its frame: see test_stack.py.
 #[inline(never)]
-pub(crate) fn parse(text: &[u8]) -> Result<Options, Error> {
-    let mut options = Options::default();
+pub(crate) fn parse(text: &[u8], options: &mut Options) -> Result<(), Error> {
     read_pairs(text, is_blank, |text| {
         let (keyword, after) = take_until(text, |byte| byte == b'=' || is_blank(byte));
         let Some(after) = trim_start(after, is_blank).strip_prefix(b"=") else {
@@ -21,8 +20,7 @@ pub(crate) fn parse(text: &[u8]) -> Result<Options, Error> {
         };
         options.put_named(keyword, value)?;
         Ok(after)
-    })?;
-    Ok(options)
+    })
 }
 
 /// Calls `read_pair`, which returns what follows a pair, until `text` is used up. An error does not

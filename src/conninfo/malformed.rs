@@ -8,7 +8,7 @@ use super::secrets::{self, MASK, Span};
 use super::suggestion::meant_by;
 use super::syntax::find;
 use super::{Error, Key, foreign, uri};
-use crate::sys::memory::{OutOfMemory, try_to_vec};
+use crate::sys::memory::{OutOfMemory, try_box, try_to_vec};
 use crate::text::message::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +38,16 @@ impl Fault {
     }
 
     /// Like [`Self::at`], for a message that quotes a `copy` that was made from `part`.
+    // Not inlined, so that a string that parses does not pay for its frame: see test_stack.py.
+    #[inline(never)]
     pub(super) fn quoting(self, copy: &[u8], part: &[u8]) -> Error {
-        Error::Malformed(Malformed {
+        let malformed = try_box(Malformed {
             fault: self,
             quoted: copy.into(),
             addresses: addresses_of(part),
             hint: None,
-        })
+        });
+        malformed.map_or_else(Error::from, Error::Malformed)
     }
 }
 
@@ -70,6 +73,7 @@ impl Malformed {
     }
 
     /// Masks what `find_secret` finds, given the quotation's place in `string`, the text that was parsed.
+    #[inline(never)]
     pub(super) fn mask(
         &mut self,
         string: &[u8],

@@ -51,7 +51,7 @@ impl Sources<'_> {
                 return Ok(true);
             }
             let value = text.into();
-            on_mistake(Error::InvalidSetting(setting, name.into(), value)).map(|()| false)
+            on_mistake(Error::InvalidSetting(setting, name, value)).map(|()| false)
         };
         let options = self.subject.config.map(|config| &config.options);
         if let Some(text) = options.and_then(|options| options.get(Key::Setting(setting)))

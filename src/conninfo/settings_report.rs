@@ -73,7 +73,7 @@ impl Report {
                 if !name.get(..6).is_some_and(is_ours) || OTHER_VARIABLES.iter().any(is_other) {
                     continue;
                 }
-                let unknown = format_args!("unknown variable {}", Text::from(name));
+                let unknown = Text::of(format_args!("unknown variable {}", Text::from(name)));
                 match setting_meant_by(name) {
                     Some(setting) if setting.variable().to_bytes() == name => {
                         self.check_unit(setting, value, Text::from(name))

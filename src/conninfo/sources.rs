@@ -20,15 +20,14 @@ pub(crate) struct Login<'a> {
 impl Options {
     /// Parses a keyword string or a URI, and adds no defaults.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
-        let outcome = match uri::in_text(text) {
-            Some(uri) => uri::parse(uri),
-            None => keywords::parse(text),
-        };
+        let mut options = Self::default();
+        match uri::in_text(text) {
+            Some(uri) => uri::parse(uri, &mut options),
+            None => keywords::parse(text, &mut options),
+        }?;
         // Some drivers look up the host by themselves, after `PQconninfoParse`.
-        if let Ok(options) = &outcome {
-            options.refuse_secret_in_address()?;
-        }
-        outcome
+        options.refuse_secret_in_address()?;
+        Ok(options)
     }
 
     /// The options of an empty connection string. An error in the service file is ignored.

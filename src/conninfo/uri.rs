@@ -36,11 +36,12 @@ fn from_scheme(text: &[u8]) -> &[u8] {
 }
 
 /// Blanks after the URI are dropped, but an error quotes them, as stock's does.
-pub(super) fn parse(uri: &[u8]) -> Result<Options, Error> {
-    let mut outcome = match parse_exactly(trim_end(uri, is_blank)) {
-        Err(Error::Malformed(_)) => parse_exactly(uri),
-        outcome => outcome,
-    };
+pub(super) fn parse(uri: &[u8], options: &mut Options) -> Result<(), Error> {
+    let mut outcome = parse_exactly(trim_end(uri, is_blank), options);
+    if let Err(Error::Malformed(_)) = outcome {
+        *options = Options::default();
+        outcome = parse_exactly(uri, options);
+    }
     if let Err(error) = &mut outcome {
         error.mask_in(uri, |part| secret_in(uri, part));
     }
@@ -58,10 +59,21 @@ fn secret_in(uri: &[u8], part: Span) -> Option<Span> {
     spans.reduce(secrets::hull)
 }
 
-fn parse_exactly(uri: &[u8]) -> Result<Options, Error> {
-    let mut options = Options::default();
+fn parse_exactly(uri: &[u8], options: &mut Options) -> Result<(), Error> {
+    let query = destination(uri, options)?;
+    let is_jdbc = from_scheme(uri).starts_with(JDBC);
+    for item in query.split_inclusive(|&byte| byte == b'&') {
+        parameter(item.strip_suffix(b"&").unwrap_or(item), is_jdbc, options)?;
+    }
+    Ok(())
+}
+
+/// Reads all that comes before the parameters, and returns those.
+// Not inlined, so that the parameters do not pay for its frame: see test_stack.py.
+#[inline(never)]
+fn destination<'a>(uri: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
     let rest = after_scheme(uri).ok_or_else(|| Fault::MissingEquals.at(uri))?;
-    let rest = credentials(rest, &mut options)?;
+    let rest = credentials(rest, options)?;
     // Only a second `@` or an early `?` can make a password end sooner than its author meant.
     if rest.contains(&b'@')
         || options.bytes(Key::User).contains(&b'?')
@@ -71,22 +83,14 @@ fn parse_exactly(uri: &[u8]) -> Result<Options, Error> {
         let (location, _) = take_until(rest, |byte| byte == b'?');
         options.has_ambiguous_uri = secrets::in_part(uri, start..start + location.len()).is_some();
     }
-    let rest = servers(uri, rest, &mut options)?;
+    let rest = servers(uri, rest, options)?;
     let (path, query) = split_once(rest, b'?').unwrap_or((rest, b""));
     store(
-        &mut options,
+        options,
         Key::DbName,
         path.strip_prefix(b"/").unwrap_or(path),
     )?;
-    let is_jdbc = from_scheme(uri).starts_with(JDBC);
-    for item in query.split_inclusive(|&byte| byte == b'&') {
-        parameter(
-            item.strip_suffix(b"&").unwrap_or(item),
-            is_jdbc,
-            &mut options,
-        )?;
-    }
-    Ok(options)
+    Ok(query)
 }
 
 /// Reads `user:password@` if it is there, and returns the rest.
@@ -106,8 +110,6 @@ fn split_credentials(text: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Sorts `host:port,host:port` into a list of hosts and one of ports, and returns the rest.
-// Not inlined, so that the parameters do not pay for its frame: see test_stack.py.
-#[inline(never)]
 fn servers<'a>(uri: &[u8], list: &'a [u8], options: &mut Options) -> Result<&'a [u8], Error> {
     let (mut hosts, mut ports, mut text) = (Vec::new(), Vec::new(), list);
     loop {

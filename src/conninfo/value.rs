@@ -21,6 +21,8 @@ impl Value {
     }
 
     /// Takes up to `limit` bytes. Allocating once leaves no stray copy of a secret behind.
+    // A frame of its own would be the deepest of `PQconninfoParse`: see test_stack.py.
+    #[inline(always)]
     pub(super) fn collect(
         limit: usize,
         bytes: impl Iterator<Item = u8>,

@@ -9,7 +9,7 @@ use crate::conninfo::suggestion::setting_meant_by;
 use crate::conninfo::syntax::{self, is_blank, split_once, take_until};
 use crate::conninfo::text_file::Lines;
 use crate::conninfo::{Error, Value};
-use crate::sys::memory::{OutOfMemory, TryGrow, try_share};
+use crate::sys::memory::{OutOfMemory, TryGrow, try_box, try_share};
 use crate::text::message::Text;
 
 /// None of these quotes a whole line, which may be a password that was pasted in.
@@ -99,7 +99,7 @@ impl SettingsFile {
                     Err(mistake) => mistake,
                 },
             };
-            let error = Error::SettingsLine((&self.path).into(), line, mistake);
+            let error = Error::SettingsLine((&self.path).into(), line, try_box(mistake)?);
             self.errors.try_push(error)?;
         }
         Ok(())
