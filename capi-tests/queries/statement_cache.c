@@ -76,6 +76,8 @@ static void bytes_on_the_wire(void)
 {
     PGconn *conn = connect_to_server();
 
+    /* The first command carries the probe. */
+    EXEC(conn, "SELECT");
     intercept(PQsocket(conn), (Hooks){.write = print_write});
     EXEC(conn, "BEGIN");
     for (int i = 0; i < 3; i++)

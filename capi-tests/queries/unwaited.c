@@ -78,6 +78,11 @@ static void each_setting_covers_its_own(void)
         PGconn *conn = connect_with(caches ? "oxipq_pipeline_begin=0" : "oxipq_statement_cache=0");
 
         teach(conn, "SELECT 1");
+        /* No probe has told a savepoint's peer from Pgpool-II yet. */
+        EXEC(conn, "BEGIN; SELECT");
+        CHECK(!LOCAL_QUERY(conn, "SAVEPOINT a"));
+        EXEC(conn, "COMMIT");
+        CHECK_INT(LOCAL_QUERY(conn, "BEGIN") + LOCAL_QUERY(conn, "COMMIT"), 0);
         EXEC(conn, "BEGIN; PREPARE p AS SELECT; PREPARE q AS SELECT");
         CHECK_INT(LOCAL_QUERY(conn, "SAVEPOINT a"), !caches);
         EXEC(conn, "DEALLOCATE ALL");
@@ -87,7 +92,6 @@ static void each_setting_covers_its_own(void)
             CHECK_INT(LOCAL_QUERY(conn, i ? "DEALLOCATE s;RELEASE a" : "DEALLOCATE s"), caches && !i);
         }
         EXEC(conn, "COMMIT");
-        CHECK_INT(LOCAL_QUERY(conn, "BEGIN") + LOCAL_QUERY(conn, "COMMIT"), 0);
         CHECK_INT(LOCAL_QUERY(conn, "BEGIN"), !caches);
         PQfinish(conn);
     }
@@ -111,6 +115,22 @@ static void a_long_run_of_commands(void)
 }
 
 /* The scenarios from here on are compared with stock. */
+
+/* A probe would drop the unnamed statement. */
+static void no_probe_follows_a_pipeline(void)
+{
+    PGconn *conn = connect_to_server();
+
+    enter_pipeline(conn);
+    CHECK(PQsendPrepare(conn, "", "SELECT 1", 0, NULL) && PQpipelineSync(conn));
+    EXPECT_ONLY(conn, PGRES_COMMAND_OK);
+    EXPECT_SYNC(conn);
+    CHECK(PQexitPipelineMode(conn));
+    check_value(run(conn, ""), "1");
+    for (int i = 0; i < 2; i++)
+        CHECK(!LOCAL_PREPARE(conn, "", "SELECT 1"));
+    PQfinish(conn);
+}
 
 static void show(PGconn *conn, const char *sql)
 {
@@ -155,6 +175,30 @@ static void a_name_in_use_is_refused_at_once(void)
     show_prepare(conn, longer, "SELECT 1");
     strcpy(strchr(longer, '_'), "_two");
     check_error(PQprepare(conn, longer, "SELECT 1", 0, NULL), "42P05");
+    PQfinish(conn);
+}
+
+/* A statement outlives the error that ends the block which has made it. */
+static void a_block_that_fails_may_take_a_name(void)
+{
+    PGconn *conn = connect_to_server();
+
+    teach(conn, "SELECT 1");
+    check_error(PQexec(conn, "DO $$BEGIN EXECUTE 'PREPARE taken AS SELECT 2'; RAISE 'no'; END$$"), "P0001");
+    check_error(PQprepare(conn, "taken", "SELECT 1", 0, NULL), "42P05");
+    PQfinish(conn);
+}
+
+/* The server refuses such a text before it drops the unnamed statement, which a Bind would then run. */
+static void a_text_that_is_invalid_in_a_new_encoding(void)
+{
+    PGconn *conn = connect_to_server();
+
+    CHECK_INT(PQsetClientEncoding(conn, "LATIN1"), 0);
+    teach(conn, "SELECT '\xe9'");
+    CHECK_INT(PQsetClientEncoding(conn, "UTF8"), 0);
+    show_prepare(conn, "", "SELECT 'older'");
+    check_error(PQprepare(conn, "", "SELECT '\xe9'", 0, NULL), "22021");
     PQfinish(conn);
 }
 
@@ -388,6 +432,12 @@ static void the_pool_keeps_a_backend_that_owes_a_reply(void)
     PQfinish(conn);
 }
 
+static void three_requests(void)
+{
+    for (int request = 0; request < 3; request++)
+        CHECK_INT(is_known("", "SELECT 1"), request > 0);
+}
+
 /* What PDO and psqlODBC send, with no BEGIN that could be answered here. */
 static void drivers_commands(void)
 {
@@ -415,4 +465,6 @@ SCENARIOS(SCENARIO(a_chain_needs_no_server), SCENARIO(texts_are_shared_by_connec
           SCENARIO(a_lost_connection_shows_at_once), SCENARIO(processes_take_turns),
           SCENARIO(a_child_connects), SCENARIO(finish_at_once), SCENARIO(drivers_commands),
           SCENARIO(the_pool_keeps_a_backend_that_owes_a_reply),
-          SCENARIO(no_turns_inside_a_transaction))
+          SCENARIO(no_turns_inside_a_transaction), SCENARIO(a_block_that_fails_may_take_a_name),
+          SCENARIO(a_text_that_is_invalid_in_a_new_encoding), SCENARIO(no_probe_follows_a_pipeline),
+          SCENARIO(three_requests))

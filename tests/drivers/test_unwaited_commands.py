@@ -83,20 +83,22 @@ def test_it_is_off_behind_pgbouncer(program, server, newer_pgbouncer, version, m
             program(BEHIND_PEERS).on_ours("another_clients_statement", conninfo=conninfo, env=BOTH)
 
 
-@pytest.mark.parametrize("has_standby", [False, True])
-def test_any_probe_turns_it_off_behind_pgpool(program, new_cluster, shared_directory, has_standby):
+@pytest.fixture(params=["alone", "with_standby"])
+def behind_pgpool(request, new_cluster, shared_directory):
     with new_cluster() as primary:
-        primary.sql("CREATE TABLE work (n int)")
+        primary.sql("CREATE TABLE work (n int); CREATE SCHEMA other")
         backup = shared_directory / f"backup-{primary.port}"
         command = [primary.installation.tool("pg_basebackup"), "-d", primary.conninfo()]
         subprocess.run([*command, "-D", backup, "-R", "-c", "fast", "--no-sync"], check=True)
         settings = {"disable_load_balance_on_write": "always"}
         with (
             new_cluster(template=backup) as standby,
-            pgpool(primary, standby if has_standby else None, **settings) as conninfo,
+            pgpool(primary, None if request.param == "alone" else standby, **settings) as conninfo,
         ):
-            for env, first_command in (BOTH, "BEGIN"), ({**CACHE, "OXIPQ_POOL": 1}, ""):
-                assert verdicts(program, conninfo, env, first_command) == ("off", "off")
-            # With no probe at all, it cannot be told from the server.
-            run = program(BEHIND_PEERS).on_ours("requests", "", conninfo=conninfo, env=CACHE)
-            assert run.stdout == "on\n"
+            yield conninfo
+
+
+def test_it_is_off_behind_pgpool(program, behind_pgpool):
+    for env in CACHE, BOTH, {**CACHE, "OXIPQ_POOL": 1}:
+        assert verdicts(program, behind_pgpool, env) == ("off", "off")
+    assert verdicts(program, behind_pgpool, BOTH, "BEGIN") == ("off", "off")

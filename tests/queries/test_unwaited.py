@@ -5,7 +5,7 @@ import pytest
 from support.compiler import scenarios
 from support.events import parse_events
 from support.proxy import Faults, Proxy
-from support.tap import Tap
+from support.tap import PROBE, Tap
 
 PROGRAM = "queries/unwaited"
 FAILURES = "queries/unwaited_failures"
@@ -42,8 +42,11 @@ def test_what_is_waited_for(program, server, scenario):
     "scenario",
     [
         "a_name_in_use_is_refused_at_once",
+        "a_block_that_fails_may_take_a_name",
+        "a_text_that_is_invalid_in_a_new_encoding",
         "what_does_not_exist_is_refused_at_once",
         "every_key_word_as_a_name",
+        "no_probe_follows_a_pipeline",
         "a_notice_comes_in_its_call",
         "event_loops",
         "a_lost_connection_shows_at_once",
@@ -64,9 +67,17 @@ def test_the_server_sees_stocks_bytes(program, server, env):
     with Tap(server.port) as tap:
         conninfo = tap.conninfo(sslmode="disable", gssencmode="disable")
         program(PROGRAM).compare("drivers_commands", conninfo=conninfo, env=env)
-    first, second = (recording.sent for recording in tap.recordings)
-    assert first == second
-    assert first.count(b"DEALLOCATE") == 3
+    ours, stock = (recording.sent for recording in tap.recordings)
+    start_up = int.from_bytes(stock[:4])
+    assert ours == stock[:start_up] + (PROBE if env else b"") + stock[start_up:]
+    assert ours.count(b"DEALLOCATE") == 3
+
+
+def test_one_probe_serves_like_connections(program, server):
+    with Tap(server.port) as tap:
+        conninfo = tap.conninfo(sslmode="disable", gssencmode="disable")
+        program(PROGRAM).on_ours("three_requests", conninfo=conninfo, env=ON)
+    assert [recording.sent.count(PROBE) for recording in tap.recordings] == [1, 0, 0]
 
 
 def test_the_server_can_send_its_last_reply(program, server):

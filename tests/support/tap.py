@@ -8,6 +8,22 @@ from dataclasses import dataclass, field
 from support.listener import Listener, shut_down
 
 TLS_HANDSHAKE = 22
+_PORTAL = b"oxipq_probe".ljust(63, b"_")
+# What tells PostgreSQL from a pooler.
+PROBE = b"".join(
+    kind + (len(body) + 4).to_bytes(4) + body
+    for kind, body in [
+        (b"P", b"\0SELECT FROM pg_catalog.pg_cursors" + bytes(3)),
+        (b"B", _PORTAL + b"a" + bytes(8)),
+        (b"C", b"P" + _PORTAL + b"b\0"),
+        (b"B", bytes(8)),
+        (b"E", bytes(5)),
+        (b"S", b""),
+        (b"C", b"P" + _PORTAL + b"b\0"),
+        (b"Q", b"\0"),
+        (b"S", b""),
+    ]
+)
 
 
 @dataclass

@@ -98,6 +98,7 @@ type Numbered<'a> = (u64, Sent<'a>);
 pub(super) struct Unconfirmed {
     pub(super) claim: Claim,
     pub(super) statement: Arc<Statement>,
+    pub(super) key: TextKey,
     /// That of its entry in the queue.
     pub(super) number: u64,
     /// The DEALLOCATE that frees the name is unconfirmed too. If that is cancelled, a Bind would run
@@ -337,7 +338,10 @@ impl Ledger {
             aborted.has_wrong_savepoints |= what == Unwaited::Savepoints;
         }
         let Some(Unconfirmed {
-            claim, statement, ..
+            claim,
+            statement,
+            key,
+            ..
         }) = parse
         else {
             // A statement may have stayed that the caller has dropped.
@@ -346,7 +350,7 @@ impl Ledger {
         };
         let report = error.report().ok_or(OutOfMemory)?;
         let sqlstate = report.sqlstate().unwrap_or(c"").to_bytes();
-        self.on_failed_parse(Some(TextKey::of(&statement.parse())), sqlstate);
+        self.on_failed_parse(Some(key), sqlstate);
         self.set_held(claim.name, false);
         if self.failures.lost.len() == MOST_LOST {
             self.failures.lost.remove(0);

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::failures::Failures;
-use super::syntax::{Exit, Name, Verb, statements};
+use super::syntax::{Exit, Name, Verb, is_among, statements, words};
 use super::texts::{FixedState, TextKey, Texts};
 use super::unwaited::Answer;
 use crate::result::Status;
@@ -50,6 +50,10 @@ pub(in crate::session) struct Ledger {
     pub(super) pipelines_begin: bool,
     /// Only under `OXIPQ_STATEMENT_CACHE`.
     pub(super) texts: Option<Texts>,
+    /// A like connection had passed the probe when this one began.
+    pub(super) is_peer_vouched_for: bool,
+    /// No like connection had probed, and this one has yet to send a command.
+    pub(super) wants_probe: bool,
     prepared: HashMap<Name, Prepared, FixedState>,
     /// A name that is not in `prepared` may be in use too.
     pub(super) has_unknown_names: bool,
@@ -153,10 +157,7 @@ impl Ledger {
                 }
                 None => self.has_unknown_names = true,
             },
-            b"DO" => {
-                let is_prepare = |part: &[u8]| part.eq_ignore_ascii_case(b"prepare");
-                self.has_unknown_names |= text.is_empty() || text.windows(7).any(is_prepare);
-            }
+            b"DO" => self.has_unknown_names |= text.is_empty() || mentions_prepare(text),
             _ => {}
         }
     }
@@ -224,6 +225,9 @@ impl Session {
                 if let (CommandKind::Prepare, Some(report)) = (command.kind, result.report()) {
                     let key = ledger.parsing.take();
                     ledger.on_failed_parse(key, report.sqlstate().unwrap_or(c"").to_bytes());
+                } else if let Some(text) = command.text.filter(|text| mentions_prepare(text)) {
+                    // What a block has prepared outlives its failure.
+                    ledger.has_unknown_names |= words(text, dialect).any(|it| is_among(it, "do"));
                 }
             }
             Some(result) if is_success(result.status) => {
@@ -259,6 +263,10 @@ impl Session {
             ledger.parsing = None;
         }
     }
+}
+
+fn mentions_prepare(text: &[u8]) -> bool {
+    (text.windows(7)).any(|part| part.eq_ignore_ascii_case(b"prepare"))
 }
 
 fn is_success(status: Status) -> bool {

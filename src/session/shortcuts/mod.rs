@@ -19,6 +19,8 @@ mod texts;
 mod unwaited;
 
 use std::ffi::CStr;
+use std::mem;
+use std::time::Instant;
 
 pub(crate) use clearance::Clearance;
 pub(crate) use hidden::Progress;
@@ -91,6 +93,9 @@ impl Session {
         if let Some(ledger) = &mut self.ledger {
             // Without memory, every Parse is waited for.
             ledger.texts = Texts::shared(identity, capacity).ok();
+            let is_safe = (ledger.texts.as_ref()).and_then(|it| it.is_peer_safe(Instant::now()));
+            ledger.is_peer_vouched_for = is_safe == Some(true);
+            ledger.wants_probe = is_safe.is_none() && self.server.peer.is_direct;
         }
     }
 
@@ -120,7 +125,7 @@ impl Session {
 
     /// What goes in front of a command that is waited for.
     pub(crate) fn lead(
-        &self,
+        &mut self,
         kind: CommandKind,
         text: Option<&CStr>,
         unparsed: &[u8],
@@ -129,11 +134,14 @@ impl Session {
             let checks = stage == Stage::Unconfirmed && self.has_begun(unparsed) != Some(true);
             return Some(Lead::Guard(Guard { checks }));
         }
-        let text = text.filter(|_| self.server.peer.verdict == Verdict::Unprobed)?;
-        (self.as_begin(kind, text).is_some() && self.may_probe(kind)).then_some(Lead::Probe)
+        // The probe drops the unnamed statement. So does a BEGIN, and a first command finds none.
+        let is_first = mem::take(&mut self.ledger.as_mut()?.wants_probe) && self.may_answer();
+        let is_due = self.server.peer.verdict == Verdict::Unprobed
+            && (is_first || text.is_some_and(|text| self.as_begin(kind, text).is_some()));
+        (is_due && self.may_probe(kind)).then_some(Lead::Probe)
     }
 
-    /// Whether the probe may go in front of a BEGIN of this `kind`.
+    /// Whether the probe may go in front of a command of this `kind`.
     fn may_probe(&self, kind: CommandKind) -> bool {
         // The probe holds a simple query, which PgBouncer can be set to refuse.
         let takes_simple_queries = self.server.peer.is_direct || kind == CommandKind::Simple;

@@ -6,13 +6,18 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::mem;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use crate::protocol::frontend::Parse;
 use crate::sys::cache::Cache;
 use crate::sys::memory::{Arc, OutOfMemory, try_share};
+use crate::text::encoding::Encoding;
 
 /// Hashes with a fixed key, which needs no system call.
 pub(super) type FixedState = BuildHasherDefault<DefaultHasher>;
+
+/// After this long, another kind of peer may have taken over the address.
+const VERDICT_LIFETIME: Duration = Duration::from_secs(60);
 
 static TABLES: Cache<u64, Texts, 64> = Cache::new();
 
@@ -20,13 +25,14 @@ fn hash(value: impl Hash) -> u64 {
     FixedState::new().hash_one(value)
 }
 
-/// A text with its parameters' types.
+/// A text with its parameters' types and its encoding. The server refuses bytes that are invalid
+/// before it drops the unnamed statement, so a Bind behind such a Parse would run the older one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct TextKey(u64);
 
 impl TextKey {
-    pub(super) fn of(parse: &Parse<'_>) -> Self {
-        Self(hash((parse.query, parse.types)))
+    pub(super) fn of(parse: &Parse<'_>, encoding: Encoding) -> Self {
+        Self(hash((parse.query, parse.types, encoding.name())))
     }
 }
 
@@ -42,8 +48,8 @@ enum Mark {
 #[derive(Default)]
 struct Table {
     capacity: usize,
-    /// The last probe by any of the connections has failed.
-    is_peer_suspect: bool,
+    /// Whether the last probe by any of the connections has passed, and when.
+    verdict: Option<(bool, Instant)>,
     marks: HashMap<TextKey, Mark, FixedState>,
     order: VecDeque<TextKey>,
 }
@@ -84,15 +90,15 @@ impl Texts {
         Ok(texts)
     }
 
-    pub(super) fn is_peer_suspect(&self) -> bool {
-        self.0
-            .try_lock()
-            .map_or(true, |table| table.is_peer_suspect)
+    /// `None` if no connection has probed lately.
+    pub(super) fn is_peer_safe(&self, now: Instant) -> Option<bool> {
+        let (is_safe, since) = self.0.try_lock().ok()?.verdict?;
+        (now.duration_since(since) < VERDICT_LIFETIME).then_some(is_safe)
     }
 
-    pub(super) fn suspect_peer(&self, is_suspect: bool) {
+    pub(super) fn judge_peer(&self, is_safe: bool) {
         if let Ok(mut table) = self.0.try_lock() {
-            table.is_peer_suspect = is_suspect;
+            table.verdict = Some((is_safe, Instant::now()));
         }
     }
 
@@ -147,6 +153,15 @@ mod tests {
         assert!(texts.has(TextKey(99_901)) && !texts.has(TextKey(99_900)));
         let table = texts.0.lock().unwrap();
         assert!(table.marks.capacity() <= 400 && table.order.capacity() <= 200);
+    }
+
+    #[test]
+    fn a_verdict_lapses() {
+        let texts = Texts::shared(b"verdict", 1).unwrap();
+        assert_eq!(texts.is_peer_safe(Instant::now()), None);
+        texts.judge_peer(true);
+        assert_eq!(texts.is_peer_safe(Instant::now()), Some(true));
+        assert_eq!(texts.is_peer_safe(Instant::now() + VERDICT_LIFETIME), None);
     }
 
     #[test]

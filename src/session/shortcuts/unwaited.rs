@@ -7,7 +7,7 @@ use super::failures::{Claim, Statement, Unconfirmed, use_of};
 use super::ledger::{Ledger, Savepoints};
 use super::probe::Verdict;
 use super::syntax::{MOST_STATEMENTS, Name, Verb, is_plain, statements};
-use super::texts::{TextKey, Texts};
+use super::texts::TextKey;
 use crate::protocol::frontend::Parse;
 use crate::result::Status;
 use crate::session::queue::{Hidden, Origin, Unwaited};
@@ -101,7 +101,7 @@ impl Session {
         let ledger = self.ledger.as_mut()?;
         ledger.results = 0;
         let parse = parse.filter(|_| is_alone && ledger.texts.is_some());
-        ledger.parsing = parse.as_ref().map(TextKey::of);
+        ledger.parsing = parse.map(|parse| TextKey::of(&parse, self.server.encoding));
 
         let shortcut = self.possible_shortcut(command, text, parse, is_nonblocking);
         shortcut.filter(|_| self.is_peer_trusted())
@@ -115,23 +115,19 @@ impl Session {
             Verdict::Off => false,
             Verdict::Safe => true,
             Verdict::Unprobed | Verdict::Probing(_) => {
-                !self.texts().is_some_and(Texts::is_peer_suspect)
+                (self.ledger.as_ref()).is_some_and(|ledger| ledger.is_peer_vouched_for)
             }
         };
         is_trusted && self.server.peer.is_direct
     }
 
-    /// Tells the connections that have not probed how this one's probe has ended.
+    /// Tells later connections how this one's probe has ended.
     pub(super) fn share_verdict(&self) {
-        if let (Some(texts), verdict @ (Verdict::Off | Verdict::Safe)) =
-            (self.texts(), self.server.peer.verdict)
+        if let Some(texts) = self.ledger.as_ref().and_then(|it| it.texts.as_ref())
+            && let Verdict::Off | Verdict::Safe = self.server.peer.verdict
         {
-            texts.suspect_peer(verdict == Verdict::Off);
+            texts.judge_peer(self.is_peer_trusted());
         }
-    }
-
-    fn texts(&self) -> Option<&Texts> {
-        self.ledger.as_ref()?.texts.as_ref()
     }
 
     fn possible_shortcut(
@@ -174,7 +170,8 @@ impl Session {
         is_nonblocking: bool,
     ) -> Option<Shortcut> {
         let ledger = self.ledger.as_mut()?;
-        (ledger.is_free(name) && ledger.texts.as_ref()?.has(ledger.parsing?)).then_some(())?;
+        let key = ledger.parsing?;
+        (ledger.is_free(name) && ledger.texts.as_ref()?.has(key)).then_some(())?;
         let frees_name = |sent: Sent<'_>| {
             let as_query = Sent {
                 kind: CommandKind::Simple,
@@ -193,6 +190,7 @@ impl Session {
             parse: Some(Unconfirmed {
                 claim: Claim::new(name),
                 statement: Statement::copy(parse).ok()?,
+                key,
                 number: 0,
                 is_name_reused,
             }),
