@@ -86,7 +86,7 @@ def test_it_is_off_behind_pgbouncer(program, server, newer_pgbouncer, version, m
 @pytest.fixture(params=["alone", "with_standby"])
 def behind_pgpool(request, new_cluster, shared_directory):
     with new_cluster() as primary:
-        primary.sql("CREATE TABLE work (n int); CREATE SCHEMA other")
+        primary.sql("CREATE TABLE work (n int)")
         backup = shared_directory / f"backup-{primary.port}"
         command = [primary.installation.tool("pg_basebackup"), "-d", primary.conninfo()]
         subprocess.run([*command, "-D", backup, "-R", "-c", "fast", "--no-sync"], check=True)
@@ -102,3 +102,12 @@ def test_it_is_off_behind_pgpool(program, behind_pgpool):
     for env in CACHE, BOTH, {**CACHE, "OXIPQ_POOL": 1}:
         assert verdicts(program, behind_pgpool, env) == ("off", "off")
     assert verdicts(program, behind_pgpool, BOTH, "BEGIN") == ("off", "off")
+
+
+def test_applications_behind_pgpool_see_what_stock_gives(program, new_cluster):
+    with new_cluster() as primary, pgpool(primary) as conninfo:
+        primary.sql("CREATE SCHEMA other")
+        # In most other walks, Pgpool-II hangs up on stock too.
+        for seed in 1, 3:
+            walk = program("queries/walk/applications")
+            walk.compare("walks", seed, 1, conninfo=conninfo, env=CACHE)
