@@ -73,12 +73,16 @@ impl Link {
     /// `PQisBusy`.
     pub(crate) fn is_busy(&mut self) -> Resumable<bool> {
         self.parse()?;
-        let is_busy = self.session.is_busy() && !self.is_broken();
-        if is_busy && let Err(error) = self.channel.before_callers_wait() {
-            self.on_stream_error(error);
-            return Ok(false);
-        }
-        Ok(is_busy)
+        Ok(self.session.is_busy() && !self.is_broken() && self.may_caller_wait())
+    }
+
+    // Not inlined, so that a result that is ready does not pay for its frame.
+    #[inline(never)]
+    fn may_caller_wait(&mut self) -> bool {
+        let prepared = self.channel.before_callers_wait();
+        prepared
+            .map_err(|error| self.on_stream_error(error))
+            .is_ok()
     }
 
     /// `PQgetResult`.
