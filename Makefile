@@ -155,7 +155,7 @@ VALGRIND_TESTS ?= tests/authentication/test_authentication.py tests/encryption/t
 test-valgrind: all venv
 	$(PYTEST) $(PYTEST_FLAGS) --valgrind $(VALGRIND_TESTS)
 
-# Fetches real drivers, and runs them on stock libpq and on ours: see docs/drivers.md.
+# Fetches real drivers, and runs them on stock libpq and on ours: see CONTRIBUTING.md.
 test-drivers: all venv
 	scripts/setup tests/drivers/debian-packages.txt
 	command -v npm >/dev/null || scripts/setup tests/drivers/debian-packages-node.txt
@@ -166,7 +166,7 @@ test-drivers: all venv
 	DRIVERS="$(DRIVERS)" tests/drivers/loopback-only \
 		$(VENV)/bin/pytest tests/drivers --verbose --profile=$(PROFILE) $(PYTEST_FLAGS)
 
-# Builds for other platforms, and tests each. PORTS chooses: see docs/platforms.md.
+# Builds for other platforms, and tests each. PORTS chooses: see CONTRIBUTING.md.
 test-ports:
 	scripts/setup scripts/debian-packages.txt tests/ports/debian-packages.txt
 	$(MAKE) --no-print-directory venv

@@ -1,4 +1,4 @@
-"""Fixtures, on top of those in tests/. docs/drivers.md is the introduction."""
+"""Fixtures, on top of those in tests/. CONTRIBUTING.md is the introduction."""
 
 import os
 import shutil
