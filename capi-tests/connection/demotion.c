@@ -3,6 +3,7 @@
 #include "support/test.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -79,19 +80,89 @@ static void a_transaction_ends_as_it_would_have(void)
     check_next_is_lost(conn);
 }
 
+/* The backend is stopped, so a call that waited for the check would come back with all flushed. */
+static void send_without_waiting(PGconn *conn, const char *sql)
+{
+    CHECK_INT(PQsetnonblocking(conn, 1), 0);
+    CHECK_INT(kill(PQbackendPID(conn), SIGSTOP), 0);
+    int is_sent = PQsendQueryParams(conn, sql, 0, NULL, NULL, NULL, NULL, 0);
+    int unflushed = PQflush(conn);
+    CHECK_INT(kill(PQbackendPID(conn), SIGCONT), 0);
+    CHECK(is_sent);
+    CHECK_INT(unflushed, 1);
+}
+
 static void in_an_event_loop(void)
+{
+    PGconn *flushing = connect_to_server(), *reading = connect_to_server();
+    PGconn *conns[] = {flushing, reading};
+
+    set_read_only("on");
+    for (size_t i = 0; i < LENGTH(conns); i++) {
+        EXEC(conns[i], "SELECT 1");
+        send_without_waiting(conns[i], UNSENT);
+        while (conns[i] == flushing && PQflush(flushing) == 1)
+            wait_for_socket(flushing, POLLIN | POLLOUT);
+        do
+            wait_for_socket(conns[i], POLLIN);
+        while (PQconsumeInput(conns[i]));
+        check_lost(conns[i]);
+    }
+}
+
+static void check_value(PGconn *conn, const char *value)
+{
+    PGresult *result = CHECK_STATUS(PQgetResult(conn), PGRES_TUPLES_OK);
+
+    CHECK_STR(PQgetvalue(result, 0, 0), value);
+    PQclear(result);
+    CHECK(PQgetResult(conn) == NULL);
+}
+
+static void raise_doubt(PGconn *conn)
+{
+    EXEC(conn, "RESET default_transaction_read_only");
+    EXEC(conn, "SET default_transaction_read_only = on");
+}
+
+/* Whatever the caller does next, the command goes out once the check has passed. */
+static void an_event_loop_that_is_read_only_by_choice(void)
 {
     PGconn *conn = connect_to_server();
 
-    set_read_only("on");
-    EXEC(conn, "SELECT 1");
-    CHECK_INT(PQsetnonblocking(conn, 1), 0);
-    CHECK(PQsendQueryParams(conn, UNSENT, 0, NULL, NULL, NULL, NULL, 0));
-    CHECK_INT(PQflush(conn), 0);
-    do
+    raise_doubt(conn);
+    send_without_waiting(conn, "SELECT 'only reads'");
+    while (PQisBusy(conn)) {
         wait_for_socket(conn, POLLIN);
-    while (PQconsumeInput(conn));
-    check_lost(conn);
+        CHECK(PQconsumeInput(conn));
+    }
+    check_value(conn, "only reads");
+
+    raise_doubt(conn);
+    send_without_waiting(conn, "SELECT 'turns to blocking'");
+    CHECK_INT(PQsetnonblocking(conn, 0), 0);
+    check_value(conn, "turns to blocking");
+
+    raise_doubt(conn);
+    CHECK(PQenterPipelineMode(conn));
+    send_without_waiting(conn, "SELECT 'first'");
+    CHECK(PQsendQueryParams(conn, "SELECT 'second'", 0, NULL, NULL, NULL, NULL, 0));
+    CHECK(PQpipelineSync(conn));
+    check_value(conn, "first");
+    check_value(conn, "second");
+    PQclear(CHECK_STATUS(PQgetResult(conn), PGRES_PIPELINE_SYNC));
+    CHECK(PQexitPipelineMode(conn));
+
+    /* A server that does not answer gets the command after a second. */
+    raise_doubt(conn);
+    CHECK_INT(kill(PQbackendPID(conn), SIGSTOP), 0);
+    PQsendQuery(conn, "SELECT 'late'");
+    while (PQflush(conn) == 1)
+        poll(NULL, 0, 10);
+    CHECK_INT(kill(PQbackendPID(conn), SIGCONT), 0);
+    check_value(conn, "late");
+    EXEC(conn, "SELECT 1");
+    PQfinish(conn);
 }
 
 static void send_in_pipeline(PGconn *conn, const char *sql)
@@ -173,11 +244,15 @@ static void read_only_by_choice(void)
 {
     PGconn *conn = connect_to_server();
 
-    EXEC(conn, "SET default_transaction_read_only = on");
-    EXEC(conn, "SELECT 1");
-    PQclear(CHECK_STATUS(PQexec(conn, "CREATE TABLE refused ()"), PGRES_FATAL_ERROR));
-    EXEC(conn, "SELECT 1");
-    EXEC(conn, "RESET default_transaction_read_only");
+    for (int is_nonblocking = 0; is_nonblocking < 2; is_nonblocking++) {
+        CHECK_INT(PQsetnonblocking(conn, is_nonblocking), 0);
+        EXEC(conn, "SET default_transaction_read_only = on");
+        EXEC(conn, "SELECT 1");
+        PQclear(CHECK_STATUS(PQexec(conn, "CREATE TABLE refused ()"), PGRES_FATAL_ERROR));
+        EXEC(conn, "BEGIN");
+        EXEC(conn, "COMMIT");
+        EXEC(conn, "RESET default_transaction_read_only");
+    }
     PQfinish(conn);
 }
 
@@ -245,7 +320,8 @@ static void a_promoted_standby(void)
 }
 
 SCENARIOS(SCENARIO(after_a_refused_write), SCENARIO(a_transaction_ends_as_it_would_have),
-          SCENARIO(in_an_event_loop), SCENARIO(in_a_pipeline),
+          SCENARIO(in_an_event_loop), SCENARIO(an_event_loop_that_is_read_only_by_choice),
+          SCENARIO(in_a_pipeline),
           SCENARIO(the_programs_own_setting_is_no_demotion), SCENARIO(other_sessions_are_kept),
           SCENARIO(a_demotion_that_was_undone), SCENARIO(in_a_forked_child),
           SCENARIO(read_only_by_choice), SCENARIO(a_promoted_standby))

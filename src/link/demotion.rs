@@ -10,7 +10,7 @@ use crate::conninfo::TargetSession;
 use crate::protocol::frontend::Bodyless;
 use crate::session::{Logged, Sent, TargetQuery};
 use crate::sys::poll::Interest;
-use crate::transport::{StreamError, WritePolicy};
+use crate::transport::{ReadPolicy, StreamError, WritePolicy};
 
 /// After this long the command goes out behind the query, and the next one asks again.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -41,41 +41,61 @@ impl Link {
             self.session.server.doubt = None;
             return Ok(false);
         }
+        if self.channel.is_held() {
+            return self.review_hold().map(|_| false);
+        }
         let may_ask = self.is_open() && self.channel.write_failure().is_none();
         if !(may_ask && self.session.must_ask_target(self.target, &command)) {
             return Ok(false);
         }
-        match self.ask_target()? {
-            Some(false) => {}
-            Some(true) => {
-                self.session.server.doubt = None;
-                return Ok(false);
+        let deadline = self.ask_target()?;
+        // In non-blocking mode the command waits in the outbox instead.
+        while self.channel.is_held() && !self.is_nonblocking() {
+            _ = self.channel.wait(Interest::Read, Some(deadline));
+            if self.review_hold()? {
+                self.session.queue_command(command);
+                self.observe();
+                return Ok(true);
             }
-            None => return Ok(false),
         }
-        self.send(&Bodyless::Terminate, WritePolicy::Now)?;
-        let stopped = self.channel.stop_writing(StreamError::Demoted);
-        stopped.map_err(|error| self.on_stream_error(error))?;
-        self.session.queue_command(command);
-        self.observe();
-        Ok(true)
+        Ok(false)
     }
 
-    /// Whether the session meets its target. `None` if no answer has come in time.
-    fn ask_target(&mut self) -> Result<Option<bool>, Logged> {
+    /// Sends the query, and holds back what follows until the time that it returns. Some poolers are
+    /// put out of step by a command that does not wait for the answer.
+    fn ask_target(&mut self) -> Result<Instant, Logged> {
         self.follow_forks()?;
         let reserved = self.session.reserve_for_leads();
         reserved.map_err(|error| self.fail(error))?;
         self.send(&TargetQuery, WritePolicy::Now)?;
         self.session.queue_target_query();
+        self.flush_all()?;
         let deadline = Instant::now() + LONGEST_WAIT;
-        loop {
-            let meets = (self.session).meets_target(self.target, self.channel.inbox.unparsed());
-            let has_more = meets.is_none()
-                && matches!(self.channel.wait(Interest::Read, Some(deadline)), Ok(true))
-                && self.read_quietly();
-            if !has_more {
-                return Ok(meets);
+        self.channel.held_until = Some(deadline);
+        Ok(deadline)
+    }
+
+    /// Ends the hold if the answer has come, or is late. Says whether the session has been ended,
+    /// with nothing sent of what was held.
+    #[cold]
+    pub(super) fn review_hold(&mut self) -> Result<bool, Logged> {
+        // The next read meets a failure again, and reports it.
+        let is_lost = self.channel.read(ReadPolicy::UntilBacklogIsFull).is_err();
+        let meets = (self.session).meets_target(self.target, self.channel.inbox.unparsed());
+        (self.channel.held_until)
+            .take_if(|end| meets.is_some() || is_lost || *end <= Instant::now());
+        match meets {
+            None => Ok(false),
+            Some(true) => {
+                self.session.server.doubt = None;
+                Ok(false)
+            }
+            Some(false) => {
+                self.channel.outbox.clear();
+                self.send(&Bodyless::Terminate, WritePolicy::Now)?;
+                let stopped = self.channel.stop_writing(StreamError::Demoted);
+                stopped.map_err(|error| self.on_stream_error(error))?;
+                Ok(true)
             }
         }
     }

@@ -76,6 +76,9 @@ impl Link {
     }
 
     pub(crate) fn flush(&mut self) -> Result<Flushed, Logged> {
+        if self.channel.is_held() {
+            self.review_hold()?;
+        }
         let flushed = self.channel.flush();
         let flushed = flushed.map_err(|error| self.on_stream_error(error))?;
         self.observe();
@@ -90,7 +93,10 @@ impl Link {
     /// Flushes everything, waiting if need be even in non-blocking mode.
     pub(super) fn flush_all(&mut self) -> Result<(), Logged> {
         while self.flush()? == Flushed::Partly {
-            self.wait(Interest::Either, None)?;
+            match self.channel.held_until {
+                None => self.wait(Interest::Either, None)?,
+                end => self.wait(Interest::Read, end)?,
+            };
         }
         Ok(())
     }
@@ -99,7 +105,12 @@ impl Link {
     pub(crate) fn read(&mut self, policy: ReadPolicy) -> Result<bool, Logged> {
         let read = self.channel.read(policy);
         self.observe();
-        read.map_err(|error| self.on_stream_error(error))
+        let has_read = read.map_err(|error| self.on_stream_error(error))?;
+        if has_read && self.channel.is_held() {
+            // The caller may now wait for nothing but the reply to what is held.
+            self.flush()?;
+        }
+        Ok(has_read)
     }
 
     /// Says whether the stream became ready before `deadline`.

@@ -86,6 +86,8 @@ impl Link {
 
     /// Sends Terminate if the connection is open, and then resets the link and its error log.
     pub(crate) fn close(&mut self) {
+        // A caller may send a command and hang up.
+        self.channel.held_until = None;
         if self.is_open() && self.session.has_shortcuts() {
             self.await_unwaited();
         }

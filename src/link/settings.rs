@@ -42,7 +42,8 @@ impl Link {
     pub(crate) fn set_nonblocking(&mut self, is_nonblocking: bool) -> bool {
         if self.channel.is_nonblocking != is_nonblocking {
             self.clear_old_errors();
-            if self.flush() != Ok(Flushed::All) {
+            let is_released = !self.channel.is_held() || self.flush_all().is_ok();
+            if !is_released || self.flush() != Ok(Flushed::All) {
                 return false;
             }
             self.channel.is_nonblocking = is_nonblocking;

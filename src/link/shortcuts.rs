@@ -53,6 +53,7 @@ impl Link {
         let begin = text.and_then(|text| self.session.unwaited_begin(command.kind, text));
         let is_unwaited = (shortcut.is_some() || begin.is_some())
             && matches!(clearance, Clearance::Send(None))
+            && !self.channel.is_held()
             && self.is_server_quiet();
         if is_unwaited {
             self.guard_reset(true)?;

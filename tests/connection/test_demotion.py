@@ -44,6 +44,17 @@ def test_with_the_other_settings(program, primary, home):
     assert len(parse_events(log, "lost")) == 1
 
 
+@pytest.mark.parametrize(
+    "scenario",
+    ["in_an_event_loop", "an_event_loop_that_is_read_only_by_choice", "read_only_by_choice"],
+)
+def test_a_held_command_with_the_other_settings(program, primary, scenario):
+    env = {**ON, "OXIPQ_PIPELINE_BEGIN": 1, "OXIPQ_STATEMENT_CACHE": 100, "OXIPQ_POOL": 2}
+    env |= {"OXIPQ_QUERY_TIMEOUT": "1min", "OXIPQ_LOG": "log"}
+    conninfo = primary.conninfo(target_session_attrs="read-write")
+    program("connection/demotion").on_ours(scenario, conninfo=conninfo, env=env)
+
+
 def test_a_promoted_standby(program, primary, new_cluster):
     with standby_of(primary, new_cluster) as standby:
         demotion = program("connection/demotion")

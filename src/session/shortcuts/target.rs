@@ -7,7 +7,7 @@ use std::ffi::CStr;
 use crate::conninfo::TargetSession;
 use crate::protocol::backend::{Message, tag};
 use crate::protocol::frontend::{BindAndExecute, Bodyless, Close, Parse, Request, Sink, Target};
-use crate::session::queue::Hidden;
+use crate::session::queue::{Hidden, Origin};
 use crate::session::{CommandKind, Sent, Session, Transaction};
 use crate::text::sql::{self, Kind};
 
@@ -75,16 +75,24 @@ impl Session {
         self.queue_hidden(Hidden::Target, CommandKind::Sync);
     }
 
-    /// Looks ahead for the answer to the last entry, a [`TargetQuery`]. `None` if it has not all
-    /// arrived. A server that cannot say keeps its session.
+    /// Looks ahead for the answer to the last [`TargetQuery`]. `None` if it has not arrived. A server
+    /// that cannot say keeps its session.
     pub(crate) fn meets_target(&self, target: TargetSession, unparsed: &[u8]) -> Option<bool> {
-        let (mut owed, mut meets) = (self.queue.hidden_syncs(u64::MAX), true);
+        let entries = self.queue.hidden_entries();
+        let queries = entries.filter(|(_, entry)| entry.origin == Origin::Hidden(Hidden::Target));
+        let Some((number, _)) = queries.last() else {
+            return Some(true);
+        };
+        let mut earlier = self.queue.hidden_syncs(number);
         for message in Message::all(unparsed) {
-            match (message.tag, owed, message.body) {
-                (tag::READY_FOR_QUERY, ..=1, _) => return Some(meets),
-                (tag::READY_FOR_QUERY, ..) => owed -= 1,
-                (tag::DATA_ROW, 1, &[0, 2, 0, 0, 0, 1, standby, 0, 0, 0, 1, read_only]) => {
-                    meets = target.accepts(standby == b't', read_only == b't');
+            match (message.tag, earlier, message.body) {
+                (tag::READY_FOR_QUERY, 0, _) => return Some(true),
+                (tag::READY_FOR_QUERY, ..) => earlier -= 1,
+                // The parser may take this row before the rest has arrived.
+                (tag::DATA_ROW, 0, &[0, 2, 0, 0, 0, 1, standby, 0, 0, 0, 1, read_only])
+                    if !target.accepts(standby == b't', read_only == b't') =>
+                {
+                    return Some(false);
                 }
                 _ => {}
             }

@@ -76,6 +76,8 @@ pub(crate) struct Channel<S = Stream> {
     pub(crate) outbox: Outbox,
     pub(crate) busy_poll: Option<BusyPoll>,
     pub(crate) is_nonblocking: bool,
+    /// While this is set, whatever is sent stays in the outbox. The layer above clears it.
+    pub(crate) held_until: Option<Instant>,
     /// The most memory that the application allows one result.
     pub(crate) result_limit: Option<usize>,
     /// The error of a failed write. It is held back, so that the server's last message can be read
@@ -96,6 +98,7 @@ impl<S> Default for Channel<S> {
             outbox: Outbox::default(),
             busy_poll: None,
             is_nonblocking: false,
+            held_until: None,
             result_limit: None,
             write_failure: None,
             is_write_failure_local: false,
@@ -140,7 +143,7 @@ impl Channel {
 
     /// Exchanges the stream for `other`, and drops what was not yet written.
     pub(crate) fn swap_stream(&mut self, other: &mut Detached) {
-        self.monitor = None;
+        (self.monitor, self.held_until) = (None, None);
         mem::swap(&mut self.stream, &mut other.stream);
         mem::swap(&mut self.turns, &mut other.turns);
         mem::swap(&mut self.inbox, &mut other.inbox);
@@ -250,11 +253,15 @@ impl<S: Wait> Channel<S> {
 
     /// Drops the stream and whatever is buffered, in either direction.
     pub(crate) fn disconnect(&mut self) {
-        self.monitor = None;
+        (self.monitor, self.held_until) = (None, None);
         forks::drop_stream(&mut self.stream, &mut self.turns);
         self.inbox = Inbox::default();
         self.read_ahead.reset();
         self.outbox.clear();
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.held_until.is_some()
     }
 
     pub(crate) fn has_unsent(&self) -> bool {
@@ -285,7 +292,7 @@ impl<S: Wait> Channel<S> {
             busy_poll.on_write();
         }
         loop {
-            if self.monitor.is_some() && !self.await_cancel()? {
+            if self.is_held() || self.monitor.is_some() && !self.await_cancel()? {
                 self.outbox.push_remainder(parts);
                 return Ok(Flushed::Partly);
             }
