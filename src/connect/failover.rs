@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::Connector;
 use super::finding::Finding;
 use super::race::ATTEMPT_DELAY;
 use super::recent_failures::{Endpoint, Fact};
 use super::stage::Stage;
-use super::{Connector, Mode};
 use crate::link::Link;
 use crate::sys::address::SocketAddress;
 
@@ -47,10 +47,9 @@ impl Connector {
     /// ruby-pg keeps to `connect_timeout` by itself, and then leaves the connect to its garbage
     /// collector. So the attempt counts as silent from that time on, unless it has ended.
     pub(super) fn expect_answer(&self) {
-        let is_callers_timeout = self.mode == Mode::Polling && !self.config.settings.async_connect;
         let is_patient = self.attempt().is_some_and(|at| at.haste.is_none());
         if self.has_failover()
-            && is_callers_timeout
+            && self.is_callers_timeout()
             && is_patient
             && let Ok(Some(timeout)) = self.config.connect_timeout()
         {

@@ -96,9 +96,12 @@ impl Connector {
             (Stage::At(_), Stage::NextHost) if is_not_ready(link.server()) => {
                 Some(Finding::NotReady)
             }
-            (Stage::At(_), Stage::NextHost) => Some(Finding::WrongKind {
-                is_standby: link.server().parameter(c"in_hot_standby") == Some(c"on"),
-            }),
+            // PgBouncer logs a client in without its server, and then fails the target's query.
+            (Stage::At(_), Stage::NextHost) => {
+                said_by_pgbouncer(link).or(Some(Finding::WrongKind {
+                    is_standby: link.server().parameter(c"in_hot_standby") == Some(c"on"),
+                }))
+            }
             (Stage::NextHost | Stage::Resolving(_), Stage::NextHost)
             | (Stage::Racing(_), Stage::NextAddress) => return self.remember_host_failure(),
             _ => None,

@@ -267,7 +267,7 @@ impl Connector {
         self.enter(first, link);
         // Nothing is read this early, so there is no notice to lose.
         let is_under_way = has_variables
-            && self.enforce_timeout_if_async(link).is_ok()
+            && self.enforce_timeout_if_polling(link).is_ok()
             && matches!(self.advance(link), Ok(PollStatus::Pending(_)))
             && self.prepare_first_wait(link).is_ok();
         if !is_under_way {

@@ -109,12 +109,23 @@ impl Connector {
         armed
     }
 
-    /// Under `OXIPQ_ASYNC_CONNECT`, a polling connect keeps to `connect_timeout` too.
-    pub(super) fn enforce_timeout_if_async(&mut self, link: &mut Link) -> Result<(), Logged> {
-        match self.config.settings.async_connect {
-            true => self.enforce_timeout(link),
-            false => Ok(()),
+    /// Under `OXIPQ_ASYNC_CONNECT`, a polling connect keeps to `connect_timeout` too. Under
+    /// `OXIPQ_FAILOVER` alone, it does so to get to the next host.
+    pub(super) fn enforce_timeout_if_polling(&mut self, link: &mut Link) -> Result<(), Logged> {
+        if self.config.settings.async_connect {
+            return self.enforce_timeout(link);
         }
+        if self.mode == Mode::Polling && self.has_failover() && self.config.hosts.len() > 1 {
+            // Stock's polling connect takes any value.
+            self.connect_timeout = self.config.connect_timeout().ok().flatten();
+            self.restart_clock();
+        }
+        Ok(())
+    }
+
+    /// Whether `connect_timeout` is left to the caller.
+    pub(super) fn is_callers_timeout(&self) -> bool {
+        self.mode == Mode::Polling && !self.config.settings.async_connect
     }
 
     fn enforce_timeout(&mut self, link: &mut Link) -> Result<(), Logged> {
@@ -139,6 +150,7 @@ impl Connector {
         };
         self.deadline = self
             .connect_timeout
+            .filter(|_| must_be_first || !self.is_callers_timeout())
             .and_then(|limit| start.checked_add(limit.saturating_sub(lead)));
     }
 

@@ -360,7 +360,15 @@ def test_a_stall_after_the_first_answer_is_cut_short_for_another_address(with_ow
     assert outcomes == ["abandoned", str(server.port), "early", str(server.port)]
 
 
-def test_an_attempt_that_is_left_to_a_garbage_collector(with_own_timeout, server):
+def test_an_attempt_that_is_left_to_a_garbage_collector(with_own_timeout):
     with black_hole() as dead, with_own_timeout(1000, "keep") as connect:
-        conninfo = among(port_of(dead), server.port, connect_timeout=1)
-        assert [connect(conninfo), connect(conninfo)] == ["abandoned", str(server.port)]
+        conninfo = among(port_of(dead), connect_timeout=1)
+        assert [connect(conninfo), connect(conninfo)] == ["abandoned", "early"]
+
+
+def test_a_polling_connect_times_out_at_every_host_but_the_last(with_own_timeout, server):
+    with black_hole() as dead, black_hole() as last, with_own_timeout(1500) as connect:
+        assert connect(among(port_of(dead), server.port, connect_timeout=1)) == str(server.port)
+        assert connect(among(server.port, port_of(dead), connect_timeout="x")) == str(server.port)
+        unfit = among(server.port, port_of(last), target_session_attrs="standby", connect_timeout=1)
+        assert connect(unfit) == "abandoned"

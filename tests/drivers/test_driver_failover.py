@@ -16,6 +16,7 @@ import pytest
 from pooler import pgbouncer, pgpool
 from support import wire
 from support.black_hole import black_hole
+from support.events import parse_events
 from support.project import output_of, require_command
 from support.replication import frozen, promote, set_read_only, standby_of
 from support.scripted import ScriptedServer
@@ -219,10 +220,9 @@ end
             for process in processes
         )
     for first, *later in psycopg, plain_ruby, async_ruby:
-        assert first > 1.5
+        # ruby-pg gives up on all hosts at its own timeout, unless ours comes first.
+        assert 1.5 < first < 10
         assert [seconds < 1.5 for seconds in later] == [True, True]
-    # ruby-pg gives up on all hosts at its own timeout, unless ours comes first.
-    assert async_ruby[0] < 10
 
 
 @pytest.mark.parametrize(
@@ -287,6 +287,30 @@ def test_a_full_pgbouncer_is_waited_for_and_its_refusal_is_not(logins, server, h
             wait_until(lambda: (home / "log").read_text().count("08P01") >= 2, "a retry")
         assert waiting.result()[0].ok
     assert "authentication failed" in refused.error
+
+
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_a_pgbouncer_that_has_lost_its_server(
+    logins, server, new_cluster, newer_pgbouncer, home, is_newer
+):
+    """It says so when it needs the server: for the target's query, or to look a user up."""
+    executable = newer_pgbouncer if is_newer else require_command("pgbouncer")
+    with contextlib.ExitStack() as stack:
+        with new_cluster() as lost:
+            pooler = pgbouncer(executable, lost, server_login_retry=60, auth_user="postgres")
+            conninfo = stack.enter_context(pooler) + " target_session_attrs=read-write"
+            assert logins.on_ours(conninfo)[0].ok
+        # Its first client waits for the server. The later ones are turned away.
+        first = f"{conninfo} connect_timeout=1 oxipq_failover=1"
+        wait_until(lambda: "server_login_retry" in logins.on_ours(first)[0].error, "a refusal")
+        # The second host has no such database, which ends each connect.
+        ports = [port_in(conninfo), server.port]
+        both = f"{conninfo} host=127.0.0.1,127.0.0.1 port={ports[0]},{ports[1]}"
+        for user, target in ("postgres", "read-write"), ("unlisted", "any"):
+            twice = [f"{both} user={user} target_session_attrs={target}"] * 2
+            logins.on_ours(*twice, env={"OXIPQ_FAILOVER": 1, "OXIPQ_LOG": user})
+            events = parse_events((home / user).read_bytes(), "connect")
+            assert [event["port"] for event in events] == [*ports, ports[1]]
 
 
 def test_pgpool_is_not_mistaken_for_its_standby(program, new_cluster):
