@@ -21,6 +21,14 @@ pub(super) enum Haste {
     Throughout,
 }
 
+/// A host that was cut short in favour of the others gets its time if none of them serves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SecondChance {
+    NotOwed,
+    Owed,
+    Given,
+}
+
 impl Connector {
     pub(super) fn has_failover(&self) -> bool {
         self.config.settings.failover && self.is_session()
@@ -31,11 +39,21 @@ impl Connector {
         let has_alternative = || {
             self.route.has_hopeful_next() || self.lone.is_some_and(|lone| lone.has_hopeful_other())
         };
-        if endpoint.is_suspect() && has_alternative() {
+        if endpoint.is_suspect() && self.second_chance != SecondChance::Given && has_alternative() {
             Some(Haste::Throughout)
         } else {
             endpoint.was_just_silent().then_some(Haste::UntilHeard)
         }
+    }
+
+    /// The stage that begins another round at once, if one is owed.
+    pub(super) fn give_second_chance(&mut self) -> Option<Stage> {
+        (self.second_chance == SecondChance::Owed).then(|| {
+            self.second_chance = SecondChance::Given;
+            Stage::Pausing {
+                until: Instant::now(),
+            }
+        })
     }
 
     /// When to give up on an address that was silent moments ago.

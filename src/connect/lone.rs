@@ -137,8 +137,10 @@ impl Lone {
         }
     }
 
+    /// An old failure counts too. Otherwise rare connects would always cut a slow primary short for
+    /// its standby.
     pub(super) fn has_hopeful_other(self) -> bool {
-        self.best_other()
+        self.best_other(|other| Hope::of(other.finding))
             .is_some_and(|(hope, _)| hope == Hope::Good)
     }
 
@@ -146,7 +148,7 @@ impl Lone {
     /// unless they are standbys: then a primary may well be further down the list.
     pub(super) fn is_best_hope(self) -> bool {
         let own = Hope::of(self.finding);
-        match self.best_other() {
+        match self.best_other(Member::hope) {
             _ if self.has_second_pass => false,
             None => self.seems_alone,
             Some((other, is_followed)) => {
@@ -156,12 +158,12 @@ impl Lone {
     }
 
     /// The best hope among the rest of the list, and whether this address is followed.
-    fn best_other(self) -> Option<(Hope, bool)> {
+    fn best_other(self, hope: fn(&Member) -> Hope) -> Option<(Hope, bool)> {
         let members = MEMBERS.lock();
         let own = members.iter().find(|member| member.key == self.key)?;
         let others =
             (members.iter()).filter(|other| other.list == own.list && other.key != own.key);
-        Some((others.map(Member::hope).max()?, own.is_followed))
+        Some((others.map(hope).max()?, own.is_followed))
     }
 }
 

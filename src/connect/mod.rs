@@ -56,6 +56,7 @@ use crate::sys::waker::Waker;
 use crate::transport::tls::Passphrase;
 use attempt::{Context, IpText};
 use error::{Error, invalid_state};
+use failover::SecondChance;
 use finding::Finding;
 use lone::Lone;
 use record::{Outcome, Record};
@@ -110,6 +111,7 @@ pub(crate) struct Connector {
     waker: Option<Waker>,
     retry: Option<Retry>,
     lone: Option<Lone>,
+    second_chance: SecondChance,
     /// A server has refused a password or a token that was sent encrypted.
     was_secret_refused: bool,
     /// As a C string, once a server has refused the connect.
@@ -169,6 +171,7 @@ impl Connector {
             waker: None,
             retry: None,
             lone: None,
+            second_chance: SecondChance::NotOwed,
             was_secret_refused: false,
             sqlstate: None,
             record: None,
@@ -256,6 +259,7 @@ impl Connector {
         link.reset();
         self.route.rewind();
         (self.retry, self.lone) = (self.new_retry(), self.new_lone());
+        self.second_chance = SecondChance::NotOwed;
         self.attempt = None;
         self.was_secret_refused = false;
         *link.redactor() = Some(Redactor::new(self.config.clone()));

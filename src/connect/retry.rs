@@ -36,7 +36,9 @@ impl Connector {
 
     /// The stage that follows a failed round, if there is to be another.
     pub(super) fn pause(&mut self) -> Option<Stage> {
-        let (retry, now) = (self.retry.as_mut()?, Instant::now());
+        let (Some(retry), now) = (&mut self.retry, Instant::now()) else {
+            return self.give_second_chance();
+        };
         if !mem::take(&mut retry.may_help) || now >= retry.end {
             return None;
         }

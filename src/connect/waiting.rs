@@ -6,7 +6,7 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-use super::failover::Haste;
+use super::failover::{Haste, SecondChance};
 use super::finding::Finding;
 use super::reuse::ReuseStage;
 use super::stage::{AttemptStage, Pause, Stage, Wait};
@@ -263,6 +263,11 @@ impl Connector {
     fn time_out(&mut self, error: Error, link: &mut Link) {
         if let Some(attempt) = &mut self.attempt {
             attempt.finding = Some(Finding::of(&error));
+            let is_cut_short =
+                matches!(error, Error::StillSilent) && attempt.haste == Some(Haste::Throughout);
+            if is_cut_short && self.lone.is_none() {
+                self.second_chance = SecondChance::Owed;
+            }
         }
         let (error, next) = match (&self.stage, self.host()) {
             (Stage::Resolving(_), Some(host)) => {

@@ -372,3 +372,37 @@ def test_a_polling_connect_times_out_at_every_host_but_the_last(with_own_timeout
         assert connect(among(server.port, port_of(dead), connect_timeout="x")) == str(server.port)
         unfit = among(server.port, port_of(last), target_session_attrs="standby", connect_timeout=1)
         assert connect(unfit) == "abandoned"
+
+
+@pytest.fixture
+def slow_primary():
+    """It answers the first packet at once. The first login stalls, and the later ones take 0.7 s."""
+    is_first = iter([True])
+
+    def serve(client):
+        client.read_startup()
+        if not next(is_first, False):
+            time.sleep(0.7)
+            with contextlib.suppress(OSError):
+                client.send(wire.greeting())
+        client.wait_for_hangup()
+
+    with ScriptedServer(serve) as peer:
+        yield peer
+
+
+def test_a_slow_host_gets_its_time_if_no_other_serves(with_own_timeout, slow_primary, closed_port):
+    with with_own_timeout(2000) as connect:
+        # Under another name, so that the host keeps its place, as it would ten seconds later.
+        assert connect(among(slow_primary.port, hostaddr="127.0.0.1")) == "abandoned"
+        assert connect(among(slow_primary.port, closed_port)) == str(slow_primary.port)
+
+
+def test_a_slow_address_is_not_cut_short_for_one_that_failed_long_ago(
+    with_own_timeout, slow_primary, closed_port
+):
+    slow, other = (among(port, hostaddr="127.0.0.1") for port in (slow_primary.port, closed_port))
+    with with_own_timeout(2000) as connect:
+        assert [connect(slow), connect(other)] == ["abandoned", "failed"]
+        time.sleep(10.2)
+        assert connect(slow) == str(slow_primary.port)
