@@ -61,8 +61,7 @@ impl Link {
         Ok(false)
     }
 
-    /// Sends the query, and holds back what follows until the time that it returns. Some poolers are
-    /// put out of step by a command that does not wait for the answer.
+    /// Sends the query, and holds back what follows until the time that it returns.
     fn ask_target(&mut self) -> Result<Instant, Logged> {
         self.follow_forks()?;
         let reserved = self.session.reserve_for_leads();

@@ -376,7 +376,7 @@ def test_a_polling_connect_times_out_at_every_host_but_the_last(with_own_timeout
 
 @pytest.fixture
 def slow_primary():
-    """It answers the first packet at once. The first login stalls, and the later ones take 0.7 s."""
+    """It answers the first packet at once. The first login stalls, and later ones take 0.7 s."""
     is_first = iter([True])
 
     def serve(client):
