@@ -251,7 +251,8 @@ pub unsafe extern "C-unwind" fn PQsocket(conn: *const PGconn) -> c_int {
     // SAFETY: `conn` is NULL or live.
     unsafe {
         read_client(conn, None, |client| {
-            client.link.on_socket_asked();
+            let is_pooled = client.connector.config().settings.pool > 0;
+            client.link.on_socket_asked(is_pooled);
             client.connector.descriptor(&client.link)
         })
     }

@@ -59,7 +59,7 @@ pub(crate) struct Link {
     tenancy: Option<Box<pool::Tenancy>>,
     /// Whether the pool has the backend, once that is decided.
     keeping: Option<Result<(), Reason>>,
-    /// `PQsocket` has been called.
+    /// `PQsocket` has been called, with the pool on.
     is_socket_known: AtomicBool,
     state: State,
     observer: Option<Box<observer::Observer>>,

@@ -25,8 +25,10 @@ impl Link {
 
     /// The caller may be about to wait on the socket, perhaps as a forked child. If that can have no
     /// watchdog, its next call that can fail says so.
-    pub(crate) fn on_socket_asked(&self) {
-        self.is_socket_known.store(true, Relaxed);
+    pub(crate) fn on_socket_asked(&self, is_pooled: bool) {
+        if is_pooled {
+            self.is_socket_known.store(true, Relaxed);
+        }
         _ = self.channel.timeouts().map(Timeouts::follow_fork);
     }
 
