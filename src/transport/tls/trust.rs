@@ -184,7 +184,15 @@ impl Bundle {
         let contents = raw::load_public(&bytes)?;
         let store = store_of(&contents)?.build();
         let bundle = try_share(Self { contents, store }).map_err(|_| Reason::NO_MEMORY)?;
-        cache.insert(bytes, Arc::clone(&bundle));
+        // OpenSSL reports no error if it lacks memory for a certificate's key.
+        if bundle
+            .contents
+            .certificates
+            .iter()
+            .all(|root| raw::has_public_key(root))
+        {
+            cache.insert(bytes, Arc::clone(&bundle));
+        }
         Ok(bundle)
     }
 }

@@ -11,7 +11,7 @@ use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{GeneralNameRef, X509Ref};
 use openssl_sys::{self as ffi, X509_STORE};
 
-use super::{Contents, Reason, c_str, check, clear_errors, owned};
+use super::{Contents, Reason, c_str, check, clear_errors, non_null, owned};
 use crate::text::message::Text;
 use crate::transport::tls::names::Name;
 
@@ -24,6 +24,7 @@ unsafe extern "C" {
         file: *const c_char,
         directory: *const c_char,
     ) -> c_int;
+    fn X509_get0_pubkey(certificate: *const ffi::X509) -> *mut ffi::EVP_PKEY;
     fn X509_get_signature_info(
         certificate: *mut ffi::X509,
         digest: *mut c_int,
@@ -31,6 +32,11 @@ unsafe extern "C" {
         bits: *mut c_int,
         flags: *mut u32,
     ) -> c_int;
+}
+
+pub(crate) fn has_public_key(certificate: &X509Ref) -> bool {
+    // SAFETY: the certificate is live, and keeps the key that it returns.
+    non_null(unsafe { X509_get0_pubkey(certificate.as_ptr()) }).is_ok()
 }
 
 pub(crate) fn new_store() -> Result<X509StoreBuilder, Reason> {
