@@ -45,7 +45,7 @@ const FIELDS: [(&str, Field); 5] = [
     ("dbname", Field::DbName),
 ];
 
-pub(in crate::conninfo) struct Section {
+pub(in super::super) struct Section {
     field: Field,
     /// Separated by commas.
     patterns: Value,
@@ -53,10 +53,10 @@ pub(in crate::conninfo) struct Section {
 
 /// What sections are matched against. A part that is not known matches nothing.
 #[derive(Clone, Copy)]
-pub(in crate::conninfo) struct Subject<'a> {
-    pub(in crate::conninfo) program: Option<&'a [u8]>,
-    pub(in crate::conninfo) config: Option<&'a Config>,
-    pub(in crate::conninfo) hosts: &'a [Host],
+pub(in super::super) struct Subject<'a> {
+    pub(in super::super) program: Option<&'a [u8]>,
+    pub(in super::super) config: Option<&'a Config>,
+    pub(in super::super) hosts: &'a [Host],
 }
 
 impl Section {
@@ -69,11 +69,11 @@ impl Section {
     }
 
     /// Whether a connection decides if it matches, and not the program alone.
-    pub(in crate::conninfo) fn is_about_connections(&self) -> bool {
+    pub(in super::super) fn is_about_connections(&self) -> bool {
         self.field != Field::Program
     }
 
-    pub(in crate::conninfo) fn matches(&self, subject: Subject<'_>) -> bool {
+    pub(in super::super) fn matches(&self, subject: Subject<'_>) -> bool {
         let option = |key| subject.config.map(|config| config.options.bytes(key));
         let text = match self.field {
             Field::Program => subject.program,

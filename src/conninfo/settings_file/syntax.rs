@@ -45,7 +45,7 @@ pub(crate) enum Mistake {
 }
 
 impl Mistake {
-    pub(in crate::conninfo) fn setting(&self) -> Option<Setting> {
+    pub(in super::super) fn setting(&self) -> Option<Setting> {
         match *self {
             Self::NoEqualsSign(setting)
             | Self::Misspelt(_, setting)

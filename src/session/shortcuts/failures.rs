@@ -293,7 +293,7 @@ impl Session {
     }
 
     /// Replaces the server's `error` by the hidden one that has caused it, if any has.
-    pub(in crate::session) fn trace_back(&mut self, error: &mut Report) {
+    pub(in super::super) fn trace_back(&mut self, error: &mut Report) {
         let (Some(ledger), false) = (&mut self.ledger, error.ends_session()) else {
             return;
         };

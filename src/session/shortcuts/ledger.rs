@@ -45,7 +45,7 @@ impl Savepoints {
 }
 
 #[derive(Default)]
-pub(in crate::session) struct Ledger {
+pub(in super::super) struct Ledger {
     /// `OXIPQ_PIPELINE_BEGIN` is on.
     pub(super) pipelines_begin: bool,
     /// Only under `OXIPQ_STATEMENT_CACHE`.
@@ -201,7 +201,7 @@ impl Ledger {
 impl Session {
     /// Takes in the result that the caller is about to get, and may put a hidden failure in its place.
     #[cold]
-    pub(in crate::session) fn account_for_result(&mut self) {
+    pub(in super::super) fn account_for_result(&mut self) {
         let Some(ledger) = &mut self.ledger else {
             return;
         };
@@ -258,7 +258,7 @@ impl Session {
     }
 
     /// A text whose Parse draws a notice is always waited for, so that the notice comes in its call.
-    pub(in crate::session) fn account_for_notice(&mut self) {
+    pub(in super::super) fn account_for_notice(&mut self) {
         if let Some(ledger) = &mut self.ledger {
             ledger.parsing = None;
         }

@@ -19,7 +19,7 @@ const REPLY: &[u8] = b"1232DCZ3IZZ";
 const HIGHEST_PID: i32 = 1 << 22;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::session) struct Peer {
+pub(in super::super) struct Peer {
     pub(super) verdict: Verdict,
     /// The start-up did not look like PgBouncer's.
     pub(super) is_direct: bool,

@@ -50,7 +50,7 @@ pub(crate) enum Vetting {
 
 /// What the session knows of a backend that may be kept.
 #[derive(Debug)]
-pub(in crate::session) struct Reuse {
+pub(in super::super) struct Reuse {
     vetting: Vetting,
     idle_session_timeout: Option<Duration>,
     /// The parameters as a reset leaves them.
