@@ -1,10 +1,10 @@
 /* OXIPQ_PIPELINE_BEGIN. */
 
+#include "edge_loop.h"
 #include "support/pipeline.h"
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 /* Whether this has run shows in the server's log, even on a standby: it fails, and names itself. */
@@ -126,24 +126,11 @@ static void event_loops(void)
 {
     const char *texts[] = {"BEGIN", "SELECT 1", "COMMIT", "BEGIN", "COMMIT"};
     PGconn *conn = connect_and_probe();
-    int loop = epoll_create1(0);
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    int loop = edge_triggered_loop(conn);
 
-    CHECK_INT(PQsetnonblocking(conn, 1), 0);
-    CHECK_INT(epoll_ctl(loop, EPOLL_CTL_ADD, PQsocket(conn), &event), 0);
     for (size_t i = 0; i < 200 * LENGTH(texts); i++) {
         CHECK(PQsendQuery(conn, texts[i % LENGTH(texts)]) && PQflush(conn) == 0);
-        for (bool must_wait = i % 2;; must_wait = false) {
-            for (; must_wait || PQisBusy(conn); must_wait = false) {
-                CHECK_INT(epoll_wait(loop, &event, 1, 20000), 1);
-                CHECK(PQconsumeInput(conn));
-            }
-            PGresult *result = PQgetResult(conn);
-            if (!result)
-                break;
-            print_and_clear(result);
-        }
-        SHOW_INT(PQtransactionStatus(conn));
+        print_results_in_loop(conn, loop, i % 2);
     }
     PQfinish(conn);
 }

@@ -1,10 +1,10 @@
 /* Which commands OXIPQ_STATEMENT_CACHE and OXIPQ_PIPELINE_BEGIN answer at once, and how. */
 
+#include "edge_loop.h"
 #include "unwaited.h"
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -274,27 +274,14 @@ static void event_loops(void)
     const char *texts[] = {"BEGIN", "SAVEPOINT a", NULL, "EXECUTE s", "SAVEPOINT b;DEALLOCATE s;RELEASE b",
                            "RELEASE a", "COMMIT", NULL, "DEALLOCATE s"};
     PGconn *conn = connect_and_probe();
-    int loop = epoll_create1(0);
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    int loop = edge_triggered_loop(conn);
 
-    CHECK_INT(PQsetnonblocking(conn, 1), 0);
-    CHECK_INT(epoll_ctl(loop, EPOLL_CTL_ADD, PQsocket(conn), &event), 0);
     for (size_t i = 0; i < 100 * LENGTH(texts); i++) {
         const char *text = texts[i % LENGTH(texts)];
 
         CHECK(text ? PQsendQuery(conn, text) : PQsendPrepare(conn, "s", "SELECT 1", 0, NULL));
         CHECK_INT(PQflush(conn), 0);
-        for (bool must_wait = i % 4 < 2;; must_wait = false) {
-            for (; must_wait || PQisBusy(conn); must_wait = false) {
-                CHECK_INT(epoll_wait(loop, &event, 1, 20000), 1);
-                CHECK(PQconsumeInput(conn));
-            }
-            PGresult *result = PQgetResult(conn);
-            if (!result)
-                break;
-            print_and_clear(result);
-        }
-        SHOW_INT(PQtransactionStatus(conn));
+        print_results_in_loop(conn, loop, i % 4 < 2);
     }
     PQfinish(conn);
 }

@@ -188,7 +188,7 @@ impl Connector {
         let attempt = self.current_attempt();
         let backend_pid = attempt.map_or(0, |_| link.server().process_id);
         log::write(destination, "connect", backend_pid, |line| {
-            log::identify(line, &self.config, self.host());
+            self.config.identify(line, self.host());
             line.text("version", env!("CARGO_PKG_VERSION").as_bytes())
                 .text("outcome", outcome.name().as_bytes());
             self.describe_server(line, address);

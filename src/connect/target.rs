@@ -6,7 +6,7 @@ use super::attempt::Context;
 use super::stage::{AttemptStage, Pause, Stage, Status, Step, Wait};
 use super::{gss, tls};
 use crate::conninfo::TargetSession;
-use crate::log::{self, Line};
+use crate::log::Line;
 use crate::protocol::frontend::{Bodyless, Query};
 use crate::result::{self, QueryResult};
 use crate::session::{Logged, Reply, Server};
@@ -153,7 +153,7 @@ pub(super) fn accept(cx: &mut Context<'_>) -> Result<Step, Logged> {
     tls::note_server_version(cx);
     cx.link.clear_errors();
     cx.link.open(&cx.config.settings)?;
-    let identify = |line: &mut Line| log::identify(line, cx.config, Some(cx.host));
+    let identify = |line: &mut Line| cx.config.identify(line, Some(cx.host));
     cx.link.start_log(&cx.config.settings, &identify)?;
     cx.link.share_texts(|identity| {
         identity.try_extend(cx.attempt.address.as_bytes())?;

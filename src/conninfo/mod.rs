@@ -12,6 +12,7 @@ mod error;
 mod foreign;
 mod hints;
 mod hosts;
+mod identity;
 mod keywords;
 mod kinds;
 mod ldap;

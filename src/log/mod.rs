@@ -29,7 +29,6 @@ pub(crate) use digest::{Digest, Fingerprint};
 pub(crate) use ledger::write_the_rest;
 pub(crate) use line::{Line, Query, kept};
 pub(crate) use reporter::Reporter;
-pub(crate) use source::identify;
 pub(crate) use stats::Sample;
 
 use crate::sys::errno::Errno;

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.events import parse_events
+from support.privileges import make_privileged
 from support.project import missing, require_command
 from support.scripted import ScriptedServer
 from support.tls import WITH_OPENSSL
@@ -157,13 +158,7 @@ def test_a_privileged_program_ignores_the_variable(program, libraries, shared_di
         return done.stdout.split()[1] == "1", len(parse_events(done.stderr))
 
     assert run() == (False, 1)
-    if os.geteuid() == 0:
-        shutil.chown(copy, "nobody")
-        copy.chmod(0o4755)
-    else:
-        others = set(os.getgroups()) - {os.getegid()} or missing("root, or a second group")
-        os.chown(copy, -1, others.pop())
-        copy.chmod(0o2755)
+    make_privileged(copy)
     assert run() == (True, 0)
 
 
