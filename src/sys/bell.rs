@@ -30,7 +30,7 @@ impl Bell {
 /// Makes the `bell` readable, and says whether it could.
 pub(super) fn ring(bell: RawFd) -> bool {
     // SAFETY: the pointer and length are those of the literal.
-    let send = || unsafe { libc::send(bell, c"".as_ptr().cast(), 1, libc::MSG_DONTWAIT) };
+    let send = || unsafe { super::socket::send(bell, c"".as_ptr().cast(), 1, libc::MSG_DONTWAIT) };
     cancellation::postponed(send) == 1
 }
 
@@ -38,7 +38,8 @@ pub(super) fn ring(bell: RawFd) -> bool {
 pub(super) fn hush(bell: RawFd) {
     let mut byte = 0u8;
     // SAFETY: the pointer and length are those of `byte`.
-    let mut receive = || unsafe { libc::recv(bell, (&raw mut byte).cast(), 1, libc::MSG_DONTWAIT) };
+    let mut receive =
+        || unsafe { super::socket::recv(bell, (&raw mut byte).cast(), 1, libc::MSG_DONTWAIT) };
     cancellation::postponed(|| while receive() == 1 {});
 }
 

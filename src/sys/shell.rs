@@ -179,7 +179,11 @@ impl Task<'_> {
             let set_aside = |fd| Errno::check(libc::fcntl(fd, libc::F_DUPFD, first));
             let (output, socket) = (self.output, self.command.orphan_socket);
             let (output, socket) = (set_aside(output)?, set_aside(socket)?);
-            let null = Errno::check(libc::open(c"/dev/null".as_ptr(), libc::O_RDWR))?;
+            let null = Errno::check(libc::openat(
+                libc::AT_FDCWD,
+                c"/dev/null".as_ptr(),
+                libc::O_RDWR,
+            ))?;
             for (from, to) in [(null, 0), (null, 2), (output, 1)] {
                 Errno::check(libc::dup2(from, to))?;
             }

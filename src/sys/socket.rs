@@ -20,8 +20,8 @@ const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 // These are cancellation points, so `pthread_cancel` may unwind out of them.
 unsafe extern "C-unwind" {
     fn close(fd: c_int) -> c_int;
-    fn recv(fd: c_int, buffer: *mut c_void, len: usize, flags: c_int) -> isize;
-    fn send(fd: c_int, buffer: *const c_void, len: usize, flags: c_int) -> isize;
+    pub(super) fn recv(fd: c_int, buffer: *mut c_void, len: usize, flags: c_int) -> isize;
+    pub(super) fn send(fd: c_int, buffer: *const c_void, len: usize, flags: c_int) -> isize;
     fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize;
 }
 
