@@ -8,6 +8,7 @@ import pytest
 
 from support import wire
 from support.conversations import COLUMNS, COPY_FORMATS, READY, REPLIES, ROWS, SELECTED, damages
+from support.hints import without_hints
 from support.memcheck import REPEAT
 from support.program import assert_same_text
 from support.proxy import Faults, Proxy
@@ -120,7 +121,7 @@ def test_a_reply_damaged_in_every_way(outcomes, libraries, conversation):
     stocks = outcomes(libraries.stock, conversation, cases)
     for (chunk, damage), outcome, stock in zip(trials, ours, stocks, strict=True):
         if not why_stock_differs(conversation, damage):
-            assert outcome == stock, f"{damage}, {chunk} at a time"
+            assert without_hints(outcome) == stock, f"{damage}, {chunk} at a time"
 
 
 def padded(message):

@@ -30,7 +30,9 @@ def test_instructions_for_a_narrow_row(program, server, home, polls):
 @pytest.mark.parametrize("batch", [1, 300_000])
 def test_a_long_pipeline_takes_no_more_memory_than_on_stock(program, server, batch):
     pipeline = program("memory/long_pipeline")
-    arguments = {"conninfo": server.conninfo(), "env": LOG | TIMEOUT, "timeout": 300}
+    # TCP's buffers grow as they please, and would hold a varying share of the replies.
+    conninfo = server.conninfo(host=server.socket_directory)
+    arguments = {"conninfo": conninfo, "env": LOG | TIMEOUT, "timeout": 300}
     ours = int(pipeline.on_ours("all_sent_first", batch, **arguments).stdout)
     stock = int(pipeline.on_stock("all_sent_first", batch, **arguments).stdout)
     print(ours, stock)
