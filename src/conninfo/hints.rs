@@ -11,6 +11,7 @@ use super::startup::VARIABLES;
 use super::syntax::{comma_separated, is_blank};
 use super::{Key, Options};
 use crate::sys::memory::{OutOfMemory, TryGrow, try_concat};
+use crate::sys::search::contains;
 use crate::sys::{environment, path};
 use crate::text::message::{Text, render_with, try_format};
 
@@ -176,10 +177,6 @@ pub(crate) fn unquoted(text: &[u8]) -> Option<&[u8]> {
         [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => Some(inner),
         _ => None,
     }
-}
-
-fn contains(text: &[u8], part: &[u8]) -> bool {
-    memmem::find(text, part).is_some()
 }
 
 /// The server has its own spelling of a parameter, such as `TimeZone`.

@@ -1,13 +1,12 @@
 //! The server sends a fatal error before it hangs up. Where the caller would not see that error, the
 //! report of the lost connection repeats it.
 
-use memchr::memmem;
-
 use super::Link;
 use crate::protocol::backend::Message;
 use crate::protocol::reader::Reader;
 use crate::result::{QueryResult, Report};
 use crate::session::{LastWords, Reply};
+use crate::sys::search::contains;
 use crate::text::message::{Text, try_format};
 
 impl Link {
@@ -25,7 +24,7 @@ impl Link {
             self.session.server.last_words = report.ok().as_ref().and_then(LastWords::of);
         }
         let log = self.session.errors.text();
-        let is_new = |words: &mut Box<LastWords>| memmem::find(log, words.text()).is_none();
+        let is_new = |words: &mut Box<LastWords>| !contains(log, words.text());
         if let Some(words) = self.session.server.last_words.take_if(is_new) {
             self.fail(words);
         }

@@ -24,3 +24,7 @@ pub(crate) fn until_nul(text: &[u8]) -> Option<&CStr> {
 pub(crate) fn before_nul(text: &[u8]) -> &[u8] {
     until_nul(text).map_or(text, CStr::to_bytes)
 }
+
+pub(crate) fn contains(text: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(text, part).is_some()
+}

@@ -14,6 +14,7 @@ use super::raw;
 use crate::conninfo::Key;
 use crate::sys::memory::{OutOfMemory, TryGrow, try_concat, try_to_vec};
 use crate::sys::path;
+use crate::sys::search::contains;
 use crate::text::base64::{BASE64, has_base64, is_base64};
 
 const BEGIN: &[u8] = b"-----BEGIN";
@@ -146,10 +147,6 @@ pub(super) fn private_key(text: &CStr) -> Result<Zeroizing<Vec<u8>>, Damage> {
         .find(is_usable)
         .ok_or(Damage::NoKey)?
         .to_pem()?)
-}
-
-fn contains(text: &[u8], part: &[u8]) -> bool {
-    memmem::find(text, part).is_some()
 }
 
 struct Block<'a> {
