@@ -1,5 +1,6 @@
 /* OXIPQ_ASYNC_CONNECT=1 across fork(), and with many connects at once. */
 
+#include "many_connects.h"
 #include "support/test.h"
 #include "support/usage.h"
 
@@ -112,17 +113,7 @@ static void many_at_once(void)
         int open_now = count_descriptors() - descriptors;
 
         most_descriptors = open_now > most_descriptors ? open_now : most_descriptors;
-        CHECK(poll(waits, COUNT, -1) > 0);
-        for (int i = 0; i < COUNT; i++) {
-            if (!waits[i].revents)
-                continue;
-            PostgresPollingStatusType status = PQconnectPoll(conns[i]);
-            if (status == PGRES_POLLING_FAILED)
-                FAIL("connection %d: %s", i, PQerrorMessage(conns[i]));
-            connected += status == PGRES_POLLING_OK;
-            waits[i].fd = status == PGRES_POLLING_OK ? -1 : PQsocket(conns[i]);
-            waits[i].events = status == PGRES_POLLING_READING ? POLLIN : POLLOUT;
-        }
+        connected += poll_connects(conns, waits, COUNT);
     }
     CHECK_INT(count_descriptors(), descriptors + COUNT);
     /* Arenas and thread stacks stay mapped, so this is close to the peak. */

@@ -1,5 +1,6 @@
 /* Connects where few threads, or none, can be started. Link with intercept/resolver.c. */
 
+#include "many_connects.h"
 #include "support/test.h"
 
 #include <dlfcn.h>
@@ -57,17 +58,7 @@ static void polling(void)
         waits[i] = (struct pollfd){PQsocket(conns[i]), POLLOUT, 0};
     }
     while (connected < count) {
-        CHECK(poll(waits, count, -1) > 0);
-        for (int i = 0; i < count; i++) {
-            if (!waits[i].revents)
-                continue;
-            PostgresPollingStatusType status = PQconnectPoll(conns[i]);
-            if (status == PGRES_POLLING_FAILED)
-                FAIL("connection %d: %s", i, PQerrorMessage(conns[i]));
-            connected += status == PGRES_POLLING_OK;
-            waits[i].fd = status == PGRES_POLLING_OK ? -1 : PQsocket(conns[i]);
-            waits[i].events = status == PGRES_POLLING_READING ? POLLIN : POLLOUT;
-        }
+        connected += poll_connects(conns, waits, count);
     }
     CHECK(refused > 0);
     for (int i = 0; i < count; i++)
