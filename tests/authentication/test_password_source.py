@@ -14,6 +14,7 @@ from support.options import save, shown, with_byte_order_mark
 from support.privileges import make_privileged
 from support.scripted import ScriptedServer
 from support.tls import PASSWORD
+from support.waiting import wait_until
 
 FILE, COMMAND = "OXIPQ_PASSWORD_FILE", "OXIPQ_PASSWORD_COMMAND"
 COUNT = "echo >>runs"
@@ -201,9 +202,11 @@ def test_a_host_with_no_standard_streams(client, conninfo):
 
 
 def test_a_command_may_leave_a_daemon(logins, conninfo, home):
-    [outcome] = logins.on_ours(conninfo, env={COMMAND: f"echo {PASSWORD}; ({HELD}) &"})
-    (home / "released").touch()
-    assert outcome.ok
+    daemon = f"({HELD} >survived) &"
+    with logins.one_by_one(env={COMMAND: f"echo {PASSWORD}; {daemon}"}) as connect:
+        assert connect(conninfo).ok
+        (home / "released").touch()
+        wait_until((home / "survived").exists, "the daemon")
 
 
 def test_the_commands_time_limit(client, conninfo, home):

@@ -103,7 +103,8 @@ class Program:
         """Starts the program with three pipes. Leaving the block kills it and its children."""
         words = [word if isinstance(word, bytes) else str(word) for word in arguments]
         recording = bool(self.calls and self.calls.could_learn_from(self.executable, library))
-        with tempfile.TemporaryDirectory(prefix="oxipq-") as directory:
+        # A password command has its own session. It may outlive the kill, and add a loader log.
+        with tempfile.TemporaryDirectory(prefix="oxipq-", ignore_cleanup_errors=True) as directory:
             loader = LoaderLog(Path(directory), bindings=recording)
             memcheck = Memcheck(Path(directory))
             is_checked = self.under_valgrind and library is self.libraries.ours
