@@ -131,8 +131,14 @@ def test_a_bad_switch_is_refused(run, client):
     assert 'invalid OXIPQ_DISABLE value: "maybe"' in done.stderr
 
 
-def test_the_variable_works_without_the_library(run, tree, client, home):
+@pytest.mark.parametrize("size", [0, 4096], ids=["empty", "cut short"])
+def test_a_library_that_does_not_load(run, tree, client, home, size):
     broken = tree.copy_to(home / "prefix")
-    broken.library.write_text("")
-    assert run("", client, launcher=broken.launcher, OXIPQ_DISABLE="1").stdout == "1\n"
+    broken.library.write_bytes(tree.library.read_bytes()[:size])
+    done = run("", client, launcher=broken.launcher, OXIPQ_DISABLE="1")
+    assert (done.stdout, done.stderr) == ("1\n", "")
+    done = run("disable = on", client, launcher=broken.launcher)
+    assert (done.status, done.stdout) == (0, "1\n")
+    assert done.stderr.startswith(f"oxipq-run: {client} keeps its own libpq: ")
+    assert run("", "--check", client, launcher=broken.launcher).status == 1
     assert run("", "--settings", launcher=broken.launcher).status == 125

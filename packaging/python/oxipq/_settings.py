@@ -17,7 +17,10 @@ def is_disabled() -> bool:
 
 def report(program: str) -> tuple[bool, str]:
     """Whether the settings are free of mistakes, and the lines that list them."""
-    status, text = _ask(f"oxipq_settings {program}")
+    try:
+        status, text = _ask(f"oxipq_settings {program}")
+    except (OSError, ValueError) as error:
+        return False, f"error: could not read the settings: {error}\n"
     return status == 0, text
 
 

@@ -80,6 +80,10 @@ def test_a_library_that_does_not_load(venv, env, driver, tmp_path, damage):
     run = observe(venv.python, "-c", f"import sys; sys.stderr.close(); {ASK}", env=env)
     assert (run.status, run.stdout) == (0, "None\n")
 
+    run = observe(venv.python, "-m", "oxipq", env=env)
+    assert (run.status, "Traceback" in run.stderr) == (1, False)
+    assert f"\nerror: could not read the settings: {package}/libpq.so.5: " in run.stdout
+
 
 @pytest.mark.parametrize("driver", ["psycopg2-binary"], indirect=True)
 def test_a_python_without_ctypes(python):
