@@ -9,7 +9,8 @@ use zeroize::Zeroizing;
 
 use super::oauth::json::Object;
 use crate::conninfo::{has_comment, unquoted};
-use crate::sys::memory::{try_concat, try_to_vec};
+use crate::sys::memory::try_to_vec;
+use crate::text::message::try_format;
 
 /// How deeply a token's claims may nest.
 const DEEPEST_CLAIM: usize = 8;
@@ -59,29 +60,14 @@ fn jwt_expiry(token: &str) -> Option<SystemTime> {
 /// An RDS token is a signed URL, with a date such as `20260102T030405Z` and a lifetime in seconds.
 fn rds_expiry(token: &str) -> Option<SystemTime> {
     let parameter = |name| (token.split(['?', '&'])).find_map(|pair| pair.strip_prefix(name));
-    let [
-        y1,
-        y2,
-        y3,
-        y4,
-        m1,
-        m2,
-        d1,
-        d2,
-        b'T',
-        h1,
-        h2,
-        n1,
-        n2,
-        s1,
-        s2,
-        b'Z',
-    ] = *parameter("X-Amz-Date=")?.as_bytes()
-    else {
-        return None;
-    };
-    let day = [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b'T'];
-    let date = try_concat(&[&day, &[h1, h2, b':', n1, n2, b':', s1, s2, b'Z']]).ok()?;
+    let (year, rest) = parameter("X-Amz-Date=")?.split_at_checked(4)?;
+    let (month, rest) = rest.split_at_checked(2)?;
+    let (day_and_hour, rest) = rest.split_at_checked(5)?;
+    let (minute, second) = rest.split_at_checked(2)?;
+    let date = try_format(format_args!(
+        "{year}-{month}-{day_and_hour}:{minute}:{second}"
+    ))
+    .ok()?;
     let signed_at = humantime::parse_rfc3339(str::from_utf8(&date).ok()?).ok()?;
     signed_at.checked_add(Duration::from_secs(
         parameter("X-Amz-Expires=")?.parse().ok()?,
