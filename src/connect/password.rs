@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Context};
 use super::password_command::Ticket;
 use super::stage::{AttemptStage, Stage, Step, Wait};
 use super::{Connector, invalid_state, startup};
-use crate::conninfo::{Host, PasswordSource, Secret, SecretError, secret_in_file};
+use crate::conninfo::{Host, PasswordSource, Secret, SecretError, Slip, secret_in_file};
 use crate::link::Link;
 use crate::session::Logged;
 use crate::sys::memory::try_box;
@@ -120,12 +120,18 @@ impl PasswordStage {
         }
     }
 
-    fn poll(&mut self, source: &PasswordSource, cx: &Context<'_>) -> Result<Option<Secret>, Error> {
+    fn poll(
+        &mut self,
+        source: &PasswordSource,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Secret>, Error> {
         let command = match source {
             PasswordSource::Command(command) => command,
             PasswordSource::File(path) => {
-                let secret = secret_in_file(path).map_err(|error| Error::File(path.into(), error));
-                return secret.map(Some);
+                return secret_in_file(path).map(Some).map_err(|error| {
+                    cx.link.hint(Slip::in_path(source.parts().0, path));
+                    Error::File(path.into(), error)
+                });
             }
         };
         if self.ticket.as_ref().is_none_or(Ticket::is_inherited) {

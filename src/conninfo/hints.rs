@@ -29,7 +29,7 @@ const PATHS: [Key; 9] = [
 
 /// A value that was probably not meant as it is written.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Slip {
+pub(crate) enum Slip {
     #[error("{0:#} is set, but empty. Unset it, or give it a value.")]
     EmptyVariable(Text),
     #[error("{0:#} ends in a line break, as it does when read from a file with CRLF line ends.")]
@@ -47,6 +47,12 @@ pub(super) enum Slip {
 }
 
 impl Slip {
+    /// `name` is that of the option or variable whose value is `file`.
+    pub(crate) fn in_path(name: impl Into<Text>, file: &CStr) -> Option<Self> {
+        (file.to_bytes().starts_with(b"~/") && !path::exists(file))
+            .then(|| Self::Tilde(name.into()))
+    }
+
     fn in_variable(name: &CStr, value: &[u8]) -> Option<Self> {
         match value {
             [] => Some(Self::EmptyVariable(name.into())),
@@ -95,9 +101,6 @@ impl Hints {
                 self.add(&slip, options)?;
             }
         }
-        if contains(message, b"OXIPQ_PASSWORD_FILE \"~/") {
-            self.add(&Slip::Tilde("OXIPQ_PASSWORD_FILE".into()), options)?;
-        }
         // Rails chooses its exception by which of these names it finds anywhere in the message.
         // ruby-pg repeats a host's name in the list for each of its addresses.
         let names = [Key::DbName, Key::User].map(|key| options.bytes(key));
@@ -136,9 +139,10 @@ impl Options {
         let (declaration, text) = (key.declaration(), value.to_bytes());
         let holds_value = |name: &&CStr| environment::read(name, |set| set == text) == Some(true);
         let variable = declaration.variable.filter(holds_value);
-        if PATHS.contains(&key) && text.starts_with(b"~/") && !path::exists(value) {
-            let name = variable.unwrap_or(declaration.keyword);
-            return Ok(Some(Slip::Tilde(name.into())));
+        if PATHS.contains(&key)
+            && let Some(slip) = Slip::in_path(variable.unwrap_or(declaration.keyword), value)
+        {
+            return Ok(Some(slip));
         }
         if key == Key::Options && contains(text, b"-c+") && message.contains(&b'+') {
             return Ok(Some(Slip::PlusForBlank));

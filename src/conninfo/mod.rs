@@ -45,7 +45,7 @@ pub(crate) use config::{Config, Rejected, ScramKey};
 #[cfg(feature = "portable")]
 pub(crate) use displaced::Displaced;
 pub(crate) use error::Error;
-pub(crate) use hints::{has_comment, unquoted};
+pub(crate) use hints::{Slip, has_comment, unquoted};
 pub(crate) use hosts::{Host, HostKind};
 pub(crate) use options::Options;
 pub(crate) use passfile::{ChangedPasswords, FilePassword};
