@@ -128,21 +128,11 @@ impl Connector {
         }
     }
 
-    /// Goes on after a failure that would otherwise end the connect, if a setting says so. The last
-    /// server's failure stands, so that a ping still tells a full server from a dead one.
+    /// Goes on after a failure that would otherwise end the connect, if a setting says so.
     pub(super) fn recover(&mut self, link: &mut Link) -> bool {
-        if !self.keeps_findings() {
-            return false;
-        }
-        let Some(finding) = self.failure(link) else {
-            return false;
-        };
-        self.conclude(finding);
-        let has_next = self.route.has_next_address() || self.route.has_next_host();
-        let next = match finding {
-            Finding::Refused => None,
-            _ if self.has_failover() && has_next => Some(Stage::NextAddress),
-            _ => self.pause(),
+        let next = match self.make_room(link) {
+            true => Some(Stage::NextAddress),
+            false => self.stage_after_failure(link),
         };
         let Some(next) = next else {
             return false;
@@ -151,6 +141,18 @@ impl Connector {
         // A callback may come before the next address, and must not find the link broken.
         link.reset();
         true
+    }
+
+    /// The last server's failure stands, so that a ping still tells a full server from a dead one.
+    fn stage_after_failure(&mut self, link: &Link) -> Option<Stage> {
+        let finding = self.keeps_findings().then(|| self.failure(link))??;
+        self.conclude(finding);
+        let has_next = self.route.has_next_address() || self.route.has_next_host();
+        match finding {
+            Finding::Refused => None,
+            _ if self.has_failover() && has_next => Some(Stage::NextAddress),
+            _ => self.pause(),
+        }
     }
 
     /// Why the current attempt has failed. `None` between attempts.

@@ -253,6 +253,28 @@ def test_a_lost_right_is_applied(steps, server, change, is_own):
     steps.run("new user=visitor", "SELECT 1", *applied, "refused user=visitor", conninfo=conninfo)
 
 
+@pytest.mark.parametrize("env", [{}, {"TEST_POLLING": "1"}, {"OXIPQ_FAILOVER": "1"}])
+@pytest.mark.parametrize("sslmode", ["disable", "prefer"])
+def test_an_idle_one_gives_up_its_slot(program, tls_server, sslmode, env):
+    tls_server.fresh_database()
+    tls_server.sql("ALTER DATABASE fresh CONNECTION LIMIT 1")
+    login = {"user": "by_scram", "password": PASSWORD, "dbname": "fresh", "sslmode": sslmode}
+    outcome = Steps(program, tls_server.conninfo(**login), **env).run(
+        *["new", "SELECT 1", "new application_name=second", "SELECT 2"],
+        "reused application_name=second",
+    )
+    connects = [event for event in outcome.events if event["event"] == "connect"]
+    assert [event["outcome"] for event in connects] == ["ok", "failed", "ok", "ok"]
+    assert {event["encryption"] for event in connects} == {"tls" if sslmode == "prefer" else "none"}
+
+
+def test_a_server_that_stays_full_is_dialled_twice(steps, server):
+    server.sql("DROP USER IF EXISTS no_slot", "CREATE USER no_slot CONNECTION LIMIT 0")
+    outcome = steps.run("new", "SELECT 1", "refused user=no_slot", "gone", "refused user=no_slot")
+    dials = [event["outcome"] for event in outcome.events if event["event"] == "connect"]
+    assert dials == ["ok", "failed", "failed", "failed"]
+
+
 def test_an_idle_one_does_not_stop_drop_database(steps, server):
     server.fresh_database()
     began = time.monotonic()

@@ -2,11 +2,12 @@
 
 mod key;
 
+use std::mem;
 use std::time::Instant;
 
 use super::attempt::Attempt;
 use super::stage::{AttemptStage, Stage, Step, Wait};
-use super::{Connector, Mode, Purpose, invalid_state, record};
+use super::{Connector, Mode, Purpose, finding, invalid_state, record};
 use crate::conninfo::{Key, TargetSession};
 use crate::link::{Epoch, Link, PoolKey, Readiness, Reason, Terms};
 use crate::log::Line;
@@ -21,6 +22,8 @@ pub(super) struct Pooling {
     ticket: Result<(PoolKey, Epoch), Reason>,
     /// Why the connect dials.
     miss: Option<Reason>,
+    /// The idle backends have been closed for this connect, which happens once at most.
+    has_evicted: bool,
 }
 
 /// How far the connect has got with a kept backend.
@@ -42,7 +45,12 @@ impl Connector {
         let ticket = self.ticket();
         let is_reset = self.pooling.is_some();
         let miss = ticket.err().or(is_reset.then_some(Reason::Reset));
-        self.pooling = try_box(Pooling { ticket, miss }).ok();
+        self.pooling = try_box(Pooling {
+            ticket,
+            miss,
+            has_evicted: false,
+        })
+        .ok();
         match miss {
             None if self.pooling.is_some() => Stage::Reusing(ReuseStage::Taking),
             _ => Stage::NextHost,
@@ -132,6 +140,22 @@ impl Connector {
             pooling.miss.get_or_insert(Reason::NoneIdle);
         }
         Step::Enter(Stage::NextHost)
+    }
+
+    /// Our own idle backends may hold the slots of a server that is full. If there are any, this
+    /// closes them, and makes the current address the next to be tried.
+    #[inline(never)]
+    pub(super) fn make_room(&mut self, link: &Link) -> bool {
+        let (Some(pooling), Stage::At(_), Some(attempt)) =
+            (&mut self.pooling, &self.stage, &self.attempt)
+        else {
+            return false;
+        };
+        finding::is_full(link.server())
+            && self.mode != Mode::Ping
+            && !mem::replace(&mut pooling.has_evicted, true)
+            && Link::evict_kept()
+            && self.route.put_back(attempt.address).is_ok()
     }
 
     /// Comes when `attempt` has logged in.

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::{PoolKey, Readiness, Reason};
+use super::{Readiness, Reason, Terms};
 use crate::link::Link;
 use crate::link::backend::Backend;
 use crate::sys::dynamic::stay_loaded;
@@ -128,12 +128,12 @@ impl Drop for Place {
 }
 
 /// Takes the newest, so that those which are not needed expire.
-pub(super) fn take(key: &PoolKey) -> Option<Box<Backend>> {
+pub(super) fn take(is_wanted: impl Fn(&Terms) -> bool) -> Option<Box<Backend>> {
     let mut pool = POOL.lock();
-    let has_key = |place: &Option<Box<Backend>>| {
-        (place.as_ref().and_then(|it| it.tenancy.as_ref())).is_some_and(|it| it.terms.key == *key)
-    };
-    let index = pool.backends.iter().rposition(has_key)?;
+    let index = pool.backends.iter().rposition(|place| {
+        let tenancy = place.as_ref().and_then(|backend| backend.tenancy.as_ref());
+        tenancy.is_some_and(|tenancy| is_wanted(&tenancy.terms))
+    })?;
     pool.backends.remove(index)
 }
 

@@ -6,9 +6,11 @@ use super::{Epoch, LIFETIME, Lease, PoolKey, Reason, idle};
 use crate::link::Link;
 use crate::link::backend::Backend;
 use crate::protocol::backend::{Message, tag};
+use crate::protocol::frontend::Bodyless;
 use crate::session::{Upkeep, Vetting};
 use crate::sys::memory::try_box;
-use crate::transport::ReadPolicy;
+use crate::sys::poll::Interest;
+use crate::transport::{ReadPolicy, WritePolicy};
 
 /// A kept backend that owes a reply for this long is taken for dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
@@ -26,8 +28,33 @@ pub(crate) enum Readiness {
 impl Link {
     /// Takes a kept backend into a link that has none, and says whether there was one.
     pub(crate) fn take_kept(&mut self, key: &PoolKey) -> bool {
-        let taken = idle::take(key).map(|mut backend| self.swap_backend(&mut backend));
-        taken.is_some()
+        let taken = idle::take(|terms| terms.key == *key);
+        taken.map(|mut it| self.swap_backend(&mut it)).is_some()
+    }
+
+    /// Ends the idle backends, so that their connection slots are free. Says whether there were any.
+    #[inline(never)]
+    pub(crate) fn evict_kept() -> bool {
+        let (deadline, mut has_evicted) = (Instant::now() + LONGEST_SILENCE, false);
+        while Instant::now() < deadline
+            && let Ok(mut link) = try_box(Self::default())
+            && let Some(mut backend) = idle::take(|_| true)
+        {
+            if backend.tenancy.as_ref().is_some_and(|it| it.is_usable()) {
+                link.swap_backend(&mut backend);
+                link.await_exit(deadline);
+            }
+            has_evicted = true;
+        }
+        has_evicted
+    }
+
+    /// A backend gives up its slot before it closes its socket.
+    fn await_exit(&mut self, deadline: Instant) {
+        _ = self.send(&Bodyless::Terminate, WritePolicy::Now);
+        while matches!(self.channel.wait(Interest::Read, Some(deadline)), Ok(true))
+            && self.read_expecting_close().is_ok()
+        {}
     }
 
     /// Takes in what a kept backend has sent, without waiting.
