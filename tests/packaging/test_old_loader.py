@@ -12,6 +12,11 @@ PRINT_AUDITORS = """
 #include <stdlib.h>
 int main(void) { printf("%s", getenv("LD_AUDIT") ?: "none"); }
 """
+# The launcher stands aside unless the library answers that it is not disabled.
+STUB = f"""
+int PQlibVersion(void) {{ return {OURS}; }}
+const char *PQparameterStatus(const void *conn, const char *request) {{ return "0\\n"; }}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +47,7 @@ def tree(prefix, conda, build, tmp_path):
     modules = tree.prefix / "lib/oxipq"
     (modules / "preload.so").unlink(missing_ok=True)
     make(f"{modules}/preload.so", f"BUILT={modules}", f"CC={conda}/bin/x86_64-conda-linux-gnu-gcc")
-    stub = f"int PQlibVersion(void) {{ return {OURS}; }}"
-    build(tree.library, stub, "-shared", "-Wl,-soname,libpq.so.5")
+    build(tree.library, STUB, "-shared", "-Wl,-soname,libpq.so.5")
     return tree
 
 
