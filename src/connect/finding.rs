@@ -7,6 +7,7 @@ use super::{Connector, Error, Purpose, is_not_ready};
 use crate::link::Link;
 use crate::session::Server;
 use crate::sys::errno::Errno;
+use crate::sys::search::contains;
 use crate::transport::StreamError;
 use crate::transport::tls::TlsError;
 
@@ -60,9 +61,7 @@ fn said_by_pgbouncer(link: &Link) -> Option<Finding> {
     ];
     let text = link.errors().text();
     let (_, last) = text.split_at(memmem::rfind(text, b"connection to server ")?);
-    let (_, finding) = ERRORS
-        .iter()
-        .find(|(words, _)| memmem::find(last, words).is_some())?;
+    let (_, finding) = ERRORS.iter().find(|(words, _)| contains(last, words))?;
     (link.server().last_sqlstate == Some(PROTOCOL_VIOLATION)).then_some(*finding)
 }
 

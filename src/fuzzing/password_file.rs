@@ -1,10 +1,9 @@
 //! The password file. The first matching line wins, an escaped line gives back its password, and
 //! a password is never taken from a line for somebody else.
 
-use memchr::memmem;
-
 use super::input::{Input, backslashed, in_utf16, text};
 use crate::conninfo::FilePassword;
+use crate::sys::search::contains;
 
 #[rustfmt::skip]
 const WORDS: &[&[u8]] = &[
@@ -53,7 +52,7 @@ pub fn run(data: &[u8]) {
     );
     if !matches!(file[..], [0xFE | 0xFF, ..]) {
         let unescaped = |text: &[u8]| Vec::from_iter(text.iter().copied().filter(|&b| b != b'\\'));
-        let has = |field: &[u8]| memmem::find(&unescaped(&file), &unescaped(field)).is_some();
+        let has = |field: &[u8]| contains(&unescaped(&file), &unescaped(field));
         assert!(has(b"*:") || [&port, &dbname, &user].iter().all(|field| has(field)));
     }
 }

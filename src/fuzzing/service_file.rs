@@ -1,11 +1,10 @@
 //! Service files. A section yields only what is written in the files, whatever their encoding,
 //! and nothing after a section's end can change it.
 
-use memchr::memmem;
-
 use super::conninfo::settings;
 use super::input::{Input, in_utf16, text};
 use crate::conninfo::{Error, Key, Options, read_service};
+use crate::sys::search::contains;
 
 #[rustfmt::skip]
 const WORDS: &[&[u8]] = &[
@@ -31,7 +30,7 @@ pub fn run(data: &[u8]) {
         Ok(options) => {
             assert_eq!(options.get(Key::Service), None);
             for (_, value) in settings(&options) {
-                let is_in = |file: &[u8]| memmem::find(file, value.to_bytes()).is_some();
+                let is_in = |file: &[u8]| contains(file, value.to_bytes());
                 let is_utf16 = |file: &[u8]| matches!(file, [0xFE | 0xFF, ..]);
                 assert!(!value.to_bytes().contains(&b'\n'));
                 assert!(
@@ -58,7 +57,7 @@ pub fn run(data: &[u8]) {
 /// An LDAP line would be looked up over the network. In UTF-16 it has NULs between its letters.
 fn may_name_directory(file: &[u8]) -> bool {
     let letters: Vec<u8> = file.iter().copied().filter(|&byte| byte != 0).collect();
-    memmem::find(&letters, b"ldap").is_some()
+    contains(&letters, b"ldap")
 }
 
 fn read(name: &[u8], files: [&[u8]; 2]) -> Result<Options, Error> {

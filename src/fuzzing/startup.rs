@@ -18,6 +18,7 @@ use super::input::{Input, text};
 use crate::connect::{Connector, Pause, PollStatus};
 use crate::conninfo::{Config, Options};
 use crate::link::Link;
+use crate::sys::search::contains;
 
 const PASSWORD: &str = "never-guessed";
 const AUTHENTICATION_OK: &[u8] = b"\0\0\0\0";
@@ -183,7 +184,7 @@ impl Server {
         Outcome {
             is_connected: verdict.expect("the connect outlasted the server"),
             error,
-            has_sent_password: memchr::memmem::find(&heard, PASSWORD.as_bytes()).is_some(),
+            has_sent_password: contains(&heard, PASSWORD.as_bytes()),
             bytes_served,
         }
     }
