@@ -10,6 +10,7 @@ import pytest
 from support import wire
 from support.compiler import scenarios
 from support.events import parse_events
+from support.gvisor import under_gvisor
 from support.options import save, shown, with_byte_order_mark
 from support.privileges import make_privileged
 from support.scripted import ScriptedServer
@@ -199,6 +200,13 @@ def test_a_daemon_finishes_its_parents_connect(client, conninfo, is_async):
 
 def test_a_host_with_no_standard_streams(client, conninfo):
     client.on_ours("closed_streams", conninfo=conninfo, env={COMMAND: f"echo {PASSWORD}"})
+
+
+@pytest.mark.no_valgrind
+def test_under_gvisor(logins, conninfo, home):
+    env = {COMMAND: f"echo {PASSWORD}"}
+    [outcome] = logins.on_ours(conninfo, env=env, under=under_gvisor(home))
+    assert (outcome.error, outcome.used_password) == ("", 1)
 
 
 def test_a_command_may_leave_a_daemon(logins, conninfo, home):

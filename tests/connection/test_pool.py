@@ -7,6 +7,7 @@ import time
 import pytest
 
 from support.compiler import scenarios
+from support.gvisor import under_gvisor
 from support.pool import POOL, SOURCES, Steps
 from support.proxy import Faults, Proxy
 from support.tap import Tap
@@ -42,6 +43,12 @@ def test_calls(program, server, scenario):
 def test_calls_over_tls(program, tls_server, scenario):
     conninfo = tls_server.conninfo(sslmode="require")
     program(CALLS, *SOURCES).on_ours(scenario, conninfo=conninfo, env=POOL)
+
+
+@pytest.mark.no_valgrind
+def test_under_gvisor(program, server, home):
+    options = {"conninfo": server.conninfo(), "env": POOL, "under": under_gvisor(home)}
+    program(CALLS, *SOURCES).on_ours("the_socket_leaves_an_epoll_set", **options)
 
 
 def test_off_by_default(steps):

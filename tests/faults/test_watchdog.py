@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from support.compiler import scenarios
+from support.gvisor import under_gvisor
 from support.project import require_command
 from support.timeouts import at_once, build, each_at_once
 
@@ -36,10 +37,7 @@ def test_under_gvisor(program, tls_server, home):
     conninfo = tls_server.conninfo(sslmode="require", gssencmode="disable")
 
     def run(scenario, network):
-        # Unless it is rootless, `runsc do` changes the machine's network.
-        options = ["--rootless", "--ignore-cgroups", f"--network={network}", f"--root={home}"]
-        under = [require_command("runsc"), *options, "do", "--force-overlay=false"]
-        emulated.on_ours(scenario, conninfo=conninfo, under=under)
+        emulated.on_ours(scenario, conninfo=conninfo, under=under_gvisor(home, network))
 
     at_once(lambda: run("with_own_server", "none"), lambda: run("with_postgresql", "host"))
 

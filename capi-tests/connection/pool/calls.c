@@ -217,7 +217,7 @@ static void the_modes_are_those_of_a_new_handle(void)
     PQfinish(used(conn));
 }
 
-static void the_socket_is_left_as_if_closed(void)
+static void finish_while_watched(int flags)
 {
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLIN};
@@ -228,12 +228,23 @@ static void the_socket_is_left_as_if_closed(void)
 
         CHECK_INT(epoll_ctl(set, EPOLL_CTL_ADD, socket, &event), 0);
         /* SIGIO would end the process. */
-        CHECK_INT(fcntl(socket, F_SETOWN, getpid()) | fcntl(socket, F_SETFL, O_ASYNC), 0);
+        CHECK_INT(fcntl(socket, F_SETOWN, getpid()) | fcntl(socket, F_SETFL, flags), 0);
         PQfinish(conn);
         CHECK_INT(epoll_wait(set, &(struct epoll_event){0}, 1, 30), 0);
         conn = REUSED();
     }
     PQfinish(conn);
+}
+
+static void the_socket_is_left_as_if_closed(void)
+{
+    finish_while_watched(O_ASYNC);
+}
+
+/* gVisor raises SIGIO as soon as O_ASYNC is set, so it can run only this one. */
+static void the_socket_leaves_an_epoll_set(void)
+{
+    finish_while_watched(0);
 }
 
 static void with_many_descriptors_a_known_socket_is_closed(void)
@@ -431,7 +442,7 @@ SCENARIOS(SCENARIO(at_most_n_are_kept),
           SCENARIO(one_that_was_open_at_a_fork_is_closed),
           SCENARIO(a_descriptor_that_was_replaced_is_left_alone),
           SCENARIO(the_modes_are_those_of_a_new_handle),
-          SCENARIO(the_socket_is_left_as_if_closed),
+          SCENARIO(the_socket_is_left_as_if_closed), SCENARIO(the_socket_leaves_an_epoll_set),
           SCENARIO(with_many_descriptors_a_known_socket_is_closed),
           SCENARIO(statements_and_large_objects_do_not_pass_on),
           SCENARIO(a_pipeline_with_no_sync_is_rolled_back), SCENARIO(a_pipeline_follows_the_reset),
